@@ -1,0 +1,45 @@
+//! The types that cross Cheliped's boundaries. No I/O and no runtime.
+//!
+//! [`wire`] is OpenClaw's gateway protocol, version 4. The crate root holds what the layers share
+//! and store: ids, messages, and the description and outcome of a turn. The two are kept apart so
+//! that a change to one cannot change the other.
+//!
+//! Structs are `#[non_exhaustive]`: `new` takes the required fields, and every other field has a
+//! setter of its own name.
+//!
+//! ```
+//! use cheliped_protocol::wire::{ChatHistoryParams, Method};
+//!
+//! let params = ChatHistoryParams::new("main").limit(20);
+//! assert_eq!(ChatHistoryParams::NAME, "chat.history");
+//! assert_eq!(serde_json::to_string(&params)?, r#"{"sessionKey":"main","limit":20}"#);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+#[macro_use]
+mod macros;
+
+mod id;
+mod message;
+mod model;
+mod route;
+pub mod text;
+mod time;
+mod turn;
+pub mod wire;
+
+pub use id::{Lease, RunKey};
+#[doc(hidden)]
+pub use macros::is_default;
+pub use message::{
+    AssistantMessage, Attachment, Block, Message, Notice, NoticeKind, Provenance, ProvenanceKind,
+    StopReason, Thinking, ToolCall, ToolResult, UserMessage,
+};
+pub use model::{ModelRef, ThinkingLevel, Usage};
+pub use route::{ChatType, ReplyPayload, Route, SendAction};
+pub use text::ParseError;
+pub use time::Timestamp;
+pub use turn::{
+    Failure, FailureKind, Overflow, PromptMode, QueueMode, TurnEvent, TurnOutcome, TurnSpec,
+    TurnStatus,
+};

@@ -1,0 +1,198 @@
+//! What a conversation is made of.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ModelRef, Usage, is_default};
+
+/// One message of a transcript.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Message {
+    /// Input to a turn.
+    User(UserMessage),
+    /// One response of a model.
+    Assistant(AssistantMessage),
+    /// What a tool call returned.
+    ToolResult(ToolResult),
+    /// A remark of the gateway's own.
+    Notice(Notice),
+}
+
+/// A piece of a model's response.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Block {
+    /// Text for the user.
+    Text(String),
+    /// The model's reasoning.
+    Thinking(Thinking),
+    /// A request to run a tool.
+    ToolCall(ToolCall),
+}
+
+record! {
+    /// Input to a turn.
+    pub struct UserMessage {
+        /// What the sender wrote.
+        text: String,
+    } optional {
+        /// The files that came with it.
+        attachments: Vec<Attachment>,
+        /// Where it came from, if not simply from the user.
+        provenance: Option<Provenance>,
+        /// Lines that the model reads before the text, and that chat history leaves out.
+        preamble: Vec<String>,
+    }
+
+    /// A file whose bytes are in the blob store.
+    pub struct Attachment {
+        /// The key of the blob.
+        blob: String,
+        /// Its media type.
+        mime_type: String,
+        /// Its length in bytes.
+        size: u64,
+    } optional {
+        /// The name that the sender gave it. Never a safe path.
+        name: Option<String>,
+    }
+
+    /// One response of a model.
+    pub struct AssistantMessage {
+        /// The blocks, in the order in which they came.
+        content: Vec<Block>,
+        /// Why the response ended.
+        stop_reason: StopReason,
+    } optional {
+        /// Who wrote it. The gateway's answers to commands have no model.
+        model: Option<ModelRef>,
+        /// What it cost.
+        usage: Usage,
+    }
+
+    /// A model's reasoning.
+    pub struct Thinking {
+        /// The readable part, which may be empty.
+        text: String,
+    } optional {
+        /// Opaque data that the provider wants back unchanged, and that is of no use to any other.
+        signature: Option<String>,
+    }
+
+    /// A model's request to run a tool.
+    pub struct ToolCall {
+        /// Pairs the call with its result.
+        id: String,
+        /// The tool.
+        name: String,
+        /// JSON text, as the model wrote it. It may be invalid.
+        arguments: String,
+    }
+
+    /// What a tool call returned.
+    pub struct ToolResult {
+        /// The call's id.
+        call_id: String,
+        /// The tool.
+        name: String,
+        /// What the model is shown.
+        text: String,
+    } optional {
+        /// Whether the call failed.
+        is_error: bool,
+    }
+
+    /// A remark of the gateway's own, for people rather than models.
+    pub struct Notice {
+        /// What it marks.
+        kind: NoticeKind,
+        /// What it says.
+        text: String,
+    }
+}
+
+params! {
+    /// Where a message came from.
+    pub struct Provenance {
+        /// The kind of sender.
+        kind: ProvenanceKind,
+    } optional {
+        /// The id of the session in which the message arose.
+        origin_session_id: Option<String>,
+        /// The session that sent it.
+        source_session_key: Option<String>,
+        /// The channel that it came by.
+        source_channel: Option<String>,
+        /// The tool that sent it.
+        source_tool: Option<String>,
+    }
+}
+
+words! {
+    /// The kind of sender behind a message.
+    #[derive(JsonSchema)]
+    pub enum ProvenanceKind {
+        /// A person.
+        ExternalUser = "external_user",
+        /// The agent of another session.
+        InterSession = "inter_session",
+        /// The gateway or its host.
+        InternalSystem = "internal_system",
+    }
+
+    /// Why a model's response ended.
+    pub enum StopReason {
+        /// It was complete.
+        Stop = "stop",
+        /// It reached the output limit.
+        Length = "length",
+        /// It waits for tool results.
+        ToolUse = "toolUse",
+        /// The provider declined to go on.
+        Refusal = "refusal",
+        /// The run was stopped.
+        Aborted = "aborted",
+    }
+
+    /// What a [`Notice`] marks.
+    pub enum NoticeKind {
+        /// The conversation starts anew here.
+        Reset = "reset",
+        /// A run ended without an answer.
+        Failure = "failure",
+    }
+}
+
+impl Attachment {
+    /// Whether the file is an image.
+    pub fn is_image(&self) -> bool {
+        self.mime_type.starts_with("image/")
+    }
+}
+
+impl AssistantMessage {
+    /// A complete response that is only `text`.
+    pub fn from_text(text: impl Into<String>) -> Self {
+        Self::new([Block::Text(text.into())], StopReason::Stop)
+    }
+
+    /// The text blocks, joined.
+    pub fn text(&self) -> String {
+        let texts = self.content.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// The tool calls, in order.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.content.iter().filter_map(|block| match block {
+            Block::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Small text helpers that every layer needs.
+
+use std::time::Duration;
+
+/// Text that is not a value of the expected kind.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{found:?} is not {expected}")]
+pub struct ParseError {
+    found: String,
+    expected: String,
+}
+
+impl ParseError {
+    /// `expected` completes the sentence "`found` is not ...".
+    pub fn new(found: &str, expected: impl Into<String>) -> Self {
+        Self { found: preview(found, 80), expected: expected.into() }
+    }
+}
+
+/// The first `max_chars` characters of `text`.
+pub fn prefix(text: &str, max_chars: usize) -> &str {
+    text.char_indices().nth(max_chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+}
+
+/// One line of at most `max_chars` characters, and an ellipsis if `text` had more.
+pub fn preview(text: &str, max_chars: usize) -> String {
+    let kept = prefix(text, max_chars);
+    let ellipsis = if kept.len() < text.len() { "…" } else { "" };
+    kept.replace(char::is_control, " ") + ellipsis
+}
+
+/// Reads a duration such as `500ms`, `1.5s`, `1h30m` or `30d`. A bare number counts `bare_unit`s.
+pub fn duration(text: &str, bare_unit: Duration) -> Result<Duration, ParseError> {
+    let parse = || {
+        let lowered = text.trim().to_ascii_lowercase();
+        let scaled = |number: &str, unit: f64| {
+            Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * unit).ok()
+        };
+        if !lowered.contains(char::is_alphabetic) {
+            return scaled(&lowered, bare_unit.as_secs_f64());
+        }
+        let (mut total, mut rest) = (Duration::ZERO, lowered.as_str());
+        while !rest.is_empty() {
+            let (number, tail) = rest.split_at_checked(rest.find(char::is_alphabetic)?)?;
+            rest = tail.trim_start_matches(char::is_alphabetic);
+            let unit = match tail.strip_suffix(rest)? {
+                "ms" => 0.001,
+                "s" => 1.0,
+                "m" => 60.0,
+                "h" => 3600.0,
+                "d" => 86_400.0,
+                _ => return None,
+            };
+            total = total.checked_add(scaled(number, unit)?)?;
+        }
+        Some(total)
+    };
+    parse().ok_or_else(|| ParseError::new(text, "a duration such as 500ms, 2s, 1h30m or 30d"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(prefix("你好🦀!", 3), "你好🦀");
+        assert_eq!(prefix("ab", 3), "ab");
+        assert_eq!(preview("a\nb🦀c", 4), "a b🦀…");
+    }
+
+    #[test]
+    fn durations_read_as_people_type_them() {
+        let millis = |text| duration(text, Duration::from_secs(60)).ok().map(|d| d.as_millis());
+        assert_eq!(millis("500ms"), Some(500));
+        assert_eq!(millis(" 1.5S "), Some(1500));
+        assert_eq!(millis("1h 30m"), Some(5_400_000));
+        assert_eq!(millis("2"), Some(120_000));
+        for bad in ["", "soon", "-1s", "1h30", "3 weeks", "1e999s", "NaN"] {
+            assert_eq!(millis(bad), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What a worker is asked to do, and what it reports. All of it can cross a network.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Message, ModelRef, ReplyPayload, ThinkingLevel, ToolCall, ToolResult, Usage, is_default,
+};
+
+record! {
+    /// How to run a turn. What a request leaves open, the gateway fills in from the session and
+    /// the agent when the turn starts.
+    #[derive(Default)]
+    pub struct TurnSpec {} optional {
+        /// The model to ask.
+        model: Option<ModelRef>,
+        /// How much it should reason.
+        thinking: Option<ThinkingLevel>,
+        /// How much of the standing system prompt it gets.
+        prompt_mode: PromptMode,
+        /// Text added to the system prompt for this turn alone.
+        extra_system_prompt: Option<String>,
+        /// A bare model call: no earlier conversation and no tools.
+        one_shot: bool,
+        /// The folder in which tools work.
+        workspace: Option<PathBuf>,
+    }
+
+    /// How a worker left a turn.
+    pub struct TurnOutcome {
+        /// Why it is over.
+        status: TurnStatus,
+    } optional {
+        /// The last messages, not yet recorded. They are stored together with the run's ending.
+        messages: Vec<Message>,
+        /// The answer, or as much of it as there was.
+        reply: Vec<ReplyPayload>,
+        /// The model that was asked last.
+        model: Option<ModelRef>,
+        /// The sum over the run's model calls.
+        usage: Usage,
+    }
+
+    /// Why a run has no answer.
+    #[derive(thiserror::Error)]
+    #[error("{message}")]
+    pub struct Failure {
+        /// The class of the cause.
+        kind: FailureKind,
+        /// The cause, and the remedy if there is one. Fit to show to the user.
+        message: String,
+    }
+}
+
+/// Why a worker left a turn.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum TurnStatus {
+    /// The model answered.
+    Completed,
+    /// The turn cannot be completed.
+    Failed(Failure),
+    /// The worker was told to stop.
+    Cancelled,
+}
+
+/// Progress of a turn, for whoever is watching. Events may be lost; the transcript is the record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum TurnEvent {
+    /// A model call begins. Its text replaces what has been streamed so far.
+    ResponseStarted,
+    /// More text of the current response.
+    Text(String),
+    /// A tool call is stored and about to run.
+    ToolStarted(ToolCall),
+    /// A tool call's result is stored.
+    ToolFinished(ToolResult),
+}
+
+words! {
+    /// The class of a [`Failure`].
+    pub enum FailureKind {
+        /// The provider has no key, or rejects it.
+        Auth = "auth",
+        /// The provider wants to be paid.
+        Billing = "billing",
+        /// Too many requests.
+        RateLimit = "rate_limit",
+        /// The provider has no capacity.
+        Overloaded = "overloaded",
+        /// The provider took too long.
+        Timeout = "timeout",
+        /// The provider cannot be reached.
+        Unreachable = "unreachable",
+        /// The provider failed, or its response broke off.
+        ServerError = "server_error",
+        /// There is no such model or provider.
+        ModelNotFound = "model_not_found",
+        /// The provider rejects the request's form.
+        Format = "format",
+        /// The conversation does not fit the model.
+        ContextOverflow = "context_overflow",
+        /// The model gave neither text nor a tool call.
+        EmptyResponse = "empty_response",
+        /// The provider declined to answer.
+        Refusal = "refusal",
+        /// The run reached one of its bounds.
+        Limit = "limit",
+        /// The run was cut off too many times, or its executor panicked.
+        Crashed = "crashed",
+        /// Anything else.
+        Unknown = "unknown",
+    }
+
+    /// How much of the standing system prompt a turn gets.
+    #[derive(Default, JsonSchema)]
+    pub enum PromptMode {
+        /// All of it.
+        #[default]
+        Full = "full",
+        /// The role alone.
+        Minimal = "minimal",
+        /// Nothing.
+        None = "none",
+    }
+
+    /// What becomes of input that arrives while its session is busy.
+    #[derive(Default, JsonSchema)]
+    pub enum QueueMode {
+        /// It joins the running turn before the next model call, or else follows it.
+        #[default]
+        Steer = "steer",
+        /// It gets a later turn of its own.
+        Followup = "followup",
+        /// It shares one later turn with the input queued next to it.
+        Collect = "collect",
+        /// It aborts what is running or queued, and goes next.
+        Interrupt = "interrupt",
+    }
+
+    /// What gives way when a session's queue is full.
+    #[derive(Default)]
+    pub enum Overflow {
+        /// The oldest input is dropped, and the next turn sees how it began.
+        #[default]
+        Summarize = "summarize",
+        /// The oldest input is dropped.
+        Old = "old",
+        /// The new input is refused.
+        New = "new",
+    }
+}

@@ -1,0 +1,119 @@
+//! `device.*`: pairing and revoking.
+
+use super::Scope;
+use crate::{Timestamp, is_default};
+
+params! {
+    /// Parameters of `device.pair.list`.
+    #[derive(Default)]
+    pub struct DevicePairListParams {}
+
+    /// Parameters of `device.pair.approve`. The approver must hold the scopes that were asked for.
+    pub struct DevicePairApproveParams {
+        /// The pending request.
+        request_id: String,
+    }
+
+    /// Parameters of `device.pair.reject`.
+    pub struct DevicePairRejectParams {
+        /// The pending request.
+        request_id: String,
+    }
+
+    /// Parameters of `device.pair.remove`, which forgets a device and drops its connections.
+    pub struct DevicePairRemoveParams {
+        /// The device.
+        device_id: String,
+    }
+
+    /// Parameters of `device.token.revoke`, which voids a device's tokens and drops its connections.
+    pub struct DeviceTokenRevokeParams {
+        /// The device.
+        device_id: String,
+        /// Always `operator`.
+        role: String,
+    }
+}
+
+wire! {
+    /// A device, and what it may do or asks to.
+    pub struct DeviceInfo {
+        /// The SHA-256 of its public key, in hex.
+        device_id: String,
+        /// That key, in unpadded base64url.
+        public_key: String,
+        /// The client program.
+        client_id: String,
+        /// Its mode.
+        client_mode: String,
+        /// Its operating system.
+        platform: String,
+        /// Always `operator`.
+        role: String,
+        /// The scopes.
+        scopes: Vec<Scope>,
+    } optional {
+        /// The name that it gave itself.
+        display_name: Option<String>,
+        /// The address that it came from.
+        remote_ip: Option<String>,
+    }
+
+    /// A device that waits for approval.
+    pub struct PairingRequest {
+        /// Names the request to `device.pair.approve`.
+        request_id: String,
+        /// When it was made.
+        ts: Timestamp,
+        /// The device.
+        #[serde(flatten)]
+        device: DeviceInfo,
+    }
+
+    /// An approved device.
+    pub struct PairedDevice {
+        /// When it was last approved.
+        approved_at_ms: Timestamp,
+        /// The device.
+        #[serde(flatten)]
+        device: DeviceInfo,
+    }
+
+    /// The result of `device.pair.list`.
+    pub struct DeviceList {
+        /// The devices that wait for approval.
+        pending: Vec<PairingRequest>,
+        /// The approved ones.
+        paired: Vec<PairedDevice>,
+    }
+
+    /// The result of `device.pair.approve`.
+    pub struct DeviceApproved {
+        /// The request.
+        request_id: String,
+        /// The device.
+        device: PairedDevice,
+    }
+
+    /// What became of a pairing request.
+    pub struct PairingResolved {
+        /// The request.
+        request_id: String,
+        /// The device.
+        device_id: String,
+        /// `approved` or `rejected`.
+        decision: String,
+        /// When.
+        ts: Timestamp,
+    }
+
+    /// The result of `device.pair.remove` and `device.token.revoke`.
+    pub struct DeviceRevoked {
+        /// The device.
+        device_id: String,
+        /// Always `operator`.
+        role: String,
+        /// When.
+        revoked_at_ms: Timestamp,
+    }
+}

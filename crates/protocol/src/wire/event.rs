@@ -1,0 +1,44 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AgentEvent, Challenge, ChatEvent, PairingRequest, PairingResolved, SessionChanged, Shutdown,
+    Tick,
+};
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $name:literal => $variant:ident($payload:ty),)*) => {
+        /// Something that the gateway reports unasked.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "event", content = "payload")]
+        #[non_exhaustive]
+        #[allow(clippy::large_enum_variant, reason = "the largest is the most common")]
+        pub enum Event {
+            $($(#[$doc])* #[serde(rename = $name)] $variant($payload),)*
+        }
+
+        impl Event {
+            /// The name of every event.
+            pub const NAMES: &[&str] = &[$($name),*];
+        }
+    };
+}
+
+events! {
+    /// The first frame of a connection.
+    "connect.challenge" => Challenge(Challenge),
+    /// The connection is alive.
+    "tick" => Tick(Tick),
+    /// The gateway is stopping.
+    "shutdown" => Shutdown(Shutdown),
+    /// Progress of a run, as a chat window shows it.
+    "chat" => Chat(ChatEvent),
+    /// Progress of a run, step by step.
+    "agent" => Agent(AgentEvent),
+    /// A session has changed.
+    "sessions.changed" => SessionChanged(SessionChanged),
+    /// A device waits for approval.
+    "device.pair.requested" => PairingRequested(PairingRequest),
+    /// A device was approved or rejected.
+    "device.pair.resolved" => PairingResolved(PairingResolved),
+}

@@ -1,0 +1,219 @@
+//! `chat.history`, and messages as clients see them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::SessionRow;
+use crate::{Provenance, ThinkingLevel, Timestamp, is_default};
+
+params! {
+    /// Parameters of `chat.history`.
+    pub struct ChatHistoryParams {
+        /// The session.
+        session_key: String,
+    } optional {
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
+        /// The most messages to return, from 1 to 1000. The default is 200.
+        limit: Option<usize>,
+        /// How far from the newest message to start: the `nextOffset` of the page before.
+        offset: u64,
+        /// Where to cut each text, from 1 to 500000 characters. The default is 8000.
+        max_chars: Option<usize>,
+    }
+}
+
+wire! {
+    /// The result of `chat.history`.
+    pub struct ChatHistory {
+        /// The key, as it was sent.
+        session_key: String,
+        /// The page, oldest first.
+        messages: Vec<ChatMessage>,
+        /// Whether there are older messages.
+        has_more: bool,
+        /// The number of messages since the last reset.
+        total_messages: u64,
+        /// Input that is stored and waits for its turn.
+        pending_inputs: PendingInputs,
+        /// The level at which the next turn would run.
+        thinking_level: ThinkingLevel,
+    } optional {
+        /// The conversation's id, if the session exists.
+        session_id: Option<String>,
+        /// The offset of this page.
+        offset: u64,
+        /// The offset of the next older page.
+        next_offset: Option<u64>,
+        /// The session, as `sessions.list` shows it.
+        session_info: Option<SessionRow>,
+    }
+
+    /// Input that waits for its turn.
+    pub struct PendingInputs {
+        /// The oldest of it, in order.
+        items: Vec<PendingInput>,
+        /// How much there is.
+        total: usize,
+    }
+
+    /// One input that waits for its turn.
+    pub struct PendingInput {
+        /// Unique among the session's pending inputs.
+        id: String,
+        /// Its run.
+        run_id: String,
+        /// When it was stored.
+        accepted_at: Timestamp,
+        /// Always `queued`.
+        state: String,
+        /// The input.
+        message: ChatMessage,
+    }
+
+    /// A message as clients see it.
+    pub struct ChatMessage {
+        /// Who speaks.
+        role: Role,
+        /// What they say.
+        content: Content,
+        /// When.
+        timestamp: Timestamp,
+    } optional {
+        /// The provider of the model that wrote it.
+        provider: Option<String>,
+        /// That model.
+        model: Option<String>,
+        /// What it cost.
+        usage: Option<MessageUsage>,
+        /// Why the response ended.
+        stop_reason: Option<String>,
+        /// The call that this is the result of.
+        tool_call_id: Option<String>,
+        /// That call's tool.
+        tool_name: Option<String>,
+        /// Whether that call failed.
+        is_error: bool,
+        /// Where the input came from.
+        provenance: Option<Provenance>,
+        /// The message's place in the transcript.
+        #[serde(rename = "__openclaw")]
+        meta: Option<MessageMeta>,
+    }
+
+    /// Tokens that one response used.
+    pub struct MessageUsage {
+        /// Prompt tokens, apart from cached ones.
+        input: u64,
+        /// Generated tokens.
+        output: u64,
+        /// Prompt tokens served from a cache.
+        cache_read: u64,
+        /// Prompt tokens written to a cache.
+        cache_write: u64,
+        /// The sum.
+        total_tokens: u64,
+    }
+
+    /// A message's place in the transcript.
+    #[derive(Default)]
+    pub struct MessageMeta {} optional {
+        /// Its position, from 1. Pending input has none.
+        seq: Option<u64>,
+        /// The run that wrote it.
+        run_id: Option<String>,
+        /// What a system message marks.
+        kind: Option<String>,
+        /// Whether the message is longer than what is shown.
+        truncated: bool,
+        /// The files that came with it.
+        media: Vec<MediaInfo>,
+    }
+
+    /// A stored file.
+    pub struct MediaInfo {
+        /// Its name in the blob store, as a `media://` URL.
+        url: String,
+        /// Its media type.
+        content_type: String,
+        /// Its length.
+        size_bytes: u64,
+    } optional {
+        /// The name that the sender gave it.
+        file_name: Option<String>,
+    }
+}
+
+/// What a [`ChatMessage`] says.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Content {
+    /// A user's text.
+    Text(String),
+    /// Anyone else's.
+    Parts(Vec<Part>),
+}
+
+/// A piece of [`Content`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Part {
+    /// Text.
+    Text {
+        /// The text.
+        text: String,
+    },
+    /// A model's reasoning.
+    Thinking {
+        /// Its readable part.
+        thinking: String,
+    },
+    /// A request to run a tool.
+    ToolCall {
+        /// Pairs the call with its result.
+        id: String,
+        /// The tool.
+        name: String,
+        /// The arguments; a string if they are not valid JSON.
+        arguments: Value,
+    },
+}
+
+words! {
+    /// Who speaks in a [`ChatMessage`].
+    #[derive(JsonSchema)]
+    pub enum Role {
+        /// The user.
+        User = "user",
+        /// The agent.
+        Assistant = "assistant",
+        /// A tool.
+        ToolResult = "toolResult",
+        /// The gateway.
+        System = "system",
+    }
+}
+
+impl Content {
+    /// One text part.
+    pub fn part(text: impl Into<String>) -> Self {
+        Self::Parts(vec![Part::Text { text: text.into() }])
+    }
+
+    /// All of the text, joined.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Parts(parts) => parts
+                .iter()
+                .filter_map(|part| match part {
+                    Part::Text { text } => Some(text.as_str()),
+                    _ => None,
+                })
+                .collect(),
+        }
+    }
+}

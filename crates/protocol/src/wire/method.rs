@@ -1,0 +1,90 @@
+//! The table of methods, and the JSON Schema that is made from it.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// The parameters of a method, which also stand for the method.
+pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    /// The method's name in a request frame.
+    const NAME: &'static str;
+    /// The scope without which it is refused. Some parameters need more.
+    const SCOPE: Option<Scope>;
+    /// The payload of its response.
+    type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+}
+
+macro_rules! methods {
+    ($($name:literal ($params:ty) -> $output:ty $(, needs $scope:ident)?;)*) => {
+        $(impl Method for $params {
+            const NAME: &'static str = $name;
+            const SCOPE: Option<Scope> = methods!(@scope $($scope)?);
+            type Output = $output;
+        })*
+
+        /// The JSON Schema of the protocol: its frames, its events, and under `methods` the
+        /// parameters, result and scope of each method.
+        pub fn schema() -> Schema {
+            let mut generator = SchemaSettings::draft2020_12().into_generator();
+            let methods = json!({$($name: {
+                "params": generator.subschema_for::<$params>(),
+                "result": generator.subschema_for::<$output>(),
+                "scope": <$params>::SCOPE,
+            },)*});
+            let frames = [
+                generator.subschema_for::<RequestFrame<Value>>(),
+                generator.subschema_for::<ResponseFrame<Value>>(),
+                generator.subschema_for::<EventFrame<Event>>(),
+            ];
+            json_schema!({
+                "$schema": "https://json-schema.org/draft/2020-12/schema",
+                "title": format!("Cheliped gateway protocol, version {VERSION}"),
+                "oneOf": frames,
+                "methods": methods,
+                "$defs": generator.take_definitions(true),
+            })
+        }
+    };
+    (@scope) => { None };
+    (@scope $scope:ident) => { Some(Scope::$scope) };
+}
+
+methods! {
+    "connect"(ConnectParams) -> HelloOk;
+    "health"(HealthParams) -> Health;
+    "status"(StatusParams) -> Status, needs READ;
+    "agents.list"(AgentsListParams) -> AgentsList, needs READ;
+    "models.list"(ModelsListParams) -> ModelsList, needs READ;
+    "system-event"(SystemEventParams) -> Done, needs ADMIN;
+    "chat.send"(ChatSendParams) -> ChatSendResult, needs WRITE;
+    "chat.abort"(ChatAbortParams) -> Aborted, needs WRITE;
+    "chat.history"(ChatHistoryParams) -> ChatHistory, needs READ;
+    "agent"(AgentParams) -> AgentResponse, needs WRITE;
+    "agent.wait"(AgentWaitParams) -> AgentWaitResult, needs WRITE;
+    "sessions.list"(SessionsListParams) -> SessionsList, needs READ;
+    "sessions.subscribe"(SessionsSubscribeParams) -> Subscribed, needs READ;
+    "sessions.patch"(SessionsPatchParams) -> SessionUpdated, needs WRITE;
+    "sessions.reset"(SessionsResetParams) -> SessionUpdated, needs ADMIN;
+    "sessions.delete"(SessionsDeleteParams) -> SessionDeleted, needs ADMIN;
+    "device.pair.list"(DevicePairListParams) -> DeviceList, needs PAIRING;
+    "device.pair.approve"(DevicePairApproveParams) -> DeviceApproved, needs PAIRING;
+    "device.pair.reject"(DevicePairRejectParams) -> PairingResolved, needs PAIRING;
+    "device.pair.remove"(DevicePairRemoveParams) -> DeviceRevoked, needs PAIRING;
+    "device.token.revoke"(DeviceTokenRevokeParams) -> DeviceRevoked, needs PAIRING;
+}
+
+/// Adds to a struct's schema the `type` field that serde writes for it and schemars overlooks.
+pub(super) fn tagged(tag: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.insert("type".into(), json!({ "const": tag }));
+        }
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.push("type".into());
+        }
+    }
+}

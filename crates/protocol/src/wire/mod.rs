@@ -1,0 +1,28 @@
+//! OpenClaw's gateway protocol, version 4: JSON text frames over a WebSocket.
+
+mod agent;
+mod chat;
+mod connect;
+mod devices;
+mod error;
+mod event;
+mod frame;
+mod history;
+mod method;
+mod sessions;
+mod system;
+
+pub use agent::*;
+pub use chat::*;
+pub use connect::*;
+pub use devices::*;
+pub use error::*;
+pub use event::*;
+pub use frame::*;
+pub use history::*;
+pub use method::*;
+pub use sessions::*;
+pub use system::*;
+
+/// The protocol version that these types describe.
+pub const VERSION: u32 = 4;

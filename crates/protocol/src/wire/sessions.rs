@@ -1,0 +1,321 @@
+//! `sessions.*` and the `sessions.changed` event.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{ChatType, SendAction, ThinkingLevel, Timestamp, is_default};
+
+/// A field of a patch: absent keeps the stored value, `null` clears it, and a value sets it.
+pub type Patch<T> = Option<Option<T>>;
+
+params! {
+    /// Parameters of `sessions.list`.
+    #[derive(Default)]
+    pub struct SessionsListParams {} optional {
+        /// The most rows to return. The default is 100, and more than 1000 counts as 1000.
+        limit: Option<usize>,
+        /// How many rows to skip.
+        offset: usize,
+        /// Only this agent's sessions.
+        agent_id: Option<String>,
+        /// Only the session with this label.
+        label: Option<String>,
+        /// Only the sessions that this one spawned.
+        spawned_by: Option<String>,
+        /// Only sessions whose key or label holds this text, in any case.
+        search: Option<String>,
+        /// Only sessions updated in this many minutes.
+        active_minutes: Option<u32>,
+        /// Archived sessions instead of the others, or `"all"` for both.
+        archived: Option<Archived>,
+        /// Also the `global` sessions.
+        include_global: bool,
+        /// Also the `unknown` sessions.
+        include_unknown: bool,
+        /// A hint, ignored.
+        configured_agents_only: bool,
+        /// A hint, ignored.
+        include_derived_titles: bool,
+        /// A hint, ignored.
+        include_last_message: bool,
+    }
+
+    /// Parameters of `sessions.patch`, which creates the session if it is missing. The write scope
+    /// allows `label`, `pinned`, `archived` and `model`; the rest needs the admin scope.
+    pub struct SessionsPatchParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short key.
+        agent_id: Option<String>,
+        /// Refuses to patch any other conversation.
+        expected_session_id: Option<String>,
+        /// A name, unique among the agent's sessions.
+        #[serde(deserialize_with = "patch")]
+        label: Patch<String>,
+        /// The model for the session's turns.
+        #[serde(deserialize_with = "patch")]
+        model: Patch<String>,
+        /// The thinking level for them.
+        #[serde(deserialize_with = "patch")]
+        thinking_level: Patch<ThinkingLevel>,
+        /// How much tool detail clients should show.
+        #[serde(deserialize_with = "patch")]
+        verbose_level: Patch<String>,
+        /// Whether clients should show reasoning.
+        #[serde(deserialize_with = "patch")]
+        reasoning_level: Patch<String>,
+        /// Overrides the configured send policy.
+        #[serde(deserialize_with = "patch")]
+        send_policy: Patch<SendAction>,
+        /// A pinned session is never pruned.
+        pinned: Option<bool>,
+        /// An archived session takes no messages.
+        archived: Option<bool>,
+    }
+
+    /// Parameters of `sessions.reset`.
+    pub struct SessionsResetParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short key.
+        agent_id: Option<String>,
+        /// The reason that `sessions.changed` gives.
+        reason: Option<ResetReason>,
+    }
+
+    /// Parameters of `sessions.delete`.
+    pub struct SessionsDeleteParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short key.
+        agent_id: Option<String>,
+        /// False leaves the transcript in the store.
+        delete_transcript: Option<bool>,
+        /// Refuses to delete any other conversation.
+        expected_session_id: Option<String>,
+        /// Refuses if the session was updated at any other time.
+        expected_session_updated_at: Option<Timestamp>,
+        /// Refuses unless the session is archived.
+        archived_only: bool,
+        /// A hint, ignored.
+        emit_lifecycle_hooks: Option<bool>,
+    }
+
+    /// Parameters of `sessions.subscribe`, which turns on `sessions.changed` for the connection.
+    #[derive(Default)]
+    pub struct SessionsSubscribeParams {}
+}
+
+wire! {
+    /// The result of `sessions.list`.
+    pub struct SessionsList {
+        /// The gateway's time.
+        ts: Timestamp,
+        /// The number of rows here.
+        count: usize,
+        /// The number of sessions that match.
+        total_count: usize,
+        /// Whether there are more.
+        has_more: bool,
+        /// The offset of the next page, or null.
+        next_offset: Option<usize>,
+        /// The model of sessions that chose none.
+        defaults: ResolvedModel,
+        /// The rows, most recently updated first.
+        sessions: Vec<SessionRow>,
+    }
+
+    /// A session in a list.
+    pub struct SessionRow {
+        /// Its full key.
+        key: String,
+        /// Its agent.
+        agent_id: String,
+        /// `direct`, `group`, `global` or `unknown`.
+        kind: String,
+        /// Whether a run is queued or running.
+        has_active_run: bool,
+        /// Its entry, with the model that its next turn would use.
+        #[serde(flatten)]
+        entry: SessionInfo,
+    }
+
+    /// A session's stored entry.
+    pub struct SessionInfo {
+        /// The conversation's id.
+        session_id: String,
+        /// When the session last changed.
+        updated_at: Timestamp,
+        /// When it was created.
+        created_at: Timestamp,
+        /// When this conversation began.
+        session_started_at: Timestamp,
+    } optional {
+        /// When a person last wrote.
+        last_interaction_at: Option<Timestamp>,
+        /// The conversation before this one.
+        previous_session_id: Option<String>,
+        /// Its label.
+        label: Option<String>,
+        /// When it was archived.
+        archived_at: Option<Timestamp>,
+        /// When it was pinned.
+        pinned_at: Option<Timestamp>,
+        /// The kind of chat.
+        chat_type: Option<ChatType>,
+        /// Its group.
+        group_id: Option<String>,
+        /// The group's channel name.
+        group_channel: Option<String>,
+        /// The group's workspace or server.
+        space: Option<String>,
+        /// The session that spawned it.
+        spawned_by: Option<String>,
+        /// The channel of its stored route.
+        last_channel: Option<String>,
+        /// The chat of its stored route.
+        last_to: Option<String>,
+        /// `running`, `done`, `failed`, `killed` or `timeout`.
+        status: Option<String>,
+        /// When its last run started.
+        started_at: Option<Timestamp>,
+        /// When its last run ended.
+        ended_at: Option<Timestamp>,
+        /// Whether its last run was aborted.
+        aborted_last_run: bool,
+        /// Its own thinking level.
+        thinking_level: Option<ThinkingLevel>,
+        /// How much tool detail clients should show.
+        verbose_level: Option<String>,
+        /// Whether clients should show reasoning.
+        reasoning_level: Option<String>,
+        /// Its own send policy.
+        send_policy: Option<SendAction>,
+        /// The provider chosen for it.
+        provider_override: Option<String>,
+        /// The model chosen for it.
+        model_override: Option<String>,
+        /// The provider in use.
+        model_provider: Option<String>,
+        /// The model in use.
+        model: Option<String>,
+        /// Prompt tokens of its last run.
+        input_tokens: u64,
+        /// Generated tokens of its last run.
+        output_tokens: u64,
+        /// All tokens of its last run.
+        total_tokens: u64,
+    }
+
+    /// The model that a turn would use. Empty if none is configured.
+    #[derive(Default)]
+    pub struct ResolvedModel {} optional {
+        /// The provider.
+        model_provider: Option<String>,
+        /// The model.
+        model: Option<String>,
+    }
+
+    /// The result of `sessions.patch` and `sessions.reset`.
+    pub struct SessionUpdated {
+        /// Always true.
+        ok: bool,
+        /// The session's full key.
+        key: String,
+        /// Its entry now.
+        entry: SessionInfo,
+        /// The model that its next turn would use.
+        resolved: ResolvedModel,
+    }
+
+    /// The result of `sessions.delete`.
+    pub struct SessionDeleted {
+        /// Always true.
+        ok: bool,
+        /// The session's full key.
+        key: String,
+        /// Whether there was such a session.
+        deleted: bool,
+        /// Always empty: transcripts are not files.
+        archived: Vec<String>,
+    }
+
+    /// The result of `sessions.subscribe`.
+    pub struct Subscribed {
+        /// Always true.
+        subscribed: bool,
+    }
+
+    /// A session's row in `sessions.list` is out of date.
+    pub struct SessionChanged {
+        /// The session.
+        session_key: String,
+        /// Its agent.
+        agent_id: String,
+        /// What happened.
+        reason: ChangeReason,
+        /// When.
+        ts: Timestamp,
+    }
+}
+
+/// Which sessions a list covers.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", expecting = "expected true, false or \"all\"")]
+#[non_exhaustive]
+pub enum Archived {
+    /// Both kinds.
+    All,
+    /// Only the archived ones, or only the others.
+    #[serde(untagged)]
+    Only(bool),
+}
+
+words! {
+    /// Which command a reset stands for.
+    #[derive(JsonSchema)]
+    pub enum ResetReason {
+        /// `/new`.
+        New = "new",
+        /// `/reset`.
+        Reset = "reset",
+    }
+
+    /// What happened to a session.
+    #[derive(JsonSchema)]
+    pub enum ChangeReason {
+        /// It came to be.
+        Create = "create",
+        /// It got a message.
+        Send = "send",
+        /// A run started in it.
+        RunStarted = "agent.run.started",
+        /// A run ended in it.
+        RunEnded = "agent.input.settled",
+        /// Its settings changed.
+        Patch = "patch",
+        /// It was reset by `/new`.
+        New = "new",
+        /// It was reset.
+        Reset = "reset",
+        /// It is gone.
+        Delete = "delete",
+    }
+}
+
+impl From<ResetReason> for ChangeReason {
+    fn from(reason: ResetReason) -> Self {
+        match reason {
+            ResetReason::New => Self::New,
+            ResetReason::Reset => Self::Reset,
+        }
+    }
+}
+
+/// Tells `null` from absent, which `Option` alone does not.
+fn patch<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Patch<T>, D::Error> {
+    Option::deserialize(input).map(Some)
+}

@@ -1,0 +1,210 @@
+//! What a gateway says about itself.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::ResolvedModel;
+use crate::{Timestamp, is_default};
+
+wire! {
+    /// Parameters of `health`. Any are hints, and ignored.
+    #[derive(Default)]
+    pub struct HealthParams {}
+
+    /// Parameters of `status`. Any are hints, and ignored.
+    #[derive(Default)]
+    pub struct StatusParams {}
+
+    /// Parameters of `models.list`. Any are hints, and ignored.
+    #[derive(Default)]
+    pub struct ModelsListParams {}
+
+    /// Parameters of `system-event`. Those not named here describe presence, and are ignored.
+    pub struct SystemEventParams {
+        /// What the session's next turn should know.
+        text: String,
+    } optional {
+        /// The session. The default is the main one.
+        session_key: Option<String>,
+    }
+}
+
+params! {
+    /// Parameters of `agents.list`.
+    #[derive(Default)]
+    pub struct AgentsListParams {}
+}
+
+wire! {
+    /// The result of a method that has nothing to report.
+    pub struct Done {
+        /// Always true.
+        ok: bool,
+    }
+
+    /// The result of `health`.
+    pub struct Health {
+        /// Always true.
+        ok: bool,
+        /// The gateway's time.
+        ts: Timestamp,
+        /// How long the check took.
+        duration_ms: u64,
+        /// The running channels.
+        channels: BTreeMap<String, Done>,
+        /// Their ids, in the order to show them.
+        channel_order: Vec<String>,
+        /// Their names for people.
+        channel_labels: BTreeMap<String, String>,
+        /// The default agent's heartbeat interval, or zero.
+        heartbeat_seconds: u64,
+        /// The default agent.
+        default_agent_id: String,
+    } optional {
+        /// Each agent's state.
+        agents: Vec<AgentHealth>,
+        /// The default agent's sessions.
+        sessions: Option<SessionsSummary>,
+    }
+
+    /// One agent's state.
+    pub struct AgentHealth {
+        /// The agent.
+        agent_id: String,
+        /// Whether it is the default one.
+        is_default: bool,
+        /// Its heartbeat.
+        heartbeat: HeartbeatInfo,
+        /// Its sessions.
+        sessions: SessionsSummary,
+    }
+
+    /// An agent's heartbeat.
+    pub struct HeartbeatInfo {
+        /// The agent.
+        agent_id: String,
+        /// Whether it beats.
+        enabled: bool,
+        /// The interval as configured, or `disabled`.
+        every: String,
+        /// The interval, or null.
+        every_ms: Option<u64>,
+    }
+
+    /// An agent's sessions in brief.
+    pub struct SessionsSummary {
+        /// The agent.
+        agent_id: String,
+        /// What their keys start with. They are rows, not files.
+        path: String,
+        /// How many there are.
+        count: usize,
+        /// The most recently updated. Empty without the read scope.
+        recent: Vec<RecentSession>,
+    }
+
+    /// A recently updated session.
+    pub struct RecentSession {
+        /// Its key.
+        key: String,
+        /// When it was updated.
+        updated_at: Timestamp,
+        /// How many milliseconds ago that was.
+        age: u64,
+    }
+
+    /// The result of `status`.
+    pub struct Status {
+        /// The gateway's version.
+        runtime_version: String,
+        /// Its process id.
+        pid: u32,
+        /// The agents' heartbeats.
+        heartbeat: HeartbeatStatus,
+        /// The sessions.
+        sessions: SessionsStatus,
+    }
+
+    /// The agents' heartbeats.
+    pub struct HeartbeatStatus {
+        /// The default agent.
+        default_agent_id: String,
+        /// One for each agent.
+        agents: Vec<HeartbeatInfo>,
+    }
+
+    /// All agents' sessions in brief.
+    pub struct SessionsStatus {
+        /// How many there are.
+        count: usize,
+        /// The model of sessions that chose none.
+        defaults: ResolvedModel,
+        /// The most recently updated.
+        recent: Vec<RecentSession>,
+        /// The same for each agent.
+        by_agent: Vec<SessionsSummary>,
+    }
+
+    /// The result of `agents.list`.
+    pub struct AgentsList {
+        /// The default agent.
+        default_id: String,
+        /// The short key of a main session.
+        main_key: String,
+        /// `per-sender` or `global`.
+        scope: String,
+        /// The agents.
+        agents: Vec<AgentSummary>,
+    }
+
+    /// One agent.
+    pub struct AgentSummary {
+        /// Its id.
+        id: String,
+    } optional {
+        /// Its name for people.
+        name: Option<String>,
+        /// The folder in which its tools work.
+        workspace: Option<PathBuf>,
+        /// Its model.
+        model: Option<AgentModel>,
+    }
+
+    /// An agent's model.
+    pub struct AgentModel {
+        /// As `provider/model`.
+        primary: String,
+    }
+
+    /// The result of `models.list`.
+    pub struct ModelsList {
+        /// The models that the providers list.
+        models: Vec<ModelChoice>,
+    }
+
+    /// One model.
+    pub struct ModelChoice {
+        /// The provider's id for it.
+        id: String,
+        /// Its name for people.
+        name: String,
+        /// Its provider.
+        provider: String,
+        /// How many tokens it can take.
+        context_window: u64,
+        /// Whether it can reason before it answers.
+        reasoning: bool,
+    }
+
+    /// Shows that the connection is alive.
+    pub struct Tick {
+        /// The gateway's time.
+        ts: Timestamp,
+    }
+
+    /// The gateway is about to close the connection and stop.
+    pub struct Shutdown {
+        /// Why.
+        reason: String,
+    }
+}
