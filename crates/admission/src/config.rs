@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cheliped_protocol::{Overflow, QueueMode, is_default, record};
+use cheliped_sessions::{QueueOverrides, SessionConfig};
+
+/// The most that a session's queue cap can be.
+pub const MAX_QUEUE_CAP: usize = 100;
+
+/// A ledger's limits and timings.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct LedgerConfig {
+    /// How many runs of each lane this node executes at once. A lane that is not named gets one.
+    pub lanes: BTreeMap<String, usize>,
+    /// How many sessions may have work waiting on this node before new ones are refused.
+    pub max_busy_sessions: usize,
+    /// How many times a run is started before it is failed as crashed.
+    pub max_attempts: u32,
+    /// How long a lease lasts. It is renewed after a third of that.
+    pub lease: Duration,
+    /// How often the store is asked for what the bus may have missed.
+    pub poll: Duration,
+    /// How long an ended run, and with it its key, is kept.
+    pub retention: Duration,
+    /// When conversations expire.
+    pub sessions: SessionConfig,
+}
+
+impl Default for LedgerConfig {
+    fn default() -> Self {
+        Self {
+            lanes: [("main".into(), 8), ("subagent".into(), 8)].into(),
+            max_busy_sessions: 10_000,
+            max_attempts: 3,
+            lease: Duration::from_secs(60),
+            poll: Duration::from_secs(5),
+            retention: Duration::from_hours(24),
+            sessions: SessionConfig::default(),
+        }
+    }
+}
+
+impl LedgerConfig {
+    /// The time that an executor gets to stop. It is told this long before its lease runs out.
+    pub(crate) fn grace(&self) -> Duration {
+        self.lease / 12
+    }
+}
+
+record! {
+    /// The `messages.queue` section of the configuration.
+    #[derive(Default)]
+    pub struct QueueConfig {} optional {
+        /// What becomes of input while its session is busy.
+        mode: QueueMode,
+        /// The same, by channel.
+        by_channel: BTreeMap<String, QueueMode>,
+        /// How much quiet queued input waits for. The default is 500 ms.
+        debounce_ms: Option<u64>,
+        /// The same, by channel.
+        debounce_ms_by_channel: BTreeMap<String, u64>,
+        /// How much input a session may have queued. The default is 20.
+        cap: Option<usize>,
+        /// What gives way beyond that.
+        #[serde(rename = "drop")]
+        overflow: Overflow,
+    }
+
+    /// How one input is queued.
+    #[derive(Copy)]
+    pub struct QueueSettings {
+        /// What becomes of it while its session is busy.
+        mode: QueueMode,
+        /// How much quiet it then waits for.
+        debounce_ms: u64,
+        /// How much input may be queued.
+        cap: usize,
+        /// What gives way beyond that.
+        overflow: Overflow,
+    }
+}
+
+impl QueueConfig {
+    /// The settings for input that comes by `channel` to a session with its `own` overrides.
+    pub fn settings(&self, channel: &str, own: QueueOverrides) -> QueueSettings {
+        let debounce_ms = self.debounce_ms_by_channel.get(channel).copied().or(self.debounce_ms);
+        QueueSettings {
+            mode: own.mode.or(self.by_channel.get(channel).copied()).unwrap_or(self.mode),
+            debounce_ms: own.debounce_ms.or(debounce_ms).unwrap_or(500),
+            cap: own.cap.or(self.cap).unwrap_or(20).clamp(1, MAX_QUEUE_CAP),
+            overflow: own.overflow.unwrap_or(self.overflow),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The ways in which runs end.
+
+use cheliped_delivery::Delivery;
+use cheliped_protocol::{Message, Notice, NoticeKind, ReplyPayload, RunKey, Usage};
+use cheliped_sessions::{Audience, LastRun, SessionStatus};
+
+use super::Draft;
+use crate::{AbortReason, Ending, Outcome, Run, RunRequest, RunState, Visibility};
+
+impl Draft {
+    /// Aborts the open runs that `chosen` picks, and returns them, queued ones first.
+    ///
+    /// A queued run ends here. A running one is marked, and its executor ends it with the text
+    /// that it has so far. To abort a merged run is to abort the run that took its input.
+    pub fn abort(&mut self, reason: AbortReason, chosen: impl Fn(&Run) -> bool) -> Vec<RunKey> {
+        let picked = self.open_runs().filter(|run| chosen(run));
+        let (pending, started): (Vec<_>, Vec<_>) = picked.partition(|run| run.is_pending());
+        let keys =
+            |runs: Vec<&Run>| runs.into_iter().map(|run| run.key().clone()).collect::<Vec<_>>();
+        let (mut aborted, started) = (keys(pending), keys(started));
+        let ending = Ending::new(Outcome::Aborted(reason), self.now());
+        for key in &aborted {
+            self.end(key, ending.clone());
+        }
+        if let Some(head) =
+            self.head_mut().filter(|head| head.stopping.is_none() && !started.is_empty())
+        {
+            head.stopping = Some(reason);
+            if !matches!(head.state, RunState::Running { .. }) {
+                let key = head.key().clone();
+                self.end(&key, ending);
+            }
+            aborted.extend(started);
+        }
+        aborted
+    }
+
+    /// Ends every open run and starts the conversation anew. A running executor is fenced.
+    pub fn reset(&mut self) {
+        self.end_all(AbortReason::Reset);
+        self.session.reset();
+    }
+
+    /// Ends every open run and removes the session's entry, but keeps its transcript in the store.
+    pub fn remove_entry(&mut self) {
+        self.end_all(AbortReason::Delete);
+        self.session.remove_entry();
+    }
+
+    /// Ends every open run and removes the session with its transcript.
+    pub fn erase(&mut self) {
+        self.end_all(AbortReason::Delete);
+        self.session.erase();
+    }
+
+    fn end_all(&mut self, reason: AbortReason) {
+        while let Some(head) = self.head() {
+            let (key, reason) = (head.key().clone(), head.stopping.unwrap_or(reason));
+            self.end(&key, Ending::new(Outcome::Aborted(reason), self.now()));
+        }
+    }
+
+    /// Ends the run under `key`, and the runs that were merged into it. Every run ends here.
+    pub(super) fn end(&mut self, key: &RunKey, ending: Ending) {
+        let Some(run) = self.open_runs().find(|run| run.key() == key).cloned() else { return };
+        if let Some(started_at) =
+            run.started_at.filter(|_| run.request.visibility != Visibility::Internal)
+        {
+            let status = match ending.outcome {
+                Outcome::Ok => SessionStatus::Done,
+                Outcome::Error(_) | Outcome::Dropped => SessionStatus::Failed,
+                Outcome::Aborted(_) => SessionStatus::Killed,
+                Outcome::Timeout => SessionStatus::Timeout,
+            };
+            let last = LastRun::new(status, started_at).ended_at(ending.at).usage(ending.usage);
+            self.session.entry_mut().last_run = Some(last.model(ending.model.clone()));
+            if let Some(problem) = unasked_for_problem(&ending) {
+                let notice = Message::Notice(Notice::new(NoticeKind::Failure, problem));
+                self.session.append(Some(key), Audience::People, notice);
+            }
+        }
+        self.deliver(&run.request, &ending);
+        for run in &mut self.runs {
+            let ending = match &run.state {
+                _ if run.key() == key => ending.clone(),
+                RunState::Merged { into } if into == key => {
+                    ending.clone().merged_into(key.clone()).usage(Usage::default())
+                }
+                _ => continue,
+            };
+            run.state = RunState::Ended(ending);
+            run.unsettled = run.request.needs_settling;
+        }
+    }
+
+    /// Owes the request's chat the reply, or the reason why there is none.
+    pub(super) fn deliver(&mut self, request: &RunRequest, ending: &Ending) {
+        let Some(route) = &request.deliver_to else { return };
+        let payloads = match unasked_for_problem(ending) {
+            Some(problem) => vec![ReplyPayload::new(problem).is_error(true)],
+            None if ending.outcome == Outcome::Ok => ending.reply.clone(),
+            None => Vec::new(),
+        };
+        self.deliveries.extend(payloads.into_iter().enumerate().map(|(index, payload)| {
+            Delivery::pending(format!("{}#{index}", request.key), route.clone(), payload, ending.at)
+        }));
+    }
+}
+
+/// Whoever aborts a run knows why it has no answer. Any other cause has to be told.
+fn unasked_for_problem(ending: &Ending) -> Option<String> {
+    ending.outcome.problem().filter(|_| !matches!(ending.outcome, Outcome::Aborted(_)))
+}

@@ -1,0 +1,102 @@
+//! What the holder of a lease may do.
+
+use std::time::Duration;
+
+use cheliped_protocol::{Lease, Message, QueueMode, TurnOutcome, TurnStatus};
+
+use super::Draft;
+use crate::{Ending, LedgerError, Outcome, Run, RunState};
+
+/// How long a run rests after its executor gave up on the store.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Why a node stopped an executor.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Stop {
+    Abort,
+    Deadline,
+    Shutdown,
+    LeaseLost,
+}
+
+impl Draft {
+    /// The fence: every write of an attempt passes through here.
+    pub(crate) fn held(&mut self, lease: &Lease) -> Result<&mut Run, LedgerError> {
+        self.head_mut()
+            .filter(|run| matches!(run.state, RunState::Running { .. }) && run.lease() == *lease)
+            .ok_or(LedgerError::Fenced)
+    }
+
+    pub(crate) fn renew(&mut self, lease: &Lease) -> Result<(), LedgerError> {
+        let renewed = self.now() + self.config.lease;
+        if let RunState::Running { expires_at, .. } = &mut self.held(lease)?.state {
+            *expires_at = renewed;
+        }
+        Ok(())
+    }
+
+    /// Appends `messages` as step number `step`, unless an earlier try at that step landed.
+    pub(crate) fn record(
+        &mut self,
+        lease: &Lease,
+        step: u32,
+        messages: &[Message],
+    ) -> Result<(), LedgerError> {
+        let run = self.held(lease)?;
+        if run.steps < step {
+            run.steps = step;
+            let audience = run.request.visibility.of_output();
+            for message in messages {
+                self.session.append(Some(&lease.run), audience, message.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_steering(&mut self, lease: &Lease) -> Result<bool, LedgerError> {
+        self.held(lease)?;
+        Ok(!self.joinable(QueueMode::Steer).is_empty())
+    }
+
+    pub(crate) fn steer(&mut self, lease: &Lease) -> Result<(), LedgerError> {
+        self.held(lease)?;
+        self.merge(QueueMode::Steer);
+        Ok(())
+    }
+
+    /// Ends the run with what its executor reported, or puts it back for another attempt.
+    pub(crate) fn finish(
+        &mut self,
+        lease: &Lease,
+        report: Option<&TurnOutcome>,
+        stop: Option<Stop>,
+    ) -> Result<(), LedgerError> {
+        let now = self.now();
+        let run = self.held(lease)?;
+        // An abort was acknowledged, so it stands even if the answer came in the same moment.
+        let outcome = match (run.stopping, report.map(|report| &report.status), stop) {
+            (Some(reason), ..) => Outcome::Aborted(reason),
+            (_, Some(TurnStatus::Completed), _) => Outcome::Ok,
+            (_, Some(TurnStatus::Failed(failure)), _) => Outcome::Error(failure.clone()),
+            (.., Some(Stop::Deadline)) => Outcome::Timeout,
+            (.., Some(Stop::Shutdown)) => {
+                run.attempts = run.attempts.saturating_sub(1);
+                run.state = RunState::Queued { ready_at: now };
+                return Ok(());
+            }
+            _ => {
+                run.state = RunState::Queued { ready_at: now + PAUSE };
+                return Ok(());
+            }
+        };
+        let mut ending = Ending::new(outcome, now);
+        if let Some(report) = report {
+            let step = run.steps + 1;
+            self.record(lease, step, &report.messages)?;
+            ending =
+                ending.reply(report.reply.clone()).model(report.model.clone()).usage(report.usage);
+        }
+        self.end(&lease.run, ending);
+        Ok(())
+    }
+}

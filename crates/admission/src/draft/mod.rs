@@ -1,0 +1,134 @@
+//! The ledger's rules, as pure changes to one session and its open runs.
+//!
+//! A session's open runs are in order, and only the first of them ever holds a lease.
+
+mod admit;
+mod claim;
+mod end;
+mod lease;
+
+use std::sync::Arc;
+
+use cheliped_delivery::Delivery;
+use cheliped_protocol::Timestamp;
+use cheliped_sessions::{SessionDraft, SessionKey, SessionState};
+use cheliped_store::Versioned;
+
+pub(crate) use self::lease::Stop;
+use crate::{Commit, LedgerConfig, Run, RunState, Snapshot};
+
+/// Whether a node takes new runs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Intake {
+    Open,
+    Overloaded,
+    Draining,
+}
+
+/// A session and its open runs while they are being changed, inside
+/// [`Ledger::transact`](crate::Ledger::transact).
+#[derive(Debug)]
+pub struct Draft {
+    config: Arc<LedgerConfig>,
+    intake: Intake,
+    session: SessionDraft,
+    /// The runs that were open at the start, then the new ones. Those that end stay in place.
+    runs: Vec<Run>,
+    deliveries: Vec<Delivery>,
+}
+
+/// A draft that is ready to be committed.
+pub(crate) struct Sealed {
+    pub(crate) commit: Commit,
+    /// What the store holds once it is.
+    pub(crate) after: Snapshot,
+    pub(crate) ended: Vec<Run>,
+}
+
+impl Draft {
+    pub(crate) fn new(
+        key: SessionKey,
+        base: Snapshot,
+        config: Arc<LedgerConfig>,
+        intake: Intake,
+    ) -> Self {
+        let session = SessionDraft::new(key, base.session, base.now);
+        Self { config, intake, session, runs: base.runs, deliveries: Vec::new() }
+    }
+
+    /// The session, with the changes so far.
+    pub fn session(&self) -> &SessionDraft {
+        &self.session
+    }
+
+    /// The session, to change its entry or its events. Its transcript belongs to the runs: reset
+    /// and delete it through the draft's own methods.
+    pub fn session_mut(&mut self) -> &mut SessionDraft {
+        &mut self.session
+    }
+
+    /// The session's open runs, in order.
+    pub fn open_runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.is_open())
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.session.now()
+    }
+
+    pub(crate) fn head(&self) -> Option<&Run> {
+        self.open_runs().next()
+    }
+
+    fn head_mut(&mut self) -> Option<&mut Run> {
+        self.runs.iter_mut().find(|run| run.is_open())
+    }
+
+    /// When the first open run can be claimed.
+    pub(crate) fn due_at(&self) -> Option<Timestamp> {
+        let head = self.head()?;
+        match head.state {
+            RunState::Running { expires_at, .. } => Some(expires_at),
+            RunState::Queued { ready_at } => Some(self.quiet_at(head, ready_at)),
+            RunState::Merged { .. } | RunState::Ended(_) => None,
+        }
+    }
+
+    /// The commit that turns `base` into this draft, unless they are the same.
+    pub(crate) fn seal(mut self, base: &Snapshot) -> Option<Sealed> {
+        let mut due_at = self.due_at();
+        for run in &mut self.runs {
+            run.due_at = if run.is_open() { due_at.take() } else { None };
+        }
+        let before = base.session.as_ref().map(|stored| &stored.value);
+        if self.runs == base.runs
+            && self.session.state() == before.unwrap_or(&SessionState::default())
+        {
+            return None;
+        }
+
+        let now = self.now();
+        let (open, ended): (Vec<_>, Vec<_>) = self.runs.iter().cloned().partition(Run::is_open);
+        let state = self.session.state();
+        if open.is_empty()
+            && state.entry.is_none()
+            && state.log.start == 0
+            && state.events.as_slice().is_empty()
+        {
+            // Only internal runs have used this key, and nobody can read what they wrote.
+            self.session.erase();
+        }
+        let mut commit = Commit::new(self.session.into_write());
+        if !open.is_empty() {
+            // Open runs need the session's version even when its state is empty.
+            commit.session.next.get_or_insert_with(|| Versioned::fresh(SessionState::default()));
+        }
+        commit.new_runs = self.runs.split_off(base.runs.len());
+        let compared = self.runs.into_iter().zip(&base.runs);
+        commit.changed_runs =
+            compared.filter(|(run, old)| run != *old).map(|(run, _)| run).collect();
+        commit.deliveries = self.deliveries;
+        let after = Snapshot::new(now, commit.session.next.clone(), open);
+        Some(Sealed { commit, after, ended })
+    }
+}

@@ -1,0 +1,108 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cheliped_protocol::{Lease, Message, RunKey, TurnOutcome};
+use cheliped_sessions::{Log, SessionState};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::node::{Read, Slot};
+use crate::{LedgerError, Run};
+
+/// What runs the turns that the ledger claims.
+#[async_trait]
+pub trait Executor: Send + Sync + 'static {
+    /// Works on a run until it is done or [cancelled](Attempt::cancellation).
+    ///
+    /// The run may have been started before, so it continues from what the transcript holds. An
+    /// error gives up this attempt and leaves the run for another. A panic fails the run.
+    async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError>;
+
+    /// Hears that this node has committed the end of `run`, however it came. Must not block.
+    fn ended(&self, run: &Run) {
+        let _ = run;
+    }
+
+    /// Hears that this node's attempt at the run is over, whether or not the run is. Must not block.
+    fn released(&self, run: &RunKey) {
+        let _ = run;
+    }
+}
+
+/// One node's turn at a run, under a lease.
+///
+/// Its methods wait out a failing store for as long as a lease lasts. Once the run has ended or
+/// been taken over, they fail as [`Fenced`](LedgerError::Fenced) and change nothing.
+pub struct Attempt {
+    pub(crate) slot: Arc<Slot>,
+    run: Run,
+    session: SessionState,
+    cancellation: CancellationToken,
+    /// The number of the last step. Held while a step is written, so that steps keep their order.
+    steps: Mutex<u32>,
+}
+
+impl Attempt {
+    pub(crate) fn new(slot: Arc<Slot>, run: Run, session: SessionState) -> Self {
+        let steps = Mutex::new(run.steps);
+        Self { slot, run, session, cancellation: CancellationToken::new(), steps }
+    }
+
+    /// The run, as it was claimed.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// Its session, as of the claim.
+    pub fn session(&self) -> &SessionState {
+        &self.session
+    }
+
+    /// The lease.
+    pub fn lease(&self) -> Lease {
+        self.run.lease()
+    }
+
+    /// Fires on an abort, at the deadline, on shutdown, and before the lease runs out. The executor
+    /// then has a twelfth of a lease to return what it has, and is dropped after that.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.cancellation
+    }
+
+    /// Adds `messages` to the transcript durably, all or none, and returns its new extent.
+    pub async fn record(&self, messages: &[Message]) -> Result<Log, LedgerError> {
+        let (lease, mut step) = (self.lease(), self.steps.lock().await);
+        *step += 1;
+        let step = *step;
+        self.slot
+            .persist(|draft| {
+                draft.record(&lease, step, messages)?;
+                Ok(draft.session().state().log)
+            })
+            .await
+    }
+
+    /// Whether input waits to join the turn.
+    pub async fn has_steering(&self) -> Result<bool, LedgerError> {
+        let lease = self.lease();
+        self.slot.transact(Read::Cached, |draft| draft.has_steering(&lease)).await
+    }
+
+    /// Moves the input that waits to join the turn into the transcript, and returns its extent.
+    pub async fn take_steering(&self) -> Result<Log, LedgerError> {
+        let lease = self.lease();
+        self.slot
+            .persist(|draft| {
+                draft.steer(&lease)?;
+                Ok(draft.session().state().log)
+            })
+            .await
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Attempt").field(&self.lease()).finish()
+    }
+}

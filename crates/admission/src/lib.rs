@@ -1,0 +1,57 @@
+//! The run ledger. Every turn, whatever caused it, is one [`Run`] that takes one path:
+//! admit, claim, execute, finish.
+//!
+//! All rules are methods of a [`Draft`] of one session and its open runs, and are pure. The
+//! [`Ledger`] loads a draft, lets its caller decide, and commits the result on condition that the
+//! session has not changed meanwhile. So a [`RunStore`] holds no logic, and any number of nodes
+//! can share one.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use cheliped_admission::*;
+//! use cheliped_protocol::{ReplyPayload, RunKey, TurnOutcome, TurnStatus, UserMessage};
+//! use cheliped_store::MemoryBus;
+//!
+//! struct Shout;
+//!
+//! #[async_trait::async_trait]
+//! impl Executor for Shout {
+//!     async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError> {
+//!         let reply = ReplyPayload::new(attempt.run().request.input.text.to_uppercase());
+//!         Ok(TurnOutcome::new(TurnStatus::Completed).reply([reply]))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (store, bus) = (Arc::new(MemoryStore::default()), Arc::new(MemoryBus::default()));
+//! let ledger = Ledger::start(store, bus, Arc::new(Shout), LedgerConfig::default());
+//! let (key, session) = (RunKey::new("demo", "1"), "agent:main:main".parse()?);
+//! let request = RunRequest::new(key.clone(), UserMessage::new("hello"));
+//! ledger.transact(&session, |draft| draft.admit(request.clone())).await?;
+//! let run = ledger.wait(&key).await?.ok_or("unknown run")?;
+//! assert_eq!(run.ending().ok_or("not ended")?.text(), "HELLO");
+//! # Ok(())
+//! # }
+//! ```
+
+mod config;
+mod draft;
+mod error;
+mod executor;
+mod ledger;
+mod memory;
+mod node;
+mod request;
+mod run;
+mod store;
+
+pub use config::{LedgerConfig, MAX_QUEUE_CAP, QueueConfig, QueueSettings};
+pub use draft::Draft;
+pub use error::LedgerError;
+pub use executor::{Attempt, Executor};
+pub use ledger::Ledger;
+pub use memory::MemoryStore;
+pub use request::{Conversation, Requester, RunRequest, Visibility};
+pub use run::{AbortReason, Ending, Outcome, Run, RunState};
+pub use store::{Commit, RunStore, Snapshot};

@@ -1,0 +1,181 @@
+//! The task that runs one session's runs, one after another, for as long as it has any.
+//!
+//! It keeps no plan. Each time round it reads the session and does the next thing, so a commit of
+//! unknown outcome, a takeover and a restart all need no code of their own.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use cheliped_protocol::Lease;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::lanes::Place;
+use super::slot::instant_of;
+use super::supervise::{Term, supervise};
+use super::{Read, Slot};
+use crate::{Attempt, Draft, LedgerError, RunState};
+
+#[derive(Default)]
+pub(super) struct Driver {
+    state: Mutex<State>,
+    pub(super) wake: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    running: bool,
+    /// The session may have changed since the task last read it.
+    stirred: bool,
+    /// The place that was taken for a run claimed at its admission.
+    offered: Option<Place>,
+}
+
+enum Next {
+    Idle,
+    WaitUntil(Instant),
+    /// The first run is ours already, or is due.
+    Run {
+        lane: String,
+    },
+}
+
+impl Driver {
+    pub(super) fn is_running(&self) -> bool {
+        self.state.lock().running
+    }
+
+    pub(super) fn offer(&self, place: Option<Place>) {
+        if place.is_some() {
+            self.state.lock().offered = place;
+        }
+    }
+}
+
+impl Slot {
+    /// Makes the driver look at the session, and starts it if it is not running.
+    pub(super) fn drive(self: &Arc<Self>) {
+        let mut state = self.driver.state.lock();
+        state.stirred = true;
+        if std::mem::replace(&mut state.running, true) {
+            self.driver.wake.notify_one();
+        } else {
+            drop(state);
+            self.node.drivers.fetch_add(1, Ordering::Relaxed);
+            self.node.spawn(self.clone().work());
+        }
+    }
+
+    async fn work(self: Arc<Self>) {
+        let mut spent = None;
+        loop {
+            self.driver.state.lock().stirred = false;
+            let busy = self.step(&mut spent).await.unwrap_or_else(|error| {
+                tracing::warn!(session = %self.key, %error, "leaving the session to the next sweep");
+                false
+            });
+            let mut state = self.driver.state.lock();
+            if !busy && !state.stirred {
+                *state = State::default();
+                self.node.drivers.fetch_sub(1, Ordering::Relaxed);
+                return;
+            }
+        }
+    }
+
+    /// Does the next thing, and says whether there was one. `spent` is the lease of the last
+    /// attempt, under which nothing may be executed again.
+    async fn step(self: &Arc<Self>, spent: &mut Option<Lease>) -> Result<bool, LedgerError> {
+        let lane = match self.next(spent).await? {
+            Next::Idle => return Ok(false),
+            Next::Run { lane } => lane,
+            Next::WaitUntil(due) => {
+                self.driver.state.lock().offered = None;
+                tokio::select! {
+                    biased;
+                    () = self.node.draining.cancelled() => {}
+                    () = self.driver.wake.notified() => {}
+                    () = sleep_until(due) => {}
+                }
+                return Ok(true);
+            }
+        };
+        let Some(_place) = self.enter(&lane, spent).await? else { return Ok(true) };
+        let claimed = self.persist(|draft| {
+            let same_lane = draft.head().is_some_and(|head| head.request.lane_name() == lane);
+            if same_lane && !self.node.draining.is_cancelled() {
+                draft.claim(self.node.id);
+            }
+            let term = self.our_term(draft, spent).filter(|_| same_lane);
+            Ok(term
+                .zip(draft.head().cloned())
+                .map(|claim| (claim, draft.session().state().clone())))
+        });
+        if let Some(((term, run), session)) = claimed.await? {
+            self.driver.state.lock().offered = None;
+            *spent = Some(run.lease());
+            supervise(&Attempt::new(self.clone(), run, session), term).await;
+        }
+        Ok(true)
+    }
+
+    async fn next(self: &Arc<Self>, spent: &Option<Lease>) -> Result<Next, LedgerError> {
+        self.persist(|draft| {
+            let (Some(head), Some(due_at)) = (draft.head(), draft.due_at()) else {
+                return Ok(Next::Idle);
+            };
+            let run = Next::Run { lane: head.request.lane_name().into() };
+            Ok(match self.our_term(draft, spent) {
+                Some(_) => run,
+                None if self.node.draining.is_cancelled() => Next::Idle,
+                None if due_at <= draft.now() => run,
+                None => Next::WaitUntil(instant_of(due_at, draft.now())),
+            })
+        })
+        .await
+    }
+
+    /// The times of the first run, if this node holds a lease on it that is unspent and still good.
+    fn our_term(&self, draft: &Draft, spent: &Option<Lease>) -> Option<Term> {
+        let (head, now) = (draft.head()?, draft.now());
+        let RunState::Running { node, expires_at } = head.state else { return None };
+        let stop_at = expires_at - self.node.config.grace();
+        (node == self.node.id && now < stop_at && Some(head.lease()) != *spent).then(|| Term {
+            stop_at: instant_of(stop_at, now),
+            deadline: head.deadline().map(|deadline| instant_of(deadline, now)),
+        })
+    }
+
+    /// Waits for a place in `lane`, unless the session stops wanting one.
+    async fn enter(
+        self: &Arc<Self>,
+        lane: &str,
+        spent: &Option<Lease>,
+    ) -> Result<Option<Place>, LedgerError> {
+        // Kept across wake-ups, so that the session does not lose its place in the line.
+        let mut entering = pin!(self.node.lanes.enter(lane));
+        loop {
+            let offered = self.driver.state.lock().offered.take();
+            if let Some(place) = offered.filter(|place| place.lane == lane) {
+                return Ok(Some(place));
+            }
+            tokio::select! {
+                biased;
+                place = &mut entering => return Ok(place),
+                () = self.driver.wake.notified() => {}
+                () = self.node.draining.cancelled(), if !self.node.draining.is_cancelled() => {}
+            }
+            let next = self.next(spent).await?;
+            if !matches!(next, Next::Run { lane: wanted } if wanted == lane) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Whether the run under `lease` has been told to stop.
+    pub(super) async fn is_stopping(self: &Arc<Self>, lease: &Lease) -> Result<bool, LedgerError> {
+        self.transact(Read::Cached, |draft| Ok(draft.held(lease)?.stopping.is_some())).await
+    }
+}

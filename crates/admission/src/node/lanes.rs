@@ -1,0 +1,50 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// The node's limits on concurrent runs.
+///
+/// A lane serves its waiters in order, and a session waits with one run at a time, so a session
+/// with a long queue cannot crowd out the others.
+pub(super) struct Lanes {
+    limits: BTreeMap<String, usize>,
+    in_use: Mutex<HashMap<String, Weak<Semaphore>>>,
+}
+
+/// One place in a lane.
+pub(super) struct Place {
+    pub(super) lane: String,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Lanes {
+    pub(super) fn new(limits: BTreeMap<String, usize>) -> Self {
+        Self { limits, in_use: Mutex::default() }
+    }
+
+    fn semaphore(&self, lane: &str) -> Arc<Semaphore> {
+        let mut in_use = self.in_use.lock();
+        in_use.get(lane).and_then(Weak::upgrade).unwrap_or_else(|| {
+            // Callers choose the names, so unused lanes must not pile up.
+            in_use.retain(|_, semaphore| semaphore.strong_count() > 0);
+            let limit =
+                self.limits.get(lane).map_or(1, |&limit| limit.clamp(1, Semaphore::MAX_PERMITS));
+            let semaphore = Arc::new(Semaphore::new(limit));
+            in_use.insert(lane.into(), Arc::downgrade(&semaphore));
+            semaphore
+        })
+    }
+
+    /// A place, if one is free and nobody waits for it.
+    pub(super) fn try_enter(&self, lane: &str) -> Option<Place> {
+        let permit = self.semaphore(lane).try_acquire_owned().ok()?;
+        Some(Place { lane: lane.into(), _permit: permit })
+    }
+
+    pub(super) async fn enter(&self, lane: &str) -> Option<Place> {
+        let permit = self.semaphore(lane).acquire_owned().await.ok()?;
+        Some(Place { lane: lane.into(), _permit: permit })
+    }
+}

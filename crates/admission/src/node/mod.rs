@@ -1,0 +1,153 @@
+//! The I/O around the rules: one task for each busy session, and two that find work for them.
+
+mod driver;
+mod lanes;
+mod slot;
+mod supervise;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use cheliped_sessions::SessionKey;
+use cheliped_store::{Bus, StoreError, Version};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::lanes::Lanes;
+pub(crate) use self::slot::{Read, Slot};
+use crate::{Executor, LedgerConfig, RunStore};
+
+const TOPIC: &str = "ledger";
+const PRUNE_EVERY: Duration = Duration::from_mins(10);
+/// Small enough that pruning never keeps a turn's commit waiting for long.
+const PRUNE_BATCH: usize = 500;
+
+pub(crate) struct Node {
+    /// Drawn afresh at each start, so that a restarted process does not mistake old leases for its own.
+    pub(crate) id: i64,
+    pub(crate) store: Arc<dyn RunStore>,
+    pub(crate) config: Arc<LedgerConfig>,
+    bus: Arc<dyn Bus>,
+    executor: Arc<dyn Executor>,
+    runtime: Handle,
+    lanes: Lanes,
+    slots: Mutex<HashMap<SessionKey, Weak<Slot>>>,
+    drivers: AtomicUsize,
+    pub(crate) tasks: TaskTracker,
+    /// Nothing new is admitted or claimed.
+    pub(crate) draining: CancellationToken,
+    /// Executors are told to stop.
+    pub(crate) halting: CancellationToken,
+    /// Tasks end where they are.
+    pub(crate) dropped: CancellationToken,
+}
+
+/// Tells the other nodes that what they remember of a session is out of date.
+#[derive(Serialize, Deserialize)]
+struct Changed {
+    node: i64,
+    session: SessionKey,
+}
+
+impl Node {
+    pub(crate) fn start(
+        store: Arc<dyn RunStore>,
+        bus: Arc<dyn Bus>,
+        executor: Arc<dyn Executor>,
+        config: LedgerConfig,
+    ) -> Arc<Self> {
+        let changes = bus.subscribe(TOPIC);
+        let node = Arc::new(Self {
+            id: Version::fresh().into(),
+            lanes: Lanes::new(config.lanes.clone()),
+            config: Arc::new(config),
+            store,
+            bus,
+            executor,
+            runtime: Handle::current(),
+            slots: Mutex::default(),
+            drivers: AtomicUsize::new(0),
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            halting: CancellationToken::new(),
+            dropped: CancellationToken::new(),
+        });
+        node.spawn(node.draining.clone().run_until_cancelled_owned(node.clone().sweep()));
+        // Not tracked: a draining node still has to hear of aborts.
+        tokio::spawn(node.dropped.clone().run_until_cancelled_owned(node.clone().listen(changes)));
+        node
+    }
+
+    fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
+        let dropped = self.dropped.clone();
+        let task = async move {
+            tokio::select! {
+                biased;
+                () = dropped.cancelled() => {}
+                _ = task => {}
+            }
+        };
+        self.tasks.spawn_on(task, &self.runtime);
+    }
+
+    /// The one slot for `key`, which lives for as long as somebody holds it.
+    pub(crate) fn slot(self: &Arc<Self>, key: &SessionKey) -> Arc<Slot> {
+        let mut slots = self.slots.lock();
+        slots.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let slot = Arc::new(Slot::new(self.clone(), key.clone()));
+            slots.insert(key.clone(), Arc::downgrade(&slot));
+            slot
+        })
+    }
+
+    fn announce(&self, session: &SessionKey) {
+        if let Ok(payload) =
+            serde_json::to_vec(&Changed { node: self.id, session: session.clone() })
+        {
+            self.bus.publish(TOPIC, payload.into());
+        }
+    }
+
+    async fn listen(self: Arc<Self>, mut changes: BoxStream<'static, Bytes>) {
+        while let Some(payload) = changes.next().await {
+            let Ok(Changed { node, session }) = serde_json::from_slice(&payload) else { continue };
+            let slot =
+                self.slots.lock().get(&session).filter(|_| node != self.id).and_then(Weak::upgrade);
+            if let Some(slot) = slot {
+                slot.refresh();
+            }
+        }
+    }
+
+    /// Recovery is nothing special: a run that is due gets a driver, whoever admitted it.
+    async fn sweep(self: Arc<Self>) {
+        let mut prune_at = Instant::now() + self.config.poll;
+        loop {
+            match self.store.due_sessions(self.config.max_busy_sessions).await {
+                Ok(due) => due.iter().for_each(|key| self.slot(key).adopt()),
+                Err(error) => tracing::warn!(%error, "cannot look for due runs"),
+            }
+            if prune_at <= Instant::now() {
+                prune_at = Instant::now() + PRUNE_EVERY;
+                if let Err(error) = self.prune().await {
+                    tracing::warn!(%error, "cannot prune ended runs");
+                }
+            }
+            sleep(self.config.poll).await;
+        }
+    }
+
+    async fn prune(&self) -> Result<(), StoreError> {
+        while self.store.prune_runs(self.config.retention, PRUNE_BATCH).await? == PRUNE_BATCH {}
+        Ok(())
+    }
+}

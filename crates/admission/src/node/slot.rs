@@ -1,0 +1,219 @@
+//! A node's access to one session: one transaction at a time, on a remembered snapshot.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use cheliped_protocol::Timestamp;
+use cheliped_sessions::SessionKey;
+use cheliped_store::{MAX_CONFLICTS, StoreError, Version, WriteError};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, sleep};
+
+use super::Node;
+use super::driver::Driver;
+use super::lanes::Place;
+use crate::draft::{Intake, Sealed};
+use crate::{Draft, LedgerError, Run, Snapshot};
+
+/// What a decision that writes nothing may rest on. One that writes is checked by its commit.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Read {
+    /// The remembered snapshot. For decisions that are made again on the next wake-up.
+    Cached,
+    /// One read during this transaction.
+    Fresh,
+}
+
+pub(crate) struct Slot {
+    pub(super) node: Arc<Node>,
+    pub(super) key: SessionKey,
+    memory: Mutex<Memory>,
+    /// Another node has changed the session.
+    outdated: AtomicBool,
+    pub(super) driver: Driver,
+    /// Runs of the session may have ended.
+    pub(crate) ended: Notify,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// With the node's own time when it was taken, by which its `now` is kept current.
+    snapshot: Option<(Snapshot, Instant)>,
+    /// A commit whose fate is not known: its version, and the runs that it would have ended.
+    in_doubt: Option<(Option<Version>, Vec<Run>)>,
+}
+
+impl Slot {
+    pub(super) fn new(node: Arc<Node>, key: SessionKey) -> Self {
+        let (memory, outdated, driver, ended) = Default::default();
+        Self { node, key, memory, outdated, driver, ended }
+    }
+
+    /// Reacts to a change that another node may have made.
+    pub(super) fn refresh(&self) {
+        self.outdated.store(true, Ordering::SeqCst);
+        self.ended.notify_waiters();
+        self.driver.wake.notify_one();
+    }
+
+    /// Reacts to the store's word that a run is due.
+    pub(super) fn adopt(self: &Arc<Self>) {
+        self.outdated.store(true, Ordering::SeqCst);
+        self.drive();
+    }
+
+    pub(crate) async fn transact<T, E: From<LedgerError>>(
+        self: &Arc<Self>,
+        read: Read,
+        mut decide: impl FnMut(&mut Draft) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let _keeps_drain_waiting = self.node.tasks.token();
+        let mut memory = self.memory.lock().await;
+        for _ in 0..MAX_CONFLICTS {
+            let outdated = self.outdated.swap(false, Ordering::SeqCst);
+            let remembered = memory.snapshot.take().filter(|_| !outdated);
+            let trusted = remembered.is_none() || read == Read::Cached;
+            let (base, taken) = match remembered {
+                Some(remembered) => remembered,
+                None => self.load(&mut memory).await.map_err(LedgerError::from)?,
+            };
+
+            let current = Snapshot { now: base.now + taken.elapsed(), ..base.clone() };
+            let mut draft =
+                Draft::new(self.key.clone(), current, self.node.config.clone(), self.intake());
+            let decision = decide(&mut draft);
+            let place = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
+            let Some(sealed) = decision.is_ok().then(|| draft.seal(&base)).flatten() else {
+                if trusted {
+                    memory.snapshot = Some((base, taken));
+                    return decision;
+                }
+                continue;
+            };
+            match self.commit(&mut memory, sealed, place).await {
+                Ok(after) => {
+                    memory.snapshot = Some((Snapshot { now: base.now, ..after }, taken));
+                    return decision;
+                }
+                Err(WriteError::Taken(what)) => return Err(LedgerError::Taken(what).into()),
+                Err(WriteError::Store(error)) => return Err(LedgerError::from(error).into()),
+                Err(_) => {}
+            }
+        }
+        Err(LedgerError::from(StoreError::Contended).into())
+    }
+
+    /// As [`transact`](Self::transact) for a change that is safe to repeat, which it does while the
+    /// store fails, for as long as a lease lasts.
+    pub(crate) async fn persist<T>(
+        self: &Arc<Self>,
+        mut decide: impl FnMut(&mut Draft) -> Result<T, LedgerError>,
+    ) -> Result<T, LedgerError> {
+        let give_up_at = Instant::now() + self.node.config.lease;
+        let mut pause = Duration::from_millis(25);
+        loop {
+            match self.transact(Read::Cached, &mut decide).await {
+                Err(LedgerError::Store(error)) if Instant::now() + pause < give_up_at => {
+                    tracing::warn!(session = %self.key, %error, "trying the store again in {pause:?}");
+                    sleep(pause).await;
+                    pause = (2 * pause).min(self.node.config.grace());
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn intake(&self) -> Intake {
+        let node = &self.node;
+        if node.draining.is_cancelled() {
+            Intake::Draining
+        } else if node.drivers.load(Ordering::Relaxed) >= node.config.max_busy_sessions
+            && !self.driver.is_running()
+        {
+            Intake::Overloaded
+        } else {
+            Intake::Open
+        }
+    }
+
+    /// Claims a run in the commit that admits it, if nothing is ahead of it.
+    fn start_at_once(&self, draft: &mut Draft, base: &Snapshot) -> Option<Place> {
+        let head =
+            draft.head().filter(|head| base.runs.iter().all(|old| old.key() != head.key()))?;
+        let place = self.node.lanes.try_enter(head.request.lane_name())?;
+        draft.claim(self.node.id);
+        Some(place)
+    }
+
+    async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Instant), StoreError> {
+        let snapshot = self.node.store.snapshot(&self.key).await?;
+        if let Some((version, ended)) = memory.in_doubt.take()
+            && version == snapshot.session.as_ref().map(|session| session.version)
+        {
+            self.publish(&ended);
+        }
+        Ok((snapshot, Instant::now()))
+    }
+
+    async fn commit(
+        self: &Arc<Self>,
+        memory: &mut Memory,
+        Sealed { commit, after, ended }: Sealed,
+        place: Option<Place>,
+    ) -> Result<Snapshot, WriteError> {
+        memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), ended));
+        // Also if this future is dropped: the driver's next read settles the doubt.
+        let mut follow_up = FollowUp { slot: Some(self), place };
+        let result = self.node.store.commit(commit).await;
+        match &result {
+            Ok(()) => self.publish(&memory.in_doubt.take().unwrap_or_default().1),
+            Err(WriteError::Store(StoreError::Unavailable(_))) => return result.map(|()| after),
+            Err(_) => memory.in_doubt = None,
+        }
+        if (result.is_err() || after.runs.is_empty()) && !self.driver.is_running() {
+            follow_up.slot = None;
+        }
+        result.map(|()| after)
+    }
+
+    fn publish(&self, ended: &[Run]) {
+        for run in ended {
+            self.node.executor.ended(run);
+        }
+        if !ended.is_empty() {
+            self.ended.notify_waiters();
+        }
+        self.node.announce(&self.key);
+    }
+}
+
+/// Gets the driver to look at the session after a commit, with the place that was taken for it.
+struct FollowUp<'a> {
+    slot: Option<&'a Arc<Slot>>,
+    place: Option<Place>,
+}
+
+impl Drop for FollowUp<'_> {
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot {
+            slot.driver.offer(self.place.take());
+            slot.drive();
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut slots = self.node.slots.lock();
+        if slots.get(&self.key).is_some_and(|slot| slot.strong_count() == 0) {
+            slots.remove(&self.key);
+        }
+    }
+}
+
+/// The instant at which the store's clock, which reads `now`, will read `time`.
+pub(super) fn instant_of(time: Timestamp, now: Timestamp) -> Instant {
+    const FAR: Duration = Duration::from_hours(24 * 365 * 10);
+    Instant::now() + time.since(now).min(FAR)
+}

@@ -1,0 +1,126 @@
+use cheliped_protocol::{
+    QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
+};
+use cheliped_sessions::Audience;
+use serde::{Deserialize, Serialize};
+
+use crate::QueueSettings;
+
+record! {
+    /// A turn that somebody wants. It is stored whole, so that any node can run it at any time.
+    pub struct RunRequest {
+        /// One key is one run.
+        key: RunKey,
+        /// The turn's input.
+        input: UserMessage,
+    } optional {
+        /// A hash of the content, by which a repeat is told from another request with its key.
+        fingerprint: String,
+        /// How to run the turn.
+        spec: TurnSpec,
+        /// Who asks.
+        requester: Requester,
+        /// The lane whose limit it counts against. The default is `main`.
+        lane: Option<String>,
+        /// How long it may take from its first start. The default is for ever.
+        timeout_ms: Option<u64>,
+        /// How it is queued. Without settings it simply waits its turn, and is never dropped or merged.
+        queue: Option<QueueSettings>,
+        /// Which of the session's conversations it runs in.
+        conversation: Conversation,
+        /// What trace it leaves in the session.
+        visibility: Visibility,
+        /// Whether a schedule or background work caused it. Such a run neither keeps a
+        /// conversation fresh nor makes it expire.
+        automated: bool,
+        /// Where its reply is sent, by way of the outbox.
+        deliver_to: Option<Route>,
+        /// Whether the caller wanted the reply sent, and accepted that there is nowhere to send it.
+        undeliverable: bool,
+        /// Whether its source acts on its ending. It is then kept until it is settled.
+        needs_settling: bool,
+    }
+
+    /// Who asks for something.
+    #[derive(Default)]
+    pub struct Requester {} optional {
+        /// Whether they may do anything.
+        admin: bool,
+        /// Their device.
+        device: Option<String>,
+        /// Their connection.
+        connection: Option<String>,
+    }
+}
+
+/// Which of its session's conversations a run goes to. That is settled when it starts.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Conversation {
+    /// The current one, or a new one if that has expired.
+    #[default]
+    Current,
+    /// The one with this id, which is started if it is not the current one.
+    Named(String),
+    /// The current one, which must have this id and then does not expire.
+    Exactly(String),
+}
+
+words! {
+    /// What trace a run leaves in its session.
+    #[derive(Default)]
+    pub enum Visibility {
+        /// Its input and its answer join the conversation.
+        #[default]
+        Full = "full",
+        /// Only its answer does.
+        AnswerOnly = "answerOnly",
+        /// Nothing does, and the entry is left as it is.
+        Internal = "internal",
+    }
+}
+
+impl Visibility {
+    pub(crate) fn of_input(self) -> Audience {
+        if self == Self::Full { Audience::All } else { Audience::Run }
+    }
+
+    pub(crate) fn of_output(self) -> Audience {
+        if self == Self::Internal { Audience::Run } else { Audience::All }
+    }
+}
+
+impl Requester {
+    /// Whether they may abort a run that `owner` asked for. A run without an owner is anyone's.
+    pub fn may_abort(&self, owner: &Self) -> bool {
+        let same = |a: &Option<String>, b: &Option<String>| a.is_some() && a == b;
+        self.admin
+            || (owner.device.is_none() && owner.connection.is_none())
+            || same(&self.device, &owner.device)
+            || same(&self.connection, &owner.connection)
+    }
+}
+
+impl RunRequest {
+    pub(crate) fn lane_name(&self) -> &str {
+        self.lane.as_deref().unwrap_or("main")
+    }
+
+    pub(crate) fn mode(&self) -> Option<QueueMode> {
+        self.queue.map(|queue| queue.mode)
+    }
+
+    /// Whether one turn can answer both requests, without lending either the other's authority,
+    /// settings or audience.
+    pub(crate) fn can_share_turn(&self, other: &Self) -> bool {
+        self.queue.is_some()
+            && other.queue.is_some()
+            && self.requester.admin == other.requester.admin
+            && self.spec == other.spec
+            && self.deliver_to == other.deliver_to
+            && self.conversation == other.conversation
+            && self.visibility == other.visibility
+            && self.automated == other.automated
+    }
+}

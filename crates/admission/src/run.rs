@@ -1,0 +1,186 @@
+use std::sync::Arc;
+
+use cheliped_protocol::{
+    Failure, Lease, ModelRef, ReplyPayload, RunKey, Timestamp, Usage, is_default, record, words,
+};
+use cheliped_sessions::SessionKey;
+use serde::{Deserialize, Serialize};
+
+use crate::RunRequest;
+
+record! {
+    /// One row of the ledger.
+    pub struct Run {
+        /// What was asked.
+        request: Arc<RunRequest>,
+        /// The session.
+        session: SessionKey,
+        /// Its place among the session's open runs.
+        order: u64,
+        /// When it was admitted.
+        accepted_at: Timestamp,
+        /// How it stands.
+        state: RunState,
+    } optional {
+        /// When a node should next look at it. Only the first open run of a session has this.
+        due_at: Option<Timestamp>,
+        /// When its input joined the transcript.
+        started_at: Option<Timestamp>,
+        /// The conversation that it joined.
+        session_id: Option<String>,
+        /// The token of its latest lease.
+        token: u64,
+        /// How many times it was started, apart from starts that a shutdown gave back.
+        attempts: u32,
+        /// How many steps it has recorded.
+        steps: u32,
+        /// Set when it is told to stop, while its executor still holds it.
+        stopping: Option<AbortReason>,
+        /// Whether it has ended and its source has yet to act on that.
+        unsettled: bool,
+    }
+
+    /// How a run ended.
+    pub struct Ending {
+        /// Its one final state.
+        outcome: Outcome,
+        /// When.
+        at: Timestamp,
+    } optional {
+        /// Its answer, or as much of it as there was.
+        reply: Vec<ReplyPayload>,
+        /// The model that was asked last.
+        model: Option<ModelRef>,
+        /// What it used.
+        usage: Usage,
+        /// The run that took its input, whose outcome and reply these are.
+        merged_into: Option<RunKey>,
+    }
+}
+
+/// How a run stands.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum RunState {
+    /// It waits for its turn.
+    Queued {
+        /// It does not start before this time.
+        ready_at: Timestamp,
+    },
+    /// A node holds its lease.
+    Running {
+        /// That node.
+        node: i64,
+        /// When any other may take it over.
+        expires_at: Timestamp,
+    },
+    /// Another run has taken its input. They will end together.
+    Merged {
+        /// That run.
+        into: RunKey,
+    },
+    /// It is over.
+    Ended(Ending),
+}
+
+/// A run's final state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It has an answer.
+    Ok,
+    /// It failed.
+    Error(Failure),
+    /// It was told to stop.
+    Aborted(AbortReason),
+    /// It reached its deadline.
+    Timeout,
+    /// It gave way in a full queue.
+    Dropped,
+}
+
+words! {
+    /// What told a run to stop.
+    pub enum AbortReason {
+        /// A request to abort it.
+        Rpc = "rpc",
+        /// A stop command in the chat.
+        Stop = "stop",
+        /// Newer input in interrupt mode.
+        Interrupt = "interrupt",
+        /// A reset of its session.
+        Reset = "reset",
+        /// The deletion of its session.
+        Delete = "delete",
+    }
+}
+
+impl Run {
+    /// Its key.
+    pub fn key(&self) -> &RunKey {
+        &self.request.key
+    }
+
+    /// How it ended, if it has.
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.state {
+            RunState::Ended(ending) => Some(ending),
+            _ => None,
+        }
+    }
+
+    /// Whether it has not ended.
+    pub fn is_open(&self) -> bool {
+        self.ending().is_none()
+    }
+
+    /// Whether its input still waits outside the transcript.
+    pub fn is_pending(&self) -> bool {
+        self.is_open() && self.started_at.is_none()
+    }
+
+    /// Lets any node take the run over at once. For a store that knows the lease's holder is dead.
+    pub fn expire_lease(&mut self) {
+        if let RunState::Running { expires_at, .. } = &mut self.state {
+            *expires_at = Timestamp::default();
+            self.due_at = Some(*expires_at);
+        }
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        Lease::new(self.key().clone(), self.token)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        Some(self.started_at? + std::time::Duration::from_millis(self.request.timeout_ms?))
+    }
+}
+
+impl Ending {
+    /// The reply's texts, as paragraphs.
+    pub fn text(&self) -> String {
+        self.reply.iter().map(|payload| payload.text.as_str()).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl Outcome {
+    /// Why there is no answer, for people.
+    pub fn problem(&self) -> Option<String> {
+        match self {
+            Self::Ok => None,
+            Self::Error(failure) => Some(failure.message.clone()),
+            Self::Aborted(_) => Some("aborted".into()),
+            Self::Timeout => Some(
+                "The run reached its time limit, which is the request's timeout or else \
+                 agents.defaults.timeoutSeconds."
+                    .into(),
+            ),
+            Self::Dropped => Some(
+                "The message was dropped because the session's queue was full (messages.queue.cap)."
+                    .into(),
+            ),
+        }
+    }
+}

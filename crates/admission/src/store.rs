@@ -1,0 +1,84 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cheliped_delivery::{Delivery, Outbox};
+use cheliped_protocol::{RunKey, Timestamp};
+use cheliped_sessions::{SessionKey, SessionState, SessionStore, SessionWrite};
+use cheliped_store::{StoreError, Versioned, WriteError};
+
+use crate::Run;
+
+/// Where runs are kept, together with sessions and the outbox so that one transaction spans them.
+///
+/// A session's version also covers its runs: they change only in a [`Commit`] that changes it.
+#[async_trait]
+pub trait RunStore: SessionStore + Outbox {
+    /// The session's state and its open runs, as of one instant.
+    async fn snapshot(&self, key: &SessionKey) -> Result<Snapshot, StoreError>;
+
+    /// Applies all of `commit` durably, or none of it.
+    ///
+    /// It is [`Taken`](WriteError::Taken) if a new run's key exists, in any session.
+    async fn commit(&self, commit: Commit) -> Result<(), WriteError>;
+
+    /// The run under `key`, open or ended.
+    async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError>;
+
+    /// The sessions of the runs whose `due_at` has come by the store's clock, earliest first.
+    async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError>;
+
+    /// The unsettled runs of `source`, in the order in which they ended.
+    async fn unsettled_runs(&self, source: &str, limit: usize) -> Result<Vec<Run>, StoreError>;
+
+    /// Clears the `unsettled` mark of the run under `key`, if there is one.
+    async fn settle_run(&self, key: &RunKey) -> Result<(), StoreError>;
+
+    /// Deletes up to `limit` runs that ended more than `age` ago and are not unsettled, and says
+    /// how many there were.
+    async fn prune_runs(&self, age: Duration, limit: usize) -> Result<usize, StoreError>;
+}
+
+/// A session and its open runs, as of one instant.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// That instant, by the store's clock. Leases are measured on it, since all nodes share it.
+    pub now: Timestamp,
+    /// The session's state.
+    pub session: Option<Versioned<SessionState>>,
+    /// Its open runs, by rising `order`.
+    pub runs: Vec<Run>,
+}
+
+impl Snapshot {
+    /// A snapshot of `session` and its open `runs`, which may come in any order.
+    pub fn new(
+        now: Timestamp,
+        session: Option<Versioned<SessionState>>,
+        mut runs: Vec<Run>,
+    ) -> Self {
+        runs.sort_by_key(|run| run.order);
+        Self { now, session, runs }
+    }
+}
+
+/// One transaction on one session.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The change to the session, with the condition for the whole transaction.
+    pub session: SessionWrite,
+    /// Runs to add.
+    pub new_runs: Vec<Run>,
+    /// Runs to replace.
+    pub changed_runs: Vec<Run>,
+    /// Deliveries to [enqueue](Outbox::enqueue).
+    pub deliveries: Vec<Delivery>,
+}
+
+impl Commit {
+    /// A transaction that so far changes only the session.
+    pub fn new(session: SessionWrite) -> Self {
+        Self { session, new_runs: Vec::new(), changed_runs: Vec::new(), deliveries: Vec::new() }
+    }
+}

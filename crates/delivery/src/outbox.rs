@@ -1,0 +1,96 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cheliped_protocol::{ReplyPayload, Route, Timestamp, is_default, record, words};
+use cheliped_store::{StoreError, Version, Versioned, WriteError};
+
+/// Where deliveries are kept. A sender takes one by updating it to
+/// [`Sending`](DeliveryState::Sending) with a later `due_at`, which is its lease.
+#[async_trait]
+pub trait Outbox: Send + Sync + 'static {
+    /// Adds `deliveries` durably and in order, apart from those whose key is there already.
+    async fn enqueue(&self, deliveries: Vec<Delivery>) -> Result<(), StoreError>;
+
+    /// The delivery under `key`.
+    async fn delivery(&self, key: &str) -> Result<Option<Versioned<Delivery>>, StoreError>;
+
+    /// The first open delivery of each route, if it is due by the store's clock; oldest first.
+    async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>;
+
+    /// The oldest deliveries in `state`.
+    async fn list_deliveries(
+        &self,
+        state: DeliveryState,
+        limit: usize,
+    ) -> Result<Vec<Versioned<Delivery>>, StoreError>;
+
+    /// Replaces the delivery with the key of `next`, if it still has the version `expected`. It
+    /// keeps its place in the order.
+    async fn update_delivery(
+        &self,
+        expected: Version,
+        next: Versioned<Delivery>,
+    ) -> Result<(), WriteError>;
+
+    /// Deletes the deliveries in `state` whose `due_at` is more than `age` ago.
+    async fn prune_deliveries(&self, state: DeliveryState, age: Duration)
+    -> Result<(), StoreError>;
+}
+
+record! {
+    /// One message that is owed to a chat.
+    pub struct Delivery {
+        /// Derives from the cause, so that enqueueing it again changes nothing.
+        key: String,
+        /// The chat.
+        route: Route,
+        /// The message.
+        payload: ReplyPayload,
+        /// How far it has come.
+        state: DeliveryState,
+        /// When it was enqueued.
+        created_at: Timestamp,
+        /// While it is open, when a sender may take it; afterwards, when it was closed.
+        due_at: Timestamp,
+    } optional {
+        /// How many sends have failed.
+        attempts: u32,
+        /// Why the last one did.
+        error: Option<String>,
+    }
+}
+
+words! {
+    /// How far a [`Delivery`] has come.
+    pub enum DeliveryState {
+        /// It waits for a sender.
+        Pending = "pending",
+        /// A sender has it, and it may have reached the channel.
+        Sending = "sending",
+        /// The channel took it.
+        Sent = "sent",
+        /// The channel did not take it.
+        Failed = "failed",
+        /// Nobody knows whether the channel took it.
+        Unknown = "unknown",
+    }
+}
+
+impl DeliveryState {
+    /// Whether the delivery still holds up the later ones to its chat.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Sending)
+    }
+}
+
+impl Delivery {
+    /// A delivery that is due at once.
+    pub fn pending(
+        key: impl Into<String>,
+        route: Route,
+        payload: ReplyPayload,
+        now: Timestamp,
+    ) -> Self {
+        Self::new(key, route, payload, DeliveryState::Pending, now, now)
+    }
+}

@@ -1,0 +1,154 @@
+use cheliped_protocol::{
+    ChatType, ModelRef, Overflow, QueueMode, Route, SendAction, ThinkingLevel, Timestamp, Usage,
+    is_default, record, words,
+};
+
+use crate::SessionKey;
+
+record! {
+    /// What is known about a session, apart from its transcript.
+    pub struct SessionEntry {
+        /// The id of the current conversation.
+        session_id: String,
+        /// When the session was created. Never changes.
+        created_at: Timestamp,
+        /// When the current conversation began.
+        session_started_at: Timestamp,
+        /// When the session last changed.
+        updated_at: Timestamp,
+    } optional {
+        /// When a person last wrote. Automation does not move it.
+        last_interaction_at: Option<Timestamp>,
+        /// The conversation that expired before this one.
+        previous_session_id: Option<String>,
+        /// A name, unique among the agent's sessions.
+        label: Option<String>,
+        /// When it was archived. An archived session takes no messages.
+        archived_at: Option<Timestamp>,
+        /// When it was pinned. A pinned session is never pruned.
+        pinned_at: Option<Timestamp>,
+        /// Where its replies last went.
+        route: Option<Route>,
+        /// The kind of chat, where the key does not tell.
+        chat_type: Option<ChatType>,
+        /// The group that it belongs to.
+        group: Option<Group>,
+        /// The session that spawned it.
+        spawned_by: Option<SessionKey>,
+        /// The model chosen for it.
+        model: Option<ModelRef>,
+        /// The thinking level chosen for it.
+        thinking_level: Option<ThinkingLevel>,
+        /// How much tool detail clients should show.
+        verbose_level: Option<String>,
+        /// Whether clients should show reasoning.
+        reasoning_level: Option<String>,
+        /// Outranks the configured send policy.
+        send_policy: Option<SendAction>,
+        /// Outranks the configured queue settings.
+        queue: QueueOverrides,
+        /// Its latest run in this conversation.
+        last_run: Option<LastRun>,
+    }
+
+    /// The group that a session belongs to.
+    pub struct Group {
+        /// The channel's id for it.
+        id: String,
+    } optional {
+        /// Its name on the channel.
+        channel: Option<String>,
+        /// Its workspace or server.
+        space: Option<String>,
+    }
+
+    /// A session's own queue settings.
+    #[derive(Default, Copy)]
+    pub struct QueueOverrides {} optional {
+        /// What becomes of input while the session is busy.
+        mode: Option<QueueMode>,
+        /// How much quiet queued input waits for.
+        debounce_ms: Option<u64>,
+        /// How much input may be queued.
+        cap: Option<usize>,
+        /// What gives way beyond that.
+        overflow: Option<Overflow>,
+    }
+
+    /// A session's latest run.
+    pub struct LastRun {
+        /// How it stands.
+        status: SessionStatus,
+        /// When it started.
+        started_at: Timestamp,
+    } optional {
+        /// When it ended.
+        ended_at: Option<Timestamp>,
+        /// The model that answered, which a fallback may make another than the chosen one.
+        model: Option<ModelRef>,
+        /// What it used.
+        usage: Usage,
+    }
+}
+
+words! {
+    /// How a session's latest run stands.
+    pub enum SessionStatus {
+        /// It has not ended.
+        Running = "running",
+        /// It answered.
+        Done = "done",
+        /// It failed.
+        Failed = "failed",
+        /// It was aborted.
+        Killed = "killed",
+        /// It ran out of time.
+        Timeout = "timeout",
+    }
+}
+
+impl SessionEntry {
+    /// The session's channel: that of its route, else the one that `key` names.
+    pub fn channel<'a>(&'a self, key: &'a SessionKey) -> Option<&'a str> {
+        self.route.as_ref().map(|route| route.channel.as_str()).or_else(|| key.channel())
+    }
+
+    /// Fills gaps in the stored route from a caller's `hint`. A stored part is never replaced, and
+    /// a hint about another channel or account adds nothing.
+    pub fn suggest_route(&mut self, hint: Route) {
+        let stored = self.route.get_or_insert_with(|| hint.clone());
+        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
+        if stored.channel != hint.channel || differ(&stored.account_id, &hint.account_id) {
+            return;
+        }
+        // A thread means nothing outside its own chat.
+        if !differ(&stored.to, &hint.to) {
+            stored.thread_id = stored.thread_id.take().or(hint.thread_id);
+        }
+        stored.to = stored.to.take().or(hint.to);
+        stored.account_id = stored.account_id.take().or(hint.account_id);
+    }
+
+    /// Fills gaps in the stored group from what a caller claims. Groups carry permissions, so only
+    /// one that the session's key or its parent's key names is ever kept.
+    pub fn suggest_group(
+        &mut self,
+        key: &SessionKey,
+        id: Option<&str>,
+        channel: Option<&str>,
+        space: Option<&str>,
+    ) {
+        let parent = self.spawned_by.as_ref().and_then(SessionKey::group_id);
+        let named = || key.group_id().into_iter().chain(parent);
+        let stored = self.group.take();
+        self.group = stored
+            .filter(|group| named().any(|named| named.eq_ignore_ascii_case(&group.id)))
+            .or_else(|| named().next().map(Group::new));
+        if let Some(group) = &mut self.group
+            && id.is_none_or(|id| id.eq_ignore_ascii_case(&group.id))
+        {
+            group.channel = group.channel.take().or(channel.map(Into::into));
+            group.space = group.space.take().or(space.map(Into::into));
+        }
+    }
+}
