@@ -1,0 +1,132 @@
+//! From what a server said to the class of the failure. Status and code outrank wording.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use cheliped_protocol::{FailureKind, text};
+use cheliped_worker::ModelError;
+use reqwest::Response;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+const MAX_BODY_BYTES: usize = 64 << 10;
+/// Shorter header values, such as a version, would blank out ordinary words.
+const MIN_SECRET_LEN: usize = 6;
+
+pub(crate) fn transport(error: reqwest::Error) -> ModelError {
+    let kind = if error.is_connect() { FailureKind::Unreachable } else { FailureKind::ServerError };
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    ModelError::new(kind, format!("the connection failed: {root}"))
+}
+
+/// The error that an unsuccessful response stands for.
+pub(crate) async fn response(mut response: Response) -> ModelError {
+    let (status, retry_after) = (response.status(), retry_after(response.headers()));
+    let mut body = Vec::new();
+    while body.len() < MAX_BODY_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let body =
+        serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
+    let mut error = reported(Some(status.as_u16()), &body);
+    error.message = format!("HTTP {}: {}", status.as_u16(), error.message);
+    error.retry_after = retry_after;
+    error
+}
+
+/// The error that `body` describes. One that came inside a stream has no `status`.
+pub(crate) fn reported(status: Option<u16>, body: &Value) -> ModelError {
+    // Gemini wraps its error in an array, and some servers do not nest it at all.
+    let body = body.get(0).unwrap_or(body);
+    let error = body.get("error").unwrap_or(body);
+    let field = |name| error.get(name).and_then(Value::as_str);
+    let message = field("message").or(field("detail")).or(error.as_str());
+    let message = message.map_or_else(|| error.to_string(), str::to_owned);
+    let status = status.or_else(|| error.get("code")?.as_u64()?.try_into().ok());
+    let by_code = ["code", "type", "status"].into_iter().filter_map(field).find_map(by_code);
+    ModelError::new(by_code.unwrap_or_else(|| by_status(status, &message.to_lowercase())), message)
+}
+
+fn by_code(code: &str) -> Option<FailureKind> {
+    Some(match code {
+        "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
+            FailureKind::ContextOverflow
+        }
+        "insufficient_quota" | "billing_error" | "billing_hard_limit_reached" => {
+            FailureKind::Billing
+        }
+        "invalid_api_key" | "authentication_error" | "permission_error" => FailureKind::Auth,
+        "rate_limit_exceeded" | "rate_limit_error" => FailureKind::RateLimit,
+        "overloaded_error" => FailureKind::Overloaded,
+        "model_not_found" => FailureKind::ModelNotFound,
+        "content_filter" | "content_policy_violation" => FailureKind::Refusal,
+        _ => return None,
+    })
+}
+
+fn by_status(status: Option<u16>, message: &str) -> FailureKind {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    match status {
+        Some(401 | 403) => FailureKind::Auth,
+        Some(402) => FailureKind::Billing,
+        Some(404) => FailureKind::ModelNotFound,
+        Some(413) => FailureKind::ContextOverflow,
+        Some(429) => FailureKind::RateLimit,
+        Some(408 | 499 | 504 | 522 | 524) => FailureKind::Timeout,
+        Some(529) => FailureKind::Overloaded,
+        Some(500..) | None if says(&["overloaded"]) => FailureKind::Overloaded,
+        Some(500..) => FailureKind::ServerError,
+        _ if says(&[
+            "context length",
+            "context window",
+            "context size",
+            "too many tokens",
+            "prompt is too long",
+            "maximum prompt length",
+            "maximum number of tokens",
+        ]) =>
+        {
+            FailureKind::ContextOverflow
+        }
+        _ if says(&["credit balance", "insufficient balance", "insufficient credits"]) => {
+            FailureKind::Billing
+        }
+        _ if says(&["api key not valid", "invalid api key", "incorrect api key"]) => {
+            FailureKind::Auth
+        }
+        Some(400..) => FailureKind::Format,
+        Some(_) => FailureKind::Unknown,
+        None => FailureKind::ServerError,
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let seconds = |text: &str, unit: f64| {
+        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok()
+    };
+    text("retry-after-ms").and_then(|millis| seconds(millis, 0.001)).or_else(|| {
+        let text = text(RETRY_AFTER.as_str())?;
+        seconds(text, 1.0).or_else(|| {
+            httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
+        })
+    })
+}
+
+/// Makes an error fit for a log and a chat: one short line, without our secrets.
+pub(crate) fn presentable(mut error: ModelError, secrets: &[SecretString]) -> ModelError {
+    for secret in secrets
+        .iter()
+        .map(ExposeSecret::expose_secret)
+        .filter(|secret| secret.len() >= MIN_SECRET_LEN)
+    {
+        error.message = error.message.replace(secret, "[redacted]");
+    }
+    error.message = text::preview(error.message.trim(), 400);
+    error
+}

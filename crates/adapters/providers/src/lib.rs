@@ -1,0 +1,19 @@
+//! Language models over HTTP. One [`Provider`] is one server that speaks one [`Api`].
+//!
+//! ```
+//! use cheliped_providers::{Api, Provider};
+//! use cheliped_worker::{ModelInfo, Worker};
+//!
+//! let llama = Provider::new(Api::ChatCompletions, "http://127.0.0.1:8080/v1")?;
+//! Worker::default().add_model("local", llama.models([ModelInfo::new("smollm2")]));
+//! # Ok::<(), cheliped_providers::InvalidSetting>(())
+//! ```
+
+mod chat_completions;
+mod client;
+mod errors;
+mod provider;
+mod sse;
+mod stream;
+
+pub use provider::{Api, InvalidSetting, Provider};

@@ -1,0 +1,40 @@
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::{Message, TurnEvent};
+use cheliped_sessions::{Log, TranscriptEntry};
+
+/// All that a turn may ask of its gateway. One host serves one attempt at one run.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// The entries of the session's transcript whose positions are in `range`.
+    async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError>;
+
+    /// Adds `messages` to the transcript durably, all or none, and returns its new extent.
+    async fn record(&self, messages: &[Message]) -> Result<Log, HostError>;
+
+    /// Whether input waits to join the turn.
+    async fn has_steering(&self) -> Result<bool, HostError>;
+
+    /// Moves the input that waits to join the turn into the transcript, and returns its extent.
+    async fn take_steering(&self) -> Result<Log, HostError>;
+
+    /// The bytes of an attachment.
+    async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError>;
+
+    /// Reports progress. Never waits, and may lose the event.
+    fn emit(&self, event: TurnEvent);
+}
+
+/// Why a host cannot serve a turn. It ends the attempt, and is never a model's failure.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum HostError {
+    /// The run has ended, or another attempt has taken it over.
+    #[error("the run's lease is lost")]
+    Fenced,
+    /// The host or its store cannot be reached.
+    #[error("the host is unavailable: {0}")]
+    Unavailable(Box<dyn std::error::Error + Send + Sync>),
+}

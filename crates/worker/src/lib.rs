@@ -1,0 +1,51 @@
+//! One agent turn: ask a [`Model`], run the [`Tool`]s that it calls, and ask again until it answers.
+//!
+//! A [`Worker`] keeps nothing between turns. All that a turn reads and writes goes through its
+//! [`Host`], so it can run anywhere, and any worker can continue a turn that another began.
+//!
+//! ```
+//! use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput, Worker};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Numbers {
+//!     /// The numbers to add.
+//!     terms: Vec<f64>,
+//! }
+//!
+//! struct Sum;
+//!
+//! impl Tool for Sum {
+//!     const NAME: &str = "sum";
+//!     const DESCRIPTION: &str = "Adds numbers.";
+//!     type Args = Numbers;
+//!
+//!     async fn call(&self, args: Numbers, _: &ToolContext) -> Result<ToolOutput, ToolError> {
+//!         Ok(args.terms.iter().sum::<f64>().to_string().into())
+//!     }
+//! }
+//!
+//! let mut worker = Worker::default();
+//! worker.add_tool(Sum);
+//! ```
+
+mod config;
+mod conversation;
+mod host;
+mod model;
+mod prompt;
+mod response;
+mod tool;
+mod toolbox;
+mod turn;
+mod view;
+mod worker;
+
+pub use config::WorkerConfig;
+pub use host::{Host, HostError};
+pub use model::{
+    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream,
+    PromptMessage, UserPrompt,
+};
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{DynTool, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
+pub use worker::{Turn, Worker};

@@ -1,0 +1,195 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::{
+    AssistantMessage, FailureKind, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult,
+    Usage, is_default, record, words,
+};
+use futures::stream::BoxStream;
+
+use crate::ToolSpec;
+
+/// A provider of language models.
+#[async_trait]
+pub trait Model: Send + Sync + 'static {
+    /// Starts a response. Dropping the future or the stream must end the call.
+    async fn stream(&self, request: &ModelRequest) -> Result<ModelStream, ModelError>;
+
+    /// The models that it is known to serve, best default first. Any other id is still tried.
+    fn catalog(&self) -> &[ModelInfo] {
+        &[]
+    }
+}
+
+/// A response as it arrives. It is complete at [`Finished`](ModelEvent::Finished); a stream that
+/// ends before that has failed.
+pub type ModelStream = BoxStream<'static, Result<ModelEvent, ModelError>>;
+
+/// A piece of a response.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum ModelEvent {
+    /// More text.
+    Text(String),
+    /// One whole block of reasoning.
+    Thinking(Thinking),
+    /// One whole tool call.
+    ToolCall(ToolCall),
+    /// The model is at work on a block that is not whole yet.
+    Progress,
+    /// What the call has used so far.
+    Usage(Usage),
+    /// The response is complete.
+    Finished(StopReason),
+}
+
+/// One call of a model.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ModelRequest {
+    /// The model.
+    pub model: ModelInfo,
+    /// The system prompt, which may be empty.
+    pub system: String,
+    /// The conversation. Each tool call has a unique id, JSON arguments, and one result directly
+    /// after its message.
+    pub messages: Vec<PromptMessage>,
+    /// The tools that the model may call.
+    pub tools: Vec<ToolSpec>,
+    /// How much it should reason.
+    pub thinking: ThinkingLevel,
+}
+
+impl ModelRequest {
+    /// A call of `model` with no system prompt, tools or reasoning.
+    pub fn new(model: ModelInfo, messages: Vec<PromptMessage>) -> Self {
+        Self {
+            model,
+            system: String::new(),
+            messages,
+            tools: Vec::new(),
+            thinking: ThinkingLevel::Off,
+        }
+    }
+}
+
+/// A message as a model is shown it.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::exhaustive_enums, reason = "a provider has to translate every kind")]
+pub enum PromptMessage {
+    /// Input.
+    User(UserPrompt),
+    /// An earlier response.
+    Assistant(AssistantMessage),
+    /// What one of that response's tool calls returned.
+    ToolResult(ToolResult),
+}
+
+impl PromptMessage {
+    /// Input that is only `text`.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User(UserPrompt { text: text.into(), images: Vec::new() })
+    }
+
+    /// The message's text.
+    pub fn text(&self) -> String {
+        match self {
+            Self::User(user) => user.text.clone(),
+            Self::Assistant(response) => response.text(),
+            Self::ToolResult(result) => result.text.clone(),
+        }
+    }
+}
+
+/// Input as a model is shown it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct UserPrompt {
+    /// The text.
+    pub text: String,
+    /// The images, in their given order.
+    pub images: Vec<Image>,
+}
+
+/// An image for a model to look at.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Image {
+    /// Its media type.
+    pub mime_type: String,
+    /// Its bytes.
+    pub bytes: Bytes,
+}
+
+impl Image {
+    /// An image of the type `mime_type`.
+    pub fn new(mime_type: impl Into<String>, bytes: impl Into<Bytes>) -> Self {
+        Self { mime_type: mime_type.into(), bytes: bytes.into() }
+    }
+}
+
+record! {
+    /// What is known about a model.
+    pub struct ModelInfo {
+        /// The provider's id for it.
+        id: String,
+    } optional {
+        /// Its name for people.
+        name: Option<String>,
+        /// What it takes as input. Empty means text and images.
+        input: Vec<InputKind>,
+        /// Whether it can reason before it answers.
+        reasoning: bool,
+        /// How many tokens it can take, prompt and response together.
+        context_window: Option<u64>,
+        /// The most tokens of one response.
+        max_tokens: Option<u64>,
+    }
+}
+
+words! {
+    /// A kind of input to a model.
+    pub enum InputKind {
+        /// Text.
+        Text = "text",
+        /// Images.
+        Image = "image",
+        /// Sound.
+        Audio = "audio",
+        /// Video.
+        Video = "video",
+    }
+}
+
+impl ModelInfo {
+    /// Whether it takes images.
+    pub fn sees_images(&self) -> bool {
+        self.input.is_empty() || self.input.contains(&InputKind::Image)
+    }
+
+    /// Its context window, or 128,000 if that is not known.
+    pub fn window(&self) -> u64 {
+        self.context_window.unwrap_or(128_000)
+    }
+}
+
+/// Why a model call failed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct ModelError {
+    /// The class of the cause, which decides what is tried next.
+    pub kind: FailureKind,
+    /// The cause. Users see it, so it must hold no secret.
+    pub message: String,
+    /// How long the provider asks us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelError {
+    /// An error of the class `kind`.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+}
