@@ -1,0 +1,59 @@
+//! Every store port on one SQLite file, for one process.
+//!
+//! A write is on disk when it returns (WAL, `synchronous=FULL`). One thread does all writing, and
+//! commits whatever has queued up together, so concurrent turns share their syncs. Reads go on
+//! beside it.
+//!
+//! ```
+//! use cheliped_sqlite::{OpenError, Sqlite};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("state.db");
+//! let store = Sqlite::open(&path).await?;
+//! assert!(matches!(Sqlite::open(&path).await, Err(OpenError::InUse(_))));
+//! store.close().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod blobs;
+mod open;
+mod outbox;
+mod readers;
+mod records;
+mod rows;
+mod runs;
+mod sessions;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cheliped_store::Clock;
+
+pub use self::open::{OpenError, SqliteOptions};
+use self::readers::Readers;
+use self::writer::Writer;
+
+/// An open store. Clones share it, and it closes when the last is dropped.
+#[derive(Debug, Clone)]
+pub struct Sqlite {
+    writer: Writer,
+    readers: Arc<Readers>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Sqlite {
+    /// Opens or creates the store at `path`, with the default [`SqliteOptions`].
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
+        SqliteOptions::default().open(path).await
+    }
+
+    /// Finishes the writes in progress and gives up the file's lock. Later calls on any clone fail.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}

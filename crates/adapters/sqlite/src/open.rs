@@ -1,0 +1,146 @@
+//! Taking the file: its lock, its settings, its migrations, and its last holder's leases.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cheliped_store::{BoxError, Clock, SystemClock};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use crate::{Readers, Sqlite, Writer, runs};
+
+/// A released migration is never edited. The file's `user_version` counts those that it has had.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+/// "CHLP", in the file's header.
+const APPLICATION_ID: i64 = 0x4348_4c50;
+
+/// Why a store cannot be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// Another process, or another [`Sqlite`] in this one, has it open.
+    #[error("{} is in use by another gateway", .0.display())]
+    InUse(PathBuf),
+    /// A later release wrote it. It has not been changed.
+    #[error("{} has format {found}, and this release reads up to format {}; upgrade Cheliped", path.display(), MIGRATIONS.len())]
+    #[non_exhaustive]
+    Newer {
+        /// The file.
+        path: PathBuf,
+        /// Its format version.
+        found: usize,
+    },
+    /// The file is not ours, or the system refused.
+    #[error("cannot open {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Failed {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: BoxError,
+    },
+}
+
+/// How to open a [`Sqlite`] store.
+#[derive(Debug, Clone)]
+pub struct SqliteOptions {
+    clock: Arc<dyn Clock>,
+    max_bytes: Option<u64>,
+}
+
+impl Default for SqliteOptions {
+    fn default() -> Self {
+        Self { clock: Arc::new(SystemClock), max_bytes: None }
+    }
+}
+
+impl SqliteOptions {
+    /// Measures leases and expiry on `clock`.
+    #[must_use]
+    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Refuses writes that would grow the file past `max_bytes`, as a full disk does.
+    #[must_use]
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
+    }
+
+    /// Opens or creates the store at `path`, and brings it up to this release's format.
+    ///
+    /// It holds a lock on `<path>.lock` while it is open. Whoever held that before is therefore
+    /// gone, and their runs can be taken over at once.
+    pub async fn open(self, path: impl AsRef<Path>) -> Result<Sqlite, OpenError> {
+        let path = path.as_ref().to_owned();
+        let task = tokio::task::spawn_blocking({
+            let path = path.clone();
+            move || self.open_blocking(&path)
+        });
+        task.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
+            match error.downcast() {
+                Ok(known) => *known,
+                Err(cause) => OpenError::Failed { path, cause },
+            }
+        })
+    }
+
+    fn open_blocking(self, path: &Path) -> Result<Sqlite, BoxError> {
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        let lock = private_file(&path.with_added_extension("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => BoxError::from(OpenError::InUse(path.into())),
+            TryLockError::Error(error) => error.into(),
+        })?;
+        // SQLite gives its journals the permissions of the file that it finds.
+        private_file(path)?;
+
+        let mut db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let format = format_of(&db)?;
+        let pending = MIGRATIONS
+            .get(format..)
+            .ok_or(OpenError::Newer { path: path.into(), found: format })?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (migration, format) in pending.iter().zip(format + 1..) {
+            transaction.execute_batch(migration)?;
+            transaction.pragma_update(None, "user_version", format)?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        }
+        runs::expire_leases(&transaction)?;
+        transaction.commit()?;
+        if let Some(max_bytes) = self.max_bytes {
+            let page_size: u64 = db.pragma_query_value(None, "page_size", |row| row.get(0))?;
+            db.pragma_update(None, "max_page_count", (max_bytes / page_size).max(1))?;
+        }
+        Ok(Sqlite {
+            writer: Writer::start(db, lock)?,
+            readers: Arc::new(Readers::new(path)?),
+            clock: self.clock,
+        })
+    }
+}
+
+fn format_of(db: &Connection) -> Result<usize, BoxError> {
+    let id: i64 = db.pragma_query_value(None, "application_id", |row| row.get(0))?;
+    let is_empty = !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
+    if id != APPLICATION_ID && !is_empty {
+        return Err("it is another program's database".into());
+    }
+    Ok(db.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+pub(crate) fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let db = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}
+
+fn private_file(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(false).open(path)
+}

@@ -1,0 +1,91 @@
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_store::{RecordQuery, RecordWrite, Records, StoreError, Versioned, WriteError};
+use rusqlite::{Connection, Row};
+
+use crate::Sqlite;
+use crate::rows::{Statements, bounded};
+
+#[async_trait]
+impl Records for Sqlite {
+    async fn record(
+        &self,
+        namespace: &str,
+        key: &str,
+    ) -> Result<Option<Versioned<Bytes>>, StoreError> {
+        let (namespace, key, now) =
+            (namespace.to_owned(), key.to_owned(), self.clock.now().as_millis());
+        self.readers.read(move |db| read(db, &namespace, &key, now)).await
+    }
+
+    async fn list_records(
+        &self,
+        query: RecordQuery,
+    ) -> Result<Vec<(String, Versioned<Bytes>)>, StoreError> {
+        // No UTF-8 text holds the byte FF, so it closes the range of the keys with the prefix.
+        const SQL: &str = "SELECT value, version, key FROM records
+            WHERE namespace = ?1 AND key >= max(?2, coalesce(?3, '')) AND key < ?2 || CAST(x'ff' AS TEXT)
+                AND key IS NOT ?3 AND (expires_at IS NULL OR expires_at > ?4)
+            ORDER BY key LIMIT ?5";
+        let params = (
+            query.namespace,
+            query.prefix,
+            query.after,
+            self.clock.now().as_millis(),
+            bounded(query.limit),
+        );
+        self.readers
+            .read(move |db| db.all(SQL, params, |row| Ok((row.get(2)?, record(row)?))))
+            .await
+    }
+
+    async fn write_records(&self, writes: Vec<RecordWrite>) -> Result<(), WriteError> {
+        let now = self.clock.now();
+        self.writer
+            .write_if(move |db| {
+                for RecordWrite { namespace, key, expected, next, ttl, .. } in writes {
+                    if read(db, &namespace, &key, now.as_millis())?.map(|record| record.version)
+                        != expected
+                    {
+                        return Err(WriteError::Conflict.into());
+                    }
+                    let expires_at = ttl.map(|ttl| (now + ttl).as_millis());
+                    match next {
+                        Some(Versioned { version, value }) => db.run(
+                            "REPLACE INTO records VALUES (?, ?, ?, ?, ?)",
+                            (namespace, key, i64::from(version), expires_at, &*value),
+                        )?,
+                        None => db.run(
+                            "DELETE FROM records WHERE namespace = ? AND key = ?",
+                            (namespace, key),
+                        )?,
+                    };
+                }
+                Ok(())
+            })
+            .await
+    }
+
+    async fn prune_records(&self) -> Result<(), StoreError> {
+        let now = self.clock.now().as_millis();
+        self.writer
+            .write(move |db| db.run("DELETE FROM records WHERE expires_at <= ?", [now]))
+            .await
+            .map(drop)
+    }
+}
+
+fn read(
+    db: &Connection,
+    namespace: &str,
+    key: &str,
+    now: i64,
+) -> rusqlite::Result<Option<Versioned<Bytes>>> {
+    const SQL: &str = "SELECT value, version FROM records
+        WHERE namespace = ? AND key = ? AND (expires_at IS NULL OR expires_at > ?)";
+    db.one(SQL, (namespace, key, now), record)
+}
+
+fn record(row: &Row<'_>) -> rusqlite::Result<Versioned<Bytes>> {
+    Ok(Versioned { value: row.get::<_, Vec<u8>>(0)?.into(), version: row.get::<_, i64>(1)?.into() })
+}

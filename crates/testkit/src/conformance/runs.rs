@@ -1,0 +1,101 @@
+use cheliped_admission::{Commit, Ending, Outcome, Run, RunState, RunStore};
+use cheliped_protocol::Timestamp;
+use cheliped_sessions::Audience;
+use cheliped_store::{Clock, Unique, Version, WriteError};
+
+use super::fixtures::{HOUR, delivery, draft, key, put_runs, run, said};
+use crate::TestClock;
+
+suite! {
+    /// Checks [`RunStore`], apart from the ports that it extends.
+    runs for RunStore: a_commit_is_all_or_nothing, snapshots_hold_the_open_runs_in_order, runs_fall_due_by_the_stores_clock, only_old_settled_runs_are_pruned,
+}
+
+fn queued(session: &str, id: &str) -> Run {
+    run(session, id, RunState::Queued { ready_at: Timestamp::default() })
+}
+
+fn ended(id: &str, at: Timestamp) -> Run {
+    run("a", id, RunState::Ended(Ending::new(Outcome::Ok, at)))
+}
+
+async fn a_commit_is_all_or_nothing(store: &impl RunStore, clock: &TestClock) {
+    put_runs(store, vec![ended("used", clock.now())], vec![]).await.unwrap();
+    let (session, fresh) = (key("b"), queued("b", "fresh"));
+    let mut draft = draft(store, &session, 1).await;
+    draft.append(None, Audience::All, said("hello"));
+    let mut commit = Commit::new(draft.into_write());
+    commit.new_runs.push(fresh.clone());
+    commit.deliveries.push(delivery("reply", "chat", clock.now()));
+    let traces = async || {
+        [
+            store.session(&session).await.unwrap().is_some(),
+            !store.transcript(&session, 0..9).await.unwrap().is_empty(),
+            store.run(fresh.key()).await.unwrap().is_some(),
+            store.delivery("reply").await.unwrap().is_some(),
+        ]
+    };
+
+    let mut stale = commit.clone();
+    stale.session.expected = Some(Version::fresh());
+    assert!(matches!(store.commit(stale).await, Err(WriteError::Conflict)));
+    let mut repeat = commit.clone();
+    repeat.new_runs.push(queued("b", "used"));
+    assert!(matches!(store.commit(repeat).await, Err(WriteError::Taken(Unique::RunKey))));
+    assert_eq!(traces().await, [false; 4]);
+
+    store.commit(commit).await.unwrap();
+    assert_eq!(traces().await, [true; 4]);
+}
+
+async fn snapshots_hold_the_open_runs_in_order(store: &impl RunStore, clock: &TestClock) {
+    let mut runs = ["x", "z", "y"].map(|id| queued("a", id));
+    runs.iter_mut().zip(0..).for_each(|(run, order)| run.order = order);
+    put_runs(store, runs.iter().rev().cloned().collect(), vec![]).await.unwrap();
+    put_runs(store, vec![queued("b", "elsewhere")], vec![]).await.unwrap();
+    let done = ended("x", clock.now());
+    put_runs(store, vec![], vec![done.clone()]).await.unwrap();
+
+    let before = clock.now();
+    let snapshot = store.snapshot(&key("a")).await.unwrap();
+    assert!((before..=clock.now()).contains(&snapshot.now));
+    assert_eq!(snapshot.runs, runs[1..]);
+    assert_eq!(snapshot.session, store.session(&key("a")).await.unwrap());
+    assert_eq!(store.run(done.key()).await.unwrap(), Some(done));
+}
+
+async fn runs_fall_due_by_the_stores_clock(store: &impl RunStore, clock: &TestClock) {
+    let now = clock.now();
+    for (name, due_at) in
+        [("a", Some(now)), ("b", Some(now - HOUR)), ("c", Some(now + HOUR)), ("d", None)]
+    {
+        put_runs(store, vec![queued(name, name).due_at(due_at)], vec![]).await.unwrap();
+    }
+    assert_eq!(store.due_sessions(9).await.unwrap(), ["b", "a"].map(key));
+    put_runs(store, vec![], vec![ended("a", now)]).await.unwrap();
+    clock.advance(2 * HOUR);
+    assert_eq!(store.due_sessions(9).await.unwrap(), ["b", "c"].map(key));
+    assert_eq!(store.due_sessions(1).await.unwrap(), ["b"].map(key));
+}
+
+async fn only_old_settled_runs_are_pruned(store: &impl RunStore, clock: &TestClock) {
+    let old = clock.now() - 2 * HOUR;
+    let unsettled = [ended("z", old - HOUR), ended("y", old)].map(|run| run.unsettled(true));
+    let others = [
+        ended("old-1", old),
+        ended("old-2", old),
+        ended("recent", clock.now()),
+        queued("a", "open"),
+    ];
+    put_runs(store, unsettled.iter().chain(&others).cloned().collect(), vec![]).await.unwrap();
+    for pruned in [1, 1, 0] {
+        assert_eq!(store.prune_runs(HOUR, 1).await.unwrap(), pruned);
+    }
+    assert_eq!(store.unsettled_runs("test", 9).await.unwrap(), unsettled);
+    assert_eq!(store.unsettled_runs("tes", 9).await.unwrap(), []);
+
+    store.settle_run(unsettled[0].key()).await.unwrap();
+    assert_eq!(store.unsettled_runs("test", 9).await.unwrap(), unsettled[1..]);
+    assert_eq!(store.prune_runs(HOUR, 9).await.unwrap(), 1);
+    put_runs(store, vec![queued("a", "old-1")], vec![]).await.unwrap();
+}
