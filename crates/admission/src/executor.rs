@@ -4,10 +4,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cheliped_protocol::{Lease, Message, RunKey, TurnOutcome};
 use cheliped_sessions::{Log, SessionState};
+use cheliped_store::StoreError;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::node::{Read, Slot};
+use crate::node::{Patience, Slot};
 use crate::{LedgerError, Run};
 
 /// What runs the turns that the ledger claims.
@@ -83,10 +84,24 @@ impl Attempt {
             .await
     }
 
+    /// Makes a read of the store with the same patience, so that a hiccup costs no attempt.
+    pub async fn read<T, F>(&self, read: impl Fn() -> F) -> Result<T, LedgerError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let mut patience = Patience::new(&self.slot.node.config);
+        loop {
+            match read().await {
+                Ok(value) => return Ok(value),
+                Err(error) => patience.wait_out(error).await?,
+            }
+        }
+    }
+
     /// Whether input waits to join the turn.
     pub async fn has_steering(&self) -> Result<bool, LedgerError> {
         let lease = self.lease();
-        self.slot.transact(Read::Cached, |draft| draft.has_steering(&lease)).await
+        self.slot.persist(|draft| draft.has_steering(&lease)).await
     }
 
     /// Moves the input that waits to join the turn into the transcript, and returns its extent.

@@ -8,7 +8,7 @@ use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, StoreError};
 use tokio::time::timeout;
 
-use crate::node::{Node, Read};
+use crate::node::{Node, Patience, Read};
 use crate::{Draft, Executor, LedgerConfig, LedgerError, Run, RunStore};
 
 /// One node's handle on the ledger.
@@ -52,9 +52,13 @@ impl Ledger {
     ///
     /// Cancel-safe: giving up does not touch the run.
     pub async fn wait(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
-        match self.node.store.run(key).await? {
-            Some(run) if run.is_open() => self.wait_in(&run.session, key).await,
-            other => Ok(other),
+        let mut patience = Patience::new(&self.node.config);
+        loop {
+            match self.node.store.run(key).await {
+                Ok(Some(run)) if run.is_open() => return self.wait_in(&run.session, key).await,
+                Ok(other) => return Ok(other),
+                Err(error) => patience.wait_out(error).await?,
+            }
         }
     }
 

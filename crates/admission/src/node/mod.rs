@@ -2,6 +2,7 @@
 
 mod driver;
 mod lanes;
+mod patience;
 mod slot;
 mod supervise;
 
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::lanes::Lanes;
+pub(crate) use self::patience::Patience;
 pub(crate) use self::slot::{Read, Slot};
 use crate::{Executor, LedgerConfig, RunStore};
 

@@ -8,11 +8,12 @@ use cheliped_protocol::Timestamp;
 use cheliped_sessions::SessionKey;
 use cheliped_store::{MAX_CONFLICTS, StoreError, Version, WriteError};
 use tokio::sync::{Mutex, Notify};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::Node;
 use super::driver::Driver;
 use super::lanes::Place;
+use super::patience::Patience;
 use crate::draft::{Intake, Sealed};
 use crate::{Draft, LedgerError, Run, Snapshot};
 
@@ -26,7 +27,7 @@ pub(crate) enum Read {
 }
 
 pub(crate) struct Slot {
-    pub(super) node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     pub(super) key: SessionKey,
     memory: Mutex<Memory>,
     /// Another node has changed the session.
@@ -110,15 +111,10 @@ impl Slot {
         self: &Arc<Self>,
         mut decide: impl FnMut(&mut Draft) -> Result<T, LedgerError>,
     ) -> Result<T, LedgerError> {
-        let give_up_at = Instant::now() + self.node.config.lease;
-        let mut pause = Duration::from_millis(25);
+        let mut patience = Patience::new(&self.node.config);
         loop {
             match self.transact(Read::Cached, &mut decide).await {
-                Err(LedgerError::Store(error)) if Instant::now() + pause < give_up_at => {
-                    tracing::warn!(session = %self.key, %error, "trying the store again in {pause:?}");
-                    sleep(pause).await;
-                    pause = (2 * pause).min(self.node.config.grace());
-                }
+                Err(LedgerError::Store(error)) => patience.wait_out(error).await?,
                 result => return result,
             }
         }

@@ -40,8 +40,8 @@ params! {
         include_last_message: bool,
     }
 
-    /// Parameters of `sessions.patch`, which creates the session if it is missing. The write scope
-    /// allows `label`, `pinned`, `archived` and `model`; the rest needs the admin scope.
+    /// Parameters of `sessions.patch`, which creates the session if it is missing. `sendPolicy`,
+    /// `verboseLevel` and `reasoningLevel` need the admin scope.
     pub struct SessionsPatchParams {
         /// The session.
         key: String,
@@ -136,7 +136,7 @@ wire! {
         agent_id: String,
         /// `direct`, `group`, `global` or `unknown`.
         kind: String,
-        /// Whether a run is queued or running.
+        /// Whether a run has started and not ended.
         has_active_run: bool,
         /// Its entry, with the model that its next turn would use.
         #[serde(flatten)]

@@ -1,0 +1,185 @@
+//! The configured agents, and the session that a client's words name.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use cheliped_protocol::wire::Error;
+use cheliped_protocol::{ModelRef, ThinkingLevel};
+use cheliped_sessions::{
+    AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
+};
+use cheliped_worker::Worker;
+
+use crate::{AgentConfig, GatewayConfig, StartError};
+
+/// An agent, with the defaults filled in.
+pub(crate) struct Agent {
+    pub(crate) id: AgentId,
+    pub(crate) name: Option<String>,
+    pub(crate) workspace: Option<PathBuf>,
+    model: Option<ModelRef>,
+    thinking: Option<ThinkingLevel>,
+}
+
+pub(crate) struct Agents {
+    all: BTreeMap<AgentId, Agent>,
+    /// The default agent, or with `has_default` false the one that stands in for it in reports.
+    first: AgentId,
+    has_default: bool,
+    bindings: Vec<Binding>,
+    sessions: SessionConfig,
+}
+
+impl Agent {
+    /// The model of the next turn in the session with `entry`.
+    pub(crate) fn model(&self, entry: Option<&SessionEntry>) -> Option<ModelRef> {
+        entry.and_then(|entry| entry.model.as_ref()).or(self.model.as_ref()).cloned()
+    }
+
+    /// The thinking level of the next turn in the session with `entry`, if that uses `model`.
+    pub(crate) fn thinking(
+        &self,
+        entry: Option<&SessionEntry>,
+        model: Option<&ModelRef>,
+        worker: &Worker,
+    ) -> ThinkingLevel {
+        entry.and_then(|entry| entry.thinking_level).or(self.thinking).unwrap_or_else(|| {
+            let reasons =
+                model.and_then(|model| worker.model_info(model)).is_some_and(|info| info.reasoning);
+            if reasons { ThinkingLevel::Medium } else { ThinkingLevel::Off }
+        })
+    }
+}
+
+impl Agents {
+    pub(crate) fn new(config: &GatewayConfig, worker: &Worker) -> Result<Self, StartError> {
+        let defaults = &config.agents.defaults;
+        let mut entries = config.agents.entries.clone();
+        if entries.is_empty() {
+            entries.insert(AgentId::default(), AgentConfig::default());
+        }
+        let marked: Vec<_> = entries
+            .iter()
+            .filter(|(_, entry)| entry.is_default)
+            .map(|(id, _)| id.clone())
+            .collect();
+        if let [first, second, ..] = marked.as_slice() {
+            return Err(StartError::config(
+                format!("agents.entries.{second}.default"),
+                format!("{first} is the default agent already"),
+            ));
+        }
+        let mut bound = config.bindings.iter().map(|binding| &binding.agent_id).enumerate();
+        if let Some((index, id)) = bound.find(|(_, id)| !entries.contains_key(id)) {
+            return Err(StartError::config(
+                format!("bindings[{index}].agentId"),
+                format!("there is no agent {id}"),
+            ));
+        }
+        let has_default = !marked.is_empty() || entries.len() == 1;
+        let first = marked.first().or(entries.keys().next()).cloned().unwrap_or_default();
+
+        let listed =
+            worker.catalog().next().map(|(provider, info)| ModelRef::new(provider, &info.id));
+        let agent = |(id, entry): (AgentId, AgentConfig)| {
+            let inherited = defaults.workspace.as_ref().map(|shared| {
+                let mut own = shared.components().as_path().as_os_str().to_owned();
+                if !(has_default && id == first) {
+                    own.push(format!("-{id}"));
+                }
+                PathBuf::from(own)
+            });
+            let agent = Agent {
+                id: id.clone(),
+                name: entry.name,
+                workspace: entry.workspace.or(inherited),
+                model: entry.model.primary.or(defaults.model.primary.clone()).or(listed.clone()),
+                thinking: entry.thinking_default.or(defaults.thinking_default),
+            };
+            (id, agent)
+        };
+        let all = entries.into_iter().map(agent).collect();
+        Ok(Self {
+            all,
+            first,
+            has_default,
+            bindings: config.bindings.clone(),
+            sessions: config.session.clone(),
+        })
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Agent> {
+        self.all.values()
+    }
+
+    /// The agent that reports call the default one.
+    pub(crate) fn first(&self) -> &AgentId {
+        &self.first
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<&Agent, Error> {
+        let named = name.contains(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let agent = self.all.get(&AgentId::new(name)).filter(|_| named);
+        agent.ok_or_else(|| {
+            Error::invalid(format!(
+                "unknown agent id {:?}",
+                cheliped_protocol::text::preview(name, 64)
+            ))
+        })
+    }
+
+    /// The agent called `name`, else the default one.
+    pub(crate) fn named_or_default(&self, name: Option<&str>) -> Result<&Agent, Error> {
+        match name {
+            Some(name) => self.get(name),
+            None if self.has_default => self.get(self.first.as_str()),
+            None => Err(Error::invalid(
+                "there are several agents and none is the default: give agentId, or a full session key",
+            )),
+        }
+    }
+
+    /// The session that a client means by `key`, which may be bare, and by its choice of `agent`.
+    pub(crate) fn session(
+        &self,
+        key: &str,
+        agent: Option<&str>,
+    ) -> Result<(&Agent, SessionKey), Error> {
+        let qualified = SessionKey::is_qualified(key)
+            .then(|| key.parse::<SessionKey>())
+            .transpose()
+            .map_err(bad_key)?;
+        let owner = self.named_or_default(qualified.as_ref().map(SessionKey::agent).or(agent))?;
+        if let Some(chosen) =
+            agent.map(|name| self.get(name)).transpose()?.filter(|chosen| chosen.id != owner.id)
+        {
+            return Err(Error::invalid(format!(
+                "agentId {} does not match the session key's agent {}",
+                chosen.id, owner.id
+            )));
+        }
+        let name = qualified.as_ref().map_or(key, SessionKey::rest);
+        Ok((owner, self.sessions.key(&owner.id, name).map_err(bad_key)?))
+    }
+
+    /// The session that messages from `origin` belong to. A chosen `agent` outranks the bindings.
+    pub(crate) fn route(
+        &self,
+        origin: &Origin,
+        agent: Option<&str>,
+    ) -> Result<(&Agent, SessionKey), Error> {
+        let binding = origin.binding(&self.bindings);
+        let agent =
+            self.named_or_default(agent.or(binding.map(|binding| binding.agent_id.as_str())))?;
+        let scopes = binding.map(|binding| binding.session).unwrap_or_default();
+        Ok((agent, self.sessions.key_for(&agent.id, origin, scopes).map_err(bad_key)?))
+    }
+
+    pub(crate) fn is_main(&self, key: &SessionKey) -> bool {
+        *key == self.sessions.main_key(&AgentId::new(key.agent()))
+    }
+}
+
+fn bad_key(error: KeyError) -> Error {
+    Error::invalid(error.to_string())
+}

@@ -1,0 +1,165 @@
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cheliped_admission::{Ledger, MemoryStore, RunStore};
+use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
+use cheliped_worker::{DynTool, Model, Worker};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::agents::Agents;
+use crate::core::{Core, Shared};
+use crate::devices::Devices;
+use crate::events::{Hub, Live};
+use crate::{Gateway, GatewayConfig, maintenance};
+
+/// Every port that a gateway needs of its store. Whatever implements them is one.
+pub trait Store: RunStore + Records + Blobs {}
+
+impl<S: RunStore + Records + Blobs> Store for S {}
+
+/// Why a gateway did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The configuration contradicts itself.
+    #[error("{path}: {problem}")]
+    #[non_exhaustive]
+    Config {
+        /// The setting.
+        path: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// An agent's folder cannot be made.
+    #[error("cannot create the workspace {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Workspace {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+impl StartError {
+    pub(crate) fn config(path: String, problem: String) -> Self {
+        Self::Config { path, problem }
+    }
+}
+
+/// The parts of a gateway that has not started yet.
+#[derive(Default)]
+#[must_use]
+pub struct GatewayBuilder {
+    config: GatewayConfig,
+    worker: Worker,
+    store: Option<Arc<dyn Store>>,
+    bus: Option<Arc<dyn Bus>>,
+    clock: Option<Arc<dyn Clock>>,
+}
+
+impl GatewayBuilder {
+    /// Replaces the configuration.
+    pub fn config(self, config: GatewayConfig) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Changes the configuration.
+    pub fn configure(mut self, change: impl FnOnce(&mut GatewayConfig)) -> Self {
+        change(&mut self.config);
+        self
+    }
+
+    /// Keeps everything in `store`. Without one it is kept in memory, and lost on exit.
+    pub fn store(self, store: impl Store) -> Self {
+        self.shared_store(Arc::new(store))
+    }
+
+    /// As [`store`](Self::store), for a store that is also used elsewhere.
+    pub fn shared_store(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Hears over `bus` of what other gateways on the same store do, instead of only by polling.
+    pub fn bus(self, bus: Arc<dyn Bus>) -> Self {
+        Self { bus: Some(bus), ..self }
+    }
+
+    /// Tells the time by `clock`. Runs and leases go by the store's.
+    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Serves the models `<provider>/...` with `model`.
+    pub fn model(mut self, provider: &str, model: impl Model) -> Self {
+        self.worker.add_model(provider, model);
+        self
+    }
+
+    /// Offers `tool` to every agent.
+    pub fn tool(mut self, tool: impl DynTool) -> Self {
+        self.worker.add_tool(tool);
+        self
+    }
+
+    /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
+    /// store holds from before.
+    pub async fn start(self) -> Result<Gateway, StartError> {
+        let Self { config, mut worker, store, bus, clock } = self;
+        worker.configure(config.worker.clone());
+        let agents = Agents::new(&config, &worker)?;
+        let workspaces: Vec<_> =
+            agents.iter().filter_map(|agent| agent.workspace.clone()).collect();
+        for path in workspaces {
+            tokio::fs::create_dir_all(&path)
+                .await
+                .map_err(|cause| StartError::Workspace { path, cause })?;
+        }
+
+        let clock = clock.unwrap_or_else(|| Arc::new(SystemClock));
+        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
+        let bus = bus.unwrap_or_else(|| Arc::new(MemoryBus::default()));
+
+        let mut ledger = config.ledger.clone();
+        let defaults = &config.agents.defaults;
+        let for_this_machine =
+            || std::thread::available_parallelism().map_or(8, |cpus| (4 * cpus.get()).max(8));
+        ledger.lanes.insert(
+            "main".into(),
+            defaults.max_concurrent.map_or_else(for_this_machine, NonZeroUsize::get),
+        );
+        ledger.lanes.insert(
+            "subagent".into(),
+            defaults.subagents.max_concurrent.map_or(8, NonZeroUsize::get),
+        );
+        ledger.sessions = config.session.clone();
+
+        let hub = Arc::new(Hub::default());
+        let live = Live::new(hub.clone(), clock.clone());
+        let shared =
+            Arc::new(Shared { config, agents, worker, store: store.clone(), clock, hub, live });
+        let core = Arc::new(Core {
+            ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
+            devices: Devices::new(store),
+            closing: CancellationToken::new(),
+            connections: TaskTracker::new(),
+            shared,
+        });
+        tokio::spawn(
+            core.closing.clone().run_until_cancelled_owned(maintenance::run(Arc::downgrade(&core))),
+        );
+        Ok(Gateway { core })
+    }
+}
+
+impl fmt::Debug for GatewayBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GatewayBuilder")
+            .field("config", &self.config)
+            .field("worker", &self.worker)
+            .finish_non_exhaustive()
+    }
+}

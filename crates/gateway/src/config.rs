@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use cheliped_admission::{LedgerConfig, QueueConfig};
+use cheliped_protocol::{ModelRef, ThinkingLevel, is_default, record};
+use cheliped_sessions::{AgentId, Binding, SessionConfig};
+use cheliped_worker::WorkerConfig;
+
+/// How a gateway behaves. The first four fields are the configuration file's sections of those names.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct GatewayConfig {
+    /// The agents.
+    pub agents: AgentsConfig,
+    /// Which agent answers which chats.
+    pub bindings: Vec<Binding>,
+    /// How sessions are named, reset and pruned.
+    pub session: SessionConfig,
+    /// How messages are queued.
+    pub messages: MessagesConfig,
+    /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
+    /// `main` and `subagent` by the limits in `agents`.
+    pub ledger: LedgerConfig,
+    /// The bounds on a turn.
+    pub worker: WorkerConfig,
+}
+
+record! {
+    /// The `agents` section of the configuration.
+    #[derive(Default)]
+    pub struct AgentsConfig {} optional {
+        /// What holds for every agent.
+        defaults: AgentDefaults,
+        /// The agents, by id. Without any there is one, `main`.
+        entries: BTreeMap<AgentId, AgentConfig>,
+    }
+
+    /// What holds for every agent that does not say otherwise.
+    #[derive(Default)]
+    pub struct AgentDefaults {} optional {
+        /// The model. The default is the first that a provider lists.
+        #[serde(deserialize_with = "ModelConfig::short_or_long")]
+        model: ModelConfig,
+        /// The default agent's folder. Another agent's is this with `-<id>` added.
+        workspace: Option<PathBuf>,
+        /// How much models reason.
+        thinking_default: Option<ThinkingLevel>,
+        /// How long a run may take. The default is two days, and zero is for ever.
+        timeout_seconds: Option<u64>,
+        /// The largest attachment, in MiB. The default is 20.
+        media_max_mb: Option<f64>,
+        /// How many runs a node executes at once. The default is four for each CPU, and at least 8.
+        max_concurrent: Option<NonZeroUsize>,
+        /// The limits on sub-agents.
+        subagents: SubagentsConfig,
+    }
+
+    /// One agent.
+    #[derive(Default)]
+    pub struct AgentConfig {} optional {
+        /// Whether it answers when no agent is named. A sole agent always does.
+        #[serde(rename = "default")]
+        is_default: bool,
+        /// Its name for people.
+        name: Option<String>,
+        /// Its model.
+        #[serde(deserialize_with = "ModelConfig::short_or_long")]
+        model: ModelConfig,
+        /// The folder in which its tools work.
+        workspace: Option<PathBuf>,
+        /// How much its models reason.
+        thinking_default: Option<ThinkingLevel>,
+    }
+
+    /// An agent's choice of model. In a file, `"provider/model"` is short for `{primary: ...}`.
+    #[derive(Default)]
+    pub struct ModelConfig {} optional {
+        /// The model to ask.
+        primary: Option<ModelRef>,
+    }
+
+    /// The limits on sub-agents.
+    #[derive(Default)]
+    pub struct SubagentsConfig {} optional {
+        /// How many runs of the lane `subagent` a node executes at once. The default is 8.
+        max_concurrent: Option<NonZeroUsize>,
+    }
+
+    /// The `messages` section of the configuration.
+    #[derive(Default)]
+    pub struct MessagesConfig {} optional {
+        /// What becomes of input while its session is busy.
+        queue: QueueConfig,
+    }
+}
+
+impl ModelConfig {
+    /// Not an untagged enum, which would hide where in the object a mistake is.
+    fn short_or_long<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        use serde::de::{Deserialize, Error, MapAccess, Visitor, value::MapAccessDeserializer};
+
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = ModelConfig;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("\"provider/model\", or an object with `primary`")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<ModelConfig, E> {
+                Ok(ModelConfig::new().primary(text.parse::<ModelRef>().map_err(E::custom)?))
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<ModelConfig, M::Error> {
+                ModelConfig::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+        input.deserialize_any(Either)
+    }
+}

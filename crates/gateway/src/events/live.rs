@@ -1,0 +1,189 @@
+//! The `chat` and `agent` events of the runs that this node executes or ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cheliped_admission::{Ending, Outcome, Run, Visibility};
+use cheliped_protocol::wire::{
+    AgentEvent, AgentStep, AssistantText, ChatErrorKind, ChatEvent, ChatMessage, ChatState,
+    Content, Event, Lifecycle, Phase, Role, ToolOutput, ToolStep,
+};
+use cheliped_protocol::{FailureKind, RunKey, TurnEvent};
+use cheliped_store::Clock;
+use parking_lot::Mutex;
+
+use super::Hub;
+use crate::present;
+
+const MAX_WATCHERS: usize = 64;
+
+pub(crate) struct Live {
+    hub: Arc<Hub>,
+    clock: Arc<dyn Clock>,
+    /// A run leaves this when it ends, so nothing follows its ending event.
+    runs: Mutex<HashMap<RunKey, Feed>>,
+}
+
+#[derive(Default)]
+struct Feed {
+    seq: u64,
+    text: String,
+    /// Whether clients may hold text that the next piece does not continue.
+    replace: bool,
+    watchers: Vec<String>,
+}
+
+impl Live {
+    pub(crate) fn new(hub: Arc<Hub>, clock: Arc<dyn Clock>) -> Self {
+        Self { hub, clock, runs: Mutex::default() }
+    }
+
+    pub(crate) fn started(&self, run: &Run) {
+        let watchers = run.request.requester.connection.iter().cloned().collect();
+        let mut feed = Feed { replace: run.token > 1, watchers, ..Feed::default() };
+        let start = Lifecycle::new(Phase::Start).started_at(run.started_at);
+        let mut runs = self.runs.lock();
+        self.step(run, &mut feed, AgentStep::Lifecycle(start));
+        runs.insert(run.key().clone(), feed);
+    }
+
+    /// Lets `connection` see the tool events of `run` too, if it is running here.
+    pub(crate) fn watch(&self, run: &RunKey, connection: &str) {
+        if let Some(Feed { watchers, .. }) = self.runs.lock().get_mut(run)
+            && watchers.len() < MAX_WATCHERS
+            && !watchers.iter().any(|watcher| watcher == connection)
+        {
+            watchers.push(connection.into());
+        }
+    }
+
+    pub(crate) fn progress(&self, run: &Run, event: TurnEvent) {
+        let mut runs = self.runs.lock();
+        let Some(feed) = runs.get_mut(run.key()) else { return };
+        match event {
+            TurnEvent::ResponseStarted => {
+                feed.replace |= !std::mem::take(&mut feed.text).is_empty()
+            }
+            TurnEvent::Text(delta) => {
+                feed.text.push_str(&delta);
+                let replace = std::mem::take(&mut feed.replace);
+                let piece = AssistantText::new(&feed.text, &delta).replace(replace);
+                self.step(run, feed, AgentStep::Assistant(piece));
+                let message = self.answer(feed.text.clone());
+                self.chat(run, feed, ChatState::Delta, |event| {
+                    event.message(message).delta_text(delta).replace(replace)
+                });
+            }
+            TurnEvent::ToolStarted(call) => {
+                let start = ToolStep::new(Phase::Start, &call.name, &call.id)
+                    .args(present::arguments(&call));
+                self.step(run, feed, AgentStep::Tool(start));
+            }
+            TurnEvent::ToolFinished(result) => {
+                let step = ToolStep::new(Phase::Result, result.name, result.call_id)
+                    .is_error(result.is_error);
+                self.step(
+                    run,
+                    feed,
+                    AgentStep::Tool(step.result(ToolOutput::new(Content::part(result.text)))),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn ended(&self, run: &Run) {
+        let Some(ending) = run.ending() else { return };
+        let feed = &mut self.runs.lock().remove(run.key()).unwrap_or_default();
+        let outcome = &ending.outcome;
+        let stop_reason =
+            present::stop_reason(outcome).or((*outcome == Outcome::Ok).then(|| "stop".into()));
+        if run.token > 0 {
+            let end = match outcome {
+                Outcome::Error(failure) => {
+                    Lifecycle::new(Phase::Error).error(failure.message.clone())
+                }
+                _ => Lifecycle::new(Phase::End)
+                    .aborted(*outcome != Outcome::Ok)
+                    .stop_reason(stop_reason.clone()),
+            };
+            self.step(
+                run,
+                feed,
+                AgentStep::Lifecycle(end.started_at(run.started_at).ended_at(ending.at)),
+            );
+        }
+        // The run that took a merged input has shown the answer, and a chat window would show it twice.
+        let text =
+            Some(ending.text()).filter(|text| !text.is_empty() && ending.merged_into.is_none());
+        let message = text.map(|text| self.answer(text));
+        let state = match outcome {
+            Outcome::Ok => ChatState::Final,
+            Outcome::Aborted(_) => ChatState::Aborted,
+            _ => ChatState::Error,
+        };
+        self.chat(run, feed, state, |event| match state {
+            ChatState::Error => {
+                event.error_message(outcome.problem()).error_kind(error_kind(ending))
+            }
+            _ => event.message(message).stop_reason(stop_reason),
+        });
+    }
+
+    pub(crate) fn released(&self, run: &RunKey) {
+        self.runs.lock().remove(run);
+    }
+
+    fn answer(&self, text: String) -> ChatMessage {
+        ChatMessage::new(Role::Assistant, Content::part(text), self.clock.now())
+    }
+
+    fn step(&self, run: &Run, feed: &mut Feed, step: AgentStep) {
+        feed.seq += 1;
+        let session = &run.session;
+        let event = AgentEvent::new(
+            run.key().id(),
+            session.wire_name(),
+            session.agent(),
+            feed.seq,
+            self.clock.now(),
+            step,
+        );
+        self.hub.publish(Event::Agent(event), &feed.watchers);
+    }
+
+    /// Shares its number with the `agent` event before it, so that those count up without gaps.
+    fn chat(
+        &self,
+        run: &Run,
+        feed: &Feed,
+        state: ChatState,
+        fill: impl FnOnce(ChatEvent) -> ChatEvent,
+    ) {
+        if run.request.visibility != Visibility::Internal {
+            let event = ChatEvent::new(
+                run.key().id(),
+                run.session.wire_name(),
+                run.session.agent(),
+                feed.seq.max(1),
+                state,
+            );
+            self.hub.publish(Event::Chat(fill(event)), &[]);
+        }
+    }
+}
+
+fn error_kind(ending: &Ending) -> ChatErrorKind {
+    let kind = match &ending.outcome {
+        Outcome::Error(failure) => failure.kind,
+        Outcome::Timeout => FailureKind::Timeout,
+        _ => FailureKind::Unknown,
+    };
+    match kind {
+        FailureKind::Refusal => ChatErrorKind::Refusal,
+        FailureKind::Timeout => ChatErrorKind::Timeout,
+        FailureKind::RateLimit => ChatErrorKind::RateLimit,
+        FailureKind::ContextOverflow => ChatErrorKind::ContextLength,
+        _ => ChatErrorKind::Unknown,
+    }
+}

@@ -1,0 +1,90 @@
+//! Events on their way to whoever listens.
+
+mod live;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use cheliped_protocol::wire::Event;
+use futures::Stream;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+pub(crate) use self::live::Live;
+
+pub(crate) trait Subscriber: Send + Sync {
+    /// Takes `event` without waiting, and says whether it wants more. `watchers` are the
+    /// connections that a tool event is meant for.
+    fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool;
+
+    /// Hears that a device has lost its access.
+    fn revoked(&self, _device: &str) {}
+}
+
+#[derive(Default)]
+pub(crate) struct Hub {
+    subscribers: Mutex<Vec<Arc<dyn Subscriber>>>,
+}
+
+impl Hub {
+    pub(crate) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {
+        self.subscribers.lock().push(subscriber);
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn unsubscribe<S: Subscriber>(&self, subscriber: &Arc<S>) {
+        self.subscribers
+            .lock()
+            .retain(|other| !std::ptr::addr_eq(Arc::as_ptr(other), Arc::as_ptr(subscriber)));
+    }
+
+    pub(crate) fn publish(&self, event: Event, watchers: &[String]) {
+        let event = Arc::new(event);
+        self.subscribers.lock().retain(|subscriber| subscriber.offer(&event, watchers));
+    }
+
+    pub(crate) fn revoke(&self, device: &str) {
+        self.subscribers.lock().iter().for_each(|subscriber| subscriber.revoked(device));
+    }
+
+    pub(crate) fn close(&self) {
+        self.subscribers.lock().clear();
+    }
+}
+
+/// A stream of a gateway's events, without gaps.
+///
+/// It ends when the gateway stops, or when it has fallen 4096 events behind. Runs are not held up
+/// for it, and their outcomes can always be read afterwards.
+#[derive(Debug)]
+pub struct Events {
+    receiver: mpsc::Receiver<Arc<Event>>,
+}
+
+impl Events {
+    pub(crate) fn subscribe(hub: &Hub) -> Self {
+        let (sender, receiver) = mpsc::channel(4096);
+        hub.subscribe(Arc::new(sender));
+        Self { receiver }
+    }
+
+    /// The next event. Cancel-safe.
+    pub async fn recv(&mut self) -> Option<Arc<Event>> {
+        self.receiver.recv().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Arc<Event>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.receiver.poll_recv(context)
+    }
+}
+
+impl Subscriber for mpsc::Sender<Arc<Event>> {
+    fn offer(&self, event: &Arc<Event>, _watchers: &[String]) -> bool {
+        self.try_send(event.clone()).is_ok()
+    }
+}

@@ -1,0 +1,133 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_admission::{Ending, Outcome};
+use cheliped_protocol::RunKey;
+use cheliped_protocol::wire::{AgentParams, ChatAbortParams, Error};
+use cheliped_sessions::{Origin, SessionKey};
+
+use crate::caller::Caller;
+use crate::core::Core;
+use crate::methods::{self, Call};
+use crate::{Events, GatewayBuilder};
+
+/// A running gateway. Clones are cheap, and act with the admin scope.
+///
+/// When the last clone is dropped the gateway stops as if it had crashed, which loses nothing that
+/// a durable store has acknowledged. [`shutdown`](Self::shutdown) lets running turns finish.
+#[derive(Clone)]
+pub struct Gateway {
+    pub(crate) core: Arc<Core>,
+}
+
+/// A run that is stored, and will end whether or not this handle is kept.
+#[derive(Debug, Clone)]
+pub struct RunHandle {
+    gateway: Gateway,
+    key: RunKey,
+    session: SessionKey,
+}
+
+/// Why there is no reply.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplyError {
+    /// The run ended without one.
+    #[error("{}", .0.problem().unwrap_or_default())]
+    Ended(Outcome),
+    /// The gateway could not wait for the run, which may still go on.
+    #[error(transparent)]
+    Wait(#[from] Error),
+}
+
+impl Gateway {
+    /// Begins a gateway with no models, no tools and a store in memory.
+    pub fn builder() -> GatewayBuilder {
+        GatewayBuilder::default()
+    }
+
+    /// Stores `message` as the next turn of `session`, such as `main` or `agent:ops:alerts`.
+    ///
+    /// To make a retry harmless, use [`run`](Self::run) with an idempotency key of your own.
+    pub async fn send(&self, session: &str, message: &str) -> Result<RunHandle, Error> {
+        let key = uuid::Uuid::new_v4().to_string();
+        self.run(AgentParams::new(message, key).session_key(session.to_owned())).await
+    }
+
+    /// Stores a run, as the method `agent` does. A repeated key gives the run that has it.
+    ///
+    /// If the future is dropped, the run may or may not have been stored.
+    pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
+        let run = methods::agent::admit(&self.core, &Caller::host(), params).await?.into_run();
+        Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
+    }
+
+    /// Calls a method of the wire protocol, and returns its first response.
+    ///
+    /// If the future is dropped, the call may or may not have taken effect.
+    pub async fn call<M: Call>(&self, params: M) -> Result<M::Output, Error> {
+        params.handle(&self.core, &Caller::host()).await
+    }
+
+    /// The events of all sessions from now on.
+    pub fn events(&self) -> Events {
+        Events::subscribe(&self.core.hub)
+    }
+
+    /// The session that a message from `origin` belongs to, by the bindings and the scopes.
+    pub fn session_for(&self, origin: &Origin) -> Result<SessionKey, Error> {
+        Ok(self.core.agents.route(origin, None)?.1)
+    }
+
+    /// Refuses new runs, gives running ones `patience` to end, and closes all connections. Runs
+    /// that have not ended by then continue at the next start.
+    ///
+    /// A second call with less patience hurries the first.
+    pub async fn shutdown(&self, patience: Duration) {
+        let core = &self.core;
+        core.ledger.drain(patience).await;
+        core.closing.cancel();
+        core.connections.close();
+        core.connections.wait().await;
+        core.hub.close();
+    }
+}
+
+impl RunHandle {
+    /// The `runId` in the run's events.
+    pub fn id(&self) -> &str {
+        self.key.id()
+    }
+
+    /// The run's session.
+    pub fn session(&self) -> &SessionKey {
+        &self.session
+    }
+
+    /// Waits for the run to end, in whatever way. Cancel-safe.
+    pub async fn ending(&self) -> Result<Ending, Error> {
+        Ok(methods::wait::ended(&self.gateway.core, &Caller::host(), &self.key).await?.1)
+    }
+
+    /// Waits for the run's answer. Cancel-safe.
+    pub async fn reply(&self) -> Result<String, ReplyError> {
+        let ending = self.ending().await?;
+        match ending.outcome {
+            Outcome::Ok => Ok(ending.text()),
+            other => Err(ReplyError::Ended(other)),
+        }
+    }
+
+    /// Aborts the run, and says whether it was still going.
+    pub async fn abort(&self) -> Result<bool, Error> {
+        let params = ChatAbortParams::new(self.session.as_str()).run_id(self.id().to_owned());
+        Ok(self.gateway.call(params).await?.aborted)
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("ledger", &self.core.ledger).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,46 @@
+//! The gateway: takes a message, runs an agent in the right session, and reports the reply.
+//!
+//! [`Gateway`] is the handle. Every method of the wire protocol is also a [`Gateway::call`], and
+//! the feature `server` serves them over a WebSocket.
+//!
+//! ```
+//! use cheliped_gateway::Gateway;
+//! use cheliped_testkit::{Reply, ScriptedModel};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let model = ScriptedModel::new(|_| Reply::text("Hello."));
+//! let gateway = Gateway::builder().model("demo", model).start().await?;
+//! assert_eq!(gateway.send("main", "Hi!").await?.reply().await?, "Hello.");
+//! # Ok(())
+//! # }
+//! ```
+
+mod agents;
+mod builder;
+mod caller;
+mod config;
+mod core;
+mod devices;
+mod events;
+mod executor;
+mod handle;
+mod maintenance;
+mod methods;
+mod present;
+#[cfg(feature = "server")]
+mod server;
+
+pub use builder::{GatewayBuilder, StartError, Store};
+pub use config::{
+    AgentConfig, AgentDefaults, AgentsConfig, GatewayConfig, MessagesConfig, ModelConfig,
+    SubagentsConfig,
+};
+pub use events::Events;
+pub use handle::{Gateway, ReplyError, RunHandle};
+pub use methods::Call;
+#[cfg(feature = "server")]
+pub use server::{LoginLimit, ServerConfig};
+
+/// This gateway's version, as it tells clients.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,108 @@
+//! The one transaction: check the fresh session, patch it, and add the run.
+
+use cheliped_admission::{Conversation, Draft, Run, Visibility};
+use cheliped_protocol::wire::{ChangeReason, Error};
+use cheliped_sessions::SessionDraft;
+
+use super::content::Ready;
+use crate::caller::Caller;
+use crate::core::Core;
+use crate::methods::commands::{self, Effect};
+use crate::methods::input::given;
+use crate::methods::refusal::Refusal;
+use crate::methods::submit::{Submitted, check_open, check_send_policy, submit};
+
+pub(super) async fn admit(
+    ready: Ready<'_>,
+    core: &Core,
+    caller: &Caller,
+) -> Result<Submitted, Error> {
+    let decide = |draft: &mut Draft, changes: &mut _| ready.decide(core, draft, changes);
+    submit(core, caller, (&ready.session, &ready.request.key), &ready.uploads, decide).await
+}
+
+impl Ready<'_> {
+    fn decide(
+        &self,
+        core: &Core,
+        draft: &mut Draft,
+        changes: &mut Vec<ChangeReason>,
+    ) -> Result<Run, Refusal> {
+        self.check_expected(draft.session())?;
+        check_open(draft.session())?;
+        self.check_vision(core, draft.session())?;
+        let mut request = self.request.clone();
+        if self.params.deliver {
+            check_send_policy(core, draft.session()).map_err(Error::from)?;
+            self.check_delivery(core)?;
+            request.undeliverable = true;
+        }
+        if request.visibility == Visibility::Internal {
+            return Ok(draft.admit(request)?);
+        }
+
+        self.patch(draft.session_mut());
+        if let Some((reason, text)) = &self.reset {
+            changes.push((*reason).into());
+            if let Effect::Answer(notice) = commands::reset(draft, &mut request, *reason, text) {
+                return Ok(draft.answer(request, &notice)?);
+            }
+        }
+        changes.push(ChangeReason::Send);
+        Ok(draft.admit(request)?)
+    }
+
+    fn check_expected(&self, session: &SessionDraft) -> Result<(), Error> {
+        match &self.request.conversation {
+            Conversation::Exactly(id)
+                if session.entry().is_none_or(|entry| entry.session_id != *id) =>
+            {
+                Err(Error::unavailable(format!(
+                    "the session {} is not in the expected conversation",
+                    session.key()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_vision(&self, core: &Core, session: &SessionDraft) -> Result<(), Error> {
+        let model = self.request.spec.model.clone().or_else(|| self.agent.model(session.entry()));
+        match model
+            .filter(|model| core.worker.model_info(model).is_some_and(|info| !info.sees_images()))
+        {
+            Some(model) if !self.uploads.attachments.is_empty() => {
+                Err(Error::invalid(format!("the model {model} does not take images")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_delivery(&self, core: &Core) -> Result<(), Error> {
+        let by_default =
+            core.agents.is_main(&self.session) && self.request.visibility != Visibility::Internal;
+        if self.params.best_effort_deliver.unwrap_or(by_default) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "deliver needs a channel, and none is running; set bestEffortDeliver to run without one",
+        ))
+    }
+
+    fn patch(&self, session: &mut SessionDraft) {
+        let params = &self.params;
+        let entry = session.open(given(&params.session_id));
+        if let Some(label) = given(&params.label) {
+            entry.label = Some(label.into());
+        }
+        if let Some(hint) = &self.hint {
+            entry.suggest_route(hint.clone());
+        }
+        entry.suggest_group(
+            &self.session,
+            given(&params.group_id),
+            given(&params.group_channel),
+            given(&params.group_space),
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! Both responses come from the stored run alone, so a repeat gets the same after any restart.
+
+use cheliped_admission::{Ending, Outcome, Run};
+use cheliped_protocol::wire::{
+    AgentMeta, AgentResponse, AgentResult, DeliveryStatus, Error, Payload, RunMeta, RunStatus,
+    RunUsage,
+};
+
+use crate::methods::submit::Submitted;
+use crate::methods::wait;
+use crate::present;
+
+pub(super) fn first(submitted: Submitted) -> Result<AgentResponse, Error> {
+    let status = if matches!(submitted, Submitted::New(_)) {
+        RunStatus::Accepted
+    } else {
+        RunStatus::InFlight
+    };
+    let run = submitted.into_run();
+    match run.ending() {
+        Some(ending) => last(&run, ending),
+        None => Ok(AgentResponse::new(run.key().id(), status)
+            .session_key(run.session.wire_name().to_owned())
+            .agent_id(run.session.agent().to_owned())
+            .accepted_at(run.accepted_at)),
+    }
+}
+
+/// Waits for the response that follows `accepted`.
+#[cfg(feature = "server")]
+pub(crate) async fn second(
+    core: &crate::core::Core,
+    caller: &crate::caller::Caller,
+    run_id: &str,
+) -> Result<AgentResponse, Error> {
+    let key = cheliped_protocol::RunKey::new(crate::methods::AGENT, run_id);
+    let (run, ending) = wait::ended(core, caller, &key).await?;
+    last(&run, &ending)
+}
+
+fn last(run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
+    let mut payloads: Vec<_> = ending
+        .reply
+        .iter()
+        .map(|reply| Payload::new(&reply.text, None).is_error(reply.is_error))
+        .collect();
+    let response = match &ending.outcome {
+        Outcome::Ok => {
+            AgentResponse::new(run.key().id(), RunStatus::Ok).summary("completed".to_owned())
+        }
+        Outcome::Error(failure) => return Err(wait::failed(run, failure)),
+        stopped => {
+            if !matches!(stopped, Outcome::Aborted(_)) {
+                payloads.extend(
+                    stopped.problem().map(|problem| Payload::new(problem, None).is_error(true)),
+                );
+            }
+            let started = run.started_at.is_some();
+            AgentResponse::new(run.key().id(), RunStatus::Timeout)
+                .summary("aborted".to_owned())
+                .stop_reason(present::stop_reason(stopped))
+                .timeout_phase(if started { "provider" } else { "queue" }.to_owned())
+                .provider_started(started)
+        }
+    };
+
+    let (by, usage) = (present::resolved(ending.model.clone()), ending.usage);
+    let agent = AgentMeta::new()
+        .session_id(run.session_id.clone())
+        .usage(by.model.is_some().then(|| RunUsage::new(usage.input, usage.output, usage.total())))
+        .provider(by.model_provider)
+        .model(by.model);
+    let duration_ms = ending.at.millis_since(run.started_at.unwrap_or(ending.at));
+    let undelivered = run.request.undeliverable.then(|| {
+        DeliveryStatus::new(true, false, "failed", false)
+            .reason("channel_resolved_to_internal".to_owned())
+    });
+    let result =
+        AgentResult::new(payloads, RunMeta::new(duration_ms, ending.outcome != Outcome::Ok, agent));
+    Ok(response.result(result.delivery_status(undelivered)))
+}

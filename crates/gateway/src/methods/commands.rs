@@ -1,0 +1,285 @@
+//! Messages that the gateway answers itself.
+
+use std::time::Duration;
+
+use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest};
+use cheliped_protocol::wire::{ChangeReason, ResetReason};
+use cheliped_protocol::{ParseError, ThinkingLevel, text};
+use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
+
+use super::input;
+use crate::VERSION;
+use crate::agents::Agent;
+use crate::core::Core;
+
+const MAX_DEBOUNCE: Duration = Duration::from_mins(1);
+const HELP: &str = "\
+/new [model] [message]: start a new conversation (also /reset)
+/stop: abort what is running or queued
+/status: show this session's model, usage and queue
+/model [provider/model | default]: show or choose the model
+/think [level | default]: show or choose how much it reasons; with a message, for that one alone
+/queue [steer | followup | collect | interrupt] [debounce:2s] [cap:20] [drop:summarize | old | new]: \
+show or choose what happens to messages while it is busy (/queue default to undo)";
+
+const STOP_WORDS: &[&str] = &[
+    "/stop",
+    "stop",
+    "esc",
+    "abort",
+    "exit",
+    "interrupt",
+    "halt",
+    "please stop",
+    "stop please",
+    "stop it",
+    "stop now",
+    "stop run",
+    "stop agent",
+    "stop the agent",
+    "stop action",
+    "stop current run",
+    "stop current action",
+    "stopp",
+    "anhalten",
+    "aufhören",
+    "arrête",
+    "arrete",
+    "arrêtez",
+    "detente",
+    "detén",
+    "pare",
+    "стоп",
+    "остановись",
+    "停止",
+    "停下",
+    "やめて",
+    "止めて",
+    "रुको",
+    "توقف",
+];
+
+/// Whether the whole message asks to stop.
+pub(super) fn is_stop(message: &str) -> bool {
+    let bare = message.trim_end_matches(|c: char| {
+        c.is_ascii_punctuation() || c.is_whitespace() || "。！？，…؟".contains(c)
+    });
+    bare.len() < 64 && STOP_WORDS.contains(&bare.to_lowercase().as_str())
+}
+
+pub(super) struct Command {
+    kind: Kind,
+    /// What follows the command's name.
+    rest: String,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Reset(ResetReason),
+    Help,
+    Status,
+    Model,
+    Think,
+    Queue,
+}
+
+/// What is left to do with a command's message.
+pub(super) enum Effect {
+    Answer(String),
+    /// It held text for the model too, which is now the request's.
+    Run,
+}
+
+/// The first word of `text`, and the rest.
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+impl Command {
+    /// Any other message that starts with a slash, such as a path, is for the model.
+    pub(super) fn parse(message: &str, config: &SessionConfig) -> Option<Self> {
+        let (word, rest) = first_word(message);
+        if config.reset_triggers.iter().any(|trigger| trigger.eq_ignore_ascii_case(word)) {
+            let reason = if word.eq_ignore_ascii_case("/reset") {
+                ResetReason::Reset
+            } else {
+                ResetReason::New
+            };
+            return Some(Self { kind: Kind::Reset(reason), rest: rest.into() });
+        }
+        let (name, rest) = message
+            .strip_prefix('/')?
+            .split_once(|c: char| c == ':' || c.is_whitespace())
+            .unwrap_or((message.strip_prefix('/')?, ""));
+        let kind = match name.to_lowercase().as_str() {
+            "help" | "commands" => Kind::Help,
+            "status" => Kind::Status,
+            "model" => Kind::Model,
+            "think" | "thinking" | "t" => Kind::Think,
+            "queue" => Kind::Queue,
+            _ => return None,
+        };
+        Some(Self { kind, rest: rest.trim().into() })
+    }
+
+    /// If it is a reset, which one, and the text that follows it.
+    pub(super) fn into_reset(self) -> Option<(ResetReason, String)> {
+        match self.kind {
+            Kind::Reset(reason) => Some((reason, self.rest)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn apply(
+        &self,
+        core: &Core,
+        agent: &Agent,
+        draft: &mut Draft,
+        request: &mut RunRequest,
+        changes: &mut Vec<ChangeReason>,
+    ) -> Effect {
+        let (word, text) = first_word(&self.rest);
+        let clears = ["default", "reset"].iter().any(|name| name.eq_ignore_ascii_case(&self.rest));
+        let asks = self.rest.is_empty() || self.rest.eq_ignore_ascii_case("status");
+        let mut set = |change: &dyn Fn(&mut SessionEntry)| {
+            change(draft.session_mut().entry_mut());
+            changes.push(ChangeReason::Patch);
+        };
+        let changed = match self.kind {
+            Kind::Reset(_) if !request.requester.admin => {
+                Err("Resetting a session needs the scope operator.admin.".to_owned())
+            }
+            Kind::Reset(reason) => {
+                let model = input::known_model(core, word).filter(|_| reason == ResetReason::New);
+                let text = if model.is_some() { text } else { &self.rest };
+                if model.is_some() {
+                    draft.session_mut().entry_mut().model = model;
+                }
+                changes.push(reason.into());
+                return reset(draft, request, reason, text);
+            }
+            Kind::Help => return Effect::Answer(HELP.into()),
+            Kind::Status => Ok(()),
+            _ if asks => Ok(()),
+            Kind::Model => (!clears)
+                .then(|| input::model(core, agent, &self.rest))
+                .transpose()
+                .map(|model| set(&|entry| entry.model.clone_from(&model)))
+                .map_err(|error| error.message),
+            Kind::Think => match (!clears).then(|| word.parse::<ThinkingLevel>()).transpose() {
+                Ok(level) if !text.is_empty() => {
+                    (request.spec.thinking, request.input.text) = (level, text.into());
+                    return Effect::Run;
+                }
+                level => level
+                    .map(|level| set(&|entry| entry.thinking_level = level))
+                    .map_err(|error| error.to_string()),
+            },
+            Kind::Queue => (!clears)
+                .then(|| queue_settings(&self.rest))
+                .transpose()
+                .map(|new| {
+                    set(&|entry| {
+                        entry.queue = new.map(|new| overlay(new, entry.queue)).unwrap_or_default()
+                    })
+                })
+                .map_err(|error| error.to_string()),
+        };
+        Effect::Answer(changed.map_or_else(
+            |problem| format!("Nothing was changed: {problem}"),
+            |()| self.describe(core, agent, draft),
+        ))
+    }
+
+    fn describe(&self, core: &Core, agent: &Agent, draft: &Draft) -> String {
+        let entry = draft.session().entry();
+        let chosen = agent.model(entry);
+        let thinking =
+            format!("Thinking: {}", agent.thinking(entry, chosen.as_ref(), &core.worker));
+        let model = format!(
+            "Model: {}",
+            chosen.map_or("none is configured".into(), |model| model.to_string())
+        );
+        let queue = core
+            .config
+            .messages
+            .queue
+            .settings("webchat", entry.map(|entry| entry.queue).unwrap_or_default());
+        let queue = format!(
+            "Queue: {} debounce:{}ms cap:{} drop:{}",
+            queue.mode, queue.debounce_ms, queue.cap, queue.overflow
+        );
+        match self.kind {
+            Kind::Model => model,
+            Kind::Think => thinking,
+            Kind::Queue => queue,
+            _ => {
+                let usage = entry
+                    .and_then(|entry| entry.last_run.as_ref())
+                    .map(|last| last.usage)
+                    .unwrap_or_default();
+                let waiting = draft.open_runs().filter(|run| run.is_pending()).count();
+                let running = usize::from(draft.open_runs().count() > waiting);
+                format!(
+                    "Cheliped {VERSION}\nSession: {}\n{model}\n{thinking}\nLast run: {} tokens in, {} out\nRuns: {running} running, {waiting} waiting\n{queue}",
+                    draft.session().key().wire_name(),
+                    usage.total() - usage.output,
+                    usage.output,
+                )
+            }
+        }
+    }
+}
+
+/// Resets the session. What followed the command, if anything, is the new conversation's first turn.
+pub(super) fn reset(
+    draft: &mut Draft,
+    request: &mut RunRequest,
+    reason: ResetReason,
+    text: &str,
+) -> Effect {
+    draft.reset();
+    if text.is_empty() && request.input.attachments.is_empty() {
+        return Effect::Answer(
+            if reason == ResetReason::New {
+                "Started a new session."
+            } else {
+                "The session is reset."
+            }
+            .into(),
+        );
+    }
+    request.input.text = text.into();
+    Effect::Run
+}
+
+fn queue_settings(words: &str) -> Result<QueueOverrides, ParseError> {
+    words.split_whitespace().try_fold(QueueOverrides::new(), |settings, word| {
+        let Some((name, value)) = word.split_once([':', '=']) else {
+            return Ok(settings.mode(Some(word.parse()?)));
+        };
+        Ok(match name.to_lowercase().as_str() {
+            "debounce" => match text::duration(value, Duration::from_millis(1))? {
+                time if time <= MAX_DEBOUNCE => settings.debounce_ms(time.as_millis() as u64),
+                _ => return Err(ParseError::new(value, "a minute or less")),
+            },
+            "cap" => {
+                let cap = value.parse().ok().filter(|cap| (1..=MAX_QUEUE_CAP).contains(cap));
+                settings.cap(Some(cap.ok_or_else(|| {
+                    ParseError::new(value, format!("a number from 1 to {MAX_QUEUE_CAP}"))
+                })?))
+            }
+            "drop" => settings.overflow(Some(value.parse()?)),
+            _ => return Err(ParseError::new(name, "one of debounce, cap, drop")),
+        })
+    })
+}
+
+fn overlay(new: QueueOverrides, old: QueueOverrides) -> QueueOverrides {
+    QueueOverrides::new()
+        .mode(new.mode.or(old.mode))
+        .debounce_ms(new.debounce_ms.or(old.debounce_ms))
+        .cap(new.cap.or(old.cap))
+        .overflow(new.overflow.or(old.overflow))
+}

@@ -1,0 +1,146 @@
+//! `chat.history`.
+
+use std::io;
+
+use cheliped_admission::{Run, Visibility};
+use cheliped_protocol::Message;
+use cheliped_protocol::wire::{
+    ChatHistory, ChatHistoryParams, ChatMessage, Content, Error, MessageMeta, PendingInput,
+    PendingInputs, Role,
+};
+use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
+
+use super::{Handler, input, store_failed};
+use crate::caller::Caller;
+use crate::core::Core;
+use crate::present;
+
+const MAX_PAGE_BYTES: usize = 6 << 20;
+const MAX_MESSAGE_BYTES: usize = 128 << 10;
+const MAX_PENDING_CHARS: usize = 2000;
+/// Entries are read in small batches, so that the byte cap also bounds what is read.
+const BATCH: u64 = 64;
+/// A page gives up after this many batches, however many of their entries were hidden.
+const MAX_BATCHES: usize = 200;
+
+impl Handler for ChatHistoryParams {
+    async fn handle(self, core: &Core, _: &Caller) -> Result<ChatHistory, Error> {
+        let limit = within("limit", self.limit.unwrap_or(200), 1000)?;
+        let max_chars = within("maxChars", self.max_chars.unwrap_or(8000), 500_000)?;
+        let (agent, key) = core.agents.session(&self.session_key, input::given(&self.agent_id))?;
+
+        // One snapshot, so that no input is missed on its way from the queue to the transcript.
+        let snapshot = core.store.snapshot(&key).await.map_err(store_failed)?;
+        let state = snapshot.session.map(|stored| stored.value).unwrap_or_default();
+        let (messages, rest) = page(core, &key, state.log, self.offset, limit, max_chars).await?;
+        let pending: Vec<_> =
+            snapshot.runs.iter().filter_map(|run| pending(run, max_chars)).collect();
+        let (total, has_more) = (pending.len(), rest > state.log.start);
+
+        let entry = state.entry;
+        let thinking =
+            agent.thinking(entry.as_ref(), agent.model(entry.as_ref()).as_ref(), &core.worker);
+        Ok(ChatHistory::new(
+            self.session_key,
+            messages,
+            has_more,
+            state.log.shown,
+            PendingInputs::new(pending, total),
+            thinking,
+        )
+        .session_id(entry.as_ref().map(|entry| entry.session_id.clone()))
+        .offset(self.offset)
+        .next_offset(has_more.then_some(state.log.end - rest))
+        .session_info(entry.map(|entry| present::session_row(core, &key, entry))))
+    }
+}
+
+fn within(field: &str, value: usize, max: usize) -> Result<usize, Error> {
+    let problem =
+        || Error::invalid(format!("invalid chat.history params: {field} must be from 1 to {max}"));
+    (1..=max).contains(&value).then_some(value).ok_or_else(problem)
+}
+
+/// The newest messages before `offset`, oldest first, and the position at which they start.
+async fn page(
+    core: &Core,
+    key: &SessionKey,
+    log: Log,
+    offset: u64,
+    limit: usize,
+    max_chars: usize,
+) -> Result<(Vec<ChatMessage>, u64), Error> {
+    let (mut messages, mut bytes) = (Vec::new(), 0);
+    let mut end = log.end.saturating_sub(offset).max(log.start);
+    'page: for _ in 0..MAX_BATCHES {
+        let start = end.saturating_sub(BATCH.min((limit - messages.len()) as u64)).max(log.start);
+        if start == end {
+            break;
+        }
+        for entry in
+            core.store.transcript(key, start..end).await.map_err(store_failed)?.iter().rev()
+        {
+            if let Some((message, size)) = show(entry, max_chars) {
+                bytes += size + 1;
+                if bytes > MAX_PAGE_BYTES {
+                    end = entry.seq + 1;
+                    break 'page;
+                }
+                messages.push(message);
+            }
+        }
+        end = start;
+    }
+    messages.reverse();
+    Ok((messages, end))
+}
+
+/// The entry as clients see it, with its size as JSON.
+fn show(entry: &TranscriptEntry, max_chars: usize) -> Option<(ChatMessage, usize)> {
+    let meta = MessageMeta::new()
+        .seq(entry.seq + 1)
+        .run_id(entry.run.as_ref().map(|run| run.id().to_owned()));
+    let message = entry
+        .audience
+        .includes_people()
+        .then(|| present::message(&entry.message, entry.at, meta.clone(), max_chars))??;
+    let size = json_size(&message);
+    if size <= MAX_MESSAGE_BYTES {
+        return Some((message, size));
+    }
+    let note = format!("[This message has {size} bytes, which is too large to show.]");
+    let content =
+        if message.role == Role::User { Content::Text(note) } else { Content::part(note) };
+    let placeholder = ChatMessage::new(message.role, content, entry.at).meta(meta.truncated(true));
+    Some((placeholder.clone(), json_size(&placeholder)))
+}
+
+fn pending(run: &Run, max_chars: usize) -> Option<PendingInput> {
+    let request = Some(&run.request)
+        .filter(|request| run.is_pending() && request.visibility == Visibility::Full)?;
+    let input = Message::User(request.input.clone());
+    let message = present::message(
+        &input,
+        run.accepted_at,
+        MessageMeta::new(),
+        max_chars.min(MAX_PENDING_CHARS),
+    )?;
+    Some(PendingInput::new(run.key().as_str(), run.key().id(), run.accepted_at, "queued", message))
+}
+
+fn json_size(message: &ChatMessage) -> usize {
+    struct Counter(usize);
+
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, message).map_or(usize::MAX, |()| counter.0)
+}

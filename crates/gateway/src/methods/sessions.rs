@@ -1,0 +1,253 @@
+//! `sessions.list`, `.patch`, `.reset` and `.delete`.
+
+use std::time::Duration;
+
+use cheliped_admission::Draft;
+use cheliped_protocol::wire::{
+    Archived, ChangeReason, Error, Patch, Scope, SessionDeleted, SessionUpdated,
+    SessionsDeleteParams, SessionsList, SessionsListParams, SessionsPatchParams,
+    SessionsResetParams,
+};
+use cheliped_protocol::{Attachment, Message, Timestamp};
+use cheliped_sessions::{AgentId, SessionEntry, SessionKey, SessionQuery};
+
+use super::input::{self, given};
+use super::refusal::Refusal;
+use super::{Handler, store_failed, uploads};
+use crate::caller::Caller;
+use crate::core::Core;
+use crate::present;
+
+impl Handler for SessionsListParams {
+    async fn handle(self, core: &Core, _: &Caller) -> Result<SessionsList, Error> {
+        if self.limit == Some(0) {
+            return Err(Error::invalid("invalid sessions.list params: limit must be at least 1"));
+        }
+        let now = core.clock.now();
+        let mut query = SessionQuery::first(self.limit.unwrap_or(100).min(1000));
+        query.offset = self.offset;
+        query.agent = given(&self.agent_id).map(|name| AgentId::new(name).to_string());
+        query.label = given(&self.label).map(Into::into);
+        query.search = given(&self.search).map(str::to_lowercase);
+        query.spawned_by = given(&self.spawned_by)
+            .map(|key| core.agents.session(key, None))
+            .transpose()?
+            .map(|(_, key)| key);
+        query.updated_since =
+            self.active_minutes.map(|minutes| now - Duration::from_mins(minutes.into()));
+        query.archived = match self.archived.unwrap_or(Archived::Only(false)) {
+            Archived::Only(archived) => Some(archived),
+            _ => None,
+        };
+        let bare = [("global", self.include_global), ("unknown", self.include_unknown)];
+        query.exclude = bare
+            .into_iter()
+            .filter(|(_, included)| !included)
+            .map(|(rest, _)| rest.into())
+            .collect();
+
+        let agent = query.agent.as_deref().unwrap_or(core.agents.first().as_str());
+        let defaults =
+            present::resolved(core.agents.get(agent).ok().and_then(|agent| agent.model(None)));
+        let page = core.store.list_sessions(query).await.map_err(store_failed)?;
+        let rows: Vec<_> = page
+            .sessions
+            .into_iter()
+            .map(|(key, entry)| present::session_row(core, &key, entry))
+            .collect();
+        let next = Some(self.offset.saturating_add(rows.len())).filter(|&next| next < page.total);
+        Ok(SessionsList::new(now, rows.len(), page.total, next.is_some(), next, defaults, rows))
+    }
+}
+
+impl Handler for SessionsPatchParams {
+    async fn handle(self, core: &Core, caller: &Caller) -> Result<SessionUpdated, Error> {
+        if self.send_policy.is_some()
+            || self.verbose_level.is_some()
+            || self.reasoning_level.is_some()
+        {
+            caller.require(Scope::ADMIN)?;
+        }
+        let (agent, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        let label =
+            checked(&self.label, |label| Ok(input::name("label", label)?.trim().to_owned()))?;
+        let model = checked(&self.model, |model| input::model(core, agent, model))?;
+        let verbose = checked(&self.verbose_level, |level| {
+            one_of("verboseLevel", level, ["off", "on", "full"])
+        })?;
+        let reasoning = checked(&self.reasoning_level, |level| {
+            one_of("reasoningLevel", level, ["off", "on", "stream"])
+        })?;
+        if self.archived == Some(true) && core.agents.is_main(&key) {
+            return Err(Error::invalid("the main session cannot be archived"));
+        }
+
+        update(core, &key, ChangeReason::Patch, |draft| {
+            check_expected(draft.session().entry(), &self.expected_session_id)?;
+            let now = draft.session().now();
+            let entry = draft.session_mut().entry_mut();
+            apply(&mut entry.label, &label);
+            apply(&mut entry.model, &model);
+            apply(&mut entry.thinking_level, &self.thinking_level);
+            apply(&mut entry.verbose_level, &verbose);
+            apply(&mut entry.reasoning_level, &reasoning);
+            apply(&mut entry.send_policy, &self.send_policy);
+            mark(&mut entry.pinned_at, self.pinned, now);
+            mark(&mut entry.archived_at, self.archived, now);
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Handler for SessionsResetParams {
+    async fn handle(self, core: &Core, _: &Caller) -> Result<SessionUpdated, Error> {
+        let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        update(core, &key, self.reason.map_or(ChangeReason::Reset, Into::into), |draft| {
+            draft.reset();
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Handler for SessionsDeleteParams {
+    async fn handle(self, core: &Core, _: &Caller) -> Result<SessionDeleted, Error> {
+        let key = match self.key.parse::<SessionKey>() {
+            // What an agent leaves behind when it is taken out of the config can still be deleted.
+            Ok(key) if core.agents.get(key.agent()).is_err() => key,
+            _ => match core.agents.session(&self.key, given(&self.agent_id))? {
+                (_, key) if core.agents.is_main(&key) => {
+                    return Err(Error::invalid(
+                        "the main session cannot be deleted; reset it instead",
+                    ));
+                }
+                (_, key) => key,
+            },
+        };
+        let exists = |draft: &Draft| {
+            let Some(entry) = draft.session().entry() else { return Ok(false) };
+            check_expected(Some(entry), &self.expected_session_id)?;
+            if self.expected_session_updated_at.is_some_and(|at| at != entry.updated_at) {
+                return Err(Error::invalid(
+                    "the session has changed since expectedSessionUpdatedAt",
+                ));
+            }
+            if self.archived_only && entry.archived_at.is_none() {
+                return Err(Error::invalid("archivedOnly is set, and the session is not archived"));
+            }
+            Ok(true)
+        };
+        let deleted = match self.delete_transcript {
+            Some(false) => remove(core, &key, exists, Draft::remove_entry).await?,
+            _ => erase(core, &key, exists).await?,
+        };
+        Ok(SessionDeleted::new(true, key.wire_name(), deleted, []))
+    }
+}
+
+async fn update(
+    core: &Core,
+    key: &SessionKey,
+    reason: ChangeReason,
+    change: impl Fn(&mut Draft) -> Result<(), Error> + Sync,
+) -> Result<SessionUpdated, Error> {
+    let updated = core.ledger.transact(key, |draft| {
+        change(draft)?;
+        Ok::<_, Refusal>(draft.session_mut().entry_mut().clone())
+    });
+    let entry = updated.await?;
+    core.session_changed(key, reason);
+    let resolved = present::next_model(core, key, &entry);
+    Ok(SessionUpdated::new(
+        true,
+        key.wire_name(),
+        present::session_info(core, key, entry),
+        resolved,
+    ))
+}
+
+/// Deletes a session with its transcript and its files, if `condition` holds of it.
+pub(crate) async fn erase(
+    core: &Core,
+    key: &SessionKey,
+    condition: impl Fn(&Draft) -> Result<bool, Error> + Sync,
+) -> Result<bool, Error> {
+    let files = attachments(core, key).await?;
+    let erased = remove(core, key, condition, Draft::erase).await?;
+    if erased {
+        uploads::discard(&*core.store, &files).await;
+    }
+    Ok(erased)
+}
+
+async fn remove(
+    core: &Core,
+    key: &SessionKey,
+    condition: impl Fn(&Draft) -> Result<bool, Error> + Sync,
+    how: fn(&mut Draft),
+) -> Result<bool, Error> {
+    let removed = core
+        .ledger
+        .transact(key, |draft| Ok::<_, Refusal>(condition(draft)?.then(|| how(draft)).is_some()))
+        .await?;
+    if removed {
+        core.session_changed(key, ChangeReason::Delete);
+    }
+    Ok(removed)
+}
+
+async fn attachments(core: &Core, key: &SessionKey) -> Result<Vec<Attachment>, Error> {
+    const BATCH: u64 = 256;
+    let mut files = Vec::new();
+    for start in (0..).map(|batch| batch * BATCH) {
+        let entries = match core.store.transcript(key, start..start + BATCH).await {
+            Ok(entries) if entries.is_empty() => break,
+            Ok(entries) => entries,
+            // Deleting is the way to be rid of a damaged transcript.
+            Err(cheliped_store::StoreError::Damaged(_)) => continue,
+            Err(error) => return Err(store_failed(error)),
+        };
+        for entry in entries {
+            if let Message::User(input) = entry.message {
+                files.extend(input.attachments);
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn check_expected(entry: Option<&SessionEntry>, expected: &Option<String>) -> Result<(), Error> {
+    match given(expected) {
+        Some(id) if entry.is_none_or(|entry| entry.session_id != id) => {
+            Err(Error::invalid("the session is not in the conversation expectedSessionId"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn checked<T>(
+    patch: &Patch<String>,
+    check: impl Fn(&str) -> Result<T, Error>,
+) -> Result<Patch<T>, Error> {
+    patch.as_ref().map(|value| value.as_deref().map(check).transpose()).transpose()
+}
+
+fn one_of(field: &str, value: &str, allowed: [&str; 3]) -> Result<String, Error> {
+    let found = allowed.into_iter().find(|word| word.eq_ignore_ascii_case(value.trim()));
+    found
+        .map(Into::into)
+        .ok_or_else(|| Error::invalid(format!("{field} must be one of {}", allowed.join(", "))))
+}
+
+fn apply<T: Clone>(field: &mut Option<T>, patch: &Patch<T>) {
+    if let Some(value) = patch {
+        field.clone_from(value);
+    }
+}
+
+fn mark(since: &mut Option<Timestamp>, wanted: Option<bool>, now: Timestamp) {
+    if let Some(wanted) = wanted {
+        *since = wanted.then(|| since.unwrap_or(now));
+    }
+}

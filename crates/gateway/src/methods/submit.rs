@@ -1,0 +1,94 @@
+//! The one way by which a client's request becomes a run.
+
+use cheliped_admission::{Draft, LedgerError, Run};
+use cheliped_protocol::RunKey;
+use cheliped_protocol::wire::{ChangeReason, Error};
+use cheliped_sessions::{SessionDraft, SessionKey};
+use cheliped_store::StoreError;
+
+use super::refusal::{Refusal, store_failed};
+use super::uploads::{self, Uploads};
+use crate::caller::Caller;
+use crate::core::Core;
+
+pub(crate) enum Submitted {
+    New(Run),
+    /// The key was taken, by this run.
+    Repeat(Run),
+}
+
+impl Submitted {
+    pub(crate) fn into_run(self) -> Run {
+        match self {
+            Self::New(run) | Self::Repeat(run) => run,
+        }
+    }
+}
+
+/// Stores the files, and then lets `decide` add the run `key` to the fresh session, noting what
+/// else it changes. A refusal leaves nothing behind, and the key stays free.
+pub(super) async fn submit(
+    core: &Core,
+    caller: &Caller,
+    (session, key): (&SessionKey, &RunKey),
+    uploads: &Uploads,
+    mut decide: impl FnMut(&mut Draft, &mut Vec<ChangeReason>) -> Result<Run, Refusal> + Send,
+) -> Result<Submitted, Error> {
+    if let Err(error) = uploads.store(&*core.store).await {
+        uploads::discard(&*core.store, &uploads.attachments).await;
+        return Err(store_failed(error));
+    }
+    let admitted = core.ledger.transact(session, |draft| {
+        let (existed, mut changes) = (draft.session().entry().is_some(), Vec::new());
+        let run = decide(draft, &mut changes)?;
+        if !existed && draft.session().entry().is_some() {
+            changes.insert(0, ChangeReason::Create);
+        }
+        Ok((run, changes, draft.open_runs().next().map(|first| first.key().clone())))
+    });
+    let refusal = match admitted.await {
+        Ok((run, changes, first)) => {
+            changes.into_iter().for_each(|reason| core.session_changed(session, reason));
+            if let Some((first, connection)) = first.zip(caller.requester.connection.as_ref()) {
+                core.live.watch(&first, connection);
+            }
+            return Ok(Submitted::New(run));
+        }
+        // The run may have been stored, and would then need its files.
+        Err(Refusal::Ledger(LedgerError::Store(error @ StoreError::Unavailable(_)))) => {
+            return Err(store_failed(error));
+        }
+        Err(refusal) => refusal,
+    };
+    uploads::discard(&*core.store, &uploads.attachments).await;
+    // Whatever would refuse a new run now, one that was stored before has its answer.
+    match refusal {
+        Refusal::Blocked => Err(refusal.into()),
+        _ => core
+            .store
+            .run(key)
+            .await
+            .map_err(store_failed)?
+            .map(Submitted::Repeat)
+            .ok_or_else(|| refusal.into()),
+    }
+}
+
+pub(super) fn check_open(session: &SessionDraft) -> Result<(), Error> {
+    match session.entry().and_then(|entry| entry.archived_at) {
+        Some(_) => Err(Error::invalid(format!(
+            "the session {} is archived; restore it with sessions.patch",
+            session.key()
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn check_send_policy(core: &Core, session: &SessionDraft) -> Result<(), Refusal> {
+    core.config
+        .session
+        .send_policy
+        .allows(session.key(), session.entry())
+        .then_some(())
+        .ok_or(Refusal::Blocked)
+}

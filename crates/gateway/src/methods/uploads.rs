@@ -1,0 +1,148 @@
+//! Files that come with a message: checked first, stored before the run, removed if it is refused.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use bytes::Bytes;
+use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
+use cheliped_protocol::{Attachment, text};
+use cheliped_store::StoreError;
+use sha2::{Digest, Sha256};
+
+use crate::Store;
+use crate::core::Shared;
+
+const MAX_UPLOADS: usize = 32;
+const MAX_IMAGE_BYTES: usize = 6 << 20;
+/// The images that every vision model takes. Any other is just a file.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+#[derive(Default)]
+pub(super) struct Uploads {
+    pub(super) attachments: Vec<Attachment>,
+    contents: Vec<Bytes>,
+    /// Of all the contents, in order.
+    pub(super) digest: Sha256,
+}
+
+pub(crate) fn limits(shared: &Shared) -> AttachmentPolicy {
+    let max_bytes = (shared.config.agents.defaults.media_max_mb.unwrap_or(20.0)
+        * f64::from(1 << 20))
+    .max(1.0) as usize;
+    AttachmentPolicy::new(max_bytes, max_bytes.min(MAX_IMAGE_BYTES))
+}
+
+impl Uploads {
+    pub(super) async fn check(shared: &Shared, uploads: Vec<Upload>) -> Result<Self, Error> {
+        if uploads.is_empty() {
+            return Ok(Self::default());
+        }
+        if uploads.len() > MAX_UPLOADS {
+            return Err(Error::invalid(format!(
+                "a message can have at most {MAX_UPLOADS} attachments"
+            )));
+        }
+        let limits = limits(shared);
+        let decode = move || {
+            let mut checked = Self::default();
+            for (index, upload) in uploads.into_iter().enumerate() {
+                checked.add(upload, limits).map_err(|problem| {
+                    Error::invalid(format!("attachment {}: {problem}", index + 1))
+                })?;
+            }
+            Ok(checked)
+        };
+        tokio::task::spawn_blocking(decode)
+            .await
+            .map_err(|error| Error::unavailable(error.to_string()))?
+    }
+
+    fn add(&mut self, upload: Upload, limits: AttachmentPolicy) -> Result<(), String> {
+        let bytes = match upload.content {
+            Some(UploadContent::Base64(text)) => {
+                decode(&text).ok_or("its content is not valid base64")?
+            }
+            Some(UploadContent::Bytes(data) | UploadContent::Buffer { data }) => data,
+            _ => Vec::new(),
+        };
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let name = upload.file_name.map(|name| text::preview(&name, 255));
+        let mime_type = media_type(&bytes, upload.mime_type.as_deref());
+        let file = Attachment::new(
+            format!("inbound/{}", uuid::Uuid::new_v4()),
+            mime_type,
+            bytes.len() as u64,
+        )
+        .name(name);
+        let limit = if file.is_image() { limits.max_image_bytes } else { limits.max_bytes };
+        if bytes.len() > limit {
+            return Err(format!(
+                "it has {} bytes, and the limit for {} is {limit}",
+                bytes.len(),
+                file.mime_type
+            ));
+        }
+        self.digest.update(Sha256::digest(&bytes));
+        self.attachments.push(file);
+        self.contents.push(bytes.into());
+        Ok(())
+    }
+
+    pub(super) async fn store(&self, store: &dyn Store) -> Result<(), StoreError> {
+        for (file, bytes) in self.attachments.iter().zip(&self.contents) {
+            store.put_blob(&file.blob, bytes.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+fn decode(text: &str) -> Option<Vec<u8>> {
+    let text = text
+        .trim_start()
+        .strip_prefix("data:")
+        .and_then(|url| url.split_once(";base64,"))
+        .map_or(text, |(_, data)| data);
+    BASE64.decode(text.split_ascii_whitespace().collect::<String>()).ok()
+}
+
+/// What the bytes show, else what the sender claims. Only the bytes can make a file an image, as a
+/// false one would make the provider refuse every later turn of the conversation.
+fn media_type(bytes: &[u8], claimed: Option<&str>) -> String {
+    let sniffed = infer::get(bytes).map(|kind| kind.mime_type());
+    if let Some(image) = sniffed.filter(|kind| IMAGE_TYPES.contains(kind)) {
+        return image.into();
+    }
+    let is_text = !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
+    let kind = sniffed.or(claimed).map(|kind| text::preview(kind.trim(), 100).to_lowercase());
+    match kind {
+        Some(kind) if kind.starts_with("text/") == is_text && !kind.starts_with("image/") => kind,
+        Some(kind) if kind == "application/pdf" => kind,
+        _ if is_text => "text/plain".into(),
+        _ => "application/octet-stream".into(),
+    }
+}
+
+/// Removes files that nothing refers to. A failure only wastes room, so it is only logged.
+pub(super) async fn discard(store: &dyn Store, files: &[Attachment]) {
+    let keys: Vec<_> = files.iter().map(|file| file.blob.clone()).collect();
+    if !keys.is_empty()
+        && let Err(error) = store.delete_blobs(&keys).await
+    {
+        tracing::warn!(%error, ?keys, "cannot remove attachments that are no longer needed");
+    }
+}
+
+pub(crate) fn discard_later(store: &Arc<dyn Store>, files: &[Attachment]) {
+    if !files.is_empty() {
+        let (store, files) = (store.clone(), files.to_vec());
+        tokio::spawn(async move { discard(&*store, &files).await });
+    }
+}

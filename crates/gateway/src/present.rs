@@ -1,0 +1,156 @@
+//! Stored values in their wire form.
+
+use cheliped_admission::Outcome;
+use cheliped_protocol::wire::{
+    ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
+    SessionInfo, SessionRow,
+};
+use cheliped_protocol::{
+    Attachment, Block, ChatType, Message, ModelRef, Timestamp, ToolCall, text,
+};
+use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
+use serde_json::Value;
+
+use crate::core::Shared;
+
+/// `message`, with each text cut at `max_chars`. `None` for a kind that clients do not know.
+pub(crate) fn message(
+    message: &Message,
+    at: Timestamp,
+    mut meta: MessageMeta,
+    max_chars: usize,
+) -> Option<ChatMessage> {
+    let mut truncated = false;
+    let mut cut = |whole: &str| {
+        let kept = text::prefix(whole, max_chars);
+        truncated |= kept.len() < whole.len();
+        if kept.len() < whole.len() { format!("{kept}\n[cut]") } else { kept.to_owned() }
+    };
+    let shown = match message {
+        Message::User(input) => {
+            meta.media = input.attachments.iter().map(media).collect();
+            ChatMessage::new(Role::User, Content::Text(cut(&input.text)), at)
+                .provenance(input.provenance.clone())
+        }
+        Message::Assistant(response) => {
+            let parts = response.content.iter().filter_map(|block| match block {
+                Block::Text(text) => Some(Part::Text { text: cut(text) }),
+                Block::Thinking(thinking) if !thinking.text.is_empty() => {
+                    Some(Part::Thinking { thinking: cut(&thinking.text) })
+                }
+                Block::ToolCall(call) => Some(Part::ToolCall {
+                    id: call.id.clone(),
+                    name: call.name.clone(),
+                    arguments: arguments(call),
+                }),
+                _ => None,
+            });
+            let (usage, by) = (response.usage, resolved(response.model.clone()));
+            ChatMessage::new(Role::Assistant, Content::Parts(parts.collect()), at)
+                .provider(by.model_provider)
+                .model(by.model)
+                .usage(MessageUsage::new(
+                    usage.input,
+                    usage.output,
+                    usage.cache_read,
+                    usage.cache_write,
+                    usage.total(),
+                ))
+                .stop_reason(response.stop_reason.to_string())
+        }
+        Message::ToolResult(result) => {
+            ChatMessage::new(Role::ToolResult, Content::part(cut(&result.text)), at)
+                .tool_call_id(result.call_id.clone())
+                .tool_name(result.name.clone())
+                .is_error(result.is_error)
+        }
+        Message::Notice(notice) => {
+            meta.kind = Some(notice.kind.to_string());
+            ChatMessage::new(Role::System, Content::part(cut(&notice.text)), at)
+        }
+        _ => return None,
+    };
+    Some(shown.meta(meta.truncated(truncated)))
+}
+
+fn media(file: &Attachment) -> MediaInfo {
+    MediaInfo::new(format!("media://{}", file.blob), &file.mime_type, file.size)
+        .file_name(file.name.clone())
+}
+
+/// A call's arguments as JSON, or as a string if they are not valid.
+pub(crate) fn arguments(call: &ToolCall) -> Value {
+    serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into())
+}
+
+pub(crate) fn resolved(model: Option<ModelRef>) -> ResolvedModel {
+    let (provider, model) = model.map(|model| (model.provider, model.model)).unzip();
+    ResolvedModel::new().model_provider(provider).model(model)
+}
+
+/// What stopped a run that neither answered nor failed.
+pub(crate) fn stop_reason(outcome: &Outcome) -> Option<String> {
+    match outcome {
+        Outcome::Aborted(reason) => Some(reason.to_string()),
+        Outcome::Timeout => Some("timeout".into()),
+        Outcome::Dropped => Some("dropped".into()),
+        _ => None,
+    }
+}
+
+/// The model that the session's next turn would use.
+pub(crate) fn next_model(shared: &Shared, key: &SessionKey, entry: &SessionEntry) -> ResolvedModel {
+    resolved(shared.agents.get(key.agent()).ok().and_then(|agent| agent.model(Some(entry))))
+}
+
+pub(crate) fn session_info(shared: &Shared, key: &SessionKey, entry: SessionEntry) -> SessionInfo {
+    let (next, chosen) = (next_model(shared, key, &entry), resolved(entry.model));
+    let mut info = SessionInfo::new(
+        entry.session_id,
+        entry.updated_at,
+        entry.created_at,
+        entry.session_started_at,
+    )
+    .last_interaction_at(entry.last_interaction_at)
+    .previous_session_id(entry.previous_session_id)
+    .label(entry.label)
+    .archived_at(entry.archived_at)
+    .pinned_at(entry.pinned_at)
+    .chat_type(entry.chat_type.or(key.chat_type()))
+    .spawned_by(entry.spawned_by.map(|parent| parent.to_string()))
+    .thinking_level(entry.thinking_level)
+    .verbose_level(entry.verbose_level)
+    .reasoning_level(entry.reasoning_level)
+    .send_policy(entry.send_policy)
+    .provider_override(chosen.model_provider)
+    .model_override(chosen.model)
+    .model_provider(next.model_provider)
+    .model(next.model);
+    if let Some(group) = entry.group {
+        info = info.group_id(group.id).group_channel(group.channel).space(group.space);
+    }
+    if let Some(route) = entry.route {
+        info = info.last_channel(route.channel).last_to(route.to);
+    }
+    if let Some(last) = entry.last_run {
+        info = info
+            .status(last.status.to_string())
+            .started_at(last.started_at)
+            .ended_at(last.ended_at)
+            .aborted_last_run(last.status == SessionStatus::Killed)
+            .input_tokens(last.usage.input)
+            .output_tokens(last.usage.output)
+            .total_tokens(last.usage.total());
+    }
+    info
+}
+
+pub(crate) fn session_row(shared: &Shared, key: &SessionKey, entry: SessionEntry) -> SessionRow {
+    let kind = match (key.rest(), entry.chat_type.or(key.chat_type()).unwrap_or_default()) {
+        (bare @ ("global" | "unknown"), _) => bare,
+        (_, ChatType::Direct) => "direct",
+        _ => "group",
+    };
+    let running = entry.last_run.as_ref().is_some_and(|last| last.status == SessionStatus::Running);
+    SessionRow::new(key.wire_name(), key.agent(), kind, running, session_info(shared, key, entry))
+}

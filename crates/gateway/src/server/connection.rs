@@ -1,0 +1,130 @@
+//! A connection after its handshake. Reading, answering and writing never wait for one another.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::wire::{Error, Event, EventFrame, Shutdown, Tick};
+use futures::stream::{FuturesUnordered, SplitSink, SplitStream};
+use futures::{SinkExt, StreamExt};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tokio_tungstenite::tungstenite::{self, Message};
+
+use super::Server;
+use super::dispatch::{self, Request};
+use super::mailbox::{Letter, Mailbox};
+use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
+use crate::caller::Caller;
+use crate::core::Core;
+
+pub(super) const TICK: Duration = Duration::from_secs(30);
+/// A connection's unanswered requests may hold this much. Each counts its frame and [`REQUEST_COST`].
+const MAX_PENDING_BYTES: usize = 2 * MAX_FRAME_BYTES;
+const REQUEST_COST: usize = 4 << 10;
+/// How long a closing connection gets to finish its requests, and then to take their answers.
+const LAST_CALL: Duration = Duration::from_secs(2);
+
+pub(super) struct Client {
+    pub(super) caller: Arc<Caller>,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
+    let (core, mailbox) = (&*server.core, &client.mailbox);
+    core.hub.subscribe(mailbox.clone());
+    let (mut sink, mut stream) = socket.split();
+    let close = {
+        let mut reading = pin!(read(core, &client, &mut stream));
+        let mut writing = pin!(write(mailbox, &mut sink));
+        tokio::select! {
+            biased;
+            close = &mut reading => {
+                mailbox.post(Letter::Last);
+                let _ = timeout(LAST_CALL, writing).await;
+                close
+            }
+            _ = &mut writing => {
+                let _ = mailbox.evicted.set(Close::GONE);
+                reading.await
+            }
+        }
+    };
+    core.hub.unsubscribe(mailbox);
+    if let Ok(socket) = stream.reunite(sink) {
+        socket::close(socket, close).await;
+    }
+}
+
+async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) -> Close {
+    let mailbox = &client.mailbox;
+    let announce = |event| mailbox.post(Letter::Event(Arc::new(event)));
+    // Not spawned: requests then start in the order in which they came, and so do their runs.
+    let mut requests = FuturesUnordered::new();
+    let mut pending_bytes = 0;
+    let mut ticks = interval_at(Instant::now() + TICK, TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let close = loop {
+        let text = tokio::select! {
+            biased;
+            close = mailbox.evicted.wait() => break *close,
+            () = core.closing.cancelled() => break Close::RESTART,
+            Some(cost) = requests.next() => {
+                pending_bytes -= cost;
+                continue;
+            }
+            _ = ticks.tick() => {
+                announce(Event::Tick(Tick::new(core.clock.now())));
+                continue;
+            }
+            received = socket::receive(stream) => match received {
+                Ok(text) => text,
+                Err(close) => break close,
+            },
+        };
+        let cost = text.len() + REQUEST_COST;
+        match Request::parse(&text) {
+            Ok(request) if pending_bytes + cost <= MAX_PENDING_BYTES => {
+                pending_bytes += cost;
+                requests.push(async move {
+                    dispatch::dispatch(core, client, request).await;
+                    cost
+                });
+            }
+            Ok(request) => mailbox.respond::<()>(
+                &request.id,
+                Err(Error::try_again("too many requests of this connection are unanswered")),
+            ),
+            Err(bad) => mailbox.respond::<()>(&bad.id, Err(bad.error)),
+        }
+    };
+
+    // Waits end at once. What is being stored is given time to be.
+    client.caller.gone.cancel();
+    let _ = timeout(LAST_CALL, requests.count()).await;
+    if core.closing.is_cancelled() {
+        announce(Event::Shutdown(Shutdown::new("gateway restarting")));
+    }
+    close
+}
+
+async fn write(
+    mailbox: &Mailbox,
+    sink: &mut SplitSink<Socket, Message>,
+) -> Result<(), tungstenite::Error> {
+    let mut seq = 0;
+    loop {
+        // Flushing only when the mailbox is empty sends a burst of frames in one write.
+        match mailbox.take() {
+            Some(Letter::Response(frame)) => sink.feed(frame.into()).await?,
+            Some(Letter::Event(event)) => {
+                seq += 1;
+                sink.feed(dispatch::json(&EventFrame::new(&*event, Some(seq))).into()).await?;
+            }
+            Some(Letter::Last) => return sink.flush().await,
+            None => {
+                sink.flush().await?;
+                mailbox.arrival().await;
+            }
+        }
+    }
+}

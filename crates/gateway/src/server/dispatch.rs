@@ -1,0 +1,170 @@
+//! From a frame to its method, and back.
+
+use cheliped_protocol::text;
+use cheliped_protocol::wire::{
+    self, AgentParams, ChatSendParams, Error, Method, ResponseFrame, RunStatus, Scope,
+    SessionsSubscribeParams, Subscribed,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::connection::Client;
+use crate::core::Core;
+use crate::methods::{Handler, agent};
+
+const MAX_ID_BYTES: usize = 1024;
+
+/// A request whose parameters have not been read yet.
+pub(super) struct Request {
+    pub(super) id: String,
+    pub(super) method: String,
+    params: Option<Box<RawValue>>,
+}
+
+/// A frame that is not a request.
+pub(super) struct BadFrame {
+    pub(super) id: String,
+    pub(super) error: Error,
+    pub(super) is_json: bool,
+}
+
+impl Request {
+    pub(super) fn parse(text: &str) -> Result<Self, BadFrame> {
+        /// Each field apart, so that a bad frame can still be answered under its id.
+        #[derive(Deserialize)]
+        struct Fields<'a> {
+            #[serde(borrow, rename = "type")]
+            kind: Option<&'a RawValue>,
+            id: Option<&'a RawValue>,
+            method: Option<&'a RawValue>,
+            params: Option<&'a RawValue>,
+        }
+        let bad = |id: Option<String>, problem: &str, is_json| BadFrame {
+            id: id.unwrap_or_else(|| "invalid".into()),
+            error: Error::invalid(format!(
+                "invalid request frame: {}",
+                text::preview(problem, 200)
+            )),
+            is_json,
+        };
+        let fields: Fields<'_> = serde_json::from_str(text)
+            .map_err(|error| bad(None, &error.to_string(), error.is_data()))?;
+        let string = |field: Option<&RawValue>| {
+            let json = field.map(RawValue::get).filter(|json| json.len() <= MAX_ID_BYTES)?;
+            serde_json::from_str::<String>(json).ok().filter(|text| !text.is_empty())
+        };
+        match (string(fields.kind).as_deref(), string(fields.id), string(fields.method)) {
+            (Some("req"), Some(id), Some(method)) => {
+                Ok(Self { id, method, params: fields.params.map(ToOwned::to_owned) })
+            }
+            (_, id, _) => {
+                Err(bad(id, "it needs type \"req\", and short strings as id and method", true))
+            }
+        }
+    }
+
+    /// serde_json stops at 128 levels of nesting, so no frame can exhaust the stack.
+    pub(super) fn params<M: Method>(self) -> Result<M, Error> {
+        let json = self.params.as_deref().map_or("{}", RawValue::get);
+        let invalid = |problem: &str| {
+            Error::invalid(format!("invalid {} params: {}", M::NAME, text::preview(problem, 300)))
+        };
+        if !json.starts_with('{') {
+            return Err(invalid("expected an object"));
+        }
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+            .map_err(|error| invalid(&error.to_string()))
+    }
+
+    fn authorized<M: Method>(self, client: &Client) -> Result<M, Error> {
+        M::SCOPE.map_or(Ok(()), |scope| client.caller.require(scope))?;
+        self.params()
+    }
+}
+
+pub(super) fn json(frame: &impl Serialize) -> String {
+    serde_json::to_string(frame).unwrap_or_default()
+}
+
+pub(super) fn response<T: Serialize>(id: &str, result: Result<T, Error>) -> String {
+    serde_json::to_string(&ResponseFrame::new(id, result)).unwrap_or_else(|error| {
+        json(&ResponseFrame::<()>::new(
+            id,
+            Err(Error::unavailable(format!("the result cannot be sent: {error}"))),
+        ))
+    })
+}
+
+macro_rules! routes {
+    ($($params:ty => $handler:ident,)*) => {
+        /// The methods that work, as `hello-ok` lists them.
+        pub(super) const METHODS: &[&str] = &[$(<$params>::NAME),*];
+
+        pub(super) async fn dispatch(core: &Core, client: &Client, request: Request) {
+            let id = request.id.clone();
+            let error = match request.method.as_str() {
+                $(<$params>::NAME => match request.authorized::<$params>(client) {
+                    // Boxed, so that a request takes the room of its own method and not of the largest.
+                    Ok(params) => return Box::pin($handler(core, client, &id, params)).await,
+                    Err(error) => error,
+                },)*
+                wire::ConnectParams::NAME => Error::invalid("connect is valid only as the first request"),
+                unknown if client.caller.has(&Scope::ADMIN) => Error::invalid(format!("unknown method: {}", text::preview(unknown, 80))),
+                _ => Error::missing_scope(Scope::ADMIN),
+            };
+            client.mailbox.respond::<()>(&id, Err(error));
+        }
+    };
+}
+
+routes! {
+    wire::HealthParams => call,
+    wire::StatusParams => call,
+    wire::AgentsListParams => call,
+    wire::ModelsListParams => call,
+    wire::SystemEventParams => call,
+    ChatSendParams => chat_send,
+    wire::ChatAbortParams => call,
+    wire::ChatHistoryParams => call,
+    AgentParams => run_agent,
+    wire::AgentWaitParams => call,
+    wire::SessionsListParams => call,
+    SessionsSubscribeParams => subscribe,
+    wire::SessionsPatchParams => call,
+    wire::SessionsResetParams => call,
+    wire::SessionsDeleteParams => call,
+    wire::DevicePairListParams => call,
+    wire::DevicePairApproveParams => call,
+    wire::DevicePairRejectParams => call,
+    wire::DevicePairRemoveParams => call,
+    wire::DeviceTokenRevokeParams => call,
+}
+
+async fn call(core: &Core, client: &Client, id: &str, params: impl Handler) {
+    client.mailbox.respond(id, params.handle(core, &client.caller).await);
+}
+
+async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {
+    let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
+    call(core, client, id, params).await;
+}
+
+async fn run_agent(core: &Core, client: &Client, id: &str, params: AgentParams) {
+    let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
+    let first = params.handle(core, &client.caller).await;
+    let accepted = first
+        .as_ref()
+        .ok()
+        .filter(|first| first.status == RunStatus::Accepted)
+        .map(|first| first.run_id.clone());
+    client.mailbox.respond(id, first);
+    drop(until_acknowledged);
+    if let Some(run_id) = accepted {
+        client.mailbox.respond(id, agent::second(core, &client.caller, &run_id).await);
+    }
+}
+
+async fn subscribe(_: &Core, client: &Client, id: &str, _: SessionsSubscribeParams) {
+    client.mailbox.subscribe_to_sessions();
+    client.mailbox.respond(id, Ok(Subscribed::new(true)));
+}

@@ -1,0 +1,145 @@
+//! From a new socket to a client that has logged in, or to a refusal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_admission::Requester;
+use cheliped_protocol::wire::{
+    self, Challenge, ConnectParams, DetailCode, Error, ErrorCode, ErrorDetails, Event, EventFrame,
+    Features, Grant, HelloOk, Method, Policy, Scope, ServerInfo, SessionDefaults, Snapshot,
+    StateVersion,
+};
+use futures::SinkExt;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{Client, TICK};
+use super::dispatch::{self, Request};
+use super::mailbox::{MAX_BUFFERED_BYTES, Mailbox};
+use super::peer::Peer;
+use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
+use super::{Server, auth};
+use crate::VERSION;
+use crate::caller::Caller;
+use crate::methods::{system, uploads};
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+
+pub(super) async fn run(
+    server: &Server,
+    peer: &Peer,
+    socket: &mut Socket,
+) -> Result<Client, Close> {
+    let limited = tokio::time::timeout(PATIENCE, exchange(server, peer, socket));
+    let result = server.core.closing.run_until_cancelled(limited).await.ok_or(Close::RESTART)?;
+    result.map_err(|_| Close(CloseCode::Normal, "no handshake within 15 seconds"))?
+}
+
+async fn exchange(server: &Server, peer: &Peer, socket: &mut Socket) -> Result<Client, Close> {
+    let nonce = uuid::Uuid::new_v4().to_string();
+    let challenge = Event::Challenge(Challenge::new(&nonce, server.core.clock.now()));
+    send(socket, dispatch::json(&EventFrame::new(challenge, None))).await?;
+
+    let text = socket::receive(socket).await?;
+    let (id, result) = match Request::parse(&text) {
+        Ok(request) => (request.id.clone(), admit(server, peer, request, &nonce).await),
+        Err(bad) if bad.is_json => (bad.id, Err(bad.error)),
+        Err(_) => return Err(Close(CloseCode::Normal, "the first frame is not JSON")),
+    };
+    match result {
+        Ok((client, hello)) => {
+            socket.get_mut().trust();
+            // Through the mailbox, which has no subscription yet, so that it comes before any event.
+            client.mailbox.respond(&id, Ok(hello));
+            Ok(client)
+        }
+        Err(error) => {
+            tracing::info!(ip = ?peer.ip, %error, "refused a connection");
+            let close = match (error.code, error.details.as_ref().and_then(|details| details.code))
+            {
+                (_, Some(DetailCode::ProtocolMismatch)) => {
+                    Close(CloseCode::Protocol, "protocol mismatch")
+                }
+                (_, Some(DetailCode::PairingRequired)) => {
+                    Close(CloseCode::Policy, "pairing required")
+                }
+                (ErrorCode::Unavailable, _) => Close(CloseCode::Again, "try again later"),
+                (_, Some(code)) => Close(CloseCode::Policy, code.as_str()),
+                (_, None) => Close(CloseCode::Policy, "invalid handshake"),
+            };
+            send(socket, dispatch::response::<()>(&id, Err(error))).await?;
+            Err(close)
+        }
+    }
+}
+
+async fn send(socket: &mut Socket, frame: String) -> Result<(), Close> {
+    socket.send(frame.into()).await.map_err(|_| Close::GONE)
+}
+
+async fn admit(
+    server: &Server,
+    peer: &Peer,
+    request: Request,
+    nonce: &str,
+) -> Result<(Client, HelloOk), Error> {
+    if request.method != ConnectParams::NAME {
+        return Err(Error::invalid("the first request must be connect"));
+    }
+    let params: ConnectParams = request.params()?;
+    let (min, max) = (params.min_protocol, params.max_protocol);
+    if !(min..=max).contains(&wire::VERSION) {
+        let details =
+            ErrorDetails::new().code(DetailCode::ProtocolMismatch).expected_protocol(wire::VERSION);
+        let why = format!(
+            "protocol mismatch: the client speaks {min}..{max}, and the gateway {0}..{0}",
+            wire::VERSION
+        );
+        return Err(Error::invalid(why)
+            .retryable(false)
+            .with(details.client_min_protocol(min).client_max_protocol(max)));
+    }
+    let grant = auth::authenticate(server, peer, &params, nonce).await?;
+
+    let connection = uuid::Uuid::new_v4().to_string();
+    let requester = Requester::new()
+        .admin(Scope::ADMIN.is_within(&grant.scopes))
+        .device(params.device.map(|proof| proof.id));
+    let caller = Arc::new(Caller {
+        scopes: grant.scopes.clone(),
+        requester: requester.connection(connection.clone()),
+        is_backend: params.client.mode == "backend",
+        gone: CancellationToken::new(),
+    });
+    let mailbox =
+        Arc::new(Mailbox::new(caller.clone(), params.caps.iter().any(|cap| cap == "tool-events")));
+    Ok((Client { caller, mailbox }, hello(server, connection, grant)))
+}
+
+fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {
+    let core = &*server.core;
+    let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
+    let agent = core.agents.first();
+    let defaults = SessionDefaults::new(
+        agent.as_str(),
+        "main",
+        core.config.session.main_key(agent).wire_name(),
+    );
+    let mut attachments = uploads::limits(core);
+    // What fits in a frame as base64, with room for the rest of the request.
+    attachments.max_bytes = attachments.max_bytes.min((MAX_FRAME_BYTES - (256 << 10)) / 4 * 3);
+    HelloOk::new(
+        wire::VERSION,
+        ServerInfo::new(VERSION, connection),
+        Features::new(names(dispatch::METHODS), names(Event::NAMES)),
+        Snapshot::new(
+            [],
+            system::liveness(core),
+            StateVersion::default(),
+            server.uptime_ms(),
+            defaults,
+        ),
+        grant,
+        Policy::new(MAX_FRAME_BYTES, MAX_BUFFERED_BYTES, TICK.as_secs() * 1000, attachments),
+    )
+}

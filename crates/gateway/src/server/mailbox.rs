@@ -1,0 +1,188 @@
+//! What waits to be written to one connection. Nobody ever waits for a client: one that falls too
+//! far behind is closed, so that it never misses an event without being told.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use cheliped_protocol::wire::{AgentStep, ChatMessage, Content, Error, Event, Part, Scope};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::{Notify, SetOnce};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+use super::dispatch;
+use super::socket::Close;
+use crate::caller::Caller;
+use crate::events::Subscriber;
+
+pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
+
+pub(super) enum Letter {
+    Response(String),
+    /// Shared between connections, and numbered when it is written.
+    Event(Arc<Event>),
+    /// Nothing follows.
+    Last,
+}
+
+pub(super) struct Mailbox {
+    caller: Arc<Caller>,
+    wants_tool_events: bool,
+    state: Mutex<State>,
+    arrived: Notify,
+    /// Set when the connection has to go at once.
+    pub(super) evicted: SetOnce<Close>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Letter>,
+    /// By run id: how many requests for it are unanswered, and its events meanwhile.
+    held: HashMap<String, (usize, Vec<Letter>)>,
+    bytes: usize,
+    wants_session_changes: bool,
+}
+
+/// Keeps a run's events back until it is dropped, so that they follow the run's acknowledgement.
+pub(super) struct Hold<'a> {
+    mailbox: &'a Mailbox,
+    run_id: String,
+}
+
+impl Mailbox {
+    pub(super) fn new(caller: Arc<Caller>, wants_tool_events: bool) -> Self {
+        Self {
+            caller,
+            wants_tool_events,
+            state: Mutex::default(),
+            arrived: Notify::new(),
+            evicted: SetOnce::new(),
+        }
+    }
+
+    pub(super) fn respond<T: Serialize>(&self, id: &str, result: Result<T, Error>) {
+        self.post(Letter::Response(dispatch::response(id, result)));
+    }
+
+    pub(super) fn post(&self, letter: Letter) {
+        let mut state = self.state.lock();
+        if self.evicted.initialized() {
+            return;
+        }
+        state.bytes += letter.weight();
+        if state.bytes > MAX_BUFFERED_BYTES {
+            let _ = self.evicted.set(Close(CloseCode::Policy, "slow consumer"));
+            *state = State::default();
+        } else if let Some((_, held)) = letter.run_id().and_then(|id| state.held.get_mut(id)) {
+            held.push(letter);
+        } else {
+            state.queue.push_back(letter);
+            self.arrived.notify_one();
+        }
+    }
+
+    pub(super) fn take(&self) -> Option<Letter> {
+        let mut state = self.state.lock();
+        let letter = state.queue.pop_front()?;
+        state.bytes -= letter.weight();
+        Some(letter)
+    }
+
+    pub(super) async fn arrival(&self) {
+        self.arrived.notified().await;
+    }
+
+    pub(super) fn hold(&self, run_id: &str) -> Hold<'_> {
+        self.state.lock().held.entry(run_id.into()).or_default().0 += 1;
+        Hold { mailbox: self, run_id: run_id.into() }
+    }
+
+    pub(super) fn subscribe_to_sessions(&self) {
+        self.state.lock().wants_session_changes = true;
+    }
+
+    fn wants(&self, event: &Event, watchers: &[String]) -> bool {
+        match event {
+            Event::Agent(event) if matches!(event.step, AgentStep::Tool(_)) => {
+                self.wants_tool_events
+                    && self
+                        .caller
+                        .requester
+                        .connection
+                        .as_ref()
+                        .is_some_and(|id| watchers.contains(id))
+            }
+            Event::SessionChanged(_) => self.state.lock().wants_session_changes,
+            Event::PairingRequested(_) | Event::PairingResolved(_) => {
+                self.caller.has(&Scope::PAIRING)
+            }
+            _ => self.caller.has(&Scope::READ),
+        }
+    }
+}
+
+impl Subscriber for Mailbox {
+    fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool {
+        if self.wants(event, watchers) {
+            self.post(Letter::Event(event.clone()));
+        }
+        true
+    }
+
+    fn revoked(&self, device: &str) {
+        if self.caller.requester.device.as_deref() == Some(device) {
+            let _ = self.evicted.set(Close(CloseCode::Policy, "device revoked"));
+        }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        let state = &mut *self.mailbox.state.lock();
+        let Some((holds, letters)) = state.held.get_mut(&self.run_id) else { return };
+        *holds -= 1;
+        if *holds == 0 {
+            state.queue.extend(letters.drain(..));
+            state.held.remove(&self.run_id);
+            self.mailbox.arrived.notify_one();
+        }
+    }
+}
+
+impl Letter {
+    fn run_id(&self) -> Option<&str> {
+        let Self::Event(event) = self else { return None };
+        match &**event {
+            Event::Chat(event) => Some(&event.run_id),
+            Event::Agent(event) => Some(&event.run_id),
+            _ => None,
+        }
+    }
+
+    /// About how much memory it keeps alive.
+    fn weight(&self) -> usize {
+        let event = match self {
+            Self::Response(frame) => return size_of::<Self>() + frame.len(),
+            Self::Event(event) => &**event,
+            Self::Last => return 0,
+        };
+        let text = match event {
+            Event::Chat(event) => {
+                event.delta_text.as_ref().map_or(0, String::len)
+                    + event.message.as_ref().map_or(0, text_len)
+            }
+            Event::Agent(event) => match &event.step {
+                AgentStep::Assistant(piece) => piece.text.len() + piece.delta.len(),
+                AgentStep::Tool(step) => dispatch::json(step).len(),
+                _ => 0,
+            },
+            _ => 0,
+        };
+        size_of::<Event>() + text
+    }
+}
+
+fn text_len(message: &ChatMessage) -> usize {
+    let Content::Parts(parts) = &message.content else { return 0 };
+    parts.iter().map(|part| if let Part::Text { text } = part { text.len() } else { 0 }).sum()
+}
