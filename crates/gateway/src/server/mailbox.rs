@@ -66,7 +66,7 @@ impl Mailbox {
 
     pub(super) fn post(&self, letter: Letter) {
         let mut state = self.state.lock();
-        if self.evicted.initialized() {
+        if self.evicted.initialized() && !matches!(letter, Letter::Last) {
             return;
         }
         state.bytes += letter.weight();

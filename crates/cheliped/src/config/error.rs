@@ -1,0 +1,56 @@
+use std::fmt;
+use std::path::PathBuf;
+
+use super::path::KeyPath;
+
+/// Why a configuration cannot be used. It never quotes a string, which might be a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct ConfigError {
+    /// The file.
+    pub file: Option<PathBuf>,
+    /// The line in it, from 1.
+    pub line: Option<usize>,
+    /// The setting, such as `agents.defaults.model`. Empty if no one setting is at fault.
+    pub key: String,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl ConfigError {
+    pub(super) fn in_file(file: impl Into<PathBuf>, problem: impl ToString) -> Self {
+        Self {
+            file: Some(file.into()),
+            line: None,
+            key: String::new(),
+            problem: problem.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}:{line}: ", file.display())?,
+            (Some(file), None) => write!(f, "{}: ", file.display())?,
+            (None, _) => {}
+        }
+        if !self.key.is_empty() {
+            write!(f, "{}: ", self.key)?;
+        }
+        f.write_str(&self.problem)
+    }
+}
+
+/// A [`ConfigError`] that has not been traced to its file yet.
+#[derive(Debug)]
+pub(super) struct Mistake {
+    pub(super) path: KeyPath,
+    pub(super) problem: String,
+}
+
+impl Mistake {
+    pub(super) fn new(path: impl Into<KeyPath>, problem: impl ToString) -> Self {
+        Self { path: path.into(), problem: problem.to_string() }
+    }
+}

@@ -1,0 +1,142 @@
+//! Config files in OpenClaw's format: JSON5, with `$include`, `${VAR}` and secret references.
+//!
+//! This is the only part of Cheliped that reads the environment. It blocks, briefly, on files.
+//!
+//! ```no_run
+//! use cheliped::config::{Config, Environment};
+//! use cheliped::sqlite::Sqlite;
+//!
+//! # async fn start() -> Result<(), Box<dyn std::error::Error>> {
+//! let config = Config::load(None, &Environment::from_process())?;
+//! let store = Sqlite::open(config.store_path()).await?;
+//! let gateway = config.into_builder().store(store).start().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod environment;
+mod error;
+mod file;
+mod include;
+mod keys;
+mod models;
+mod path;
+mod references;
+mod source;
+mod token;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig};
+use cheliped_providers::Provider;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+pub use self::environment::Environment;
+pub use self::error::ConfigError;
+use self::error::Mistake;
+use self::file::File;
+use self::source::Source;
+
+/// A configuration that has been read and checked.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The folder for the store, the generated token and the default workspace.
+    pub state_dir: PathBuf,
+    /// Where to listen.
+    pub address: SocketAddr,
+    /// Who may connect. Its token is empty if none is configured: see [`ensure_token`](Self::ensure_token).
+    pub server: ServerConfig,
+    /// How the gateway behaves.
+    pub gateway: GatewayConfig,
+    /// One line for each setting that has no effect.
+    pub warnings: Vec<String>,
+    providers: Vec<(String, Provider)>,
+}
+
+impl Config {
+    /// Reads the file at `path`, else at `CHELIPED_CONFIG_PATH`, else `cheliped.json` in the state
+    /// folder. Only `path` has to exist: without a file, everything has its default.
+    pub fn load(path: Option<&Path>, environment: &Environment) -> Result<Self, ConfigError> {
+        let state_dir = environment.state_dir()?;
+        let named = path.map(Path::to_owned).or_else(|| environment.path("CHELIPED_CONFIG_PATH"));
+        let file = named.clone().unwrap_or_else(|| state_dir.join("cheliped.json"));
+        let is_missing = path.is_none() && matches!(file.try_exists(), Ok(false));
+        let (tree, sources) = if is_missing {
+            (Value::Object(Default::default()), Vec::new())
+        } else {
+            include::read(&file)?
+        };
+
+        let folder = file.parent().unwrap_or(Path::new(""));
+        let mut config = Self::interpret(tree, folder, state_dir, environment)
+            .map_err(|mistake| Source::locate(&sources, &file, mistake))?;
+        if is_missing && named.is_some() {
+            config.warnings.push(format!(
+                "{} does not exist, so every setting has its default",
+                file.display()
+            ));
+        }
+        Ok(config)
+    }
+
+    fn interpret(
+        mut tree: Value,
+        folder: &Path,
+        state_dir: PathBuf,
+        environment: &Environment,
+    ) -> Result<Self, Mistake> {
+        let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
+        let (file, ignored) = File::read(&tree)?;
+        let mut warnings = keys::judge(&tree, &ignored)?;
+        // A secret that only an ignored setting needs may well be missing.
+        if let Some(mistake) =
+            unresolved.into_iter().find(|it| !ignored.iter().any(|key| it.path.starts_with(key)))
+        {
+            return Err(mistake);
+        }
+
+        let (address, server) = file.gateway.interpret(&environment)?;
+        let providers = file.models.interpret(&environment, &mut warnings)?;
+        let mut gateway = GatewayConfig::default();
+        (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
+            (file.agents, file.bindings, file.session, file.messages);
+        gateway.session.time_zone = TimeZone::system();
+        let agents = &mut gateway.agents;
+        let workspaces = agents
+            .entries
+            .values_mut()
+            .map(|agent| &mut agent.workspace)
+            .chain([&mut agents.defaults.workspace]);
+        workspaces
+            .flatten()
+            .for_each(|workspace| *workspace = environment.resolve(folder, workspace));
+        agents.defaults.workspace.get_or_insert_with(|| state_dir.join("workspace"));
+        Ok(Self { state_dir, address, server, gateway, warnings, providers })
+    }
+
+    /// The SQLite file in the state folder.
+    pub fn store_path(&self) -> PathBuf {
+        self.state_dir.join("state.db")
+    }
+
+    /// Creates the state folder, for its owner alone. Unless a token is configured, takes the one
+    /// in the folder's file `token`, which is generated on first use.
+    pub fn ensure_token(&mut self) -> std::io::Result<()> {
+        token::create_private_dir(&self.state_dir)?;
+        if self.server.token.expose().is_empty() {
+            self.server.token = token::read_or_generate(&self.state_dir.join("token"))?;
+        }
+        Ok(())
+    }
+
+    /// A builder with the configured agents, models and tools. It has no store yet.
+    pub fn into_builder(self) -> GatewayBuilder {
+        let builder = Gateway::builder().config(self.gateway).tool(cheliped_tools::Read::default());
+        self.providers
+            .into_iter()
+            .fold(builder, |builder, (name, provider)| builder.model(&name, provider))
+    }
+}

@@ -1,0 +1,30 @@
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+use cheliped_protocol::wire::Token;
+use uuid::Uuid;
+
+pub(super) fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Under the file's lock, so that processes that start together agree on one token.
+pub(super) fn read_or_generate(path: &Path) -> io::Result<Token> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.read(true).append(true).create(true).open(path)?;
+    file.lock()?;
+    let stored = io::read_to_string(&file)?;
+    if !stored.trim().is_empty() {
+        return Ok(Token::new(stored.trim()));
+    }
+    let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    writeln!(file, "{token}")?;
+    file.sync_all()?;
+    Ok(Token::new(token))
+}

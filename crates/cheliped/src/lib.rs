@@ -1,0 +1,61 @@
+//! An agent gateway to embed: it takes a message, runs a model with tools in the right session, and
+//! reports the reply. Nothing that it has acknowledged is lost.
+//!
+//! Start at [`Gateway::builder`]. Implement [`Model`] or [`Tool`] to give agents something new.
+//!
+//! ```
+//! use cheliped::protocol::StopReason;
+//! use cheliped::worker::{ModelError, ModelEvent, ModelRequest, ModelStream};
+//! use cheliped::{Gateway, Model};
+//!
+//! struct Parrot;
+//!
+//! #[cheliped::async_trait]
+//! impl Model for Parrot {
+//!     async fn stream(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
+//!         let heard = request.messages.last().map(|message| message.text()).unwrap_or_default();
+//!         let events = [ModelEvent::Text(heard), ModelEvent::Finished(StopReason::Stop)];
+//!         Ok(Box::pin(futures::stream::iter(events.map(Ok))))
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let gateway = Gateway::builder()
+//!     .model("parrot", Parrot)
+//!     .configure(|config| config.agents.defaults.model.primary = "parrot/grey".parse().ok())
+//!     .start()
+//!     .await?;
+//! assert_eq!(gateway.send("main", "Hello!").await?.reply().await?, "Hello!");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite` | The durable store for one process |
+//! | `providers` | Models over HTTP |
+//! | `tools` | The built-in tools |
+//! | `server` | OpenClaw's WebSocket protocol, as an axum router |
+//! | `config` | Config files in OpenClaw's format, and all of the above |
+
+#[cfg(feature = "config")]
+pub mod config;
+
+pub use async_trait::async_trait;
+pub use cheliped_admission as admission;
+pub use cheliped_delivery as delivery;
+pub use cheliped_gateway as gateway;
+pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
+pub use cheliped_protocol as protocol;
+pub use cheliped_protocol::wire;
+#[cfg(feature = "providers")]
+pub use cheliped_providers as providers;
+pub use cheliped_sessions as sessions;
+#[cfg(feature = "sqlite")]
+pub use cheliped_sqlite as sqlite;
+pub use cheliped_store as store;
+#[cfg(feature = "tools")]
+pub use cheliped_tools as tools;
+pub use cheliped_worker as worker;
+pub use cheliped_worker::{Model, Tool, ToolContext, ToolError, ToolOutput};

@@ -1,0 +1,138 @@
+//! `cheliped chat`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+
+use anyhow::bail;
+use cheliped::config::Config;
+use cheliped::protocol::QueueMode;
+use cheliped::sqlite::{OpenError, Sqlite};
+use cheliped::wire::{self, ChatAbortParams, ChatSendParams, ChatSendResult, ChatState, Event};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use tokio::io::AsyncWriteExt;
+
+use crate::client::Client;
+use crate::host::{self, Host};
+use crate::signals::Signals;
+
+/// The shell's convention for a command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+struct Chat<'a> {
+    client: Client,
+    session: &'a str,
+    signals: Signals,
+}
+
+pub(crate) async fn run(
+    mut config: Config,
+    session: &str,
+    message: &str,
+) -> anyhow::Result<ExitCode> {
+    let (address_file, token) =
+        (host::address_file(&config.state_dir), config.server.token.clone());
+    // A gateway of our own listens too, so that there is one way to talk, and other chats can join it.
+    config.address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
+    let host = match Sqlite::open(config.store_path()).await {
+        Ok(store) => Some(Host::start(config, store).await?),
+        Err(OpenError::InUse(_)) => None,
+        Err(error) => return Err(error.into()),
+    };
+    let result = async {
+        let mut chat = Chat {
+            client: Client::connect(&address_file, token).await?,
+            session,
+            signals: Signals::listen()?,
+        };
+        if message.is_empty() { chat.prompt().await } else { chat.ask(message).await }
+    }
+    .await;
+    if let Some(host) = host {
+        host.stop().await;
+    }
+    result
+}
+
+impl Chat<'_> {
+    async fn prompt(&mut self) -> anyhow::Result<ExitCode> {
+        let mut editor = DefaultEditor::new()?;
+        eprintln!("Type /help for commands. Ctrl-C stops a reply, and Ctrl-D leaves.");
+        loop {
+            let mut reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
+            let line;
+            (line, editor) = loop {
+                tokio::select! {
+                    read = &mut reading => break read?,
+                    // Other sessions' events would otherwise pile up until the gateway hangs up.
+                    event = self.client.event() => drop(event?),
+                    () = self.signals.next() => return Ok(ExitCode::from(INTERRUPTED)),
+                }
+            };
+            match line {
+                Ok(line) if line.trim().is_empty() => {}
+                Ok(line) => {
+                    editor.add_history_entry(&line)?;
+                    match self.ask(&line).await {
+                        Err(error) if error.is::<wire::Error>() => eprintln!("{error}"),
+                        other => _ = other?,
+                    }
+                }
+                Err(ReadlineError::Interrupted) => {}
+                Err(ReadlineError::Eof) => return Ok(ExitCode::SUCCESS),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Prints the reply to `message` as it comes.
+    async fn ask(&mut self, message: &str) -> anyhow::Result<ExitCode> {
+        let id = uuid::Uuid::new_v4().to_string();
+        // A turn of its own, so that the reply comes under our id even if the session is busy.
+        let send = ChatSendParams::new(self.session, message, &id).queue_mode(QueueMode::Followup);
+        if let ChatSendResult::Stopped(stopped) = self.client.call(send).await? {
+            print(if stopped.aborted { "Stopped.\n" } else { "Nothing is running.\n" }).await?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut shown = String::new();
+        loop {
+            let event = tokio::select! {
+                event = self.client.event() => event?,
+                () = self.signals.next() => {
+                    self.client.call(ChatAbortParams::new(self.session).run_id(id.clone())).await?;
+                    continue;
+                }
+            };
+            let Event::Chat(event) = event else { continue };
+            if event.run_id != id {
+                continue;
+            }
+            if let Some(text) = event.message.map(|message| message.content.text()) {
+                match text.strip_prefix(&shown) {
+                    Some(more) => print(more).await?,
+                    None => print(&format!("\n{text}")).await?,
+                }
+                shown = text;
+            }
+            if event.state != ChatState::Delta && !shown.is_empty() {
+                print("\n").await?;
+            }
+            match event.state {
+                ChatState::Delta => {}
+                ChatState::Final => return Ok(ExitCode::SUCCESS),
+                ChatState::Aborted => return Ok(ExitCode::from(INTERRUPTED)),
+                _ => bail!(wire::Error::unavailable(event.error_message.unwrap_or_default())),
+            }
+        }
+    }
+}
+
+/// A model's text stays text: control characters could drive the terminal.
+async fn print(text: &str) -> std::io::Result<()> {
+    let mut out = tokio::io::stdout();
+    out.write_all(
+        text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "").as_bytes(),
+    )
+    .await?;
+    out.flush().await
+}

@@ -1,0 +1,77 @@
+//! A gateway in this process.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use cheliped::Gateway;
+use cheliped::config::Config;
+use cheliped::sqlite::Sqlite;
+use tokio::net::TcpListener;
+
+use crate::signals::Signals;
+
+const DRAIN: Duration = Duration::from_mins(5);
+
+pub(crate) struct Host {
+    gateway: Gateway,
+    store: Sqlite,
+    address_file: PathBuf,
+}
+
+/// Where the gateway that holds the state folder says that it listens.
+pub(crate) fn address_file(state_dir: &Path) -> PathBuf {
+    state_dir.join("gateway.address")
+}
+
+impl Host {
+    pub(crate) async fn start(config: Config, store: Sqlite) -> anyhow::Result<Self> {
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (wanted, server, address_file) =
+            (config.address, config.server.clone(), address_file(&config.state_dir));
+        // Before any run is resumed, so that a port in use costs none of them an attempt.
+        let listener = TcpListener::bind(wanted)
+            .await
+            .with_context(|| format!("cannot listen on {wanted}"))?;
+        let mut address = listener.local_addr()?;
+        tracing::info!("listening on ws://{address}");
+        if address.ip().is_unspecified() {
+            address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port());
+        }
+        tokio::fs::write(&address_file, address.to_string())
+            .await
+            .with_context(|| format!("cannot write {}", address_file.display()))?;
+
+        let gateway = config.into_builder().store(store.clone()).start().await?;
+        let serving = gateway.clone();
+        tokio::spawn(async move { serving.serve(listener, server).await });
+        Ok(Self { gateway, store, address_file })
+    }
+
+    /// Stops at once. Runs that have not ended continue at the next start.
+    pub(crate) async fn stop(self) {
+        self.gateway.shutdown(Duration::ZERO).await;
+        let _ = tokio::fs::remove_file(&self.address_file).await;
+        self.store.close().await;
+    }
+}
+
+/// `cheliped gateway`.
+pub(crate) async fn run(mut config: Config, port: Option<u16>) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    config.address.set_port(port.unwrap_or(config.address.port()));
+    let store = Sqlite::open(config.store_path()).await?;
+    let host = Host::start(config, store).await?;
+
+    signals.next().await;
+    tracing::info!(
+        "letting running turns finish; signal again to stop now and continue them at the next start"
+    );
+    tokio::select! {
+        () = host.gateway.shutdown(DRAIN) => {}
+        () = signals.next() => {}
+    }
+    host.stop().await;
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The `cheliped` command.
+
+mod chat;
+mod client;
+mod host;
+mod signals;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cheliped::config::{Config, ConfigError, Environment};
+use cheliped::gateway::StartError;
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// `EX_CONFIG` of sysexits.h, on which service managers stop restarting.
+const BAD_CONFIG: u8 = 78;
+
+/// An agent gateway that speaks OpenClaw's protocol.
+#[derive(Parser)]
+#[command(name = "cheliped", version)]
+struct Cli {
+    /// The config file [default: $CHELIPED_CONFIG_PATH, else cheliped.json in the state folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// off, error, warn, info, debug or trace [default: info for the gateway, else warn]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log: Option<LevelFilter>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway until SIGTERM or Ctrl-C
+    Gateway {
+        /// The port to listen on [default: gateway.port, else 18789]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Talk to an agent, through the running gateway or else one in this process
+    Chat {
+        /// Print the reply to this and exit. Without it, open a prompt
+        message: Vec<String>,
+        /// The session
+        #[arg(long, default_value = "main", value_name = "KEY")]
+        session: String,
+    },
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("cheliped: {error:#}");
+        let is_config = error.is::<ConfigError>()
+            || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
+        if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
+    })
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let usual = if matches!(cli.command, Command::Gateway { .. }) {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::WARN
+    };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(cli.log.unwrap_or(usual))
+        .init();
+
+    let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
+    config.ensure_token().map_err(|error| {
+        anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
+    })?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match cli.command {
+            Command::Gateway { port } => host::run(config, port).await.map(|()| ExitCode::SUCCESS),
+            Command::Chat { message, session } => {
+                chat::run(config, &session, &message.join(" ")).await
+            }
+        }
+    });
+    // A thread may still be waiting for a line from the terminal.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,142 @@
+//! The `cheliped` binary as a process, with a stand-in for the model's server.
+#![cfg(all(test, unix))]
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cheliped_testkit::{HttpReply, HttpStub};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+struct Machine {
+    home: TempDir,
+    model: HttpStub,
+    /// Makes the model stall in mid-reply.
+    stalls: Arc<AtomicBool>,
+}
+
+impl Machine {
+    /// Its model answers with the number of questions that it is shown.
+    async fn new() -> Self {
+        let (home, stalls) = (tempfile::tempdir().unwrap(), Arc::new(AtomicBool::new(false)));
+        let stalling = stalls.clone();
+        let model = HttpStub::start(move |request| {
+            let count = |role| request.body.matches(&format!("\"role\":\"{role}\"")).count();
+            let text = format!(
+                r#"data: {{"choices":[{{"delta":{{"content":"{}q {}a\u001b"}}}}]}}"#,
+                count("user"),
+                count("assistant")
+            );
+            match stalling.load(Ordering::SeqCst) {
+                true => HttpReply::events([text + "\n\n"]).stalled(),
+                false => HttpReply::events([text + "\n\ndata: [DONE]\n\n"]),
+            }
+        })
+        .await;
+        let config = format!(
+            "{{ models: {{ providers: {{ stub: {{ baseUrl: '{}', models: [{{ id: 'm' }}] }} }} }} }}",
+            model.url()
+        );
+        std::fs::write(home.path().join("cheliped.json"), config).unwrap();
+        Self { home, model, stalls }
+    }
+
+    fn spawn(&self, args: &[&str]) -> Child {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cheliped"));
+        command
+            .args(args)
+            .env_clear()
+            .env("CHELIPED_STATE_DIR", self.home.path())
+            .kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    async fn run(&self, args: &[&str]) -> (Option<i32>, String) {
+        finish(self.spawn(args)).await
+    }
+
+    async fn gateway(&self) -> Child {
+        let mut child = self.spawn(&["gateway", "--port", "0"]);
+        let mut line = String::new();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).await.unwrap();
+        assert!(line.contains("listening on ws://127.0.0.1:"), "{line}");
+        child
+    }
+
+    /// A chat whose reply has begun and will not go on.
+    async fn stalled_chat(&self) -> Child {
+        self.stalls.store(true, Ordering::SeqCst);
+        let mut chat = self.spawn(&["chat", "stall"]);
+        chat.stdout.as_mut().unwrap().read_exact(&mut [0; 5]).await.unwrap();
+        self.stalls.store(false, Ordering::SeqCst);
+        chat
+    }
+}
+
+async fn finish(child: Child) -> (Option<i32>, String) {
+    let output = child.wait_with_output().await.unwrap();
+    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+async fn signal(child: &Child, name: &str) {
+    let line = format!("kill -{name} {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &line]).status().await.unwrap().success());
+}
+
+#[tokio::test]
+async fn chat_keeps_one_conversation_with_and_without_a_gateway() {
+    let machine = Machine::new().await;
+    assert_eq!(machine.run(&["chat", "two", "words"]).await, (Some(0), "1q 0a\n".into()));
+    assert!(machine.model.requests()[0].body.contains("two words"));
+
+    let gateway = machine.gateway().await;
+    let mut prompt = machine.spawn(&["chat"]);
+    prompt.stdin.take().unwrap().write_all(b"second\n\n/model\n").await.unwrap();
+    let (code, output) = finish(prompt).await;
+    assert!(
+        code == Some(0) && output.contains("2q 1a\n") && output.contains("Model: stub/m\n"),
+        "{output}"
+    );
+
+    let (code, output) = machine.run(&["gateway", "--port", "0"]).await;
+    assert!(code == Some(1) && output.contains("in use by another gateway"), "{output}");
+    signal(&gateway, "TERM").await;
+    assert_eq!(finish(gateway).await.0, Some(0));
+}
+
+#[tokio::test]
+async fn a_turn_that_kill_9_cut_off_is_answered_after_the_restart() {
+    let machine = Machine::new().await;
+    let mut gateway = machine.gateway().await;
+    let chat = machine.stalled_chat().await;
+    gateway.kill().await.unwrap();
+    assert_eq!(finish(chat).await.0, Some(1));
+
+    let _gateway = machine.gateway().await;
+    assert_eq!(machine.run(&["chat", "next"]).await, (Some(0), "2q 1a\n".into()));
+}
+
+#[tokio::test]
+async fn ctrl_c_aborts_the_reply() {
+    let machine = Machine::new().await;
+    let chat = machine.stalled_chat().await;
+    signal(&chat, "INT").await;
+    assert_eq!(finish(chat).await.0, Some(130));
+    machine.run(&["chat", "next"]).await;
+    assert_eq!(machine.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_bad_config_exits_with_78() {
+    let machine = Machine::new().await;
+    for (config, cause) in [
+        ("{\nsesion: {} }", "cheliped.json:2: sesion: unknown key"),
+        ("{ bindings: [{ agentId: 'x', match: { channel: 'y' } }] }", "bindings[0].agentId"),
+    ] {
+        std::fs::write(machine.home.path().join("cheliped.json"), config).unwrap();
+        let (code, output) = machine.run(&["gateway", "--port", "0"]).await;
+        assert!(code == Some(78) && output.contains(cause), "{output}");
+    }
+}
