@@ -1,0 +1,180 @@
+//! Config files.
+
+use cheliped::config::{Config, ConfigError, Environment};
+use tempfile::TempDir;
+
+use crate::world::assert_has;
+
+fn load_all(files: &[(&str, &[u8])]) -> (TempDir, Result<Config, ConfigError>) {
+    let home = tempfile::tempdir().unwrap();
+    let state = home.path().join(".cheliped");
+    std::fs::create_dir(&state).unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(state.join(name), bytes).unwrap());
+    let config = Config::load(
+        None,
+        &Environment::from_iter([("HOME", home.path().to_str().unwrap()), ("SECRET", "s3cret")]),
+    );
+    (home, config)
+}
+
+fn load(text: &str) -> Result<Config, ConfigError> {
+    load_all(&[("cheliped.json", text.as_bytes())]).1
+}
+
+#[test]
+fn without_a_file_it_listens_on_loopback_with_a_token_of_its_own() {
+    let (home, config) = load_all(&[]);
+    let mut config = config.unwrap();
+    assert_eq!((config.address.to_string(), config.warnings.len()), ("127.0.0.1:18789".into(), 0));
+    assert_eq!(
+        config.gateway.agents.defaults.workspace,
+        Some(home.path().join(".cheliped/workspace"))
+    );
+    config.ensure_token().unwrap();
+    let token = std::mem::replace(&mut config.server.token, cheliped::wire::Token::new(""));
+    config.ensure_token().unwrap();
+    assert_eq!((token.expose().len(), &token), (64, &config.server.token));
+    assert!(!format!("{config:?}").contains(token.expose()));
+
+    let named = Config::load(
+        Some(&home.path().join("typo.json")),
+        &Environment::from_iter([("HOME", "/nowhere")]),
+    );
+    assert_has(named.unwrap_err().to_string(), "typo.json: the file cannot be read");
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let text =
+        "// mine\r\n{ gateway: { port: 9, }, agents: { defaults: { workspace: '~/größe' } } }\r\n";
+    let utf16 = |bom: &str, unit: fn(u16) -> [u8; 2]| {
+        format!("{bom}{text}").encode_utf16().flat_map(unit).collect()
+    };
+    let forms: [Vec<u8>; 5] = [
+        text.into(),
+        format!("\u{feff}{text}").into(),
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+    ];
+    for bytes in forms {
+        let (home, config) = load_all(&[("cheliped.json", &bytes)]);
+        let config = config.unwrap();
+        assert_eq!(
+            (config.address.port(), config.gateway.agents.defaults.workspace),
+            (9, Some(home.path().join("größe")))
+        );
+    }
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    for (section, key, problem) in [
+        (
+            "agents: { defaults: { timeoutSeconds: 'soon' } }",
+            "agents.defaults.timeoutSeconds",
+            "expected a whole number, found string",
+        ),
+        (
+            "agents: { defaults: { timeoutSecond: 5 } }",
+            "agents.defaults.timeoutSecond",
+            "nearest valid key is timeoutSeconds",
+        ),
+        (
+            "agents: { entries: { a: { model: { primry: 'a/b' } } } }",
+            "agents.entries.a.model.primry",
+            "nearest valid key is primary",
+        ),
+        ("agents: { defaults: { model: 'gpt' } }", "agents.defaults.model", "provider/model"),
+        ("Gateway: {}", "Gateway", "nearest valid key is gateway"),
+        (
+            "bindings: [{ agentId: 'a', match: { channel: 'x' } }, { match: { channel: 'x' } }]",
+            "bindings[1]",
+            "missing field `agentId`",
+        ),
+        ("session: { reset: { atHour: 24 } }", "session.reset.atHour", "0 to 23"),
+        ("session: { dmScope: 'per-user' }", "session.dmScope", "per-peer"),
+        ("gateway: { auth: 's3cret' }", "gateway.auth", "expected an object, found string"),
+        ("gateway: { auth: { mode: 'none' } }", "gateway.auth.mode", "`token` or `password`"),
+        ("gateway: { auth: { token: '${UNSET}' } }", "gateway.auth.token", "UNSET is not set"),
+        ("gateway: { tls: { enabled: true } }", "gateway.tls", "restriction"),
+        (
+            "agents: { defaults: { sandbox: { mode: 'all' } } }",
+            "agents.defaults.sandbox",
+            "restriction",
+        ),
+        ("tools: { deny: ['read'] }", "tools.deny", "restriction"),
+        ("tools: { denny: ['read'] }", "tools.denny", "nearest valid key is deny"),
+        (
+            "models: { providers: { p: { baseUrl: 'localhost:80' } } }",
+            "models.providers.p.baseUrl",
+            "http://",
+        ),
+        (
+            "models: { providers: { p: { baseUrl: 'http://h', apiKey: 's3cret\\nx' } } }",
+            "models.providers.p.apiKey",
+            "HTTP header",
+        ),
+        ("gateway: { port: 80 80 }", "", "not valid JSON5"),
+    ] {
+        let error = load(&format!("{{\n  // a comment\n  {section},\n}}")).unwrap_err();
+        assert_eq!((&*error.key, error.line), (key, Some(3)), "{error}");
+        assert_has(&error.problem, problem);
+        assert!(!error.to_string().contains("s3cret"));
+    }
+}
+
+#[test]
+fn what_only_openclaw_has_gives_one_warning_each() {
+    let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { web: {} } }").unwrap();
+    assert_eq!(
+        config.warnings,
+        ["browser", "gateway.tls", "tools"]
+            .map(|key| format!("{key} is not supported, and is ignored"))
+    );
+}
+
+#[test]
+fn references_are_resolved() {
+    let secrets = "secrets: { providers: { vault: { source: 'file', path: 'vault.json' }, one: { source: 'file', path: 'one', mode: 'singleValue' } } }";
+    for (token, resolved) in [
+        ("'a-${SECRET}-${OWN}-$${SECRET}-${lower}-${'", "a-s3cret-mine-${SECRET}-${lower}-${"),
+        ("{ source: 'env', provider: 'default', id: 'SECRET' }", "s3cret"),
+        ("{ source: 'file', provider: 'vault', id: '/gateway/token' }", "from json"),
+        ("{ source: 'file', provider: 'one', id: 'value' }", "from a line"),
+    ] {
+        let text = format!(
+            "{{ env: {{ vars: {{ OWN: 'mine', SECRET: 'loses' }} }}, {secrets}, gateway: {{ auth: {{ token: {token} }} }} }}"
+        );
+        let (_home, config) = load_all(&[
+            ("cheliped.json", text.as_bytes()),
+            ("vault.json", br#"{"gateway":{"token":"from json"}}"#),
+            ("one", b"from a line\n"),
+        ]);
+        assert_eq!(config.unwrap().server.token.expose(), resolved);
+    }
+}
+
+#[test]
+fn includes_merge_in_order_and_keep_their_own_lines() {
+    let with = |b: &str| {
+        let root = b"{ gateway: { $include: ['a', './b'], bind: 'lan' } }";
+        load_all(&[
+            ("cheliped.json", root),
+            ("a", b"{ port: 1, bind: 'custom', auth: { token: 't' } }"),
+            ("b", b.as_bytes()),
+            ("../outside", b"{}"),
+        ])
+        .1
+    };
+    let config = with("{ port: 2 }").unwrap();
+    assert_eq!((&*config.address.to_string(), config.server.token.expose()), ("0.0.0.0:2", "t"));
+    for (b, message) in [
+        ("{\n\nport: true }", "/b:3: gateway.port: expected a whole number"),
+        ("{ $include: 'b' }", "/b:1: gateway.$include: b includes itself"),
+        ("{ $include: '../outside' }", "is outside"),
+        ("{ $include: 'missing' }", "cannot read missing"),
+    ] {
+        assert_has(with(b).unwrap_err().to_string(), message);
+    }
+}

@@ -1,0 +1,59 @@
+//! The real gateway on a test clock, over a store that fails, stalls and loses its answers, with
+//! nodes that crash. A seed decides everything, so a failure replays.
+
+mod audit;
+mod cluster;
+mod workload;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::cluster::{Cluster, Weather};
+
+/// Plays one seed, checks the guarantees, and returns what happened and how many store calls it took.
+fn play(seed: u64, weather: Weather) -> (Vec<String>, usize) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
+    let played = catch_unwind(AssertUnwindSafe(|| {
+        runtime.block_on(async {
+            let cluster = Cluster::start(seed, weather);
+            let told = workload::run(&cluster, seed).await;
+            (audit::check(&cluster, &told).await, cluster.calls())
+        })
+    }));
+    played.unwrap_or_else(|_| panic!("seed {seed} failed in {weather:?}; a stormy seed replays with `cargo xtask simulate 1 {seed}`"))
+}
+
+#[test]
+fn seeds() {
+    let range = std::env::var("CHELIPED_SEEDS").unwrap_or("0..400".into());
+    let (first, end) = range.split_once("..").unwrap();
+    let mut tally = std::collections::BTreeMap::<String, usize>::new();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        for line in play(seed, Weather::Stormy).0 {
+            *tally.entry(line.split(' ').next().unwrap().into()).or_default() += 1;
+        }
+    }
+    println!("seeds {range} held. Runs by final state: {tally:?}");
+}
+
+#[test]
+fn a_crash_at_every_store_call() {
+    for seed in 0..2 {
+        let (_, calls) = play(seed, Weather::Calm);
+        for call in 0..calls {
+            for took_effect in [false, true] {
+                play(seed, Weather::OneCrash { call, took_effect });
+            }
+        }
+    }
+}
+
+#[test]
+fn a_seed_always_plays_the_same() {
+    for seed in 0..5 {
+        assert_eq!(play(seed, Weather::Stormy), play(seed, Weather::Stormy));
+    }
+}
