@@ -87,6 +87,8 @@ words! {
     pub enum FailureKind {
         /// The provider has no key, or rejects it.
         Auth = "auth",
+        /// The key has been revoked, or its account disabled.
+        AuthPermanent = "auth_permanent",
         /// The provider wants to be paid.
         Billing = "billing",
         /// Too many requests.

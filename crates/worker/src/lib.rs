@@ -43,7 +43,7 @@ mod worker;
 pub use config::WorkerConfig;
 pub use host::{Host, HostError};
 pub use model::{
-    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream,
+    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
     PromptMessage, UserPrompt,
 };
 pub use tokio_util::sync::CancellationToken;

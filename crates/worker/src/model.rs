@@ -59,6 +59,10 @@ pub struct ModelRequest {
     pub tools: Vec<ToolSpec>,
     /// How much it should reason.
     pub thinking: ThinkingLevel,
+    /// Whether to pay for the provider's faster tier. `None` leaves that to the account's default.
+    pub fast: Option<bool>,
+    /// The same for calls that start alike, for providers that route by it to reach their cache.
+    pub cache_key: Option<String>,
 }
 
 impl ModelRequest {
@@ -70,6 +74,8 @@ impl ModelRequest {
             messages,
             tools: Vec::new(),
             thinking: ThinkingLevel::Off,
+            fast: None,
+            cache_key: None,
         }
     }
 }
@@ -145,6 +151,23 @@ record! {
         context_window: Option<u64>,
         /// The most tokens of one response.
         max_tokens: Option<u64>,
+        /// The levels at which it can reason. Empty means `off` to `high` for a model that can.
+        thinking_levels: Vec<ThinkingLevel>,
+        /// Its prices. Without them its calls count as free.
+        cost: Prices,
+    }
+
+    /// What a model charges, in US dollars for a million tokens.
+    #[derive(Default, Copy)]
+    pub struct Prices {} optional {
+        /// For prompt tokens.
+        input: f64,
+        /// For generated tokens.
+        output: f64,
+        /// For prompt tokens that a cache serves.
+        cache_read: f64,
+        /// For prompt tokens that are written to a cache.
+        cache_write: f64,
     }
 }
 
