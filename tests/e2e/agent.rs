@@ -16,7 +16,7 @@ async fn the_first_selector_that_is_given_picks_the_session() {
     }))
     .await;
     for (n, (selectors, session)) in [
-        (json!({}), "agent:home:main"),
+        (json!({ "agentId": "home" }), "agent:home:main"),
         (json!({ "agentId": "WORK" }), "agent:work:main"),
         (
             json!({ "agentId": "work", "sessionKey": "Notes", "sessionId": "id-1" }),
@@ -166,7 +166,9 @@ async fn a_bare_reset_answers_once_and_text_after_it_runs_in_the_new_conversatio
     let world = World::new(json!({})).await;
     world.agent("old", json!({})).await.unwrap();
     let response = world
-        .call::<AgentParams>(json!({ "message": "/reset", "idempotencyKey": "r" }))
+        .call::<AgentParams>(
+            json!({ "message": "/reset", "idempotencyKey": "r", "agentId": "main" }),
+        )
         .await
         .unwrap();
     let meta = response.result.unwrap().meta;
@@ -175,6 +177,7 @@ async fn a_bare_reset_answers_once_and_text_after_it_runs_in_the_new_conversatio
         (RunStatus::Ok, 0, world.history("main").await.session_id)
     );
 
+    assert_eq!(world.transcript("main").await, ["Reset"]);
     world.agent("/New  fresh start", json!({})).await.unwrap();
     assert_eq!(world.transcript("main").await, ["Reset", "fresh start", "re fresh start"]);
     assert_eq!(world.model_calls(), 2);
@@ -220,7 +223,11 @@ async fn stopped_runs_say_how_far_they_got() {
     );
 
     world.send("main", "slow").await;
-    let queued = world.gateway.run(AgentParams::new("queued", "queued")).await.unwrap();
+    let queued = world
+        .gateway
+        .run(AgentParams::new("queued", "queued").agent_id("main".to_owned()))
+        .await
+        .unwrap();
     assert!(queued.abort().await.unwrap());
     assert!(matches!(queued.reply().await, Err(ReplyError::Ended(_))));
     let halted = serde_json::to_value(world.agent("queued", json!({})).await.unwrap()).unwrap();
@@ -262,4 +269,27 @@ async fn a_wait_may_begin_before_its_run() {
         world.send("a", "hi").await
     });
     assert_eq!(waited.status, RunStatus::Ok);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_names_no_session_sees_and_leaves_none() {
+    let mut world = World::new(json!({})).await;
+    world.chat("main", "private").await;
+    let run = world.gateway.run(from(json!({ "message": "slow", "idempotencyKey": "k", "attachments": [{ "content": PNG }] }))).await.unwrap();
+    assert_eq!(world.gateway.call(AgentParams::new("slow", "k")).await.unwrap().session_key, None);
+    assert_eq!(
+        (run.reply().await.unwrap(), world.last_request().messages.len()),
+        ("re slow".into(), 1)
+    );
+
+    pass(1).await;
+    let (store, key) = (&world.parts.store, cheliped::protocol::RunKey::new("agent", "k"));
+    assert_eq!(store.session(run.session()).await.unwrap(), None);
+    assert_eq!(
+        store
+            .blob(&store.run(&key).await.unwrap().unwrap().request.input.attachments[0].blob)
+            .await
+            .unwrap(),
+        None
+    );
 }

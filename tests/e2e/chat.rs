@@ -119,8 +119,16 @@ async fn files_go_with_their_session_and_with_input_that_never_ran() {
     world.call::<ChatAbortParams>(json!({ "sessionKey": "a" })).await.unwrap();
     pass(1).await;
     assert_eq!([exists(&running).await, exists(&queued).await], [true, false]);
-    world.call::<SessionsDeleteParams>(json!({ "key": "a" })).await.unwrap();
-    assert!(!exists(&running).await);
+    for erases in [false, true] {
+        assert!(
+            world
+                .call::<SessionsDeleteParams>(json!({ "key": "a", "deleteTranscript": erases }))
+                .await
+                .unwrap()
+                .deleted
+        );
+        assert_eq!(exists(&running).await, !erases);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,12 +158,12 @@ async fn a_stop_word_aborts_queued_runs_first_and_keeps_the_partial_text() {
             ChatSendResult::Stopped(Aborted::new(true, true, ["waiting".into(), "endless".into()]))
         );
 
+        assert_eq!(world.transcript("a").await, ["endless", "part"]);
         let ending = world.ending("endless").await;
         assert_eq!(
             (ending.state, ending.stop_reason.unwrap(), ending.message.unwrap().content.text()),
             (ChatState::Aborted, "stop".into(), "part".into())
         );
-        assert_eq!(world.transcript("a").await, ["endless", "part"]);
         assert_eq!(world.send("a", "endless").await, RunStatus::Timeout);
         assert_eq!(world.wait("endless").await.status, RunStatus::Error);
         assert_eq!(world.chat("a", "stop the war").await, "re stop the war");

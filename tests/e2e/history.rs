@@ -75,6 +75,10 @@ async fn input_shows_as_pending_until_its_turn() {
         RunStatus::Pending
     );
 
-    world.wait("next").await;
+    world.wait("slow").await;
+    world.send("a", "last").await;
+    assert!(world.history("a").await.session_info.unwrap().has_active_run);
+    world.wait("last").await;
+    assert!(!world.history("a").await.session_info.unwrap().has_active_run);
     assert_eq!(world.history("a").await.pending_inputs.total, 0);
 }

@@ -2,13 +2,18 @@
 #![cfg(test)]
 
 mod agent;
+mod budgets;
 mod chat;
+mod compaction;
 mod config;
+mod fallback;
 mod history;
 mod ledger;
+mod prompt;
 mod providers;
 mod queue;
 mod recovery;
+mod runtimes;
 mod sessions;
 mod simulation;
 mod turns;

@@ -35,7 +35,8 @@ async fn a_plain_turn_costs_two_commits() {
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_running_and_queued_turns_are_answered_once_unaided() {
     let world = World::new(json!({})).await;
-    world.send("a", "slow").await;
+    // Shorter than the lease that the next node has to wait out.
+    world.send_with("a", "slow", json!({ "timeoutMs": 40_000 })).await;
     world.send_with("a", "queued", json!({ "queueMode": "followup" })).await;
     pass(1).await;
     let mut world = world.crash().await;

@@ -107,6 +107,7 @@ impl Parts {
         let mut parsed = GatewayConfig::default();
         (parsed.agents, parsed.session, parsed.messages) =
             (from(section("agents")), from(section("session")), from(section("messages")));
+        (parsed.worker, parsed.budgets) = (from(section("worker")), from(section("budgets")));
         parsed.bindings = config.get("bindings").cloned().map(from).unwrap_or_default();
         let clock = Arc::new(TestClock::default());
         let store = Arc::new(MemoryStore::new(clock.clone()));
@@ -206,6 +207,11 @@ impl World {
     pub(crate) async fn agent(&self, text: &str, more: Value) -> Result<AgentResponse, Error> {
         let params: AgentParams =
             from(merged(json!({ "message": text, "idempotencyKey": text }), more));
+        let params = if params.session_key.is_none() {
+            params.session_key("main".to_owned())
+        } else {
+            params
+        };
         self.gateway.run(params.clone()).await?.ending().await?;
         self.gateway.call(params).await
     }

@@ -21,9 +21,9 @@ fn may_use(name: &str) -> Option<&'static str> {
         "worker" => "protocol store sessions",
         "admission" | "sqlite" => STORAGE,
         "gateway" | "testkit" => CORE,
-        "providers" | "tools" => "protocol worker",
+        "providers" | "runtimes" | "tools" => "protocol worker",
         "cheliped" => {
-            "protocol store sessions delivery admission worker gateway sqlite providers tools"
+            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_protocol::{Lease, Message, RunKey, TurnOutcome};
-use cheliped_sessions::{Log, SessionState};
+use cheliped_sessions::{Log, SessionEntry, SessionState};
 use cheliped_store::StoreError;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -84,14 +84,20 @@ impl Attempt {
             .await
     }
 
-    /// Makes a read of the store with the same patience, so that a hiccup costs no attempt.
-    pub async fn read<T, F>(&self, read: impl Fn() -> F) -> Result<T, LedgerError>
+    /// The session's entry as this node last saw it, which may be newer than the claim.
+    pub async fn current_entry(&self) -> Result<Option<SessionEntry>, LedgerError> {
+        self.slot.persist(|draft| Ok(draft.session().entry().cloned())).await
+    }
+
+    /// Makes a store call that is safe to repeat with the same patience, so that a hiccup costs no
+    /// attempt.
+    pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T, LedgerError>
     where
         F: Future<Output = Result<T, StoreError>>,
     {
         let mut patience = Patience::new(&self.slot.node.config);
         loop {
-            match read().await {
+            match call().await {
                 Ok(value) => return Ok(value),
                 Err(error) => patience.wait_out(error).await?,
             }

@@ -1,5 +1,5 @@
 use cheliped_protocol::{
-    QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
+    Message, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
 };
 use cheliped_sessions::Audience;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ record! {
         requester: Requester,
         /// The lane whose limit it counts against. The default is `main`.
         lane: Option<String>,
-        /// How long it may take from its first start. The default is for ever.
+        /// How long an attempt at it may take, so that downtime never counts. The default is for ever.
         timeout_ms: Option<u64>,
         /// How it is queued. Without settings it simply waits its turn, and is never dropped or merged.
         queue: Option<QueueSettings>,
@@ -76,6 +76,8 @@ words! {
         Full = "full",
         /// Only its answer does.
         AnswerOnly = "answerOnly",
+        /// They show in chat history, but models do not see them.
+        Command = "command",
         /// Nothing does, and the entry is left as it is.
         Internal = "internal",
     }
@@ -83,11 +85,20 @@ words! {
 
 impl Visibility {
     pub(crate) fn of_input(self) -> Audience {
-        if self == Self::Full { Audience::All } else { Audience::Run }
+        match self {
+            Self::Full => Audience::All,
+            Self::Command => Audience::People,
+            Self::AnswerOnly | Self::Internal => Audience::Run,
+        }
     }
 
-    pub(crate) fn of_output(self) -> Audience {
-        if self == Self::Internal { Audience::Run } else { Audience::All }
+    pub(crate) fn of_output(self, message: &Message) -> Audience {
+        match (self, message) {
+            (Self::Internal, _) => Audience::Run,
+            (_, Message::Note(_)) => Audience::Models,
+            (Self::Command, _) => Audience::People,
+            (Self::Full | Self::AnswerOnly, _) => Audience::All,
+        }
     }
 }
 
@@ -117,6 +128,7 @@ impl RunRequest {
         self.queue.is_some()
             && other.queue.is_some()
             && self.requester.admin == other.requester.admin
+            && other.requester.may_abort(&self.requester)
             && self.spec == other.spec
             && self.deliver_to == other.deliver_to
             && self.conversation == other.conversation

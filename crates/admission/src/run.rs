@@ -26,6 +26,8 @@ record! {
         due_at: Option<Timestamp>,
         /// When its input joined the transcript.
         started_at: Option<Timestamp>,
+        /// When its latest attempt began.
+        claimed_at: Option<Timestamp>,
         /// The conversation that it joined.
         session_id: Option<String>,
         /// The token of its latest lease.
@@ -53,6 +55,8 @@ record! {
         model: Option<ModelRef>,
         /// What it used.
         usage: Usage,
+        /// How many times it compacted the conversation.
+        compactions: u32,
         /// The run that took its input, whose outcome and reply these are.
         merged_into: Option<RunKey>,
     }
@@ -154,7 +158,7 @@ impl Run {
     }
 
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
-        Some(self.started_at? + std::time::Duration::from_millis(self.request.timeout_ms?))
+        Some(self.claimed_at? + std::time::Duration::from_millis(self.request.timeout_ms?))
     }
 }
 

@@ -35,6 +35,7 @@
 //! |---|---|
 //! | `sqlite` | The durable store for one process |
 //! | `providers` | Models over HTTP |
+//! | `runtimes` | Coding agents run as child processes |
 //! | `tools` | The built-in tools |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
@@ -51,6 +52,8 @@ pub use cheliped_protocol as protocol;
 pub use cheliped_protocol::wire;
 #[cfg(feature = "providers")]
 pub use cheliped_providers as providers;
+#[cfg(feature = "runtimes")]
+pub use cheliped_runtimes as runtimes;
 pub use cheliped_sessions as sessions;
 #[cfg(feature = "sqlite")]
 pub use cheliped_sqlite as sqlite;

@@ -1,10 +1,10 @@
 //! The configured agents, and the session that a client's words name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, ThinkingLevel};
+use cheliped_protocol::{ModelRef, ThinkingLevel, TurnSpec};
 use cheliped_sessions::{
     AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
 };
@@ -17,8 +17,9 @@ pub(crate) struct Agent {
     pub(crate) id: AgentId,
     pub(crate) name: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
-    model: Option<ModelRef>,
-    thinking: Option<ThinkingLevel>,
+    /// Its models, best first.
+    models: Vec<ModelRef>,
+    config: AgentConfig,
 }
 
 pub(crate) struct Agents {
@@ -33,22 +34,48 @@ pub(crate) struct Agents {
 impl Agent {
     /// The model of the next turn in the session with `entry`.
     pub(crate) fn model(&self, entry: Option<&SessionEntry>) -> Option<ModelRef> {
-        entry.and_then(|entry| entry.model.as_ref()).or(self.model.as_ref()).cloned()
+        entry.and_then(|entry| entry.model.as_ref()).or(self.models.first()).cloned()
     }
 
-    /// The thinking level of the next turn in the session with `entry`, if that uses `model`.
-    pub(crate) fn thinking(
-        &self,
-        entry: Option<&SessionEntry>,
-        model: Option<&ModelRef>,
-        worker: &Worker,
-    ) -> ThinkingLevel {
-        entry.and_then(|entry| entry.thinking_level).or(self.thinking).unwrap_or_else(|| {
-            let reasons =
-                model.and_then(|model| worker.model_info(model)).is_some_and(|info| info.reasoning);
-            if reasons { ThinkingLevel::Medium } else { ThinkingLevel::Off }
-        })
+    /// The models for a turn, best first. Whoever chose a model gets that one and no other.
+    pub(crate) fn models(&self, asked: &TurnSpec, entry: Option<&SessionEntry>) -> Vec<ModelRef> {
+        let chosen = asked.model.as_ref().or(entry.and_then(|entry| entry.model.as_ref()));
+        match (chosen, &asked.fallbacks) {
+            (None, None) => self.models.clone(),
+            (chosen, fallbacks) => distinct(
+                chosen.or(self.models.first()).into_iter().chain(fallbacks.iter().flatten()),
+            ),
+        }
     }
+
+    /// What a request `asked` for, with what it left open taken from the session and the agent.
+    pub(crate) fn spec(&self, asked: &TurnSpec, entry: Option<&SessionEntry>) -> TurnSpec {
+        let (mut models, config) = (self.models(asked, entry).into_iter(), &self.config);
+        (asked.clone().model(models.next()).fallbacks(models.collect::<Vec<_>>()))
+            .thinking(
+                asked
+                    .thinking
+                    .or(entry.and_then(|entry| entry.thinking_level))
+                    .or(config.thinking_default),
+            )
+            .fast(
+                asked.fast.or(entry.and_then(|entry| entry.fast_mode)).or(config.fast_mode_default),
+            )
+            .workspace(asked.workspace.clone().or_else(|| self.workspace.clone()))
+            .identity(config.instructions.clone())
+            .skills(config.provided_skills.clone())
+    }
+
+    /// The thinking level of the next turn in the session with `entry`.
+    pub(crate) fn thinking(&self, entry: Option<&SessionEntry>, worker: &Worker) -> ThinkingLevel {
+        let spec = self.spec(&TurnSpec::new(), entry);
+        spec.model.map(|model| worker.thinking(&model, spec.thinking)).unwrap_or_default()
+    }
+}
+
+fn distinct<'a>(models: impl Iterator<Item = &'a ModelRef>) -> Vec<ModelRef> {
+    let mut seen = HashSet::new();
+    models.filter(|&model| seen.insert(model)).cloned().collect()
 }
 
 impl Agents {
@@ -89,12 +116,18 @@ impl Agents {
                 }
                 PathBuf::from(own)
             });
+            let (own, shared) = (&entry.model, &defaults.model);
+            let primary = own.primary.as_ref().or(shared.primary.as_ref()).or(listed.as_ref());
+            let fallbacks = own
+                .fallbacks
+                .as_ref()
+                .or(shared.fallbacks.as_ref().filter(|_| own.primary.is_none()));
             let agent = Agent {
                 id: id.clone(),
-                name: entry.name,
-                workspace: entry.workspace.or(inherited),
-                model: entry.model.primary.or(defaults.model.primary.clone()).or(listed.clone()),
-                thinking: entry.thinking_default.or(defaults.thinking_default),
+                name: entry.name.clone(),
+                workspace: entry.workspace.clone().or(inherited),
+                models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
+                config: entry,
             };
             (id, agent)
         };

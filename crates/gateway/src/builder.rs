@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use cheliped_admission::{Ledger, MemoryStore, RunStore};
 use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
-use cheliped_worker::{DynTool, Model, Worker};
+use cheliped_worker::{ContextEngine, DynTool, Model, Runtime, Worker};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
+use crate::budget::Meter;
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
@@ -93,9 +94,21 @@ impl GatewayBuilder {
         Self { clock: Some(clock), ..self }
     }
 
-    /// Serves the models `<provider>/...` with `model`.
+    /// Serves the models `<provider>/...` with `model`. Call it again for each further key.
     pub fn model(mut self, provider: &str, model: impl Model) -> Self {
         self.worker.add_model(provider, model);
+        self
+    }
+
+    /// Hands the turns of the models `<name>/...` to `runtime`.
+    pub fn runtime(mut self, name: &str, runtime: impl Runtime) -> Self {
+        self.worker.add_runtime(name, runtime);
+        self
+    }
+
+    /// Lets `engine` decide what models see of a conversation.
+    pub fn context_engine(mut self, engine: impl ContextEngine) -> Self {
+        self.worker.set_context_engine(engine);
         self
     }
 
@@ -137,10 +150,20 @@ impl GatewayBuilder {
         );
         ledger.sessions = config.session.clone();
 
+        worker.share_cooldowns(store.clone(), clock.clone());
+        let meter = Meter::new(&config, store.clone(), clock.clone());
         let hub = Arc::new(Hub::default());
         let live = Live::new(hub.clone(), clock.clone());
-        let shared =
-            Arc::new(Shared { config, agents, worker, store: store.clone(), clock, hub, live });
+        let shared = Arc::new(Shared {
+            config,
+            agents,
+            worker,
+            store: store.clone(),
+            clock,
+            hub,
+            live,
+            meter,
+        });
         let core = Arc::new(Core {
             ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
             devices: Devices::new(store),
@@ -150,6 +173,12 @@ impl GatewayBuilder {
         });
         tokio::spawn(
             core.closing.clone().run_until_cancelled_owned(maintenance::run(Arc::downgrade(&core))),
+        );
+        let shared = core.shared.clone();
+        tokio::spawn(
+            core.closing
+                .clone()
+                .run_until_cancelled_owned(async move { shared.meter.keep_saving().await }),
         );
         Ok(Gateway { core })
     }

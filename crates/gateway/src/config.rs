@@ -3,11 +3,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use cheliped_admission::{LedgerConfig, QueueConfig};
-use cheliped_protocol::{ModelRef, ThinkingLevel, is_default, record};
+use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, is_default, record};
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 
-/// How a gateway behaves. The first four fields are the configuration file's sections of those names.
+use crate::Budgets;
+
+/// How a gateway behaves. The first five fields are the configuration file's sections of those names.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct GatewayConfig {
@@ -19,10 +21,12 @@ pub struct GatewayConfig {
     pub session: SessionConfig,
     /// How messages are queued.
     pub messages: MessagesConfig,
+    /// The caps on spending.
+    pub budgets: Budgets,
     /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
     /// `main` and `subagent` by the limits in `agents`.
     pub ledger: LedgerConfig,
-    /// The bounds on a turn.
+    /// How turns are run. In a file, these are further keys of `agents.defaults`.
     pub worker: WorkerConfig,
 }
 
@@ -44,8 +48,6 @@ record! {
         model: ModelConfig,
         /// The default agent's folder. Another agent's is this with `-<id>` added.
         workspace: Option<PathBuf>,
-        /// How much models reason.
-        thinking_default: Option<ThinkingLevel>,
         /// How long a run may take. The default is two days, and zero is for ever.
         timeout_seconds: Option<u64>,
         /// The largest attachment, in MiB. The default is 20.
@@ -71,6 +73,12 @@ record! {
         workspace: Option<PathBuf>,
         /// How much its models reason.
         thinking_default: Option<ThinkingLevel>,
+        /// Whether they pay for a faster tier.
+        fast_mode_default: Option<FastMode>,
+        /// Who it is, in place of the standing role in the system prompt.
+        instructions: Option<String>,
+        /// Skills to keep in its workspace's `.skills`, in place of those that are there.
+        provided_skills: Option<Vec<Skill>>,
     }
 
     /// An agent's choice of model. In a file, `"provider/model"` is short for `{primary: ...}`.
@@ -78,6 +86,8 @@ record! {
     pub struct ModelConfig {} optional {
         /// The model to ask.
         primary: Option<ModelRef>,
+        /// The models to ask if it fails, in order. An agent's own model has none unless it lists them.
+        fallbacks: Option<Vec<ModelRef>>,
     }
 
     /// The limits on sub-agents.

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
+use crate::budget::Meter;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
 use crate::{GatewayConfig, Store};
@@ -23,6 +24,7 @@ pub(crate) struct Shared {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) live: Live,
+    pub(crate) meter: Meter,
 }
 
 /// What requests need. It lives for as long as any handle does.

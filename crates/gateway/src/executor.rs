@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_admission::{Attempt, Executor, LedgerError, Run, Visibility};
+use cheliped_admission::{Attempt, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_protocol::wire::ChangeReason;
 use cheliped_protocol::{
-    Failure, FailureKind, Message, RunKey, TurnEvent, TurnOutcome, TurnStatus,
+    Failure, FailureKind, Message, ModelRef, RunKey, TurnEvent, TurnOutcome, TurnStatus, Usage,
 };
 use cheliped_sessions::{Log, TranscriptEntry};
 use cheliped_store::StoreError;
-use cheliped_worker::{Host, HostError, Turn};
+use cheliped_worker::{Allowance, Host, HostError, Turn};
 
+use crate::agents::Agent;
+use crate::budget::Tab;
 use crate::core::Shared;
 use crate::methods::uploads;
 
@@ -27,19 +29,17 @@ impl Executor for Shared {
                 why,
             ))));
         };
-        let (mut spec, entry) = (run.request.spec.clone(), session.entry.as_ref());
-        spec.model = spec.model.or_else(|| agent.model(entry));
-        spec.thinking = spec
-            .thinking
-            .or_else(|| Some(agent.thinking(entry, spec.model.as_ref(), &self.worker)));
-        spec.workspace = spec.workspace.or_else(|| agent.workspace.clone());
+        let spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        let tab = self.meter.tab(&attempt.lease(), &agent.id, spec.job.as_deref());
 
         self.live.started(run);
         if run.request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunStarted);
         }
-        let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec);
-        let host = LocalHost { shared: self, attempt };
+        let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
+            .resumed(run.token > 1)
+            .timeout_ms(run.request.timeout_ms);
+        let host = LocalHost { shared: self, attempt, agent, tab };
         self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(|error| match error {
             HostError::Fenced => LedgerError::Fenced,
             other => StoreError::Unavailable(other.into()).into(),
@@ -48,11 +48,21 @@ impl Executor for Shared {
 
     fn ended(&self, run: &Run) {
         self.live.ended(run);
-        if run.started_at.is_none() {
-            // Its input never reached the transcript, so nothing refers to its files.
-            uploads::discard_later(&self.store, &run.request.input.attachments);
-        } else if run.request.visibility != Visibility::Internal {
+        let (request, started) = (&run.request, run.started_at.is_some());
+        if !started || request.visibility != Visibility::Full {
+            // No later turn will see its input, so nothing needs its files.
+            uploads::discard_later(&self.store, &request.input.attachments);
+        }
+        if started && request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunEnded);
+        }
+        let answered = run.ending().filter(|ending| {
+            started && ending.outcome == Outcome::Ok && request.visibility == Visibility::Full
+        });
+        if let Some(telling) = answered.and_then(|ending| {
+            self.worker.accepted(&run.session, run.key(), &request.input.text, &ending.text())
+        }) {
+            tokio::spawn(telling);
         }
     }
 
@@ -64,6 +74,8 @@ impl Executor for Shared {
 struct LocalHost<'a> {
     shared: &'a Shared,
     attempt: &'a Attempt,
+    agent: &'a Agent,
+    tab: Tab<'a>,
 }
 
 fn host_error(error: LedgerError) -> HostError {
@@ -77,7 +89,7 @@ fn host_error(error: LedgerError) -> HostError {
 impl Host for LocalHost<'_> {
     async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError> {
         let read = || self.shared.store.transcript(&self.attempt.run().session, range.clone());
-        self.attempt.read(read).await.map_err(host_error)
+        self.attempt.patiently(read).await.map_err(host_error)
     }
 
     async fn record(&self, messages: &[Message]) -> Result<Log, HostError> {
@@ -93,7 +105,21 @@ impl Host for LocalHost<'_> {
     }
 
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError> {
-        self.attempt.read(|| self.shared.store.blob(key)).await.map_err(host_error)
+        self.attempt.patiently(|| self.shared.store.blob(key)).await.map_err(host_error)
+    }
+
+    async fn models(&self) -> Result<Vec<ModelRef>, HostError> {
+        let entry = self.attempt.current_entry().await.map_err(host_error)?;
+        Ok(self.agent.models(&self.attempt.run().request.spec, entry.as_ref()))
+    }
+
+    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError> {
+        self.attempt.patiently(|| self.tab.reserve(most)).await.map_err(host_error)
+    }
+
+    async fn settle(&self, used: Usage) -> Result<(), HostError> {
+        self.tab.count(used);
+        self.attempt.patiently(|| self.tab.settle(used)).await.map_err(host_error)
     }
 
     fn emit(&self, event: TurnEvent) {

@@ -10,7 +10,7 @@ use cheliped_sessions::{Origin, SessionKey};
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::methods::{self, Call};
-use crate::{Events, GatewayBuilder};
+use crate::{Events, GatewayBuilder, Spender, Spending};
 
 /// A running gateway. Clones are cheap, and act with the admin scope.
 ///
@@ -80,6 +80,11 @@ impl Gateway {
         Ok(self.core.agents.route(origin, None)?.1)
     }
 
+    /// What `spender` has used. A run's own usage is in its ending, and a session's in its entry.
+    pub async fn spending(&self, spender: &Spender) -> Result<Spending, Error> {
+        self.core.meter.spending(spender).await.map_err(methods::store_failed)
+    }
+
     /// Refuses new runs, gives running ones `patience` to end, and closes all connections. Runs
     /// that have not ended by then continue at the next start.
     ///
@@ -87,6 +92,7 @@ impl Gateway {
     pub async fn shutdown(&self, patience: Duration) {
         let core = &self.core;
         core.ledger.drain(patience).await;
+        core.meter.save().await;
         core.closing.cancel();
         core.connections.close();
         core.connections.wait().await;

@@ -17,6 +17,7 @@
 //! ```
 
 mod agents;
+mod budget;
 mod builder;
 mod caller;
 mod config;
@@ -31,6 +32,7 @@ mod present;
 #[cfg(feature = "server")]
 mod server;
 
+pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
 pub use config::{
     AgentConfig, AgentDefaults, AgentsConfig, GatewayConfig, MessagesConfig, ModelConfig,

@@ -119,6 +119,10 @@ pub(crate) fn session_info(shared: &Shared, key: &SessionKey, entry: SessionEntr
     .chat_type(entry.chat_type.or(key.chat_type()))
     .spawned_by(entry.spawned_by.map(|parent| parent.to_string()))
     .thinking_level(entry.thinking_level)
+    .fast_mode(entry.fast_mode)
+    .conversation_tokens(entry.usage.total())
+    .estimated_cost_usd(entry.usage.dollars())
+    .compaction_count(entry.compaction_count)
     .verbose_level(entry.verbose_level)
     .reasoning_level(entry.reasoning_level)
     .send_policy(entry.send_policy)
@@ -151,6 +155,12 @@ pub(crate) fn session_row(shared: &Shared, key: &SessionKey, entry: SessionEntry
         (_, ChatType::Direct) => "direct",
         _ => "group",
     };
-    let running = entry.last_run.as_ref().is_some_and(|last| last.status == SessionStatus::Running);
-    SessionRow::new(key.wire_name(), key.agent(), kind, running, session_info(shared, key, entry))
+
+    SessionRow::new(
+        key.wire_name(),
+        key.agent(),
+        kind,
+        entry.busy,
+        session_info(shared, key, entry),
+    )
 }

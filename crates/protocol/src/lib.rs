@@ -32,14 +32,14 @@ pub use id::{Lease, RunKey};
 #[doc(hidden)]
 pub use macros::is_default;
 pub use message::{
-    AssistantMessage, Attachment, Block, Message, Notice, NoticeKind, Provenance, ProvenanceKind,
-    StopReason, Thinking, ToolCall, ToolResult, UserMessage,
+    AssistantMessage, Attachment, Block, Message, Note, Notice, NoticeKind, Provenance,
+    ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
-pub use model::{ModelRef, ThinkingLevel, Usage};
+pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use route::{ChatType, ReplyPayload, Route, SendAction};
 pub use text::ParseError;
 pub use time::Timestamp;
 pub use turn::{
-    Failure, FailureKind, Overflow, PromptMode, QueueMode, TurnEvent, TurnOutcome, TurnSpec,
-    TurnStatus,
+    Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
+    TurnOutcome, TurnSpec, TurnStatus,
 };

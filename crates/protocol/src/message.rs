@@ -18,6 +18,38 @@ pub enum Message {
     ToolResult(ToolResult),
     /// A remark of the gateway's own.
     Notice(Notice),
+    /// What a worker has to remember. People are not shown it.
+    Note(Note),
+}
+
+/// What a worker has to remember. It is in the transcript, so that a reset forgets it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Note {
+    /// From here on, models see a summary in place of the oldest entries.
+    Compaction {
+        /// The summary.
+        summary: String,
+        /// The position of the first entry that it does not cover.
+        first_kept: u64,
+    },
+    /// A step of a memory flush, stored so that its tool calls are never repeated.
+    FlushStep(Box<Message>),
+    /// The memory flush since the last compaction is done.
+    Flushed {
+        /// Whether the model saved anything, by its own account.
+        stored: bool,
+    },
+    /// An outside runtime was given the turn, and may have acted.
+    Delegated,
+    /// An outside runtime has the conversation up to here under an id of its own.
+    RuntimeSession {
+        /// Tells one runtime, and one login to it, from another.
+        runtime: String,
+        /// The id.
+        id: String,
+    },
 }
 
 /// A piece of a model's response.

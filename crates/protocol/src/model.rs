@@ -82,6 +82,18 @@ words! {
     }
 }
 
+/// Whether to pay for a provider's faster tier. In JSON it is `true`, `false` or `"auto"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", expecting = "expected true, false or \"auto\"")]
+#[non_exhaustive]
+pub enum FastMode {
+    /// For the calls of a run's first minute, while somebody is likely to be waiting.
+    Auto,
+    /// Always, or never.
+    #[serde(untagged)]
+    Fixed(bool),
+}
+
 record! {
     /// Tokens that model calls used. The four counts do not overlap.
     #[derive(Default, Copy)]
@@ -95,10 +107,17 @@ record! {
         cache_read: u64,
         /// Prompt tokens written to the provider's cache.
         cache_write: u64,
+        /// What they cost, in millionths of a US dollar, as far as the models' prices are known.
+        cost_micros: u64,
     }
 }
 
 impl Usage {
+    /// The cost in US dollars.
+    pub fn dollars(&self) -> f64 {
+        self.cost_micros as f64 / 1e6
+    }
+
     /// All tokens, read and written.
     pub fn total(&self) -> u64 {
         [self.output, self.cache_read, self.cache_write]
@@ -113,5 +132,6 @@ impl AddAssign for Usage {
         self.output = self.output.saturating_add(other.output);
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.cost_micros = self.cost_micros.saturating_add(other.cost_micros);
     }
 }

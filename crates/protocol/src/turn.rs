@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Message, ModelRef, ReplyPayload, ThinkingLevel, ToolCall, ToolResult, Usage, is_default,
+    FastMode, Message, ModelRef, ReplyPayload, ThinkingLevel, ToolCall, ToolResult, Usage,
+    is_default,
 };
 
 record! {
@@ -16,8 +17,22 @@ record! {
     pub struct TurnSpec {} optional {
         /// The model to ask.
         model: Option<ModelRef>,
-        /// How much it should reason.
+        /// The models to ask if it fails, in order. In a request, this replaces the agent's list.
+        fallbacks: Option<Vec<ModelRef>>,
+        /// How much it should reason. Each model gets the nearest level that it has.
         thinking: Option<ThinkingLevel>,
+        /// Whether to pay for a faster tier.
+        fast: Option<FastMode>,
+        /// What the turn is for.
+        task: Task,
+        /// Who the agent is, in place of the standing role.
+        identity: Option<String>,
+        /// Which of the workspace's files the system prompt takes in.
+        bootstrap: Bootstrap,
+        /// The skills to keep in the workspace's `.skills`, in place of those that are there.
+        skills: Option<Vec<Skill>>,
+        /// The job that the turn's spending counts against, besides its agent.
+        job: Option<String>,
         /// How much of the standing system prompt it gets.
         prompt_mode: PromptMode,
         /// Text added to the system prompt for this turn alone.
@@ -26,6 +41,14 @@ record! {
         one_shot: bool,
         /// The folder in which tools work.
         workspace: Option<PathBuf>,
+    }
+
+    /// A skill that comes with a turn.
+    pub struct Skill {
+        /// The name of its folder: letters, digits, `.`, `_` and `-`.
+        name: String,
+        /// The text of its `SKILL.md`.
+        content: String,
     }
 
     /// How a worker left a turn.
@@ -41,6 +64,8 @@ record! {
         model: Option<ModelRef>,
         /// The sum over the run's model calls.
         usage: Usage,
+        /// How many times the conversation was compacted.
+        compactions: u32,
     }
 
     /// Why a run has no answer.
@@ -52,6 +77,20 @@ record! {
         /// The cause, and the remedy if there is one. Fit to show to the user.
         message: String,
     }
+}
+
+/// What a turn is for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Task {
+    /// To answer its input.
+    #[default]
+    Reply,
+    /// To summarize the older part of the conversation, with these instructions, which may be empty.
+    Compact(String),
+    /// To let the model save what matters of an earlier conversation, at these positions.
+    Flush(std::ops::Range<u64>),
 }
 
 /// Why a worker left a turn.
@@ -80,6 +119,8 @@ pub enum TurnEvent {
     ToolStarted(ToolCall),
     /// A tool call's result is stored.
     ToolFinished(ToolResult),
+    /// Why the turn takes longer: a retry, another model, or a compaction.
+    Notice(String),
 }
 
 words! {
@@ -113,6 +154,8 @@ words! {
         Refusal = "refusal",
         /// The run reached one of its bounds.
         Limit = "limit",
+        /// A budget has no room for the next model call.
+        Budget = "budget",
         /// The run was cut off too many times, or its executor panicked.
         Crashed = "crashed",
         /// Anything else.
@@ -129,6 +172,16 @@ words! {
         Minimal = "minimal",
         /// Nothing.
         None = "none",
+    }
+
+    /// Which of the workspace's files a system prompt takes in.
+    #[derive(Default, JsonSchema)]
+    pub enum Bootstrap {
+        /// All of them.
+        #[default]
+        Full = "full",
+        /// None.
+        Lightweight = "lightweight",
     }
 
     /// What becomes of input that arrives while its session is busy.

@@ -1,4 +1,4 @@
-use cheliped_protocol::{Message, Notice, NoticeKind, RunKey, Timestamp, is_default, record};
+use cheliped_protocol::{Message, Note, Notice, NoticeKind, RunKey, Timestamp, is_default, record};
 use cheliped_store::{Version, Versioned};
 
 use crate::{Audience, Log, SessionEntry, SessionKey, SessionWrite, SystemEvents, TranscriptEntry};
@@ -76,6 +76,12 @@ impl SessionDraft {
 
     /// Adds `message` to the transcript.
     pub fn append(&mut self, run: Option<&RunKey>, audience: Audience, message: Message) {
+        if let (Message::Note(Note::Compaction { first_kept, .. }), Audience::Models) =
+            (&message, audience)
+        {
+            self.state.log.summarized = *first_kept;
+            self.entry_mut().compaction_count += 1;
+        }
         let log = &mut self.state.log;
         let entry = TranscriptEntry::new(log.end, self.now, message);
         self.appended.push(entry.run(run.cloned()).audience(audience));
@@ -103,7 +109,7 @@ impl SessionDraft {
         let entry = self.entry_mut();
         entry.session_started_at = now;
         entry.last_interaction_at = None;
-        entry.last_run = None;
+        (entry.last_run, entry.usage, entry.compaction_count) = Default::default();
         entry
     }
 

@@ -1,6 +1,6 @@
 use cheliped_protocol::{
-    ChatType, ModelRef, Overflow, QueueMode, Route, SendAction, ThinkingLevel, Timestamp, Usage,
-    is_default, record, words,
+    ChatType, FastMode, ModelRef, Overflow, QueueMode, Route, SendAction, ThinkingLevel, Timestamp,
+    Usage, is_default, record, words,
 };
 
 use crate::SessionKey;
@@ -39,6 +39,8 @@ record! {
         model: Option<ModelRef>,
         /// The thinking level chosen for it.
         thinking_level: Option<ThinkingLevel>,
+        /// The fast mode chosen for it.
+        fast_mode: Option<FastMode>,
         /// How much tool detail clients should show.
         verbose_level: Option<String>,
         /// Whether clients should show reasoning.
@@ -47,8 +49,14 @@ record! {
         send_policy: Option<SendAction>,
         /// Outranks the configured queue settings.
         queue: QueueOverrides,
+        /// Whether it has runs that are queued or running.
+        busy: bool,
         /// Its latest run in this conversation.
         last_run: Option<LastRun>,
+        /// What this conversation's runs have used.
+        usage: Usage,
+        /// How many times this conversation was compacted.
+        compaction_count: u32,
     }
 
     /// The group that a session belongs to.

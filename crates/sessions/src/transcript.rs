@@ -25,6 +25,9 @@ record! {
         start: u64,
         /// How many entries of the current conversation chat history shows.
         shown: u64,
+    } optional {
+        /// The entries before this position have been summarized.
+        summarized: u64,
     }
 }
 
@@ -37,8 +40,17 @@ words! {
         All = "all",
         /// Chat history alone.
         People = "people",
+        /// Workers alone.
+        Models = "models",
         /// Only the model of the run that wrote it, which needs it to resume.
         Run = "run",
+    }
+}
+
+impl Log {
+    /// The positions of the entries that a turn reads.
+    pub fn context(&self) -> std::ops::Range<u64> {
+        self.start.max(self.summarized)..self.end
     }
 }
 
@@ -53,7 +65,7 @@ impl TranscriptEntry {
     /// Whether the model of `run` is shown this entry.
     pub fn is_context_for(&self, run: &RunKey) -> bool {
         match self.audience {
-            Audience::All => true,
+            Audience::All | Audience::Models => true,
             Audience::People => false,
             Audience::Run => self.run.as_ref() == Some(run),
         }

@@ -1,7 +1,13 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
-/// The bounds on a turn.
-#[derive(Debug, Clone)]
+use cheliped_protocol::{FastMode, ModelRef, ThinkingLevel, is_default, record};
+use serde::{Deserialize, Serialize};
+
+/// How turns are run: the keys of `agents.defaults` in the configuration that concern a worker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkerConfig {
     /// How many responses with tool calls a run may have before it is stopped.
@@ -9,7 +15,27 @@ pub struct WorkerConfig {
     /// Where a tool's result is cut, in characters.
     pub max_tool_result_chars: usize,
     /// How long a model may go without making progress.
-    pub model_idle_timeout: Duration,
+    pub model_idle_seconds: u32,
+    /// How much models reason, unless a request, a session, an agent or a model says otherwise.
+    pub thinking_default: Option<ThinkingLevel>,
+    /// Whether to pay for a faster tier, unless a request, a session or an agent says otherwise.
+    pub fast_mode_default: Option<FastMode>,
+    /// Settings for single models.
+    pub models: HashMap<ModelRef, ModelSettings>,
+    /// When a failing model is given up on.
+    pub retry: RetryConfig,
+    /// When and how a conversation is summarized.
+    pub compaction: CompactionConfig,
+    /// Leaves the conversation so far out, with a note, when a session changes its provider.
+    pub fresh_on_provider_change: bool,
+    /// Does not point out to the model that the workspace has no `AGENTS.md`.
+    pub skip_bootstrap: bool,
+    /// The most characters of one workspace file in the system prompt.
+    pub bootstrap_max_chars: usize,
+    /// The most of all of them together.
+    pub bootstrap_total_max_chars: usize,
+    /// Folders of skills besides the workspace's own, which outrank them; the first outranks the rest.
+    pub skill_dirs: Vec<PathBuf>,
 }
 
 impl Default for WorkerConfig {
@@ -17,7 +43,124 @@ impl Default for WorkerConfig {
         Self {
             max_tool_rounds: 100,
             max_tool_result_chars: 64_000,
-            model_idle_timeout: Duration::from_mins(3),
+            model_idle_seconds: 180,
+            thinking_default: None,
+            fast_mode_default: None,
+            models: HashMap::new(),
+            retry: RetryConfig::default(),
+            compaction: CompactionConfig::default(),
+            fresh_on_provider_change: false,
+            skip_bootstrap: false,
+            bootstrap_max_chars: 20_000,
+            bootstrap_total_max_chars: 60_000,
+            skill_dirs: Vec::new(),
+        }
+    }
+}
+
+impl WorkerConfig {
+    pub(crate) fn model_idle_timeout(&self) -> Duration {
+        Duration::from_secs(self.model_idle_seconds.into())
+    }
+}
+
+record! {
+    /// Settings for one model.
+    #[derive(Default)]
+    pub struct ModelSettings {} optional {
+        /// A short name by which people can choose it.
+        alias: Option<String>,
+        /// Its defaults.
+        params: ModelParams,
+        /// What runs its turns, if not the built-in loop.
+        agent_runtime: Option<RuntimeChoice>,
+    }
+
+    /// One model's defaults.
+    #[derive(Default, Copy)]
+    pub struct ModelParams {} optional {
+        /// How much it reasons.
+        thinking: Option<ThinkingLevel>,
+        /// Whether to pay for its faster tier.
+        fast_mode: Option<FastMode>,
+    }
+
+    /// Names a [`Runtime`](crate::Runtime).
+    pub struct RuntimeChoice {
+        /// The name under which it was added. Any other means the built-in loop.
+        id: String,
+    }
+}
+
+/// When a failing model is given up on.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RetryConfig {
+    /// How many retries it gets while another key or model is at hand.
+    pub before_fallback: u32,
+    /// The longest `Retry-After` that is waited for.
+    pub max_wait_seconds: u32,
+}
+
+impl Default for RetryConfig {
+    fn default() -> Self {
+        Self { before_fallback: 2, max_wait_seconds: 30 }
+    }
+}
+
+/// When and how a conversation is summarized. The sizes shrink to fit a small model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CompactionConfig {
+    /// Whether to compact near the limit. An overflow and `/compact` do so in any case.
+    pub enabled: bool,
+    /// How much of the window to leave for the response.
+    pub reserve_tokens: u64,
+    /// How much of the newest conversation to keep as it is.
+    pub keep_recent_tokens: u64,
+    /// The model's chance to save what matters first.
+    pub memory_flush: FlushConfig,
+}
+
+impl Default for CompactionConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            reserve_tokens: 16_384,
+            keep_recent_tokens: 20_000,
+            memory_flush: FlushConfig::default(),
+        }
+    }
+}
+
+/// A silent turn in which the model saves what matters. It needs a tool to save with: `write`,
+/// `edit`, or one whose name starts with `memory`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FlushConfig {
+    /// Whether there is one before each compaction.
+    pub enabled: bool,
+    /// Whether there is one after each reset, of the conversation that it ended.
+    pub on_reset: bool,
+    /// How long before a compaction is due it happens.
+    pub soft_threshold_tokens: u64,
+    /// The first paragraph of its prompt. Blank means the default.
+    pub system_prompt: String,
+    /// The second.
+    pub prompt: String,
+}
+
+impl Default for FlushConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            on_reset: false,
+            soft_threshold_tokens: 4000,
+            system_prompt: String::new(),
+            prompt: String::new(),
         }
     }
 }

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{Message, TurnEvent};
+use cheliped_protocol::{Failure, Message, ModelRef, TurnEvent, Usage};
 use cheliped_sessions::{Log, TranscriptEntry};
 
 /// All that a turn may ask of its gateway. One host serves one attempt at one run.
@@ -23,8 +23,29 @@ pub trait Host: Send + Sync {
     /// The bytes of an attachment.
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError>;
 
+    /// The models that the turn should use, best first. They change if its session's choice does.
+    async fn models(&self) -> Result<Vec<ModelRef>, HostError>;
+
+    /// Sets aside the `most` that the next model call can use, in every budget that applies.
+    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError>;
+
+    /// Replaces that reservation by what the call `used`.
+    async fn settle(&self, used: Usage) -> Result<(), HostError>;
+
     /// Reports progress. Never waits, and may lose the event.
     fn emit(&self, event: TurnEvent);
+}
+
+/// A host's answer to a reservation.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Allowance {
+    /// No budget applies.
+    Unlimited,
+    /// The call may use what was asked for, and no more.
+    Reserved,
+    /// A budget has no room. The failure names it.
+    Denied(Failure),
 }
 
 /// Why a host cannot serve a turn. It ends the attempt, and is never a model's failure.

@@ -28,24 +28,29 @@
 //! worker.add_tool(Sum);
 //! ```
 
+mod call;
 mod config;
-mod conversation;
+mod context;
 mod host;
 mod model;
 mod prompt;
-mod response;
+mod runtime;
 mod tool;
 mod toolbox;
 mod turn;
-mod view;
 mod worker;
 
-pub use config::WorkerConfig;
-pub use host::{Host, HostError};
+pub use config::{
+    CompactionConfig, FlushConfig, ModelParams, ModelSettings, RetryConfig, RuntimeChoice,
+    WorkerConfig,
+};
+pub use context::{Assembled, ContextEngine};
+pub use host::{Allowance, Host, HostError};
 pub use model::{
     Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
     PromptMessage, UserPrompt,
 };
+pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{DynTool, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
 pub use worker::{Turn, Worker};

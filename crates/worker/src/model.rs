@@ -185,6 +185,21 @@ words! {
     }
 }
 
+impl Prices {
+    /// `usage` with its cost.
+    pub(crate) fn charge(self, usage: Usage) -> Usage {
+        let parts = [
+            (usage.input, self.input),
+            (usage.output, self.output),
+            (usage.cache_read, self.cache_read),
+            (usage.cache_write, self.cache_write),
+        ];
+        usage.cost_micros(
+            parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>().ceil() as u64,
+        )
+    }
+}
+
 impl ModelInfo {
     /// Whether it takes images.
     pub fn sees_images(&self) -> bool {

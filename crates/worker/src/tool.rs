@@ -92,6 +92,8 @@ pub struct ToolContext {
     pub session: SessionKey,
     /// The folder to work in, if the agent has one.
     pub workspace: Option<PathBuf>,
+    /// Folders outside the workspace that may be read: those that hold skills.
+    pub readable: Vec<PathBuf>,
     /// Fires when the run is stopped. For work that would outlive the call's future.
     pub cancellation: CancellationToken,
 }
@@ -99,7 +101,13 @@ pub struct ToolContext {
 impl ToolContext {
     /// A context without a workspace, for testing a tool.
     pub fn new(run: RunKey, session: SessionKey) -> Self {
-        Self { run, session, workspace: None, cancellation: CancellationToken::new() }
+        Self {
+            run,
+            session,
+            workspace: None,
+            readable: Vec::new(),
+            cancellation: CancellationToken::new(),
+        }
     }
 }
 

@@ -24,6 +24,10 @@ impl Toolbox {
         self.tools.values().map(|(spec, _)| spec.clone()).collect()
     }
 
+    pub(crate) fn has(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.tools.keys().any(|name| is_wanted(name))
+    }
+
     /// Runs `call`. Whatever goes wrong becomes a result that the model can act on.
     pub(crate) async fn call(
         &self,

@@ -1,22 +1,54 @@
 //! The agent loop.
 
 use cheliped_protocol::{
-    AssistantMessage, Failure, FailureKind, Message, ModelRef, ReplyPayload, StopReason, ToolCall,
-    TurnEvent, TurnOutcome, TurnStatus,
+    AssistantMessage, Failure, FailureKind, Message, ReplyPayload, StopReason, Task, ToolCall,
+    ToolResult, TurnEvent, TurnOutcome, TurnStatus,
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::conversation::Conversation;
-use crate::response::{self, Ended};
+use crate::call::{Chain, Shown};
+use crate::context::Conversation;
 use crate::toolbox::{failed, outcome_unknown};
-use crate::{Host, HostError, ModelError, ModelRequest, ToolContext, Turn, Worker, prompt, view};
+use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker, prompt};
 
-struct Loop<'a> {
-    worker: &'a Worker,
-    turn: &'a Turn,
-    host: &'a dyn Host,
-    context: ToolContext,
-    conversation: Conversation<'a>,
+/// How often one model call may be answered with an overflow, and be tried again after compacting.
+const MAX_OVERFLOWS: u32 = 3;
+
+/// One attempt at a turn. Compaction, the memory flush and delegation add their own methods.
+pub(crate) struct Agent<'a> {
+    pub(crate) worker: &'a Worker,
+    pub(crate) turn: &'a Turn,
+    pub(crate) host: &'a dyn Host,
+    pub(crate) conversation: Conversation<'a>,
+    pub(crate) chain: Chain<'a>,
+    pub(crate) system: String,
+    pub(crate) tools: Vec<ToolSpec>,
+    pub(crate) context: ToolContext,
+    pub(crate) compactions: u32,
+    /// Since the last compaction. It is not stored, so the next turn tries again.
+    pub(crate) flush_failed: bool,
+}
+
+/// Why a step gave no response.
+pub(crate) enum Halt {
+    /// With the text so far, if there was any.
+    Cancelled(Option<Box<AssistantMessage>>),
+    Failed(Failure),
+    Host(HostError),
+    /// The chain has moved between a model and an outside runtime, so the step starts over.
+    Handover,
+}
+
+impl Halt {
+    pub(crate) fn failed(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self::Failed(Failure::new(kind, message))
+    }
+}
+
+impl From<HostError> for Halt {
+    fn from(error: HostError) -> Self {
+        Self::Host(error)
+    }
 }
 
 pub(crate) async fn run(
@@ -25,50 +57,72 @@ pub(crate) async fn run(
     host: &dyn Host,
     cancellation: &CancellationToken,
 ) -> Result<TurnOutcome, HostError> {
-    let context = ToolContext {
-        run: turn.run.clone(),
-        session: turn.session.clone(),
-        workspace: turn.spec.workspace.clone(),
-        cancellation: cancellation.clone(),
+    let (conversation, system) =
+        tokio::join!(Conversation::load(turn, host), prompt::system(worker, turn));
+    let mut agent = Agent {
+        conversation: conversation?,
+        chain: Chain::new(worker, turn, host, cancellation),
+        tools: if turn.spec.one_shot { Vec::new() } else { worker.tools.specs() },
+        context: ToolContext {
+            run: turn.run.clone(),
+            session: turn.session.clone(),
+            workspace: turn.spec.workspace.clone(),
+            readable: worker.config.skill_dirs.clone(),
+            cancellation: cancellation.clone(),
+        },
+        compactions: 0,
+        flush_failed: false,
+        worker,
+        turn,
+        host,
+        system,
     };
-    let conversation = Conversation::load(turn, host).await?;
-    let mut agent = Loop { worker, turn, host, context, conversation };
-    let (status, last) = agent.run().await?;
-
     let mut usage = agent.conversation.usage();
-    let mut outcome = TurnOutcome::new(status).model(turn.spec.model.clone());
-    if let Some(last) = last {
-        usage += last.usage;
-        outcome =
-            outcome.reply([ReplyPayload::new(last.text())]).messages([Message::Assistant(last)]);
-    }
-    Ok(outcome.usage(usage))
+    let result = match &turn.spec.task {
+        Task::Compact(instructions) => Box::pin(agent.compact_on_request(instructions)).await,
+        Task::Flush(_) => Box::pin(agent.flush_after_reset()).await,
+        _ => agent.reply().await,
+    };
+    // The last response is not recorded here, so that it is stored together with the run's ending.
+    let (status, last) = match result {
+        Ok(response) => (TurnStatus::Completed, Some(response)),
+        Err(Halt::Cancelled(partial)) => (TurnStatus::Cancelled, partial.map(|partial| *partial)),
+        Err(Halt::Failed(failure)) => (TurnStatus::Failed(failure), None),
+        Err(Halt::Handover) => (
+            TurnStatus::Failed(Failure::new(
+                FailureKind::Format,
+                "An outside runtime manages this session's context itself.",
+            )),
+            None,
+        ),
+        Err(Halt::Host(error)) => return Err(error),
+    };
+    usage += agent.chain.usage;
+    let reply = Vec::from_iter(last.as_ref().map(|last| ReplyPayload::new(last.text())));
+    let outcome = TurnOutcome::new(status)
+        .reply(reply)
+        .messages(Vec::from_iter(last.map(Message::Assistant)));
+    Ok(outcome.model(agent.chain.last_asked).usage(usage).compactions(agent.compactions))
 }
 
-impl Loop<'_> {
-    /// Returns the last response without recording it, so that it is stored with the run's ending.
-    async fn run(&mut self) -> Result<(TurnStatus, Option<AssistantMessage>), HostError> {
+impl Agent<'_> {
+    async fn reply(&mut self) -> Result<AssistantMessage, Halt> {
+        self.refuse_to_redo_delegated_work()?;
         let unanswered = self.conversation.unanswered_calls();
         self.conversation
             .record(unanswered.iter().map(outcome_unknown).map(Message::ToolResult))
             .await?;
+        self.start_fresh_if_provider_changed().await?;
 
         let max_rounds = self.worker.config.max_tool_rounds;
-        while !self.context.cancellation.is_cancelled() {
-            if self.conversation.rounds() >= max_rounds {
-                let why = format!(
-                    "The run was stopped after {max_rounds} rounds of tool calls without an answer."
-                );
-                return Ok((TurnStatus::Failed(Failure::new(FailureKind::Limit, why)), None));
-            }
+        while self.conversation.rounds() < max_rounds {
             self.conversation.take_steering().await?;
-            let response = match self.ask().await? {
-                Ok(Ended::Complete(response)) => response,
-                Ok(Ended::Cancelled(partial)) => return Ok((TurnStatus::Cancelled, partial)),
-                Err(failure) => return Ok((TurnStatus::Failed(failure), None)),
+            let response = match self.respond().await {
+                Err(Halt::Handover) => continue,
+                other => other?,
             };
             if response.stop_reason != StopReason::ToolUse {
-                return Ok((TurnStatus::Completed, Some(response)));
+                return Ok(response);
             }
             let calls: Vec<_> = response.tool_calls().cloned().collect();
             self.conversation.record([Message::Assistant(response)]).await?;
@@ -76,77 +130,59 @@ impl Loop<'_> {
                 self.use_tool(call).await?;
             }
         }
-        Ok((TurnStatus::Cancelled, None))
+        let why = format!(
+            "The run was stopped after {max_rounds} rounds of tool calls without an answer (agents.defaults.maxToolRounds)."
+        );
+        Err(Halt::failed(FailureKind::Limit, why))
     }
 
-    async fn ask(&mut self) -> Result<Result<Ended, Failure>, HostError> {
-        let (worker, spec) = (self.worker, &self.turn.spec);
-        let Some(name) = &spec.model else {
-            let why = "No model is configured. Set agents.defaults.model, and its provider under models.providers.";
-            return Ok(Err(Failure::new(FailureKind::ModelNotFound, why)));
-        };
-        let Some((provider, info)) =
-            worker.providers.get(&name.provider).zip(worker.model_info(name))
-        else {
-            let error = ModelError::new(FailureKind::ModelNotFound, "there is no such provider");
-            return Ok(Err(explain(name, &error)));
-        };
-        let messages = view::build(&self.conversation, name, &info);
-        let request = ModelRequest {
-            system: prompt::system(spec),
-            tools: if spec.one_shot { Vec::new() } else { worker.tools.specs() },
-            thinking: spec.thinking.filter(|_| info.reasoning).unwrap_or_default(),
-            ..ModelRequest::new(info, messages)
-        };
-        let idle = worker.config.model_idle_timeout;
-        let ended = response::read(
-            provider.as_ref(),
-            name,
-            &request,
-            self.host,
-            &self.context.cancellation,
-            idle,
-        );
-        Ok(ended.await.map_err(|error| explain(name, &error)))
+    /// One response, with whatever compaction it takes to get one.
+    async fn respond(&mut self) -> Result<AssistantMessage, Halt> {
+        let model = self.chain.current().await?;
+        if let Some((name, runtime)) = self.worker.runtime(&model.name) {
+            return Box::pin(self.delegate(name, runtime.as_ref(), &model)).await;
+        }
+        self.make_room(&model.info).await?;
+        let mut overflows = 0;
+        loop {
+            let failure = match self.ask(Shown::Streamed, &[]).await {
+                Err(Halt::Failed(failure)) if failure.kind == FailureKind::ContextOverflow => {
+                    failure
+                }
+                other => return other,
+            };
+            if overflows == MAX_OVERFLOWS
+                || !Box::pin(self.compact_after_overflow(overflows)).await?
+            {
+                return Err(Halt::Failed(failure));
+            }
+            overflows += 1;
+        }
     }
 
     async fn use_tool(&mut self, call: ToolCall) -> Result<(), HostError> {
-        let (worker, context) = (self.worker, &self.context);
-        let skipped = if context.cancellation.is_cancelled() {
-            Some("not run: the run was stopped")
-        } else if self.turn.spec.one_shot {
-            Some("not run: this turn has no tools")
-        } else {
-            self.host.has_steering().await?.then_some("not run: a new message came first")
-        };
-        if let Some(why) = skipped {
-            return self.conversation.record([Message::ToolResult(failed(&call, why))]).await;
+        if self.host.has_steering().await? {
+            let skipped = failed(&call, "not run: a new message came first");
+            return self.conversation.record([Message::ToolResult(skipped)]).await;
         }
-
         self.host.emit(TurnEvent::ToolStarted(call.clone()));
-        let work = worker.tools.call(&call, context, worker.config.max_tool_result_chars);
-        let result = context.cancellation.run_until_cancelled(work).await;
-        let result = result.unwrap_or_else(|| outcome_unknown(&call));
+        let result = self.run_tool(&call).await;
         self.conversation.record([Message::ToolResult(result.clone())]).await?;
         self.host.emit(TurnEvent::ToolFinished(result));
         Ok(())
     }
-}
 
-/// Names the model, and the setting that would help.
-fn explain(model: &ModelRef, error: &ModelError) -> Failure {
-    let provider = format!("models.providers.{}", model.provider);
-    let remedy = match error.kind {
-        FailureKind::Auth => format!(" Check {provider}.apiKey."),
-        FailureKind::Unreachable => {
-            format!(" Check {provider}.baseUrl, and that the server is running.")
+    /// Runs a call that is already stored.
+    pub(crate) async fn run_tool(&self, call: &ToolCall) -> ToolResult {
+        let cancellation = &self.context.cancellation;
+        if cancellation.is_cancelled() {
+            return failed(call, "not run: the run was stopped");
         }
-        FailureKind::ModelNotFound => format!(" Check agents.defaults.model and {provider}."),
-        FailureKind::ContextOverflow => " Start a new conversation with /new.".into(),
-        _ => String::new(),
-    };
-    Failure::new(
-        error.kind,
-        format!("{model} failed: {}.{remedy}", error.message.trim_end_matches('.')),
-    )
+        if self.turn.spec.one_shot {
+            return failed(call, "not run: this turn has no tools");
+        }
+        let work =
+            self.worker.tools.call(call, &self.context, self.worker.config.max_tool_result_chars);
+        cancellation.run_until_cancelled(work).await.unwrap_or_else(|| outcome_unknown(call))
+    }
 }

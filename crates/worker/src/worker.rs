@@ -2,12 +2,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cheliped_protocol::{ModelRef, RunKey, TurnOutcome, TurnSpec, record};
+use cheliped_protocol::{
+    ModelRef, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
+};
 use cheliped_sessions::{Log, SessionKey};
+use cheliped_store::{Clock, Records};
 use tokio_util::sync::CancellationToken;
 
+use crate::call::{Cooldowns, levels};
+use crate::context::Engine;
 use crate::toolbox::Toolbox;
-use crate::{DynTool, Host, HostError, Model, ModelInfo, WorkerConfig, turn};
+use crate::{
+    ContextEngine, DynTool, Host, HostError, Model, ModelInfo, Runtime, WorkerConfig, turn,
+};
 
 record! {
     /// A turn for a worker to run or to continue. Its input is already in the transcript.
@@ -20,6 +27,11 @@ record! {
         log: Log,
         /// How to run it.
         spec: TurnSpec,
+    } optional {
+        /// Whether an earlier attempt has worked on it.
+        resumed: bool,
+        /// How long the whole run may take.
+        timeout_ms: Option<u64>,
     }
 }
 
@@ -27,19 +39,36 @@ record! {
 #[derive(Default)]
 pub struct Worker {
     pub(crate) config: WorkerConfig,
-    pub(crate) providers: BTreeMap<String, Arc<dyn Model>>,
+    /// Each provider once for each of its keys.
+    pub(crate) providers: BTreeMap<String, Vec<Arc<dyn Model>>>,
+    pub(crate) runtimes: BTreeMap<String, Arc<dyn Runtime>>,
     pub(crate) tools: Toolbox,
+    pub(crate) engine: Engine,
+    pub(crate) cooldowns: Cooldowns,
 }
 
 impl Worker {
-    /// Replaces the bounds on turns.
+    /// Replaces the configuration.
     pub fn configure(&mut self, config: WorkerConfig) {
         self.config = config;
     }
 
-    /// Serves the models `<provider>/...` with `model`, in place of any earlier one.
+    /// Keeps the cooldowns of failing keys in `records`, so that restarts and other nodes heed them.
+    pub fn share_cooldowns(&mut self, records: Arc<dyn Records>, clock: Arc<dyn Clock>) {
+        self.cooldowns = Cooldowns::new(records, clock);
+    }
+
+    /// Serves the models `<provider>/...` with `model`.
+    ///
+    /// Add the same provider again for each further key. Sessions are spread over the keys, and
+    /// move to another while theirs is failing.
     pub fn add_model(&mut self, provider: &str, model: impl Model) {
-        self.providers.insert(provider.trim().to_lowercase(), Arc::new(model));
+        self.providers.entry(provider.trim().to_lowercase()).or_default().push(Arc::new(model));
+    }
+
+    /// Hands the turns of the models `<name>/...` to `runtime`.
+    pub fn add_runtime(&mut self, name: &str, runtime: impl Runtime) {
+        self.runtimes.insert(name.trim().to_lowercase(), Arc::new(runtime));
     }
 
     /// Offers `tool` to models, in place of any earlier one of its name.
@@ -47,22 +76,49 @@ impl Worker {
         self.tools.add(Box::new(tool));
     }
 
-    /// The names of the providers.
+    /// Lets `engine` decide what models see of a conversation.
+    pub fn set_context_engine(&mut self, engine: impl ContextEngine) {
+        self.engine = Engine::new(Box::new(engine));
+    }
+
+    /// The names of the providers and the runtimes.
     pub fn providers(&self) -> impl Iterator<Item = &str> {
-        self.providers.keys().map(String::as_str)
+        self.providers.keys().chain(self.runtimes.keys()).map(String::as_str)
     }
 
     /// The models that the providers list, each with its provider's name.
     pub fn catalog(&self) -> impl Iterator<Item = (&str, &ModelInfo)> {
-        let providers = self.providers.iter();
-        providers.flat_map(|(name, model)| model.catalog().iter().map(|info| (name.as_str(), info)))
+        let providers =
+            self.providers.iter().filter_map(|(name, keys)| Some((name.as_str(), keys.first()?)));
+        providers.flat_map(|(name, model)| model.catalog().iter().map(move |info| (name, info)))
     }
 
-    /// What is known about `model`; `None` if there is no such provider.
+    /// What is known about `model`; `None` if nothing serves it. The id `auto` stands for the first
+    /// model that its provider lists.
     pub fn model_info(&self, model: &ModelRef) -> Option<ModelInfo> {
-        let catalog = self.providers.get(&model.provider)?.catalog();
-        let listed = catalog.iter().find(|info| info.id == model.model);
+        let catalog = match self.providers.get(&model.provider).and_then(|keys| keys.first()) {
+            Some(provider) => provider.catalog(),
+            None => self.runtime(model).map(|_| &[])?,
+        };
+        let listed = catalog
+            .iter()
+            .find(|info| info.id == model.model)
+            .or(catalog.first().filter(|_| model.model == "auto"));
         Some(listed.cloned().unwrap_or_else(|| ModelInfo::new(&model.model)))
+    }
+
+    /// The level at which `model` is asked to reason, if a turn asks for `wanted` or for nothing.
+    pub fn thinking(&self, model: &ModelRef, wanted: Option<ThinkingLevel>) -> ThinkingLevel {
+        self.model_info(model)
+            .map(|info| levels::thinking(&self.config, model, &info, wanted))
+            .unwrap_or_default()
+    }
+
+    /// The runtime that takes the turns of `model`, with its name.
+    pub(crate) fn runtime(&self, model: &ModelRef) -> Option<(&String, &Arc<dyn Runtime>)> {
+        let chosen =
+            self.config.models.get(model).and_then(|settings| settings.agent_runtime.as_ref());
+        self.runtimes.get_key_value(chosen.map_or(&model.provider, |choice| &choice.id))
     }
 
     /// Runs `turn` until the model has answered, the turn has failed, or `cancellation` fires.
@@ -75,6 +131,17 @@ impl Worker {
         cancellation: &CancellationToken,
     ) -> Result<TurnOutcome, HostError> {
         turn::run(self, turn, host, cancellation).await
+    }
+
+    /// The work of telling the context engine that a run's `reply` is stored, if there is an engine.
+    pub fn accepted(
+        &self,
+        session: &SessionKey,
+        run: &RunKey,
+        input: &str,
+        reply: &str,
+    ) -> Option<impl Future<Output = ()> + Send + use<>> {
+        self.engine.commit(session, run, input, reply)
     }
 }
 

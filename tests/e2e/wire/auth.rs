@@ -234,6 +234,7 @@ async fn a_writer_cannot_do_what_needs_an_admin_a_backend_or_the_host() {
         ("agent", json!({ "idempotencyKey": "exec-approval-followup:1" }), "INVALID_REQUEST"),
         ("agent", json!({ "cwd": "/" }), "INVALID_REQUEST"),
         ("agent", json!({ "message": "/new" }), "FORBIDDEN"),
+        ("agent", json!({ "sessionId": "another" }), "FORBIDDEN"),
         ("chat.send", json!({ "originatingChannel": "slack" }), "INVALID_REQUEST"),
         (
             "chat.send",
@@ -262,4 +263,21 @@ async fn a_writer_cannot_do_what_needs_an_admin_a_backend_or_the_host() {
         "operator.admin",
     );
     assert_eq!(server.world.transcript("a").await[..2], ["kept", "re kept"]);
+}
+
+#[tokio::test]
+async fn nobody_gets_at_anothers_run_by_merging_with_it_or_pushing_it_out() {
+    let server = Server::start().await;
+    let (mut owner, mut other) = (server.login(json!({})).await, server.login(json!({})).await);
+    owner.send("naps").await.unwrap();
+    other.send("mine").await.unwrap();
+    owner.send("/queue cap:1 drop:old").await.unwrap();
+    assert_eq!(owner.send("pushy").await.unwrap_err()["details"]["reason"], "queue-full");
+
+    tokio::time::pause();
+    server.world.wait("mine").await;
+    assert_eq!(
+        server.world.transcript("a").await[2..],
+        ["rested", "rested", "re naps", "mine", "re mine"]
+    );
 }

@@ -121,8 +121,8 @@ async fn an_acknowledgement_comes_before_its_runs_events_and_requests_keep_their
     assert_eq!(socket.next().await.unwrap()["payload"]["state"], "final");
 
     for n in 0..20 {
-        let params =
-            json!({ "sessionKey": "b", "message": n.to_string(), "idempotencyKey": n.to_string() });
+        let files = vec![json!({ "content": crate::world::PNG }); usize::from(n % 3 == 0)];
+        let params = json!({ "sessionKey": "b", "message": n.to_string(), "idempotencyKey": n.to_string(), "attachments": files });
         socket
             .write(
                 json!({ "type": "req", "id": "1", "method": "agent", "params": params })

@@ -5,7 +5,7 @@ use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::workspace::with_file;
+use crate::workspace::read_file;
 
 const MAX_LINES: usize = 2000;
 const MAX_BYTES: usize = 50 << 10;
@@ -35,7 +35,7 @@ impl Tool for Read {
     async fn call(&self, args: ReadArgs, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let first = args.offset.unwrap_or(1).max(1);
         let limit = args.limit.map_or(MAX_LINES, |limit| limit.get().min(MAX_LINES));
-        let text = with_file(context, args.path, move |workspace, path| {
+        let text = read_file(context, args.path, move |workspace, path| {
             // Opening a pipe would wait for ever.
             if !workspace.metadata(path)?.is_file() {
                 return Err(io::Error::other("it is not a file"));

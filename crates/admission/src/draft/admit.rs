@@ -11,8 +11,8 @@ use cheliped_store::Unique;
 
 use super::{Draft, Intake};
 use crate::{
-    AbortReason, Conversation, Ending, LedgerError, MAX_QUEUE_CAP, Outcome, QueueSettings, Run,
-    RunRequest, RunState, Visibility,
+    AbortReason, Conversation, Ending, LedgerError, MAX_QUEUE_CAP, Outcome, QueueSettings,
+    Requester, Run, RunRequest, RunState, Visibility,
 };
 
 /// Bounds what no queue cap counts: runs without queue settings, and merged ones.
@@ -40,7 +40,7 @@ impl Draft {
                 });
             }
             Some(queue) if self.open_runs().any(|run| run.stopping.is_none()) => {
-                self.make_room(queue)?;
+                self.make_room(queue, &request.requester)?;
                 ready_at = ready_at + Duration::from_millis(queue.debounce_ms);
             }
             _ => {}
@@ -61,7 +61,7 @@ impl Draft {
     /// show in chat history, unless that would put them in the middle of another run.
     pub fn answer(&mut self, request: RunRequest, reply: &str) -> Result<Run, LedgerError> {
         self.check_key(&request.key)?;
-        if request.visibility == Visibility::Full && self.head().is_none() {
+        if request.visibility == Visibility::Full && self.open_runs().all(Run::is_pending) {
             self.session.entry_mut();
             let answer = Message::Assistant(AssistantMessage::from_text(reply));
             for message in [Message::User(request.input.clone()), answer] {
@@ -90,10 +90,12 @@ impl Draft {
         run
     }
 
-    fn make_room(&mut self, queue: QueueSettings) -> Result<(), LedgerError> {
+    /// Nobody pushes out input that they could not abort.
+    fn make_room(&mut self, queue: QueueSettings, by: &Requester) -> Result<(), LedgerError> {
         let queued: Vec<_> = self.queued().map(|run| run.request.clone()).collect();
         for oldest in queued.iter().take((queued.len() + 1).saturating_sub(queue.cap)) {
             match queue.overflow {
+                _ if !by.may_abort(&oldest.requester) => return Err(LedgerError::QueueFull),
                 Overflow::New => return Err(LedgerError::QueueFull),
                 Overflow::Summarize => {
                     let start = text::preview(&oldest.input.text, 160);

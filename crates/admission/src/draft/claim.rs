@@ -26,6 +26,7 @@ impl Draft {
         let expires_at = now + self.config.lease;
         if let Some(head) = self.head_mut() {
             head.state = RunState::Running { node, expires_at };
+            head.claimed_at = Some(now);
             head.token += 1;
             // Charged now, since a run that kills the process cannot be charged afterwards.
             head.attempts += 1;
@@ -37,8 +38,6 @@ impl Draft {
         let failed = |kind, message: String| Some(Outcome::Error(Failure::new(kind, message)));
         if let Some(reason) = run.stopping {
             Some(Outcome::Aborted(reason))
-        } else if run.deadline().is_some_and(|deadline| deadline <= self.now()) {
-            Some(Outcome::Timeout)
         } else if run.attempts >= self.config.max_attempts {
             let attempts = run.attempts;
             failed(

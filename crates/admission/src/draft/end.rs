@@ -73,7 +73,9 @@ impl Draft {
                 Outcome::Timeout => SessionStatus::Timeout,
             };
             let last = LastRun::new(status, started_at).ended_at(ending.at).usage(ending.usage);
-            self.session.entry_mut().last_run = Some(last.model(ending.model.clone()));
+            let entry = self.session.entry_mut();
+            entry.last_run = Some(last.model(ending.model.clone()));
+            entry.usage += ending.usage;
             if let Some(problem) = unasked_for_problem(&ending) {
                 let notice = Message::Notice(Notice::new(NoticeKind::Failure, problem));
                 self.session.append(Some(key), Audience::People, notice);

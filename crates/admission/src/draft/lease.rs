@@ -45,9 +45,13 @@ impl Draft {
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
-            let audience = run.request.visibility.of_output();
+            let visibility = run.request.visibility;
             for message in messages {
-                self.session.append(Some(&lease.run), audience, message.clone());
+                self.session.append(
+                    Some(&lease.run),
+                    visibility.of_output(message),
+                    message.clone(),
+                );
             }
         }
         Ok(())
@@ -93,8 +97,11 @@ impl Draft {
         if let Some(report) = report {
             let step = run.steps + 1;
             self.record(lease, step, &report.messages)?;
-            ending =
-                ending.reply(report.reply.clone()).model(report.model.clone()).usage(report.usage);
+            ending = ending
+                .reply(report.reply.clone())
+                .model(report.model.clone())
+                .usage(report.usage)
+                .compactions(report.compactions);
         }
         self.end(&lease.run, ending);
         Ok(())

@@ -15,7 +15,7 @@ use cheliped_sessions::{SessionDraft, SessionKey, SessionState};
 use cheliped_store::Versioned;
 
 pub(crate) use self::lease::Stop;
-use crate::{Commit, LedgerConfig, Run, RunState, Snapshot};
+use crate::{Commit, LedgerConfig, Run, RunState, Snapshot, Visibility};
 
 /// Whether a node takes new runs.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -99,6 +99,10 @@ impl Draft {
         let mut due_at = self.due_at();
         for run in &mut self.runs {
             run.due_at = if run.is_open() { due_at.take() } else { None };
+        }
+        let busy = self.open_runs().any(|run| run.request.visibility != Visibility::Internal);
+        if self.session.entry().is_some_and(|entry| entry.busy != busy) {
+            self.session.entry_mut().busy = busy;
         }
         let before = base.session.as_ref().map(|stored| &stored.value);
         if self.runs == base.runs

@@ -74,6 +74,7 @@ impl Live {
                     event.message(message).delta_text(delta).replace(replace)
                 });
             }
+            TurnEvent::Notice(text) => self.step(run, feed, AgentStep::Notice { text }),
             TurnEvent::ToolStarted(call) => {
                 let start = ToolStep::new(Phase::Start, &call.name, &call.id)
                     .args(present::arguments(&call));

@@ -43,9 +43,9 @@ impl Handler for ChatSendParams {
 
         let interpret = !self.suppress_command_interpretation;
         if interpret && commands::is_stop(&text) && uploads.attachments.is_empty() {
-            let stopped = core.ledger.transact(&session, |draft| {
+            let stopped = abort::run(core, &session, |draft| {
                 check_send_policy(core, draft.session())?;
-                Ok::<_, Refusal>(abort::all(draft, caller, AbortReason::Stop, None)?)
+                Ok(abort::mark(draft, caller, AbortReason::Stop, None)?)
             });
             return Ok(ChatSendResult::Stopped(stopped.await?));
         }
@@ -57,7 +57,7 @@ impl Handler for ChatSendParams {
             .provenance(self.system_input_provenance);
         let request = RunRequest::new(key.clone(), input)
             .fingerprint(&fingerprint)
-            .spec(TurnSpec::new().thinking(self.thinking))
+            .spec(TurnSpec::new().thinking(self.thinking).fast(self.fast_mode))
             .requester(caller.requester.clone())
             .timeout_ms(input::timeout_ms(core, self.timeout_ms));
         let incoming = Incoming { agent, request, command, origin, queue_mode: self.queue_mode };

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest};
+use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, ResetReason};
-use cheliped_protocol::{ParseError, ThinkingLevel, text};
+use cheliped_protocol::{ParseError, RunKey, Task, ThinkingLevel, TurnSpec, UserMessage, text};
 use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 
 use super::input;
@@ -16,6 +16,7 @@ const MAX_DEBOUNCE: Duration = Duration::from_mins(1);
 const HELP: &str = "\
 /new [model] [message]: start a new conversation (also /reset)
 /stop: abort what is running or queued
+/compact [instructions]: summarize the earlier conversation, to make room
 /status: show this session's model, usage and queue
 /model [provider/model | default]: show or choose the model
 /think [level | default]: show or choose how much it reasons; with a message, for that one alone
@@ -76,6 +77,7 @@ pub(super) struct Command {
 #[derive(Clone, Copy)]
 enum Kind {
     Reset(ResetReason),
+    Compact,
     Help,
     Status,
     Model,
@@ -115,6 +117,7 @@ impl Command {
         let kind = match name.to_lowercase().as_str() {
             "help" | "commands" => Kind::Help,
             "status" => Kind::Status,
+            "compact" => Kind::Compact,
             "model" => Kind::Model,
             "think" | "thinking" | "t" => Kind::Think,
             "queue" => Kind::Queue,
@@ -157,7 +160,12 @@ impl Command {
                     draft.session_mut().entry_mut().model = model;
                 }
                 changes.push(reason.into());
-                return reset(draft, request, reason, text);
+                return reset(core, draft, request, reason, text);
+            }
+            Kind::Compact => {
+                (request.spec.task, request.visibility) =
+                    (Task::Compact(self.rest.clone()), Visibility::Command);
+                return Effect::Run;
             }
             Kind::Help => return Effect::Answer(HELP.into()),
             Kind::Status => Ok(()),
@@ -195,8 +203,7 @@ impl Command {
     fn describe(&self, core: &Core, agent: &Agent, draft: &Draft) -> String {
         let entry = draft.session().entry();
         let chosen = agent.model(entry);
-        let thinking =
-            format!("Thinking: {}", agent.thinking(entry, chosen.as_ref(), &core.worker));
+        let thinking = format!("Thinking: {}", agent.thinking(entry, &core.worker));
         let model = format!(
             "Model: {}",
             chosen.map_or("none is configured".into(), |model| model.to_string())
@@ -215,17 +222,15 @@ impl Command {
             Kind::Think => thinking,
             Kind::Queue => queue,
             _ => {
-                let usage = entry
-                    .and_then(|entry| entry.last_run.as_ref())
-                    .map(|last| last.usage)
-                    .unwrap_or_default();
+                let usage = entry.map(|entry| entry.usage).unwrap_or_default();
                 let waiting = draft.open_runs().filter(|run| run.is_pending()).count();
                 let running = usize::from(draft.open_runs().count() > waiting);
                 format!(
-                    "Cheliped {VERSION}\nSession: {}\n{model}\n{thinking}\nLast run: {} tokens in, {} out\nRuns: {running} running, {waiting} waiting\n{queue}",
+                    "Cheliped {VERSION}\nSession: {}\n{model}\n{thinking}\nUsage: {} tokens in, {} out, ${:.4}\nRuns: {running} running, {waiting} waiting\n{queue}",
                     draft.session().key().wire_name(),
                     usage.total() - usage.output,
                     usage.output,
+                    usage.dollars(),
                 )
             }
         }
@@ -234,12 +239,13 @@ impl Command {
 
 /// Resets the session. What followed the command, if anything, is the new conversation's first turn.
 pub(super) fn reset(
+    core: &Core,
     draft: &mut Draft,
     request: &mut RunRequest,
     reason: ResetReason,
     text: &str,
 ) -> Effect {
-    draft.reset();
+    start_anew(core, draft);
     if text.is_empty() && request.input.attachments.is_empty() {
         return Effect::Answer(
             if reason == ResetReason::New {
@@ -252,6 +258,25 @@ pub(super) fn reset(
     }
     request.input.text = text.into();
     Effect::Run
+}
+
+/// Resets the session, and if so configured queues a memory flush of the conversation that ends.
+pub(super) fn start_anew(core: &Core, draft: &mut Draft) {
+    let earlier = draft.session().state().log.context();
+    draft.reset();
+    if core.config.worker.compaction.memory_flush.on_reset && !earlier.is_empty() {
+        let flush = RunRequest::new(
+            RunKey::new("flush", &uuid::Uuid::new_v4().to_string()),
+            UserMessage::new(""),
+        )
+        .spec(TurnSpec::new().task(Task::Flush(earlier)))
+        .timeout_ms(input::timeout_ms(core, None))
+        .visibility(Visibility::Internal)
+        .automated(true);
+        if let Err(error) = draft.admit(flush) {
+            tracing::warn!(%error, "resetting without a memory flush");
+        }
+    }
 }
 
 fn queue_settings(words: &str) -> Result<QueueOverrides, ParseError> {

@@ -38,8 +38,7 @@ impl Handler for ChatHistoryParams {
         let (total, has_more) = (pending.len(), rest > state.log.start);
 
         let entry = state.entry;
-        let thinking =
-            agent.thinking(entry.as_ref(), agent.model(entry.as_ref()).as_ref(), &core.worker);
+        let thinking = agent.thinking(entry.as_ref(), &core.worker);
         Ok(ChatHistory::new(
             self.session_key,
             messages,

@@ -2,6 +2,7 @@
 
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{ModelRef, Route, RunKey, text};
+use cheliped_worker::ModelSettings;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::agents::Agent;
@@ -65,10 +66,22 @@ pub(super) fn route(
         .thread_id(part("threadId", thread)?))
 }
 
-/// The model that `choice` plainly names: `provider/model`, or an id that a provider lists.
+/// The model that `choice` plainly names: `provider/model`, an alias, or an id that a provider lists.
 pub(super) fn known_model(shared: &Shared, choice: &str) -> Option<ModelRef> {
     let qualified = choice.parse().ok().filter(|model| shared.worker.model_info(model).is_some());
-    qualified.or_else(|| {
+    let is_alias = |settings: &ModelSettings| {
+        settings.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(choice))
+    };
+    let aliased = || {
+        shared
+            .config
+            .worker
+            .models
+            .iter()
+            .find(|(_, settings)| is_alias(settings))
+            .map(|(model, _)| model.clone())
+    };
+    qualified.or_else(aliased).or_else(|| {
         let (provider, info) =
             shared.worker.catalog().find(|(_, info)| info.id.eq_ignore_ascii_case(choice))?;
         Some(ModelRef::new(provider, &info.id))

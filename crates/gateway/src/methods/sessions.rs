@@ -1,19 +1,19 @@
-//! `sessions.list`, `.patch`, `.reset` and `.delete`.
+//! `sessions.list`, `.patch`, `.reset`, `.delete` and `.compact`.
 
 use std::time::Duration;
 
-use cheliped_admission::Draft;
+use cheliped_admission::{Draft, RunRequest, Visibility};
 use cheliped_protocol::wire::{
-    Archived, ChangeReason, Error, Patch, Scope, SessionDeleted, SessionUpdated,
-    SessionsDeleteParams, SessionsList, SessionsListParams, SessionsPatchParams,
-    SessionsResetParams,
+    Archived, ChangeReason, Error, Patch, Scope, SessionCompacted, SessionDeleted, SessionUpdated,
+    SessionsCompactParams, SessionsDeleteParams, SessionsList, SessionsListParams,
+    SessionsPatchParams, SessionsResetParams,
 };
-use cheliped_protocol::{Attachment, Message, Timestamp};
+use cheliped_protocol::{Attachment, Message, RunKey, Task, Timestamp, TurnSpec, UserMessage};
 use cheliped_sessions::{AgentId, SessionEntry, SessionKey, SessionQuery};
 
 use super::input::{self, given};
 use super::refusal::Refusal;
-use super::{Handler, store_failed, uploads};
+use super::{Handler, commands, store_failed, uploads, wait};
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::present;
@@ -89,6 +89,7 @@ impl Handler for SessionsPatchParams {
             apply(&mut entry.label, &label);
             apply(&mut entry.model, &model);
             apply(&mut entry.thinking_level, &self.thinking_level);
+            apply(&mut entry.fast_mode, &self.fast_mode);
             apply(&mut entry.verbose_level, &verbose);
             apply(&mut entry.reasoning_level, &reasoning);
             apply(&mut entry.send_policy, &self.send_policy);
@@ -104,7 +105,7 @@ impl Handler for SessionsResetParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<SessionUpdated, Error> {
         let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
         update(core, &key, self.reason.map_or(ChangeReason::Reset, Into::into), |draft| {
-            draft.reset();
+            commands::start_anew(core, draft);
             Ok(())
         })
         .await
@@ -138,11 +139,55 @@ impl Handler for SessionsDeleteParams {
             }
             Ok(true)
         };
-        let deleted = match self.delete_transcript {
-            Some(false) => remove(core, &key, exists, Draft::remove_entry).await?,
-            _ => erase(core, &key, exists).await?,
+        if self.delete_transcript == Some(true) {
+            // Also what an earlier delete left in the store.
+            let is_left_over = |draft: &Draft| {
+                draft.session().entry().is_none() && draft.session().state().log.start > 0
+            };
+            let deleted =
+                erase(core, &key, |draft| Ok(exists(draft)? || is_left_over(draft))).await?;
+            return Ok(SessionDeleted::new(true, key.wire_name(), deleted, []));
+        }
+        let deleted = remove(core, &key, exists, Draft::remove_entry).await?;
+        Ok(SessionDeleted::new(
+            true,
+            key.wire_name(),
+            deleted,
+            Vec::from_iter(deleted.then(|| key.to_string())),
+        ))
+    }
+}
+
+impl Handler for SessionsCompactParams {
+    async fn handle(self, core: &Core, caller: &Caller) -> Result<SessionCompacted, Error> {
+        let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        let request = RunRequest::new(
+            RunKey::new("compact", &uuid::Uuid::new_v4().to_string()),
+            UserMessage::new("/compact"),
+        )
+        .spec(TurnSpec::new().task(Task::Compact(String::new())))
+        .requester(caller.requester.clone())
+        .timeout_ms(input::timeout_ms(core, None))
+        .visibility(Visibility::Command)
+        .automated(true);
+        let admit = |draft: &mut Draft| {
+            Ok::<_, Refusal>(
+                draft
+                    .session()
+                    .entry()
+                    .is_some()
+                    .then(|| draft.admit(request.clone()))
+                    .transpose()?,
+            )
         };
-        Ok(SessionDeleted::new(true, key.wire_name(), deleted, []))
+        if core.ledger.transact(&key, admit).await?.is_none() {
+            return Ok(SessionCompacted::new(true, key.wire_name(), false));
+        }
+        let (_, ending) = wait::ended(core, caller, &request.key).await?;
+        match ending.outcome.problem() {
+            Some(problem) => Err(Error::unavailable(problem)),
+            None => Ok(SessionCompacted::new(true, key.wire_name(), ending.compactions > 0)),
+        }
     }
 }
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_protocol::wire::{Error, Event, EventFrame, Shutdown, Tick};
+use futures::future::Either;
 use futures::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
+use tokio::sync::RwLock;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::{self, Message};
 
@@ -27,6 +29,19 @@ const LAST_CALL: Duration = Duration::from_secs(2);
 pub(super) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) mailbox: Arc<Mailbox>,
+    pub(super) order: RwLock<()>,
+}
+
+impl Client {
+    /// A request with files takes longer to reach its session, so later ones wait until it has.
+    pub(super) async fn in_order<T>(&self, has_files: bool, request: impl Future<Output = T>) -> T {
+        let _turn = if has_files {
+            Either::Left(self.order.write().await)
+        } else {
+            Either::Right(self.order.read().await)
+        };
+        request.await
+    }
 }
 
 pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {

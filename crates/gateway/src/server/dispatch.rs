@@ -2,8 +2,8 @@
 
 use cheliped_protocol::text;
 use cheliped_protocol::wire::{
-    self, AgentParams, ChatSendParams, Error, Method, ResponseFrame, RunStatus, Scope,
-    SessionsSubscribeParams, Subscribed,
+    self, AgentParams, ChatAbortParams, ChatSendParams, Error, Method, ResponseFrame, RunStatus,
+    Scope, SessionsSubscribeParams, Subscribed,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -124,7 +124,7 @@ routes! {
     wire::ModelsListParams => call,
     wire::SystemEventParams => call,
     ChatSendParams => chat_send,
-    wire::ChatAbortParams => call,
+    ChatAbortParams => chat_abort,
     wire::ChatHistoryParams => call,
     AgentParams => run_agent,
     wire::AgentWaitParams => call,
@@ -133,6 +133,7 @@ routes! {
     wire::SessionsPatchParams => call,
     wire::SessionsResetParams => call,
     wire::SessionsDeleteParams => call,
+    wire::SessionsCompactParams => call,
     wire::DevicePairListParams => call,
     wire::DevicePairApproveParams => call,
     wire::DevicePairRejectParams => call,
@@ -146,12 +147,17 @@ async fn call(core: &Core, client: &Client, id: &str, params: impl Handler) {
 
 async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {
     let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    call(core, client, id, params).await;
+    client.in_order(!params.attachments.is_empty(), call(core, client, id, params)).await;
+}
+
+async fn chat_abort(core: &Core, client: &Client, id: &str, params: ChatAbortParams) {
+    client.in_order(false, call(core, client, id, params)).await;
 }
 
 async fn run_agent(core: &Core, client: &Client, id: &str, params: AgentParams) {
     let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let first = params.handle(core, &client.caller).await;
+    let first =
+        client.in_order(!params.attachments.is_empty(), params.handle(core, &client.caller)).await;
     let accepted = first
         .as_ref()
         .ok()

@@ -113,7 +113,7 @@ async fn admit(
     });
     let mailbox =
         Arc::new(Mailbox::new(caller.clone(), params.caps.iter().any(|cap| cap == "tool-events")));
-    Ok((Client { caller, mailbox }, hello(server, connection, grant)))
+    Ok((Client { caller, mailbox, order: Default::default() }, hello(server, connection, grant)))
 }
 
 fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Content, RunStatus, Upload};
-use crate::{PromptMode, Provenance, ThinkingLevel, Timestamp, is_default};
+use crate::{Bootstrap, PromptMode, Provenance, ThinkingLevel, Timestamp, is_default};
 
 params! {
     /// Parameters of `agent`. It answers twice: when the run is stored, and when it has ended.
@@ -82,8 +82,8 @@ params! {
         reply_to: Option<String>,
         /// The account for the reply.
         reply_account_id: Option<String>,
-        /// A hint, ignored.
-        bootstrap_context_mode: Option<String>,
+        /// `lightweight` keeps the workspace's files out of the system prompt.
+        bootstrap_context_mode: Bootstrap,
         /// A hint, ignored.
         source_reply_delivery_mode: Option<String>,
         /// A hint, ignored.
@@ -198,6 +198,9 @@ wire! {
         output: u64,
         /// All tokens.
         total: u64,
+    } optional {
+        /// What they cost in US dollars, if the models' prices are known.
+        cost_usd: f64,
     }
 
     /// What became of a request to deliver a reply.
@@ -312,6 +315,11 @@ pub enum AgentStep {
     Assistant(AssistantText),
     /// A tool call. Sent only to the run's caller, if it has the `tool-events` capability.
     Tool(ToolStep),
+    /// Why the run takes longer: a retry, another model, or a compaction.
+    Notice {
+        /// For people.
+        text: String,
+    },
 }
 
 words! {

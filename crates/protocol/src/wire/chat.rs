@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::ChatMessage;
-use crate::{Provenance, QueueMode, ThinkingLevel, Timestamp, is_default};
+use crate::{FastMode, Provenance, QueueMode, ThinkingLevel, Timestamp, is_default};
 
 params! {
     /// Parameters of `chat.send`.
@@ -45,8 +45,8 @@ params! {
         session_id: Option<String>,
         /// A hint, ignored.
         reply_to_id: Option<String>,
-        /// A hint, ignored.
-        fast_mode: Option<Value>,
+        /// Whether to pay for a faster tier in this turn.
+        fast_mode: Option<FastMode>,
         /// A hint, ignored.
         fast_auto_on_seconds: Option<u64>,
     }

@@ -70,6 +70,7 @@ methods! {
     "sessions.patch"(SessionsPatchParams) -> SessionUpdated, needs WRITE;
     "sessions.reset"(SessionsResetParams) -> SessionUpdated, needs ADMIN;
     "sessions.delete"(SessionsDeleteParams) -> SessionDeleted, needs ADMIN;
+    "sessions.compact"(SessionsCompactParams) -> SessionCompacted, needs ADMIN;
     "device.pair.list"(DevicePairListParams) -> DeviceList, needs PAIRING;
     "device.pair.approve"(DevicePairApproveParams) -> DeviceApproved, needs PAIRING;
     "device.pair.reject"(DevicePairRejectParams) -> PairingResolved, needs PAIRING;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{ChatType, SendAction, ThinkingLevel, Timestamp, is_default};
+use crate::{ChatType, FastMode, SendAction, ThinkingLevel, Timestamp, is_default};
 
 /// A field of a patch: absent keeps the stored value, `null` clears it, and a value sets it.
 pub type Patch<T> = Option<Option<T>>;
@@ -59,6 +59,9 @@ params! {
         /// The thinking level for them.
         #[serde(deserialize_with = "patch")]
         thinking_level: Patch<ThinkingLevel>,
+        /// Whether they pay for a faster tier.
+        #[serde(deserialize_with = "patch")]
+        fast_mode: Patch<FastMode>,
         /// How much tool detail clients should show.
         #[serde(deserialize_with = "patch")]
         verbose_level: Patch<String>,
@@ -92,7 +95,7 @@ params! {
     } optional {
         /// The agent that owns a short key.
         agent_id: Option<String>,
-        /// False leaves the transcript in the store.
+        /// True erases the transcript and its files too. Otherwise they stay in the store.
         delete_transcript: Option<bool>,
         /// Refuses to delete any other conversation.
         expected_session_id: Option<String>,
@@ -102,6 +105,15 @@ params! {
         archived_only: bool,
         /// A hint, ignored.
         emit_lifecycle_hooks: Option<bool>,
+    }
+
+    /// Parameters of `sessions.compact`, which takes its turn in the session and answers after it.
+    pub struct SessionsCompactParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short key.
+        agent_id: Option<String>,
     }
 
     /// Parameters of `sessions.subscribe`, which turns on `sessions.changed` for the connection.
@@ -136,7 +148,7 @@ wire! {
         agent_id: String,
         /// `direct`, `group`, `global` or `unknown`.
         kind: String,
-        /// Whether a run has started and not ended.
+        /// Whether a run is queued or running.
         has_active_run: bool,
         /// Its entry, with the model that its next turn would use.
         #[serde(flatten)]
@@ -208,6 +220,14 @@ wire! {
         output_tokens: u64,
         /// All tokens of its last run.
         total_tokens: u64,
+        /// All tokens of this conversation's runs.
+        conversation_tokens: u64,
+        /// What those cost in US dollars, as far as the models' prices are known.
+        estimated_cost_usd: f64,
+        /// How many times this conversation was compacted.
+        compaction_count: u32,
+        /// Its own fast mode.
+        fast_mode: Option<FastMode>,
     }
 
     /// The model that a turn would use. Empty if none is configured.
@@ -239,8 +259,18 @@ wire! {
         key: String,
         /// Whether there was such a session.
         deleted: bool,
-        /// Always empty: transcripts are not files.
+        /// The key under which its transcript stays in the store, if it does.
         archived: Vec<String>,
+    }
+
+    /// The result of `sessions.compact`.
+    pub struct SessionCompacted {
+        /// Always true.
+        ok: bool,
+        /// The session's full key.
+        key: String,
+        /// Whether there was anything to summarize.
+        compacted: bool,
     }
 
     /// The result of `sessions.subscribe`.

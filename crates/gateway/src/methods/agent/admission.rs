@@ -1,7 +1,7 @@
 //! The one transaction: check the fresh session, patch it, and add the run.
 
 use cheliped_admission::{Conversation, Draft, Run, Visibility};
-use cheliped_protocol::wire::{ChangeReason, Error};
+use cheliped_protocol::wire::{ChangeReason, Error, Scope};
 use cheliped_sessions::SessionDraft;
 
 use super::content::Ready;
@@ -44,8 +44,10 @@ impl Ready<'_> {
         self.patch(draft.session_mut());
         if let Some((reason, text)) = &self.reset {
             changes.push((*reason).into());
-            if let Effect::Answer(notice) = commands::reset(draft, &mut request, *reason, text) {
-                return Ok(draft.answer(request, &notice)?);
+            if let Effect::Answer(notice) =
+                commands::reset(core, draft, &mut request, *reason, text)
+            {
+                return Ok(draft.answer(request.visibility(Visibility::AnswerOnly), &notice)?);
             }
         }
         changes.push(ChangeReason::Send);
@@ -61,6 +63,13 @@ impl Ready<'_> {
                     "the session {} is not in the expected conversation",
                     session.key()
                 )))
+            }
+            // That would leave the current conversation behind, as a reset does.
+            Conversation::Named(id)
+                if !self.request.requester.admin
+                    && session.entry().is_some_and(|entry| entry.session_id != *id) =>
+            {
+                Err(Error::missing_scope(Scope::ADMIN))
             }
             _ => Ok(()),
         }

@@ -70,6 +70,7 @@ pub(super) async fn prepare<'a>(
         .thinking(params.thinking)
         .prompt_mode(if params.model_run { PromptMode::None } else { params.prompt_mode })
         .extra_system_prompt(given(&params.extra_system_prompt).map(str::to_owned))
+        .bootstrap(params.bootstrap_context_mode)
         .one_shot(params.model_run)
         .workspace(params.cwd.clone());
     let request = RunRequest::new(key, input)

@@ -6,6 +6,7 @@ use cheliped_protocol::wire::{
     RunUsage,
 };
 
+use super::routing::ONE_OFF;
 use crate::methods::submit::Submitted;
 use crate::methods::wait;
 use crate::present;
@@ -20,7 +21,10 @@ pub(super) fn first(submitted: Submitted) -> Result<AgentResponse, Error> {
     match run.ending() {
         Some(ending) => last(&run, ending),
         None => Ok(AgentResponse::new(run.key().id(), status)
-            .session_key(run.session.wire_name().to_owned())
+            .session_key(
+                (!run.session.rest().starts_with(ONE_OFF))
+                    .then(|| run.session.wire_name().to_owned()),
+            )
             .agent_id(run.session.agent().to_owned())
             .accepted_at(run.accepted_at)),
     }
@@ -67,7 +71,9 @@ fn last(run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
     let (by, usage) = (present::resolved(ending.model.clone()), ending.usage);
     let agent = AgentMeta::new()
         .session_id(run.session_id.clone())
-        .usage(by.model.is_some().then(|| RunUsage::new(usage.input, usage.output, usage.total())))
+        .usage(by.model.is_some().then(|| {
+            RunUsage::new(usage.input, usage.output, usage.total()).cost_usd(usage.dollars())
+        }))
         .provider(by.model_provider)
         .model(by.model);
     let duration_ms = ending.at.millis_since(run.started_at.unwrap_or(ending.at));

@@ -1,6 +1,6 @@
 //! Which agent and session a request is for.
 
-use cheliped_admission::Conversation;
+use cheliped_admission::{Conversation, Visibility};
 use cheliped_protocol::wire::{AgentParams, Error};
 use cheliped_protocol::{ChatType, Route, text};
 use cheliped_sessions::{Origin, Peer, SessionKey, SessionQuery};
@@ -14,7 +14,18 @@ use crate::methods::store_failed;
 /// Sources of messages that are not places to send one to.
 const INTERNAL_CHANNELS: [&str; 7] =
     ["last", "webchat", "heartbeat", "cron", "webhook", "voice", "sessions_send"];
-const CHAT_CHANNELS: [&str; 3] = ["telegram", "slack", "discord"];
+const CHAT_CHANNELS: [&str; 9] = [
+    "telegram",
+    "slack",
+    "discord",
+    "whatsapp",
+    "signal",
+    "imessage",
+    "matrix",
+    "irc",
+    "googlechat",
+];
+pub(super) const ONE_OFF: &str = "one-off:";
 
 /// A request with its place.
 pub(super) struct Routed<'a> {
@@ -28,6 +39,7 @@ pub(super) struct Routed<'a> {
 
 pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, Error> {
     let params = &checked.params;
+    let mut visibility = checked.visibility;
     let chosen = given(&params.agent_id);
     let session_id = optional_name("sessionId", &params.session_id)?;
     let to_session = given(&params.to).filter(|to| SessionKey::is_qualified(to));
@@ -45,11 +57,15 @@ pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, E
         core.agents.session(key, chosen)?
     } else if let Some(origin) = hint.as_ref().and_then(origin) {
         core.agents.route(&origin, chosen)?
-    } else {
+    } else if chosen.is_some() {
         core.agents.session("main", chosen)?
+    } else {
+        // Nothing names a session, so the run gets one that vanishes with it.
+        visibility = Visibility::Internal;
+        core.agents.session(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()), None)?
     };
     let conversation = conversation(params, session_id)?;
-    Ok(Routed { checked, agent, session, conversation, hint })
+    Ok(Routed { checked: Checked { visibility, ..checked }, agent, session, conversation, hint })
 }
 
 /// The channel that `name` is, unless it is an internal one.

@@ -4,24 +4,27 @@
 use std::collections::HashSet;
 
 use cheliped_protocol::{
-    AssistantMessage, Block, Message, ModelRef, ProvenanceKind, ToolCall, ToolResult, UserMessage,
-    text,
+    AssistantMessage, Block, Message, ProvenanceKind, ToolCall, ToolResult, UserMessage, text,
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::conversation::Conversation;
-use crate::toolbox::outcome_unknown;
+use super::Conversation;
+use crate::call::Candidate;
+use crate::toolbox::{cut, outcome_unknown};
 use crate::{Image, ModelInfo, PromptMessage, UserPrompt};
 
-pub(crate) fn build(
+/// `messages` as `model` is shown them. The `conversation` has their attachments.
+pub(crate) fn build<'a>(
+    messages: impl IntoIterator<Item = &'a Message>,
     conversation: &Conversation<'_>,
-    model: &ModelRef,
-    info: &ModelInfo,
+    model: &Candidate,
 ) -> Vec<PromptMessage> {
-    let mut view = Vec::new();
-    let mut ids = HashSet::new();
-    let mut messages = conversation.messages().iter().peekable();
+    let (mut view, mut ids, info) = (Vec::new(), HashSet::new(), &model.info);
+    // About a quarter of the window, so that one result never leaves compaction without a way out.
+    let max_result_bytes =
+        conversation.max_result_bytes.min(info.window().try_into().unwrap_or(usize::MAX));
+    let mut messages = messages.into_iter().peekable();
     while let Some(message) = messages.next() {
         match message {
             Message::User(input) => view.push(PromptMessage::User(user(input, conversation, info))),
@@ -31,7 +34,7 @@ pub(crate) fn build(
                     results.push(result);
                     messages.next();
                 }
-                view.extend(exchange(response, results, model, &mut ids));
+                view.extend(exchange(response, results, model, max_result_bytes, &mut ids));
             }
             // A result without its call, or a notice.
             _ => {}
@@ -80,10 +83,12 @@ fn user(input: &UserMessage, conversation: &Conversation<'_>, info: &ModelInfo) 
 fn exchange(
     response: &AssistantMessage,
     mut stored: Vec<&ToolResult>,
-    model: &ModelRef,
+    model: &Candidate,
+    max_result_bytes: usize,
     ids: &mut HashSet<String>,
 ) -> Vec<PromptMessage> {
-    let same_provider = response.model.as_ref().is_some_and(|by| by.provider == model.provider);
+    let same_provider =
+        response.model.as_ref().is_some_and(|by| by.provider == model.name.provider);
     let mut replayed = response.clone();
     replayed.content.retain(|block| match block {
         Block::Text(text) => !text.trim().is_empty(),
@@ -102,6 +107,9 @@ fn exchange(
             index.map_or_else(|| outcome_unknown(call), |index| stored.remove(index).clone());
         repair(call, ids);
         result.call_id.clone_from(&call.id);
+        let fits = result.text.floor_char_boundary(max_result_bytes);
+        let max_chars = result.text.get(..fits).map_or(0, |kept| kept.chars().count());
+        result.text = cut(result.text, max_chars);
         results.push(PromptMessage::ToolResult(result));
     }
     [PromptMessage::Assistant(replayed)].into_iter().chain(results).collect()

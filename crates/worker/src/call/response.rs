@@ -3,10 +3,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use cheliped_protocol::{AssistantMessage, Block, FailureKind, ModelRef, StopReason, TurnEvent};
+use cheliped_protocol::{
+    AssistantMessage, Block, FailureKind, ModelRef, StopReason, TurnEvent, Usage,
+};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 
@@ -14,57 +15,62 @@ use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 const BATCH: Duration = Duration::from_millis(150);
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
-pub(crate) enum Ended {
-    Complete(AssistantMessage),
-    /// With the text so far, if there was any.
-    Cancelled(Option<AssistantMessage>),
-}
-
-pub(crate) async fn read(
-    provider: &dyn Model,
-    name: &ModelRef,
-    request: &ModelRequest,
-    host: &dyn Host,
-    cancellation: &CancellationToken,
-    idle: Duration,
-) -> Result<Ended, ModelError> {
-    host.emit(TurnEvent::ResponseStarted);
-    let mut events = pin!(stream::once(provider.stream(request)).try_flatten());
-    let message = AssistantMessage::new([], StopReason::Aborted).model(name.clone());
-    let mut response = Response { host, message, bytes: 0, unsent: String::new(), send_at: None };
-    let mut stalled_at = Instant::now() + idle;
-    loop {
-        let wake_at = response.send_at.unwrap_or(stalled_at);
-        let event = tokio::select! {
-            biased;
-            () = cancellation.cancelled() => return Ok(Ended::Cancelled(response.partial())),
-            event = events.next() => event,
-            () = sleep_until(wake_at) => {
-                if response.send_at.is_none() {
-                    return Err(ModelError::new(FailureKind::Timeout, format!("it sent nothing for {idle:?}")));
-                }
-                response.send();
-                continue;
-            }
-        };
-        let broke_off = || ModelError::new(FailureKind::ServerError, "its response broke off");
-        match event.ok_or_else(broke_off)?? {
-            ModelEvent::Finished(reason) => return response.finish(reason).map(Ended::Complete),
-            event => response.add(event)?,
-        }
-        stalled_at = Instant::now() + idle;
-    }
-}
-
-struct Response<'a> {
-    host: &'a dyn Host,
+/// A response as far as it has come.
+pub(super) struct Response<'a> {
+    /// Who is shown the text, if anybody.
+    audience: Option<&'a dyn Host>,
     message: AssistantMessage,
     bytes: usize,
     unsent: String,
     send_at: Option<Instant>,
 }
 
-impl Response<'_> {
+impl<'a> Response<'a> {
+    pub(super) fn new(name: &ModelRef, audience: Option<&'a dyn Host>) -> Self {
+        audience.inspect(|host| host.emit(TurnEvent::ResponseStarted));
+        let message = AssistantMessage::new([], StopReason::Aborted).model(name.clone());
+        Self { audience, message, bytes: 0, unsent: String::new(), send_at: None }
+    }
+
+    /// Makes the call, which may go for `idle` without progress, and reads it to its end.
+    pub(super) async fn read(
+        &mut self,
+        provider: &dyn Model,
+        request: &ModelRequest,
+        idle: Duration,
+    ) -> Result<StopReason, ModelError> {
+        let mut events = pin!(stream::once(provider.stream(request)).try_flatten());
+        let mut stalled_at = Instant::now() + idle;
+        loop {
+            let Ok(event) = timeout_at(self.send_at.unwrap_or(stalled_at), events.next()).await
+            else {
+                if self.send_at.is_none() {
+                    return Err(ModelError::new(
+                        FailureKind::Timeout,
+                        format!("it sent nothing for {idle:?}"),
+                    ));
+                }
+                self.send();
+                continue;
+            };
+            match event.ok_or_else(|| {
+                ModelError::new(FailureKind::ServerError, "its response broke off")
+            })?? {
+                ModelEvent::Finished(reason) => return Ok(reason),
+                event => self.add(event)?,
+            }
+            stalled_at = Instant::now() + idle;
+        }
+    }
+
+    /// What the provider reported. If it did not, but did answer, an estimate with `prompt_tokens`.
+    pub(super) fn usage(&self, prompt_tokens: impl FnOnce() -> u64) -> Usage {
+        match self.message.usage {
+            reported if reported.total() > 0 || self.bytes == 0 => reported,
+            _ => Usage::new(prompt_tokens(), self.bytes.div_ceil(4) as u64),
+        }
+    }
+
     fn add(&mut self, event: ModelEvent) -> Result<(), ModelError> {
         let content = &mut self.message.content;
         match event {
@@ -102,18 +108,19 @@ impl Response<'_> {
     }
 
     fn send(&mut self) {
-        if self.send_at.take().is_some() {
-            self.host.emit(TurnEvent::Text(std::mem::take(&mut self.unsent)));
+        let text = std::mem::take(&mut self.unsent);
+        if let Some((host, _)) = self.audience.zip(self.send_at.take()) {
+            host.emit(TurnEvent::Text(text));
         }
     }
 
-    fn partial(mut self) -> Option<AssistantMessage> {
+    pub(super) fn partial(mut self) -> Option<AssistantMessage> {
         self.send();
         self.message.content.retain(|block| matches!(block, Block::Text(_)));
         Some(self.message).filter(|message| !message.content.is_empty())
     }
 
-    fn finish(mut self, reason: StopReason) -> Result<AssistantMessage, ModelError> {
+    pub(super) fn finish(mut self, reason: StopReason) -> Result<AssistantMessage, ModelError> {
         self.send();
         let mut message = self.message;
         if matches!(reason, StopReason::Length | StopReason::Refusal) {

@@ -1,0 +1,91 @@
+//! A child process under a watchdog.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
+const MAX_ERROR_BYTES: usize = 8 << 10;
+
+/// Dropping it kills the whole process group.
+pub(crate) struct Child(Box<dyn ChildWrapper>);
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.0.start_kill();
+    }
+}
+
+pub(crate) struct Exit {
+    pub(crate) status: ExitStatus,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+pub(crate) fn spawn(mut command: Command) -> io::Result<Child> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = CommandWrap::from(command);
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    command.wrap(KillOnDrop).spawn().map(Child)
+}
+
+/// Feeds the child `input` and waits for its end, unless it prints nothing for `silence`.
+pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> io::Result<Exit> {
+    let (stdin, stdout, stderr) =
+        (child.0.stdin().take(), child.0.stdout().take(), child.0.stderr().take());
+    let spoke = Notify::new();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // It may well exit without reading.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+        Ok(())
+    };
+    let wait = async {
+        let status = child.0.inner_mut().wait().await;
+        // What it left running would hold the pipes open.
+        let _ = child.0.start_kill();
+        status
+    };
+    let work = async {
+        let ((), (stdout, is_whole), (stderr, _), status) = tokio::try_join!(
+            feed,
+            drain(stdout, MAX_OUTPUT_BYTES, &spoke),
+            drain(stderr, MAX_ERROR_BYTES, &spoke),
+            wait
+        )?;
+        if is_whole {
+            Ok(Exit { status, stdout, stderr })
+        } else {
+            Err(io::Error::other("it printed more than 16 MiB"))
+        }
+    };
+    let watchdog = async { while timeout(silence, spoke.notified()).await.is_ok() {} };
+    tokio::select! {
+        exit = work => exit,
+        () = watchdog => Err(io::Error::new(io::ErrorKind::TimedOut, format!("it printed nothing for {silence:?}, and was killed"))),
+    }
+}
+
+/// Reads `pipe` to its end. Returns its first `max_bytes`, and whether that is all.
+async fn drain(
+    pipe: Option<impl AsyncRead + Unpin>,
+    max_bytes: usize,
+    spoke: &Notify,
+) -> io::Result<(String, bool)> {
+    let (mut pipe, mut bytes, mut is_whole) =
+        (pipe.ok_or(io::ErrorKind::BrokenPipe)?, Vec::with_capacity(8 << 10), true);
+    while pipe.read_buf(&mut bytes).await? > 0 {
+        spoke.notify_one();
+        is_whole &= bytes.len() <= max_bytes;
+        bytes.truncate(max_bytes);
+    }
+    Ok((String::from_utf8_lossy(&bytes).into_owned(), is_whole))
+}

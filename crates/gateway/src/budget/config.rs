@@ -1,0 +1,78 @@
+use std::collections::BTreeMap;
+
+use cheliped_protocol::{is_default, record};
+use cheliped_sessions::AgentId;
+
+record! {
+    /// The `budgets` section of the configuration. Every cap that applies to a run must have room.
+    #[derive(Default)]
+    pub struct Budgets {} optional {
+        /// For all runs of a day together.
+        daily: Cap,
+        /// For all runs of a calendar month together.
+        monthly: Cap,
+        /// For the runs of single agents.
+        agents: BTreeMap<AgentId, Caps>,
+        /// For the runs of single jobs.
+        jobs: BTreeMap<String, Caps>,
+    }
+
+    /// The caps on one spender.
+    #[derive(Default, Copy)]
+    pub struct Caps {} optional {
+        /// For a day.
+        daily: Cap,
+        /// For a calendar month.
+        monthly: Cap,
+    }
+
+    /// The most that may be used in a period.
+    #[derive(Default, Copy)]
+    pub struct Cap {} optional {
+        /// In tokens, read and written.
+        tokens: Option<u64>,
+        /// In US dollars. A model without prices costs nothing.
+        usd: Option<f64>,
+    }
+}
+
+/// Whose spending is added up.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Spender {
+    /// All runs.
+    Everyone,
+    /// One agent's.
+    Agent(AgentId),
+    /// One job's.
+    Job(String),
+}
+
+impl Spender {
+    pub(super) fn key(&self) -> String {
+        match self {
+            Self::Everyone => "all".into(),
+            Self::Agent(id) => format!("agent:{id}"),
+            Self::Job(id) => format!("job:{id}"),
+        }
+    }
+
+    pub(super) fn setting(&self) -> String {
+        match self {
+            Self::Everyone => "budgets".into(),
+            Self::Agent(id) => format!("budgets.agents.{id}"),
+            Self::Job(id) => format!("budgets.jobs.{id}"),
+        }
+    }
+}
+
+impl Budgets {
+    pub(super) fn of(&self, spender: &Spender) -> Option<Caps> {
+        let caps = match spender {
+            Spender::Everyone => Caps::new().daily(self.daily).monthly(self.monthly),
+            Spender::Agent(id) => *self.agents.get(id)?,
+            Spender::Job(id) => *self.jobs.get(id)?,
+        };
+        Some(caps).filter(|caps| !is_default(caps))
+    }
+}

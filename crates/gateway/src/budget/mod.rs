@@ -1,0 +1,163 @@
+//! What has been spent, and the caps on it.
+//!
+//! Under a cap, each model call is reserved and settled in the store, so that neither parallel runs
+//! nor a crash can overspend. Without one, usage is only counted, and is saved every few seconds so
+//! that it costs a turn no commit.
+
+mod account;
+mod config;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::{Failure, FailureKind, Lease, Usage};
+use cheliped_sessions::AgentId;
+use cheliped_store::{Clock, Records, StoreError, Table};
+use cheliped_worker::Allowance;
+use jiff::tz::TimeZone;
+use tokio::sync::{Mutex, Notify};
+
+pub use self::account::Spending;
+use self::account::{Account, Moment};
+pub use self::config::{Budgets, Cap, Caps, Spender};
+use crate::GatewayConfig;
+
+const SAVE_AFTER: Duration = Duration::from_secs(10);
+/// An account that nobody has spent from for this long is forgotten, since jobs come and go.
+const KEPT: Duration = Duration::from_hours(24 * 400);
+
+pub(crate) struct Meter {
+    budgets: Budgets,
+    zone: TimeZone,
+    clock: Arc<dyn Clock>,
+    accounts: Table<Account>,
+    /// This node's writes take turns, instead of racing each other for the same record.
+    writing: Mutex<()>,
+    unsaved: parking_lot::Mutex<BTreeMap<Spender, Usage>>,
+    counted: Notify,
+}
+
+/// One attempt's dealings with the meter. It has at most one reservation at a time.
+pub(crate) struct Tab<'a> {
+    meter: &'a Meter,
+    id: String,
+    spenders: Vec<Spender>,
+}
+
+impl Meter {
+    pub(crate) fn new(
+        config: &GatewayConfig,
+        records: Arc<dyn Records>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        let (budgets, zone) = (config.budgets.clone(), config.session.time_zone.clone());
+        let (writing, unsaved, counted) = Default::default();
+        Self {
+            budgets,
+            zone,
+            clock,
+            accounts: Table::new(records, "spending").expiring(KEPT),
+            writing,
+            unsaved,
+            counted,
+        }
+    }
+
+    pub(crate) fn tab(&self, lease: &Lease, agent: &AgentId, job: Option<&str>) -> Tab<'_> {
+        let spenders = [Spender::Everyone, Spender::Agent(agent.clone())]
+            .into_iter()
+            .chain(job.map(|job| Spender::Job(job.into())));
+        Tab {
+            meter: self,
+            id: format!("{}#{}", lease.run, lease.token),
+            spenders: spenders.collect(),
+        }
+    }
+
+    pub(crate) async fn spending(&self, spender: &Spender) -> Result<Spending, StoreError> {
+        let _not_while_saving = self.writing.lock().await;
+        let mut account = self.accounts.get(&spender.key()).await?.unwrap_or_default();
+        account.advance(&Moment::new(self.clock.now(), &self.zone));
+        account.spend(self.unsaved.lock().get(spender).copied().unwrap_or_default());
+        Ok(account.spending)
+    }
+
+    async fn update<R>(
+        &self,
+        spender: &Spender,
+        change: impl Fn(&mut Account, &Moment) -> R,
+    ) -> Result<R, StoreError> {
+        let now = Moment::new(self.clock.now(), &self.zone);
+        let change = |stored: &mut Option<Account>| {
+            let account = stored.get_or_insert_default();
+            account.advance(&now);
+            change(account, &now)
+        };
+        self.accounts.update(&spender.key(), change).await
+    }
+
+    pub(crate) async fn keep_saving(&self) {
+        loop {
+            self.counted.notified().await;
+            tokio::time::sleep(SAVE_AFTER).await;
+            self.save().await;
+        }
+    }
+
+    pub(crate) async fn save(&self) {
+        let _turn = self.writing.lock().await;
+        let unsaved = std::mem::take(&mut *self.unsaved.lock());
+        for (spender, used) in unsaved {
+            if let Err(error) = self.update(&spender, |account, _| account.spend(used)).await {
+                tracing::warn!(?spender, ?used, %error, "this usage may be missing from the totals");
+            }
+        }
+    }
+}
+
+impl Tab<'_> {
+    fn capped(&self) -> impl Iterator<Item = (&Spender, Caps)> {
+        self.spenders.iter().filter_map(|spender| Some((spender, self.meter.budgets.of(spender)?)))
+    }
+
+    /// Safe to repeat.
+    pub(crate) async fn reserve(&self, most: Usage) -> Result<Allowance, StoreError> {
+        let mut allowance = Allowance::Unlimited;
+        for (spender, caps) in self.capped().collect::<Vec<_>>() {
+            let turn = self.meter.writing.lock().await;
+            let held = self
+                .meter
+                .update(spender, |account, now| account.hold(&self.id, most, caps, now))
+                .await?;
+            drop(turn);
+            if let Err(shortfall) = held {
+                self.settle(Usage::default()).await?;
+                let why = format!("The run was stopped by {}.{shortfall}.", spender.setting());
+                return Ok(Allowance::Denied(Failure::new(FailureKind::Budget, why)));
+            }
+            allowance = Allowance::Reserved;
+        }
+        Ok(allowance)
+    }
+
+    /// Turns the reservation into what was `used`. Safe to repeat.
+    pub(crate) async fn settle(&self, used: Usage) -> Result<(), StoreError> {
+        for (spender, _) in self.capped().collect::<Vec<_>>() {
+            let _turn = self.meter.writing.lock().await;
+            self.meter.update(spender, |account, _| account.release(&self.id, used)).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds `used` to the accounts that have no cap.
+    pub(crate) fn count(&self, used: Usage) {
+        let mut unsaved = self.meter.unsaved.lock();
+        for spender in
+            self.spenders.iter().filter(|spender| self.meter.budgets.of(spender).is_none())
+        {
+            *unsaved.entry(spender.clone()).or_default() += used;
+            self.meter.counted.notify_one();
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! CLI backends, with shell scripts for programs.
+#![cfg(unix)]
+
+use std::time::Duration;
+
+use cheliped::runtimes::CliBackend;
+use cheliped::wire::*;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use crate::world::*;
+
+struct Rig {
+    home: TempDir,
+    parts: Parts,
+    backend: Value,
+}
+
+impl Rig {
+    /// The script runs in the workspace, and logs its arguments there first.
+    fn new(script: &str, backend: Value) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(
+            home.path().join("agent.sh"),
+            format!("printf '%s|' \"$@\" >> log; printf '\\0' >> log\n{script}"),
+        )
+        .unwrap();
+        let defaults = json!({ "workspace": home.path(), "model": { "primary": "cli/big", "fallbacks": ["mock/main"] } });
+        let base = json!({ "command": "/bin/sh", "args": ["agent.sh"], "systemPromptArg": "--system", "env": { "PATH": "/usr/bin:/bin", "API_KEY": "hush-hush" } });
+        Self {
+            parts: Parts::new(json!({ "agents": { "defaults": defaults } })),
+            backend: merged(base, backend),
+            home,
+        }
+    }
+
+    async fn start(&self) -> World {
+        self.parts
+            .clone()
+            .start_with(|builder| {
+                builder.runtime("cli", CliBackend::new(from(self.backend.clone())))
+            })
+            .await
+    }
+
+    fn calls(&self) -> Vec<String> {
+        std::fs::read_to_string(self.home.path().join("log"))
+            .unwrap_or_default()
+            .split_terminator('\0')
+            .map(Into::into)
+            .collect()
+    }
+}
+
+#[tokio::test]
+async fn a_session_is_resumed_until_a_reset_a_new_login_or_its_expiry() {
+    let script = r#"if [ "$1" = --resume ] && [ -e expired ]; then echo "No conversation found" >&2; exit 1; fi
+        echo banner; echo '{"thread_id":"s-1"}'; echo '{"item":{"type":"agent_message","text":"done"}}'; echo '{"usage":{"input_tokens":7,"output_tokens":2}}'"#;
+    let mut rig = Rig::new(
+        script,
+        json!({ "output": "jsonl", "modelArg": "-m", "resumeArgs": ["agent.sh", "--resume", "{sessionId}"] }),
+    );
+    let mut world = rig.start().await;
+    assert_eq!(world.chat("a", "one").await, "done");
+    assert_eq!(world.entry("a").await.unwrap().total_tokens, 9);
+    world.chat("a", "--yolo; $(touch pwned)").await;
+    assert!(
+        rig.calls()[0].starts_with("-m|big|--system|You are") && rig.calls()[0].ends_with("|one|")
+    );
+    assert_eq!(rig.calls()[1], "--resume|s-1|-m|big| --yolo; $(touch pwned)|");
+
+    world.chat("a", "/new two").await;
+    rig.backend["env"]["API_KEY"] = "another".into();
+    let mut world = rig.start().await;
+    world.chat("a", "three").await;
+    std::fs::write(rig.home.path().join("expired"), "").unwrap();
+    assert_eq!(world.chat("a", "four").await, "done");
+    let resumed: Vec<_> = rig.calls().iter().map(|call| call.starts_with("--resume")).collect();
+    assert_eq!(resumed, [false, true, false, false, true, false]);
+    assert!(rig.calls()[5].ends_with(
+        "User: two\n\nAssistant: done\n\nUser: three\n\nAssistant: done\n\nNow:\n\nfour|"
+    ));
+}
+
+#[tokio::test]
+async fn a_long_prompt_goes_to_standard_input_and_an_image_to_a_file() {
+    let rig = Rig::new(
+        r#"for last; do :; done; echo "$(cat) $(wc -c < "$last") ${HOME:-no home}""#,
+        json!({ "maxPromptArgChars": 3, "imageArg": "-i" }),
+    );
+    let mut world = rig.start().await;
+    world.send_with("a", "look", json!({ "attachments": [{ "content": PNG }] })).await;
+    assert_eq!(world.ending("look").await.message.unwrap().content.text(), "look 70 no home");
+}
+
+#[tokio::test]
+async fn only_a_program_that_never_started_is_followed_by_a_fallback() {
+    let rig = Rig::new("echo \"bad key $API_KEY\" >&2; exit 3", json!({}));
+    assert_has(rig.start().await.chat("a", "hi").await, "(exit status: 3): bad key [redacted]");
+    assert!(rig.parts.model.requests().is_empty());
+    assert_eq!(
+        Rig::new("", json!({ "command": "/no/such/program" })).start().await.chat("a", "hi").await,
+        "re hi"
+    );
+}
+
+#[tokio::test]
+async fn an_abort_the_watchdog_and_a_restart_each_kill_the_whole_group_and_rerun_nothing() {
+    for (cause, told) in [
+        ("abort", None),
+        ("silence", Some("printed nothing for 600s")),
+        ("restart", Some("outcome is unknown")),
+    ] {
+        let rig = Rig::new("(echo up; exec sleep 90) > alive & wait", json!({}));
+        let fifo = rig.home.path().join("alive");
+        assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+        let mut alive = pipe::OpenOptions::new().open_receiver(&fifo).unwrap();
+        let keeps_it_open = pipe::OpenOptions::new().open_sender(&fifo).unwrap();
+        let mut world = rig.start().await;
+        world.send("a", "hi").await;
+        alive.read_exact(&mut [0; 3]).await.unwrap();
+        drop(keeps_it_open);
+
+        match cause {
+            "abort" => drop(world.try_send("a", "/stop", json!({})).await.unwrap()),
+            "silence" => {
+                tokio::time::pause();
+                pass(601).await;
+                tokio::time::resume();
+            }
+            _ => {
+                world.gateway.shutdown(Duration::ZERO).await;
+                world = rig.start().await;
+            }
+        }
+        assert_eq!(
+            alive.read(&mut [0]).await.unwrap(),
+            0,
+            "the pipe ends when the grandchild is dead"
+        );
+        let ending = world.ending("hi").await;
+        match told {
+            Some(told) => assert_has(ending.error_message.unwrap(), told),
+            None => assert_eq!(ending.state, ChatState::Aborted),
+        }
+        assert_eq!((rig.calls().len(), world.model_calls()), (1, 0));
+    }
+}
