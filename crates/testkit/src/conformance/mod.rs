@@ -25,11 +25,13 @@ mod outbox;
 mod records;
 mod runs;
 mod sessions;
+mod streams;
 
 pub use outbox::outbox;
 pub use records::{blobs, records};
 pub use runs::runs;
 pub use sessions::sessions;
+pub use streams::{StreamFormat, streams};
 
 /// Checks every port that a gateway needs of its store.
 pub async fn store<S: RunStore + Records + Blobs>(mut open: impl AsyncFnMut(Arc<dyn Clock>) -> S) {
