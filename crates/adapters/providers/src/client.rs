@@ -12,20 +12,22 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An HTTP client that is made on first use, since reading the system's certificates takes longer
 /// than all the rest of a gateway's start.
+#[derive(Clone, Default)]
 pub(crate) struct LazyClient {
-    needs_tls: bool,
-    pub(crate) proxy: Option<Proxy>,
-    client: OnceCell<Client>,
+    proxy: Option<Proxy>,
+    /// Clones share it, and with it their connections.
+    client: Arc<OnceCell<Client>>,
 }
 
 impl LazyClient {
-    pub(crate) fn new(url: &Url) -> Self {
-        Self { needs_tls: url.scheme() == "https", proxy: None, client: OnceCell::new() }
+    pub(crate) fn through(proxy: Proxy) -> Self {
+        Self { proxy: Some(proxy), client: Arc::default() }
     }
 
-    pub(crate) async fn get(&self) -> Result<&Client, ModelError> {
+    /// The client for `url`, whose scheme must be the same in each call.
+    pub(crate) async fn get(&self, url: &Url) -> Result<&Client, ModelError> {
         let make = || async {
-            let (needs_tls, proxy) = (self.needs_tls, self.proxy.clone());
+            let (needs_tls, proxy) = (url.scheme() == "https", self.proxy.clone());
             tokio::task::spawn_blocking(move || build(needs_tls, proxy)).await?
         };
         self.client.get_or_try_init(make).await.map_err(|error: BoxError| {

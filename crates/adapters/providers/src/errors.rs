@@ -43,13 +43,33 @@ pub(crate) async fn response(mut response: Response) -> ModelError {
 pub(crate) fn reported(status: Option<u16>, body: &Value) -> ModelError {
     // Gemini wraps its error in an array, and some servers do not nest it at all.
     let body = body.get(0).unwrap_or(body);
-    let error = body.get("error").unwrap_or(body);
+    let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
     let field = |name| error.get(name).and_then(Value::as_str);
     let message = field("message").or(field("detail")).or(error.as_str());
     let message = message.map_or_else(|| error.to_string(), str::to_owned);
+    let codes = || ["code", "type", "status"].into_iter().filter_map(field);
+    // Inside a stream, only a code can tell that the request was at fault.
+    let status = status.filter(|status| *status != 200);
     let status = status.or_else(|| error.get("code")?.as_u64()?.try_into().ok());
-    let by_code = ["code", "type", "status"].into_iter().filter_map(field).find_map(by_code);
-    ModelError::new(by_code.unwrap_or_else(|| by_status(status, &message.to_lowercase())), message)
+    let status = status.or(codes().any(|code| code.starts_with("invalid_")).then_some(400));
+    let wording = message.to_lowercase();
+    let kind = match codes().find_map(by_code).unwrap_or_else(|| by_status(status, &wording)) {
+        FailureKind::Auth | FailureKind::Format if is_permanent(&wording) => {
+            FailureKind::AuthPermanent
+        }
+        kind => kind,
+    };
+    ModelError::new(kind, message)
+}
+
+/// Few servers have a code for a key or an account that will never work again.
+fn is_permanent(message: &str) -> bool {
+    let fates = ["revoked", "disabled", "deactivated", "suspended", "reported as leaked"];
+    ["key", "token", "account", "organization"].iter().any(|subject| {
+        [" has been ", " was ", " is ", " "].iter().any(|verb| {
+            fates.iter().any(|fate| message.contains(&format!("{subject}{verb}{fate}")))
+        })
+    })
 }
 
 fn by_code(code: &str) -> Option<FailureKind> {
@@ -61,10 +81,16 @@ fn by_code(code: &str) -> Option<FailureKind> {
             FailureKind::Billing
         }
         "invalid_api_key" | "authentication_error" | "permission_error" => FailureKind::Auth,
+        "account_deactivated" | "access_terminated" => FailureKind::AuthPermanent,
+        "timeout_error" => FailureKind::Timeout,
         "rate_limit_exceeded" | "rate_limit_error" => FailureKind::RateLimit,
         "overloaded_error" => FailureKind::Overloaded,
-        "model_not_found" => FailureKind::ModelNotFound,
-        "content_filter" | "content_policy_violation" => FailureKind::Refusal,
+        "model_not_found" | "not_found_error" => FailureKind::ModelNotFound,
+        "content_filter"
+        | "content_policy_violation"
+        | "image_content_policy_violation"
+        | "bio_policy"
+        | "misalignment_policy_violation" => FailureKind::Refusal,
         _ => return None,
     })
 }
@@ -80,11 +106,14 @@ fn by_status(status: Option<u16>, message: &str) -> FailureKind {
         Some(408 | 499 | 504 | 522 | 524) => FailureKind::Timeout,
         Some(529) => FailureKind::Overloaded,
         Some(500..) | None if says(&["overloaded"]) => FailureKind::Overloaded,
+        // llama.cpp reports this fault of the request as its own, and no retry can help.
+        Some(500) if says(&["input is not supported"]) => FailureKind::Format,
         Some(500..) => FailureKind::ServerError,
         _ if says(&[
             "context length",
             "context window",
             "context size",
+            "context limit",
             "too many tokens",
             "prompt is too long",
             "maximum prompt length",

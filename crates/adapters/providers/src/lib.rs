@@ -1,4 +1,5 @@
-//! Language models over HTTP. One [`Provider`] is one server that speaks one [`Api`].
+//! Language models over HTTP. One [`Provider`] is one server that speaks one [`Api`], and a
+//! [`Preset`] describes a well-known one.
 //!
 //! ```
 //! use cheliped_providers::{Api, Provider};
@@ -9,11 +10,18 @@
 //! # Ok::<(), cheliped_providers::InvalidSetting>(())
 //! ```
 
+mod anthropic;
 mod chat_completions;
 mod client;
 mod errors;
+mod openai;
+mod presets;
 mod provider;
+mod responses;
+mod signature;
 mod sse;
 mod stream;
+mod vendor;
 
+pub use presets::Preset;
 pub use provider::{Api, InvalidSetting, Provider};

@@ -7,7 +7,10 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName
 use secrecy::SecretString;
 
 use crate::client::LazyClient;
-use crate::{chat_completions, errors, stream};
+use crate::vendor::Vendor;
+use crate::{anthropic, chat_completions, errors, responses, stream};
+
+const X_API_KEY: &str = "x-api-key";
 
 words! {
     /// A wire format for model calls.
@@ -16,6 +19,10 @@ words! {
         /// OpenAI's Chat Completions, which most servers speak.
         #[default]
         ChatCompletions = "openai-completions",
+        /// OpenAI's Responses.
+        Responses = "openai-responses",
+        /// Anthropic's Messages.
+        AnthropicMessages = "anthropic-messages",
     }
 }
 
@@ -34,10 +41,13 @@ pub enum InvalidSetting {
     Header,
 }
 
-/// A server of language models.
+/// A server of language models. Clones share their connections.
+#[derive(Clone)]
 pub struct Provider {
     api: Api,
-    base_url: Url,
+    base_url: String,
+    /// Where a key is to be had, if no call can be made without one.
+    key_vars: &'static [&'static str],
     headers: HeaderMap,
     /// Blanked out of whatever the server says in an error.
     secrets: Vec<SecretString>,
@@ -48,18 +58,27 @@ pub struct Provider {
 impl Provider {
     /// The server at `base_url`, such as `https://api.openai.com/v1`.
     pub fn new(api: Api, base_url: &str) -> Result<Self, InvalidSetting> {
-        let base_url =
-            Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base_url = base_url.ok_or(InvalidSetting::BaseUrl)?;
-        let client = LazyClient::new(&base_url);
-        let (headers, secrets, catalog) = Default::default();
-        Ok(Self { api, base_url, headers, secrets, catalog, client })
+        parse_url(base_url).map(|url| Self::at(api, url.as_str(), &[]))
     }
 
-    /// Authenticates with `key`.
+    pub(crate) fn at(api: Api, base_url: &str, key_vars: &'static [&'static str]) -> Self {
+        let mut headers = HeaderMap::new();
+        if api == Api::AnthropicMessages {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        let (secrets, catalog, client) = Default::default();
+        Self { api, base_url: base_url.into(), key_vars, headers, secrets, catalog, client }
+    }
+
+    /// Authenticates with `key`, in place of any earlier one. A blank key is no key.
     pub fn api_key(mut self, key: &str) -> Result<Self, InvalidSetting> {
-        self.secrets.push(key.trim().into());
-        self.header(AUTHORIZATION.as_str(), &format!("Bearer {}", key.trim()))
+        let key = key.trim();
+        self.secrets.push(key.into());
+        match self.api {
+            _ if key.is_empty() => Ok(self),
+            Api::AnthropicMessages => self.header(X_API_KEY, key),
+            _ => self.header(AUTHORIZATION.as_str(), &format!("Bearer {key}")),
+        }
     }
 
     /// Sends a header with every request.
@@ -76,38 +95,67 @@ impl Provider {
     /// as `NO_PROXY` does. Without this no proxy is used, whatever the environment says.
     pub fn proxy(mut self, url: &str, except: &str) -> Result<Self, InvalidSetting> {
         let proxy = reqwest::Proxy::https(url).map_err(|_| InvalidSetting::Proxy)?;
-        self.client.proxy = Some(proxy.no_proxy(reqwest::NoProxy::from_string(except)));
+        self.client = LazyClient::through(proxy.no_proxy(reqwest::NoProxy::from_string(except)));
         Ok(self)
     }
 
-    /// Lists models that the server has, best default first.
+    /// Lists models that the server has, best default first. They go ahead of those already
+    /// listed, and replace any with the same id.
     #[must_use]
     pub fn models(mut self, models: impl IntoIterator<Item = ModelInfo>) -> Self {
-        self.catalog.extend(models);
-        self
+        let mut catalog = Vec::from_iter(models);
+        self.catalog.retain(|old| catalog.iter().all(|new| new.id != old.id));
+        catalog.append(&mut self.catalog);
+        Self { catalog, ..self }
     }
 
     async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
-        let (path, body, decoder) = match self.api {
+        let has_key =
+            self.headers.contains_key(AUTHORIZATION) || self.headers.contains_key(X_API_KEY);
+        if !has_key && !self.key_vars.is_empty() {
+            let message = format!("it has no API key: set {}", self.key_vars.join(" or "));
+            return Err(ModelError::new(FailureKind::Auth, message));
+        }
+        let mut url = parse_url(&self.base_url).map_err(unsendable)?;
+        let (vendor, mut headers) = (Vendor::at(&url), self.headers.clone());
+        let (path, body): (&[&str], _) = match self.api {
             Api::ChatCompletions => {
-                let body = chat_completions::body(request, &self.base_url);
-                (["chat", "completions"], body, chat_completions::Decoder::default())
+                (&["chat", "completions"], chat_completions::body(request, vendor))
+            }
+            Api::Responses => (&["responses"], responses::body(request)),
+            Api::AnthropicMessages => {
+                if let Some(beta) = anthropic::beta(request, vendor) {
+                    headers.append("anthropic-beta", HeaderValue::from_static(beta));
+                }
+                (anthropic::path(&url), anthropic::body(request, vendor))
             }
         };
-        let body = body.map_err(|error| ModelError::new(FailureKind::Format, error.to_string()))?;
-        let mut url = self.base_url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        let post = self.client.get().await?.post(url).headers(self.headers.clone());
+        let post = self.client.get(&url).await?.post(url).headers(headers);
         let post =
             post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
-        let response = post.body(body).send().await.map_err(errors::transport)?;
+        let response =
+            post.body(body.map_err(unsendable)?).send().await.map_err(errors::transport)?;
         if !response.status().is_success() {
             return Err(errors::response(response).await);
         }
-        Ok(stream::decode(response, decoder))
+        Ok(match self.api {
+            Api::ChatCompletions => stream::decode(response, chat_completions::Decoder::default()),
+            Api::Responses => stream::decode(response, responses::Decoder::default()),
+            Api::AnthropicMessages => stream::decode(response, anthropic::Decoder::default()),
+        })
     }
+}
+
+fn parse_url(text: &str) -> Result<Url, InvalidSetting> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or(InvalidSetting::BaseUrl)
+}
+
+fn unsendable(error: impl std::error::Error) -> ModelError {
+    ModelError::new(FailureKind::Format, error.to_string())
 }
 
 #[async_trait]
@@ -127,7 +175,8 @@ impl Model for Provider {
 impl std::fmt::Debug for Provider {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         // The rest of the URL may hold credentials.
-        let host = self.base_url.host_str();
+        let url = parse_url(&self.base_url).ok();
+        let host = url.as_ref().and_then(Url::host_str);
         f.debug_struct("Provider")
             .field("api", &self.api)
             .field("host", &host)

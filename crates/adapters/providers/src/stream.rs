@@ -7,7 +7,9 @@ use cheliped_worker::{ModelError, ModelEvent, ModelStream};
 use futures::{StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::errors;
 use crate::sse::Sse;
@@ -32,6 +34,50 @@ pub(crate) fn parse<T: DeserializeOwned>(data: &[u8]) -> Result<T, ModelError> {
             format!("it sent an event that cannot be read ({error})"),
         )
     })
+}
+
+/// Reads an event of a format that tells them apart by `type`. Errors come with and without one.
+/// `None` is the `[DONE]` that some proxies add to every format.
+pub(crate) fn parse_typed<T: DeserializeOwned>(data: &[u8]) -> Result<Option<T>, ModelError> {
+    #[derive(Deserialize)]
+    struct Head {
+        r#type: Option<String>,
+        error: Option<Value>,
+    }
+
+    if data.trim_ascii() == b"[DONE]" {
+        return Ok(None);
+    }
+    let head: Head = parse(data)?;
+    if head.error.is_some() || head.r#type.as_deref() == Some("error") {
+        return Err(errors::reported(None, &parse(data)?));
+    }
+    head.r#type.map(|_| parse(data)).transpose()
+}
+
+/// An empty piece is a keep-alive, not text.
+pub(crate) fn push_text(text: Option<String>, out: &mut Vec<ModelEvent>) {
+    out.extend(text.filter(|text| !text.is_empty()).map(ModelEvent::Text));
+}
+
+/// Counts the bytes of tool calls and reasoning that a decoder keeps until they are whole.
+#[derive(Default)]
+pub(crate) struct Held(usize);
+
+impl Held {
+    /// More bytes are progress. None are a keep-alive.
+    pub(crate) fn add(
+        &mut self,
+        bytes: usize,
+        out: &mut Vec<ModelEvent>,
+    ) -> Result<(), ModelError> {
+        self.0 += bytes;
+        if self.0 > 8 << 20 {
+            return Err(ModelError::new(FailureKind::Limit, "its response grew past 8 MiB"));
+        }
+        out.extend((bytes > 0).then_some(ModelEvent::Progress));
+        Ok(())
+    }
 }
 
 pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {

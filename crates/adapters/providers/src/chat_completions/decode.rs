@@ -1,13 +1,13 @@
-use cheliped_protocol::{FailureKind, StopReason, Thinking, ToolCall, Usage};
+use cheliped_protocol::{FailureKind, StopReason, Thinking, ToolCall};
 use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Extra;
 use crate::errors;
-use crate::stream::{Decode, parse};
-
-/// The most that may wait here for the response's end: tool calls and reasoning.
-const MAX_HELD_BYTES: usize = 8 << 20;
+use crate::openai::{self, CacheShares};
+use crate::signature::Signature;
+use crate::stream::{Decode, Held, parse};
 
 // Servers send `null` and leave fields out as they please, so nearly all of them are optional.
 
@@ -26,11 +26,25 @@ struct Choice {
 
 #[derive(Deserialize, Default)]
 struct Delta {
-    content: Option<String>,
+    content: Option<Content>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
     tool_calls: Option<Vec<CallDelta>>,
+}
+
+/// Mistral sends parts when its model reasons.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    thinking: Option<Vec<Part>>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +52,7 @@ struct CallDelta {
     index: Option<u64>,
     id: Option<String>,
     function: Option<FunctionDelta>,
+    extra_content: Option<Extra>,
 }
 
 #[derive(Deserialize, Default)]
@@ -51,20 +66,23 @@ struct FunctionDelta {
 struct ChunkUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
+    prompt_tokens_details: Option<CacheShares>,
 }
 
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u64>,
+struct OpenCall {
+    /// Under which it is streamed.
+    index: Option<u64>,
+    call: ToolCall,
+    signature: String,
 }
 
 #[derive(Default)]
 pub(crate) struct Decoder {
     reasoning: String,
-    /// With the index under which each is streamed.
-    calls: Vec<(Option<u64>, ToolCall)>,
-    held_bytes: usize,
+    /// Whether the reasoning comes in the field that servers also take back.
+    takes_reasoning: bool,
+    calls: Vec<OpenCall>,
+    held: Held,
     reason: Option<StopReason>,
 }
 
@@ -83,7 +101,7 @@ impl Decode for Decoder {
             self.delta(choice.delta.unwrap_or_default(), out)?;
             self.reason = match choice.finish_reason.as_deref() {
                 None | Some("") => self.reason,
-                Some("length") => Some(StopReason::Length),
+                Some("length" | "model_length") => Some(StopReason::Length),
                 Some("content_filter") => Some(StopReason::Refusal),
                 Some("tool_calls" | "function_call") => Some(StopReason::ToolUse),
                 Some("error") => {
@@ -96,12 +114,12 @@ impl Decode for Decoder {
             };
         }
         out.extend(chunk.usage.map(|usage| {
-            let cached =
-                usage.prompt_tokens_details.and_then(|details| details.cached_tokens).unwrap_or(0);
-            let input = usage.prompt_tokens.unwrap_or(0).saturating_sub(cached);
-            ModelEvent::Usage(
-                Usage::new(input, usage.completion_tokens.unwrap_or(0)).cache_read(cached),
-            )
+            let ChunkUsage { prompt_tokens, completion_tokens, prompt_tokens_details } = usage;
+            ModelEvent::Usage(openai::usage(
+                prompt_tokens,
+                completion_tokens,
+                prompt_tokens_details,
+            ))
         }));
         Ok(())
     }
@@ -110,9 +128,12 @@ impl Decode for Decoder {
     fn end(&mut self, out: &mut Vec<ModelEvent>) {
         let Some(reason) = self.reason else { return };
         self.flush_reasoning(out);
-        for (number, (_, mut call)) in self.calls.drain(..).enumerate() {
+        for (number, OpenCall { mut call, signature, .. }) in self.calls.drain(..).enumerate() {
             if call.id.is_empty() {
                 call.id = format!("call_{number}");
+            }
+            if !signature.is_empty() {
+                out.push(ModelEvent::Thinking(Signature::GEMINI.sign(String::new(), &signature)));
             }
             out.push(ModelEvent::ToolCall(call));
         }
@@ -122,35 +143,58 @@ impl Decode for Decoder {
 
 impl Decoder {
     fn delta(&mut self, delta: Delta, out: &mut Vec<ModelEvent>) -> Result<(), ModelError> {
-        let held_before = self.held_bytes;
-        if let Some(reasoning) = delta.reasoning_content.or(delta.reasoning) {
-            self.held_bytes += reasoning.len();
-            self.reasoning.push_str(&reasoning);
+        self.takes_reasoning |= delta.reasoning_content.is_some();
+        self.think(delta.reasoning_content.or(delta.reasoning), out)?;
+        match delta.content {
+            Some(Content::Text(text)) => self.say(Some(text), out),
+            Some(Content::Parts(parts)) => {
+                for part in parts {
+                    for thought in part.thinking.into_iter().flatten() {
+                        self.think(thought.text, out)?;
+                    }
+                    self.say(part.text, out);
+                }
+            }
+            None => {}
         }
-        for text in
-            [delta.content, delta.refusal].into_iter().flatten().filter(|text| !text.is_empty())
-        {
+        self.say(delta.refusal, out);
+        let bytes = delta.tool_calls.into_iter().flatten().map(|call| self.call(call)).sum();
+        self.held.add(bytes, out)
+    }
+
+    fn think(
+        &mut self,
+        piece: Option<String>,
+        out: &mut Vec<ModelEvent>,
+    ) -> Result<(), ModelError> {
+        let piece = piece.unwrap_or_default();
+        self.reasoning.push_str(&piece);
+        self.held.add(piece.len(), out)
+    }
+
+    fn say(&mut self, text: Option<String>, out: &mut Vec<ModelEvent>) {
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
             self.flush_reasoning(out);
             out.push(ModelEvent::Text(text));
         }
-        delta.tool_calls.into_iter().flatten().for_each(|call| self.call(call));
-        if self.held_bytes > MAX_HELD_BYTES {
-            return Err(ModelError::new(FailureKind::Limit, "its response grew past 8 MiB"));
-        }
-        // An empty delta is a keep-alive, not progress.
-        out.extend((self.held_bytes > held_before).then_some(ModelEvent::Progress));
-        Ok(())
     }
 
     fn flush_reasoning(&mut self, out: &mut Vec<ModelEvent>) {
-        if !self.reasoning.is_empty() {
-            out.push(ModelEvent::Thinking(Thinking::new(std::mem::take(&mut self.reasoning))));
+        let text = std::mem::take(&mut self.reasoning);
+        if !text.is_empty() {
+            out.push(ModelEvent::Thinking(if self.takes_reasoning {
+                Signature::REASONING_CONTENT.sign(text, "")
+            } else {
+                Thinking::new(text)
+            }));
         }
     }
 
     /// Servers leave out the index, give every call index 0, or leave out the id. A delta goes on
-    /// with the latest call that nothing in it contradicts.
-    fn call(&mut self, delta: CallDelta) {
+    /// with the latest call that nothing in it contradicts. Returns how many bytes it adds.
+    fn call(&mut self, delta: CallDelta) -> usize {
+        let signature = delta.extra_content.and_then(|extra| extra.google?.thought_signature);
+        let signature = signature.unwrap_or_default();
         let function = delta.function.unwrap_or_default();
         let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
         let arguments = match function.arguments {
@@ -160,24 +204,29 @@ impl Decoder {
         };
         // Without an id or an index, only a name can tell that another call begins.
         let begins = id.is_empty() && delta.index.is_none() && !name.is_empty();
-        let continued = self.calls.iter_mut().rfind(|(index, call)| {
+        let continued = self.calls.iter_mut().rfind(|OpenCall { index, call, .. }| {
             (delta.index.is_none() || *index == delta.index)
                 && (id.is_empty() || call.id.is_empty() || call.id == id)
         });
-        self.held_bytes += arguments.len();
+        let mut bytes = arguments.len();
         match continued.filter(|_| !begins) {
-            Some((_, call)) => {
-                for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            Some(OpenCall { call, signature: signed, .. }) => {
+                for (field, value) in
+                    [(&mut call.id, id), (&mut call.name, name), (signed, signature)]
+                {
                     if field.is_empty() {
+                        bytes += value.len();
                         *field = value;
                     }
                 }
                 call.arguments.push_str(&arguments);
             }
             None => {
-                self.held_bytes += size_of::<ToolCall>() + id.len() + name.len();
-                self.calls.push((delta.index, ToolCall::new(id, name, arguments)));
+                bytes += size_of::<OpenCall>() + id.len() + name.len() + signature.len();
+                let call = ToolCall::new(id, name, arguments);
+                self.calls.push(OpenCall { index: delta.index, call, signature });
             }
         }
+        bytes
     }
 }

@@ -1,27 +1,45 @@
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use cheliped_protocol::{ThinkingLevel, ToolCall};
-use cheliped_worker::{Image, ModelRequest, PromptMessage, ToolSpec};
-use reqwest::Url;
+use cheliped_protocol::ThinkingLevel;
+use cheliped_worker::ModelRequest;
 use serde::Serialize;
 use serde_json::Value;
+
+use super::messages::{self, Message};
+use crate::openai;
+use crate::vendor::Vendor;
 
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     stream: bool,
-    stream_options: StreamOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
-    store: Option<bool>,
+    stream_options: Option<StreamOptions>,
+    /// Z.AI otherwise stays silent until a tool call is whole, which looks like a stall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_stream: Option<bool>,
+    #[serde(flatten)]
+    openai: Option<OpenAiOnly<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    max_completion_tokens: Option<u64>,
+    thinking: Option<Switch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Function<Definition<'a>>>,
+    tools: Vec<Tool<'a>>,
     messages: Vec<Message<'a>>,
+}
+
+/// Other servers reject these.
+#[derive(Serialize)]
+struct OpenAiOnly<'a> {
+    store: bool,
+    /// Its newer models reject `max_tokens`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -30,11 +48,16 @@ struct StreamOptions {
 }
 
 #[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Switch {
+    Enabled,
+    Disabled,
+}
+
+#[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct Function<F> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<String>,
-    function: F,
+struct Tool<'a> {
+    function: Definition<'a>,
 }
 
 #[derive(Serialize)]
@@ -44,118 +67,44 @@ struct Definition<'a> {
     parameters: &'a Value,
 }
 
-#[derive(Serialize)]
-struct Call<'a> {
-    name: &'a str,
-    arguments: &'a str,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "role", rename_all = "lowercase")]
-enum Message<'a> {
-    System {
-        content: &'a str,
-    },
-    User {
-        content: Content<'a>,
-    },
-    Assistant {
-        content: Option<String>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<Function<Call<'a>>>,
-    },
-    Tool {
-        tool_call_id: &'a str,
-        content: &'a str,
-    },
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    Text(&'a str),
-    Parts(Vec<Part<'a>>),
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Part<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: ImageUrl },
-}
-
-#[derive(Serialize)]
-struct ImageUrl {
-    url: String,
-}
-
-pub(crate) fn body(request: &ModelRequest, base_url: &Url) -> serde_json::Result<Vec<u8>> {
-    // Other servers reject `store` and `max_completion_tokens`; OpenAI's newer models, `max_tokens`.
-    let is_openai = base_url.host_str() == Some("api.openai.com");
-    let system =
-        (!request.system.is_empty()).then_some(Message::System { content: &request.system });
-    serde_json::to_vec(&Body {
-        model: &request.model.id,
-        stream: true,
-        stream_options: StreamOptions { include_usage: true },
-        store: is_openai.then_some(false),
-        max_tokens: request.model.max_tokens.filter(|_| !is_openai),
-        max_completion_tokens: request.model.max_tokens.filter(|_| is_openai),
-        reasoning_effort: effort(request.thinking),
-        tools: request.tools.iter().map(definition).collect(),
-        messages: system.into_iter().chain(request.messages.iter().map(message)).collect(),
-    })
-}
-
-fn effort(level: ThinkingLevel) -> Option<&'static str> {
-    match level {
-        ThinkingLevel::Off => None,
-        ThinkingLevel::Minimal | ThinkingLevel::Low => Some("low"),
-        ThinkingLevel::Medium | ThinkingLevel::Adaptive => Some("medium"),
-        _ => Some("high"),
-    }
-}
-
-fn definition(tool: &ToolSpec) -> Function<Definition<'_>> {
-    let function = Definition {
+pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
+    let openai = (vendor == Vendor::OpenAi).then(|| OpenAiOnly {
+        store: false,
+        max_completion_tokens: request.model.max_tokens,
+        prompt_cache_key: openai::cache_key(request),
+        service_tier: openai::service_tier(request),
+    });
+    let (thinking, reasoning_effort) = reasoning(request, vendor);
+    let definitions = request.tools.iter().map(|tool| Definition {
         name: &tool.name,
         description: &tool.description,
         parameters: &tool.parameters,
-    };
-    Function { id: None, function }
+    });
+    serde_json::to_vec(&Body {
+        model: &request.model.id,
+        stream: true,
+        // Mistral has no such parameter, and reports usage unasked.
+        stream_options: (vendor != Vendor::Mistral)
+            .then_some(StreamOptions { include_usage: true }),
+        tool_stream: (vendor == Vendor::Zai && !request.tools.is_empty()).then_some(true),
+        max_tokens: request.model.max_tokens.filter(|_| openai.is_none()),
+        openai,
+        thinking,
+        reasoning_effort,
+        tools: definitions.map(|function| Tool { function }).collect(),
+        messages: messages::translate(request, vendor),
+    })
 }
 
-fn call(call: &ToolCall) -> Function<Call<'_>> {
-    Function {
-        id: Some(call.id.clone()),
-        function: Call { name: &call.name, arguments: &call.arguments },
-    }
-}
-
-fn image(image: &Image) -> Part<'_> {
-    let url = format!("data:{};base64,{}", image.mime_type, STANDARD.encode(&image.bytes));
-    Part::ImageUrl { image_url: ImageUrl { url } }
-}
-
-fn message(message: &PromptMessage) -> Message<'_> {
-    match message {
-        PromptMessage::User(user) if user.images.is_empty() => {
-            Message::User { content: Content::Text(&user.text) }
+fn reasoning(request: &ModelRequest, vendor: Vendor) -> (Option<Switch>, Option<&'static str>) {
+    let (effort, thinks) = (openai::effort(request), request.thinking != ThinkingLevel::Off);
+    match vendor {
+        Vendor::DeepSeek | Vendor::Zai if thinks => (Some(Switch::Enabled), effort),
+        Vendor::DeepSeek | Vendor::Zai => {
+            (request.model.reasoning.then_some(Switch::Disabled), None)
         }
-        PromptMessage::User(user) => {
-            let text = (!user.text.is_empty()).then_some(Part::Text { text: &user.text });
-            Message::User {
-                content: Content::Parts(
-                    text.into_iter().chain(user.images.iter().map(image)).collect(),
-                ),
-            }
-        }
-        PromptMessage::Assistant(response) => Message::Assistant {
-            content: Some(response.text()).filter(|text| !text.is_empty()),
-            tool_calls: response.tool_calls().map(call).collect(),
-        },
-        PromptMessage::ToolResult(result) => {
-            Message::Tool { tool_call_id: &result.call_id, content: &result.text }
-        }
+        // Its models know no effort between none and this.
+        Vendor::Mistral if thinks => (None, Some("high")),
+        _ => (None, effort),
     }
 }

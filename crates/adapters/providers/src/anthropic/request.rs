@@ -1,0 +1,69 @@
+use cheliped_worker::ModelRequest;
+use reqwest::Url;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::messages::{self, Cacheable, Message, Part};
+use super::thinking::Plan;
+use crate::vendor::Vendor;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(flatten)]
+    plan: Plan,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Cacheable<Tool<'a>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<Cacheable<Part<'a>>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+/// Base URLs are written both with and without the version.
+pub(crate) fn path(base_url: &Url) -> &'static [&'static str] {
+    if base_url.path().trim_end_matches('/').ends_with("/v1") {
+        &["messages"]
+    } else {
+        &["v1", "messages"]
+    }
+}
+
+/// The beta feature that the request's body uses.
+pub(crate) fn beta(request: &ModelRequest, vendor: Vendor) -> Option<&'static str> {
+    Plan::new(request, vendor).beta()
+}
+
+pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
+    let plan = Plan::new(request, vendor);
+    let tools = request.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.parameters,
+    });
+    let mut body = Body {
+        model: &request.model.id,
+        stream: true,
+        service_tier: request.fast.map(|fast| if fast { "auto" } else { "standard_only" }),
+        tools: tools.map(Cacheable::new).collect(),
+        system: Part::text(&request.system).map(Cacheable::new).into_iter().collect(),
+        messages: messages::translate(&request.messages, plan.thinks())?,
+        plan,
+    };
+    // Each part outlives changes to those after it, so each gets a cache entry of its own.
+    Cacheable::cache(&mut body.tools);
+    Cacheable::cache(&mut body.system);
+    if let Some(last) = body.messages.last_mut() {
+        Cacheable::cache(&mut last.content);
+    }
+    serde_json::to_vec(&body)
+}

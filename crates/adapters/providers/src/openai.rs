@@ -1,0 +1,49 @@
+//! What OpenAI's two formats have in common.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use cheliped_protocol::{ThinkingLevel, Usage, text};
+use cheliped_worker::{Image, ModelRequest};
+use serde::Deserialize;
+
+/// Nearly every server takes `low`, `medium` and `high`. The other words go only to a model that
+/// lists their level.
+pub(crate) fn effort(request: &ModelRequest) -> Option<&'static str> {
+    let listed = request.model.thinking_levels.contains(&request.thinking);
+    match request.thinking {
+        ThinkingLevel::Off => (listed && request.model.reasoning).then_some("none"),
+        ThinkingLevel::Minimal if listed => Some("minimal"),
+        ThinkingLevel::Minimal | ThinkingLevel::Low => Some("low"),
+        ThinkingLevel::Medium | ThinkingLevel::Adaptive => Some("medium"),
+        ThinkingLevel::ExtraHigh if listed => Some("xhigh"),
+        ThinkingLevel::Max | ThinkingLevel::Ultra if listed => Some("max"),
+        _ => Some("high"),
+    }
+}
+
+pub(crate) fn service_tier(request: &ModelRequest) -> Option<&'static str> {
+    request.fast.map(|fast| if fast { "priority" } else { "default" })
+}
+
+/// A longer key is rejected. Two that come out the same only share a route.
+pub(crate) fn cache_key(request: &ModelRequest) -> Option<&str> {
+    request.cache_key.as_deref().map(|key| text::prefix(key, 64))
+}
+
+pub(crate) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.mime_type, STANDARD.encode(&image.bytes))
+}
+
+/// The shares of the prompt's tokens that a cache had to do with.
+#[derive(Deserialize, Default)]
+pub(crate) struct CacheShares {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}
+
+pub(crate) fn usage(prompt: Option<u64>, output: Option<u64>, cache: Option<CacheShares>) -> Usage {
+    let cache = cache.unwrap_or_default();
+    let (read, written) = (cache.cached_tokens.unwrap_or(0), cache.cache_write_tokens.unwrap_or(0));
+    let input = prompt.unwrap_or(0).saturating_sub(read).saturating_sub(written);
+    Usage::new(input, output.unwrap_or(0)).cache_read(read).cache_write(written)
+}

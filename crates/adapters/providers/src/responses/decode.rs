@@ -1,0 +1,176 @@
+//! Each item is repeated whole when it is done, so nothing has to be held here.
+
+use cheliped_protocol::{StopReason, Thinking, ToolCall};
+use cheliped_worker::{ModelError, ModelEvent};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Reasoning;
+use crate::errors;
+use crate::openai::{self, CacheShares};
+use crate::signature::Signature;
+use crate::stream::{Decode, parse_typed, push_text};
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Event {
+    #[serde(rename = "response.output_text.delta", alias = "response.refusal.delta")]
+    Text { delta: String },
+    #[serde(
+        rename = "response.function_call_arguments.delta",
+        alias = "response.reasoning_summary_text.delta",
+        alias = "response.reasoning_text.delta"
+    )]
+    Work { delta: String },
+    #[serde(rename = "response.output_item.done")]
+    Item { item: Item },
+    #[serde(rename = "response.completed")]
+    Completed { response: Response },
+    #[serde(rename = "response.incomplete")]
+    Incomplete { response: Response },
+    #[serde(rename = "response.failed")]
+    Failed { response: Response },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item {
+    Message {
+        content: Option<Vec<Part>>,
+    },
+    Reasoning {
+        #[serde(flatten)]
+        reasoning: Reasoning,
+        /// The reasoning itself, which open models show.
+        content: Option<Vec<Part>>,
+    },
+    FunctionCall {
+        call_id: String,
+        name: String,
+        arguments: String,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    refusal: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    output: Option<Vec<Item>>,
+    usage: Option<Counts>,
+    incomplete_details: Option<Incomplete>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Incomplete {
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    input_tokens_details: Option<CacheShares>,
+}
+
+#[derive(Default)]
+pub(crate) struct Decoder {
+    streams_text: bool,
+    streams_items: bool,
+    called: bool,
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, data: &[u8], out: &mut Vec<ModelEvent>) -> Result<(), ModelError> {
+        match parse_typed(data)?.unwrap_or(Event::Other) {
+            Event::Text { delta } => {
+                self.streams_text |= !delta.is_empty();
+                push_text(Some(delta), out);
+            }
+            Event::Work { delta } => {
+                out.extend((!delta.is_empty()).then_some(ModelEvent::Progress))
+            }
+            Event::Item { item } => {
+                self.streams_items = true;
+                self.item(item, out);
+            }
+            Event::Completed { response } => return self.finish(response, false, out),
+            Event::Incomplete { response } => return self.finish(response, true, out),
+            Event::Failed { mut response } => {
+                response.error.get_or_insert_with(|| "its response failed".into());
+                return self.finish(response, true, out);
+            }
+            Event::Other => {}
+        }
+        Ok(())
+    }
+}
+
+impl Decoder {
+    fn item(&mut self, item: Item, out: &mut Vec<ModelEvent>) {
+        match item {
+            Item::Message { content } if !self.streams_text => {
+                for part in content.into_iter().flatten() {
+                    push_text(part.text.or(part.refusal), out);
+                }
+            }
+            Item::Reasoning { reasoning, content } => {
+                out.push(ModelEvent::Thinking(thinking(&reasoning, content.unwrap_or_default())));
+            }
+            Item::FunctionCall { call_id, name, arguments } => {
+                self.called = true;
+                out.push(ModelEvent::ToolCall(ToolCall::new(call_id, name, arguments)));
+            }
+            Item::Message { .. } | Item::Other => {}
+        }
+    }
+
+    fn finish(
+        &mut self,
+        response: Response,
+        incomplete: bool,
+        out: &mut Vec<ModelEvent>,
+    ) -> Result<(), ModelError> {
+        if !self.streams_items {
+            response.output.into_iter().flatten().for_each(|item| self.item(item, out));
+        }
+        out.extend(response.usage.map(|counts| {
+            let Counts { input_tokens, output_tokens, input_tokens_details } = counts;
+            ModelEvent::Usage(openai::usage(input_tokens, output_tokens, input_tokens_details))
+        }));
+        if let Some(error) = response.error {
+            return Err(errors::reported(None, &error));
+        }
+        let cause = response.incomplete_details.and_then(|details| details.reason);
+        out.push(ModelEvent::Finished(match cause.as_deref() {
+            Some("content_filter") => StopReason::Refusal,
+            Some("max_output_tokens") => StopReason::Length,
+            _ if incomplete => StopReason::Length,
+            _ if self.called => StopReason::ToolUse,
+            _ => StopReason::Stop,
+        }));
+        Ok(())
+    }
+}
+
+fn thinking(reasoning: &Reasoning, content: Vec<Part>) -> Thinking {
+    let mut paragraphs: Vec<_> = content.into_iter().filter_map(|part| part.text).collect();
+    if paragraphs.is_empty() {
+        paragraphs.extend(reasoning.summary.iter().map(|summary| summary.text.clone()));
+    }
+    let text = paragraphs.join("\n\n");
+    // An item without its encrypted content names something that the server has not stored.
+    let is_whole = reasoning.encrypted_content.as_ref().is_some_and(|content| !content.is_empty());
+    match serde_json::to_string(reasoning) {
+        Ok(item) if is_whole => Signature::RESPONSES.sign(text, &item),
+        _ => Thinking::new(text),
+    }
+}

@@ -1,0 +1,134 @@
+use cheliped_protocol::{Block, ThinkingLevel};
+use cheliped_worker::{ModelRequest, PromptMessage};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Reasoning;
+use crate::openai;
+use crate::signature::{Signature, replayable};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    include: Option<[&'static str; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    instructions: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    input: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+struct Effort {
+    effort: &'static str,
+    /// Without summaries, long reasoning cannot be told from a stall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    /// Strict mode, the default, allows no optional parameter.
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message { role: &'static str, content: Content<'a> },
+    Reasoning(Reasoning),
+    FunctionCall { call_id: &'a str, name: &'a str, arguments: &'a str },
+    FunctionCallOutput { call_id: &'a str, output: &'a str },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    InputText { text: &'a str },
+    InputImage { image_url: String, detail: &'static str },
+}
+
+pub(crate) fn body(request: &ModelRequest) -> serde_json::Result<Vec<u8>> {
+    let thinks = request.thinking != ThinkingLevel::Off;
+    let tools = request.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+        strict: false,
+    });
+    serde_json::to_vec(&Body {
+        model: &request.model.id,
+        stream: true,
+        store: false,
+        max_output_tokens: request.model.max_tokens,
+        reasoning: openai::effort(request)
+            .map(|effort| Effort { effort, summary: thinks.then_some("auto") }),
+        // A model that cannot reason rejects this.
+        include: (thinks || request.model.reasoning).then_some(["reasoning.encrypted_content"]),
+        prompt_cache_key: openai::cache_key(request),
+        service_tier: openai::service_tier(request),
+        instructions: &request.system,
+        tools: tools.collect(),
+        input: request.messages.iter().flat_map(items).collect(),
+    })
+}
+
+fn items(message: &PromptMessage) -> Vec<Item<'_>> {
+    match message {
+        PromptMessage::User(user) if user.images.is_empty() => {
+            vec![Item::Message { role: "user", content: Content::Text(&user.text) }]
+        }
+        PromptMessage::User(user) => {
+            let text = (!user.text.is_empty()).then_some(Part::InputText { text: &user.text });
+            let urls = user.images.iter().map(openai::data_url);
+            let images = urls.map(|image_url| Part::InputImage { image_url, detail: "auto" });
+            let content = Content::Parts(text.into_iter().chain(images).collect());
+            vec![Item::Message { role: "user", content }]
+        }
+        PromptMessage::Assistant(response) => {
+            replayable(response).iter().filter_map(output).collect()
+        }
+        PromptMessage::ToolResult(result) => {
+            vec![Item::FunctionCallOutput { call_id: &result.call_id, output: &result.text }]
+        }
+    }
+}
+
+fn output(block: &Block) -> Option<Item<'_>> {
+    match block {
+        Block::Text(text) => {
+            Some(Item::Message { role: "assistant", content: Content::Text(text) })
+        }
+        Block::Thinking(thinking) => {
+            serde_json::from_str(Signature::RESPONSES.of(thinking)?).ok().map(Item::Reasoning)
+        }
+        Block::ToolCall(call) => Some(Item::FunctionCall {
+            call_id: &call.id,
+            name: &call.name,
+            arguments: &call.arguments,
+        }),
+        _ => None,
+    }
+}
