@@ -1,38 +1,76 @@
-use cheliped::protocol::{
-    AssistantMessage, Block, FailureKind, StopReason, ThinkingLevel, ToolCall, ToolResult, Usage,
-};
+use cheliped::Model;
+use cheliped::protocol::{StopReason, Thinking, ToolCall, Usage};
 use cheliped::providers::Api::ChatCompletions;
-use cheliped::worker::{Image, ModelEvent, PromptMessage, ToolSpec};
-use cheliped_testkit::{HttpReply, HttpStub};
+use cheliped::worker::ModelEvent;
+use cheliped_testkit::HttpReply;
+use cheliped_testkit::conformance::{self, StreamFormat};
 use serde_json::{Value, json};
 
-use super::{KEY, ask, hello, read};
+use super::{KEY, events, everything, provider, read, replay, sent};
 
-const DONE: &str = "data: [DONE]\n\n";
+struct Format;
 
-fn delta(delta: Value) -> String {
-    format!("data: {}\n\n", json!({ "choices": [{ "delta": delta, "finish_reason": null }] }))
+fn delta(delta: Value) -> Value {
+    json!({ "choices": [{ "delta": delta, "finish_reason": null }] })
+}
+
+fn finish(reason: &str) -> Value {
+    json!({ "choices": [{ "finish_reason": reason }] })
+}
+
+impl StreamFormat for Format {
+    fn model(&self, url: &str) -> impl Model {
+        provider(ChatCompletions, url)
+    }
+
+    fn text(&self, text: &str) -> String {
+        delta(json!({ "content": text })).to_string()
+    }
+
+    fn thinking(&self, pieces: &[&str]) -> Vec<String> {
+        pieces.iter().map(|piece| delta(json!({ "reasoning": piece })).to_string()).collect()
+    }
+
+    fn call(&self, id: &str, name: &str, pieces: &[&str]) -> Vec<String> {
+        let start = json!({ "index": 0, "id": id, "function": { "name": name } });
+        let rest =
+            pieces.iter().map(|piece| json!({ "index": 0, "function": { "arguments": piece } }));
+        let calls = [start].into_iter().chain(rest);
+        calls.map(|call| delta(json!({ "tool_calls": [call] })).to_string()).collect()
+    }
+
+    fn finish(&self, reason: StopReason, usage: Usage) -> Vec<String> {
+        let reason = match reason {
+            StopReason::Length => "length",
+            StopReason::Refusal => "content_filter",
+            StopReason::ToolUse => "tool_calls",
+            _ => "stop",
+        };
+        let cache =
+            json!({ "cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write });
+        let usage = json!({ "prompt_tokens": usage.input + usage.cache_read + usage.cache_write, "completion_tokens": usage.output, "prompt_tokens_details": cache });
+        vec![finish(reason).to_string(), json!({ "choices": [], "usage": usage }).to_string()]
+    }
+
+    fn keep_alives(&self) -> Vec<String> {
+        let role = delta(json!({ "role": "assistant", "content": null, "reasoning_content": "" }));
+        vec![r#"{"choices":[]}"#.into(), role.to_string(), self.text("")]
+    }
+
+    fn rate_limits(&self) -> Vec<String> {
+        vec![r#"{"error":{"code":429,"message":"slow down"}}"#.into()]
+    }
 }
 
 #[tokio::test]
-async fn the_request_has_the_documented_shape() {
-    let mut request = hello();
-    (request.system, request.thinking, request.model.max_tokens) =
-        ("Be brief.".into(), ThinkingLevel::High, Some(99));
-    request.tools.push(ToolSpec::new("t", "A tool.", json!({ "type": "object" })));
-    let PromptMessage::User(input) = &mut request.messages[0] else { panic!() };
-    input.images.push(Image::new("image/png", &b"png"[..]));
-    request.messages.extend([
-        PromptMessage::Assistant(AssistantMessage::new(
-            [Block::ToolCall(ToolCall::new("c", "t", "{}"))],
-            StopReason::ToolUse,
-        )),
-        PromptMessage::ToolResult(ToolResult::new("c", "t", "out")),
-    ]);
-    let server = HttpStub::start(|_| HttpReply::events([DONE])).await;
-    ask(ChatCompletions, server.url(), &request).await.unwrap();
+async fn passes_the_stream_suite() {
+    conformance::streams(Format).await;
+}
 
-    let sent = server.requests().remove(0);
+/// It also has nothing of what only OpenAI takes, such as `store`.
+#[tokio::test]
+async fn the_request_has_the_documented_shape() {
+    let sent = sent(ChatCompletions, &everything()).await;
     assert_eq!(
         (&*sent.target, sent.header("authorization")),
         ("/v1/chat/completions", Some(&*format!("Bearer {KEY}")))
@@ -40,7 +78,7 @@ async fn the_request_has_the_documented_shape() {
     assert_eq!(
         serde_json::from_str::<Value>(&sent.body).unwrap(),
         json!({
-            "model": "m", "stream": true, "stream_options": { "include_usage": true }, "max_tokens": 99, "reasoning_effort": "high",
+            "model": "m", "stream": true, "stream_options": { "include_usage": true }, "max_tokens": 4000, "reasoning_effort": "high",
             "tools": [{ "type": "function", "function": { "name": "t", "description": "A tool.", "parameters": { "type": "object" } } }],
             "messages": [
                 { "role": "system", "content": "Be brief." },
@@ -50,30 +88,6 @@ async fn the_request_has_the_documented_shape() {
             ],
         })
     );
-}
-
-#[tokio::test]
-async fn a_stream_reads_the_same_wherever_it_is_split() {
-    let usage = r#"{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":2,"prompt_tokens_details":{"cached_tokens":4}}}"#;
-    let body = format!(
-        "\u{feff}{}: ping\n\ndata:{{\"choices\":\ndata: [{{\"finish_reason\":\"length\"}}]}}\n\ndata: {usage}",
-        delta(json!({ "content": "蟹🦀" }))
-    );
-    let expected = [
-        ModelEvent::Text("蟹🦀".into()),
-        ModelEvent::Usage(Usage::new(5_u64, 2_u64).cache_read(4_u64)),
-        ModelEvent::Finished(StopReason::Length),
-    ];
-    for newline in ["\n", "\r\n", "\r"] {
-        for size in [1, 2, 3, 999] {
-            let reply = HttpReply::events(body.replace('\n', newline).as_bytes().chunks(size));
-            assert_eq!(
-                read(ChatCompletions, reply).await.unwrap(),
-                expected,
-                "{newline:?} in pieces of {size}"
-            );
-        }
-    }
 }
 
 #[tokio::test]
@@ -112,10 +126,8 @@ async fn tool_calls_are_assembled_however_they_are_streamed() {
         ),
     ] {
         let chunks = deltas.map(|call| delta(json!({ "tool_calls": [call] })));
-        let events =
-            read(ChatCompletions, HttpReply::events(chunks.into_iter().chain([DONE.into()])))
-                .await
-                .unwrap();
+        let reply = events(chunks.into_iter().chain([finish("tool_calls")]));
+        let events = read(ChatCompletions, reply).await.unwrap();
         assert_eq!(
             events[..2],
             [ToolCall::new(ids[0], "f", r#"{"x":1}"#), ToolCall::new(ids[1], "g", r#"{"y":2}"#)]
@@ -125,27 +137,39 @@ async fn tool_calls_are_assembled_however_they_are_streamed() {
 }
 
 #[tokio::test]
-async fn a_broken_stream_never_counts_as_finished() {
-    let text = delta(json!({ "content": "so far" }));
-    let after = |rest: &str| HttpReply::events([text.as_str(), rest]);
+async fn done_is_enough_to_finish() {
+    let reply = HttpReply::events(["data: [DONE]\n\n"]).stalled();
     assert_eq!(
-        read(ChatCompletions, after("")).await.unwrap(),
-        [ModelEvent::Text("so far".into())]
+        read(ChatCompletions, reply).await.unwrap(),
+        [ModelEvent::Finished(StopReason::Stop)]
     );
-    for (reply, kind) in [
-        (after("").cut(), FailureKind::ServerError),
-        (after("data: {\"choices\":[{\"del"), FailureKind::ServerError),
-        (after(&format!("data: oops\n\n{DONE}")), FailureKind::ServerError),
-        (
-            after("data: {\"error\":{\"code\":429,\"message\":\"slow down\"}}\n\n"),
-            FailureKind::RateLimit,
-        ),
-        (after(&format!("data: {}", "x".repeat(9 << 20))).stalled(), FailureKind::Limit),
-    ] {
-        assert_eq!(read(ChatCompletions, reply).await.unwrap_err().kind, kind);
-    }
+}
+
+#[tokio::test]
+async fn what_a_server_needs_to_go_on_after_a_call_goes_back() {
+    let call = |id| json!({ "type": "function", "id": id, "function": { "name": "t", "arguments": "{}" } });
+    let mut calls = json!([call("c"), call("d")]);
+    calls[0]["extra_content"] = json!({ "google": { "thought_signature": "opaque" } });
+    let reply = |field: &str| {
+        let deltas = [json!({ field: "hm" }), json!({ "tool_calls": calls })].map(delta);
+        events(deltas.into_iter().chain([finish("tool_calls")]))
+    };
     assert_eq!(
-        read(ChatCompletions, after(DONE).stalled()).await.unwrap().last(),
-        Some(&ModelEvent::Finished(StopReason::Stop))
+        replay(ChatCompletions, reply("reasoning_content")).await["messages"][1],
+        json!({ "role": "assistant", "content": null, "reasoning_content": "hm", "tool_calls": calls })
+    );
+    assert_eq!(
+        replay(ChatCompletions, reply("reasoning")).await["messages"][1],
+        json!({ "role": "assistant", "content": null, "tool_calls": calls })
+    );
+}
+
+#[tokio::test]
+async fn content_may_come_in_parts() {
+    let text = |text| json!({ "type": "text", "text": text });
+    let parts = json!([{ "type": "thinking", "thinking": [text("hm")] }, text("hi")]);
+    assert_eq!(
+        read(ChatCompletions, events([delta(json!({ "content": parts }))])).await.unwrap(),
+        [ModelEvent::Thinking(Thinking::new("hm")), ModelEvent::Text("hi".into())]
     );
 }

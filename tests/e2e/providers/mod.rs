@@ -1,16 +1,23 @@
 //! The providers, fed raw bytes by a server on loopback.
 
+mod anthropic;
 mod chat_completions;
+mod presets;
+mod responses;
 
 use std::time::Duration;
 
 use cheliped::Model;
-use cheliped::protocol::FailureKind;
+use cheliped::protocol::{
+    AssistantMessage, Block, FailureKind, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult,
+};
 use cheliped::providers::{Api, Provider};
-use cheliped::worker::{ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage};
-use cheliped_testkit::{HttpReply, HttpStub};
+use cheliped::worker::{
+    Image, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage, ToolSpec,
+};
+use cheliped_testkit::{HttpReply, HttpRequest, HttpStub};
 use futures::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::assert_has;
 
@@ -20,9 +27,39 @@ fn hello() -> ModelRequest {
     ModelRequest::new(ModelInfo::new("m"), vec![PromptMessage::user("hello")])
 }
 
+fn response(blocks: impl IntoIterator<Item = Block>) -> PromptMessage {
+    PromptMessage::Assistant(AssistantMessage::new(Vec::from_iter(blocks), StopReason::Stop))
+}
+
+/// A request that uses each field, and has thinking that no format signed.
+fn everything() -> ModelRequest {
+    let mut request = hello();
+    (request.system, request.thinking) = ("Be brief.".into(), ThinkingLevel::High);
+    (request.fast, request.cache_key) = (Some(true), Some("key".into()));
+    request.model.max_tokens = Some(4000);
+    request.tools.push(ToolSpec::new("t", "A tool.", json!({ "type": "object" })));
+    let PromptMessage::User(input) = &mut request.messages[0] else { panic!() };
+    input.images.push(Image::new("image/png", &b"png"[..]));
+    request.messages.extend([
+        response([
+            Block::Thinking(Thinking::new("hm").signature("foreign".to_owned())),
+            Block::ToolCall(ToolCall::new("c", "t", "{}")),
+        ]),
+        PromptMessage::ToolResult(ToolResult::new("c", "t", "out")),
+    ]);
+    request
+}
+
+fn events(events: impl IntoIterator<Item = Value>) -> HttpReply {
+    HttpReply::events(events.into_iter().map(|data| format!("data: {data}\n\n")))
+}
+
+fn provider(api: Api, url: &str) -> Provider {
+    Provider::new(api, &format!("{url}/v1/")).unwrap().api_key(KEY).unwrap()
+}
+
 async fn ask(api: Api, url: &str, request: &ModelRequest) -> Result<Vec<ModelEvent>, ModelError> {
-    let provider = Provider::new(api, &format!("{url}/v1/")).unwrap().api_key(KEY).unwrap();
-    let events: Vec<_> = provider.stream(request).await?.try_collect().await?;
+    let events: Vec<_> = provider(api, url).stream(request).await?.try_collect().await?;
     Ok(events.into_iter().filter(|event| *event != ModelEvent::Progress).collect())
 }
 
@@ -31,10 +68,65 @@ async fn read(api: Api, reply: HttpReply) -> Result<Vec<ModelEvent>, ModelError>
     ask(api, server.url(), &hello()).await
 }
 
+async fn sent(api: Api, request: &ModelRequest) -> HttpRequest {
+    let server = HttpStub::start(|_| events([])).await;
+    ask(api, server.url(), request).await.unwrap();
+    server.requests().remove(0)
+}
+
+async fn sent_body(api: Api, request: &ModelRequest) -> Value {
+    serde_json::from_str(&sent(api, request).await.body).unwrap()
+}
+
+/// The body of the request that follows `reply`. Also checks that the other formats leave out its
+/// thinking, whose text is `hm` and whose secret is `opaque`.
+async fn replay(api: Api, reply: HttpReply) -> Value {
+    let blocks = read(api, reply).await.unwrap().into_iter().filter_map(|event| match event {
+        ModelEvent::Thinking(thinking) => Some(Block::Thinking(thinking)),
+        ModelEvent::ToolCall(call) => Some(Block::ToolCall(call)),
+        _ => None,
+    });
+    let mut request = hello();
+    request.thinking = ThinkingLevel::Low;
+    let result = PromptMessage::ToolResult(ToolResult::new("c", "t", "out"));
+    request.messages.extend([response(blocks), result]);
+    let formats = [Api::ChatCompletions, Api::Responses, Api::AnthropicMessages];
+    for other in formats.into_iter().filter(|other| *other != api) {
+        let body = sent(other, &request).await.body;
+        assert!(!body.contains("hm") && !body.contains("opaque"), "{other}: {body}");
+    }
+    sent_body(api, &request).await
+}
+
 #[tokio::test]
 async fn status_and_code_outrank_wording() {
     let error = |message: &str| json!({ "error": { "message": message } });
+    let typed = |kind: &str, message: &str| json!({ "type": "error", "error": { "type": kind, "message": message } });
     for (status, body, kind) in [
+        (401, typed("authentication_error", "invalid x-api-key"), FailureKind::Auth),
+        (
+            401,
+            typed("authentication_error", "This key has been revoked."),
+            FailureKind::AuthPermanent,
+        ),
+        (
+            400,
+            typed("invalid_request_error", "This organization has been disabled."),
+            FailureKind::AuthPermanent,
+        ),
+        (401, json!({ "error": { "code": "account_deactivated" } }), FailureKind::AuthPermanent),
+        (429, error("account suspended for a minute"), FailureKind::RateLimit),
+        (400, typed("invalid_request_error", "thinking is disabled"), FailureKind::Format),
+        (400, typed("invalid_request_error", "prompt is too long"), FailureKind::ContextOverflow),
+        (
+            400,
+            typed("invalid_request_error", "Your credit balance is too low"),
+            FailureKind::Billing,
+        ),
+        (500, error("image input is not supported"), FailureKind::Format),
+        (529, typed("overloaded_error", "x"), FailureKind::Overloaded),
+        (200, typed("invalid_request_error", "x"), FailureKind::Format),
+        (200, typed("api_error", "x"), FailureKind::ServerError),
         (429, error("too many tokens per minute: context length"), FailureKind::RateLimit),
         (402, error("max_tokens exceeds the context window you paid for"), FailureKind::Billing),
         (
