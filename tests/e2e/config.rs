@@ -1,18 +1,28 @@
 //! Config files.
 
+use cheliped::GatewayConfig;
 use cheliped::config::{Config, ConfigError, Environment};
+use cheliped_testkit::{HttpReply, HttpStub};
 use tempfile::TempDir;
 
 use crate::world::assert_has;
 
-fn load_all(files: &[(&str, &[u8])]) -> (TempDir, Result<Config, ConfigError>) {
+type Loaded = (TempDir, Result<Config, ConfigError>);
+
+fn load_all(files: &[(&str, &[u8])]) -> Loaded {
+    load_all_with(files, &[("SECRET", "s3cret")])
+}
+
+fn load_all_with(files: &[(&str, &[u8])], vars: &[(&str, &str)]) -> Loaded {
     let home = tempfile::tempdir().unwrap();
     let state = home.path().join(".cheliped");
     std::fs::create_dir(&state).unwrap();
     files.iter().for_each(|(name, bytes)| std::fs::write(state.join(name), bytes).unwrap());
     let config = Config::load(
         None,
-        &Environment::from_iter([("HOME", home.path().to_str().unwrap()), ("SECRET", "s3cret")]),
+        &Environment::from_iter(
+            vars.iter().copied().chain([("HOME", home.path().to_str().unwrap())]),
+        ),
     );
     (home, config)
 }
@@ -86,6 +96,26 @@ fn a_mistake_is_named_with_its_line() {
             "nearest valid key is primary",
         ),
         ("agents: { defaults: { model: 'gpt' } }", "agents.defaults.model", "provider/model"),
+        (
+            "agents: { defaults: { compaction: { enabled: 1 } } }",
+            "agents.defaults.compaction.enabled",
+            "expected a boolean",
+        ),
+        (
+            "agents: { defaults: { retry: { maxWait: 1 } } }",
+            "agents.defaults.retry.maxWait",
+            "nearest valid key is maxWaitSeconds",
+        ),
+        (
+            "agents: { defaults: { cliBackends: { x: { args: [] } } } }",
+            "agents.defaults.cliBackends.x",
+            "missing field `command`",
+        ),
+        (
+            "budgets: { agents: { main: { daily: { ust: 1 } } } }",
+            "budgets.agents.main.daily.ust",
+            "nearest valid key is usd",
+        ),
         ("Gateway: {}", "Gateway", "nearest valid key is gateway"),
         (
             "bindings: [{ agentId: 'a', match: { channel: 'x' } }, { match: { channel: 'x' } }]",
@@ -177,4 +207,66 @@ fn includes_merge_in_order_and_keep_their_own_lines() {
     ] {
         assert_has(with(b).unwrap_err().to_string(), message);
     }
+}
+
+#[test]
+fn the_workers_keys_share_a_section_with_the_agents() {
+    let config = load("{ agents: { defaults: { timeoutSeconds: 5, maxToolRounds: 7, pdfMaxMb: 1, compaction: { mode: 'default', reserveTokens: 9 }, cliBackends: {} } } }").unwrap();
+    let GatewayConfig { agents, worker, .. } = config.gateway;
+    assert_eq!(
+        (agents.defaults.timeout_seconds, worker.max_tool_rounds, worker.compaction.reserve_tokens),
+        (Some(5), 7, 9)
+    );
+    assert_eq!(
+        config.warnings,
+        ["pdfMaxMb", "compaction.mode"]
+            .map(|key| format!("agents.defaults.{key} is not supported, and is ignored"))
+    );
+}
+
+#[test]
+fn a_key_in_the_environment_is_enough_for_a_preset_and_a_listed_model_outranks_it() {
+    let listed = "providers: { z: { baseUrl: 'http://h', models: [{ id: 'm' }] } }";
+    for (models, provider) in [("", Some("groq")), ("mode: 'replace'", None), (listed, Some("z"))] {
+        let (_home, config) = load_all_with(
+            &[("cheliped.json", format!("{{ models: {{ {models} }} }}").as_bytes())],
+            &[("GROQ_API_KEYS", "one,two")],
+        );
+        assert_eq!(
+            config
+                .unwrap()
+                .gateway
+                .agents
+                .defaults
+                .model
+                .primary
+                .map(|model| model.provider)
+                .as_deref(),
+            provider
+        );
+    }
+}
+
+#[tokio::test]
+async fn keys_go_only_where_they_belong_and_a_missing_one_is_named() {
+    let server = HttpStub::start(|_| HttpReply::json(401, "{}")).await;
+    let text = format!(
+        "{{ models: {{ providers: {{ groq: {{ baseUrl: '{0}' }}, own: {{ baseUrl: '{0}', apiKey: 'k1', apiKeys: ['k2'] }} }} }},
+           agents: {{ defaults: {{ model: {{ primary: 'groq/m', fallbacks: ['own/m', 'mistral/m'] }} }} }} }}",
+        server.url()
+    );
+    let (_home, config) =
+        load_all_with(&[("cheliped.json", text.as_bytes())], &[("GROQ_API_KEY", "for-groq-alone")]);
+    let gateway = config.unwrap().into_builder().start().await.unwrap();
+    assert_has(
+        gateway.send("main", "hi").await.unwrap().reply().await.unwrap_err().to_string(),
+        "mistral/m failed: it has no API key: set MISTRAL_API_KEY",
+    );
+    let mut sent: Vec<_> = server
+        .requests()
+        .iter()
+        .map(|request| request.header("authorization").unwrap_or_default().to_owned())
+        .collect();
+    sent.sort();
+    assert_eq!(sent, ["", "Bearer k1", "Bearer k2"]);
 }

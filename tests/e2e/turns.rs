@@ -43,14 +43,16 @@ async fn whatever_goes_wrong_in_a_tool_the_model_sees_it_and_the_run_goes_on() {
         ("crab", r#"{"times":"x"}"#, "invalid arguments: times"),
         ("crab", "{not json", "invalid arguments"),
         ("crab", r#"{"times":0}"#, "the tool panicked"),
-        ("crab", r#"{"times":64010}"#, "🦀\n[cut here: 40 more bytes"),
+        ("crab", r#"{"times":1010}"#, "🦀\n[cut here: 40 more bytes"),
         ("lobster", "{}", "no tool of that name"),
     ];
     let calls = cases
         .iter()
         .fold(Reply::text("Let me see."), |reply, (name, args, _)| reply.call(name, *args));
-    let mut world =
-        Parts::new(json!({})).script(once(calls)).start_with(|builder| builder.tool(Crab)).await;
+    let mut world = Parts::new(json!({ "worker": { "maxToolResultChars": 1000 } }))
+        .script(once(calls))
+        .start_with(|builder| builder.tool(Crab))
+        .await;
     let result = world.agent("go", json!({})).await.unwrap().result.unwrap();
     assert_eq!(
         (&*result.payloads[0].text, result.meta.agent_meta.usage.unwrap().total),

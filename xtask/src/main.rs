@@ -29,6 +29,13 @@ const ACCEPTED: &[&[&str]] = &[
         "--test-skip-pattern=cron",
         "cases/cli.test.mjs",
     ],
+    &[
+        "--test",
+        "--test-force-exit",
+        "--test-reporter=spec",
+        "--test-name-pattern=system prompt|`store`|context overflow|fallback model",
+        "cases/tools.test.mjs",
+    ],
 ];
 
 fn main() -> Result<()> {

@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use cheliped_protocol::wire::Token;
+
 use super::ConfigError;
 
 /// The environment variables that a configuration is read with.
@@ -26,6 +28,15 @@ impl Environment {
     pub(super) fn set_default(&mut self, name: &str, value: &str) {
         if self.get(name).is_none() {
             self.vars.insert(name.into(), value.into());
+        }
+    }
+
+    /// Adds to a child process's variables those that any program needs, and no secret.
+    pub(super) fn pass_basics(&self, vars: &mut BTreeMap<String, Token>) {
+        for name in ["PATH", "HOME", "USER", "LANG", "TMPDIR", "TZ"] {
+            if let Some(value) = self.get(name) {
+                vars.entry(name.into()).or_insert_with(|| Token::new(value));
+            }
         }
     }
 

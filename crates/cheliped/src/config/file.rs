@@ -1,12 +1,15 @@
 //! The sections of a file, and the one of them that no other crate owns: `gateway`.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use cheliped_gateway::{AgentsConfig, LoginLimit, MessagesConfig, ServerConfig};
+use cheliped_gateway::{AgentsConfig, Budgets, LoginLimit, MessagesConfig, ServerConfig};
 use cheliped_protocol::wire::Token;
+use cheliped_runtimes::CliConfig;
 use cheliped_sessions::{Binding, SessionConfig};
+use cheliped_worker::WorkerConfig;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::Environment;
@@ -25,6 +28,17 @@ pub(super) struct File {
     pub(super) bindings: Vec<Binding>,
     pub(super) session: SessionConfig,
     pub(super) messages: MessagesConfig,
+    pub(super) budgets: Budgets,
+    #[serde(skip)]
+    pub(super) worker: WorkerConfig,
+    #[serde(skip)]
+    pub(super) cli_backends: BTreeMap<String, CliConfig>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Backends {
+    cli_backends: BTreeMap<String, CliConfig>,
 }
 
 #[derive(Deserialize, Default)]
@@ -76,15 +90,41 @@ struct ControlUi {
 impl File {
     /// Also returns the keys that nothing read.
     pub(super) fn read(tree: &Value) -> Result<(Self, Vec<KeyPath>), Mistake> {
-        let mut ignored = Vec::new();
-        let mut note = |path: serde_ignored::Path<'_>| ignored.push(KeyPath::from(&path));
-        let file =
-            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(tree, &mut note));
-        let file = file.map_err(|error| {
-            Mistake::new(error.path(), without_value(&error.inner().to_string()))
-        })?;
+        // Three types share `agents.defaults`, so a key there is unread only if all of them pass it by.
+        let defaults = KeyPath::from(["agents", "defaults"]);
+        let (mut file, mut ignored) = read::<Self>(tree, &KeyPath::default())?;
+        let (worker, unread) = read(tree, &defaults)?;
+        narrow(&mut ignored, unread, &defaults);
+        let (Backends { cli_backends }, unread) = read(tree, &defaults)?;
+        narrow(&mut ignored, unread, &defaults);
+        (file.worker, file.cli_backends) = (worker, cli_backends);
         Ok((file, ignored))
     }
+}
+
+/// Reads the section at `root`, and lists the keys in it that `T` does not have.
+fn read<T: DeserializeOwned + Default>(
+    tree: &Value,
+    root: &KeyPath,
+) -> Result<(T, Vec<KeyPath>), Mistake> {
+    let Some(section) = root.find(tree) else { return Ok(Default::default()) };
+    let mut ignored = Vec::new();
+    let mut note = |path: serde_ignored::Path<'_>| ignored.push(root.join(&KeyPath::from(&path)));
+    let value =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(section, &mut note));
+    let value = value.map_err(|error| {
+        Mistake::new(root.join(&error.path().into()), without_value(&error.inner().to_string()))
+    })?;
+    Ok((value, ignored))
+}
+
+/// Takes from `ignored` the keys of `section` that a further type has read, and adds what that
+/// type left `unread` inside them.
+fn narrow(ignored: &mut Vec<KeyPath>, unread: Vec<KeyPath>, section: &KeyPath) {
+    let is_own_key =
+        |path: &KeyPath| path.starts_with(section) && path.0.len() == section.0.len() + 1;
+    ignored.retain(|path| !is_own_key(path) || unread.contains(path));
+    ignored.extend(unread.into_iter().filter(|path| !is_own_key(path)));
 }
 
 /// A secret in the wrong place is still a secret.

@@ -26,7 +26,7 @@ fn check(tree: &Value, path: &KeyPath) -> Result<(), Mistake> {
     };
     let known = keys_of(section).unwrap_or_default();
     let names = || known.split_whitespace().map(|name| name.trim_start_matches('!'));
-    if !names().any(|name| name == key) {
+    if !names().any(|name| name == key || name == "*") {
         let nearest = names().min_by_key(|name| {
             strsim::damerau_levenshtein(&name.to_lowercase(), &key.to_lowercase())
         });

@@ -25,11 +25,13 @@ mod references;
 mod source;
 mod token;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig};
 use cheliped_providers::Provider;
+use cheliped_runtimes::{CliBackend, CliConfig};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -54,6 +56,7 @@ pub struct Config {
     /// One line for each setting that has no effect.
     pub warnings: Vec<String>,
     providers: Vec<(String, Provider)>,
+    cli_backends: BTreeMap<String, CliConfig>,
 }
 
 impl Config {
@@ -89,7 +92,7 @@ impl Config {
         environment: &Environment,
     ) -> Result<Self, Mistake> {
         let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
-        let (file, ignored) = File::read(&tree)?;
+        let (mut file, ignored) = File::read(&tree)?;
         let mut warnings = keys::judge(&tree, &ignored)?;
         // A secret that only an ignored setting needs may well be missing.
         if let Some(mistake) =
@@ -99,11 +102,18 @@ impl Config {
         }
 
         let (address, server) = file.gateway.interpret(&environment)?;
-        let providers = file.models.interpret(&environment, &mut warnings)?;
+        let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
             (file.agents, file.bindings, file.session, file.messages);
         gateway.session.time_zone = TimeZone::system();
+        (gateway.budgets, gateway.worker) = (file.budgets, file.worker);
+        let skill_dirs = &mut gateway.worker.skill_dirs;
+        skill_dirs.extend(["~/.agents/skills".into(), state_dir.join("skills")]);
+        skill_dirs.iter_mut().for_each(|skills| *skills = environment.resolve(folder, skills));
+        file.cli_backends
+            .values_mut()
+            .for_each(|backend| environment.pass_basics(&mut backend.env));
         let agents = &mut gateway.agents;
         let workspaces = agents
             .entries
@@ -114,7 +124,15 @@ impl Config {
             .flatten()
             .for_each(|workspace| *workspace = environment.resolve(folder, workspace));
         agents.defaults.workspace.get_or_insert_with(|| state_dir.join("workspace"));
-        Ok(Self { state_dir, address, server, gateway, warnings, providers })
+        Ok(Self {
+            state_dir,
+            address,
+            server,
+            gateway,
+            warnings,
+            providers,
+            cli_backends: file.cli_backends,
+        })
     }
 
     /// The SQLite file in the state folder.
@@ -135,6 +153,10 @@ impl Config {
     /// A builder with the configured agents, models and tools. It has no store yet.
     pub fn into_builder(self) -> GatewayBuilder {
         let builder = Gateway::builder().config(self.gateway).tool(cheliped_tools::Read::default());
+        let backends = self.cli_backends.into_iter();
+        let builder = backends.fold(builder, |builder, (name, config)| {
+            builder.runtime(&name, CliBackend::new(config))
+        });
         self.providers
             .into_iter()
             .fold(builder, |builder, (name, provider)| builder.model(&name, provider))

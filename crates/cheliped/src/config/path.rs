@@ -21,6 +21,10 @@ impl KeyPath {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 
+    pub(super) fn join(&self, inner: &Self) -> Self {
+        Self([self.0.as_slice(), &inner.0].concat())
+    }
+
     pub(super) fn starts_with(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0)
     }
