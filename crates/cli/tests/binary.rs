@@ -1,5 +1,6 @@
 //! The `cheliped` binary as a process, with a stand-in for the model's server.
-#![cfg(all(test, unix))]
+#![cfg(unix)]
+#![cfg(test)]
 
 use std::process::Stdio;
 use std::sync::Arc;
