@@ -15,15 +15,17 @@ const NOT_IN_CORE: [&str; 3] = ["rusqlite", "tokio-postgres", "reqwest"];
 /// By name without the `cheliped-`; the facade is `cheliped`.
 fn may_use(name: &str) -> Option<&'static str> {
     Some(match name {
-        "protocol" => "",
+        "protocol" | "http" => "",
         "store" | "xtask" => "protocol",
         "sessions" | "delivery" => "protocol store",
         "worker" => "protocol store sessions",
         "admission" | "sqlite" => STORAGE,
         "gateway" | "testkit" => CORE,
-        "providers" | "runtimes" | "tools" => "protocol worker",
+        "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
+            "protocol store sessions worker http"
+        }
         "cheliped" => {
-            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools"
+            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools shell mcp"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -25,6 +25,7 @@ mod model;
 mod route;
 pub mod text;
 mod time;
+mod tools;
 mod turn;
 pub mod wire;
 
@@ -36,9 +37,10 @@ pub use message::{
     ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
-pub use route::{ChatType, ReplyPayload, Route, SendAction};
+pub use route::{ChatType, Media, ReplyPayload, Route, SendAction};
 pub use text::ParseError;
 pub use time::Timestamp;
+pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
 pub use turn::{
     Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
     TurnOutcome, TurnSpec, TurnStatus,

@@ -41,6 +41,13 @@ pub enum Note {
         /// Whether the model saved anything, by its own account.
         stored: bool,
     },
+    /// An attachment has been put into the workspace.
+    Saved {
+        /// Its blob.
+        blob: String,
+        /// Its path from the workspace.
+        path: String,
+    },
     /// An outside runtime was given the turn, and may have acted.
     Delegated,
     /// An outside runtime has the conversation up to here under an id of its own.
@@ -135,6 +142,10 @@ record! {
     } optional {
         /// Whether the call failed.
         is_error: bool,
+        /// Images for the model to look at.
+        images: Vec<Attachment>,
+        /// Files for the user.
+        files: Vec<Attachment>,
     }
 
     /// A remark of the gateway's own, for people rather than models.

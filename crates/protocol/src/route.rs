@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 
-use crate::is_default;
+use serde::{Deserialize, Serialize};
+
+use crate::{Attachment, is_default};
 
 record! {
     /// An address on a chat channel. It is kept byte for byte, and never rebuilt from a session key.
@@ -24,6 +26,30 @@ record! {
     } optional {
         /// Whether it reports a failure instead of answering.
         is_error: bool,
+        /// The files that go with it.
+        media: Vec<Media>,
+        /// The channel's id of the message that it answers.
+        reply_to_id: Option<String>,
+        /// Whether sound should be sent as a voice message.
+        audio_as_voice: bool,
+    }
+}
+
+/// A file that goes to a chat.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Media {
+    /// One in the blob store.
+    File(Attachment),
+    /// One at a public `https:` address, which the chat's own servers fetch or link to.
+    Url(String),
+}
+
+impl ReplyPayload {
+    /// Whether it has neither text nor a file.
+    pub fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.media.is_empty()
     }
 }
 

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    FastMode, Message, ModelRef, ReplyPayload, ThinkingLevel, ToolCall, ToolResult, Usage,
-    is_default,
+    Attachment, FastMode, Message, ModelRef, ReplyPayload, ThinkingLevel, Timestamp, ToolCall,
+    ToolPolicy, ToolResult, Usage, is_default,
 };
 
 record! {
@@ -41,6 +41,10 @@ record! {
         one_shot: bool,
         /// The folder in which tools work.
         workspace: Option<PathBuf>,
+        /// The layers of the tool policy. A request's are added to those of its agent.
+        tools: Vec<ToolPolicy>,
+        /// Files that go out with the reply, such as those that a background task made.
+        files: Vec<Attachment>,
     }
 
     /// A skill that comes with a turn.
@@ -91,6 +95,8 @@ pub enum Task {
     Compact(String),
     /// To let the model save what matters of an earlier conversation, at these positions.
     Flush(std::ops::Range<u64>),
+    /// To run this one tool call, without a model.
+    Call(ToolCall),
 }
 
 /// Why a worker left a turn.
@@ -104,6 +110,9 @@ pub enum TurnStatus {
     Failed(Failure),
     /// The worker was told to stop.
     Cancelled,
+    /// A stored tool call waits for approval, and has not started. The turn is to go on when it is
+    /// woken, or else at this time.
+    Parked(Timestamp),
 }
 
 /// Progress of a turn, for whoever is watching. Events may be lost; the transcript is the record.

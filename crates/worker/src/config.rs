@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,6 +36,8 @@ pub struct WorkerConfig {
     pub bootstrap_total_max_chars: usize,
     /// Folders of skills besides the workspace's own, which outrank them; the first outranks the rest.
     pub skill_dirs: Vec<PathBuf>,
+    /// The command lines of coding agents that a model may run in its shell, by name.
+    pub coding_agents: BTreeMap<String, String>,
 }
 
 impl Default for WorkerConfig {
@@ -54,6 +56,7 @@ impl Default for WorkerConfig {
             bootstrap_max_chars: 20_000,
             bootstrap_total_max_chars: 60_000,
             skill_dirs: Vec::new(),
+            coding_agents: BTreeMap::new(),
         }
     }
 }
@@ -136,7 +139,7 @@ impl Default for CompactionConfig {
 }
 
 /// A silent turn in which the model saves what matters. It needs a tool to save with: `write`,
-/// `edit`, or one whose name starts with `memory`.
+/// `edit`, or a plugin's whose name starts with `memory`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]

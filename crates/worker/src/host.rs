@@ -2,8 +2,12 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{Failure, Message, ModelRef, TurnEvent, Usage};
+use cheliped_protocol::{
+    ApprovalRequest, Attachment, Failure, Message, ModelRef, Timestamp, ToolCall, TurnEvent, Usage,
+};
 use cheliped_sessions::{Log, TranscriptEntry};
+
+use crate::{Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};
 
 /// All that a turn may ask of its gateway. One host serves one attempt at one run.
 #[async_trait]
@@ -22,6 +26,25 @@ pub trait Host: Send + Sync {
 
     /// The bytes of an attachment.
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError>;
+
+    /// Stores a file that a tool returned.
+    async fn put_file(&self, file: &OutputFile) -> Result<Attachment, HostError>;
+
+    /// The tools that the host runs itself.
+    fn tools(&self) -> &[ToolSpec];
+
+    /// Runs a call of one of them.
+    async fn call_tool(&self, call: &ToolCall) -> Result<ToolOutput, ToolError>;
+
+    /// Starts a background task that runs `call`, and says so in words for the model.
+    async fn start_task(&self, call: &ToolCall) -> Result<ToolOutput, ToolError>;
+
+    /// How `request` stands, for the first stored call that has no result. Asks a person, unless
+    /// one has been asked.
+    async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError>;
+
+    /// Reaches the turn's session, also after the turn.
+    fn notifier(&self) -> Notifier;
 
     /// The models that the turn should use, best first. They change if its session's choice does.
     async fn models(&self) -> Result<Vec<ModelRef>, HostError>;
@@ -46,6 +69,18 @@ pub enum Allowance {
     Reserved,
     /// A budget has no room. The failure names it.
     Denied(Failure),
+}
+
+/// How a request for approval stands.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// The call may run.
+    Granted,
+    /// It may not, for this reason.
+    Refused(String),
+    /// Nobody has decided, and the request lapses at this time.
+    Pending(Timestamp),
 }
 
 /// Why a host cannot serve a turn. It ends the attempt, and is never a model's failure.

@@ -28,29 +28,39 @@
 //! worker.add_tool(Sum);
 //! ```
 
+mod answer;
 mod call;
 mod config;
 mod context;
+mod folder;
 mod host;
+mod media;
 mod model;
+mod plugins;
 mod prompt;
 mod runtime;
-mod tool;
-mod toolbox;
+mod tools;
 mod turn;
 mod worker;
 
+pub use cheliped_store::BoxError;
 pub use config::{
     CompactionConfig, FlushConfig, ModelParams, ModelSettings, RetryConfig, RuntimeChoice,
     WorkerConfig,
 };
 pub use context::{Assembled, ContextEngine};
-pub use host::{Allowance, Host, HostError};
+pub use folder::remove_session_folder;
+pub use host::{Allowance, Approval, Host, HostError};
+pub use media::{Generate, MediaKind, MediaModel, MediaRequest};
 pub use model::{
     Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
     PromptMessage, UserPrompt,
 };
+pub use plugins::{HookChain, Hooks, Plugin, Registry, Service, TurnStart, Verdict};
 pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{DynTool, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
+pub use tools::{
+    Clearance, Commands, DynTool, Exposure, LoginStep, Notifier, OutputFile, Policy, Tool,
+    ToolContext, ToolError, ToolOutput, ToolSource, ToolSpec, Toolset, parse_args,
+};
 pub use worker::{Turn, Worker};

@@ -1,20 +1,20 @@
 //! The agent loop.
 
 use cheliped_protocol::{
-    AssistantMessage, Failure, FailureKind, Message, ReplyPayload, StopReason, Task, ToolCall,
-    ToolResult, TurnEvent, TurnOutcome, TurnStatus,
+    AssistantMessage, Attachment, Block, Failure, FailureKind, Media, Message, ReplyPayload,
+    StopReason, Task, Timestamp, TurnEvent, TurnOutcome, TurnStatus,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::call::{Chain, Shown};
 use crate::context::Conversation;
-use crate::toolbox::{failed, outcome_unknown};
-use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker, prompt};
+use crate::tools::{Offer, outcome_unknown};
+use crate::{Host, HostError, Policy, ToolContext, ToolSpec, Turn, Worker, answer};
 
 /// How often one model call may be answered with an overflow, and be tried again after compacting.
 const MAX_OVERFLOWS: u32 = 3;
 
-/// One attempt at a turn. Compaction, the memory flush and delegation add their own methods.
+/// One attempt at a turn. The prompt, tools, compaction and delegation add their own methods.
 pub(crate) struct Agent<'a> {
     pub(crate) worker: &'a Worker,
     pub(crate) turn: &'a Turn,
@@ -22,8 +22,12 @@ pub(crate) struct Agent<'a> {
     pub(crate) conversation: Conversation<'a>,
     pub(crate) chain: Chain<'a>,
     pub(crate) system: String,
+    pub(crate) offer: Offer,
+    /// Those of the offer.
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) context: ToolContext,
+    /// What goes out with the reply, besides the files in the run's tool results.
+    pub(crate) files: Vec<Attachment>,
     pub(crate) compactions: u32,
     /// Since the last compaction. It is not stored, so the next turn tries again.
     pub(crate) flush_failed: bool,
@@ -34,6 +38,8 @@ pub(crate) enum Halt {
     /// With the text so far, if there was any.
     Cancelled(Option<Box<AssistantMessage>>),
     Failed(Failure),
+    /// A call waits for approval, until then at the latest.
+    Parked(Timestamp),
     Host(HostError),
     /// The chain has moved between a model and an outside runtime, so the step starts over.
     Handover,
@@ -57,66 +63,91 @@ pub(crate) async fn run(
     host: &dyn Host,
     cancellation: &CancellationToken,
 ) -> Result<TurnOutcome, HostError> {
-    let (conversation, system) =
-        tokio::join!(Conversation::load(turn, host), prompt::system(worker, turn));
     let mut agent = Agent {
-        conversation: conversation?,
+        conversation: Conversation::load(turn, host).await?,
         chain: Chain::new(worker, turn, host, cancellation),
-        tools: if turn.spec.one_shot { Vec::new() } else { worker.tools.specs() },
         context: ToolContext {
-            run: turn.run.clone(),
-            session: turn.session.clone(),
+            channel: turn.channel.clone(),
             workspace: turn.spec.workspace.clone(),
             readable: worker.config.skill_dirs.clone(),
+            policy: Policy::new(&turn.spec.tools),
+            notifier: host.notifier(),
             cancellation: cancellation.clone(),
+            ..ToolContext::new(turn.run.clone(), turn.session.clone())
         },
+        system: String::new(),
+        offer: Offer::default(),
+        tools: Vec::new(),
+        files: turn.spec.files.clone(),
         compactions: 0,
         flush_failed: false,
         worker,
         turn,
         host,
-        system,
     };
     let mut usage = agent.conversation.usage();
+    agent.refresh_tools().await;
+    agent.write_prompt().await;
     let result = match &turn.spec.task {
         Task::Compact(instructions) => Box::pin(agent.compact_on_request(instructions)).await,
         Task::Flush(_) => Box::pin(agent.flush_after_reset()).await,
+        Task::Call(call) => Box::pin(agent.run_background_call(call)).await,
         _ => agent.reply().await,
     };
-    // The last response is not recorded here, so that it is stored together with the run's ending.
     let (status, last) = match result {
         Ok(response) => (TurnStatus::Completed, Some(response)),
         Err(Halt::Cancelled(partial)) => (TurnStatus::Cancelled, partial.map(|partial| *partial)),
         Err(Halt::Failed(failure)) => (TurnStatus::Failed(failure), None),
-        Err(Halt::Handover) => (
-            TurnStatus::Failed(Failure::new(
-                FailureKind::Format,
-                "An outside runtime manages this session's context itself.",
-            )),
-            None,
-        ),
+        Err(Halt::Handover) => {
+            let why = "An outside runtime manages this session's context itself.";
+            (TurnStatus::Failed(Failure::new(FailureKind::Format, why)), None)
+        }
+        Err(Halt::Parked(until)) => return Ok(TurnOutcome::new(TurnStatus::Parked(until))),
         Err(Halt::Host(error)) => return Err(error),
     };
     usage += agent.chain.usage;
-    let reply = Vec::from_iter(last.as_ref().map(|last| ReplyPayload::new(last.text())));
-    let outcome = TurnOutcome::new(status)
-        .reply(reply)
-        .messages(Vec::from_iter(last.map(Message::Assistant)));
-    Ok(outcome.model(agent.chain.last_asked).usage(usage).compactions(agent.compactions))
+    let outcome = agent.conclude(status, last).await.usage(usage);
+    if turn.spec.task == Task::Reply {
+        worker.hooks.after_turn(&agent.context, &outcome).await;
+    }
+    Ok(outcome)
 }
 
 impl Agent<'_> {
     async fn reply(&mut self) -> Result<AssistantMessage, Halt> {
         self.refuse_to_redo_delegated_work()?;
-        let unanswered = self.conversation.unanswered_calls();
-        self.conversation
-            .record(unanswered.iter().map(outcome_unknown).map(Message::ToolResult))
+        let mut calls = self.conversation.unanswered_calls();
+        // A parked turn stopped before its call. Any other may have stopped in the middle of it.
+        let mut was_parked = self.turn.unparked;
+        if !was_parked {
+            self.record(
+                calls
+                    .drain(..)
+                    .map(|call| Message::ToolResult(outcome_unknown(&call)))
+                    .collect::<Vec<_>>(),
+            )
             .await?;
-        self.start_fresh_if_provider_changed().await?;
+            self.start_fresh_if_provider_changed().await?;
+        }
 
         let max_rounds = self.worker.config.max_tool_rounds;
-        while self.conversation.rounds() < max_rounds {
+        loop {
+            if !calls.is_empty() {
+                let using =
+                    self.use_tools(std::mem::take(&mut calls), std::mem::take(&mut was_parked));
+                if let Some(answer) = Box::pin(using).await? {
+                    return Ok(AssistantMessage::from_text(answer));
+                }
+                self.refresh_tools().await;
+            }
+            if self.conversation.rounds() >= max_rounds {
+                let why = format!(
+                    "The run was stopped after {max_rounds} rounds of tool calls without an answer (agents.defaults.maxToolRounds)."
+                );
+                return Err(Halt::failed(FailureKind::Limit, why));
+            }
             self.conversation.take_steering().await?;
+            self.save_input_files().await?;
             let response = match self.respond().await {
                 Err(Halt::Handover) => continue,
                 other => other?,
@@ -124,16 +155,9 @@ impl Agent<'_> {
             if response.stop_reason != StopReason::ToolUse {
                 return Ok(response);
             }
-            let calls: Vec<_> = response.tool_calls().cloned().collect();
-            self.conversation.record([Message::Assistant(response)]).await?;
-            for call in calls {
-                self.use_tool(call).await?;
-            }
+            calls = response.tool_calls().cloned().collect();
+            self.record([Message::Assistant(response)]).await?;
         }
-        let why = format!(
-            "The run was stopped after {max_rounds} rounds of tool calls without an answer (agents.defaults.maxToolRounds)."
-        );
-        Err(Halt::failed(FailureKind::Limit, why))
     }
 
     /// One response, with whatever compaction it takes to get one.
@@ -160,29 +184,64 @@ impl Agent<'_> {
         }
     }
 
-    async fn use_tool(&mut self, call: ToolCall) -> Result<(), HostError> {
-        if self.host.has_steering().await? {
-            let skipped = failed(&call, "not run: a new message came first");
-            return self.conversation.record([Message::ToolResult(skipped)]).await;
+    /// Stores `messages` as the hooks leave them.
+    pub(crate) async fn record(
+        &mut self,
+        messages: impl Into<Vec<Message>>,
+    ) -> Result<(), HostError> {
+        let mut messages = messages.into();
+        for message in &mut messages {
+            self.worker.hooks.before_write(&self.turn.session, message).await;
         }
-        self.host.emit(TurnEvent::ToolStarted(call.clone()));
-        let result = self.run_tool(&call).await;
-        self.conversation.record([Message::ToolResult(result.clone())]).await?;
-        self.host.emit(TurnEvent::ToolFinished(result));
-        Ok(())
+        self.conversation.record(messages).await
     }
 
-    /// Runs a call that is already stored.
-    pub(crate) async fn run_tool(&self, call: &ToolCall) -> ToolResult {
-        let cancellation = &self.context.cancellation;
-        if cancellation.is_cancelled() {
-            return failed(call, "not run: the run was stopped");
+    /// The last response is not recorded here, so that it is stored together with the run's ending.
+    async fn conclude(
+        &mut self,
+        status: TurnStatus,
+        last: Option<AssistantMessage>,
+    ) -> TurnOutcome {
+        self.files.extend(self.conversation.files_for_user());
+        let (mut text, mut messages) = (String::new(), Vec::new());
+        if let Some(last) = last {
+            let streamed = last.text();
+            let mut message = Message::Assistant(self.checked(last));
+            self.worker.hooks.before_write(&self.turn.session, &mut message).await;
+            if let Message::Assistant(stored) = &message {
+                text = stored.text();
+            }
+            if text != streamed {
+                self.host.emit(TurnEvent::ResponseStarted);
+                self.host.emit(TurnEvent::Text(text.clone()));
+            }
+            messages.push(message);
         }
-        if self.turn.spec.one_shot {
-            return failed(call, "not run: this turn has no tools");
+        let reply = ReplyPayload::new(text)
+            .media(self.files.drain(..).map(Media::File).collect::<Vec<_>>());
+        (TurnOutcome::new(status).messages(messages))
+            .reply(Vec::from_iter(Some(reply).filter(|reply| !reply.is_empty())))
+            .model(self.chain.last_asked.take())
+            .compactions(self.compactions)
+    }
+
+    fn checked(&self, mut response: AssistantMessage) -> AssistantMessage {
+        // Whoever is not in a chat may well be able to open the workspace.
+        let workspace = self
+            .turn
+            .channel
+            .as_ref()
+            .and(self.context.workspace.as_deref())
+            .and_then(|path| path.to_str());
+        let text = response.text();
+        let redacted =
+            self.files.is_empty().then(|| answer::without_dead_links(&text, workspace)).flatten();
+        if let Some(changed) =
+            answer::with_audio_hint(redacted.as_ref().unwrap_or(&text)).or(redacted)
+        {
+            response.content.retain(|block| !matches!(block, Block::Text(_)));
+            response.content.push(Block::Text(changed));
         }
-        let work =
-            self.worker.tools.call(call, &self.context, self.worker.config.max_tool_result_chars);
-        cancellation.run_until_cancelled(work).await.unwrap_or_else(|| outcome_unknown(call))
+        response
     }
 }

@@ -7,13 +7,15 @@ use cheliped_protocol::{
 };
 use cheliped_sessions::{Log, SessionKey};
 use cheliped_store::{Clock, Records};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::call::{Cooldowns, levels};
 use crate::context::Engine;
-use crate::toolbox::Toolbox;
+use crate::tools::Toolbox;
 use crate::{
-    ContextEngine, DynTool, Host, HostError, Model, ModelInfo, Runtime, WorkerConfig, turn,
+    ContextEngine, DynTool, HookChain, Host, HostError, Model, ModelInfo, Runtime, Service,
+    WorkerConfig, turn,
 };
 
 record! {
@@ -30,6 +32,10 @@ record! {
     } optional {
         /// Whether an earlier attempt has worked on it.
         resumed: bool,
+        /// Whether the last one left it [parked](cheliped_protocol::TurnStatus::Parked).
+        unparked: bool,
+        /// The chat channel that its reply goes to.
+        channel: Option<String>,
         /// How long the whole run may take.
         timeout_ms: Option<u64>,
     }
@@ -45,6 +51,10 @@ pub struct Worker {
     pub(crate) tools: Toolbox,
     pub(crate) engine: Engine,
     pub(crate) cooldowns: Cooldowns,
+    pub(crate) hooks: HookChain,
+    /// Each with its plugin's name.
+    pub(crate) services: Vec<(String, Box<dyn Service>)>,
+    pub(crate) stopped: OnceCell<()>,
 }
 
 impl Worker {
@@ -73,7 +83,12 @@ impl Worker {
 
     /// Offers `tool` to models, in place of any earlier one of its name.
     pub fn add_tool(&mut self, tool: impl DynTool) {
-        self.tools.add(Box::new(tool));
+        self.tools.add(Arc::new(tool), "");
+    }
+
+    /// The plugins' hooks.
+    pub fn hooks(&self) -> &HookChain {
+        &self.hooks
     }
 
     /// Lets `engine` decide what models see of a conversation.

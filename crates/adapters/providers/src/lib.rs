@@ -12,7 +12,6 @@
 
 mod anthropic;
 mod chat_completions;
-mod client;
 mod errors;
 mod openai;
 mod presets;

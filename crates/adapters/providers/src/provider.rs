@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use cheliped_http::LazyClient;
 use cheliped_protocol::{FailureKind, words};
 use cheliped_worker::{Model, ModelError, ModelInfo, ModelRequest, ModelStream};
 use futures::{StreamExt, TryStreamExt};
@@ -6,7 +7,6 @@ use reqwest::Url;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::SecretString;
 
-use crate::client::LazyClient;
 use crate::vendor::Vendor;
 use crate::{anthropic, chat_completions, errors, responses, stream};
 
@@ -133,7 +133,12 @@ impl Provider {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        let post = self.client.get(&url).await?.post(url).headers(headers);
+        let client = self
+            .client
+            .get(&url)
+            .await
+            .map_err(|error| ModelError::new(FailureKind::Unreachable, error.to_string()))?;
+        let post = client.post(url).headers(headers);
         let post =
             post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
         let response =

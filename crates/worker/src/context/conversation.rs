@@ -33,6 +33,8 @@ pub(crate) struct Conversation<'a> {
     /// The latest compaction: its summary as a message, and the first position that it leaves.
     summary: Option<(Message, u64)>,
     files: HashMap<String, Bytes>,
+    /// Where attachments are in the workspace, by blob.
+    paths: HashMap<String, String>,
     /// Where models see a tool's result cut, besides what their windows ask for.
     pub(super) max_result_bytes: usize,
 }
@@ -43,7 +45,7 @@ impl<'a> Conversation<'a> {
             Task::Flush(earlier) => earlier.clone(),
             _ => turn.log.context(),
         };
-        let (items, summary, files) = Default::default();
+        let (items, summary, files, paths) = Default::default();
         let mut this = Self {
             turn,
             host,
@@ -51,6 +53,7 @@ impl<'a> Conversation<'a> {
             items,
             summary,
             files,
+            paths,
             max_result_bytes: usize::MAX,
         };
         this.read(start.max(end.saturating_sub(MAX_ENTRIES))..end).await?;
@@ -72,6 +75,9 @@ impl<'a> Conversation<'a> {
             let text = format!("System: The earlier conversation is summarized here.\n\n{summary}");
             self.summary = Some((Message::User(UserMessage::new(text)), *first_kept));
         }
+        if let Message::Note(Note::Saved { blob, path }) = &item.message {
+            self.paths.insert(blob.clone(), path.clone());
+        }
         self.items.push(item);
     }
 
@@ -80,6 +86,7 @@ impl<'a> Conversation<'a> {
         let newest: Vec<Attachment> = (self.kept().rev())
             .flat_map(|item| match &item.message {
                 Message::User(input) => input.attachments.as_slice(),
+                Message::ToolResult(result) => &result.images,
                 _ => &[],
             })
             .filter(|file| {
@@ -108,8 +115,12 @@ impl<'a> Conversation<'a> {
         let messages: Vec<_> = messages.into_iter().collect();
         if !messages.is_empty() {
             self.end = self.host.record(&messages).await?.end;
+            let has_images = messages.iter().any(|message| matches!(message, Message::ToolResult(result) if !result.images.is_empty()));
             for (seq, message) in (self.end.saturating_sub(messages.len() as u64)..).zip(messages) {
                 self.push(Item { seq, message, is_own: true });
+            }
+            if has_images {
+                self.fetch_files().await?;
             }
         }
         Ok(())
@@ -161,9 +172,42 @@ impl<'a> Conversation<'a> {
         self.files.get(&file.blob)
     }
 
+    pub(crate) fn path(&self, file: &Attachment) -> Option<&String> {
+        self.paths.get(&file.blob)
+    }
+
+    fn own(&self) -> impl Iterator<Item = &Message> {
+        self.items.iter().filter(|item| item.is_own).map(|item| &item.message)
+    }
+
+    /// The attachments of this run's input that are not in the workspace.
+    pub(crate) fn unsaved_files(&self) -> Vec<Attachment> {
+        let files = self.own().flat_map(|message| match message {
+            Message::User(input) => input.attachments.as_slice(),
+            _ => &[],
+        });
+        files.filter(|file| self.path(file).is_none()).cloned().collect()
+    }
+
+    /// The files that this run's tools returned for the user.
+    pub(crate) fn files_for_user(&self) -> impl Iterator<Item = Attachment> {
+        self.own().flat_map(|message| match message {
+            Message::ToolResult(result) => result.files.clone(),
+            _ => Vec::new(),
+        })
+    }
+
+    /// The input that began this run. A change to it is not stored.
+    pub(crate) fn input_mut(&mut self) -> Option<&mut UserMessage> {
+        self.items.iter_mut().find_map(|item| match &mut item.message {
+            Message::User(input) if item.is_own => Some(input),
+            _ => None,
+        })
+    }
+
     fn own_responses(&self) -> impl Iterator<Item = &AssistantMessage> {
-        self.items.iter().filter_map(|item| match &item.message {
-            Message::Assistant(response) if item.is_own => Some(response),
+        self.own().filter_map(|message| match message {
+            Message::Assistant(response) => Some(response),
             _ => None,
         })
     }

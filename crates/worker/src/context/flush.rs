@@ -56,11 +56,11 @@ impl Agent<'_> {
     }
 
     async fn save_memories(&mut self) -> Result<bool, Halt> {
-        let can_save = self
-            .worker
-            .tools
-            .has(|name| matches!(name, "write" | "edit") || name.starts_with("memory"));
-        if !can_save || self.turn.spec.one_shot {
+        let saves = |name: &str| {
+            matches!(name, "write" | "edit")
+                || (name.starts_with("memory") && !matches!(name, "memory_search" | "memory_get"))
+        };
+        if !self.tools.iter().any(|tool| saves(&tool.name)) {
             return Ok(false);
         }
         let config = &self.worker.config.compaction.memory_flush;
@@ -79,7 +79,7 @@ impl Agent<'_> {
             }
             self.step_aside(&mut aside, Message::Assistant(response)).await?;
             for call in calls {
-                let result = self.run_tool(&call).await;
+                let result = self.use_tool_silently(&call).await?;
                 self.step_aside(&mut aside, Message::ToolResult(result)).await?;
             }
         }
@@ -90,7 +90,9 @@ impl Agent<'_> {
     }
 
     async fn step_aside(&mut self, aside: &mut Vec<Message>, message: Message) -> Result<(), Halt> {
-        self.conversation.note(Note::FlushStep(Box::new(message.clone()))).await?;
+        let mut stored = message.clone();
+        self.worker.hooks.before_write(&self.turn.session, &mut stored).await;
+        self.conversation.note(Note::FlushStep(Box::new(stored))).await?;
         aside.push(message);
         Ok(())
     }

@@ -41,7 +41,9 @@ pub(super) fn message_tokens(message: &Message, window: u64) -> u64 {
                 + files.sum::<u64>()
         }
         Message::Assistant(response) => tokens(response_bytes(response)),
-        Message::ToolResult(result) => tokens(result.text.len()).min(window / 4),
+        Message::ToolResult(result) => {
+            tokens(result.text.len()).min(window / 4) + IMAGE_TOKENS * result.images.len() as u64
+        }
         _ => return 0,
     };
     content + tokens(FRAMING_BYTES)

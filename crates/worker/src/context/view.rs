@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Conversation;
 use crate::call::Candidate;
-use crate::toolbox::{cut, outcome_unknown};
+use crate::tools::{cut, outcome_unknown};
 use crate::{Image, ModelInfo, PromptMessage, UserPrompt};
 
 /// `messages` as `model` is shown them. The `conversation` has their attachments.
@@ -34,7 +34,15 @@ pub(crate) fn build<'a>(
                     results.push(result);
                     messages.next();
                 }
+                let images: Vec<_> =
+                    results.iter().flat_map(|result| result.images.iter().cloned()).collect();
                 view.extend(exchange(response, results, model, max_result_bytes, &mut ids));
+                // Most providers take images in a user's message alone.
+                if !images.is_empty() {
+                    let shown = UserMessage::new("System: The tool calls returned these images.")
+                        .attachments(images);
+                    view.push(PromptMessage::User(user(&shown, conversation, info)));
+                }
             }
             // A result without its call, or a notice.
             _ => {}
@@ -61,16 +69,26 @@ fn user(input: &UserMessage, conversation: &Conversation<'_>, info: &ModelInfo) 
     let mut images = Vec::new();
     for file in &input.attachments {
         let name = text::preview(file.name.as_deref().unwrap_or("unnamed"), 120);
-        let label = format!("Attached: {name:?}, {}, {} bytes", file.mime_type, file.size);
+        let saved = conversation.path(file).map(|path| format!(", saved as {path}"));
+        let label = format!(
+            "Attached: {name:?}, {}, {} bytes{}",
+            file.mime_type,
+            file.size,
+            saved.as_deref().unwrap_or_default()
+        );
         match conversation.file(file) {
             Some(bytes) if file.is_image() && info.sees_images() => {
-                images.push(Image::new(&file.mime_type, bytes.clone()))
+                paragraphs.extend(saved.map(|_| format!("[{label}. You can see it.]")));
+                images.push(Image::new(&file.mime_type, bytes.clone()));
             }
             Some(bytes) if !file.is_image() => {
                 paragraphs.push(format!(
                     "[{label}. Its text follows.]\n{}",
                     String::from_utf8_lossy(bytes)
                 ));
+            }
+            _ if saved.is_some() => {
+                paragraphs.push(format!("[{label}. Use your tools to read it.]"))
             }
             _ => paragraphs.push(format!("[{label}. You cannot see its content.]")),
         }

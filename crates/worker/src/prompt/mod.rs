@@ -2,14 +2,16 @@
 
 mod bootstrap;
 mod files;
+mod guidance;
 mod skills;
 
 use std::path::Path;
 
-use cheliped_protocol::{Bootstrap, ChatType, PromptMode};
+use cheliped_protocol::{Bootstrap, ChatType, PromptMode, Task};
 
 use self::bootstrap::Caps;
-use crate::{Turn, Worker};
+use crate::turn::Agent;
+use crate::{Turn, TurnStart, Worker};
 
 const ROLE: &str = "You are a helpful personal assistant.";
 const POLICY: &str = "Check facts with your tools where you can, and say so when you do not know. \
@@ -26,25 +28,53 @@ const MANIFESTS: [&str; 7] = [
 ];
 const MAX_PROJECTS: usize = 30;
 
-pub(crate) async fn system(worker: &Worker, turn: &Turn) -> String {
-    let spec = &turn.spec;
-    // An identity takes the role's place, so that two never compete.
-    let role = spec
-        .identity
-        .as_deref()
-        .map(str::trim)
-        .filter(|identity| !identity.is_empty())
-        .unwrap_or(ROLE);
-    let mut sections = match spec.prompt_mode {
-        PromptMode::Full => vec![role.into(), POLICY.into()],
-        PromptMode::Minimal => vec![role.into()],
-        _ => Vec::new(),
-    };
-    if spec.prompt_mode == PromptMode::Full {
-        sections.extend(from_workspace(worker, turn).await);
+impl Agent<'_> {
+    /// Writes the system prompt, and puts what varies by turn before the input.
+    pub(crate) async fn write_prompt(&mut self) {
+        let spec = &self.turn.spec;
+        let instructions = match spec.task {
+            Task::Call(_) => return,
+            Task::Reply if !spec.one_shot => self.introduce_input().await,
+            _ => None,
+        };
+        // An identity takes the role's place, so that two never compete.
+        let role = spec
+            .identity
+            .as_deref()
+            .map(str::trim)
+            .filter(|identity| !identity.is_empty())
+            .unwrap_or(ROLE);
+        let mut sections =
+            Vec::from_iter((spec.prompt_mode != PromptMode::None).then(|| role.to_owned()));
+        if spec.prompt_mode == PromptMode::Full {
+            sections.push(instructions.unwrap_or_else(|| format!("{POLICY}{}", self.tool_rules())));
+            sections.extend(self.programs());
+            sections.extend(from_workspace(self.worker, self.turn).await);
+            // Last, so that sessions share all that comes before in a provider's cache.
+            sections.extend(self.file_rules());
+        }
+        sections.extend(spec.extra_system_prompt.clone());
+        self.system = sections.join("\n\n");
     }
-    sections.extend(spec.extra_system_prompt.clone());
-    sections.join("\n\n")
+
+    /// Returns the hooks' instructions, if they have any.
+    async fn introduce_input(&mut self) -> Option<String> {
+        let mut start = TurnStart {
+            prompt: self.conversation.input_mut()?.text.clone(),
+            ..TurnStart::default()
+        };
+        let mut lines = [self.offer.problems.clone(), self.intent_hints(&start.prompt)].concat();
+        if !self.worker.hooks.is_empty() {
+            start.messages = self.conversation.messages().cloned().collect();
+            self.context
+                .cancellation
+                .run_until_cancelled(self.worker.hooks.before_turn(&self.context, &mut start))
+                .await;
+        }
+        lines.extend(start.context.iter().map(|paragraph| paragraph.trim().to_owned()));
+        self.conversation.input_mut()?.preamble.extend(lines);
+        start.instructions.filter(|instructions| !instructions.trim().is_empty())
+    }
 }
 
 async fn from_workspace(worker: &Worker, turn: &Turn) -> Vec<String> {

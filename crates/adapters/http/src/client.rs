@@ -1,0 +1,87 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::sync::OnceCell;
+
+/// Why there is no client. Usually the system has no certificates.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up HTTP: {0}")]
+pub struct SetupError(Box<dyn std::error::Error + Send + Sync>);
+
+impl SetupError {
+    pub(crate) fn new(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(cause.into())
+    }
+}
+
+/// A client that is made on first use, since reading the system's certificates takes longer than
+/// all the rest of a gateway's start. Clones share their connections.
+#[derive(Clone, Default)]
+pub struct LazyClient {
+    proxy: Option<Proxy>,
+    /// For `http`, and for `https`.
+    clients: Arc<(OnceCell<Client>, OnceCell<Client>)>,
+}
+
+impl LazyClient {
+    /// One that goes through `proxy`.
+    pub fn through(proxy: Proxy) -> Self {
+        Self { proxy: Some(proxy), clients: Arc::default() }
+    }
+
+    /// The client for `url`.
+    pub async fn get(&self, url: &Url) -> Result<&Client, SetupError> {
+        let make = || async {
+            let builder = builder(url).await?;
+            self.proxy
+                .iter()
+                .cloned()
+                .fold(builder, ClientBuilder::proxy)
+                .build()
+                .map_err(SetupError::new)
+        };
+        let (plain, secure) = &*self.clients;
+        if is_secure(url) { secure } else { plain }.get_or_try_init(make).await
+    }
+}
+
+impl fmt::Debug for LazyClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LazyClient").finish_non_exhaustive()
+    }
+}
+
+fn is_secure(url: &Url) -> bool {
+    matches!(url.scheme(), "https" | "wss")
+}
+
+/// The start of a client for addresses with the scheme of `url`.
+pub async fn builder(url: &Url) -> Result<ClientBuilder, SetupError> {
+    Ok(Client::builder()
+        .tls_backend_preconfigured(tls(url).await?)
+        .user_agent(concat!("cheliped/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        // A redirect would carry our key to an address that nobody configured.
+        .redirect(redirect::Policy::none())
+        .no_proxy())
+}
+
+/// The TLS settings for addresses with the scheme of `url`. For a plain one they trust nobody.
+pub async fn tls(url: &Url) -> Result<ClientConfig, SetupError> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without aws-lc")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = ClientConfig::builder_with_provider(crypto)
+        .with_safe_default_protocol_versions()
+        .map_err(SetupError::new)?;
+    let tls = if is_secure(url) {
+        let read = tokio::task::spawn_blocking(|| tls.with_platform_verifier()).await;
+        read.map_err(SetupError::new)?.map_err(SetupError::new)?
+    } else {
+        tls.with_root_certificates(RootCertStore::empty())
+    };
+    Ok(tls.with_no_client_auth())
+}

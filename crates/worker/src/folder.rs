@@ -1,0 +1,127 @@
+//! A session's own folder in the workspace, with `input/`, `output/` and `temp/`.
+//!
+//! It is made when a turn first needs it. A command may have left links in it, so everything goes
+//! through a handle on the workspace.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use cap_std::fs::{Dir, OpenOptions};
+use cheliped_protocol::{Attachment, Message, Note, text};
+use cheliped_sessions::SessionKey;
+
+use crate::HostError;
+use crate::turn::Agent;
+
+const MAX_NAMESAKES: usize = 1000;
+
+/// The folder of `session`, relative to the workspace.
+pub(crate) fn name(session: &SessionKey) -> String {
+    // FNV-1a, which unlike the standard hasher is the same in every release.
+    let hash = session
+        .as_str()
+        .bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let readable =
+        text::prefix(session.rest(), 48).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!(".sessions/{readable}-{hash:08x}")
+}
+
+/// Deletes the folder that `session` has in `workspace`, if it has one.
+pub async fn remove_session_folder(workspace: &Path, session: &SessionKey) -> io::Result<()> {
+    let folder = name(session);
+    match within(workspace, move |workspace| workspace.remove_dir_all(folder)).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+async fn within<T: Send + 'static>(
+    workspace: &Path,
+    work: impl FnOnce(&Dir) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let workspace = workspace.to_owned();
+    tokio::task::spawn_blocking(move || {
+        work(&Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?)
+    })
+    .await?
+}
+
+impl Agent<'_> {
+    /// The workspace, if the turn has one and a tool to work in it with.
+    pub(crate) fn usable_workspace(&self) -> Option<&Path> {
+        let has_tool = ["read", "write", "exec"].iter().any(|tool| self.offer.has(tool));
+        self.context.workspace.as_deref().filter(|_| has_tool)
+    }
+
+    /// Makes the three folders and empties `output/`, unless the run has used a tool before.
+    pub(crate) async fn prepare_folder(&self) {
+        let has_begun = self
+            .conversation
+            .items()
+            .iter()
+            .any(|item| item.is_own && matches!(item.message, Message::ToolResult(_)));
+        let Some(workspace) = self.usable_workspace().filter(|_| !has_begun) else { return };
+        let folder = name(&self.turn.session);
+        let prepared = within(workspace, move |workspace| {
+            for part in ["input", "output", "temp"] {
+                workspace.create_dir_all(format!("{folder}/{part}"))?;
+            }
+            // A link in its place would have another folder of the workspace emptied.
+            let output = format!("{folder}/output");
+            if workspace.canonicalize(&output)? == Path::new(&output) {
+                workspace.read_dir(output)?.flatten().for_each(|entry| _ = entry.remove_file());
+            }
+            Ok(())
+        });
+        if let Err(error) = prepared.await {
+            tracing::warn!(session = %self.turn.session, %error, "cannot prepare the session's folder");
+        }
+    }
+
+    /// Puts the files that came with this run's input into `input/`, and notes where they are.
+    pub(crate) async fn save_input_files(&mut self) -> Result<(), HostError> {
+        let Some(workspace) = self.usable_workspace() else { return Ok(()) };
+        let mut saved = Vec::new();
+        for file in self.conversation.unsaved_files() {
+            let Some(bytes) = self.host.blob(&file.blob).await? else { continue };
+            let (folder, name) = (format!("{}/input", name(&self.turn.session)), file_name(&file));
+            match within(workspace, move |workspace| save(workspace, &folder, &name, &bytes)).await
+            {
+                Ok(path) => saved.push(Message::Note(Note::Saved { blob: file.blob, path })),
+                Err(error) => tracing::warn!(blob = file.blob, %error, "cannot save an attachment"),
+            }
+        }
+        self.conversation.record(saved).await
+    }
+}
+
+/// The last part of the sender's name for the file, without anything that a shell would mind.
+fn file_name(file: &Attachment) -> String {
+    let given =
+        file.name.as_deref().and_then(|name| name.rsplit(['/', '\\']).next()).unwrap_or_default();
+    let plain = given.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
+    let (stem, extension) = plain.rsplit_once('.').unwrap_or((&plain, ""));
+    let stem =
+        Some(stem.trim_start_matches(['.', '-'])).filter(|stem| !stem.is_empty()).unwrap_or("file");
+    let extension = match (extension, file.mime_type.strip_prefix("image/")) {
+        ("", Some(format)) if format.chars().all(|c| c.is_ascii_alphanumeric()) => format,
+        (extension, _) => extension,
+    };
+    format!("{}.{}", text::prefix(stem, 48), text::prefix(extension, 10))
+        .trim_end_matches('.')
+        .into()
+}
+
+/// Never replaces a file: a namesake gets a number.
+fn save(workspace: &Dir, folder: &str, name: &str, bytes: &[u8]) -> io::Result<String> {
+    workspace.create_dir_all(folder)?;
+    let numbered = (2..MAX_NAMESAKES).map(|number| format!("{folder}/{number}-{name}"));
+    for path in [format!("{folder}/{name}")].into_iter().chain(numbered) {
+        match workspace.open_with(&path, OpenOptions::new().write(true).create_new(true)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            file => return file?.write_all(bytes).map(|()| path),
+        }
+    }
+    Err(io::ErrorKind::AlreadyExists.into())
+}

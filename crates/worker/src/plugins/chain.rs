@@ -1,0 +1,145 @@
+use std::fmt;
+use std::mem::discriminant;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::{
+    ApprovalRequest, Message, ReplyPayload, Route, ToolCall, ToolResult, TurnOutcome,
+};
+use cheliped_sessions::{SessionKey, TranscriptEntry};
+
+use super::{Hooks, TurnStart, Verdict, guarded};
+use crate::{ToolContext, ToolError};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// The [`Hooks`] of all plugins, run in order. Its public methods are those that a gateway runs.
+#[derive(Clone, Default)]
+pub struct HookChain(Vec<(Arc<str>, Arc<dyn Hooks>)>);
+
+/// Lets each hook change a copy of `$value`, which stands only if the hook returns well.
+macro_rules! rewrite {
+    ($chain:ident.$hook:ident($($arg:expr),*), $value:ident) => {
+        for (plugin, hooks) in &$chain.0 {
+            let mut copy = $value.clone();
+            if guarded(plugin, stringify!($hook), PATIENCE, hooks.$hook($($arg,)* &mut copy)).await.is_some() {
+                *$value = copy;
+            }
+        }
+    };
+}
+
+macro_rules! tell {
+    ($chain:ident.$hook:ident($($arg:expr),*)) => {
+        for (plugin, hooks) in &$chain.0 {
+            guarded(plugin, stringify!($hook), PATIENCE, hooks.$hook($($arg),*)).await;
+        }
+    };
+}
+
+impl HookChain {
+    pub(crate) fn add(&mut self, plugin: &str, hooks: Arc<dyn Hooks>) {
+        self.0.push((plugin.into(), hooks));
+    }
+
+    /// Whether there are no hooks.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) async fn before_turn(&self, context: &ToolContext, start: &mut TurnStart) {
+        rewrite!(self.before_turn(context), start);
+    }
+
+    pub(crate) async fn after_turn(&self, context: &ToolContext, outcome: &TurnOutcome) {
+        tell!(self.after_turn(context, outcome));
+    }
+
+    /// The approvals that `call` needs, or why it is refused.
+    pub(crate) async fn before_tool(
+        &self,
+        context: &ToolContext,
+        call: &mut ToolCall,
+    ) -> Result<Vec<ApprovalRequest>, ToolError> {
+        let mut reasons = Vec::new();
+        for (plugin, hooks) in &self.0 {
+            let verdict = hooks.before_tool(context, &call.name, &mut call.arguments);
+            match guarded(plugin, "before_tool", PATIENCE, verdict).await {
+                Some(Verdict::Allow) => {}
+                Some(Verdict::Ask(reason)) => reasons.push(reason),
+                Some(Verdict::Deny(reason)) => {
+                    return Err(ToolError::new(format!("refused by {plugin}: {reason}")));
+                }
+                None => {
+                    return Err(ToolError::new(format!(
+                        "refused, because its guard {plugin} failed"
+                    )));
+                }
+            }
+        }
+        // A person is shown the arguments that will be used, whichever hook changed them last.
+        let subject = || format!("{} {}", call.name, call.arguments);
+        Ok(Vec::from_iter(
+            (!reasons.is_empty()).then(|| ApprovalRequest::new(subject(), reasons.join(" "))),
+        ))
+    }
+
+    pub(crate) async fn after_tool(
+        &self,
+        context: &ToolContext,
+        call: &ToolCall,
+        result: &mut ToolResult,
+    ) {
+        rewrite!(self.after_tool(context, call), result);
+        result.call_id.clone_from(&call.id);
+    }
+
+    /// Runs [`Hooks::before_write`].
+    pub async fn before_write(&self, session: &SessionKey, message: &mut Message) {
+        let shape = |message: &Message| {
+            let ids = match message {
+                Message::Assistant(response) => {
+                    response.tool_calls().map(|call| call.id.clone()).collect()
+                }
+                Message::ToolResult(result) => vec![result.call_id.clone()],
+                _ => Vec::new(),
+            };
+            (discriminant(message), ids)
+        };
+        for (plugin, hooks) in &self.0 {
+            let mut copy = message.clone();
+            let rewrite = async {
+                hooks.before_write(session, &mut copy).await?;
+                if shape(&copy) == shape(message) {
+                    Ok(copy)
+                } else {
+                    Err("it changed the message's kind or its calls".into())
+                }
+            };
+            if let Some(changed) = guarded(plugin, "before_write", PATIENCE, rewrite).await {
+                *message = changed;
+            }
+        }
+    }
+
+    /// Runs [`Hooks::after_write`].
+    pub async fn after_write(&self, session: &SessionKey, entry: &TranscriptEntry) {
+        tell!(self.after_write(session, entry));
+    }
+
+    /// Runs [`Hooks::before_send`].
+    pub async fn before_send(&self, route: &Route, payload: &mut ReplyPayload) {
+        rewrite!(self.before_send(route), payload);
+    }
+
+    /// Runs [`Hooks::after_send`].
+    pub async fn after_send(&self, route: &Route, payload: &ReplyPayload, problem: Option<&str>) {
+        tell!(self.after_send(route, payload, problem));
+    }
+}
+
+impl fmt::Debug for HookChain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(plugin, _)| plugin)).finish()
+    }
+}
