@@ -16,6 +16,7 @@ mod recovery;
 mod runtimes;
 mod sessions;
 mod simulation;
+mod tools;
 mod turns;
 mod wire;
 mod world;

@@ -239,7 +239,7 @@ async fn a_full_store_refuses_and_service_resumes_when_there_is_room() {
             .await
             .unwrap(),
     );
-    parts.store.put_blob("ballast", vec![0; 600_000].into()).await.unwrap();
+    parts.store.put_blob("ballast", vec![0; 600_000].into(), None).await.unwrap();
     let world = parts.script(|_| Reply::text("ok")).start().await;
 
     let text = "x".repeat(30_000);

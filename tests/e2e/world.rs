@@ -108,6 +108,7 @@ impl Parts {
         (parsed.agents, parsed.session, parsed.messages) =
             (from(section("agents")), from(section("session")), from(section("messages")));
         (parsed.worker, parsed.budgets) = (from(section("worker")), from(section("budgets")));
+        parsed.tools = from(section("tools"));
         parsed.bindings = config.get("bindings").cloned().map(from).unwrap_or_default();
         let clock = Arc::new(TestClock::default());
         let store = Arc::new(MemoryStore::new(clock.clone()));
@@ -281,4 +282,22 @@ pub(crate) fn refused<T: std::fmt::Debug>(result: Result<T, Error>, code: ErrorC
 #[track_caller]
 pub(crate) fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "{:?} lacks {part:?}", text.as_ref());
+}
+
+/// What this thread logs while the value lives.
+pub(crate) struct Log {
+    written: tempfile::NamedTempFile,
+    _guard: tracing::subscriber::DefaultGuard,
+}
+
+impl Log {
+    pub(crate) fn capture() -> Self {
+        let written = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(written.reopen().unwrap()).finish();
+        Self { written, _guard: tracing::subscriber::set_default(subscriber) }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        std::fs::read_to_string(self.written.path()).unwrap()
+    }
 }

@@ -1,9 +1,10 @@
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_protocol::{Lease, Message, RunKey, TurnOutcome};
-use cheliped_sessions::{Log, SessionEntry, SessionState};
+use cheliped_sessions::{Log, SessionEntry, SessionKey, SessionState};
 use cheliped_store::StoreError;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,11 @@ pub trait Executor: Send + Sync + 'static {
     /// Hears that this node has committed the end of `run`, however it came. Must not block.
     fn ended(&self, run: &Run) {
         let _ = run;
+    }
+
+    /// Hears that this node has committed the entries at `positions` of a transcript. Must not block.
+    fn appended(&self, session: &SessionKey, positions: Range<u64>) {
+        let _ = (session, positions);
     }
 
     /// Hears that this node's attempt at the run is over, whether or not the run is. Must not block.
@@ -82,6 +88,11 @@ impl Attempt {
                 Ok(draft.session().state().log)
             })
             .await
+    }
+
+    /// How many steps the run has recorded, in all of its attempts.
+    pub async fn steps(&self) -> u32 {
+        *self.steps.lock().await
     }
 
     /// The session's entry as this node last saw it, which may be newer than the claim.

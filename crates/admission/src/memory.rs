@@ -51,7 +51,7 @@ impl MemoryStore {
             sessions: MemorySessions::default(),
             outbox: MemoryOutbox::new(clock.clone()),
             records: MemoryRecords::new(clock.clone()),
-            blobs: MemoryBlobs::default(),
+            blobs: MemoryBlobs::new(clock.clone()),
             clock,
         }
     }
@@ -216,8 +216,13 @@ impl Records for MemoryStore {
 
 #[async_trait]
 impl Blobs for MemoryStore {
-    async fn put_blob(&self, key: &str, bytes: Bytes) -> Result<(), StoreError> {
-        self.blobs.put_blob(key, bytes).await
+    async fn put_blob(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        ttl: Option<Duration>,
+    ) -> Result<(), StoreError> {
+        self.blobs.put_blob(key, bytes, ttl).await
     }
 
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, StoreError> {
@@ -226,5 +231,9 @@ impl Blobs for MemoryStore {
 
     async fn delete_blobs(&self, keys: &[String]) -> Result<(), StoreError> {
         self.blobs.delete_blobs(keys).await
+    }
+
+    async fn prune_blobs(&self) -> Result<(), StoreError> {
+        self.blobs.prune_blobs().await
     }
 }

@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use cheliped_protocol::{
     Message, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
 };
-use cheliped_sessions::Audience;
+use cheliped_sessions::{Audience, SessionKey};
 use serde::{Deserialize, Serialize};
 
 use crate::QueueSettings;
@@ -39,6 +41,25 @@ record! {
         undeliverable: bool,
         /// Whether its source acts on its ending. It is then kept until it is settled.
         needs_settling: bool,
+        /// The run that started it as a background task.
+        parent: Option<Parent>,
+        /// How many runs lie between it and the person or the schedule that began the work.
+        hops: u32,
+    }
+
+    /// The run that started a background task, and that its result continues.
+    pub struct Parent {
+        /// Its session.
+        session: SessionKey,
+        /// Its request, without the input.
+        request: Arc<RunRequest>,
+        /// What it calls the task.
+        label: String,
+    } optional {
+        /// Whether it wants no result.
+        silent: bool,
+        /// Whether the task's session is archived afterwards.
+        archive: bool,
     }
 
     /// Who asks for something.
@@ -114,6 +135,11 @@ impl Requester {
 }
 
 impl RunRequest {
+    /// This request, its parent's, and so on up.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |request| Some(&request.parent.as_ref()?.request))
+    }
+
     pub(crate) fn lane_name(&self) -> &str {
         self.lane.as_deref().unwrap_or("main")
     }

@@ -38,6 +38,10 @@ record! {
         steps: u32,
         /// Set when it is told to stop, while its executor still holds it.
         stopping: Option<AbortReason>,
+        /// The token of the latest attempt that left it parked.
+        parked_by: Option<u64>,
+        /// Whether it was woken while it was running, so that it must not stay parked.
+        woken: bool,
         /// Whether it has ended and its source has yet to act on that.
         unsettled: bool,
     }
@@ -79,6 +83,11 @@ pub enum RunState {
         /// When any other may take it over.
         expires_at: Timestamp,
     },
+    /// It waits, without a lease or a place in a lane, to be woken or steered.
+    Parked {
+        /// It goes on at this time in any case.
+        until: Timestamp,
+    },
     /// Another run has taken its input. They will end together.
     Merged {
         /// That run.
@@ -118,6 +127,8 @@ words! {
         Reset = "reset",
         /// The deletion of its session.
         Delete = "delete",
+        /// The abort of the run that started it.
+        Parent = "parent",
     }
 }
 
@@ -143,6 +154,11 @@ impl Run {
     /// Whether its input still waits outside the transcript.
     pub fn is_pending(&self) -> bool {
         self.is_open() && self.started_at.is_none()
+    }
+
+    /// Whether the attempt before the latest left it parked.
+    pub fn is_unparked(&self) -> bool {
+        self.parked_by.is_some_and(|token| token + 1 == self.token)
     }
 
     /// Lets any node take the run over at once. For a store that knows the lease's holder is dead.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, ThinkingLevel, TurnSpec};
+use cheliped_protocol::{ModelRef, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_sessions::{
     AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
 };
@@ -19,6 +19,10 @@ pub(crate) struct Agent {
     pub(crate) workspace: Option<PathBuf>,
     /// Its models, best first.
     models: Vec<ModelRef>,
+    /// The layers of its tool policy.
+    tools: Vec<ToolPolicy>,
+    /// The other agents that it may start.
+    spawns: Vec<String>,
     config: AgentConfig,
 }
 
@@ -64,6 +68,22 @@ impl Agent {
             .workspace(asked.workspace.clone().or_else(|| self.workspace.clone()))
             .identity(config.instructions.clone())
             .skills(config.provided_skills.clone())
+            .tools(
+                self.tools
+                    .iter()
+                    .filter(|layer| !asked.tools.contains(layer))
+                    .chain(&asked.tools)
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )
+    }
+
+    pub(crate) fn may_spawn(&self, other: &AgentId) -> bool {
+        *other == self.id
+            || self
+                .spawns
+                .iter()
+                .any(|name| name == "*" || name.eq_ignore_ascii_case(other.as_str()))
     }
 
     /// The thinking level of the next turn in the session with `entry`.
@@ -71,6 +91,21 @@ impl Agent {
         let spec = self.spec(&TurnSpec::new(), entry);
         spec.model.map(|model| worker.thinking(&model, spec.thinking)).unwrap_or_default()
     }
+}
+
+/// The profile is one layer, which the `alsoAllow` of either extends. The lists narrow it in turn.
+fn tool_layers(general: &ToolPolicy, own: &ToolPolicy) -> Vec<ToolPolicy> {
+    let profile = own.profile.or(general.profile).map(|profile| {
+        let extras = [general, own].into_iter().flat_map(|policy| policy.also_allow.clone());
+        // Rules for commands stay in their own layer.
+        ToolPolicy::new().profile(profile).also_allow(
+            extras
+                .map(|entry| if entry.contains('(') { "exec".into() } else { entry })
+                .collect::<Vec<_>>(),
+        )
+    });
+    let lists = [general, own].map(|policy| policy.clone().profile(None));
+    profile.into_iter().chain(lists).filter(|layer| *layer != ToolPolicy::default()).collect()
 }
 
 fn distinct<'a>(models: impl Iterator<Item = &'a ModelRef>) -> Vec<ModelRef> {
@@ -127,6 +162,13 @@ impl Agents {
                 name: entry.name.clone(),
                 workspace: entry.workspace.clone().or(inherited),
                 models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
+                tools: tool_layers(&config.tools.policy, &entry.tools),
+                spawns: entry
+                    .subagents
+                    .allow_agents
+                    .as_ref()
+                    .unwrap_or(&defaults.subagents.allow_agents)
+                    .clone(),
                 config: entry,
             };
             (id, agent)

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use cheliped_admission::{Ledger, MemoryStore, RunStore};
 use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
-use cheliped_worker::{ContextEngine, DynTool, Model, Runtime, Worker};
+use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime, Worker};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
+use crate::approvals::Approvals;
 use crate::budget::Meter;
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
-use crate::{Gateway, GatewayConfig, maintenance};
+use crate::{Gateway, GatewayConfig, maintenance, tasks, tools};
 
 /// Every port that a gateway needs of its store. Whatever implements them is one.
 pub trait Store: RunStore + Records + Blobs {}
@@ -60,6 +61,7 @@ pub struct GatewayBuilder {
     store: Option<Arc<dyn Store>>,
     bus: Option<Arc<dyn Bus>>,
     clock: Option<Arc<dyn Clock>>,
+    has_gateway_tools: bool,
 }
 
 impl GatewayBuilder {
@@ -118,10 +120,21 @@ impl GatewayBuilder {
         self
     }
 
+    /// Offers the gateway's own tools: those for sub-agents, sessions and the chat.
+    pub fn gateway_tools(self) -> Self {
+        Self { has_gateway_tools: true, ..self }
+    }
+
+    /// Adds the tools, models, hooks and services of `plugin`.
+    pub fn plugin(mut self, plugin: impl Plugin) -> Self {
+        self.worker.add_plugin(plugin);
+        self
+    }
+
     /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
     /// store holds from before.
     pub async fn start(self) -> Result<Gateway, StartError> {
-        let Self { config, mut worker, store, bus, clock } = self;
+        let Self { config, mut worker, store, bus, clock, has_gateway_tools } = self;
         worker.configure(config.worker.clone());
         let agents = Agents::new(&config, &worker)?;
         let workspaces: Vec<_> =
@@ -154,7 +167,12 @@ impl GatewayBuilder {
         let meter = Meter::new(&config, store.clone(), clock.clone());
         let hub = Arc::new(Hub::default());
         let live = Live::new(hub.clone(), clock.clone());
+        worker.start().await;
         let shared = Arc::new(Shared {
+            approvals: Approvals::new(store.clone()),
+            tools: if has_gateway_tools { tools::specs(&config) } else { Vec::new() },
+            task_ended: Arc::default(),
+            core: Arc::default(),
             config,
             agents,
             worker,
@@ -171,15 +189,11 @@ impl GatewayBuilder {
             connections: TaskTracker::new(),
             shared,
         });
-        tokio::spawn(
-            core.closing.clone().run_until_cancelled_owned(maintenance::run(Arc::downgrade(&core))),
-        );
-        let shared = core.shared.clone();
-        tokio::spawn(
-            core.closing
-                .clone()
-                .run_until_cancelled_owned(async move { shared.meter.keep_saving().await }),
-        );
+        let (weak, shared) = (Arc::downgrade(&core), core.shared.clone());
+        let _ = core.core.set(weak.clone());
+        core.spawn(maintenance::run(weak.clone()));
+        core.spawn(tasks::keep_reporting(weak, core.task_ended.clone()));
+        core.spawn(async move { shared.meter.keep_saving().await });
         Ok(Gateway { core })
     }
 }

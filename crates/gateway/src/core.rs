@@ -1,21 +1,24 @@
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use cheliped_admission::Ledger;
-use cheliped_protocol::wire::{ChangeReason, Event, SessionChanged};
+use cheliped_protocol::wire::{ChangeReason, Error, Event, SessionChanged};
+use cheliped_protocol::{Message, UserMessage};
 use cheliped_sessions::SessionKey;
 use cheliped_store::Clock;
-use cheliped_worker::Worker;
+use cheliped_worker::{ToolSpec, Worker};
+use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
+use crate::approvals::Approvals;
 use crate::budget::Meter;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
 use crate::{GatewayConfig, Store};
 
-/// What running turns need. The ledger holds it as its executor, so it cannot hold the ledger.
+/// What running turns need. The ledger holds it as its executor, so it holds the ledger weakly.
 pub(crate) struct Shared {
     pub(crate) config: GatewayConfig,
     pub(crate) agents: Agents,
@@ -25,6 +28,12 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) live: Live,
     pub(crate) meter: Meter,
+    pub(crate) approvals: Approvals,
+    /// The gateway's own tools, if they are offered.
+    pub(crate) tools: Vec<ToolSpec>,
+    pub(crate) task_ended: Arc<Notify>,
+    /// Set a moment after the ledger has started.
+    pub(crate) core: Arc<SetOnce<Weak<Core>>>,
 }
 
 /// What requests need. It lives for as long as any handle does.
@@ -38,9 +47,31 @@ pub(crate) struct Core {
 }
 
 impl Shared {
+    pub(crate) async fn core(&self) -> Result<Arc<Core>, Error> {
+        self.core
+            .wait()
+            .await
+            .upgrade()
+            .ok_or_else(|| Error::unavailable("the gateway has stopped"))
+    }
+
+    /// `input` as the hooks leave it for the transcript.
+    pub(crate) async fn screened(&self, session: &SessionKey, input: UserMessage) -> UserMessage {
+        let mut message = Message::User(input);
+        self.worker.hooks().before_write(session, &mut message).await;
+        if let Message::User(input) = message { input } else { UserMessage::new("") }
+    }
+
     pub(crate) fn session_changed(&self, key: &SessionKey, reason: ChangeReason) {
         let change = SessionChanged::new(key.wire_name(), key.agent(), reason, self.clock.now());
         self.hub.publish(Event::SessionChanged(change), &[]);
+    }
+}
+
+impl Core {
+    /// Runs `work` until the gateway closes.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closing.clone().run_until_cancelled_owned(work));
     }
 }
 

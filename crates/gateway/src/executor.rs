@@ -3,20 +3,18 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use cheliped_admission::{Attempt, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_protocol::wire::ChangeReason;
-use cheliped_protocol::{
-    Failure, FailureKind, Message, ModelRef, RunKey, TurnEvent, TurnOutcome, TurnStatus, Usage,
-};
-use cheliped_sessions::{Log, TranscriptEntry};
+use cheliped_protocol::{Failure, FailureKind, RunKey, TurnOutcome, TurnStatus};
+use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
-use cheliped_worker::{Allowance, Host, HostError, Turn};
+use cheliped_worker::{HostError, Turn};
 
-use crate::agents::Agent;
-use crate::budget::Tab;
 use crate::core::Shared;
+use crate::host::LocalHost;
 use crate::methods::uploads;
+use crate::tasks::TASK;
+use crate::tools::Calling;
 
 #[async_trait]
 impl Executor for Shared {
@@ -38,8 +36,11 @@ impl Executor for Shared {
         }
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .resumed(run.token > 1)
+            .unparked(run.is_unparked())
+            .channel(run.request.deliver_to.as_ref().map(|route| route.channel.clone()))
             .timeout_ms(run.request.timeout_ms);
-        let host = LocalHost { shared: self, attempt, agent, tab };
+        let host =
+            LocalHost { shared: self, calling: Calling { attempt, agent, spec: &turn.spec }, tab };
         self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(|error| match error {
             HostError::Fenced => LedgerError::Fenced,
             other => StoreError::Unavailable(other.into()).into(),
@@ -48,6 +49,9 @@ impl Executor for Shared {
 
     fn ended(&self, run: &Run) {
         self.live.ended(run);
+        if run.key().source() == TASK {
+            self.task_ended.notify_one();
+        }
         let (request, started) = (&run.request, run.started_at.is_some());
         if !started || request.visibility != Visibility::Full {
             // No later turn will see its input, so nothing needs its files.
@@ -66,63 +70,24 @@ impl Executor for Shared {
         }
     }
 
+    fn appended(&self, session: &SessionKey, positions: Range<u64>) {
+        if self.worker.hooks().is_empty() {
+            return;
+        }
+        let (hooks, store, session) =
+            (self.worker.hooks().clone(), self.store.clone(), session.clone());
+        tokio::spawn(async move {
+            let entries = store.transcript(&session, positions).await;
+            for entry in entries
+                .inspect_err(|error| tracing::warn!(%error, "hooks miss a write"))
+                .unwrap_or_default()
+            {
+                hooks.after_write(&session, &entry).await;
+            }
+        });
+    }
+
     fn released(&self, run: &RunKey) {
         self.live.released(run);
-    }
-}
-
-struct LocalHost<'a> {
-    shared: &'a Shared,
-    attempt: &'a Attempt,
-    agent: &'a Agent,
-    tab: Tab<'a>,
-}
-
-fn host_error(error: LedgerError) -> HostError {
-    match error {
-        LedgerError::Fenced => HostError::Fenced,
-        other => HostError::Unavailable(other.into()),
-    }
-}
-
-#[async_trait]
-impl Host for LocalHost<'_> {
-    async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError> {
-        let read = || self.shared.store.transcript(&self.attempt.run().session, range.clone());
-        self.attempt.patiently(read).await.map_err(host_error)
-    }
-
-    async fn record(&self, messages: &[Message]) -> Result<Log, HostError> {
-        self.attempt.record(messages).await.map_err(host_error)
-    }
-
-    async fn has_steering(&self) -> Result<bool, HostError> {
-        self.attempt.has_steering().await.map_err(host_error)
-    }
-
-    async fn take_steering(&self) -> Result<Log, HostError> {
-        self.attempt.take_steering().await.map_err(host_error)
-    }
-
-    async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError> {
-        self.attempt.patiently(|| self.shared.store.blob(key)).await.map_err(host_error)
-    }
-
-    async fn models(&self) -> Result<Vec<ModelRef>, HostError> {
-        let entry = self.attempt.current_entry().await.map_err(host_error)?;
-        Ok(self.agent.models(&self.attempt.run().request.spec, entry.as_ref()))
-    }
-
-    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError> {
-        self.attempt.patiently(|| self.tab.reserve(most)).await.map_err(host_error)
-    }
-
-    async fn settle(&self, used: Usage) -> Result<(), HostError> {
-        self.tab.count(used);
-        self.attempt.patiently(|| self.tab.settle(used)).await.map_err(host_error)
-    }
-
-    fn emit(&self, event: TurnEvent) {
-        self.shared.live.progress(self.attempt.run(), event);
     }
 }

@@ -85,6 +85,16 @@ impl Gateway {
         self.core.meter.spending(spender).await.map_err(methods::store_failed)
     }
 
+    /// The bytes of a file in a reply or in chat history, by its blob's key or its `media://`
+    /// address. `None` if there is none, or it has expired.
+    pub async fn file(&self, address: &str) -> Result<Option<bytes::Bytes>, Error> {
+        self.core
+            .store
+            .blob(address.strip_prefix("media://").unwrap_or(address))
+            .await
+            .map_err(methods::store_failed)
+    }
+
     /// Refuses new runs, gives running ones `patience` to end, and closes all connections. Runs
     /// that have not ended by then continue at the next start.
     ///
@@ -93,6 +103,7 @@ impl Gateway {
         let core = &self.core;
         core.ledger.drain(patience).await;
         core.meter.save().await;
+        core.worker.stop().await;
         core.closing.cancel();
         core.connections.close();
         core.connections.wait().await;

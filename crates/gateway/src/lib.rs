@@ -17,26 +17,32 @@
 //! ```
 
 mod agents;
+mod approvals;
 mod budget;
 mod builder;
 mod caller;
 mod config;
 mod core;
 mod devices;
+mod digest;
 mod events;
 mod executor;
 mod handle;
+mod host;
 mod maintenance;
 mod methods;
 mod present;
 #[cfg(feature = "server")]
 mod server;
+mod tasks;
+mod tools;
 
 pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
 pub use config::{
-    AgentConfig, AgentDefaults, AgentsConfig, GatewayConfig, MessagesConfig, ModelConfig,
-    SubagentsConfig,
+    AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig, GatewayConfig,
+    MessagesConfig, ModelConfig, SessionToolsConfig, SessionVisibility, SubagentTools,
+    SubagentsConfig, ToolsConfig,
 };
 pub use events::Events;
 pub use handle::{Gateway, ReplyError, RunHandle};

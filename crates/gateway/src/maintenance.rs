@@ -3,11 +3,12 @@
 use std::sync::Weak;
 use std::time::Duration;
 
+use cheliped_admission::Draft;
 use cheliped_protocol::wire::Error;
 use cheliped_sessions::{MaintenanceMode, SessionEntry, SessionQuery};
 
 use crate::core::Core;
-use crate::methods::{sessions, store_failed};
+use crate::methods::{Refusal, sessions, store_failed};
 
 const INTERVAL: Duration = Duration::from_mins(30);
 const PAGE: usize = 200;
@@ -16,8 +17,9 @@ pub(crate) async fn run(core: Weak<Core>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let Some(core) = core.upgrade() else { return };
-        let records = core.store.prune_records().await.map_err(store_failed);
-        if let Err(error) = records.and(prune_sessions(&core).await) {
+        let expired = core.store.prune_records().await.and(core.store.prune_blobs().await);
+        let sessions = prune_sessions(&core).await.and(archive_subagents(&core).await);
+        if let Err(error) = expired.map_err(store_failed).and(sessions) {
             tracing::warn!(%error, "maintenance did not finish");
         }
     }
@@ -44,7 +46,9 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
                 return Ok(());
             }
             let is_spare = |entry: &SessionEntry| {
-                entry.pinned_at.is_none() && entry.updated_at == seen.updated_at
+                entry.pinned_at.is_none()
+                    && entry.task.is_none()
+                    && entry.updated_at == seen.updated_at
             };
             let pruned = if policy.mode == MaintenanceMode::Warn {
                 is_spare(&seen)
@@ -62,4 +66,38 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
         end = start;
     }
     Ok(())
+}
+
+async fn archive_subagents(core: &Core) -> Result<(), Error> {
+    let minutes = core.config.agents.defaults.subagents.archive_after_minutes.unwrap_or(60);
+    let cutoff = core.clock.now() - Duration::from_mins(minutes.into());
+    let is_due = |entry: &SessionEntry| {
+        entry.updated_at < cutoff
+            && entry.spawned_by.is_some()
+            && entry.task.is_none()
+            && entry.pinned_at.is_none()
+            && !entry.busy
+    };
+    let mut query = SessionQuery::first(if minutes == 0 { 0 } else { PAGE });
+    (query.disposable, query.archived, query.search) =
+        (Some(true), Some(false), Some(":subagent:".into()));
+    loop {
+        let page = core.store.list_sessions(query.clone()).await.map_err(store_failed)?.sessions;
+        if page.is_empty() {
+            return Ok(());
+        }
+        for (key, seen) in page {
+            let archive = |draft: &mut Draft| {
+                let (now, is_still_due) =
+                    (draft.session().now(), draft.session().entry().is_some_and(is_due));
+                if is_still_due {
+                    draft.session_mut().entry_mut().archived_at = Some(now);
+                }
+                Ok::<_, Refusal>(is_still_due)
+            };
+            // An archived one leaves the list.
+            query.offset +=
+                usize::from(!is_due(&seen) || !core.ledger.transact(&key, archive).await?);
+        }
+    }
 }

@@ -6,7 +6,7 @@ use cheliped_protocol::wire::{
     SessionInfo, SessionRow,
 };
 use cheliped_protocol::{
-    Attachment, Block, ChatType, Message, ModelRef, Timestamp, ToolCall, text,
+    Attachment, Block, ChatType, Media, Message, ModelRef, Timestamp, ToolCall, text,
 };
 use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
 use serde_json::Value;
@@ -59,6 +59,7 @@ pub(crate) fn message(
                 .stop_reason(response.stop_reason.to_string())
         }
         Message::ToolResult(result) => {
+            meta.media = result.files.iter().map(media).collect();
             ChatMessage::new(Role::ToolResult, Content::part(cut(&result.text)), at)
                 .tool_call_id(result.call_id.clone())
                 .tool_name(result.name.clone())
@@ -73,9 +74,37 @@ pub(crate) fn message(
     Some(shown.meta(meta.truncated(truncated)))
 }
 
-fn media(file: &Attachment) -> MediaInfo {
+pub(crate) fn media(file: &Attachment) -> MediaInfo {
     MediaInfo::new(format!("media://{}", file.blob), &file.mime_type, file.size)
         .file_name(file.name.clone())
+}
+
+/// Where a client gets a file of a reply.
+pub(crate) fn address(file: &Media) -> Option<String> {
+    match file {
+        Media::File(file) => Some(media(file).url),
+        Media::Url(url) => Some(url.clone()),
+        _ => None,
+    }
+}
+
+/// In ISO 8601, to the second.
+pub(crate) fn time(at: Timestamp) -> String {
+    jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default().to_string()
+}
+
+/// With the weekday, the offset and the name of `zone`.
+pub(crate) fn local_time(at: Timestamp, zone: &jiff::tz::TimeZone) -> String {
+    let instant = jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default();
+    let local = zone.to_datetime(instant);
+    format!(
+        "{:?} {local}{} {}",
+        local.weekday(),
+        zone.to_offset(instant),
+        zone.iana_name().unwrap_or_default()
+    )
+    .trim_end()
+    .into()
 }
 
 /// A call's arguments as JSON, or as a string if they are not valid.

@@ -1,6 +1,6 @@
 use cheliped_protocol::{
-    ChatType, FastMode, ModelRef, Overflow, QueueMode, Route, SendAction, ThinkingLevel, Timestamp,
-    Usage, is_default, record, words,
+    ChatType, FastMode, ModelRef, Overflow, QueueMode, Route, RunKey, SendAction, ThinkingLevel,
+    Timestamp, Usage, is_default, record, words,
 };
 
 use crate::SessionKey;
@@ -35,6 +35,8 @@ record! {
         group: Option<Group>,
         /// The session that spawned it.
         spawned_by: Option<SessionKey>,
+        /// While it owes that session a result, the latest run towards it.
+        task: Option<RunKey>,
         /// The model chosen for it.
         model: Option<ModelRef>,
         /// The thinking level chosen for it.

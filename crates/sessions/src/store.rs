@@ -60,6 +60,8 @@ pub struct SessionQuery {
     pub label: Option<String>,
     /// The parent session.
     pub spawned_by: Option<SessionKey>,
+    /// Whether it owes its parent a [result](SessionEntry#structfield.task).
+    pub has_task: Option<bool>,
     /// Part of the [`search_text`](Self::search_text), in lower case.
     pub search: Option<String>,
     /// The earliest time of the last update.
@@ -93,6 +95,7 @@ impl SessionQuery {
             && self.session_id.as_ref().is_none_or(|id| *id == entry.session_id)
             && (self.label.is_none() || self.label == entry.label)
             && (self.spawned_by.is_none() || self.spawned_by == entry.spawned_by)
+            && self.has_task.is_none_or(|has_task| has_task == entry.task.is_some())
             && self.search.as_ref().is_none_or(|text| Self::search_text(key, entry).contains(text))
             && self.updated_since.is_none_or(|since| entry.updated_at >= since)
             && self.archived.is_none_or(|archived| archived == entry.archived_at.is_some())

@@ -42,6 +42,23 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
         records.iter().map(|(_, record)| Ok(serde_json::from_slice(&record.value)?)).collect()
     }
 
+    /// Every value whose key starts with `prefix`, read page by page.
+    pub async fn all(&self, prefix: &str) -> Result<Vec<T>, StoreError> {
+        const PAGE: usize = 500;
+        let (mut values, mut query) = (Vec::new(), RecordQuery::new(self.namespace, prefix, PAGE));
+        loop {
+            let page = self.records.list_records(query.clone()).await?;
+            let is_last = page.len() < PAGE;
+            for (key, record) in page {
+                values.push(serde_json::from_slice(&record.value)?);
+                query.after = Some(key);
+            }
+            if is_last {
+                return Ok(values);
+            }
+        }
+    }
+
     /// Changes the value under `key` atomically; `None` stands for an absent one.
     ///
     /// `change` runs again whenever another writer got there first, so it must have no other effect.

@@ -18,7 +18,7 @@ use cheliped_store::{
 use tokio::time::sleep;
 
 /// A store whose calls go wrong as a function says.
-pub struct FaultyStore<S> {
+pub struct FaultyStore<S: ?Sized> {
     inner: Arc<S>,
     plan: Box<dyn Fn(Access<'_>) -> Fault + Send + Sync>,
 }
@@ -51,7 +51,7 @@ pub enum Fault {
     DelayAfter(Duration),
 }
 
-impl<S> FaultyStore<S> {
+impl<S: ?Sized> FaultyStore<S> {
     /// Wraps `inner`, and asks `plan` before each call.
     pub fn new(inner: Arc<S>, plan: impl Fn(Access<'_>) -> Fault + Send + Sync + 'static) -> Self {
         Self { inner, plan: Box::new(plan) }
@@ -86,7 +86,7 @@ macro_rules! forward {
     ($($port:ident { $(fn $name:ident($($arg:ident: $ty:ty),*) -> $result:ty, $access:expr;)* })*) => {$(
         #[async_trait]
         #[deny(clippy::missing_trait_methods)]
-        impl<S: $port> $port for FaultyStore<S> {
+        impl<S: $port + ?Sized> $port for FaultyStore<S> {
             $(async fn $name(&self, $($arg: $ty),*) -> $result {
                 let fault = (self.plan)($access);
                 suffer(fault, self.inner.$name($($arg),*)).await
@@ -126,13 +126,14 @@ forward! {
         fn prune_records() -> Result<(), StoreError>, Access::Write;
     }
     Blobs {
-        fn put_blob(key: &str, bytes: Bytes) -> Result<(), StoreError>, Access::Write;
+        fn prune_blobs() -> Result<(), StoreError>, Access::Write;
+        fn put_blob(key: &str, bytes: Bytes, ttl: Option<Duration>) -> Result<(), StoreError>, Access::Write;
         fn blob(key: &str) -> Result<Option<Bytes>, StoreError>, Access::Read;
         fn delete_blobs(keys: &[String]) -> Result<(), StoreError>, Access::Write;
     }
 }
 
-impl<S> fmt::Debug for FaultyStore<S> {
+impl<S: ?Sized> fmt::Debug for FaultyStore<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FaultyStore").finish_non_exhaustive()
     }

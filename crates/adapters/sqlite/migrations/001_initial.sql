@@ -12,11 +12,13 @@ CREATE TABLE sessions (
     session_id TEXT,
     label      TEXT,
     spawned_by TEXT,
+    has_task   INTEGER,
     search     TEXT,
     state      TEXT    NOT NULL
 ) STRICT;
 CREATE INDEX sessions_by_update ON sessions (updated_at, key, agent, archived, disposable) WHERE updated_at IS NOT NULL;
 CREATE INDEX sessions_by_id ON sessions (session_id);
+CREATE INDEX sessions_by_parent ON sessions (spawned_by, has_task, updated_at, key) WHERE spawned_by IS NOT NULL;
 CREATE UNIQUE INDEX sessions_by_label ON sessions (agent, label) WHERE label IS NOT NULL;
 
 CREATE TABLE transcripts (
@@ -64,6 +66,8 @@ CREATE TABLE records (
 CREATE INDEX records_expiring ON records (expires_at) WHERE expires_at IS NOT NULL;
 
 CREATE TABLE blobs (
-    key   TEXT NOT NULL PRIMARY KEY,
-    bytes BLOB NOT NULL
+    key        TEXT NOT NULL PRIMARY KEY,
+    expires_at INTEGER,
+    bytes      BLOB NOT NULL
 ) STRICT;
+CREATE INDEX blobs_expiring ON blobs (expires_at) WHERE expires_at IS NOT NULL;

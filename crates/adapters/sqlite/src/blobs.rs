@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_store::{Blobs, StoreError};
@@ -7,10 +9,18 @@ use crate::rows::Statements;
 
 #[async_trait]
 impl Blobs for Sqlite {
-    async fn put_blob(&self, key: &str, bytes: Bytes) -> Result<(), StoreError> {
-        let key = key.to_owned();
+    async fn put_blob(
+        &self,
+        key: &str,
+        bytes: Bytes,
+        ttl: Option<Duration>,
+    ) -> Result<(), StoreError> {
+        let (key, expires_at) =
+            (key.to_owned(), ttl.map(|ttl| (self.clock.now() + ttl).as_millis()));
         self.writer
-            .write(move |db| db.run("REPLACE INTO blobs VALUES (?, ?)", (key, &*bytes)))
+            .write(move |db| {
+                db.run("REPLACE INTO blobs VALUES (?, ?, ?)", (key, expires_at, &*bytes))
+            })
             .await
             .map(drop)
     }
@@ -21,6 +31,14 @@ impl Blobs for Sqlite {
         self.readers
             .read(move |db| db.one(SQL, [key], |row| row.get::<_, Vec<u8>>(0).map(Bytes::from)))
             .await
+    }
+
+    async fn prune_blobs(&self) -> Result<(), StoreError> {
+        let now = self.clock.now().as_millis();
+        self.writer
+            .write(move |db| db.run("DELETE FROM blobs WHERE expires_at <= ?", [now]))
+            .await
+            .map(drop)
     }
 
     async fn delete_blobs(&self, keys: &[String]) -> Result<(), StoreError> {

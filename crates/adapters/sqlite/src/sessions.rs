@@ -83,9 +83,9 @@ fn put(db: &Connection, key: &SessionKey, state: &Versioned<SessionState>) -> Re
         return Err(WriteError::Taken(Unique::Label).into());
     }
     db.run(
-        "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+        "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
          ON CONFLICT (key) DO UPDATE SET version = ?2, updated_at = ?5, archived = ?6,
-             session_id = ?7, label = ?8, spawned_by = ?9, search = ?10, state = ?11",
+             session_id = ?7, label = ?8, spawned_by = ?9, has_task = ?10, search = ?11, state = ?12",
         params![
             key.as_str(),
             i64::from(state.version),
@@ -96,6 +96,7 @@ fn put(db: &Connection, key: &SessionKey, state: &Versioned<SessionState>) -> Re
             entry.map(|entry| &entry.session_id),
             label,
             entry.and_then(|entry| entry.spawned_by.as_ref()).map(SessionKey::as_str),
+            entry.map(|entry| entry.task.is_some()),
             entry.map(|entry| SessionQuery::search_text(key, entry)),
             Json(&state.value),
         ],
@@ -109,6 +110,7 @@ fn list(db: &Connection, query: SessionQuery) -> rusqlite::Result<SessionPage> {
         (" AND session_id = ?", query.session_id.map(Value::from)),
         (" AND label = ?", query.label.map(Value::from)),
         (" AND spawned_by = ?", query.spawned_by.map(|key| key.to_string().into())),
+        (" AND has_task = ?", query.has_task.map(Value::from)),
         (" AND instr(search, ?)", query.search.map(Value::from)),
         (" AND updated_at >= ?", query.updated_since.map(Timestamp::as_millis).map(Value::from)),
         (" AND archived = ?", query.archived.map(Value::from)),

@@ -86,7 +86,8 @@ async fn a_full_file_never_acknowledges_what_it_did_not_keep() {
         .open(folder.path().join("state.db"))
         .await
         .unwrap();
-    let put = async |key: usize| store.put_blob(&key.to_string(), vec![7; 100_000].into()).await;
+    let put =
+        async |key: usize| store.put_blob(&key.to_string(), vec![7; 100_000].into(), None).await;
     for key in 0..3 {
         put(key).await.unwrap();
     }

@@ -28,6 +28,7 @@ impl Draft {
             head.state = RunState::Running { node, expires_at };
             head.claimed_at = Some(now);
             head.token += 1;
+            head.woken = false;
             // Charged now, since a run that kills the process cannot be charged afterwards.
             head.attempts += 1;
         }

@@ -99,7 +99,11 @@ impl Draft {
     pub(super) fn deliver(&mut self, request: &RunRequest, ending: &Ending) {
         let Some(route) = &request.deliver_to else { return };
         let payloads = match unasked_for_problem(ending) {
-            Some(problem) => vec![ReplyPayload::new(problem).is_error(true)],
+            // The files that were ready are still of use; half a sentence is not.
+            Some(problem) => {
+                let media = ending.reply.iter().flat_map(|payload| payload.media.clone());
+                vec![ReplyPayload::new(problem).is_error(true).media(media.collect::<Vec<_>>())]
+            }
             None if ending.outcome == Outcome::Ok => ending.reply.clone(),
             None => Vec::new(),
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{Lease, Message, QueueMode, TurnOutcome, TurnStatus};
+use cheliped_protocol::{Lease, Message, QueueMode, RunKey, TurnOutcome, TurnStatus};
 
 use super::Draft;
 use crate::{Ending, LedgerError, Outcome, Run, RunState};
@@ -68,6 +68,16 @@ impl Draft {
         Ok(())
     }
 
+    /// Lets the run `key` go on if it is parked, or about to be.
+    pub fn wake(&mut self, key: &RunKey) {
+        let now = self.now();
+        let Some(run) = self.head_mut().filter(|run| run.key() == key) else { return };
+        match &mut run.state {
+            RunState::Parked { until } => *until = now.min(*until),
+            _ => run.woken = true,
+        }
+    }
+
     /// Ends the run with what its executor reported, or puts it back for another attempt.
     pub(crate) fn finish(
         &mut self,
@@ -82,6 +92,11 @@ impl Draft {
             (Some(reason), ..) => Outcome::Aborted(reason),
             (_, Some(TurnStatus::Completed), _) => Outcome::Ok,
             (_, Some(TurnStatus::Failed(failure)), _) => Outcome::Error(failure.clone()),
+            (_, Some(&TurnStatus::Parked(until)), _) => {
+                (run.attempts, run.parked_by) = (run.attempts.saturating_sub(1), Some(run.token));
+                run.state = RunState::Parked { until: if run.woken { now } else { until } };
+                return Ok(());
+            }
             (.., Some(Stop::Deadline)) => Outcome::Timeout,
             (.., Some(Stop::Shutdown)) => {
                 run.attempts = run.attempts.saturating_sub(1);

@@ -10,7 +10,7 @@ mod lease;
 use std::sync::Arc;
 
 use cheliped_delivery::Delivery;
-use cheliped_protocol::Timestamp;
+use cheliped_protocol::{QueueMode, Timestamp};
 use cheliped_sessions::{SessionDraft, SessionKey, SessionState};
 use cheliped_store::Versioned;
 
@@ -90,6 +90,8 @@ impl Draft {
         match head.state {
             RunState::Running { expires_at, .. } => Some(expires_at),
             RunState::Queued { ready_at } => Some(self.quiet_at(head, ready_at)),
+            RunState::Parked { until } if self.joinable(QueueMode::Steer).is_empty() => Some(until),
+            RunState::Parked { .. } => Some(head.accepted_at),
             RunState::Merged { .. } | RunState::Ended(_) => None,
         }
     }

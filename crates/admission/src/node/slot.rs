@@ -1,5 +1,6 @@
 //! A node's access to one session: one transaction at a time, on a remembered snapshot.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -41,8 +42,15 @@ pub(crate) struct Slot {
 struct Memory {
     /// With the node's own time when it was taken, by which its `now` is kept current.
     snapshot: Option<(Snapshot, Instant)>,
-    /// A commit whose fate is not known: its version, and the runs that it would have ended.
-    in_doubt: Option<(Option<Version>, Vec<Run>)>,
+    /// A commit whose fate is not known: its version, and what it would have done.
+    in_doubt: Option<(Option<Version>, News)>,
+}
+
+/// What others hear of a commit.
+#[derive(Default)]
+struct News {
+    ended: Vec<Run>,
+    appended: Range<u64>,
 }
 
 impl Slot {
@@ -144,10 +152,10 @@ impl Slot {
 
     async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Instant), StoreError> {
         let snapshot = self.node.store.snapshot(&self.key).await?;
-        if let Some((version, ended)) = memory.in_doubt.take()
+        if let Some((version, news)) = memory.in_doubt.take()
             && version == snapshot.session.as_ref().map(|session| session.version)
         {
-            self.publish(&ended);
+            self.publish(&news);
         }
         Ok((snapshot, Instant::now()))
     }
@@ -158,7 +166,11 @@ impl Slot {
         Sealed { commit, after, ended }: Sealed,
         place: Option<Place>,
     ) -> Result<Snapshot, WriteError> {
-        memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), ended));
+        let entries = &commit.session.append;
+        let appended =
+            entries.first().zip(entries.last()).map(|(first, last)| first.seq..last.seq + 1);
+        let news = News { ended, appended: appended.unwrap_or_default() };
+        memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), news));
         // Also if this future is dropped: the driver's next read settles the doubt.
         let mut follow_up = FollowUp { slot: Some(self), place };
         let result = self.node.store.commit(commit).await;
@@ -173,7 +185,10 @@ impl Slot {
         result.map(|()| after)
     }
 
-    fn publish(&self, ended: &[Run]) {
+    fn publish(&self, News { ended, appended }: &News) {
+        if !appended.is_empty() {
+            self.node.executor.appended(&self.key, appended.clone());
+        }
         for run in ended {
             self.node.executor.ended(run);
         }

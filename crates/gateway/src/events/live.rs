@@ -6,9 +6,9 @@ use std::sync::Arc;
 use cheliped_admission::{Ending, Outcome, Run, Visibility};
 use cheliped_protocol::wire::{
     AgentEvent, AgentStep, AssistantText, ChatErrorKind, ChatEvent, ChatMessage, ChatState,
-    Content, Event, Lifecycle, Phase, Role, ToolOutput, ToolStep,
+    Content, Event, Lifecycle, MessageMeta, Phase, Role, ToolOutput, ToolStep,
 };
-use cheliped_protocol::{FailureKind, RunKey, TurnEvent};
+use cheliped_protocol::{FailureKind, Media, RunKey, TurnEvent};
 use cheliped_store::Clock;
 use parking_lot::Mutex;
 
@@ -16,12 +16,15 @@ use super::Hub;
 use crate::present;
 
 const MAX_WATCHERS: usize = 64;
+const MAX_PARKED: usize = 10_000;
 
 pub(crate) struct Live {
     hub: Arc<Hub>,
     clock: Arc<dyn Clock>,
     /// A run leaves this when it ends, so nothing follows its ending event.
     runs: Mutex<HashMap<RunKey, Feed>>,
+    /// The last event numbers of runs that were left open, so that they go on counting here.
+    parked: Mutex<HashMap<RunKey, u64>>,
 }
 
 #[derive(Default)]
@@ -35,14 +38,15 @@ struct Feed {
 
 impl Live {
     pub(crate) fn new(hub: Arc<Hub>, clock: Arc<dyn Clock>) -> Self {
-        Self { hub, clock, runs: Mutex::default() }
+        Self { hub, clock, runs: Mutex::default(), parked: Mutex::default() }
     }
 
     pub(crate) fn started(&self, run: &Run) {
         let watchers = run.request.requester.connection.iter().cloned().collect();
-        let mut feed = Feed { replace: run.token > 1, watchers, ..Feed::default() };
-        let start = Lifecycle::new(Phase::Start).started_at(run.started_at);
         let mut runs = self.runs.lock();
+        let seq = self.parked.lock().remove(run.key()).unwrap_or(0);
+        let mut feed = Feed { replace: run.token > 1, watchers, seq, ..Feed::default() };
+        let start = Lifecycle::new(Phase::Start).started_at(run.started_at);
         self.step(run, &mut feed, AgentStep::Lifecycle(start));
         runs.insert(run.key().clone(), feed);
     }
@@ -81,6 +85,9 @@ impl Live {
                 self.step(run, feed, AgentStep::Tool(start));
             }
             TurnEvent::ToolFinished(result) => {
+                for file in &result.files {
+                    self.step(run, feed, AgentStep::FileUploaded(present::media(file)));
+                }
                 let step = ToolStep::new(Phase::Result, result.name, result.call_id)
                     .is_error(result.is_error);
                 self.step(
@@ -96,6 +103,7 @@ impl Live {
     pub(crate) fn ended(&self, run: &Run) {
         let Some(ending) = run.ending() else { return };
         let feed = &mut self.runs.lock().remove(run.key()).unwrap_or_default();
+        feed.seq = self.parked.lock().remove(run.key()).unwrap_or(feed.seq);
         let outcome = &ending.outcome;
         let stop_reason =
             present::stop_reason(outcome).or((*outcome == Outcome::Ok).then(|| "stop".into()));
@@ -115,9 +123,16 @@ impl Live {
             );
         }
         // The run that took a merged input has shown the answer, and a chat window would show it twice.
-        let text =
-            Some(ending.text()).filter(|text| !text.is_empty() && ending.merged_into.is_none());
-        let message = text.map(|text| self.answer(text));
+        let files = ending.reply.iter().flat_map(|payload| &payload.media);
+        let files: Vec<_> = files
+            .filter_map(|file| {
+                if let Media::File(file) = file { Some(present::media(file)) } else { None }
+            })
+            .collect();
+        let is_shown =
+            ending.merged_into.is_none() && ending.reply.iter().any(|payload| !payload.is_empty());
+        let message =
+            is_shown.then(|| self.answer(ending.text()).meta(MessageMeta::new().media(files)));
         let state = match outcome {
             Outcome::Ok => ChatState::Final,
             Outcome::Aborted(_) => ChatState::Aborted,
@@ -132,7 +147,13 @@ impl Live {
     }
 
     pub(crate) fn released(&self, run: &RunKey) {
-        self.runs.lock().remove(run);
+        let Some(feed) = self.runs.lock().remove(run) else { return };
+        let mut parked = self.parked.lock();
+        // Those that another node ended are never taken out.
+        if parked.len() >= MAX_PARKED {
+            parked.clear();
+        }
+        parked.insert(run.clone(), feed.seq);
     }
 
     fn answer(&self, text: String) -> ChatMessage {

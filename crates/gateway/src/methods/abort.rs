@@ -11,6 +11,7 @@ use super::refusal::Refusal;
 use super::{Handler, input, wait};
 use crate::caller::Caller;
 use crate::core::Core;
+use crate::tasks;
 
 /// How long an answer waits for a running turn to store its text so far. The abort stands anyway.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -20,10 +21,12 @@ impl Handler for ChatAbortParams {
         let (_, named) = core.agents.session(&self.session_key, input::given(&self.agent_id))?;
         let id = self.run_id.as_deref().filter(|id| !id.is_empty());
         let abort = |draft: &mut Draft| Ok(mark(draft, caller, AbortReason::Rpc, id)?);
-        let result = run(core, &named, abort).await?;
+        let result = run(core, caller, &named, id, abort).await?;
         let Some(id) = id.filter(|_| !result.aborted) else { return Ok(result) };
         match wait::find(core, id).await?.filter(|run| run.is_open() && run.session != named) {
-            Some(found) if caller.requester.admin => run(core, &found.session, abort).await,
+            Some(found) if caller.requester.admin => {
+                run(core, caller, &found.session, Some(id), abort).await
+            }
             Some(_) => Err(Error::invalid("runId does not match sessionKey")),
             None => Ok(result),
         }
@@ -31,20 +34,29 @@ impl Handler for ChatAbortParams {
 }
 
 /// Commits `abort`, and answers once the runs have ended, so that history then shows their end.
+/// The session's background tasks go too: all of them, or those that the run `id` started.
 pub(super) async fn run(
     core: &Core,
+    caller: &Caller,
     session: &SessionKey,
+    id: Option<&str>,
     abort: impl FnMut(&mut Draft) -> Result<Vec<RunKey>, Refusal> + Send,
 ) -> Result<Aborted, Error> {
-    let keys = core.ledger.transact(session, abort).await?;
-    if let Some(last) = keys.last() {
-        let _ = tokio::time::timeout(PATIENCE, core.ledger.wait(last)).await;
-    }
+    let mut keys = core.ledger.transact(session, abort).await?;
+    await_end(core, &keys).await;
+    keys.extend(tasks::abort_children(core, session, &caller.requester, id).await?);
     Ok(Aborted::new(
         true,
         !keys.is_empty(),
         keys.iter().map(|key| key.id().to_owned()).collect::<Vec<_>>(),
     ))
+}
+
+/// Waits a moment for one session's `aborted` runs, of which only the last can still be running.
+pub(crate) async fn await_end(core: &Core, aborted: &[RunKey]) {
+    if let Some(last) = aborted.last() {
+        let _ = tokio::time::timeout(PATIENCE, core.ledger.wait(last)).await;
+    }
 }
 
 /// Aborts those of the session's runs, or of the ones with `id`, that the caller may. It is an

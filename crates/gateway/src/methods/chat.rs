@@ -43,18 +43,23 @@ impl Handler for ChatSendParams {
 
         let interpret = !self.suppress_command_interpretation;
         if interpret && commands::is_stop(&text) && uploads.attachments.is_empty() {
-            let stopped = abort::run(core, &session, |draft| {
+            let stopped = abort::run(core, caller, &session, None, |draft| {
                 check_send_policy(core, draft.session())?;
                 Ok(abort::mark(draft, caller, AbortReason::Stop, None)?)
             });
             return Ok(ChatSendResult::Stopped(stopped.await?));
         }
 
-        let command = interpret.then(|| Command::parse(&text, &core.config.session)).flatten();
         let fingerprint = fingerprint(&session, &text, &uploads);
         let input = UserMessage::new(text)
             .attachments(uploads.attachments.clone())
             .provenance(self.system_input_provenance);
+        let input = core.screened(&session, input).await;
+        let command =
+            match interpret.then(|| Command::parse(&input.text, &core.config.session)).flatten() {
+                Some(command) => Some(command.prepare(core, caller).await?),
+                None => None,
+            };
         let request = RunRequest::new(key.clone(), input)
             .fingerprint(&fingerprint)
             .spec(TurnSpec::new().thinking(self.thinking).fast(self.fast_mode))

@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest, Visibility};
-use cheliped_protocol::wire::{ChangeReason, ResetReason};
+use cheliped_protocol::wire::{ChangeReason, Decision, Error, ErrorCode, ResetReason, Scope};
 use cheliped_protocol::{ParseError, RunKey, Task, ThinkingLevel, TurnSpec, UserMessage, text};
 use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 
 use super::input;
-use crate::VERSION;
 use crate::agents::Agent;
+use crate::caller::Caller;
 use crate::core::Core;
+use crate::{VERSION, approvals};
 
 const MAX_DEBOUNCE: Duration = Duration::from_mins(1);
 const HELP: &str = "\
 /new [model] [message]: start a new conversation (also /reset)
 /stop: abort what is running or queued
+/approve ID allow-once | allow-always | deny: decide on a tool call that waits
 /compact [instructions]: summarize the earlier conversation, to make room
 /status: show this session's model, usage and queue
 /model [provider/model | default]: show or choose the model
@@ -77,6 +79,9 @@ pub(super) struct Command {
 #[derive(Clone, Copy)]
 enum Kind {
     Reset(ResetReason),
+    Approve,
+    /// It has been carried out, and `rest` is the answer.
+    Done,
     Compact,
     Help,
     Status,
@@ -116,6 +121,7 @@ impl Command {
             .unwrap_or((message.strip_prefix('/')?, ""));
         let kind = match name.to_lowercase().as_str() {
             "help" | "commands" => Kind::Help,
+            "approve" => Kind::Approve,
             "status" => Kind::Status,
             "compact" => Kind::Compact,
             "model" => Kind::Model,
@@ -124,6 +130,24 @@ impl Command {
             _ => return None,
         };
         Some(Self { kind, rest: rest.trim().into() })
+    }
+
+    /// Does what lies outside the session, and so cannot be part of its transaction.
+    pub(super) async fn prepare(self, core: &Core, caller: &Caller) -> Result<Self, Error> {
+        let Kind::Approve = self.kind else { return Ok(self) };
+        let (id, word) = first_word(&self.rest);
+        let decide = async {
+            caller.require(Scope::APPROVALS)?;
+            let decision: Decision =
+                word.parse().map_err(|error: ParseError| Error::invalid(error.to_string()))?;
+            approvals::resolve(core, input::name("the id", id)?, decision).await.map(|()| decision)
+        };
+        let rest = match decide.await {
+            Ok(decision) => format!("Approval {id}: {decision}."),
+            Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
+            Err(error) => format!("Nothing was decided: {error}"),
+        };
+        Ok(Self { kind: Kind::Done, rest })
     }
 
     /// If it is a reset, which one, and the text that follows it.
@@ -167,6 +191,7 @@ impl Command {
                     (Task::Compact(self.rest.clone()), Visibility::Command);
                 return Effect::Run;
             }
+            Kind::Approve | Kind::Done => return Effect::Answer(self.rest.clone()),
             Kind::Help => return Effect::Answer(HELP.into()),
             Kind::Status => Ok(()),
             _ if asks => Ok(()),

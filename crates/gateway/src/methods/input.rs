@@ -12,12 +12,12 @@ const MAX_NAME_CHARS: usize = 512;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 172_800;
 
 /// `value` without its outer blanks, if anything is left.
-pub(super) fn given(value: &Option<String>) -> Option<&str> {
+pub(crate) fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }
 
 /// A short text that is stored and indexed, such as a label or an id.
-pub(super) fn name<'a>(field: &str, value: &'a str) -> Result<&'a str, Error> {
+pub(crate) fn name<'a>(field: &str, value: &'a str) -> Result<&'a str, Error> {
     if value.trim().is_empty()
         || value.chars().count() > MAX_NAME_CHARS
         || value.contains(char::is_control)
@@ -29,31 +29,31 @@ pub(super) fn name<'a>(field: &str, value: &'a str) -> Result<&'a str, Error> {
     Ok(value)
 }
 
-pub(super) fn optional_name<'a>(
+pub(crate) fn optional_name<'a>(
     field: &str,
     value: &'a Option<String>,
 ) -> Result<Option<&'a str>, Error> {
     given(value).map(|value| name(field, value)).transpose()
 }
 
-pub(super) fn run_key(source: &str, idempotency_key: &str) -> Result<RunKey, Error> {
+pub(crate) fn run_key(source: &str, idempotency_key: &str) -> Result<RunKey, Error> {
     Ok(RunKey::new(source, name("idempotencyKey", idempotency_key)?))
 }
 
 /// A message, trimmed and in Unicode's composed form.
-pub(super) fn message(text: &str) -> Result<String, Error> {
+pub(crate) fn message(text: &str) -> Result<String, Error> {
     if text.contains('\0') {
         return Err(Error::invalid("message must not contain NUL"));
     }
     Ok(if text.is_ascii() { text.trim().into() } else { text.trim().nfc().collect() })
 }
 
-pub(super) fn timeout_ms(shared: &Shared, asked_ms: Option<u64>) -> Option<u64> {
+pub(crate) fn timeout_ms(shared: &Shared, asked_ms: Option<u64>) -> Option<u64> {
     let seconds = shared.config.agents.defaults.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     Some(asked_ms.unwrap_or(seconds.saturating_mul(1000))).filter(|&ms| ms > 0)
 }
 
-pub(super) fn route(
+pub(crate) fn route(
     channel: &str,
     to: &Option<String>,
     account: &Option<String>,
@@ -67,7 +67,7 @@ pub(super) fn route(
 }
 
 /// The model that `choice` plainly names: `provider/model`, an alias, or an id that a provider lists.
-pub(super) fn known_model(shared: &Shared, choice: &str) -> Option<ModelRef> {
+pub(crate) fn known_model(shared: &Shared, choice: &str) -> Option<ModelRef> {
     let qualified = choice.parse().ok().filter(|model| shared.worker.model_info(model).is_some());
     let is_alias = |settings: &ModelSettings| {
         settings.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(choice))
@@ -89,7 +89,7 @@ pub(super) fn known_model(shared: &Shared, choice: &str) -> Option<ModelRef> {
 }
 
 /// As [`known_model`], and any other bare id is taken to be of the agent's provider.
-pub(super) fn model(shared: &Shared, agent: &Agent, choice: &str) -> Result<ModelRef, Error> {
+pub(crate) fn model(shared: &Shared, agent: &Agent, choice: &str) -> Result<ModelRef, Error> {
     let choice = name("model", choice)?.trim();
     let bare = || {
         Some(ModelRef::new(&agent.model(None)?.provider, choice))

@@ -1,12 +1,13 @@
 //! The methods, whether they are called over the wire or on the handle.
 
-mod abort;
+pub(crate) mod abort;
 pub(crate) mod agent;
+mod approvals;
 mod chat;
 mod commands;
 mod devices;
 mod history;
-mod input;
+pub(crate) mod input;
 mod refusal;
 pub(crate) mod sessions;
 mod submit;
@@ -16,7 +17,8 @@ pub(crate) mod wait;
 
 use cheliped_protocol::wire::{Error, Method};
 
-pub(crate) use self::refusal::store_failed;
+pub(crate) use self::refusal::{Refusal, store_failed};
+pub(crate) use self::submit::{check_open, check_send_policy};
 use crate::caller::Caller;
 use crate::core::Core;
 

@@ -16,7 +16,7 @@ use super::refusal::Refusal;
 use super::{Handler, commands, store_failed, uploads, wait};
 use crate::caller::Caller;
 use crate::core::Core;
-use crate::present;
+use crate::{present, tasks};
 
 impl Handler for SessionsListParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<SessionsList, Error> {
@@ -104,11 +104,14 @@ impl Handler for SessionsPatchParams {
 impl Handler for SessionsResetParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<SessionUpdated, Error> {
         let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
-        update(core, &key, self.reason.map_or(ChangeReason::Reset, Into::into), |draft| {
-            commands::start_anew(core, draft);
-            Ok(())
-        })
-        .await
+        let reset =
+            update(core, &key, self.reason.map_or(ChangeReason::Reset, Into::into), |draft| {
+                commands::start_anew(core, draft);
+                Ok(())
+            });
+        let updated = reset.await?;
+        tasks::abandon(core, &key).await;
+        Ok(updated)
     }
 }
 
@@ -222,6 +225,12 @@ pub(crate) async fn erase(
     let erased = remove(core, key, condition, Draft::erase).await?;
     if erased {
         uploads::discard(&*core.store, &files).await;
+        if let Some(workspace) =
+            core.agents.get(key.agent()).ok().and_then(|agent| agent.workspace.as_ref())
+            && let Err(error) = cheliped_worker::remove_session_folder(workspace, key).await
+        {
+            tracing::warn!(session = %key, %error, "cannot remove the session's folder");
+        }
     }
     Ok(erased)
 }
@@ -238,6 +247,7 @@ async fn remove(
         .await?;
     if removed {
         core.session_changed(key, ChangeReason::Delete);
+        tasks::abandon(core, key).await;
     }
     Ok(removed)
 }

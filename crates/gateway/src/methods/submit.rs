@@ -10,6 +10,7 @@ use super::refusal::{Refusal, store_failed};
 use super::uploads::{self, Uploads};
 use crate::caller::Caller;
 use crate::core::Core;
+use crate::tasks;
 
 pub(crate) enum Submitted {
     New(Run),
@@ -48,7 +49,13 @@ pub(super) async fn submit(
     });
     let refusal = match admitted.await {
         Ok((run, changes, first)) => {
-            changes.into_iter().for_each(|reason| core.session_changed(session, reason));
+            changes.iter().for_each(|&reason| core.session_changed(session, reason));
+            if changes
+                .iter()
+                .any(|reason| matches!(reason, ChangeReason::Reset | ChangeReason::New))
+            {
+                tasks::abandon(core, session).await;
+            }
             if let Some((first, connection)) = first.zip(caller.requester.connection.as_ref()) {
                 core.live.watch(&first, connection);
             }
@@ -74,7 +81,7 @@ pub(super) async fn submit(
     }
 }
 
-pub(super) fn check_open(session: &SessionDraft) -> Result<(), Error> {
+pub(crate) fn check_open(session: &SessionDraft) -> Result<(), Error> {
     match session.entry().and_then(|entry| entry.archived_at) {
         Some(_) => Err(Error::invalid(format!(
             "the session {} is archived; restore it with sessions.patch",
@@ -84,7 +91,7 @@ pub(super) fn check_open(session: &SessionDraft) -> Result<(), Error> {
     }
 }
 
-pub(super) fn check_send_policy(core: &Core, session: &SessionDraft) -> Result<(), Refusal> {
+pub(crate) fn check_send_policy(core: &Core, session: &SessionDraft) -> Result<(), Refusal> {
     core.config
         .session
         .send_policy

@@ -98,7 +98,7 @@ impl Uploads {
 
     pub(super) async fn store(&self, store: &dyn Store) -> Result<(), StoreError> {
         for (file, bytes) in self.attachments.iter().zip(&self.contents) {
-            store.put_blob(&file.blob, bytes.clone()).await?;
+            store.put_blob(&file.blob, bytes.clone(), None).await?;
         }
         Ok(())
     }

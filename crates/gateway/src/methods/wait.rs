@@ -11,6 +11,7 @@ use super::{AGENT, CHAT, Handler};
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::present;
+use crate::tasks::{ANNOUNCE, TASK};
 
 impl Handler for AgentWaitParams {
     async fn handle(self, core: &Core, caller: &Caller) -> Result<AgentWaitResult, Error> {
@@ -55,10 +56,10 @@ impl Handler for AgentWaitParams {
     }
 }
 
-/// The run that a client knows as `id`. If both methods have one, an open one, else the later.
+/// The run that a client knows as `id`. If several sources have one, an open one, else the later.
 pub(super) async fn find(core: &Core, id: &str) -> Result<Option<Run>, Error> {
     let mut found = Vec::new();
-    for source in [CHAT, AGENT] {
+    for source in [CHAT, AGENT, TASK, ANNOUNCE] {
         found.extend(core.store.run(&RunKey::new(source, id)).await.map_err(store_failed)?);
     }
     Ok(found.into_iter().max_by_key(|run| (run.is_open(), run.accepted_at)))
@@ -80,7 +81,7 @@ pub(crate) async fn ended(
     run.and_then(|run| run.ending().cloned().map(|ending| (run, ending))).ok_or(otherwise)
 }
 
-async fn interrupted(core: &Core, caller: &Caller) -> Error {
+pub(super) async fn interrupted(core: &Core, caller: &Caller) -> Error {
     tokio::select! {
         biased;
         () = core.closing.cancelled() => Refusal::from(LedgerError::Draining).into(),

@@ -7,8 +7,6 @@ use cheliped_protocol::wire::{
     ConnectParams, DetailCode, DeviceInfo, DeviceProof, Error, ErrorCode, ErrorDetails, Event,
     Grant, PairingRequest, Token,
 };
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use super::Server;
@@ -77,12 +75,7 @@ fn check_secret(
     let auth = &params.auth;
     let [token, password, device_token] = [&auth.token, &auth.password, &auth.device_token]
         .map(|it| it.as_ref().filter(|it| !it.expose().is_empty()));
-    let shared = Sha256::digest(server.config.token.expose());
-    if token
-        .into_iter()
-        .chain(password)
-        .any(|token| Sha256::digest(token.expose()).as_slice().ct_eq(shared.as_slice()).into())
-    {
+    if token.into_iter().chain(password).any(|token| server.config.is_token(token.expose())) {
         return Ok(None);
     }
     let is_issued = |token: &&Token| {

@@ -116,6 +116,9 @@ impl Mailbox {
             Event::PairingRequested(_) | Event::PairingResolved(_) => {
                 self.caller.has(&Scope::PAIRING)
             }
+            Event::ApprovalRequested(_) | Event::ApprovalResolved(_) => {
+                self.caller.has(&Scope::APPROVALS)
+            }
             _ => self.caller.has(&Scope::READ),
         }
     }

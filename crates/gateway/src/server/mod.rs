@@ -7,6 +7,7 @@ mod dispatch;
 mod handshake;
 mod listen;
 mod mailbox;
+mod media;
 mod peer;
 mod socket;
 mod throttle;
@@ -21,6 +22,8 @@ use axum::{Json, Router};
 use cheliped_protocol::wire::Token;
 use parking_lot::Mutex;
 use serde_json::json;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -55,6 +58,14 @@ impl ServerConfig {
             login_limit: LoginLimit::default(),
         }
     }
+
+    /// Compares digests, so that not even the token's length shows in the time taken.
+    fn is_token(&self, guess: &str) -> bool {
+        Sha256::digest(guess)
+            .as_slice()
+            .ct_eq(Sha256::digest(self.token.expose()).as_slice())
+            .into()
+    }
 }
 
 struct Server {
@@ -72,7 +83,8 @@ impl Server {
 }
 
 impl Gateway {
-    /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, and `/health`,
+    /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
+    /// `/media/`, and `/health`,
     /// `/healthz`, `/ready` and `/readyz`.
     ///
     /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
@@ -87,6 +99,7 @@ impl Gateway {
         };
         Router::new()
             .route("/", get(upgrade))
+            .route("/media/{*key}", get(media::download))
             .route("/health", get(live))
             .route("/healthz", get(live))
             .route("/ready", get(ready))

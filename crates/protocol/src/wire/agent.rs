@@ -315,6 +315,9 @@ pub enum AgentStep {
     Assistant(AssistantText),
     /// A tool call. Sent only to the run's caller, if it has the `tool-events` capability.
     Tool(ToolStep),
+    /// A file for the user is ready, and will be part of the reply.
+    #[serde(rename = "file-uploaded")]
+    FileUploaded(super::MediaInfo),
     /// Why the run takes longer: a retry, another model, or a compaction.
     Notice {
         /// For people.

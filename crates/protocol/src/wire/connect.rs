@@ -19,6 +19,8 @@ impl Scope {
     pub const READ: Self = Self(Cow::Borrowed("operator.read"));
     /// Start and abort runs. Includes [`READ`](Self::READ).
     pub const WRITE: Self = Self(Cow::Borrowed("operator.write"));
+    /// See and decide the approvals that tool calls wait for.
+    pub const APPROVALS: Self = Self(Cow::Borrowed("operator.approvals"));
     /// Approve and revoke devices.
     pub const PAIRING: Self = Self(Cow::Borrowed("operator.pairing"));
     /// Everything.

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentEvent, Challenge, ChatEvent, PairingRequest, PairingResolved, SessionChanged, Shutdown,
-    Tick,
+    AgentEvent, ApprovalResolved, Challenge, ChatEvent, PairingRequest, PairingResolved,
+    PendingApproval, SessionChanged, Shutdown, Tick,
 };
 
 macro_rules! events {
@@ -37,6 +37,10 @@ events! {
     "agent" => Agent(AgentEvent),
     /// A session has changed.
     "sessions.changed" => SessionChanged(SessionChanged),
+    /// A tool call waits for approval.
+    "exec.approval.requested" => ApprovalRequested(PendingApproval),
+    /// It was allowed or denied.
+    "exec.approval.resolved" => ApprovalResolved(ApprovalResolved),
     /// A device waits for approval.
     "device.pair.requested" => PairingRequested(PairingRequest),
     /// A device was approved or rejected.

@@ -71,6 +71,11 @@ methods! {
     "sessions.reset"(SessionsResetParams) -> SessionUpdated, needs ADMIN;
     "sessions.delete"(SessionsDeleteParams) -> SessionDeleted, needs ADMIN;
     "sessions.compact"(SessionsCompactParams) -> SessionCompacted, needs ADMIN;
+    "exec.approval.list"(ApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
+    "exec.approval.get"(ApprovalGetParams) -> ApprovalDetails, needs APPROVALS;
+    "exec.approval.request"(ApprovalRequestParams) -> ApprovalState, needs APPROVALS;
+    "exec.approval.waitDecision"(ApprovalWaitParams) -> ApprovalState, needs APPROVALS;
+    "exec.approval.resolve"(ApprovalResolveParams) -> Done, needs APPROVALS;
     "device.pair.list"(DevicePairListParams) -> DeviceList, needs PAIRING;
     "device.pair.approve"(DevicePairApproveParams) -> DeviceApproved, needs PAIRING;
     "device.pair.reject"(DevicePairRejectParams) -> PairingResolved, needs PAIRING;

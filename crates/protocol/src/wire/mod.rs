@@ -1,6 +1,7 @@
 //! OpenClaw's gateway protocol, version 4: JSON text frames over a WebSocket.
 
 mod agent;
+mod approvals;
 mod chat;
 mod connect;
 mod devices;
@@ -13,6 +14,7 @@ mod sessions;
 mod system;
 
 pub use agent::*;
+pub use approvals::*;
 pub use chat::*;
 pub use connect::*;
 pub use devices::*;

@@ -11,7 +11,7 @@ suite! {
 
 suite! {
     /// Checks [`Blobs`].
-    blobs for Blobs: blobs_come_back_whole,
+    blobs for Blobs: blobs_come_back_whole, blobs_are_pruned_after_their_time,
 }
 
 fn write(key: &str, expected: Option<Version>, value: Option<&'static [u8]>) -> RecordWrite {
@@ -82,10 +82,22 @@ async fn blobs_come_back_whole(store: &impl Blobs, _: &TestClock) {
     for (key, bytes) in
         [("a", Bytes::from_static(b"old")), ("a", large.clone()), ("../b", Bytes::new())]
     {
-        store.put_blob(key, bytes).await.unwrap();
+        store.put_blob(key, bytes, None).await.unwrap();
     }
     assert_eq!(store.blob("a").await.unwrap(), Some(large));
     store.delete_blobs(&["a".into(), "never".into()]).await.unwrap();
     assert_eq!(store.blob("a").await.unwrap(), None);
     assert_eq!(store.blob("../b").await.unwrap(), Some(Bytes::new()));
+}
+
+async fn blobs_are_pruned_after_their_time(store: &impl Blobs, clock: &TestClock) {
+    let minutes = std::time::Duration::from_mins;
+    for (key, ttl) in [("brief", Some(minutes(1))), ("long", Some(minutes(60))), ("kept", None)] {
+        store.put_blob(key, Bytes::from_static(b"x"), ttl).await.unwrap();
+    }
+    clock.advance(minutes(2));
+    store.prune_blobs().await.unwrap();
+    for (key, is_there) in [("brief", false), ("long", true), ("kept", true)] {
+        assert_eq!(store.blob(key).await.unwrap().is_some(), is_there, "{key}");
+    }
 }

@@ -84,6 +84,7 @@ async fn lists_filter_sort_and_page(store: &impl SessionStore, _: &TestClock) {
         entry.label = (name == "a").then(|| "Über 100%".into());
         entry.archived_at = (name == "b").then(Timestamp::default);
         entry.spawned_by = (name == "cron:1").then(|| key("a"));
+        entry.task = (name == "b").then(|| cheliped_protocol::RunKey::new("task", "1"));
         store.write_session(draft.into_write()).await.unwrap();
     }
     let mut unlisted = draft(store, &key("no-entry"), 9).await;
@@ -104,6 +105,7 @@ async fn lists_filter_sort_and_page(store: &impl SessionStore, _: &TestClock) {
     check(|query| query.session_id = Some("id-b".into()), &["b"], 1).await;
     check(|query| query.label = Some("Über 100%".into()), &["a"], 1).await;
     check(|query| query.spawned_by = Some(key("a")), &["cron:1"], 1).await;
+    check(|query| query.has_task = Some(true), &["b"], 1).await;
     check(|query| query.search = Some("über".into()), &["a"], 1).await;
     check(|query| query.search = Some("%".into()), &["a"], 1).await;
     check(|query| query.updated_since = Some(Timestamp::from_millis(3)), &["cron:1", "b", "a"], 3)

@@ -46,7 +46,8 @@ pub(super) async fn prepare<'a>(
     ] {
         optional_name(field, value)?;
     }
-    let text = input::message(&params.message)?;
+    let text =
+        core.screened(&session, UserMessage::new(input::message(&params.message)?)).await.text;
     let uploads = Uploads::check(core, std::mem::take(&mut params.attachments)).await?;
     if let Some(file) = uploads.attachments.iter().find(|file| !file.is_image()) {
         return Err(Error::invalid(format!(

@@ -46,7 +46,11 @@ fn last(run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
     let mut payloads: Vec<_> = ending
         .reply
         .iter()
-        .map(|reply| Payload::new(&reply.text, None).is_error(reply.is_error))
+        .flat_map(|reply| {
+            let mut files = reply.media.iter().filter_map(present::address);
+            let first = Payload::new(&reply.text, files.next()).is_error(reply.is_error);
+            [first].into_iter().chain(files.map(|address| Payload::new("", address)))
+        })
         .collect();
     let response = match &ending.outcome {
         Outcome::Ok => {

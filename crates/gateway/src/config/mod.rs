@@ -1,15 +1,20 @@
+mod tools;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use cheliped_admission::{LedgerConfig, QueueConfig};
-use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, is_default, record};
+use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 
+pub use self::tools::{
+    AgentToAgent, SessionToolsConfig, SessionVisibility, SubagentTools, ToolsConfig,
+};
 use crate::Budgets;
 
-/// How a gateway behaves. The first five fields are the configuration file's sections of those names.
+/// How a gateway behaves. All fields but the last two are the configuration file's sections of those names.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct GatewayConfig {
@@ -23,6 +28,8 @@ pub struct GatewayConfig {
     pub messages: MessagesConfig,
     /// The caps on spending.
     pub budgets: Budgets,
+    /// Which tools agents may use.
+    pub tools: ToolsConfig,
     /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
     /// `main` and `subagent` by the limits in `agents`.
     pub ledger: LedgerConfig,
@@ -79,6 +86,17 @@ record! {
         instructions: Option<String>,
         /// Skills to keep in its workspace's `.skills`, in place of those that are there.
         provided_skills: Option<Vec<Skill>>,
+        /// Narrows the tools that it may use. Its `profile` replaces the general one.
+        tools: ToolPolicy,
+        /// Its own say on sub-agents.
+        subagents: AgentSubagents,
+    }
+
+    /// One agent's say on sub-agents.
+    #[derive(Default)]
+    pub struct AgentSubagents {} optional {
+        /// Replaces the general [list](SubagentsConfig#structfield.allow_agents).
+        allow_agents: Option<Vec<String>>,
     }
 
     /// An agent's choice of model. In a file, `"provider/model"` is short for `{primary: ...}`.
@@ -95,6 +113,21 @@ record! {
     pub struct SubagentsConfig {} optional {
         /// How many runs of the lane `subagent` a node executes at once. The default is 8.
         max_concurrent: Option<NonZeroUsize>,
+        /// How deep they may nest. The default and the most is 5.
+        max_spawn_depth: Option<NonZeroUsize>,
+        /// How many tasks a session may have at work. The default is 5, and the most 20.
+        max_children_per_agent: Option<NonZeroUsize>,
+        /// How long one's run may take. The default, also for zero, is that of any run.
+        run_timeout_seconds: Option<u64>,
+        /// How long after its end one's session is archived. The default is 60, and zero is never.
+        archive_after_minutes: Option<u32>,
+        /// Their model. The default is that of the run that starts one.
+        #[serde(deserialize_with = "ModelConfig::short_or_long")]
+        model: ModelConfig,
+        /// How much they reason, with the same default.
+        thinking: Option<ThinkingLevel>,
+        /// The other agents that an agent may start as sub-agents. `*` is any.
+        allow_agents: Vec<String>,
     }
 
     /// The `messages` section of the configuration.
@@ -102,6 +135,16 @@ record! {
     pub struct MessagesConfig {} optional {
         /// What becomes of input while its session is busy.
         queue: QueueConfig,
+    }
+}
+
+impl SubagentsConfig {
+    pub(crate) fn depth(&self) -> usize {
+        self.max_spawn_depth.map_or(5, |depth| depth.get().min(5))
+    }
+
+    pub(crate) fn children(&self) -> usize {
+        self.max_children_per_agent.map_or(5, |children| children.get().min(20))
     }
 }
 

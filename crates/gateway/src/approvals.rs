@@ -1,0 +1,211 @@
+//! Calls that wait for a person. The record holds the decision; the run is parked, and reads it
+//! whenever it is woken.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_admission::{Attempt, Run};
+use cheliped_delivery::Delivery;
+use cheliped_protocol::wire::{
+    ApprovalResolved, ApprovalSubject, Decision, Error, Event, PendingApproval,
+};
+use cheliped_protocol::{ApprovalRequest, ReplyPayload, RunKey};
+use cheliped_sessions::SessionKey;
+use cheliped_store::{Records, StoreError, Table};
+use cheliped_worker::Approval;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::core::{Core, Shared};
+use crate::digest::digest;
+use crate::methods::{Refusal, store_failed};
+
+pub(crate) const PATIENCE: Duration = Duration::from_mins(30);
+const KEPT: Duration = Duration::from_hours(24);
+const STANDING: Duration = Duration::from_hours(30 * 24);
+/// Short enough to type in a chat.
+const ID_BYTES: usize = 6;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) approval: PendingApproval,
+    pub(crate) decision: Option<Decision>,
+    waiter: Option<Waiter>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Waiter {
+    session: SessionKey,
+    run: RunKey,
+    /// A run that has recorded more steps has gone on without the call.
+    steps: u32,
+}
+
+pub(crate) struct Approvals {
+    pub(crate) records: Table<Record>,
+    /// What was allowed always, by the digest of agent, folder and command.
+    standing: Table<()>,
+    pub(crate) decided: Notify,
+}
+
+impl Approvals {
+    pub(crate) fn new(records: Arc<dyn Records>) -> Self {
+        Self {
+            records: Table::new(records.clone(), "approvals").expiring(KEPT),
+            standing: Table::new(records, "standing-approvals").expiring(STANDING),
+            decided: Notify::new(),
+        }
+    }
+}
+
+fn standing_key(subject: &ApprovalSubject) -> String {
+    let [agent, cwd] =
+        [&subject.agent_id, &subject.cwd].map(|part| part.as_deref().unwrap_or_default());
+    digest(&[agent, cwd, &subject.command], 32)
+}
+
+impl Record {
+    /// One that a client asks for, and that no run waits on.
+    pub(crate) fn outside(approval: PendingApproval) -> Self {
+        Self { approval, decision: None, waiter: None }
+    }
+
+    pub(crate) async fn is_pending(&self, shared: &Shared) -> Result<bool, StoreError> {
+        let is_undecided =
+            self.decision.is_none() && shared.clock.now() < self.approval.expires_at_ms;
+        let Some(waiter) = self.waiter.as_ref().filter(|_| is_undecided) else {
+            return Ok(is_undecided);
+        };
+        Ok(shared
+            .store
+            .run(&waiter.run)
+            .await?
+            .is_some_and(|run| run.is_open() && run.steps <= waiter.steps))
+    }
+}
+
+/// Stores `new` and tells clients, unless its id is there. Returns what is stored.
+pub(crate) async fn file(shared: &Shared, new: &Record) -> Result<Record, StoreError> {
+    let add = |stored: &mut Option<Record>| {
+        (stored.is_none(), stored.get_or_insert_with(|| new.clone()).clone())
+    };
+    let (is_new, record) = shared.approvals.records.update(&new.approval.id, add).await?;
+    if is_new {
+        shared.hub.publish(Event::ApprovalRequested(record.approval.clone()), &[]);
+    }
+    Ok(record)
+}
+
+/// How `request` stands for the call that `attempt` is at. Safe to repeat.
+pub(crate) async fn ask(
+    shared: &Shared,
+    attempt: &Attempt,
+    request: &ApprovalRequest,
+) -> Result<Approval, StoreError> {
+    let (run, steps, now) = (attempt.run(), attempt.steps().await, shared.clock.now());
+    let subject = (ApprovalSubject::new(&request.subject).cwd(request.cwd.clone()))
+        .warning_text(request.reason.clone())
+        .agent_id(run.session.agent().to_owned())
+        .session_key(run.session.wire_name().to_owned())
+        .run_id(run.key().id().to_owned());
+    let grant = standing_key(&subject);
+    let id = digest(
+        &[run.key().as_str(), &run.accepted_at.as_millis().to_string(), &steps.to_string(), &grant],
+        ID_BYTES,
+    );
+    if shared.approvals.records.get(&id).await?.is_none()
+        && shared.approvals.standing.get(&grant).await?.is_some()
+    {
+        return Ok(Approval::Granted);
+    }
+    let waiter = Waiter { session: run.session.clone(), run: run.key().clone(), steps };
+    let new = Record {
+        waiter: Some(waiter),
+        ..Record::outside(PendingApproval::new(id, subject, now, now + PATIENCE))
+    };
+    let Record { approval, decision, .. } = file(shared, &new).await?;
+    Ok(match decision {
+        Some(Decision::AllowOnce | Decision::AllowAlways) => Approval::Granted,
+        Some(_) => Approval::Refused("the user denied it".into()),
+        None if approval.expires_at_ms <= now => {
+            Approval::Refused("nobody approved it in time".into())
+        }
+        None => {
+            ask_in_chat(shared, run, &approval).await?;
+            Approval::Pending(approval.expires_at_ms)
+        }
+    })
+}
+
+/// A sub-agent has no chat of its own, and asks in that of whoever started the work.
+async fn ask_in_chat(
+    shared: &Shared,
+    run: &Run,
+    approval: &PendingApproval,
+) -> Result<(), StoreError> {
+    let Some(route) = run.request.lineage().find_map(|request| request.deliver_to.clone()) else {
+        return Ok(());
+    };
+    let PendingApproval { id, request, created_at_ms, .. } = approval;
+    // Indented, so that nothing in the command can end the block and pass for our words.
+    let command = request.command.replace("\r\n", "\n").replace(['\n', '\r'], "\n    ");
+    let text = format!(
+        "This needs your approval. {}\n\n    {command}\n\nAnswer `/approve {id} allow-once`, or with `allow-always` or `deny`.",
+        request.warning_text.as_deref().unwrap_or_default()
+    );
+    shared
+        .store
+        .enqueue(vec![Delivery::pending(
+            format!("approval:{id}"),
+            route,
+            ReplyPayload::new(text),
+            *created_at_ms,
+        )])
+        .await
+}
+
+/// Records `decision` and wakes the run. After a failure, the same call again completes it.
+pub(crate) async fn resolve(core: &Core, id: &str, decision: Decision) -> Result<(), Error> {
+    let (approvals, unknown) =
+        (&core.approvals, || Error::invalid("unknown or expired approval id"));
+    let found = approvals.records.get(id).await.map_err(store_failed)?.ok_or_else(unknown)?;
+    if found.decision.is_none() && !found.is_pending(core).await.map_err(store_failed)? {
+        return Err(unknown());
+    }
+    let decide = |stored: &mut Option<Record>| {
+        stored
+            .as_mut()
+            .map(|record| (record.decision.is_none(), *record.decision.get_or_insert(decision)))
+    };
+    let (is_new, stands) =
+        approvals.records.update(id, decide).await.map_err(store_failed)?.ok_or_else(unknown)?;
+    if stands != decision {
+        return Err(Error::invalid(format!("the approval is already resolved, as {stands}")));
+    }
+    let request = found.approval.request;
+    if is_new {
+        approvals.decided.notify_waiters();
+        core.hub.publish(
+            Event::ApprovalResolved(ApprovalResolved::new(
+                id,
+                decision,
+                core.clock.now(),
+                request.clone(),
+            )),
+            &[],
+        );
+    }
+    let Some(Waiter { session, run, .. }) = found.waiter else { return Ok(()) };
+    if decision == Decision::AllowAlways {
+        approvals
+            .standing
+            .update(&standing_key(&request), |grant| *grant = Some(()))
+            .await
+            .map_err(store_failed)?;
+    }
+    let wake = |draft: &mut cheliped_admission::Draft| {
+        draft.wake(&run);
+        Ok::<_, Refusal>(())
+    };
+    Ok(core.ledger.transact(&session, wake).await?)
+}

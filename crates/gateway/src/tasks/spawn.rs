@@ -1,0 +1,135 @@
+//! Starting a task.
+
+use std::sync::Arc;
+
+use cheliped_admission::{Draft, Parent, Run, RunRequest, Visibility};
+use cheliped_protocol::wire::{ChangeReason, Error};
+use cheliped_protocol::{
+    Message, Note, Provenance, ProvenanceKind, RunKey, Task, ToolCall, TurnSpec, UserMessage, text,
+};
+use cheliped_sessions::{Audience, SessionKey};
+
+use super::{TASK, working};
+use crate::agents::Agent;
+use crate::core::Core;
+use crate::methods::{Refusal, store_failed};
+use crate::tools::Calling;
+
+/// How many runs may follow from one another with no person or schedule between them.
+const MAX_HOPS: u32 = 25;
+/// About 100,000 tokens.
+const MAX_FORK_BYTES: usize = 400_000;
+const MAX_FORK_ENTRIES: u64 = 1000;
+
+/// A task that has yet to be stored.
+pub(crate) struct Spawn<'a> {
+    pub(crate) agent: &'a Agent,
+    pub(crate) request: RunRequest,
+    /// Whether it starts with a copy of the parent's conversation.
+    pub(crate) forks: bool,
+}
+
+/// Input that `tool` brings from the session `from`.
+pub(crate) fn inter_session(text: impl Into<String>, from: &SessionKey, tool: &str) -> UserMessage {
+    let provenance =
+        Provenance::new(ProvenanceKind::InterSession).source_session_key(from.to_string());
+    UserMessage::new(text).provenance(provenance.source_tool(tool.to_owned()))
+}
+
+/// A request that reports to the calling run's session, and has no more authority than that run.
+pub(crate) fn child_request(
+    calling: &Calling<'_>,
+    label: &str,
+    input: UserMessage,
+) -> Result<RunRequest, Error> {
+    let run = calling.attempt.run();
+    if run.request.visibility == Visibility::Internal {
+        return Err(Error::invalid(
+            "this run has no conversation that a result could come back to",
+        ));
+    }
+    if run.request.hops >= MAX_HOPS {
+        return Err(Error::invalid(format!(
+            "{MAX_HOPS} runs have followed from one request; ask the user before going on"
+        )));
+    }
+    let mut asked = RunRequest::clone(&run.request);
+    (asked.input, asked.spec.files) = (UserMessage::new(""), Vec::new());
+    let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
+    Ok(RunRequest::new(RunKey::new(TASK, &uuid::Uuid::new_v4().to_string()), input)
+        .parent(Parent::new(run.session.clone(), Arc::new(asked), text::preview(label, 80)))
+        .spec(spec)
+        .requester(run.request.requester.clone())
+        .lane("subagent".to_owned())
+        .hops(run.request.hops + 1)
+        .automated(true)
+        .needs_settling(true))
+}
+
+impl<'a> Spawn<'a> {
+    /// A task that runs `call` and nothing else.
+    pub(crate) fn call(calling: &Calling<'a>, call: &ToolCall) -> Result<Self, Error> {
+        let mut request = child_request(calling, &call.name, UserMessage::new(&call.name))?;
+        (request.spec.task, request.spec.workspace) =
+            (Task::Call(call.clone()), calling.spec.workspace.clone());
+        Ok(Self { agent: calling.agent, request: request.timeout_ms(600_000), forks: false })
+    }
+
+    pub(crate) async fn start(self, core: &Core, calling: &Calling<'_>) -> Result<Run, Error> {
+        let parent = &calling.attempt.run().session;
+        // A session runs one tool call at a time, so nothing can come between the count and the commit.
+        let most = core.config.agents.defaults.subagents.children();
+        if working(core, parent).await?.len() >= most {
+            return Err(Error::invalid(format!(
+                "this session has {most} tasks at work, which is agents.defaults.subagents.maxChildrenPerAgent"
+            )));
+        }
+        let history = if self.forks { history(core, calling).await? } else { Vec::new() };
+        let session =
+            SessionKey::new(&self.agent.id, &format!("subagent:{}", self.request.key.id()))
+                .map_err(|error| Error::invalid(error.to_string()))?;
+        let admit = |draft: &mut Draft| {
+            let entry = draft.session_mut().entry_mut();
+            (entry.spawned_by, entry.task) = (Some(parent.clone()), Some(self.request.key.clone()));
+            history.iter().for_each(|message| {
+                draft.session_mut().append(None, Audience::Models, message.clone())
+            });
+            Ok::<_, Refusal>(draft.admit(self.request.clone())?)
+        };
+        let run = core.ledger.transact(&session, admit).await?;
+        core.session_changed(&session, ChangeReason::Create);
+        Ok(run)
+    }
+}
+
+/// The calling run's conversation up to the call, or nothing if that is too long.
+async fn history(core: &Core, calling: &Calling<'_>) -> Result<Vec<Message>, Error> {
+    let run = calling.attempt.run();
+    let state = core.store.session(&run.session).await.map_err(store_failed)?;
+    let range = state
+        .map(|state| state.value.log.context())
+        .filter(|range| range.end - range.start <= MAX_FORK_ENTRIES);
+    let entries = core
+        .store
+        .transcript(&run.session, range.unwrap_or_default())
+        .await
+        .map_err(store_failed)?;
+    let (mut summary, mut messages) = (None, Vec::new());
+    for entry in entries.into_iter().filter(|entry| entry.is_context_for(run.key())) {
+        match entry.message {
+            Message::Note(Note::Compaction { summary: text, .. }) => {
+                summary = Some(Message::User(UserMessage::new(text)))
+            }
+            Message::Note(_) => {}
+            // The files belong to the parent, and would be deleted with either session.
+            Message::User(input) => messages.push(Message::User(input.attachments([]))),
+            message => messages.push(message),
+        }
+    }
+    messages.truncate(
+        messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0),
+    );
+    messages.splice(..0, summary);
+    let fits = serde_json::to_vec(&messages).is_ok_and(|json| json.len() <= MAX_FORK_BYTES);
+    Ok(if fits { messages } else { Vec::new() })
+}

@@ -1,0 +1,68 @@
+//! The tools that need the gateway. A worker reaches them through its host.
+
+mod chat;
+mod sessions;
+mod subagents;
+
+use cheliped_admission::Attempt;
+use cheliped_protocol::{ToolCall, TurnSpec};
+use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::GatewayConfig;
+use crate::agents::Agent;
+use crate::core::Core;
+
+/// The run that calls a tool.
+pub(crate) struct Calling<'a> {
+    pub(crate) attempt: &'a Attempt,
+    pub(crate) agent: &'a Agent,
+    /// With what the request left open filled in.
+    pub(crate) spec: &'a TurnSpec,
+}
+
+/// A tool's arguments, which also stand for the tool.
+trait GatewayTool: DeserializeOwned + JsonSchema {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+
+    /// Whether it could do anything in a gateway with `config`.
+    fn is_useful(_config: &GatewayConfig) -> bool {
+        true
+    }
+
+    fn run(
+        self,
+        core: &Core,
+        calling: &Calling<'_>,
+    ) -> impl Future<Output = Result<ToolOutput, ToolError>> + Send;
+}
+
+macro_rules! tools {
+    ($($tool:ty,)*) => {
+        pub(crate) fn specs(config: &GatewayConfig) -> Vec<ToolSpec> {
+            let all = [$(<$tool>::is_useful(config).then(|| ToolSpec::of::<$tool>(<$tool>::NAME, <$tool>::DESCRIPTION))),*];
+            all.into_iter().flatten().collect()
+        }
+
+        pub(crate) async fn call(core: &Core, calling: &Calling<'_>, call: &ToolCall) -> Result<ToolOutput, ToolError> {
+            match call.name.as_str() {
+                $(<$tool>::NAME => Box::pin(parse_args::<$tool>(&call.arguments)?.run(core, calling)).await,)*
+                _ => Err(ToolError::new("the gateway has no tool of that name")),
+            }
+        }
+    };
+}
+
+tools! {
+    chat::AskUserQuestion,
+    chat::GetChannelHistory,
+    sessions::List,
+    sessions::History,
+    sessions::SendMessage,
+    sessions::Status,
+    subagents::SpawnAgent,
+    subagents::Subagents,
+    subagents::AgentsList,
+}
