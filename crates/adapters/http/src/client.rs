@@ -7,6 +7,8 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 
+use crate::Guard;
+
 /// Why there is no client. Usually the system has no certificates.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up HTTP: {0}")]
@@ -23,6 +25,7 @@ impl SetupError {
 #[derive(Clone, Default)]
 pub struct LazyClient {
     proxy: Option<Proxy>,
+    resolver: Option<Arc<Guard>>,
     /// For `http`, and for `https`.
     clients: Arc<(OnceCell<Client>, OnceCell<Client>)>,
 }
@@ -30,13 +33,18 @@ pub struct LazyClient {
 impl LazyClient {
     /// One that goes through `proxy`.
     pub fn through(proxy: Proxy) -> Self {
-        Self { proxy: Some(proxy), clients: Arc::default() }
+        Self { proxy: Some(proxy), ..Self::default() }
+    }
+
+    pub(crate) fn resolving_with(guard: Arc<Guard>) -> Self {
+        Self { resolver: Some(guard), ..Self::default() }
     }
 
     /// The client for `url`.
     pub async fn get(&self, url: &Url) -> Result<&Client, SetupError> {
         let make = || async {
             let builder = builder(url).await?;
+            let builder = self.resolver.iter().cloned().fold(builder, ClientBuilder::dns_resolver);
             self.proxy
                 .iter()
                 .cloned()

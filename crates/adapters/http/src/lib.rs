@@ -1,5 +1,6 @@
 //! The HTTP client that Cheliped's adapters share. It uses rustls with ring and the system's
-//! certificates, follows no redirect, and takes no proxy from the environment.
+//! certificates, follows no redirect, and takes no proxy from the environment. A URL that a model or
+//! a stranger chose goes through a [`GuardedClient`].
 //!
 //! ```
 //! # async fn get() -> Result<(), Box<dyn std::error::Error>> {
@@ -9,6 +10,12 @@
 //! # }
 //! ```
 
+mod address;
 mod client;
+mod fetch;
+mod guard;
 
+pub use address::is_public;
 pub use client::{LazyClient, SetupError, builder, tls};
+pub use fetch::{FetchError, GuardedClient};
+pub use guard::{Guard, Refused};

@@ -1,0 +1,76 @@
+use std::error::Error;
+use std::sync::Arc;
+
+use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::{Response, Url};
+
+use crate::{Guard, LazyClient, Refused, SetupError};
+
+/// A client that goes only where its [`Guard`] allows: at first, after each redirect, and once a
+/// name is resolved. It uses no proxy, which would resolve names out of the guard's sight.
+#[derive(Debug, Clone)]
+pub struct GuardedClient {
+    guard: Arc<Guard>,
+    max_redirects: u8,
+    client: LazyClient,
+}
+
+/// Why a [`GuardedClient`] has no response. It never quotes the URL.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FetchError {
+    /// The guard refused the URL or a redirect.
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    /// The redirects did not end.
+    #[error("there are too many redirects")]
+    Redirects,
+    /// There is no client.
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    /// The server could not be reached, or broke off.
+    #[error("the connection failed: {0}")]
+    Connection(String),
+}
+
+impl From<reqwest::Error> for FetchError {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+        let root = causes.last().unwrap_or(&error);
+        match root.downcast_ref() {
+            Some(&refused) => Self::Refused(refused),
+            None => Self::Connection(root.to_string()),
+        }
+    }
+}
+
+impl GuardedClient {
+    /// One that obeys `guard` and follows up to `max_redirects` redirects.
+    pub fn new(guard: Guard, max_redirects: u8) -> Self {
+        let guard = Arc::new(guard);
+        Self { client: LazyClient::resolving_with(guard.clone()), guard, max_redirects }
+    }
+
+    /// Gets `url`, whatever its status. The caller bounds the time and the body.
+    ///
+    /// `headers` go to every host along the way, so they must hold no secret.
+    pub async fn get(&self, mut url: Url, headers: &HeaderMap) -> Result<Response, FetchError> {
+        for _ in 0..=self.max_redirects {
+            self.guard.check(&url)?;
+            let client = self.client.get(&url).await?;
+            let response = client.get(url).headers(headers.clone()).send().await?;
+            match redirect(&response) {
+                Some(next) => url = next,
+                None => return Ok(response),
+            }
+        }
+        Err(FetchError::Redirects)
+    }
+}
+
+fn redirect(response: &Response) -> Option<Url> {
+    let location =
+        response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()
+}

@@ -1,0 +1,99 @@
+use std::net::IpAddr;
+
+use reqwest::Url;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use serde::Deserialize;
+
+use crate::address::{is_benchmarking, is_public};
+
+const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
+
+/// Where a URL that nobody vouches for may lead. By default, to the public internet only.
+///
+/// It reads OpenClaw's `ssrfPolicy`. As a resolver, it fails for a name with a refused address, so
+/// the addresses that it checked are those that the client connects to.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Guard {
+    /// Names and literal addresses that may be private.
+    pub allowed_hostnames: Vec<String>,
+    /// Hosts that are refused whatever else is set. `*.example.com` stands for its subdomains.
+    pub blocked_hostnames: Vec<String>,
+    /// Lets every address through.
+    pub dangerously_allow_private_network: bool,
+    /// Lets `198.18.0.0/15` through, for a proxy that hands out stand-in addresses.
+    pub allow_rfc2544_benchmark_range: bool,
+    /// Lets `fc00::/7` through, likewise.
+    pub allow_ipv6_unique_local_range: bool,
+}
+
+/// Why a [`Guard`] refuses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refused {
+    /// The URL has another scheme than `http` or `https`.
+    #[error("only http and https URLs are allowed")]
+    Scheme,
+    /// The host is on the list of blocked ones.
+    #[error("the host is blocked")]
+    Blocked,
+    /// The host is local, private or reserved.
+    #[error("the host is not on the public internet")]
+    NotPublic,
+}
+
+impl Guard {
+    /// Checks all that `url` shows by itself. A name must also be resolved through the guard.
+    pub fn check(&self, url: &Url) -> Result<(), Refused> {
+        let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
+        let host = normal(host.ok_or(Refused::Scheme)?);
+        let covers = |pattern: &String| match normal(pattern).as_str() {
+            "*" => true,
+            pattern => match pattern.strip_prefix("*.") {
+                Some(domain) => host.strip_suffix(domain).is_some_and(|sub| sub.ends_with('.')),
+                None => pattern == host,
+            },
+        };
+        if self.blocked_hostnames.iter().any(covers) {
+            return Err(Refused::Blocked);
+        }
+        // Parsing the URL has turned octal, hexadecimal and short forms into the usual one.
+        let is_open = match host.parse() {
+            Ok(address) => self.admits(address),
+            Err(_) => !host.rsplit('.').next().is_some_and(|top| LOCAL_DOMAINS.contains(&top)),
+        };
+        if is_open || self.trusts(&host) { Ok(()) } else { Err(Refused::NotPublic) }
+    }
+
+    fn trusts(&self, host: &str) -> bool {
+        self.dangerously_allow_private_network
+            || self.allowed_hostnames.iter().any(|allowed| normal(allowed) == host)
+    }
+
+    fn admits(&self, address: IpAddr) -> bool {
+        is_public(address)
+            || match address {
+                IpAddr::V4(v4) => self.allow_rfc2544_benchmark_range && is_benchmarking(v4),
+                IpAddr::V6(v6) => self.allow_ipv6_unique_local_range && v6.is_unique_local(),
+            }
+    }
+}
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.clone();
+        Box::pin(async move {
+            let found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
+            let is_open = found.iter().all(|socket| guard.admits(socket.ip()));
+            if !is_open && !guard.trusts(&normal(name.as_str())) {
+                return Err(Refused::NotPublic.into());
+            }
+            Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
+}
+
+fn normal(host: &str) -> String {
+    host.trim().trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+}
