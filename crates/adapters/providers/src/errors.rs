@@ -89,6 +89,7 @@ fn by_code(code: &str) -> Option<FailureKind> {
         "content_filter"
         | "content_policy_violation"
         | "image_content_policy_violation"
+        | "moderation_blocked"
         | "bio_policy"
         | "misalignment_policy_violation" => FailureKind::Refusal,
         _ => return None,

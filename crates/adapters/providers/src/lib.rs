@@ -13,6 +13,7 @@
 mod anthropic;
 mod chat_completions;
 mod errors;
+mod media;
 mod openai;
 mod presets;
 mod provider;

@@ -1,14 +1,16 @@
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
 use cheliped_protocol::{FailureKind, words};
-use cheliped_worker::{Model, ModelError, ModelInfo, ModelRequest, ModelStream};
+use cheliped_worker::{
+    MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream, OutputFile,
+};
 use futures::{StreamExt, TryStreamExt};
-use reqwest::Url;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Body, Response, Url};
 use secrecy::SecretString;
 
 use crate::vendor::Vendor;
-use crate::{anthropic, chat_completions, errors, responses, stream};
+use crate::{anthropic, chat_completions, errors, media, responses, stream};
 
 const X_API_KEY: &str = "x-api-key";
 
@@ -52,6 +54,7 @@ pub struct Provider {
     /// Blanked out of whatever the server says in an error.
     secrets: Vec<SecretString>,
     catalog: Vec<ModelInfo>,
+    voice: Option<String>,
     client: LazyClient,
 }
 
@@ -66,8 +69,8 @@ impl Provider {
         if api == Api::AnthropicMessages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let (secrets, catalog, client) = Default::default();
-        Self { api, base_url: base_url.into(), key_vars, headers, secrets, catalog, client }
+        let (secrets, catalog, voice, client) = Default::default();
+        Self { api, base_url: base_url.into(), key_vars, headers, secrets, catalog, voice, client }
     }
 
     /// Authenticates with `key`, in place of any earlier one. A blank key is no key.
@@ -109,14 +112,25 @@ impl Provider {
         Self { catalog, ..self }
     }
 
-    async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
+    /// Speaks with the voice `name`, in place of `coral`.
+    #[must_use]
+    pub fn voice(self, name: &str) -> Self {
+        Self { voice: Some(name.into()), ..self }
+    }
+
+    /// The base URL, unless a key is needed and missing.
+    fn ready(&self) -> Result<Url, ModelError> {
         let has_key =
             self.headers.contains_key(AUTHORIZATION) || self.headers.contains_key(X_API_KEY);
         if !has_key && !self.key_vars.is_empty() {
             let message = format!("it has no API key: set {}", self.key_vars.join(" or "));
             return Err(ModelError::new(FailureKind::Auth, message));
         }
-        let mut url = parse_url(&self.base_url).map_err(unsendable)?;
+        parse_url(&self.base_url).map_err(unsendable)
+    }
+
+    async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
+        let url = self.ready()?;
         let (vendor, mut headers) = (Vendor::at(&url), self.headers.clone());
         let (path, body): (&[&str], _) = match self.api {
             Api::ChatCompletions => {
@@ -130,6 +144,32 @@ impl Provider {
                 (anthropic::path(&url), anthropic::body(request, vendor))
             }
         };
+        headers.append(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let response = self.post(url, path, headers, body.map_err(unsendable)?).await?;
+        Ok(match self.api {
+            Api::ChatCompletions => stream::decode(response, chat_completions::Decoder::default()),
+            Api::Responses => stream::decode(response, responses::Decoder::default()),
+            Api::AnthropicMessages => stream::decode(response, anthropic::Decoder::default()),
+        })
+    }
+
+    async fn make(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
+        if self.api == Api::AnthropicMessages {
+            return Err(ModelError::new(FailureKind::Format, "it makes neither images nor speech"));
+        }
+        let (path, body) = media::request(request, self.voice.as_deref())?;
+        let response = self.post(self.ready()?, path, self.headers.clone(), body).await?;
+        media::file(request.kind, response).await
+    }
+
+    /// Sends `json` to `path` under `url`. Any status but a success is an error.
+    async fn post(
+        &self,
+        mut url: Url,
+        path: &[&str],
+        headers: HeaderMap,
+        json: impl Into<Body>,
+    ) -> Result<Response, ModelError> {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
@@ -138,19 +178,12 @@ impl Provider {
             .get(&url)
             .await
             .map_err(|error| ModelError::new(FailureKind::Unreachable, error.to_string()))?;
-        let post = client.post(url).headers(headers);
-        let post =
-            post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
-        let response =
-            post.body(body.map_err(unsendable)?).send().await.map_err(errors::transport)?;
+        let post = client.post(url).headers(headers).header(CONTENT_TYPE, "application/json");
+        let response = post.body(json).send().await.map_err(errors::transport)?;
         if !response.status().is_success() {
             return Err(errors::response(response).await);
         }
-        Ok(match self.api {
-            Api::ChatCompletions => stream::decode(response, chat_completions::Decoder::default()),
-            Api::Responses => stream::decode(response, responses::Decoder::default()),
-            Api::AnthropicMessages => stream::decode(response, anthropic::Decoder::default()),
-        })
+        Ok(response)
     }
 }
 
@@ -174,6 +207,16 @@ impl Model for Provider {
 
     fn catalog(&self) -> &[ModelInfo] {
         &self.catalog
+    }
+}
+
+#[async_trait]
+impl MediaModel for Provider {
+    async fn generate(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
+        tokio::time::timeout(media::PATIENCE, self.make(request))
+            .await
+            .unwrap_or_else(|_| Err(ModelError::new(FailureKind::Timeout, "it took too long")))
+            .map_err(|error| errors::presentable(error, &self.secrets))
     }
 }
 
