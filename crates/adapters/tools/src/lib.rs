@@ -1,11 +1,18 @@
-//! Tools for agents, under the names and arguments that OpenClaw gives them.
+//! Tools for agents, under the names and arguments that OpenClaw gives them: [`Files`] and, with
+//! the feature `web`, `WebFetch`.
 //!
 //! ```
-//! let mut worker = cheliped_worker::Worker::default();
-//! worker.add_tool(cheliped_tools::Read::default());
+//! use cheliped_tools::{Files, FilesConfig};
+//!
+//! let mut config = FilesConfig::default();
+//! config.private.push("state/state.db".into());
+//! cheliped_worker::Worker::default().add_plugin(Files::new(config));
 //! ```
 
-mod read;
-mod workspace;
+mod files;
+#[cfg(feature = "web")]
+mod web;
 
-pub use read::{Read, ReadArgs};
+pub use files::{Files, FilesConfig};
+#[cfg(feature = "web")]
+pub use web::{WebFetch, WebFetchConfig};

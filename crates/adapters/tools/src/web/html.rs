@@ -1,0 +1,186 @@
+//! From HTML to what a reader would see. It builds no tree, so no nesting can make it slow or deep.
+
+use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Elements whose content is not the page's text. None has an optional end tag.
+const UNSEEN: [&str; 9] =
+    ["footer", "iframe", "nav", "noscript", "script", "select", "style", "svg", "template"];
+/// A short link can resolve to a long URL, so links are dropped once the text is this long.
+const MAX_LINKED_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Mode {
+    Markdown,
+    Text,
+}
+
+pub(super) fn render(html: &str, base: &Url, mode: Mode) -> String {
+    let mut emitter = DefaultEmitter::default();
+    emitter.naively_switch_states(true);
+    let mut writer = Writer { is_markdown: mode == Mode::Markdown, ..Writer::default() };
+    // The unseen element that is open, and how many of its name are.
+    let (mut unseen, mut depth) = ("", 0_usize);
+    for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+        match token {
+            Token::StartTag(tag) if depth > 0 => {
+                depth += usize::from(tag.name == unseen.as_bytes() && !tag.self_closing);
+            }
+            Token::EndTag(tag) if depth > 0 => depth -= usize::from(tag.name == unseen.as_bytes()),
+            Token::StartTag(tag) => match UNSEEN.iter().find(|name| tag.name == name.as_bytes()) {
+                Some(name) => (unseen, depth) = (name, usize::from(!tag.self_closing)),
+                None => writer.open(&tag, base),
+            },
+            Token::EndTag(tag) => writer.close(&tag.name),
+            Token::String(text) if depth == 0 => writer.text(&String::from_utf8_lossy(&text)),
+            _ => {}
+        }
+    }
+    writer.close_link();
+    writer.out
+}
+
+/// What separates two pieces of text. The widest that was asked for between them is written.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    #[default]
+    None,
+    Space,
+    Cell,
+    Line,
+    Paragraph,
+}
+
+#[derive(Default)]
+struct Writer {
+    out: String,
+    is_markdown: bool,
+    is_preformatted: bool,
+    gap: Gap,
+    /// Starts the next text, so that an empty heading or item leaves nothing.
+    marker: &'static str,
+    link: Option<Link>,
+}
+
+struct Link {
+    url: Url,
+    has_text: bool,
+}
+
+impl Writer {
+    fn open(&mut self, tag: &StartTag<()>, base: &Url) {
+        let attribute =
+            |name: &str| Some(String::from_utf8_lossy(tag.attributes.get(name.as_bytes())?));
+        self.gap = self.gap.max(gap_around(&tag.name));
+        match tag.name.as_slice() {
+            b"li" => self.marker = "- ",
+            b"img" => self.text(&attribute("alt").unwrap_or_default()),
+            b"pre" => {
+                self.markup("```\n");
+                self.is_preformatted = true;
+            }
+            b"code" if !self.is_preformatted => self.markup("`"),
+            b"a" if self.is_markdown
+                && !self.is_preformatted
+                && self.out.len() < MAX_LINKED_BYTES =>
+            {
+                self.close_link();
+                let href = attribute("href").filter(|href| !href.starts_with('#'));
+                let url = href.and_then(|href| base.join(&href).ok());
+                let url = url.filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
+                self.link = url.map(|url| Link { url, has_text: false });
+            }
+            b"h1" if self.is_markdown => self.marker = "# ",
+            b"h2" if self.is_markdown => self.marker = "## ",
+            [b'h', b'3'..=b'6'] if self.is_markdown => self.marker = "### ",
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, name: &[u8]) {
+        match name {
+            b"a" => self.close_link(),
+            b"li" | [b'h', b'1'..=b'6'] => self.marker = "",
+            b"code" if self.is_markdown && !self.is_preformatted => self.out.push('`'),
+            b"pre" => {
+                self.markup(if self.out.ends_with('\n') { "```" } else { "\n```" });
+                self.is_preformatted = false;
+            }
+            _ => {}
+        }
+        self.gap = self.gap.max(gap_around(name));
+    }
+
+    fn close_link(&mut self) {
+        if let Some(link) = self.link.take().filter(|link| link.has_text) {
+            self.out.extend(["](", link.url.as_str(), ")"]);
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        if self.is_preformatted {
+            return self.write(text);
+        }
+        for (index, word) in text.split(char::is_whitespace).enumerate() {
+            if index > 0 {
+                self.gap = self.gap.max(Gap::Space);
+            }
+            self.write(word);
+        }
+    }
+
+    fn markup(&mut self, markup: &str) {
+        if self.is_markdown {
+            self.write(markup);
+        }
+    }
+
+    fn write(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        self.out += match std::mem::take(&mut self.gap) {
+            _ if self.out.is_empty() => "",
+            Gap::None => "",
+            Gap::Space => " ",
+            Gap::Cell => " | ",
+            Gap::Line => "\n",
+            Gap::Paragraph => "\n\n",
+        };
+        self.out += std::mem::take(&mut self.marker);
+        if let Some(link) = self.link.as_mut().filter(|link| !link.has_text) {
+            link.has_text = true;
+            self.out.push('[');
+        }
+        self.out += text;
+    }
+}
+
+fn gap_around(element: &[u8]) -> Gap {
+    match element {
+        b"td" | b"th" => Gap::Cell,
+        b"br" | b"caption" | b"dd" | b"div" | b"dt" | b"figcaption" | b"li" | b"summary"
+        | b"tr" => Gap::Line,
+        b"article"
+        | b"aside"
+        | b"blockquote"
+        | b"dl"
+        | b"figure"
+        | b"form"
+        | b"header"
+        | b"hr"
+        | b"main"
+        | b"ol"
+        | b"p"
+        | b"pre"
+        | b"section"
+        | b"table"
+        | b"title"
+        | b"ul"
+        | [b'h', b'1'..=b'6'] => Gap::Paragraph,
+        _ => Gap::None,
+    }
+}

@@ -1,0 +1,127 @@
+use cheliped_tools::WebFetch;
+use cheliped_worker::DynTool;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+
+/// Answers every request with `head` and `body`. `/stall` never ends its body.
+async fn serve(head: &str, body: impl AsRef<[u8]>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let head = format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
+    let reply = [head.as_bytes(), body.as_ref()].concat();
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let (mut socket, mut request) = (BufReader::new(socket), String::new());
+            while socket.read_line(&mut request).await.unwrap() > 2 {}
+            socket.write_all(&reply).await.unwrap();
+            if request.starts_with("GET /stall") {
+                std::future::pending::<()>().await;
+            }
+        }
+    });
+    url
+}
+
+async fn page(content_type: &str, body: impl AsRef<[u8]>) -> String {
+    serve(&format!("200 OK\r\ncontent-type: {content_type}"), body).await
+}
+
+async fn redirect(to: &str) -> String {
+    serve(&format!("302 Found\r\nlocation: {to}"), "").await
+}
+
+async fn fetch_under(config: Value, args: Value) -> Result<String, String> {
+    let tool = WebFetch::new(serde_json::from_value(config).unwrap());
+    let result = tool.call_json(&args.to_string(), &crate::context()).await;
+    result.map(|output| output.text).map_err(|error| error.message)
+}
+
+/// The text inside the fence, and what follows it.
+async fn fetch(args: Value) -> Result<(String, String), String> {
+    let policy = json!({ "allowedHostnames": ["127.0.0.1"] });
+    let text =
+        fetch_under(json!({ "ssrfPolicy": policy, "maxResponseBytes": 32_000 }), args).await?;
+    assert!(text.starts_with("Untrusted"));
+    let fence = text.lines().nth(1).unwrap().replace('<', "\n</");
+    let (inside, after) = text.split_once("\n\n").unwrap().1.split_once(&fence).unwrap();
+    Ok((inside.into(), after.trim().into()))
+}
+
+#[tokio::test]
+async fn a_page_becomes_markdown_or_text() {
+    let html = r#"<!doctype html><title>Tides</title><style>p{}</style><script>if (a<b) "<p>"</script>
+        <nav><nav>Menu</nav>More</nav><svg/><h1>High &amp;
+          <b>low</b></h1><p>See <a href="/t?a=1"> the table</a>, <code>x</code>.<a href="/e"></a>
+        <ul><li><p>One<li><img alt="Two"></ul><table><tr><th>A<th>B<tr><td>1<td>2</table><pre>a
+  b</pre><!-- note -->"#;
+    let url = page("text/html", html).await;
+    let (markdown, _) = fetch(json!({ "url": redirect(&url).await })).await.unwrap();
+    let rest = "\n\n- One\n- Two\n\nA | B\n1 | 2\n\n";
+    assert_eq!(
+        markdown,
+        format!(
+            "Tides\n\n# High & low\n\nSee [the table]({url}/t?a=1), `x`.{rest}```\na\n  b\n```"
+        )
+    );
+    let (text, _) = fetch(json!({ "url": url, "extractMode": "text" })).await.unwrap();
+    assert_eq!(text, format!("Tides\n\nHigh & low\n\nSee the table, x.{rest}a\n  b"));
+}
+
+#[tokio::test]
+async fn the_charset_comes_from_the_mark_the_header_or_the_page() {
+    for (content_type, body, text) in [
+        ("text/plain; charset=utf-8", &b"\xff\xfe\xe9\0"[..], "é"),
+        ("text/html; Charset=\"ISO-8859-1\"", b"<meta charset=utf-8>caf\xe9", "café"),
+        ("text/html", b"<meta charset='shift_jis'>\x93\xfa\x96\x7b", "日本"),
+        ("application/json", "[\"<b>蟹\"]".as_bytes(), "[\"<b>蟹\"]"),
+    ] {
+        assert_eq!(fetch(json!({ "url": page(content_type, body).await })).await.unwrap().0, text);
+    }
+}
+
+#[tokio::test]
+async fn cuts_fall_between_characters_and_are_marked() {
+    let url = page("text/plain", "é蟹🦀x").await;
+    for (offset, text, note) in
+        [(1, "蟹🦀", "[More follows. Go on with offset=3.]"), (3, "x", ""), (9, "", "")]
+    {
+        let part = fetch(json!({ "url": url, "offset": offset, "maxChars": 2 })).await;
+        assert_eq!(part, Ok((text.into(), note.into())));
+    }
+    for shift in 0..4 {
+        let url = page("text/plain", "a".repeat(shift) + &"🦀".repeat(8010)).await;
+        let (text, note) = fetch(json!({ "url": url + "/stall" })).await.unwrap();
+        assert!(text.ends_with('🦀') && text.len() <= 32_000 && note.contains("size limit"));
+    }
+    let url = page("text/plain", "a".repeat(30_000)).await;
+    assert_eq!(fetch(json!({ "url": url, "maxChars": 99_999 })).await.unwrap().0.len(), 20_000);
+}
+
+#[tokio::test]
+async fn failures_name_their_cause() {
+    let by_name = page("text/plain", "").await.replace("127.0.0.1", "localhost");
+    for (url, cause) in [
+        (serve("404 Not Found", "").await, "404"),
+        (page("image/png", b"\x89PNG\0").await, "not text"),
+        (redirect("/again").await, "too many redirects"),
+        (redirect("data:,a").await, "only http"),
+        (redirect(&by_name).await, "not on the public internet"),
+        ("no url".into(), "invalid URL"),
+    ] {
+        let error = fetch(json!({ "url": url })).await.unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn loopback_takes_a_setting_and_a_stalled_body_times_out() {
+    let url = page("text/plain", "a").await;
+    let error = fetch_under(json!({}), json!({ "url": url })).await.unwrap_err();
+    assert_eq!(error, "the host is not on the public internet");
+
+    let config =
+        json!({ "ssrfPolicy": { "allowedHostnames": ["127.0.0.1"] }, "timeoutSeconds": 1 });
+    let error = fetch_under(config, json!({ "url": url + "/stall" })).await.unwrap_err();
+    assert_eq!(error, "the fetch took more than 1 s");
+}
