@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use cheliped::wire::*;
 use cheliped::ToolOutput;
+use cheliped::wire::*;
 use cheliped::worker::{Image, OutputFile};
 use tempfile::TempDir;
 

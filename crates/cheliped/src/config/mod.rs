@@ -152,7 +152,9 @@ impl Config {
 
     /// A builder with the configured agents, models and tools. It has no store yet.
     pub fn into_builder(self) -> GatewayBuilder {
-        let builder = Gateway::builder().config(self.gateway).tool(cheliped_tools::Read::default());
+        let builder = Gateway::builder()
+            .config(self.gateway)
+            .plugin(cheliped_tools::Files::new(Default::default()));
         let backends = self.cli_backends.into_iter();
         let builder = backends.fold(builder, |builder, (name, config)| {
             builder.runtime(&name, CliBackend::new(config))
