@@ -1,0 +1,135 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use cheliped_protocol::words;
+use serde::{Deserialize, Serialize};
+
+/// How commands are run: the section `tools.exec` of the configuration.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ShellConfig {
+    /// `security` and `ask` in one word. Where they differ from it, the stricter holds.
+    pub mode: Option<Mode>,
+    /// Which commands may run.
+    pub security: Option<Security>,
+    /// When a person is asked.
+    pub ask: Option<Ask>,
+    /// The first words of the commands that [`Security::Allowlist`] admits, such as `git status`.
+    pub allowlist: Vec<String>,
+    /// Lets package managers install.
+    pub allow_installers: bool,
+    /// How long a command may live, unless its call says otherwise. 0 is for ever.
+    pub timeout_seconds: u64,
+    /// How long a call waits before its command moves to the background.
+    pub background_ms: u64,
+    /// How long the output of a background command is kept after its end.
+    pub cleanup_ms: u64,
+    /// Tells the session when a background command ends.
+    pub notify_on_exit: bool,
+    /// Does so even if it succeeded and has no unread output.
+    pub notify_on_exit_empty_success: bool,
+    /// Folders to search for programs first. The sandbox may read them.
+    pub path_prepend: Vec<PathBuf>,
+    /// Where each command's private folder is made.
+    pub temp_dir: PathBuf,
+    /// What commands can reach.
+    pub sandbox: SandboxConfig,
+    /// The variables that commands start with, such as `PATH` and `LANG`. Models can read them.
+    #[serde(skip)]
+    pub env: BTreeMap<String, String>,
+    /// Files and folders that the sandbox must not expose. If it would, commands are refused.
+    #[serde(skip)]
+    pub private: Vec<PathBuf>,
+}
+
+impl Default for ShellConfig {
+    fn default() -> Self {
+        Self {
+            mode: None,
+            security: None,
+            ask: None,
+            allowlist: Vec::new(),
+            allow_installers: false,
+            timeout_seconds: 1800,
+            background_ms: 10_000,
+            cleanup_ms: 1_800_000,
+            notify_on_exit: true,
+            notify_on_exit_empty_success: false,
+            path_prepend: Vec::new(),
+            temp_dir: "/tmp".into(),
+            sandbox: SandboxConfig::default(),
+            env: BTreeMap::new(),
+            private: Vec::new(),
+        }
+    }
+}
+
+impl ShellConfig {
+    pub(crate) fn strictest(&self) -> (Security, Ask) {
+        let (security, ask) = match self.mode {
+            Some(Mode::Deny) => (Security::Deny, Ask::Off),
+            Some(Mode::Allowlist) => (Security::Allowlist, Ask::Off),
+            Some(Mode::Ask) => (Security::Allowlist, Ask::OnMiss),
+            Some(Mode::Full) | None => (Security::Full, Ask::Off),
+        };
+        (security.max(self.security.unwrap_or(security)), ask.max(self.ask.unwrap_or(ask)))
+    }
+}
+
+/// What commands can reach besides the system's programs, the workspace and the skills.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SandboxConfig {
+    /// If false, commands have all the rights of the gateway's user, and need no approval for it.
+    pub enabled: bool,
+    /// Whether they may use the network, loopback included.
+    pub network: bool,
+    /// Further files and folders that they may read and run.
+    pub readable: Vec<PathBuf>,
+    /// Further ones that they may also change.
+    pub writable: Vec<PathBuf>,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self { enabled: true, network: true, readable: Vec::new(), writable: Vec::new() }
+    }
+}
+
+words! {
+    /// A [`Security`] together with an [`Ask`].
+    pub enum Mode {
+        /// Any command runs.
+        Full = "full",
+        /// Those on the allowlist run, and a person decides on the rest.
+        Ask = "ask" | "auto",
+        /// Only those on the allowlist run.
+        Allowlist = "allowlist",
+        /// None runs.
+        Deny = "deny",
+    }
+
+    /// Which commands may run, from lax to strict.
+    #[derive(PartialOrd, Ord)]
+    pub enum Security {
+        /// Any.
+        Full = "full",
+        /// Those on the allowlist.
+        Allowlist = "allowlist",
+        /// None.
+        Deny = "deny",
+    }
+
+    /// When a person is asked, from lax to strict.
+    #[derive(PartialOrd, Ord)]
+    pub enum Ask {
+        /// Only for want of a sandbox.
+        Off = "off",
+        /// Also about a command that the allowlist would refuse.
+        OnMiss = "on-miss",
+        /// About every command.
+        Always = "always",
+    }
+}

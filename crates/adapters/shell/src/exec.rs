@@ -1,0 +1,105 @@
+//! The tool that starts commands.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::ApprovalRequest;
+use cheliped_worker::{Clearance, Tool, ToolContext, ToolError, ToolOutput};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use crate::run::{Jobs, Request};
+use crate::{ShellConfig, policy, sandbox};
+
+const MAX_YIELD_MS: u64 = 120_000;
+
+pub(crate) struct Exec {
+    config: Arc<ShellConfig>,
+    jobs: Arc<Jobs>,
+    has_sandbox: OnceCell<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Args {
+    command: String,
+    workdir: Option<String>,
+    env: Option<BTreeMap<String, String>>,
+    /// 0: no limit
+    #[serde(alias = "timeout")]
+    timeout_seconds: Option<u64>,
+    /// Wait this long, then go to the background
+    yield_ms: Option<u64>,
+    /// Go there at once, with stdin open. Use instead of &
+    background: Option<bool>,
+    // Read only to be refused: ignoring them would run the command somewhere else than was meant.
+    #[schemars(skip)]
+    host: Option<String>,
+    #[schemars(skip)]
+    elevated: Option<bool>,
+}
+
+impl Exec {
+    pub(crate) fn new(config: Arc<ShellConfig>, jobs: Arc<Jobs>) -> Self {
+        Self { config, jobs, has_sandbox: OnceCell::new() }
+    }
+
+    /// What `args` would run and why that needs approval, if it does. A refusal is an error.
+    async fn vet(
+        &self,
+        args: Args,
+        context: &ToolContext,
+    ) -> Result<(Request, Option<String>), ToolError> {
+        if args.elevated == Some(true) || args.host.as_deref() == Some("node") {
+            return Err(ToolError::new("commands cannot run elevated or on a node"));
+        }
+        let seconds = args.timeout_seconds.unwrap_or(self.config.timeout_seconds);
+        let request = Request {
+            command: args.command,
+            workdir: args.workdir.filter(|workdir| !workdir.is_empty()),
+            env: args.env.unwrap_or_default(),
+            timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
+            keeps_stdin: args.background == Some(true),
+            is_sandboxed: self.config.sandbox.enabled
+                && *self.has_sandbox.get_or_init(sandbox::is_available).await,
+        };
+        let (config, context) = (self.config.clone(), context.clone());
+        spawn_blocking(move || policy::judge(&request, &config, &context).map(|why| (request, why)))
+            .await?
+    }
+}
+
+impl Tool for Exec {
+    const NAME: &str = "exec";
+    const DESCRIPTION: &str =
+        "Runs a shell command in the workspace. $HOME and $TMPDIR last for one command.";
+    type Args = Args;
+
+    async fn review(&self, args: Args, context: &ToolContext) -> Result<Clearance, ToolError> {
+        let (request, Some(reason)) = self.vet(args, context).await? else {
+            return Ok(Clearance::Run);
+        };
+        let mut approval = ApprovalRequest::new(subject(&request), reason);
+        approval.cwd = context.workspace.as_ref().map(|folder| folder.display().to_string());
+        Ok(Clearance::Ask(approval))
+    }
+
+    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let yield_ms = args.yield_ms.unwrap_or(self.config.background_ms).min(MAX_YIELD_MS);
+        let (request, _) = self.vet(args, context).await?;
+        let patience = Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms });
+        Ok(self.jobs.run(request, patience, context).await?.into())
+    }
+}
+
+/// The request as a script that does the same, so that equal subjects mean equal effects.
+fn subject(request: &Request) -> String {
+    let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let workdir = request.workdir.iter().map(|folder| format!("cd -- {} || exit\n", quote(folder)));
+    let env = request.env.iter().map(|(name, value)| format!("export {name}={}\n", quote(value)));
+    let stdin = request.keeps_stdin.then(|| "# The model can write to its input.\n".into());
+    stdin.into_iter().chain(workdir).chain(env).chain([request.command.clone()]).collect()
+}

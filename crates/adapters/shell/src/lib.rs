@@ -1,0 +1,81 @@
+//! The tools `exec` and `process`: shell commands under a policy, in a sandbox.
+//!
+//! A command can read the system's programs and write to the workspace, and none of its processes
+//! outlives it. Where the kernel has no sandbox to offer, each command needs a person's approval.
+//!
+//! ```
+//! use cheliped_shell::{Mode, Shell, ShellConfig};
+//! use cheliped_worker::Worker;
+//!
+//! let mut config = ShellConfig::default();
+//! config.mode = Some(Mode::Ask);
+//! config.allowlist = vec!["git status".into(), "ls".into()];
+//! config.private = vec!["state.db".into()];
+//!
+//! let mut worker = Worker::default();
+//! worker.add_plugin(Shell::new(config));
+//! ```
+
+#![cfg(unix)]
+
+mod config;
+mod exec;
+mod policy;
+mod process;
+mod run;
+mod sandbox;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
+
+pub use crate::config::{Ask, Mode, SandboxConfig, Security, ShellConfig};
+use crate::exec::Exec;
+use crate::process::Process;
+use crate::run::Jobs;
+
+/// The plugin. Its commands die when it is stopped, or when it and its tools have been dropped.
+#[derive(Debug)]
+pub struct Shell {
+    config: Arc<ShellConfig>,
+    jobs: Arc<Jobs>,
+}
+
+impl Shell {
+    /// A shell that follows `config`. It does nothing until the first command.
+    pub fn new(config: ShellConfig) -> Self {
+        let config = Arc::new(config);
+        Self { jobs: Arc::new(Jobs::new(config.clone())), config }
+    }
+
+    /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but
+    /// takes approval as given.
+    pub fn exec(&self) -> impl DynTool + use<> {
+        Exec::new(self.config.clone(), self.jobs.clone())
+    }
+
+    /// The tool `process`, for use without a worker.
+    pub fn process(&self) -> impl DynTool + use<> {
+        Process(self.jobs.clone())
+    }
+}
+
+impl Plugin for Shell {
+    fn name(&self) -> &str {
+        "shell"
+    }
+
+    fn register(self, registry: &mut Registry) -> Result<(), BoxError> {
+        registry.tool(self.exec()).tool(self.process()).service(self);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Service for Shell {
+    async fn stop(&self) -> Result<(), BoxError> {
+        self.jobs.stop().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! What a sandboxed command may reach.
+
+use std::path::{self, Path, PathBuf};
+
+use cheliped_worker::{ToolContext, ToolError};
+
+use crate::ShellConfig;
+
+/// Programs, and what they need to link, resolve names, check certificates and tell the time.
+/// No process's folder in `/proc` is among them.
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
+    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/passwd /etc/group \
+    /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services \
+    /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates \
+    /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/crypto-policies \
+    /etc/localtime /etc/timezone /etc/os-release /etc/mime.types /etc/fonts /etc/terminfo \
+    /etc/gitconfig /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo /proc/loadavg /proc/stat \
+    /proc/uptime /sys/devices/system/cpu";
+const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+
+/// Its paths exist and hold no links. The default grants nothing.
+#[derive(Default)]
+pub(crate) struct Grants {
+    pub(super) readable: Vec<PathBuf>,
+    pub(super) writable: Vec<PathBuf>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(super) network: bool,
+}
+
+impl Grants {
+    /// Those of a command that may read its `own` folder and change the parts `own_writable`. Blocks.
+    pub(crate) fn new(
+        own: &Path,
+        own_writable: &[PathBuf],
+        config: &ShellConfig,
+        context: &ToolContext,
+    ) -> Result<Self, ToolError> {
+        let writable = context.workspace.iter().chain(&config.sandbox.writable).chain(own_writable);
+        let writable: Vec<_> =
+            writable.map(PathBuf::as_path).chain(DEVICES.map(Path::new)).collect();
+        let readable = [&context.readable, &config.sandbox.readable, &config.path_prepend];
+        let readable = readable.into_iter().flatten().map(PathBuf::as_path);
+        let readable = readable.chain([own]).chain(SYSTEM.split(' ').map(Path::new));
+
+        // What lies in a writable folder is granted with it. On its own, a command could swap it
+        // for a link and so choose what the next one sees.
+        let changeable: Vec<_> = writable.iter().filter_map(|path| resolve(path)).collect();
+        let grant = |path: &Path| {
+            let path = path::absolute(path).ok()?;
+            let is_nested = path.parent().and_then(|way| entered(way, &changeable)).is_some();
+            resolve(&path).filter(|_| !is_nested)
+        };
+        let grants = Self {
+            readable: readable.filter_map(grant).collect(),
+            writable: writable.into_iter().filter_map(grant).collect(),
+            network: config.sandbox.network,
+        };
+
+        let all: Vec<_> = grants.all().cloned().collect();
+        for private in &config.private {
+            let private = path::absolute(private)?;
+            if let Some(folder) = entered(&private, &all) {
+                return Err(ToolError::new(format!(
+                    "no command can run: the sandbox would expose the gateway's private {}, which is in {}",
+                    private.display(),
+                    folder.display()
+                )));
+            }
+        }
+        Ok(grants)
+    }
+
+    /// Whether `path` exists and may be read. Blocks.
+    pub(crate) fn cover(&self, path: &Path) -> bool {
+        resolve(path).is_some_and(|path| self.all().any(|folder| path.starts_with(folder)))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &PathBuf> {
+        self.writable.iter().chain(&self.readable)
+    }
+}
+
+/// One of `folders` that holds `path`, which need not exist, or any step on the way to it.
+fn entered<'a>(path: &Path, folders: &'a [PathBuf]) -> Option<&'a PathBuf> {
+    let mut steps = path.ancestors().filter_map(resolve);
+    steps.find_map(|step| folders.iter().find(|folder| step.starts_with(folder)))
+}
+
+fn resolve(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok()
+}
