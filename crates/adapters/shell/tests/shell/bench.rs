@@ -1,0 +1,115 @@
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cheliped_protocol::RunKey;
+use cheliped_shell::{Shell, ShellConfig};
+use cheliped_worker::{Clearance, DynTool, Notifier, ToolContext};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+/// A shell whose workspace and temporary folder lie in a folder of the test's.
+pub(crate) struct Bench {
+    pub(crate) shell: Shell,
+    pub(crate) context: ToolContext,
+    pub(crate) notices: UnboundedReceiver<String>,
+    pub(crate) root: TempDir,
+}
+
+impl Bench {
+    pub(crate) fn new(config: Value) -> Self {
+        Self::with(config, |_, _| {})
+    }
+
+    pub(crate) fn with(config: Value, adjust: impl FnOnce(&mut ShellConfig, PathBuf)) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let mut config: ShellConfig = serde_json::from_value(config).unwrap();
+        config.temp_dir = root.path().join("temp");
+        config.background_ms = 60_000;
+        fs::create_dir(&config.temp_dir).unwrap();
+        fs::create_dir(root.path().join("work")).unwrap();
+        adjust(&mut config, root.path().into());
+
+        let (sender, notices) = unbounded_channel();
+        let mut context =
+            ToolContext::new(RunKey::new("test", "1"), "agent:main:main".parse().unwrap());
+        context.workspace = Some(root.path().join("work"));
+        context.notifier = Notifier::new(move |notice| drop(sender.send(notice)));
+        Self { shell: Shell::new(config), context, notices, root }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) -> String {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path.display().to_string()
+    }
+
+    pub(crate) async fn review(&self, args: Value) -> Result<Clearance, String> {
+        let result = self.shell.exec().review_json(&args.to_string(), &self.context).await;
+        result.map_err(|error| error.message)
+    }
+
+    pub(crate) async fn exec(&self, args: Value) -> Result<String, String> {
+        self.call(self.shell.exec(), args).await
+    }
+
+    pub(crate) async fn process(&self, args: Value) -> Result<String, String> {
+        self.call(self.shell.process(), args).await
+    }
+
+    pub(crate) async fn sh(&self, command: &str) -> String {
+        self.exec(json!({ "command": command })).await.unwrap()
+    }
+
+    /// Returns the id of the background command, which must not end at once.
+    pub(crate) async fn start(&self, command: &str) -> String {
+        id_in(&self.exec(json!({ "command": command, "background": true })).await.unwrap())
+    }
+
+    /// Closes the input of a background command, and waits for its end.
+    pub(crate) async fn finish(&self, id: &str) -> String {
+        let close = json!({ "action": "write", "sessionId": id, "eof": true });
+        let poll = json!({ "action": "poll", "sessionId": id, "timeout": 30_000 });
+        // Polling first leaves no moment at which the exit would be unwatched.
+        tokio::join!(biased; self.process(poll), self.process(close)).0.unwrap()
+    }
+
+    /// Where there is none, checks that commands need approval and reports the skip.
+    pub(crate) async fn has_sandbox(&self) -> bool {
+        match self.review(json!({ "command": "true" })).await.unwrap() {
+            Clearance::Ask(request) => {
+                assert!(request.reason.contains("no sandbox"));
+                let test = std::thread::current().name().unwrap_or_default().to_owned();
+                // Not `eprintln!`, which the harness hides.
+                writeln!(std::io::stderr(), "SKIPPED, AS THERE IS NO SANDBOX: {test}").unwrap();
+                false
+            }
+            _ => true,
+        }
+    }
+
+    async fn call(&self, tool: impl DynTool, args: Value) -> Result<String, String> {
+        let result = tool.call_json(&args.to_string(), &self.context).await;
+        result.map(|output| output.text).map_err(|error| error.message)
+    }
+}
+
+pub(crate) fn id_in(result: &str) -> String {
+    result.rsplit_once("sessionId ").expect(result).1.trim_end_matches(')').into()
+}
+
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(45), wait).await.expect("it never came true");
+}

@@ -1,0 +1,74 @@
+use cheliped_worker::DynTool;
+use serde_json::json;
+
+use crate::bench::Bench;
+
+#[tokio::test]
+async fn a_command_runs_in_the_workspace_and_reports_output_and_exit() {
+    let bench = Bench::new(json!({}));
+    bench.write("work/notes/list", "apples\n");
+    for (command, expected) in [
+        ("tr a-z A-Z < notes/list", "APPLES"),
+        ("echo one; echo two >/dev/stderr; echo three", "one\ntwo\nthree"),
+        (
+            "echo trouble-$((6 * 7)) >&2; exit $((70 + 3))",
+            "trouble-42\n\n(Command exited with code 73)",
+        ),
+        ("cat", "(no output)"),
+        ("cat <(echo a) - <<< b", "a\nb"),
+        ("echo x > ~/a && mv ~/a $(mktemp -d)/b && mv ~/*/b . && cat b", "x"),
+        ("timeout 0.01 sleep 90; echo $?", "124"),
+        ("kill -9 $$", "(Command was killed by signal 9)"),
+        (r"printf 'a\377b\303'", "a\u{fffd}b\u{fffd}"),
+    ] {
+        assert_eq!(bench.sh(command).await, expected, "{command}");
+    }
+    assert_eq!(bench.path("temp").read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn arguments_are_heeded_ignored_or_refused() {
+    let bench = Bench::new(json!({}));
+    bench.write("work/sub/file", "");
+    let args =
+        json!({ "command": "ls; echo $A", "workdir": "sub", "env": { "A": "b c" }, "pty": true });
+    assert_eq!(bench.exec(args).await.unwrap(), "file\nb c");
+    let args = json!({ "command": "sleep 90", "timeoutSeconds": 1 });
+    assert_eq!(bench.exec(args).await.unwrap(), "(Command timed out after 1s)");
+    for args in [
+        json!({ "command": "ls", "workdir": "missing" }),
+        json!({ "command": "ls", "env": { "-S": "x" } }),
+        json!({ "command": "ls", "elevated": true }),
+        json!({ "command": " " }),
+        json!({ "command": "ls\0" }),
+    ] {
+        assert!(bench.exec(args.clone()).await.is_err(), "{args}");
+    }
+}
+
+#[tokio::test]
+async fn the_environment_holds_only_what_was_configured() {
+    let bench =
+        Bench::with(json!({}), |config, _| config.env = [("BASE".into(), "1".into())].into());
+    let names = bench.sh("env | cut -d= -f1 | grep -vxE '_|SHLVL|(OLD)?PWD' | sort").await;
+    assert_eq!(names, "BASE\nCHELIPED_COMMAND\nHOME\nPATH\nTMPDIR");
+}
+
+#[tokio::test]
+async fn long_output_keeps_its_ends_and_its_characters() {
+    let bench = Bench::new(json!({}));
+    let output = bench.sh("printf a; yes 蟹🦀 | head -n 200000 | tr -d '\n'; echo z").await;
+    assert!(output.starts_with("a蟹") && output.ends_with("🦀z") && output.len() < 31_000);
+    assert!(output.contains("bytes omitted]") && !output.contains('\u{fffd}'));
+}
+
+#[test]
+fn the_specs_are_small() {
+    let shell = Bench::new(json!({})).shell;
+    assert_eq!(shell.exec().spec().parameters["required"], json!(["command"]));
+    let specs = [shell.exec().spec(), shell.process().spec()].map(|spec| {
+        json!({ "name": spec.name, "description": spec.description, "parameters": spec.parameters })
+    });
+    let size = json!(specs).to_string().len();
+    assert!(size < 1400, "{size}");
+}

@@ -1,0 +1,133 @@
+use std::net::TcpListener;
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
+use std::{fs, process};
+
+use cheliped_worker::Clearance;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use serde_json::json;
+
+use crate::bench::Bench;
+
+#[tokio::test]
+async fn files_outside_the_workspace_are_out_of_reach() {
+    let bench = Bench::with(json!({}), |config, root| config.private = vec![root.join("state")]);
+    if !bench.has_sandbox().await {
+        return;
+    }
+    for name in ["state/store.db", "state/token", "home/diary", "temp/other"] {
+        let path = bench.write(name, "hidden");
+        for command in [
+            format!("cat ../{name}"),
+            format!("cat {path}"),
+            format!("ln -sf {path} link; cat link"),
+            format!("ln {path} hard && cat hard"),
+            format!("cat /proc/self/root{path}"),
+            format!("echo x > {path}"),
+            format!("rm -f {path}"),
+            format!("ls $(dirname {path})"),
+        ] {
+            let output = bench.sh(&command).await;
+            assert!(output.contains("exited with") && !output.contains("hidden"), "{command}");
+        }
+        assert_eq!(fs::read_to_string(path).unwrap(), "hidden");
+    }
+    assert!(bench.exec(json!({ "command": "ls", "workdir": "../home" })).await.is_err());
+}
+
+#[tokio::test]
+async fn the_gateways_process_is_out_of_reach() {
+    let bench = Bench::new(json!({}));
+    if !bench.has_sandbox().await {
+        return;
+    }
+    let gateway = process::id();
+    for entry in ["environ", "cmdline", "maps", "mem", &format!("task/{gateway}/environ")] {
+        let output = bench.sh(&format!(": < /proc/{gateway}/{entry}")).await;
+        assert!(output.contains("Permission denied"), "{entry}: {output}");
+    }
+    // The sandbox binds none of the gateway's own threads.
+    fs::read("/proc/self/environ").unwrap();
+}
+
+#[tokio::test]
+async fn granted_folders_are_readable_or_writable() {
+    let mut bench = Bench::with(json!({}), |config, root| {
+        config.sandbox.readable = vec![root.join("docs"), root.join("work/link")];
+        config.sandbox.writable = vec![root.join("shared")];
+    });
+    bench.context.readable = vec![bench.path("skills")];
+    if !bench.has_sandbox().await {
+        return;
+    }
+    symlink(bench.path("home"), bench.path("work/link")).unwrap();
+    for (folder, expected) in [("docs", "r"), ("skills", "r"), ("shared", "rw"), ("home", "-")] {
+        let file = bench.write(&format!("{folder}/file"), "r");
+        let command = format!("exec 2>/dev/null; cat {file} || echo -; echo > {file} && echo w; :");
+        assert_eq!(bench.sh(&command).await, expected, "{folder}");
+    }
+}
+
+#[tokio::test]
+async fn a_private_path_within_reach_stops_every_command() {
+    for private in ["work/not/yet/state.db", "work/link", "alias/state.db", "skills/token"] {
+        let mut bench =
+            Bench::with(json!({}), |config, root| config.private = vec![root.join(private)]);
+        if !bench.has_sandbox().await {
+            return;
+        }
+        bench.write("skills/token", "");
+        bench.context.readable = vec![bench.path("skills")];
+        symlink(bench.write("state/token", ""), bench.path("work/link")).unwrap();
+        symlink(bench.path("work"), bench.path("alias")).unwrap();
+        let error = bench.exec(json!({ "command": "true" })).await.unwrap_err();
+        assert!(error.contains(private), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_network_can_be_turned_off() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    for (network, protocol) in [(true, "tcp"), (true, "udp"), (false, "tcp"), (false, "udp")] {
+        let bench = Bench::new(json!({ "sandbox": { "network": network } }));
+        if !bench.has_sandbox().await {
+            return;
+        }
+        let output = bench.sh(&format!(": > /dev/{protocol}/127.0.0.1/{port}")).await;
+        assert_eq!(output == "(no output)", network, "{protocol}: {output}");
+    }
+}
+
+#[tokio::test]
+async fn a_local_socket_outside_is_out_of_reach() {
+    let bench = Bench::new(json!({}));
+    if !bench.has_sandbox().await {
+        return;
+    }
+    let server = UnixListener::bind(bench.path("socket")).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let connect = r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new("../socket") or print $!'"#;
+    let output = bench.sh(connect).await;
+    assert!(output == "Permission denied" || output.contains("code 127"), "{output}");
+    assert!(server.accept().is_err());
+}
+
+/// Hides Landlock from this test's threads, as an older kernel would.
+#[tokio::test]
+async fn without_landlock_each_command_needs_approval() {
+    let filter = SeccompFilter::new(
+        [(libc::SYS_landlock_create_ruleset, vec![])].into(),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+
+    let (bench, args) = (Bench::new(json!({})), json!({ "command": "echo approved" }));
+    let Ok(Clearance::Ask(request)) = bench.review(args.clone()).await else { panic!() };
+    assert!(request.reason.contains("no sandbox"));
+    assert_eq!(bench.exec(args.clone()).await.unwrap(), "approved");
+    let bench = Bench::new(json!({ "sandbox": { "enabled": false } }));
+    assert_eq!(bench.review(args).await, Ok(Clearance::Run));
+}
