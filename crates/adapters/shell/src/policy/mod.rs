@@ -6,6 +6,8 @@ mod variables;
 mod words;
 mod wrappers;
 
+use std::time::{Duration, Instant};
+
 use cheliped_protocol::text;
 use cheliped_worker::{ToolContext, ToolError};
 
@@ -16,6 +18,8 @@ use crate::{Ask, Security, ShellConfig};
 /// Of the command and its variables together.
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 100;
+/// Some malformed scripts would keep the parser busy for minutes.
+const MAX_READING_TIME: Duration = Duration::from_secs(3);
 
 /// What a script would run, as far as its text tells.
 #[derive(Default)]
@@ -26,7 +30,8 @@ struct Reading {
     doubt: Option<String>,
     /// Whether the shell itself opens a file.
     redirects: bool,
-    is_too_deep: bool,
+    started: Option<Instant>,
+    is_too_complex: bool,
 }
 
 impl Reading {
@@ -35,8 +40,9 @@ impl Reading {
     }
 
     fn has_room(&mut self, depth: usize) -> bool {
-        self.is_too_deep |= depth > MAX_DEPTH;
-        !self.is_too_deep
+        let started = self.started.get_or_insert_with(Instant::now);
+        self.is_too_complex |= depth > MAX_DEPTH || started.elapsed() > MAX_READING_TIME;
+        !self.is_too_complex
     }
 }
 
@@ -101,7 +107,11 @@ fn read(request: &Request) -> Result<Reading, ToolError> {
     }
     let mut reading = Reading::default();
     reading.script(command, 0);
-    if reading.is_too_deep { Err(refused("the command is nested too deeply")) } else { Ok(reading) }
+    if reading.is_too_complex {
+        Err(refused("the command is too complex to check"))
+    } else {
+        Ok(reading)
+    }
 }
 
 /// Why the allowlist does not admit all that was read.

@@ -4,11 +4,15 @@
 //! differently from a shell. So only known kinds of node are trusted, in the forms on which the
 //! two agree, and only if no text between the nodes went unread.
 
-use tree_sitter::{Node, Parser};
+use std::ops::ControlFlow;
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::words::unquote;
 use super::{Reading, is_in, variables};
 
+/// An unfinished pipeline costs the parser memory by the square of its length, in a single step.
+const MAX_PIPES: usize = 1024;
 /// Kinds that run nothing but their children.
 const STRUCTURE: &str = "program list pipeline subshell redirected_statement negated_command \
     if_statement elif_clause else_clause while_statement do_group case_statement case_item \
@@ -18,10 +22,9 @@ const STRUCTURE: &str = "program list pipeline subshell redirected_statement neg
 
 impl Reading {
     pub(super) fn script(&mut self, source: &str, depth: usize) {
-        let mut parser = Parser::new();
-        let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-        let Some(tree) = language.ok().and_then(|()| parser.parse(source, None)) else {
-            return self.doubt(source);
+        let Some(tree) = self.parse(source, depth) else {
+            self.is_too_complex = true;
+            return;
         };
         let root = tree.root_node();
         // The grammar takes these for spaces, where a shell sees one word.
@@ -32,6 +35,20 @@ impl Reading {
         if root.has_error() || has_false_space || !margins.into_iter().flatten().all(is_blank) {
             self.doubt(source);
         }
+    }
+
+    fn parse(&mut self, source: &str, depth: usize) -> Option<Tree> {
+        if source.matches('|').count() > MAX_PIPES {
+            return None;
+        }
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+        let mut progress = |_: &ParseState| {
+            if self.has_room(depth) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let options = ParseOptions::new().progress_callback(&mut progress);
+        let mut rest = |offset, _| source.as_bytes().get(offset..).unwrap_or_default();
+        parser.parse_with_options(&mut rest, None, Some(options))
     }
 
     fn node(&mut self, node: Node<'_>, source: &str, depth: usize) {

@@ -186,7 +186,13 @@ async fn the_mode_decides_on_listed_and_unlisted_commands() {
 #[tokio::test]
 async fn length_and_depth_are_bounded() {
     let nested = format!("{}ls{}", "echo $(".repeat(5000), ")".repeat(5000));
-    let commands = [&*nested, &"env ".repeat(200), &"eval ".repeat(200), &"ls;".repeat(30_000)];
+    let commands = [
+        &*nested,
+        &"env ".repeat(200),
+        &"eval ".repeat(200),
+        &"ls;".repeat(30_000),
+        &"ls|".repeat(2000),
+    ];
     check(&bench(json!({}), json!({})), REFUSE, &commands).await;
 }
 
