@@ -1,0 +1,146 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use cheliped_protocol::wire::Token;
+use cheliped_protocol::{is_default, record, words};
+use cheliped_worker::Exposure;
+use serde::{Deserialize, Deserializer};
+
+record! {
+    /// How to reach one server: an entry of `mcp.servers`. It needs either `command` or `url`.
+    #[derive(Default)]
+    pub struct McpConfig {} optional {
+        /// `false` leaves the server out.
+        enabled: Option<bool>,
+        /// The program. It is started directly, never through a shell.
+        command: Option<String>,
+        /// Its arguments. Secrets belong in `env`.
+        args: Vec<String>,
+        /// Its whole environment. It inherits nothing.
+        #[serde(deserialize_with = "scalars")]
+        env: BTreeMap<String, Token>,
+        /// Its working folder.
+        cwd: Option<PathBuf>,
+        /// The address of a server that speaks streamable HTTP. It may hold a key.
+        url: Option<Token>,
+        /// Headers for every request to `url`.
+        #[serde(deserialize_with = "scalars")]
+        headers: BTreeMap<String, Token>,
+        /// Follows from `command` or `url`, and must agree with it.
+        transport: Option<Transport>,
+        /// How long connecting and listing the tools may take. The default is 30 seconds.
+        connection_timeout_ms: Option<u64>,
+        /// How long a call may take. The default is 60 seconds.
+        request_timeout_ms: Option<u64>,
+        /// Which of the server's tools are used.
+        tool_filter: ToolFilter,
+        /// How to log in to `url`. It replaces an `Authorization` header.
+        auth: Option<Auth>,
+        /// The details of an OAuth login.
+        oauth: OAuthConfig,
+        /// How models reach the tools.
+        exposure: Exposure,
+        /// What the server is for. Models read it before each tool's description.
+        description: Option<String>,
+    }
+
+    /// Tools by the server's own names for them, in which `*` stands for any text.
+    #[derive(Default)]
+    pub struct ToolFilter {} optional {
+        /// Only these, if given.
+        include: Option<Vec<String>>,
+        /// Never these.
+        exclude: Vec<String>,
+    }
+
+    /// The details of an OAuth login. Most servers need none.
+    #[derive(Default)]
+    pub struct OAuthConfig {} optional {
+        /// The scopes to ask for, with spaces between. By default, those that the server names.
+        scope: Option<String>,
+        /// The id of a registered client. Without one, a client is registered for each login.
+        client_id: Option<String>,
+        /// The secret of that client.
+        client_secret: Option<Token>,
+        /// The address of a client metadata document, for servers that take it as a client's id.
+        client_metadata_url: Option<String>,
+        /// Where the browser is sent after the login: an `http` address on loopback.
+        redirect_url: Option<String>,
+        /// Whose login it is.
+        identity: Identity,
+    }
+}
+
+words! {
+    /// How messages reach a server.
+    pub enum Transport {
+        /// Through a child process's standard input and output.
+        Stdio = "stdio",
+        /// By streamable HTTP.
+        StreamableHttp = "streamable-http",
+        /// By HTTP+SSE, which streamable HTTP has replaced. It is refused.
+        Sse = "sse",
+    }
+
+    /// A way to log in.
+    pub enum Auth {
+        /// MCP authorization.
+        OAuth = "oauth",
+    }
+
+    /// Whose login a server is used under.
+    #[derive(Default)]
+    pub enum Identity {
+        /// One login serves every session.
+        #[default]
+        Shared = "shared",
+    }
+}
+
+impl McpConfig {
+    /// A server that runs as a child process.
+    pub fn stdio(command: &str, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::new()
+            .command(command.to_owned())
+            .args(Vec::from_iter(args.into_iter().map(Into::into)))
+    }
+
+    /// A server that is reached by streamable HTTP.
+    pub fn http(url: &str) -> Self {
+        Self::new().url(Token::new(url))
+    }
+}
+
+impl ToolFilter {
+    pub(crate) fn allows(&self, tool: &str) -> bool {
+        let any = |patterns: &[String]| patterns.iter().any(|glob| matches(glob.trim(), tool));
+        self.include.as_deref().is_none_or(any) && !any(&self.exclude)
+    }
+}
+
+fn matches(glob: &str, name: &str) -> bool {
+    let mut parts = glob.split('*');
+    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    parts
+        .try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+        .is_some_and(|rest| rest.ends_with(last))
+}
+
+/// Reads a map whose values may also be written as numbers and booleans.
+fn scalars<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Token>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string, a number or a boolean")]
+    enum Scalar {
+        Text(String),
+        Number(serde_json::Number),
+        Flag(bool),
+    }
+    let token = |scalar| match scalar {
+        Scalar::Text(text) => Token::new(text),
+        Scalar::Number(number) => Token::new(number.to_string()),
+        Scalar::Flag(flag) => Token::new(flag.to_string()),
+    };
+    let map = BTreeMap::<String, Scalar>::deserialize(from)?;
+    Ok(map.into_iter().map(|(key, value)| (key, token(value))).collect())
+}

@@ -1,0 +1,194 @@
+//! The task that keeps a server connected and its tools known.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_http::LazyClient;
+use cheliped_protocol::text;
+use cheliped_worker::{ToolSpec, Toolset};
+use rmcp::ServiceError;
+use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog;
+use crate::connection::{Connection, Link};
+use crate::failure::{Failure, within};
+use crate::login::Tokens;
+use crate::settings::Settings;
+
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+/// Also how long a connection has to last for the delay to start over.
+const MAX_DELAY: Duration = Duration::from_secs(60);
+const REFRESH_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PROBLEM_CHARS: usize = 1000;
+
+#[derive(Clone)]
+pub(crate) struct Status {
+    pub(crate) toolset: Arc<Toolset>,
+    pub(crate) link: Option<Link>,
+    /// Whether the first attempt to connect is over.
+    pub(crate) is_known: bool,
+}
+
+/// Asks for a new connection at once. It is dropped when the outcome has been published.
+pub(crate) type Reconnect = oneshot::Sender<Infallible>;
+
+pub(crate) struct Supervisor {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) http: LazyClient,
+    pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) status: watch::Sender<Status>,
+}
+
+enum End {
+    Failed(Failure),
+    Asked(Reconnect),
+    Stopped,
+}
+
+impl Status {
+    pub(crate) fn starting(settings: &Settings) -> Self {
+        let mut toolset = Toolset::default();
+        toolset.about = settings.config.description.clone().unwrap_or_default();
+        toolset.exposure = settings.config.exposure;
+        toolset.has_login = settings.config.auth.is_some();
+        toolset.problem = Some("the server is still starting".into());
+        Self { toolset: toolset.into(), link: None, is_known: false }
+    }
+}
+
+impl Supervisor {
+    pub(crate) async fn run(
+        self,
+        mut requests: mpsc::Receiver<Reconnect>,
+        stop: CancellationToken,
+    ) {
+        let (mut delay, mut asker) = (FIRST_DELAY, None);
+        let mut interruption = async || {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => End::Stopped,
+                request = requests.recv() => request.map_or(End::Stopped, End::Asked),
+            }
+        };
+        loop {
+            let (mut connection, began) = (Connection::default(), Instant::now());
+            let mut end = tokio::select! {
+                biased;
+                end = interruption() => end,
+                failure = self.serve(&mut connection, &mut asker) => End::Failed(failure),
+            };
+            let last_words = connection.close(&self.settings.secrets).await;
+            if let End::Failed(failure) = &end {
+                self.report(failure, &last_words);
+                asker = None;
+                if began.elapsed() > MAX_DELAY {
+                    delay = FIRST_DELAY;
+                }
+                end = tokio::time::timeout(delay, interruption()).await.unwrap_or(end);
+                delay = MAX_DELAY.min(delay * 2);
+            }
+            match end {
+                End::Failed(_) => {}
+                End::Asked(request) => (delay, asker) = (FIRST_DELAY, Some(request)),
+                End::Stopped => return self.publish(Some(Vec::new()), Err("it is stopped".into())),
+            }
+        }
+    }
+
+    /// Connects, and looks after the connection until it fails.
+    async fn serve(&self, connection: &mut Connection, asker: &mut Option<Reconnect>) -> Failure {
+        let mut connected = self.connect(connection).await;
+        if matches!(connected, Err(Failure::Unauthorized)) && self.tokens.is_some() {
+            // The token that was refused is now due for a refresh.
+            *connection = Connection::default();
+            connected = self.connect(connection).await;
+        }
+        let link = match connected {
+            Ok(link) => link,
+            Err(failure) => return failure,
+        };
+        *asker = None;
+        tokio::select! {
+            failure = connection.lost() => failure,
+            failure = self.check_after_failures(&link) => failure,
+            never = self.refresh_after_changes(&link) => match never {},
+            () = link.signals.flooded.notified() => Failure::new("it sent too many requests"),
+        }
+    }
+
+    async fn connect(&self, connection: &mut Connection) -> Result<Link, Failure> {
+        within(self.settings.connection_timeout, async {
+            let link = connection.open(&self.settings, &self.http, self.tokens.clone()).await?;
+            let tools = catalog::list(&link.peer, &self.settings.config.tool_filter).await?;
+            self.publish(Some(tools), Ok(link.clone()));
+            Ok::<_, Failure>(link)
+        })
+        .await
+    }
+
+    /// A failed request does not tell a bad call from a hung server or a forgotten session, and
+    /// reconnecting would break the other runs' calls. A ping tells.
+    async fn check_after_failures(&self, link: &Link) -> Failure {
+        let patience = self.settings.request_timeout.max(self.settings.connection_timeout);
+        let ping = || async {
+            match link.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await {
+                Err(ServiceError::McpError(it)) if it.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
+                answer => answer.map(drop),
+            }
+        };
+        loop {
+            link.signals.request_failed.notified().await;
+            if let Err(failure) = within(patience, ping()).await {
+                return failure;
+            }
+        }
+    }
+
+    async fn refresh_after_changes(&self, link: &Link) -> Infallible {
+        let Settings { name, config, secrets, connection_timeout, .. } = &*self.settings;
+        loop {
+            link.signals.tools_changed.notified().await;
+            match within(*connection_timeout, catalog::list(&link.peer, &config.tool_filter)).await
+            {
+                Ok(tools) => self.publish(Some(tools), Ok(link.clone())),
+                Err(failure) => {
+                    let error =
+                        text::preview(&secrets.hide_all(failure.to_string()), MAX_PROBLEM_CHARS);
+                    tracing::warn!(server = name, error, "cannot refresh an MCP server's tools");
+                    link.signals.request_failed.notify_one();
+                }
+            }
+            sleep(REFRESH_PAUSE).await;
+        }
+    }
+
+    fn report(&self, failure: &Failure, last_words: &str) {
+        let problem = match failure {
+            Failure::Unauthorized if self.tokens.is_some() => "the user has to log in".into(),
+            Failure::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
+            _ => self.settings.secrets.hide_all(failure.to_string()) + last_words,
+        };
+        let problem = text::preview(&problem, MAX_PROBLEM_CHARS);
+        if self.status.borrow().toolset.problem.as_ref() != Some(&problem) {
+            tracing::warn!(server = self.settings.name, problem, "an MCP server is unavailable");
+        }
+        // Tools stay listed through an outage, so that prompt caches survive it.
+        self.publish(matches!(failure, Failure::Unauthorized).then(Vec::new), Err(problem));
+    }
+
+    /// Without `tools`, those from before stand.
+    fn publish(&self, tools: Option<Vec<ToolSpec>>, link: Result<Link, String>) {
+        self.status.send_modify(|status| {
+            let toolset = Arc::make_mut(&mut status.toolset);
+            if let Some(tools) = tools {
+                toolset.tools = tools;
+            }
+            toolset.problem = link.as_ref().err().cloned();
+            (status.link, status.is_known) = (link.ok(), true);
+        });
+    }
+}
