@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Client, Url};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::{BoxedSseResponse, ExponentialBackoff};
 use rmcp::transport::streamable_http_client::{
@@ -86,7 +86,18 @@ impl StreamableHttpClient for Http {
         _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Error> {
-        self.send(|token| self.client.post_message(uri, message, session, token, headers)).await
+        let id = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        let post = |token| self.client.post_message(uri, message, session, token, headers);
+        let mut response = self.send(post).await?;
+        // A server that refuses a request unread, as for an unknown session, leaves out the id.
+        // The SDK would drop that answer, and the request would wait for its timeout.
+        if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut response {
+            error.id = id;
+        }
+        Ok(response)
     }
 
     async fn delete_session(
