@@ -1,0 +1,171 @@
+//! Against a server that needs credentials.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cheliped_http::LazyClient;
+use cheliped_mcp::{Auth, McpConfig, McpServer, OAuthConfig};
+use cheliped_protocol::wire::Token;
+use cheliped_store::MemoryRecords;
+use cheliped_worker::LoginStep::{Check, Logout, Start};
+use cheliped_worker::ToolSource;
+use reqwest::{StatusCode, Url};
+use serde_json::{Value, json};
+
+use crate::authority::{self, Params, Shared};
+use crate::support::{connected, names, problem, server, step, text, until};
+
+fn plain(authority: &Shared) -> McpConfig {
+    McpConfig::http(&format!("{}/mcp", authority.lock().origin))
+}
+
+fn config(authority: &Shared) -> McpConfig {
+    plain(authority).auth(Auth::OAuth)
+}
+
+async fn log_in(server: &McpServer, authority: &Shared) {
+    authority.lock().approved = Some(Params::new());
+    step(server, Start).await.unwrap();
+    until(async || step(server, Check).await.is_ok()).await;
+}
+
+/// Begins a login in the browser, and returns what it asks the authority for.
+async fn ask(server: &McpServer, authority: &Shared) -> Params {
+    authority.lock().metadata["device_authorization_endpoint"] = Value::Null;
+    let instructions = step(server, Start).await.unwrap();
+    let page = instructions.split(' ').find_map(|word| Url::parse(word).ok()).unwrap();
+    let asked: Params = page.query_pairs().into_owned().collect();
+    authority.lock().approved = Some(asked.clone());
+    asked
+}
+
+async fn redirect(asked: &Params, query: &[(&str, &str)]) -> StatusCode {
+    let url = Url::parse_with_params(&asked["redirect_uri"], query).unwrap();
+    LazyClient::default().get(&url).await.unwrap().get(url).send().await.unwrap().status()
+}
+
+#[tokio::test]
+async fn a_device_login_lasts_until_the_logout_and_only_for_its_address() {
+    let (authority, records) = (authority::start().await, Arc::new(MemoryRecords::default()));
+    let first = server(config(&authority)).records(records.clone());
+    problem(&first, "has to log in").await;
+    assert!(first.toolset().await.has_login);
+    assert!(step(&first, Check).await.unwrap_err().contains("no login"));
+
+    let instructions = step(&first, Start).await.unwrap();
+    assert!(instructions.contains("AB-12") && !instructions.contains("hush"), "{instructions}");
+    assert!(step(&first, Check).await.unwrap_err().contains("not finished"));
+    authority.lock().approved = Some(Params::new());
+    until(async || step(&first, Check).await.is_ok()).await;
+    assert_eq!(text(&first, "whoami").await.unwrap(), "Bearer [hidden]");
+
+    let moved = McpConfig::http(&format!("{}/mcp?other", authority.lock().origin));
+    problem(&server(moved.auth(Auth::OAuth)).records(records.clone()), "has to log in").await;
+
+    authority.lock().access_is_revoked = true;
+    let restarted = server(config(&authority)).records(records);
+    assert_eq!(names(&restarted).await, ["whoami"]);
+
+    step(&restarted, Logout).await.unwrap();
+    assert!(names(&restarted).await.is_empty());
+    assert!(text(&first, "whoami").await.is_err());
+}
+
+#[tokio::test]
+async fn a_browser_login_takes_only_its_own_redirect() {
+    let authority = authority::start().await;
+    let server = server(config(&authority));
+    let asked = ask(&server, &authority).await;
+    assert_eq!((&*asked["client_id"], &*asked["scope"]), ("registered", "read"));
+    assert_eq!(redirect(&asked, &[("state", "other"), ("code", "wrong")]).await, 404);
+    assert_eq!(redirect(&asked, &[("state", &asked["state"]), ("code", "granted")]).await, 200);
+    until(async || step(&server, Check).await.is_ok()).await;
+    assert_eq!(names(&server).await, ["whoami"]);
+}
+
+#[tokio::test]
+async fn a_failed_redirect_ends_the_login() {
+    let authority = authority::start().await;
+    let server = server(config(&authority));
+    for (query, error) in [(("error", "access_denied"), "access_denied"), (("iss", "x"), "issuer")]
+    {
+        let asked = ask(&server, &authority).await;
+        redirect(&asked, &[("state", &asked["state"]), query]).await;
+        assert!(step(&server, Check).await.unwrap_err().contains(error));
+    }
+}
+
+#[tokio::test]
+async fn a_configured_client_is_not_registered() {
+    let authority = authority::start().await;
+    let oauth = OAuthConfig::new().client_id("me".to_owned()).client_secret(Token::new("pw"));
+    log_in(&server(config(&authority).oauth(oauth)), &authority).await;
+    let authority = authority.lock();
+    assert_eq!(authority.registrations, 0);
+    assert_eq!(authority.client_credentials.as_deref(), Some("Basic bWU6cHc="));
+}
+
+#[tokio::test]
+async fn tokens_are_renewed_and_a_refused_call_is_not_repeated() {
+    let authority = authority::start().await;
+    let server = server(config(&authority));
+    log_in(&server, &authority).await;
+
+    authority.lock().access_is_revoked = true;
+    assert!(text(&server, "whoami").await.unwrap_err().contains("refused"));
+    assert_eq!(authority.lock().calls, 1);
+    let answers = futures::future::join_all((0..8).map(|_| text(&server, "whoami"))).await;
+    assert!(answers.iter().all(Result::is_ok), "{answers:?}");
+    assert_eq!(authority.lock().generation, 2);
+
+    // Now the refresh token is no good either.
+    authority.lock().generation += 1;
+    assert!(text(&server, "whoami").await.is_err());
+    problem(&server, "has to log in").await;
+}
+
+#[tokio::test]
+async fn an_expired_token_is_renewed_before_it_is_sent() {
+    let authority = authority::start().await;
+    let server = server(config(&authority));
+    authority.lock().expires_in = Some(0);
+    authority.lock().approved = Some(Params::new());
+    step(&server, Start).await.unwrap();
+    until(async || authority.lock().generation > 0).await;
+    authority.lock().expires_in = Some(3600);
+    until(async || step(&server, Check).await.is_ok()).await;
+    assert!(authority.lock().generation > 1);
+}
+
+#[tokio::test]
+async fn metadata_that_does_not_fit_is_refused() {
+    type Spoil = fn(&mut authority::Authority);
+    let cases: [(Spoil, &str); 4] = [
+        (|it| it.resource["resource"] = json!(format!("{}/mc", it.origin)), "another resource"),
+        (|it| it.metadata["issuer"] = json!(it.origin), "another issuer"),
+        (|it| it.metadata["code_challenge_methods_supported"] = json!(["plain"]), "PKCE"),
+        (|it| it.metadata["authorization_endpoint"] = json!("data:,page"), "not https"),
+    ];
+    for (spoil, error) in cases {
+        let authority = authority::start().await;
+        authority.lock().metadata["device_authorization_endpoint"] = Value::Null;
+        spoil(&mut authority.lock());
+        let found = step(&server(config(&authority)), Start).await.unwrap_err();
+        assert!(found.contains(error), "{found}");
+    }
+}
+
+#[tokio::test]
+async fn a_header_authorizes_and_an_expired_session_repeats_no_call() {
+    let authority = authority::start().await;
+    problem(&server(plain(&authority)), "check `headers`").await;
+    let headers = BTreeMap::from([("Authorization".into(), Token::new("Bearer access-0"))]);
+    let server = connected(plain(&authority).headers(headers)).await;
+    assert_eq!(text(&server, "whoami").await.unwrap(), "Bearer [hidden]");
+
+    authority.lock().session_is_gone = true;
+    assert!(text(&server, "whoami").await.unwrap_err().contains("not repeated"));
+    until(async || !authority.lock().session_is_gone).await;
+    assert_eq!(authority.lock().calls, 2);
+    until(async || text(&server, "whoami").await.is_ok()).await;
+}

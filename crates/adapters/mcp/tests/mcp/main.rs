@@ -1,0 +1,9 @@
+//! The adapter against the reference server, a misbehaving one and an OAuth stand-in.
+#![cfg(test)]
+
+mod authority;
+mod config;
+mod everything;
+mod faults;
+mod login;
+mod support;
