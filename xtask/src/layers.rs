@@ -24,8 +24,9 @@ fn may_use(name: &str) -> Option<&'static str> {
         "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
+        "channels" => "protocol store delivery http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools shell mcp"
+            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools shell mcp channels http"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -15,8 +15,20 @@
 //! # }
 //! ```
 
+mod channel;
+mod format;
+mod inbound;
 mod memory;
 mod outbox;
 
+pub use channel::{
+    Channel, ChannelInfo, Content, Editor, InvalidTarget, Outgoing, OutgoingFile, SendError,
+    Target, Typing,
+};
+pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
+pub use inbound::{
+    Inbound, InboundError, Inbox, InboxError, Incoming, IncomingFile, Mention, Sender, Webhook,
+    WebhookRequest, WebhookResponse,
+};
 pub use memory::MemoryOutbox;
 pub use outbox::{Delivery, DeliveryState, Outbox};

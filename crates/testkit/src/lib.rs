@@ -15,9 +15,11 @@ mod clock;
 pub mod conformance;
 mod faults;
 mod http;
+mod inbox;
 mod model;
 
 pub use clock::TestClock;
 pub use faults::{Access, Fault, FaultyStore};
 pub use http::{HttpReply, HttpRequest, HttpStub};
+pub use inbox::RecordingInbox;
 pub use model::{Reply, ScriptedModel};

@@ -187,7 +187,9 @@ async fn a_result_is_announced_once_whichever_write_the_gateway_dies_at() {
         parts.store = Arc::new(FaultyStore::new(real.clone(), move |access| {
             match counter.fetch_add(usize::from(!matches!(access, Access::Read)), Ordering::SeqCst)
             {
-                seen if seen < fatal => Fault::None,
+                seen if seen < fatal || (seen == fatal && matches!(access, Access::Read)) => {
+                    Fault::None
+                }
                 seen if seen == fatal && lands => Fault::FailAfter,
                 _ => Fault::Fail,
             }

@@ -19,6 +19,7 @@ macro_rules! suite {
     };
 }
 
+mod channel;
 #[doc(hidden)]
 pub mod fixtures;
 mod outbox;
@@ -27,6 +28,7 @@ mod runs;
 mod sessions;
 mod streams;
 
+pub use channel::{Platform, Trouble, channel};
 pub use outbox::outbox;
 pub use records::{blobs, records};
 pub use runs::runs;

@@ -1,0 +1,1 @@
+//! Chat channels, a Cargo feature each.

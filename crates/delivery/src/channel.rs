@@ -1,0 +1,206 @@
+//! The sending side of a chat channel.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::{Attachment, Route};
+
+use crate::{Format, Inbound, Markup};
+
+/// One account on a chat platform.
+///
+/// It sends one message in one try and says truly how that went. Splitting, order, retries and
+/// rate limits are the [`Courier`](crate::Courier)'s work.
+#[async_trait]
+pub trait Channel: Send + Sync + 'static {
+    /// What the platform is and takes. Asked once.
+    fn info(&self) -> ChannelInfo;
+
+    /// Sends `message`, and returns the platform's id for it.
+    async fn send(&self, message: &Outgoing) -> Result<String, SendError>;
+
+    /// Reads a recipient as people write it, such as `user:42`. Two spellings of one chat should
+    /// give the same target, which is also what [`Incoming::reply_to`](crate::Incoming) has.
+    fn target(&self, to: &str) -> Result<Target, InvalidTarget> {
+        Ok(Target::new(to))
+    }
+
+    /// Whether a send could work now. While not, deliveries wait, at no cost in attempts.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    /// Its receiving side, if it has one.
+    fn inbound(&self) -> Option<&dyn Inbound> {
+        None
+    }
+
+    /// Its typing indicator, if it has one.
+    fn typing(&self) -> Option<&dyn Typing> {
+        None
+    }
+
+    /// Its way to change sent messages, if it has one. Streamed previews need it.
+    fn editor(&self) -> Option<&dyn Editor> {
+        None
+    }
+}
+
+/// A channel's typing indicator.
+#[async_trait]
+pub trait Typing: Send + Sync {
+    /// Shows it for a few seconds. Called every four while a reply is being written.
+    async fn show(&self, route: &Route) -> Result<(), SendError>;
+}
+
+/// A channel's way to change messages that it has sent. Both calls must be safe to repeat.
+#[async_trait]
+pub trait Editor: Send + Sync {
+    /// Makes the message `id` show the text of `message`. That it already does is a success.
+    async fn edit(&self, id: &str, message: &Outgoing) -> Result<(), SendError>;
+
+    /// Deletes the message `id`.
+    async fn delete(&self, route: &Route, id: &str) -> Result<(), SendError>;
+}
+
+/// What a platform is and takes.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ChannelInfo {
+    /// Its name in routes and in the configuration, in lower case, such as `telegram`.
+    pub id: String,
+    /// How its messages are written, and the most that it takes in one.
+    pub format: Format,
+    /// The least time between two of the account's calls. The default is none.
+    pub pace: Duration,
+    /// For how long it drops a message whose [key](Outgoing::key) it has seen, which makes a send
+    /// of unknown outcome safe to repeat. The default is not at all.
+    pub deduplicates_for: Duration,
+    /// How long a sender's next message is waited for, unless the configuration says otherwise.
+    pub debounce: Duration,
+    /// Whether replies are previewed as they are written, unless the configuration says otherwise.
+    pub previews: bool,
+}
+
+impl ChannelInfo {
+    /// The platform `id`, whose messages are written in `format`.
+    pub fn new(id: &str, format: Format) -> Self {
+        let (pace, deduplicates_for, debounce, previews) = Default::default();
+        Self { id: id.trim().to_lowercase(), format, pace, deduplicates_for, debounce, previews }
+    }
+}
+
+/// A chat, as its channel names it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Target {
+    /// The person or the room.
+    pub to: String,
+    /// The thread or topic in it.
+    pub thread_id: Option<String>,
+}
+
+impl Target {
+    /// The top level of the chat `to`.
+    pub fn new(to: impl Into<String>) -> Self {
+        Self { to: to.into(), thread_id: None }
+    }
+
+    /// Its thread `id`, if any.
+    #[must_use]
+    pub fn thread(self, id: impl Into<Option<String>>) -> Self {
+        Self { thread_id: id.into(), ..self }
+    }
+}
+
+/// Text that names no chat of a channel.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("expected {0}")]
+pub struct InvalidTarget(String);
+
+impl InvalidTarget {
+    /// `forms` says what the channel takes, such as "a chat id or @name".
+    pub fn expected(forms: impl Into<String>) -> Self {
+        Self(forms.into())
+    }
+}
+
+/// One message for a platform.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Outgoing {
+    /// The same each time that this message is tried, and for no other.
+    pub key: String,
+    /// The chat.
+    pub route: Route,
+    /// What it holds.
+    pub content: Content,
+    /// The platform's id of the message that it answers. If that is gone, send it all the same.
+    pub reply_to_id: Option<String>,
+    /// Whether it should arrive without a notification.
+    pub silent: bool,
+}
+
+impl Outgoing {
+    /// A message that answers no other.
+    pub fn new(key: impl Into<String>, route: Route, content: Content) -> Self {
+        Self { key: key.into(), route, content, reply_to_id: None, silent: false }
+    }
+}
+
+/// What a message holds.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::exhaustive_enums, reason = "a channel has to send or refuse every kind")]
+pub enum Content {
+    /// Text that fits the channel's format. It is in the format's markup, or else plain, which
+    /// must be shown exactly as it is. Neither may notify a whole room.
+    Text(String, Markup),
+    /// A file.
+    File(OutgoingFile),
+    /// A file at a public `https:` address, for the platform to fetch or to link to.
+    Link(String),
+}
+
+/// A file for a platform.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct OutgoingFile {
+    /// Its name for people.
+    pub name: String,
+    /// Its media type.
+    pub mime_type: String,
+    /// Its bytes.
+    pub bytes: Bytes,
+    /// Whether sound should be sent as a voice message.
+    pub as_voice: bool,
+}
+
+impl OutgoingFile {
+    /// The stored `file`, whose content is `bytes`.
+    pub fn new(file: &Attachment, bytes: impl Into<Bytes>) -> Self {
+        let name = file.name.clone().unwrap_or_else(|| "file".into());
+        Self { name, mime_type: file.mime_type.clone(), bytes: bytes.into(), as_voice: false }
+    }
+}
+
+/// Why a message was not sent, or may not have been. Operators see the text: it must hold no secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// It was certainly not sent, and another try may work: no connection, say.
+    #[error("{0}")]
+    Retryable(String),
+    /// It was not sent, and the whole account has to wait this long.
+    #[error("the platform asks for a wait of {0:?}")]
+    RateLimited(Duration),
+    /// It was not sent, because the platform cannot read its markup. It is sent again as plain text.
+    #[error("{0}")]
+    BadMarkup(String),
+    /// It was not sent, and never will be: the chat is gone, say, or the bot is blocked.
+    #[error("{0}")]
+    Permanent(String),
+    /// It may have been sent: the request went out, and no clear answer came back.
+    #[error("{0}")]
+    Unknown(String),
+}

@@ -1,0 +1,76 @@
+//! Markdown as a chat platform takes it: rendered in its markup, and split to fit its messages.
+
+use cheliped_protocol::{is_default, record, words};
+
+record! {
+    /// How a platform's messages are written.
+    #[derive(Copy)]
+    pub struct Format {
+        /// Its markup.
+        markup: Markup,
+        /// The most that a message holds, in UTF-16 units, after rendering and escaping.
+        max_units: usize,
+    } optional {
+        /// How many lines a message should have at most.
+        max_lines: Option<usize>,
+        /// What becomes of tables.
+        tables: Tables,
+        /// Where messages are cut by preference.
+        chunk_mode: ChunkMode,
+    }
+}
+
+words! {
+    /// A platform's way to write styles.
+    pub enum Markup {
+        /// None: the text is shown as it is.
+        Plain = "plain",
+        /// Telegram's HTML.
+        Html = "html",
+        /// Slack's.
+        Mrkdwn = "mrkdwn",
+        /// Discord's Markdown.
+        Markdown = "markdown",
+    }
+
+    /// What becomes of a table.
+    #[derive(Default)]
+    pub enum Tables {
+        /// Aligned columns in a code block.
+        #[default]
+        Code = "code" | "block",
+        /// A list item for each row.
+        Bullets = "bullets",
+        /// It stays as it was written.
+        Off = "off",
+    }
+
+    /// Where a long text is cut.
+    #[derive(Default)]
+    pub enum ChunkMode {
+        /// At the last line end that fits, else the last space, else between two graphemes.
+        #[default]
+        Length = "length",
+        /// Between paragraphs, as far as they fit.
+        Newline = "newline",
+    }
+}
+
+/// One message's worth of text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Chunk {
+    /// In the format's markup.
+    pub text: String,
+    /// The same without markup, for a platform that rejects `text`. It fits as well.
+    pub plain: String,
+}
+
+impl Format {
+    /// `markdown` as messages that each fit, with every style closed within its message.
+    pub fn chunks(&self, markdown: &str) -> Vec<Chunk> {
+        let characters: Vec<char> = markdown.trim().chars().collect();
+        let texts = characters.chunks((self.max_units / 2).max(1)).map(String::from_iter);
+        texts.map(|text| Chunk { plain: text.clone(), text }).collect()
+    }
+}

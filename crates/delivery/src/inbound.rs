@@ -1,0 +1,267 @@
+//! The receiving side of a chat channel.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::ChatType;
+
+use crate::Target;
+
+/// What receives an account's messages.
+#[async_trait]
+pub trait Inbound: Send + Sync {
+    /// Connects, calls [`Inbox::connected`], and hands messages to `inbox` until the connection
+    /// fails. It is then called again after a pause, and its future is dropped at shutdown.
+    ///
+    /// It acknowledges a message to the platform only once the inbox has accepted it. One that it
+    /// cannot read is logged and acknowledged, so that it does not hold up the next. If messages
+    /// come by [webhook](Self::webhook), this checks the credentials and then waits for ever.
+    async fn receive(&self, inbox: &dyn Inbox) -> InboundError;
+
+    /// The bytes of a file that came with a message. Asked only for messages that are let in.
+    async fn download(&self, file: &IncomingFile, max_bytes: usize) -> Result<Bytes, InboundError> {
+        let _ = (file, max_bytes);
+        Err(InboundError::Failed("this channel cannot fetch files".into()))
+    }
+
+    /// What takes the platform's HTTP requests, if messages come that way.
+    fn webhook(&self) -> Option<&dyn Webhook> {
+        None
+    }
+}
+
+/// Why an account does not receive. Operators see the text: it must hold no secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InboundError {
+    /// It may pass by itself.
+    #[error("{0}")]
+    Failed(String),
+    /// The platform asks for a wait.
+    #[error("the platform asks for a wait of {0:?}")]
+    RateLimited(Duration),
+    /// The platform refuses a setting, and will until that is changed.
+    #[error("{problem}")]
+    Misconfigured {
+        /// Its key in the account's section, such as `botToken`.
+        setting: &'static str,
+        /// What the platform said.
+        problem: String,
+    },
+}
+
+/// Takes the HTTP requests that a platform posts.
+#[async_trait]
+pub trait Webhook: Send + Sync {
+    /// Where the gateway's server takes them, such as `/slack/events`.
+    fn path(&self) -> &str;
+
+    /// Answers one request. It comes from anyone until its signature is checked.
+    async fn handle(&self, request: &WebhookRequest, inbox: &dyn Inbox) -> WebhookResponse;
+}
+
+/// A POST to a [`Webhook`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct WebhookRequest {
+    /// The headers, with their names in lower case.
+    pub headers: Vec<(String, String)>,
+    /// The body, of at most 1 MiB.
+    pub body: Bytes,
+    /// When it came.
+    pub at: cheliped_protocol::Timestamp,
+}
+
+impl WebhookRequest {
+    /// The value of the header `name`, which is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// A [`Webhook`]'s answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WebhookResponse {
+    /// The HTTP status.
+    pub status: u16,
+    /// The body, as plain text.
+    pub body: String,
+}
+
+impl WebhookResponse {
+    /// `body` under `status`.
+    pub fn new(status: u16, body: impl Into<String>) -> Self {
+        Self { status, body: body.into() }
+    }
+}
+
+/// Where an account's messages go.
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Returns once `message` is on disk, or has been turned away for good. A repeat is harmless.
+    ///
+    /// Calls may overlap, but those for one chat must come one after another, in order.
+    async fn accept(&self, message: Incoming) -> Result<(), InboxError>;
+
+    /// Hears that the account is connected and its credentials are good.
+    fn connected(&self);
+
+    /// What was last given to [`set_cursor`](Self::set_cursor), also before a restart.
+    async fn cursor(&self) -> Result<Option<String>, InboxError>;
+
+    /// Stores the account's place in the platform's stream of messages.
+    async fn set_cursor(&self, cursor: &str) -> Result<(), InboxError>;
+}
+
+/// The inbox cannot store anything now. Do not acknowledge the message; offer it again later.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the message could not be stored: {0}")]
+pub struct InboxError(String);
+
+impl InboxError {
+    /// One that `cause` explains.
+    pub fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl From<InboxError> for InboundError {
+    fn from(error: InboxError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// A message that somebody wrote. The account's own messages are never handed on.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Incoming {
+    /// The platform's id for it, unique in its chat. The same however often and by whichever
+    /// event it comes, and what a reply gives as [`reply_to_id`](crate::Outgoing::reply_to_id).
+    pub id: String,
+    /// Where a reply goes.
+    pub reply_to: Target,
+    /// The kind of chat.
+    pub chat_type: ChatType,
+    /// What its session is named after: the sender's id in a direct chat, else the room's.
+    pub peer_id: String,
+    /// Who wrote it.
+    pub sender: Sender,
+    /// What it says, without the platform's escapes. A command stands first, with no mention of the bot.
+    pub text: String,
+    /// The thread within the peer that has a session of its own.
+    pub session_thread: Option<String>,
+    /// The room that the peer is a thread of, where a thread is a room too.
+    pub parent_id: Option<String>,
+    /// The Discord server.
+    pub guild_id: Option<String>,
+    /// The Slack workspace.
+    pub team_id: Option<String>,
+    /// The ids under which the configuration knows the room, outermost first: a group and its
+    /// topic, or a server and its channel.
+    pub rooms: Vec<String>,
+    /// Whom it addresses.
+    pub mention: Mention,
+    /// The text of the message that it answers.
+    pub quoted: Option<String>,
+    /// The files that came with it.
+    pub files: Vec<IncomingFile>,
+    /// Whether more of it is likely to follow at once: the rest of a long text, or of an album.
+    pub continues: bool,
+}
+
+impl Incoming {
+    /// The message `id` in a direct chat with `sender`.
+    pub fn new(
+        id: impl Into<String>,
+        reply_to: Target,
+        sender: Sender,
+        text: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            reply_to,
+            chat_type: ChatType::Direct,
+            peer_id: sender.id.clone(),
+            sender,
+            text: text.into(),
+            session_thread: None,
+            parent_id: None,
+            guild_id: None,
+            team_id: None,
+            rooms: Vec::new(),
+            mention: Mention::Undetectable,
+            quoted: None,
+            files: Vec::new(),
+            continues: false,
+        }
+    }
+
+    /// The same, written in the room `id`.
+    #[must_use]
+    pub fn in_room(self, chat_type: ChatType, id: impl Into<String>) -> Self {
+        let peer_id = id.into();
+        Self { chat_type, rooms: vec![peer_id.clone()], peer_id, ..self }
+    }
+}
+
+/// Who wrote a message.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sender {
+    /// The platform's id for them, which allowlists name.
+    pub id: String,
+    /// What they call themselves. It proves nothing.
+    pub name: String,
+    /// Whether they are a program.
+    pub is_bot: bool,
+    /// The ids of their roles on the server.
+    pub roles: Vec<String>,
+}
+
+impl Sender {
+    /// A person.
+    pub fn new(id: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), ..Self::default() }
+    }
+}
+
+/// Whom a message in a room addresses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mention {
+    /// The platform cannot tell, so no mention is required.
+    Undetectable,
+    /// Nobody.
+    Nobody,
+    /// Nobody, but it is in a thread, which counts as a mention once the bot has a session there.
+    Thread,
+    /// Others, and not the bot.
+    Others,
+    /// The bot, by its name or by answering it.
+    Us,
+}
+
+/// A file that came with a message, and has not been fetched.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IncomingFile {
+    /// What [`Inbound::download`] needs to fetch it.
+    pub locator: String,
+    /// Its name.
+    pub name: Option<String>,
+    /// Its media type, by the platform's word.
+    pub mime_type: Option<String>,
+}
+
+impl IncomingFile {
+    /// The file at `locator`.
+    pub fn new(
+        locator: impl Into<String>,
+        name: Option<String>,
+        mime_type: Option<String>,
+    ) -> Self {
+        Self { locator: locator.into(), name, mime_type }
+    }
+}
