@@ -129,11 +129,21 @@ fn a_mistake_is_named_with_its_line() {
         ("gateway: { auth: { token: '${UNSET}' } }", "gateway.auth.token", "UNSET is not set"),
         ("gateway: { tls: { enabled: true } }", "gateway.tls", "restriction"),
         (
-            "agents: { defaults: { sandbox: { mode: 'all' } } }",
-            "agents.defaults.sandbox",
+            "agents: { defaults: { sandbox: { mode: 'all', workspaceAccess: 'ro' } } }",
+            "agents.defaults.sandbox.workspaceAccess",
             "restriction",
         ),
-        ("tools: { deny: ['read'] }", "tools.deny", "restriction"),
+        ("tools: { byProvider: { x: { deny: ['read'] } } }", "tools.byProvider", "restriction"),
+        (
+            "tools: { exec: { sandbox: { netwrok: false } } }",
+            "tools.exec.sandbox.netwrok",
+            "nearest valid key is network",
+        ),
+        (
+            "mcp: { servers: { a: { url: 'http://127.0.0.1:1', transport: 'sse' } } }",
+            "mcp.servers.a.transport",
+            "streamable",
+        ),
         ("tools: { denny: ['read'] }", "tools.denny", "nearest valid key is deny"),
         (
             "models: { providers: { p: { baseUrl: 'localhost:80' } } }",
@@ -156,10 +166,10 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn what_only_openclaw_has_gives_one_warning_each() {
-    let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { web: {} } }").unwrap();
+    let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { loopDetection: {} } }").unwrap();
     assert_eq!(
         config.warnings,
-        ["browser", "gateway.tls", "tools"]
+        ["browser", "gateway.tls", "tools.loopDetection"]
             .map(|key| format!("{key} is not supported, and is ignored"))
     );
 }
@@ -257,7 +267,12 @@ async fn keys_go_only_where_they_belong_and_a_missing_one_is_named() {
     );
     let (_home, config) =
         load_all_with(&[("cheliped.json", text.as_bytes())], &[("GROQ_API_KEY", "for-groq-alone")]);
-    let gateway = config.unwrap().into_builder().start().await.unwrap();
+    let gateway = config
+        .unwrap()
+        .into_builder(cheliped::admission::MemoryStore::default())
+        .start()
+        .await
+        .unwrap();
     assert_has(
         gateway.send("main", "hi").await.unwrap().reply().await.unwrap_err().to_string(),
         "mistral/m failed: it has no API key: set MISTRAL_API_KEY",

@@ -109,6 +109,8 @@ impl Parts {
             (from(section("agents")), from(section("session")), from(section("messages")));
         (parsed.worker, parsed.budgets) = (from(section("worker")), from(section("budgets")));
         parsed.tools = from(section("tools"));
+        parsed.tools.policy =
+            config.pointer("/tools/policy").cloned().map(from).unwrap_or_default();
         parsed.bindings = config.get("bindings").cloned().map(from).unwrap_or_default();
         let clock = Arc::new(TestClock::default());
         let store = Arc::new(MemoryStore::new(clock.clone()));

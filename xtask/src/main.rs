@@ -21,20 +21,18 @@ usage: cargo xtask <command>
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
 /// The acceptance cases for what the gateway has, as arguments for `tests/acceptance/run`.
 const ACCEPTED: &[&[&str]] = &[
-    &["cases/handshake.test.mjs", "cases/chat.test.mjs", "cases/agent.test.mjs"],
+    &[
+        "cases/handshake.test.mjs",
+        "cases/chat.test.mjs",
+        "cases/agent.test.mjs",
+        "cases/tools.test.mjs",
+    ],
     &[
         "--test",
         "--test-force-exit",
         "--test-reporter=spec",
         "--test-skip-pattern=cron",
         "cases/cli.test.mjs",
-    ],
-    &[
-        "--test",
-        "--test-force-exit",
-        "--test-reporter=spec",
-        "--test-name-pattern=system prompt|`store`|context overflow|fallback model",
-        "cases/tools.test.mjs",
     ],
 ];
 

@@ -1,7 +1,7 @@
 //! An agent gateway to embed: it takes a message, runs a model with tools in the right session, and
 //! reports the reply. Nothing that it has acknowledged is lost.
 //!
-//! Start at [`Gateway::builder`]. Implement [`Model`] or [`Tool`] to give agents something new.
+//! Start at [`Gateway::builder`]. Implement [`Model`], [`Tool`] or [`Plugin`] to give agents something new.
 //!
 //! ```
 //! use cheliped::protocol::StopReason;
@@ -36,7 +36,9 @@
 //! | `sqlite` | The durable store for one process |
 //! | `providers` | Models over HTTP |
 //! | `runtimes` | Coding agents run as child processes |
-//! | `tools` | The built-in tools |
+//! | `tools` | The tools for files, memory and the web |
+//! | `shell` | The tools `exec` and `process`, in a sandbox |
+//! | `mcp` | The tools of MCP servers |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
 
@@ -48,6 +50,8 @@ pub use cheliped_admission as admission;
 pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
+#[cfg(feature = "mcp")]
+pub use cheliped_mcp as mcp;
 pub use cheliped_protocol as protocol;
 pub use cheliped_protocol::wire;
 #[cfg(feature = "providers")]
@@ -55,10 +59,12 @@ pub use cheliped_providers as providers;
 #[cfg(feature = "runtimes")]
 pub use cheliped_runtimes as runtimes;
 pub use cheliped_sessions as sessions;
+#[cfg(feature = "shell")]
+pub use cheliped_shell as shell;
 #[cfg(feature = "sqlite")]
 pub use cheliped_sqlite as sqlite;
 pub use cheliped_store as store;
 #[cfg(feature = "tools")]
 pub use cheliped_tools as tools;
 pub use cheliped_worker as worker;
-pub use cheliped_worker::{Model, Tool, ToolContext, ToolError, ToolOutput};
+pub use cheliped_worker::{Model, Plugin, Tool, ToolContext, ToolError, ToolOutput};

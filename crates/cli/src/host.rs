@@ -43,7 +43,7 @@ impl Host {
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
-        let gateway = config.into_builder().store(store.clone()).start().await?;
+        let gateway = config.into_builder(store.clone()).start().await?;
         let serving = gateway.clone();
         tokio::spawn(async move { serving.serve(listener, server).await });
         Ok(Self { gateway, store, address_file })

@@ -12,6 +12,8 @@ use cheliped::config::{Config, ConfigError, Environment};
 use cheliped::gateway::StartError;
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// `EX_CONFIG` of sysexits.h, on which service managers stop restarting.
 const BAD_CONFIG: u8 = 78;
@@ -63,11 +65,12 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     } else {
         LevelFilter::WARN
     };
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_max_level(cli.log.unwrap_or(usual))
-        .init();
+    // Below warnings, the MCP library prints whatever servers send, secrets included.
+    let level = cli.log.unwrap_or(usual);
+    let filter =
+        Targets::new().with_default(level).with_target("rmcp", level.min(LevelFilter::WARN));
+    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(log).with(filter).init();
 
     let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
     config.ensure_token().map_err(|error| {

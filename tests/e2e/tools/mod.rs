@@ -1,6 +1,7 @@
 //! Tools, plugins and background tasks, with a model that makes the calls that a message lists.
 
 mod approvals;
+mod configured;
 mod files;
 mod plugins;
 mod policy;

@@ -90,7 +90,11 @@ impl Tool for Exec {
     async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let yield_ms = args.yield_ms.unwrap_or(self.config.background_ms).min(MAX_YIELD_MS);
         let (request, _) = self.vet(args, context).await?;
-        let patience = Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms });
+        // Without `process`, nobody could look after a command in the background.
+        let patience = match context.policy.allows("process", "shell") {
+            true => Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms }),
+            false => Duration::MAX,
+        };
         Ok(self.jobs.run(request, patience, context).await?.into())
     }
 }

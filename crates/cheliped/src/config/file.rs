@@ -3,19 +3,23 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use cheliped_gateway::{AgentsConfig, Budgets, LoginLimit, MessagesConfig, ServerConfig};
+use cheliped_gateway::{
+    AgentsConfig, Budgets, LoginLimit, MessagesConfig, ServerConfig, ToolsConfig,
+};
 use cheliped_protocol::wire::Token;
 use cheliped_runtimes::CliConfig;
 use cheliped_sessions::{Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Environment;
 use super::error::Mistake;
 use super::models::ModelsSection;
 use super::path::KeyPath;
+use super::reader::Reader;
+use super::tools::McpSection;
 
 const DEFAULT_PORT: u16 = 18789;
 
@@ -29,6 +33,8 @@ pub(super) struct File {
     pub(super) session: SessionConfig,
     pub(super) messages: MessagesConfig,
     pub(super) budgets: Budgets,
+    pub(super) tools: ToolsConfig,
+    pub(super) mcp: McpSection,
     #[serde(skip)]
     pub(super) worker: WorkerConfig,
     #[serde(skip)]
@@ -88,61 +94,14 @@ struct ControlUi {
 }
 
 impl File {
-    /// Also returns the keys that nothing read.
-    pub(super) fn read(tree: &Value) -> Result<(Self, Vec<KeyPath>), Mistake> {
-        // Three types share `agents.defaults`, so a key there is unread only if all of them pass it by.
+    /// Several crates share some sections, each reading its own keys.
+    pub(super) fn read(tree: &Value) -> Result<(Self, Reader<'_>), Mistake> {
         let defaults = KeyPath::from(["agents", "defaults"]);
-        let (mut file, mut ignored) = read::<Self>(tree, &KeyPath::default())?;
-        let (worker, unread) = read(tree, &defaults)?;
-        narrow(&mut ignored, unread, &defaults);
-        let (Backends { cli_backends }, unread) = read(tree, &defaults)?;
-        narrow(&mut ignored, unread, &defaults);
-        (file.worker, file.cli_backends) = (worker, cli_backends);
-        Ok((file, ignored))
-    }
-}
-
-/// Reads the section at `root`, and lists the keys in it that `T` does not have.
-fn read<T: DeserializeOwned + Default>(
-    tree: &Value,
-    root: &KeyPath,
-) -> Result<(T, Vec<KeyPath>), Mistake> {
-    let Some(section) = root.find(tree) else { return Ok(Default::default()) };
-    let mut ignored = Vec::new();
-    let mut note = |path: serde_ignored::Path<'_>| ignored.push(root.join(&KeyPath::from(&path)));
-    let value =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(section, &mut note));
-    let value = value.map_err(|error| {
-        Mistake::new(root.join(&error.path().into()), without_value(&error.inner().to_string()))
-    })?;
-    Ok((value, ignored))
-}
-
-/// Takes from `ignored` the keys of `section` that a further type has read, and adds what that
-/// type left `unread` inside them.
-fn narrow(ignored: &mut Vec<KeyPath>, unread: Vec<KeyPath>, section: &KeyPath) {
-    let is_own_key =
-        |path: &KeyPath| path.starts_with(section) && path.0.len() == section.0.len() + 1;
-    ignored.retain(|path| !is_own_key(path) || unread.contains(path));
-    ignored.extend(unread.into_iter().filter(|path| !is_own_key(path)));
-}
-
-/// A secret in the wrong place is still a secret.
-fn without_value(problem: &str) -> String {
-    match problem.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((found, expected)) => {
-            let expected = match expected {
-                "u16" | "u32" | "u64" | "usize" | "i8" => "a whole number",
-                "f64" => "a number",
-                section if section.starts_with("struct ") => "an object",
-                other => other,
-            };
-            format!(
-                "expected {expected}, found {}",
-                found.split([' ', '`']).next().unwrap_or_default()
-            )
-        }
-        None => problem.into(),
+        let (mut file, mut reader) = Reader::first::<Self>(tree)?;
+        file.worker = reader.more(&defaults)?;
+        file.cli_backends = reader.more::<Backends>(&defaults)?.cli_backends;
+        file.tools.policy = reader.more(&["tools"].into())?;
+        Ok((file, reader))
     }
 }
 

@@ -65,6 +65,7 @@ fn keys_of(section: &[Step]) -> Option<&'static str> {
 
 fn is_switched_off(value: &Value) -> bool {
     value.is_null()
+        || *value == false
         || value.as_object().is_some_and(serde_json::Map::is_empty)
         || value.get("enabled") == Some(&Value::Bool(false))
         || value.get("mode").is_some_and(|mode| mode == "off")

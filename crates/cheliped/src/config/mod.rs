@@ -9,7 +9,7 @@
 //! # async fn start() -> Result<(), Box<dyn std::error::Error>> {
 //! let config = Config::load(None, &Environment::from_process())?;
 //! let store = Sqlite::open(config.store_path()).await?;
-//! let gateway = config.into_builder().store(store).start().await?;
+//! let gateway = config.into_builder(store).start().await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -21,15 +21,18 @@ mod include;
 mod keys;
 mod models;
 mod path;
+mod reader;
 mod references;
 mod source;
 mod token;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig};
+use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
 use cheliped_providers::Provider;
 use cheliped_runtimes::{CliBackend, CliConfig};
 use jiff::tz::TimeZone;
@@ -40,6 +43,7 @@ pub use self::error::ConfigError;
 use self::error::Mistake;
 use self::file::File;
 use self::source::Source;
+use self::tools::{ToolSections, Tools};
 
 /// A configuration that has been read and checked.
 #[derive(Debug)]
@@ -57,6 +61,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     providers: Vec<(String, Provider)>,
     cli_backends: BTreeMap<String, CliConfig>,
+    tools: Tools,
 }
 
 impl Config {
@@ -74,8 +79,14 @@ impl Config {
         };
 
         let folder = file.parent().unwrap_or(Path::new(""));
+        let mut private = references::secret_files(&tree);
         let mut config = Self::interpret(tree, folder, state_dir, environment)
             .map_err(|mistake| Source::locate(&sources, &file, mistake))?;
+        private.extend([config.store_path(), config.state_dir.join("token")]);
+        private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
+        private
+            .extend(sources.iter().map(|source| environment.resolve(Path::new(""), &source.file)));
+        config.tools.hide(&private);
         if is_missing && named.is_some() {
             config.warnings.push(format!(
                 "{} does not exist, so every setting has its default",
@@ -92,7 +103,9 @@ impl Config {
         environment: &Environment,
     ) -> Result<Self, Mistake> {
         let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
-        let (mut file, ignored) = File::read(&tree)?;
+        let (mut file, mut reader) = File::read(&tree)?;
+        let tools = ToolSections::read(&mut reader, file.mcp)?;
+        let ignored = reader.ignored;
         let mut warnings = keys::judge(&tree, &ignored)?;
         // A secret that only an ignored setting needs may well be missing.
         if let Some(mistake) =
@@ -103,11 +116,12 @@ impl Config {
 
         let (address, server) = file.gateway.interpret(&environment)?;
         let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;
+        let tools = tools.interpret(folder, &environment, &providers, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
             (file.agents, file.bindings, file.session, file.messages);
         gateway.session.time_zone = TimeZone::system();
-        (gateway.budgets, gateway.worker) = (file.budgets, file.worker);
+        (gateway.budgets, gateway.tools, gateway.worker) = (file.budgets, file.tools, file.worker);
         let skill_dirs = &mut gateway.worker.skill_dirs;
         skill_dirs.extend(["~/.agents/skills".into(), state_dir.join("skills")]);
         skill_dirs.iter_mut().for_each(|skills| *skills = environment.resolve(folder, skills));
@@ -132,6 +146,7 @@ impl Config {
             warnings,
             providers,
             cli_backends: file.cli_backends,
+            tools,
         })
     }
 
@@ -150,11 +165,11 @@ impl Config {
         Ok(())
     }
 
-    /// A builder with the configured agents, models and tools. It has no store yet.
-    pub fn into_builder(self) -> GatewayBuilder {
-        let builder = Gateway::builder()
-            .config(self.gateway)
-            .plugin(cheliped_tools::Files::new(Default::default()));
+    /// A builder with the configured agents, models, tools and channels, on `store`.
+    pub fn into_builder(self, store: impl Store) -> GatewayBuilder {
+        let store: Arc<dyn Store> = Arc::new(store);
+        let builder =
+            self.tools.add_to(Gateway::builder().config(self.gateway), &store).shared_store(store);
         let backends = self.cli_backends.into_iter();
         let builder = backends.fold(builder, |builder, (name, config)| {
             builder.runtime(&name, CliBackend::new(config))

@@ -42,6 +42,17 @@ struct Resolver<'a> {
     unresolved: Vec<Mistake>,
 }
 
+/// The files that the section `secrets` of `tree` names.
+pub(super) fn secret_files(tree: &Value) -> Vec<PathBuf> {
+    let secrets = tree.get("secrets").and_then(|secrets| Secrets::deserialize(secrets).ok());
+    secrets
+        .unwrap_or_default()
+        .providers
+        .into_values()
+        .filter_map(|provider| provider.path)
+        .collect()
+}
+
 /// Replaces the references in `tree`, and lists those that lead nowhere. Also returns the
 /// environment with the file's own `env` section behind it.
 pub(super) fn resolve(

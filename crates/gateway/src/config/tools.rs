@@ -5,6 +5,7 @@ record! {
     #[derive(Default)]
     pub struct ToolsConfig {} optional {
         /// What every agent may use. In a file, its keys stand in `tools` itself.
+        #[serde(skip)]
         policy: ToolPolicy,
         /// What the session tools reach.
         sessions: SessionToolsConfig,

@@ -52,7 +52,7 @@ impl Policy {
     }
 
     /// Whether the tool `name`, which comes from the plugin `origin`, may be used.
-    pub(crate) fn allows(&self, name: &str, origin: &str) -> bool {
+    pub fn allows(&self, name: &str, origin: &str) -> bool {
         self.0.iter().all(|layer| {
             let name = name.to_lowercase();
             let lists = |list: &Vec<String>| list.iter().any(|entry| covers(entry, &name, origin));

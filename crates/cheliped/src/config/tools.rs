@@ -1,0 +1,196 @@
+//! The sections that set up the built-in tools: `tools.exec`, `tools.web`, `mcp` and the media models.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cheliped_gateway::{GatewayBuilder, Store};
+use cheliped_mcp::{McpConfig, McpServer};
+use cheliped_protocol::ModelRef;
+use cheliped_providers::Provider;
+use cheliped_shell::{Shell, ShellConfig};
+use cheliped_tools::{Files, FilesConfig, WebFetch, WebFetchConfig};
+use cheliped_worker::{Generate, MediaKind};
+use serde::Deserialize;
+
+use super::Environment;
+use super::error::Mistake;
+use super::path::KeyPath;
+use super::reader::Reader;
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Adapters {
+    exec: ShellConfig,
+    web: Web,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct Web {
+    fetch: WebFetchConfig,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+pub(super) struct McpSection {
+    servers: BTreeMap<String, McpConfig>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Defaults {
+    media_models: MediaModels,
+    sandbox: OpenClawSandbox,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct MediaModels {
+    image: Option<Choice>,
+    speech: Option<Choice>,
+    voice: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected \"provider/model\", or an object with `primary`")]
+enum Choice {
+    Short(ModelRef),
+    Long { primary: ModelRef },
+}
+
+/// Asks for containers. Ours is on in any case, so this can only narrow it.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct OpenClawSandbox {
+    mode: Option<String>,
+    workspace_access: Option<String>,
+    docker: Docker,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct Docker {
+    network: Option<String>,
+}
+
+/// The sections as they were written.
+pub(super) struct ToolSections(Adapters, Defaults, McpSection);
+
+#[derive(Debug)]
+pub(super) struct Tools {
+    files: FilesConfig,
+    shell: ShellConfig,
+    fetch: WebFetchConfig,
+    servers: Vec<McpServer>,
+    media: Vec<Generate>,
+}
+
+impl ToolSections {
+    pub(super) fn read(reader: &mut Reader<'_>, mcp: McpSection) -> Result<Self, Mistake> {
+        Ok(Self(reader.more(&["tools"].into())?, reader.more(&["agents", "defaults"].into())?, mcp))
+    }
+
+    pub(super) fn interpret(
+        self,
+        folder: &Path,
+        environment: &Environment,
+        providers: &[(String, Provider)],
+        warnings: &mut Vec<String>,
+    ) -> Result<Tools, Mistake> {
+        let Self(Adapters { exec: mut shell, web }, Defaults { media_models, sandbox }, mcp) = self;
+        let paths =
+            [&mut shell.path_prepend, &mut shell.sandbox.readable, &mut shell.sandbox.writable];
+        for path in paths.into_iter().flatten().chain([&mut shell.temp_dir]) {
+            *path = environment.resolve(folder, path);
+        }
+        let variables = ["PATH", "LANG", "TZ"].into_iter();
+        shell.env = variables
+            .filter_map(|name| Some((name.into(), environment.get(name)?.into())))
+            .collect();
+        sandbox.narrow(&mut shell, warnings)?;
+
+        let mut files = FilesConfig::default();
+        files.home = environment.home().map(Into::into);
+        let server = |(name, mut config): (String, McpConfig)| {
+            if config.command.is_some() {
+                environment.pass_basics(&mut config.env);
+                config.cwd = config.cwd.map(|cwd| environment.resolve(folder, &cwd));
+            }
+            let path = KeyPath::from(["mcp", "servers", &name]);
+            McpServer::new(&name, config).map_err(|error| {
+                Mistake::new(
+                    error.key.split('.').fold(path, |path, key| path.key(key)),
+                    error.reason,
+                )
+            })
+        };
+        Ok(Tools {
+            servers: mcp.servers.into_iter().map(server).collect::<Result<_, _>>()?,
+            media: media_models.tools(providers, warnings),
+            fetch: web.fetch,
+            files,
+            shell,
+        })
+    }
+}
+
+impl OpenClawSandbox {
+    fn narrow(self, shell: &mut ShellConfig, warnings: &mut Vec<String>) -> Result<(), Mistake> {
+        if self.mode.is_none_or(|mode| mode == "off") {
+            return Ok(());
+        }
+        match self.workspace_access.as_deref() {
+            Some("rw") => {}
+            None => warnings.push("agents.defaults.sandbox: commands run in this gateway's own sandbox, where they can change the workspace".into()),
+            Some(_) => {
+                let why = "this restriction is not supported: commands can change the workspace; use \"rw\", or deny exec";
+                return Err(Mistake::new(["agents", "defaults", "sandbox", "workspaceAccess"], why));
+            }
+        }
+        shell.sandbox.enabled = true;
+        shell.sandbox.network &= self.docker.network.is_some_and(|network| network != "none");
+        Ok(())
+    }
+}
+
+impl MediaModels {
+    fn tools(self, providers: &[(String, Provider)], warnings: &mut Vec<String>) -> Vec<Generate> {
+        let mut tools = Vec::new();
+        for (key, kind, choice) in
+            [("image", MediaKind::Image, self.image), ("speech", MediaKind::Speech, self.speech)]
+        {
+            let Some(Choice::Short(model) | Choice::Long { primary: model }) = choice else {
+                continue;
+            };
+            match providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(&model.provider)) {
+                Some((_, provider)) => {
+                    let provider = self.voice.iter().fold(provider.clone(), |provider, voice| provider.voice(voice));
+                    tools.push(Generate::new(kind, provider, model.model));
+                }
+                None => warnings.push(format!("agents.defaults.mediaModels.{key} is ignored: there is no provider {}, or it has no key", model.provider)),
+            }
+        }
+        tools
+    }
+}
+
+impl Tools {
+    /// Keeps every tool away from `private`.
+    pub(super) fn hide(&mut self, private: &[PathBuf]) {
+        self.files.private.extend_from_slice(private);
+        self.shell.private.extend_from_slice(private);
+    }
+
+    pub(super) fn add_to(self, builder: GatewayBuilder, store: &Arc<dyn Store>) -> GatewayBuilder {
+        let builder = (builder.gateway_tools())
+            .plugin(Files::new(self.files))
+            .plugin(Shell::new(self.shell))
+            .plugin(WebFetch::new(self.fetch));
+        let builder = self
+            .servers
+            .into_iter()
+            .fold(builder, |builder, server| builder.plugin(server.records(store.clone())));
+        self.media.into_iter().fold(builder, GatewayBuilder::tool)
+    }
+}
