@@ -1,1 +1,31 @@
-//! Chat channels, a Cargo feature each.
+//! Chat channels, a Cargo feature each. A value is one account on its platform.
+//!
+//! ```no_run
+//! # #[cfg(feature = "telegram")]
+//! # async fn greet(token: String) -> Result<(), cheliped_delivery::SendError> {
+//! use cheliped_channels::Telegram;
+//! use cheliped_delivery::{Channel, Content, Markup, Outgoing};
+//! use cheliped_protocol::Route;
+//!
+//! let route = Route::new("telegram").to("42".to_owned());
+//! let hello = Content::Text("<b>Hello</b>".into(), Markup::Html);
+//! Telegram::new(token).send(&Outgoing::new("greeting", route, hello)).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#[cfg(any(feature = "telegram", feature = "webhook"))]
+mod setting;
+#[cfg(feature = "telegram")]
+mod telegram;
+#[cfg(any(feature = "telegram", feature = "webhook"))]
+mod transport;
+#[cfg(feature = "webhook")]
+mod webhook;
+
+#[cfg(any(feature = "telegram", feature = "webhook"))]
+pub use setting::InvalidSetting;
+#[cfg(feature = "telegram")]
+pub use telegram::{Telegram, TelegramConfig};
+#[cfg(feature = "webhook")]
+pub use webhook::{SignedWebhook, SignedWebhookConfig};

@@ -1,0 +1,51 @@
+//! What a failed HTTP request says about whether it arrived.
+
+use std::error::Error;
+use std::time::Duration;
+
+use cheliped_delivery::SendError;
+use cheliped_http::SetupError;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A request without a usable answer. It never quotes the URL.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("cannot connect: {0}")]
+    NotSent(String),
+    #[error("no clear answer: {0}")]
+    Unanswered(String),
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+        let cause = causes.last().unwrap_or(&error).to_string();
+        if error.is_connect() || error.is_builder() {
+            Self::NotSent(cause)
+        } else {
+            Self::Unanswered(cause)
+        }
+    }
+}
+
+impl From<SetupError> for Fault {
+    fn from(error: SetupError) -> Self {
+        Self::NotSent(error.to_string())
+    }
+}
+
+impl From<Fault> for SendError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::NotSent(_) => Self::Retryable(fault.to_string()),
+            Fault::Unanswered(_) => Self::Unknown(fault.to_string()),
+        }
+    }
+}
+
+/// The wait after a 429: what the server `asked` for, within reason.
+pub(crate) fn wait(asked: Option<Duration>) -> Duration {
+    asked.unwrap_or(Duration::from_secs(5)).min(LONGEST_WAIT)
+}
