@@ -1,6 +1,21 @@
 //! Markdown as a chat platform takes it: rendered in its markup, and split to fit its messages.
+//!
+//! The source is parsed once into a flat document of styled text. That is divided into atoms, which
+//! no cut may enter, and the atoms are packed into messages by what they cost once written.
+
+mod atom;
+mod document;
+mod markup;
+mod pack;
+mod parse;
+mod spoiler;
+mod table;
+mod writer;
 
 use cheliped_protocol::{is_default, record, words};
+
+/// The least limit that leaves room for text between the marks around it.
+const MIN_UNITS: usize = 64;
 
 record! {
     /// How a platform's messages are written.
@@ -68,9 +83,16 @@ pub struct Chunk {
 
 impl Format {
     /// `markdown` as messages that each fit, with every style closed within its message.
+    ///
+    /// Blank text gives no messages. A `max_units` below 64 counts as 64.
     pub fn chunks(&self, markdown: &str) -> Vec<Chunk> {
-        let characters: Vec<char> = markdown.trim().chars().collect();
-        let texts = characters.chunks((self.max_units / 2).max(1)).map(String::from_iter);
-        texts.map(|text| Chunk { plain: text.clone(), text }).collect()
+        let format = Self { max_units: self.max_units.max(MIN_UNITS), ..*self };
+        let document = parse::parse(markdown, format);
+        pack::pack(atom::atoms(&document, format), format)
     }
+}
+
+/// The length of `text` as the platforms count it.
+fn units(text: &str) -> usize {
+    text.chars().map(char::len_utf16).sum()
 }
