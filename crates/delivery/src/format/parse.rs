@@ -18,8 +18,19 @@ pub(super) fn parse(source: &str, format: Format) -> Document {
         Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     let mut builder = Builder::new(format);
     let mut tokens = tokens(Parser::new_ext(source, options).into_offset_iter()).into_iter();
+    let mut cell_end = 0;
     while let Some(token) = tokens.next() {
         match token {
+            Token::Event(Event::End(TagEnd::TableCell), range) => {
+                cell_end = range.end;
+                builder.end(TagEnd::TableCell);
+            }
+            Token::Event(Event::End(TagEnd::TableRow), range) => {
+                if let Some(table) = &mut builder.table {
+                    table.keep_surplus(source.get(cell_end..range.end).unwrap_or_default());
+                }
+                builder.end(TagEnd::TableRow);
+            }
             Token::Event(Event::Start(Tag::Table(_)), range) if format.tables == Tables::Off => {
                 builder.paragraph(source.get(range).unwrap_or_default().trim_end());
                 tokens.find(|token| matches!(token, Token::Event(Event::End(TagEnd::Table), _)));

@@ -14,6 +14,17 @@ pub(super) struct Table {
 }
 
 impl Table {
+    /// Adds to the last cell the `rest` of its row, which the parser drops if the header is shorter.
+    pub(super) fn keep_surplus(&mut self, rest: &str) {
+        let surplus = rest.trim().trim_matches('|').trim();
+        if let Some(cell) = self.rows.last_mut().and_then(|row| row.last_mut())
+            && !surplus.is_empty()
+        {
+            cell.push_str(" | ");
+            cell.push_str(surplus);
+        }
+    }
+
     /// Columns that line up in a fixed-width font.
     pub(super) fn aligned(&self) -> String {
         let width = |column| {
