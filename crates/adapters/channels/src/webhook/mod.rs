@@ -9,9 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_delivery::{
-    Channel, ChannelInfo, Format, Inbound, Markup, Outgoing, SendError, Tables,
-};
+use cheliped_delivery::{Channel, ChannelInfo, Format, Inbound, Markup, Outgoing, SendError};
 use cheliped_protocol::wire::Token;
 use serde::Deserialize;
 
@@ -87,8 +85,7 @@ impl fmt::Debug for SignedWebhook {
 #[async_trait]
 impl Channel for SignedWebhook {
     fn info(&self) -> ChannelInfo {
-        let format = Format::new(Markup::Markdown, MAX_UNITS).tables(Tables::Off);
-        let mut info = ChannelInfo::new("webhook", format);
+        let mut info = ChannelInfo::new("webhook", Format::new(Markup::Markdown, MAX_UNITS));
         info.deduplicates_for = self.deduplicates_for;
         info
     }

@@ -113,8 +113,8 @@ async fn it_conforms() {
 }
 
 #[test]
-fn markdown_stays_as_it_was_written() {
-    let text = "# Title\n\n*a* __b__ <c> [d](https://example.com)\n\n| x |\n|---|\n| 1 |";
+fn a_reply_stays_markdown() {
+    let text = "*a* **b** <c> [d](https://example.com)\n\n```rust\nlet e = 1;\n```";
     let chunks = channel(json!({"path": "/in"})).unwrap().info().format.chunks(text);
     assert_eq!(Vec::from_iter(chunks.iter().map(|chunk| &chunk.text)), [text]);
 }
