@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{Delivery, DeliveryState, MemoryOutbox, Outbox};
-use cheliped_protocol::RunKey;
+use cheliped_protocol::{Route, RunKey};
 use cheliped_sessions::{
     MemorySessions, SessionKey, SessionPage, SessionQuery, SessionState, SessionStore,
     SessionWrite, TranscriptEntry,
@@ -161,6 +161,10 @@ impl Outbox for MemoryStore {
 
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError> {
         self.outbox.due_deliveries(limit).await
+    }
+
+    async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
+        self.outbox.has_open_delivery(route).await
     }
 
     async fn list_deliveries(

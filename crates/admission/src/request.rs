@@ -37,8 +37,14 @@ record! {
         automated: bool,
         /// Where its reply is sent, by way of the outbox.
         deliver_to: Option<Route>,
-        /// Whether the caller wanted the reply sent, and accepted that there is nowhere to send it.
-        undeliverable: bool,
+        /// The id that its input has in that chat.
+        message_id: Option<String>,
+        /// Whether only a failure is sent there, and not the answer.
+        private_reply: bool,
+        /// How long its sender's next message is waited for, so that one turn answers both.
+        hold_ms: Option<u64>,
+        /// Why there is nowhere to send the reply, if the caller wanted that and accepted it.
+        undeliverable: Option<String>,
         /// Whether its source acts on its ending. It is then kept until it is settled.
         needs_settling: bool,
         /// The run that started it as a background task.
@@ -135,6 +141,11 @@ impl Requester {
 }
 
 impl RunRequest {
+    /// The key of the delivery of its reply's payload number `index`.
+    pub fn delivery_key(&self, index: usize) -> String {
+        format!("{}#{index}", self.key)
+    }
+
     /// This request, its parent's, and so on up.
     pub fn lineage(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |request| Some(&request.parent.as_ref()?.request))

@@ -1,34 +1,59 @@
-//! The outbox: replies that are owed to chat channels, in order for each chat.
+//! Chat channels: the ports that they implement, who may write in, and one durable way out.
+//!
+//! A [`Courier`] takes messages into an [`Outbox`] and sends them through [`Channel`]s: in order for
+//! each chat, split and rendered for the platform, and with retries that survive a restart. It
+//! needs no gateway, and works alone as a notifier.
 //!
 //! ```
-//! use cheliped_delivery::{Delivery, MemoryOutbox, Outbox};
-//! use cheliped_protocol::{ReplyPayload, Route, Timestamp};
+//! use std::sync::Arc;
+//! use cheliped_delivery::{Address, Courier, DeliveryState, MemoryOutbox};
+//! use cheliped_protocol::ReplyPayload;
+//! # use cheliped_delivery::{Channel, ChannelInfo, Format, Markup, Outgoing, SendError};
+//! # struct Pager;
+//! # #[async_trait::async_trait]
+//! # impl Channel for Pager {
+//! #     fn info(&self) -> ChannelInfo { ChannelInfo::new("pager", Format::new(Markup::Plain, 160_usize)) }
+//! #     async fn send(&self, _: &Outgoing) -> Result<String, SendError> { Ok("1".into()) }
+//! # }
 //!
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), cheliped_store::StoreError> {
-//! let outbox = MemoryOutbox::default();
-//! let route = Route::new("telegram").to("42".to_owned());
-//! let notice = Delivery::pending("backup:monday", route, ReplyPayload::new("Done."), Timestamp::default());
-//! outbox.enqueue(vec![notice.clone(), notice]).await?;
-//! assert_eq!(outbox.due_deliveries(10).await?.len(), 1);
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let courier = Courier::builder(Arc::new(MemoryOutbox::default())).account(Pager).start();
+//! let route = courier.accounts().resolve(&Address::new().to("42".to_owned()), None)?;
+//! courier.send("backup:monday", route, ReplyPayload::new("The backup is **done**.")).await?;
+//! assert_eq!(courier.wait("backup:monday").await?.map(|it| it.state), Some(DeliveryState::Sent));
 //! # Ok(())
 //! # }
 //! ```
 
+mod account;
 mod channel;
+mod config;
+mod courier;
 mod format;
+mod gate;
 mod inbound;
 mod memory;
 mod outbox;
+mod pairing;
+pub mod reply;
 
+pub use account::{Account, Accounts, Address, RouteError};
 pub use channel::{
     Channel, ChannelInfo, Content, Editor, InvalidTarget, Outgoing, OutgoingFile, SendError,
     Target, Typing,
 };
+pub use config::{
+    AccountConfig, AllowBots, DirectChats, DmPolicy, GroupPolicy, MarkdownConfig, ReplyToMode,
+    Room, Streaming, StreamingMode,
+};
+pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
+pub use gate::{Admittance, Gate, Known};
 pub use inbound::{
     Inbound, InboundError, Inbox, InboxError, Incoming, IncomingFile, Mention, Sender, Webhook,
     WebhookRequest, WebhookResponse,
 };
 pub use memory::MemoryOutbox;
-pub use outbox::{Delivery, DeliveryState, Outbox};
+pub use outbox::{Delivery, DeliveryState, Outbox, Part};
+pub use pairing::{PairingRequest, Pairings};

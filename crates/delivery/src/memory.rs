@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cheliped_protocol::Route;
 use cheliped_store::{Clock, StoreError, SystemClock, Version, Versioned, WriteError};
 use parking_lot::Mutex;
 
@@ -50,6 +51,14 @@ impl Outbox for MemoryOutbox {
         let first =
             rows.iter().filter(|row| row.value.state.is_open() && routes.insert(&row.value.route));
         Ok(first.filter(|row| row.value.due_at <= now).take(limit).cloned().collect())
+    }
+
+    async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
+        Ok(self
+            .rows
+            .lock()
+            .iter()
+            .any(|row| row.value.state.is_open() && row.value.route == *route))
     }
 
     async fn list_deliveries(

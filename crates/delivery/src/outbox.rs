@@ -3,6 +3,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cheliped_protocol::{ReplyPayload, Route, Timestamp, is_default, record, words};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use serde::{Deserialize, Serialize};
+
+use crate::Format;
 
 /// Where deliveries are kept. A sender takes one by updating it to
 /// [`Sending`](DeliveryState::Sending) with a later `due_at`, which is its lease.
@@ -16,6 +19,9 @@ pub trait Outbox: Send + Sync + 'static {
 
     /// The first open delivery of each route, if it is due by the store's clock; oldest first.
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>;
+
+    /// Whether any delivery to `route` is open.
+    async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError>;
 
     /// The oldest deliveries in `state`.
     async fn list_deliveries(
@@ -53,11 +59,38 @@ record! {
         /// While it is open, when a sender may take it; afterwards, when it was closed.
         due_at: Timestamp,
     } optional {
-        /// How many sends have failed.
+        /// The agent whose words it carries.
+        agent: Option<String>,
+        /// The platform's ids of the messages that it answers, oldest first.
+        answers: Vec<String>,
+        /// Whether it should arrive without a notification.
+        silent: bool,
+        /// How its text is cut into messages. The first try fixes that.
+        format: Option<Format>,
+        /// How each of those messages stands, and then each file.
+        parts: Vec<Part>,
+        /// How many tries at the next message have failed.
         attempts: u32,
-        /// Why the last one did.
+        /// When the latest try began.
+        tried_at: Option<Timestamp>,
+        /// When the first try at the next message began that may have arrived.
+        doubted_at: Option<Timestamp>,
+        /// What last went wrong.
         error: Option<String>,
     }
+}
+
+/// How one message of a [`Delivery`] stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Part {
+    /// It has yet to be sent. While the delivery is being sent, the first such is on its way.
+    Due,
+    /// The platform has it, under this id.
+    Sent(String),
+    /// Nobody knows whether the platform has it.
+    Unknown,
 }
 
 words! {
@@ -69,9 +102,11 @@ words! {
         Sending = "sending",
         /// The channel took it.
         Sent = "sent",
-        /// The channel did not take it.
+        /// There was nothing to send: it was silent, or a hook emptied it.
+        Suppressed = "suppressed",
+        /// The channel did not take it, or only its first messages.
         Failed = "failed",
-        /// Nobody knows whether the channel took it.
+        /// Nobody knows whether the channel took one of its messages.
         Unknown = "unknown",
     }
 }
@@ -84,6 +119,13 @@ impl DeliveryState {
 }
 
 impl Delivery {
+    /// The platform's ids of the messages that it is known to have.
+    pub fn receipts(&self) -> impl Iterator<Item = &str> {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Sent(id) = part { Some(id.as_str()) } else { None })
+    }
+
     /// A delivery that is due at once.
     pub fn pending(
         key: impl Into<String>,

@@ -10,13 +10,15 @@ use cheliped_sessions::{
 };
 use cheliped_worker::Worker;
 
-use crate::{AgentConfig, GatewayConfig, StartError};
+use crate::channels::Mentions;
+use crate::{AgentConfig, GatewayConfig, GroupChatConfig, StartError};
 
 /// An agent, with the defaults filled in.
 pub(crate) struct Agent {
     pub(crate) id: AgentId,
     pub(crate) name: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
+    pub(crate) mentions: Mentions,
     /// Its models, best first.
     models: Vec<ModelRef>,
     /// The layers of its tool policy.
@@ -76,6 +78,10 @@ impl Agent {
                     .cloned()
                     .collect::<Vec<_>>(),
             )
+    }
+
+    pub(crate) fn group_chat(&self) -> &GroupChatConfig {
+        &self.config.group_chat
     }
 
     pub(crate) fn may_spawn(&self, other: &AgentId) -> bool {
@@ -169,6 +175,7 @@ impl Agents {
                     .as_ref()
                     .unwrap_or(&defaults.subagents.allow_agents)
                     .clone(),
+                mentions: Mentions::new(&entry, &config.messages.group_chat),
                 config: entry,
             };
             (id, agent)

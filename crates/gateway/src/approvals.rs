@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_admission::{Attempt, Run};
-use cheliped_delivery::Delivery;
 use cheliped_protocol::wire::{
     ApprovalResolved, ApprovalSubject, Decision, Error, Event, PendingApproval,
 };
@@ -146,22 +145,14 @@ async fn ask_in_chat(
     let Some(route) = run.request.lineage().find_map(|request| request.deliver_to.clone()) else {
         return Ok(());
     };
-    let PendingApproval { id, request, created_at_ms, .. } = approval;
+    let PendingApproval { id, request, .. } = approval;
     // Indented, so that nothing in the command can end the block and pass for our words.
     let command = request.command.replace("\r\n", "\n").replace(['\n', '\r'], "\n    ");
     let text = format!(
         "This needs your approval. {}\n\n    {command}\n\nAnswer `/approve {id} allow-once`, or with `allow-always` or `deny`.",
         request.warning_text.as_deref().unwrap_or_default()
     );
-    shared
-        .store
-        .enqueue(vec![Delivery::pending(
-            format!("approval:{id}"),
-            route,
-            ReplyPayload::new(text),
-            *created_at_ms,
-        )])
-        .await
+    shared.courier.send(&format!("approval:{id}"), route, ReplyPayload::new(text)).await
 }
 
 /// Records `decision` and wakes the run. After a failure, the same call again completes it.

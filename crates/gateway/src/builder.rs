@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cheliped_admission::{Ledger, MemoryStore, RunStore};
+use cheliped_delivery::{Account, Courier};
 use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
 use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime, Worker};
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::agents::Agents;
 use crate::approvals::Approvals;
 use crate::budget::Meter;
+use crate::channels::{self, Channels, Sending};
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
@@ -62,6 +64,7 @@ pub struct GatewayBuilder {
     bus: Option<Arc<dyn Bus>>,
     clock: Option<Arc<dyn Clock>>,
     has_gateway_tools: bool,
+    accounts: Vec<Account>,
 }
 
 impl GatewayBuilder {
@@ -120,6 +123,13 @@ impl GatewayBuilder {
         self
     }
 
+    /// Receives and sends by `account`. A bare channel lets strangers in by pairing alone; an
+    /// [`Account`] carries other settings. A platform's first account is its default one.
+    pub fn channel(mut self, account: impl Into<Account>) -> Self {
+        self.accounts.push(account.into());
+        self
+    }
+
     /// Offers the gateway's own tools: those for sub-agents, sessions and the chat.
     pub fn gateway_tools(self) -> Self {
         Self { has_gateway_tools: true, ..self }
@@ -134,7 +144,8 @@ impl GatewayBuilder {
     /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
     /// store holds from before.
     pub async fn start(self) -> Result<Gateway, StartError> {
-        let Self { config, mut worker, store, bus, clock, has_gateway_tools } = self;
+        let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts } = self;
+        channels::check(&accounts)?;
         worker.configure(config.worker.clone());
         let agents = Agents::new(&config, &worker)?;
         let workspaces: Vec<_> =
@@ -168,9 +179,17 @@ impl GatewayBuilder {
         let hub = Arc::new(Hub::default());
         let live = Live::new(hub.clone(), clock.clone());
         worker.start().await;
+        let setup = tools::Setup { config: &config, has_channels: !accounts.is_empty() };
+        let courier = (Courier::builder(store.clone()).blobs(store.clone()).records(store.clone()))
+            .clock(clock.clone())
+            .hooks(Sending::new(&config, worker.hooks().clone(), store.clone()));
+        let courier =
+            accounts.into_iter().fold(courier, |courier, account| courier.account(account)).start();
         let shared = Arc::new(Shared {
             approvals: Approvals::new(store.clone()),
-            tools: if has_gateway_tools { tools::specs(&config) } else { Vec::new() },
+            channels: Channels::new(&config, courier.accounts(), store.clone()),
+            courier,
+            tools: if has_gateway_tools { tools::specs(setup) } else { Vec::new() },
             task_ended: Arc::default(),
             core: Arc::default(),
             config,
@@ -192,6 +211,9 @@ impl GatewayBuilder {
         let (weak, shared) = (Arc::downgrade(&core), core.shared.clone());
         let _ = core.core.set(weak.clone());
         core.spawn(maintenance::run(weak.clone()));
+        for account in core.courier.accounts().iter() {
+            core.spawn(channels::keep_connected(weak.clone(), account.clone()));
+        }
         core.spawn(tasks::keep_reporting(weak, core.task_ended.clone()));
         core.spawn(async move { shared.meter.keep_saving().await });
         Ok(Gateway { core })

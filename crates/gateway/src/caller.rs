@@ -8,6 +8,8 @@ pub(crate) struct Caller {
     pub(crate) requester: Requester,
     /// A program that acts for the operator, by its own account, rather than a person's client.
     pub(crate) is_backend: bool,
+    /// A browser chat, whose replies never go out to a channel.
+    pub(crate) is_webchat: bool,
     /// Nobody is left to hear the answer.
     pub(crate) gone: CancellationToken,
 }
@@ -19,8 +21,14 @@ impl Caller {
             scopes: vec![Scope::ADMIN],
             requester: Requester::new().admin(true),
             is_backend: true,
+            is_webchat: false,
             gone: CancellationToken::new(),
         }
+    }
+
+    /// Somebody who writes on a channel.
+    pub(crate) fn sender(requester: Requester, scope: Option<Scope>) -> Self {
+        Self { scopes: Vec::from_iter(scope), requester, is_backend: false, ..Self::host() }
     }
 
     pub(crate) fn is_host(&self) -> bool {

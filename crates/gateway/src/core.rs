@@ -1,12 +1,14 @@
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use cheliped_admission::Ledger;
+use cheliped_delivery::Courier;
 use cheliped_protocol::wire::{ChangeReason, Error, Event, SessionChanged};
-use cheliped_protocol::{Message, UserMessage};
+use cheliped_protocol::{Attachment, Message, UserMessage, text};
 use cheliped_sessions::SessionKey;
-use cheliped_store::Clock;
-use cheliped_worker::{ToolSpec, Worker};
+use cheliped_store::{Clock, StoreError};
+use cheliped_worker::{OutputFile, ToolSpec, Worker};
 use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -14,9 +16,13 @@ use tokio_util::task::TaskTracker;
 use crate::agents::Agents;
 use crate::approvals::Approvals;
 use crate::budget::Meter;
+use crate::channels::Channels;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
 use crate::{GatewayConfig, Store};
+
+/// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.
+const FILE_LIFE: Duration = Duration::from_hours(30 * 24);
 
 /// What running turns need. The ledger holds it as its executor, so it holds the ledger weakly.
 pub(crate) struct Shared {
@@ -29,6 +35,8 @@ pub(crate) struct Shared {
     pub(crate) live: Live,
     pub(crate) meter: Meter,
     pub(crate) approvals: Approvals,
+    pub(crate) courier: Courier,
+    pub(crate) channels: Channels,
     /// The gateway's own tools, if they are offered.
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) task_ended: Arc<Notify>,
@@ -53,6 +61,13 @@ impl Shared {
             .await
             .upgrade()
             .ok_or_else(|| Error::unavailable("the gateway has stopped"))
+    }
+
+    pub(crate) async fn put_file(&self, file: &OutputFile) -> Result<Attachment, StoreError> {
+        let key = format!("outbound/{}", uuid::Uuid::new_v4());
+        self.store.put_blob(&key, file.bytes.clone(), Some(FILE_LIFE)).await?;
+        Ok(Attachment::new(key, &file.mime_type, file.bytes.len() as u64)
+            .name(text::preview(&file.name, 255)))
     }
 
     /// `input` as the hooks leave it for the transcript.

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use cheliped_admission::{Attempt, Executor, LedgerError, Outcome, Run, Visibility};
+use cheliped_delivery::reply;
 use cheliped_protocol::wire::ChangeReason;
 use cheliped_protocol::{Failure, FailureKind, RunKey, TurnOutcome, TurnStatus};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_worker::{HostError, Turn};
 
+use crate::channels::attach_files;
 use crate::core::Shared;
 use crate::host::LocalHost;
 use crate::methods::uploads;
@@ -49,6 +51,9 @@ impl Executor for Shared {
 
     fn ended(&self, run: &Run) {
         self.live.ended(run);
+        if run.request.deliver_to.is_some() {
+            self.courier.wake();
+        }
         if run.key().source() == TASK {
             self.task_ended.notify_one();
         }

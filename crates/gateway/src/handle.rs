@@ -102,6 +102,7 @@ impl Gateway {
     pub async fn shutdown(&self, patience: Duration) {
         let core = &self.core;
         core.ledger.drain(patience).await;
+        core.courier.shutdown(patience.min(Duration::from_secs(5))).await;
         core.meter.save().await;
         core.worker.stop().await;
         core.closing.cancel();

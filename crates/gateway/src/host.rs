@@ -1,13 +1,13 @@
 //! What a turn in this process may ask of the gateway.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_admission::{Draft, LedgerError};
+use cheliped_delivery::Progress;
 use cheliped_protocol::{
-    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage, text,
+    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage,
 };
 use cheliped_sessions::{Log, SystemEvent, TranscriptEntry};
 use cheliped_worker::{
@@ -20,13 +20,12 @@ use crate::core::Shared;
 use crate::tasks::Spawn;
 use crate::tools::{self, Calling};
 
-/// How long a file that a tool returned is kept. Nothing else owns it, so nothing else deletes it.
-pub(crate) const FILE_LIFE: Duration = Duration::from_hours(30 * 24);
-
 pub(crate) struct LocalHost<'a> {
     pub(crate) shared: &'a Shared,
     pub(crate) calling: Calling<'a>,
     pub(crate) tab: Tab<'a>,
+    /// Where the streamed text is previewed, if anywhere.
+    pub(crate) preview: Option<&'a Progress>,
 }
 
 fn host_error(error: LedgerError) -> HostError {
@@ -61,11 +60,7 @@ impl Host for LocalHost<'_> {
     }
 
     async fn put_file(&self, file: &OutputFile) -> Result<Attachment, HostError> {
-        let key = format!("outbound/{}", uuid::Uuid::new_v4());
-        let put = || self.shared.store.put_blob(&key, file.bytes.clone(), Some(FILE_LIFE));
-        self.calling.attempt.patiently(put).await.map_err(host_error)?;
-        Ok(Attachment::new(key, &file.mime_type, file.bytes.len() as u64)
-            .name(text::preview(&file.name, 255)))
+        self.calling.attempt.patiently(|| self.shared.put_file(file)).await.map_err(host_error)
     }
 
     fn tools(&self) -> &[ToolSpec] {
@@ -129,6 +124,11 @@ impl Host for LocalHost<'_> {
     }
 
     fn emit(&self, event: TurnEvent) {
+        match (self.preview, &event) {
+            (Some(preview), TurnEvent::ResponseStarted) => preview.restart(),
+            (Some(preview), TurnEvent::Text(text)) => preview.push(text),
+            _ => {}
+        }
         self.shared.live.progress(self.calling.attempt.run(), event);
     }
 }

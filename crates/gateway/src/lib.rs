@@ -21,6 +21,7 @@ mod approvals;
 mod budget;
 mod builder;
 mod caller;
+mod channels;
 mod config;
 mod core;
 mod devices;
@@ -40,9 +41,10 @@ mod tools;
 pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
 pub use config::{
-    AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig, GatewayConfig,
-    MessagesConfig, ModelConfig, SessionToolsConfig, SessionVisibility, SubagentTools,
-    SubagentsConfig, ToolsConfig,
+    AccessGroup, AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig,
+    CommandsConfig, CrossContext, GatewayConfig, GroupChatConfig, Identity, InboundConfig,
+    MessageToolConfig, MessagesConfig, ModelConfig, Permission, SessionToolsConfig,
+    SessionVisibility, SilentReply, SubagentTools, SubagentsConfig, ToolsConfig, VisibleReplies,
 };
 pub use events::Events;
 pub use handle::{Gateway, ReplyError, RunHandle};

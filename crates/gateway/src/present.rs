@@ -1,6 +1,7 @@
 //! Stored values in their wire form.
 
 use cheliped_admission::Outcome;
+use cheliped_delivery::reply;
 use cheliped_protocol::wire::{
     ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
     SessionInfo, SessionRow,
@@ -32,9 +33,14 @@ pub(crate) fn message(
             ChatMessage::new(Role::User, Content::Text(cut(&input.text)), at)
                 .provenance(input.provenance.clone())
         }
+        Message::Assistant(response)
+            if response.tool_calls().next().is_none() && audible(&response.text()).is_empty() =>
+        {
+            return None;
+        }
         Message::Assistant(response) => {
             let parts = response.content.iter().filter_map(|block| match block {
-                Block::Text(text) => Some(Part::Text { text: cut(text) }),
+                Block::Text(text) => Some(Part::Text { text: cut(audible(text)) }),
                 Block::Thinking(thinking) if !thinking.text.is_empty() => {
                     Some(Part::Thinking { thinking: cut(&thinking.text) })
                 }
@@ -77,6 +83,12 @@ pub(crate) fn message(
 pub(crate) fn media(file: &Attachment) -> MediaInfo {
     MediaInfo::new(format!("media://{}", file.blob), &file.mime_type, file.size)
         .file_name(file.name.clone())
+}
+
+/// `text` without its silence tokens, and otherwise exactly as it is.
+pub(crate) fn audible(text: &str) -> &str {
+    let said = reply::without_silence(text);
+    if said.len() == text.trim().len() { text } else { said }
 }
 
 /// Where a client gets a file of a reply.

@@ -6,7 +6,7 @@ use crate::{Attachment, is_default};
 
 record! {
     /// An address on a chat channel. It is kept byte for byte, and never rebuilt from a session key.
-    #[derive(Eq, Hash)]
+    #[derive(Eq, Hash, JsonSchema)]
     pub struct Route {
         /// The channel, such as `telegram`.
         channel: String,

@@ -114,6 +114,7 @@ forward! {
     Outbox {
         fn enqueue(deliveries: Vec<Delivery>) -> Result<(), StoreError>, Access::Write;
         fn delivery(key: &str) -> Result<Option<Versioned<Delivery>>, StoreError>, Access::Read;
+        fn has_open_delivery(route: &cheliped_protocol::Route) -> Result<bool, StoreError>, Access::Read;
         fn due_deliveries(limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn list_deliveries(state: DeliveryState, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn update_delivery(expected: Version, next: Versioned<Delivery>) -> Result<(), WriteError>, Access::Write;

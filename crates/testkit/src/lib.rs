@@ -11,6 +11,7 @@
 //! ```
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a failed check is a panic here")]
 
+mod channel;
 mod clock;
 pub mod conformance;
 mod faults;
@@ -18,6 +19,7 @@ mod http;
 mod inbox;
 mod model;
 
+pub use channel::{ChannelCall, Fate, RecordingChannel};
 pub use clock::TestClock;
 pub use faults::{Access, Fault, FaultyStore};
 pub use http::{HttpReply, HttpRequest, HttpStub};

@@ -110,6 +110,7 @@ impl SqliteOptions {
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         }
         runs::expire_leases(&transaction)?;
+        crate::outbox::expire_leases(&transaction)?;
         transaction.commit()?;
         if let Some(max_bytes) = self.max_bytes {
             let page_size: u64 = db.pragma_query_value(None, "page_size", |row| row.get(0))?;

@@ -2,11 +2,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
+use cheliped_protocol::{Route, Timestamp};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
 use rusqlite::Connection;
 
 use crate::Sqlite;
-use crate::rows::{Json, Statements, bounded, versioned};
+use crate::rows::{Json, Statements, bounded, json, versioned};
+
+const UPDATE: &str = "UPDATE outbox SET version = ?2, route = ?3, state = ?4, open = ?5, due_at = ?6, delivery = ?7 WHERE key = ?1";
 
 #[async_trait]
 impl Outbox for Sqlite {
@@ -31,6 +34,12 @@ impl Outbox for Sqlite {
         self.readers.read(move |db| db.all(SQL, (now, bounded(limit)), versioned)).await
     }
 
+    async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
+        const SQL: &str = "SELECT 1 FROM outbox WHERE open AND route = ? LIMIT 1";
+        let route = route.clone();
+        Ok(self.readers.read(move |db| db.one(SQL, [Json(&route)], |_| Ok(()))).await?.is_some())
+    }
+
     async fn list_deliveries(
         &self,
         state: DeliveryState,
@@ -46,7 +55,6 @@ impl Outbox for Sqlite {
         expected: Version,
         next: Versioned<Delivery>,
     ) -> Result<(), WriteError> {
-        const SQL: &str = "UPDATE outbox SET version = ?2, route = ?3, state = ?4, open = ?5, due_at = ?6, delivery = ?7 WHERE key = ?1";
         self.writer
             .write_if(move |db| {
                 let found =
@@ -56,7 +64,7 @@ impl Outbox for Sqlite {
                 if found.map(Version::from) != Some(expected) {
                     return Err(WriteError::Conflict.into());
                 }
-                Ok(put(db, SQL, next.version, &next.value)?)
+                Ok(put(db, UPDATE, next.version, &next.value)?)
             })
             .await
     }
@@ -76,6 +84,18 @@ pub(crate) fn enqueue(db: &Connection, deliveries: &[Delivery]) -> rusqlite::Res
     const SQL: &str =
         "INSERT INTO outbox VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
     deliveries.iter().try_for_each(|delivery| put(db, SQL, Version::fresh(), delivery))
+}
+
+/// Their senders are known to be dead.
+pub(crate) fn expire_leases(db: &Connection) -> rusqlite::Result<()> {
+    let sending = db.all("SELECT delivery FROM outbox WHERE state = 'sending'", [], |row| {
+        Ok(json::<Delivery>(row).ok())
+    })?;
+    for mut delivery in sending.into_iter().flatten() {
+        delivery.due_at = Timestamp::default();
+        put(db, UPDATE, Version::fresh(), &delivery)?;
+    }
+    Ok(())
 }
 
 fn put(db: &Connection, sql: &str, version: Version, delivery: &Delivery) -> rusqlite::Result<()> {

@@ -32,7 +32,7 @@ impl Draft {
             Intake::Overloaded => return Err(LedgerError::Overloaded),
             Intake::Open => {}
         }
-        let mut ready_at = self.now();
+        let mut wait_ms = request.hold_ms.unwrap_or(0);
         match request.queue {
             Some(queue) if queue.mode == QueueMode::Interrupt => {
                 self.abort(AbortReason::Interrupt, |run| {
@@ -41,7 +41,10 @@ impl Draft {
             }
             Some(queue) if self.open_runs().any(|run| run.stopping.is_none()) => {
                 self.make_room(queue, &request.requester)?;
-                ready_at = ready_at + Duration::from_millis(queue.debounce_ms);
+                // Among messages that only wait for their sender's next, the hold alone decides.
+                if request.hold_ms.is_none() || !self.open_runs().all(Run::is_pending) {
+                    wait_ms = wait_ms.max(queue.debounce_ms);
+                }
             }
             _ => {}
         }
@@ -54,6 +57,7 @@ impl Draft {
                 _ => None,
             });
         }
+        let ready_at = self.now() + Duration::from_millis(wait_ms);
         Ok(self.add(request, RunState::Queued { ready_at }))
     }
 
@@ -126,22 +130,37 @@ impl Draft {
             _ => None,
         });
         let window = ready_at.since(head.accepted_at);
-        latest.fold(ready_at, Ord::max).min(head.accepted_at + window.saturating_mul(MAX_DEBOUNCES))
+        latest
+            .last()
+            .unwrap_or(ready_at)
+            .min(head.accepted_at + window.saturating_mul(MAX_DEBOUNCES))
     }
 
-    /// The queued runs in `mode` that could join the first run now. They stop at the first that
-    /// cannot, so that no input overtakes another.
+    /// The queued runs in `mode` that could join the first run now.
     pub(super) fn joinable(&self, mode: QueueMode) -> Vec<RunKey> {
+        self.joinable_if(|_, run| run.request.mode() == Some(mode))
+    }
+
+    /// The queued runs that came from the first run's sender, each within the hold of the one before.
+    pub(super) fn burst(&self) -> Vec<RunKey> {
+        self.joinable_if(|before, run| {
+            let hold = Duration::from_millis(before.request.hold_ms.unwrap_or(0));
+            run.request.requester == before.request.requester
+                && run.accepted_at < before.accepted_at + hold
+        })
+    }
+
+    /// They stop at the first that does not `fit` the one before, so that no input overtakes another.
+    fn joinable_if(&self, fits: impl Fn(&Run, &Run) -> bool) -> Vec<RunKey> {
         let Some(head) = self.head().filter(|head| head.stopping.is_none()) else {
             return Vec::new();
         };
-        self.open_runs()
-            .skip(1)
-            .filter(|run| run.is_pending())
-            .take_while(|run| {
-                run.request.mode() == Some(mode) && head.request.can_share_turn(&run.request)
+        let queued = || self.open_runs().skip(1).filter(|run| run.is_pending());
+        ([head].into_iter().chain(queued()).zip(queued()))
+            .take_while(|(before, run)| {
+                fits(before, run) && head.request.can_share_turn(&run.request)
             })
-            .map(|run| run.key().clone())
+            .map(|(_, run)| run.key().clone())
             .collect()
     }
 }

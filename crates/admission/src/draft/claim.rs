@@ -19,8 +19,9 @@ impl Draft {
         if head.is_pending() {
             self.choose_conversation(&head.request);
             self.take_input(head.key());
+            self.merge(self.burst());
             if head.request.mode() == Some(QueueMode::Collect) {
-                self.merge(QueueMode::Collect);
+                self.merge(self.joinable(QueueMode::Collect));
             }
         }
         let expires_at = now + self.config.lease;
@@ -96,10 +97,10 @@ impl Draft {
         run.session_id = self.session.entry().map(|entry| entry.session_id.clone());
     }
 
-    /// Gives the first run the input of the runs in `mode` that can join it.
-    pub(super) fn merge(&mut self, mode: QueueMode) {
+    /// Gives the first run the input of the runs under `keys`.
+    pub(super) fn merge(&mut self, keys: Vec<RunKey>) {
         let Some(into) = self.head().map(|head| head.key().clone()) else { return };
-        for key in self.joinable(mode) {
+        for key in keys {
             self.take_input(&key);
             if let Some(run) = self.runs.iter_mut().find(|run| *run.key() == key) {
                 run.state = RunState::Merged { into: into.clone() };

@@ -104,11 +104,22 @@ impl Draft {
                 let media = ending.reply.iter().flat_map(|payload| payload.media.clone());
                 vec![ReplyPayload::new(problem).is_error(true).media(media.collect::<Vec<_>>())]
             }
-            None if ending.outcome == Outcome::Ok => ending.reply.clone(),
+            None if ending.outcome == Outcome::Ok && !request.private_reply => ending.reply.clone(),
             None => Vec::new(),
         };
+        let is_answered =
+            |run: &&Run| matches!(&run.state, RunState::Merged { into } if *into == request.key);
+        let merged = self.runs.iter().filter(is_answered).map(|run| run.request.as_ref());
+        let answers: Vec<_> = [request]
+            .into_iter()
+            .chain(merged)
+            .filter_map(|request| request.message_id.clone())
+            .collect();
+        let agent = self.session.key().agent();
         self.deliveries.extend(payloads.into_iter().enumerate().map(|(index, payload)| {
-            Delivery::pending(format!("{}#{index}", request.key), route.clone(), payload, ending.at)
+            Delivery::pending(request.delivery_key(index), route.clone(), payload, ending.at)
+                .agent(agent.to_owned())
+                .answers(answers.clone())
         }));
     }
 }

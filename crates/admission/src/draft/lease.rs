@@ -64,7 +64,7 @@ impl Draft {
 
     pub(crate) fn steer(&mut self, lease: &Lease) -> Result<(), LedgerError> {
         self.held(lease)?;
-        self.merge(QueueMode::Steer);
+        self.merge(self.joinable(QueueMode::Steer));
         Ok(())
     }
 

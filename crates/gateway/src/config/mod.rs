@@ -1,16 +1,22 @@
+mod messages;
 mod tools;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cheliped_admission::{LedgerConfig, QueueConfig};
+use cheliped_admission::LedgerConfig;
 use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 
+pub use self::messages::{
+    AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
+    Permission, SilentReply, VisibleReplies,
+};
 pub use self::tools::{
-    AgentToAgent, SessionToolsConfig, SessionVisibility, SubagentTools, ToolsConfig,
+    AgentToAgent, CrossContext, MessageToolConfig, SessionToolsConfig, SessionVisibility,
+    SubagentTools, ToolsConfig,
 };
 use crate::Budgets;
 
@@ -24,8 +30,12 @@ pub struct GatewayConfig {
     pub bindings: Vec<Binding>,
     /// How sessions are named, reset and pruned.
     pub session: SessionConfig,
-    /// How messages are queued.
+    /// How messages are queued and answered.
     pub messages: MessagesConfig,
+    /// Who the owners are.
+    pub commands: CommandsConfig,
+    /// Lists of senders, by name.
+    pub access_groups: BTreeMap<String, AccessGroup>,
     /// The caps on spending.
     pub budgets: Budgets,
     /// Which tools agents may use.
@@ -63,6 +73,8 @@ record! {
         max_concurrent: Option<NonZeroUsize>,
         /// The limits on sub-agents.
         subagents: SubagentsConfig,
+        /// Where it is told that it may stay silent.
+        silent_reply: SilentReply,
     }
 
     /// One agent.
@@ -90,6 +102,10 @@ record! {
         tools: ToolPolicy,
         /// Its own say on sub-agents.
         subagents: AgentSubagents,
+        /// What it is called in chats.
+        identity: Identity,
+        /// How rooms address it, and see its replies.
+        group_chat: GroupChatConfig,
     }
 
     /// One agent's say on sub-agents.
@@ -128,13 +144,6 @@ record! {
         thinking: Option<ThinkingLevel>,
         /// The other agents that an agent may start as sub-agents. `*` is any.
         allow_agents: Vec<String>,
-    }
-
-    /// The `messages` section of the configuration.
-    #[derive(Default)]
-    pub struct MessagesConfig {} optional {
-        /// What becomes of input while its session is busy.
-        queue: QueueConfig,
     }
 }
 

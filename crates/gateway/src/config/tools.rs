@@ -13,6 +13,24 @@ record! {
         agent_to_agent: AgentToAgent,
         /// What holds for sub-agents.
         subagents: SubagentTools,
+        /// What holds for the `message` tool.
+        message: MessageToolConfig,
+    }
+
+    /// What holds for the `message` tool.
+    #[derive(Default)]
+    pub struct MessageToolConfig {} optional {
+        /// Where a turn that came from a chat may write.
+        cross_context: CrossContext,
+    }
+
+    /// Where a turn that came from a chat may write, besides that chat.
+    #[derive(Default, Copy)]
+    pub struct CrossContext {} optional {
+        /// To other chats of its channel. The default is yes.
+        allow_within_provider: Option<bool>,
+        /// To other channels.
+        allow_across_providers: bool,
     }
 
     /// What the session tools reach.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use cheliped_admission::{Ending, Outcome, Run, Visibility};
+use cheliped_delivery::reply;
 use cheliped_protocol::wire::{
     AgentEvent, AgentStep, AssistantText, ChatErrorKind, ChatEvent, ChatMessage, ChatState,
     Content, Event, Lifecycle, MessageMeta, Phase, Role, ToolOutput, ToolStep,
@@ -30,6 +31,8 @@ pub(crate) struct Live {
 #[derive(Default)]
 struct Feed {
     seq: u64,
+    /// The current response so far, and how much of it clients have.
+    written: String,
     text: String,
     /// Whether clients may hold text that the next piece does not continue.
     replace: bool,
@@ -66,10 +69,21 @@ impl Live {
         let Some(feed) = runs.get_mut(run.key()) else { return };
         match event {
             TurnEvent::ResponseStarted => {
-                feed.replace |= !std::mem::take(&mut feed.text).is_empty()
+                feed.written.clear();
+                feed.replace |= !std::mem::take(&mut feed.text).is_empty();
             }
-            TurnEvent::Text(delta) => {
-                feed.text.push_str(&delta);
+            TurnEvent::Text(more) => {
+                feed.written.push_str(&more);
+                let shown = reply::shown_so_far(&feed.written);
+                let shown =
+                    if shown.len() == feed.written.trim().len() { &feed.written } else { shown };
+                // What is held back may have begun with the space that clients already have.
+                if feed.text.starts_with(shown) {
+                    return;
+                }
+                feed.replace |= !shown.starts_with(&feed.text);
+                let delta = shown.strip_prefix(&feed.text).unwrap_or(shown).to_owned();
+                feed.text = shown.to_owned();
                 let replace = std::mem::take(&mut feed.replace);
                 let piece = AssistantText::new(&feed.text, &delta).replace(replace);
                 self.step(run, feed, AgentStep::Assistant(piece));
@@ -129,10 +143,11 @@ impl Live {
                 if let Media::File(file) = file { Some(present::media(file)) } else { None }
             })
             .collect();
-        let is_shown =
-            ending.merged_into.is_none() && ending.reply.iter().any(|payload| !payload.is_empty());
+        let text = ending.text();
+        let text = present::audible(&text);
+        let is_shown = ending.merged_into.is_none() && !(text.is_empty() && files.is_empty());
         let message =
-            is_shown.then(|| self.answer(ending.text()).meta(MessageMeta::new().media(files)));
+            is_shown.then(|| self.answer(text.into()).meta(MessageMeta::new().media(files)));
         let state = match outcome {
             Outcome::Ok => ChatState::Final,
             Outcome::Aborted(_) => ChatState::Aborted,

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use cheliped_admission::{AbortReason, Draft, Outcome, Run, RunRequest};
+use cheliped_delivery::Address;
 use cheliped_protocol::wire::{
     ChangeReason, ChatAck, ChatSendParams, ChatSendResult, Error, ErrorDetails, RunStatus, Scope,
 };
@@ -27,6 +28,8 @@ struct Incoming<'a> {
     command: Option<Command>,
     origin: Option<Route>,
     queue_mode: Option<QueueMode>,
+    /// Whether the reply also goes to the session's chat.
+    delivers: bool,
 }
 
 impl Handler for ChatSendParams {
@@ -65,7 +68,11 @@ impl Handler for ChatSendParams {
             .spec(TurnSpec::new().thinking(self.thinking).fast(self.fast_mode))
             .requester(caller.requester.clone())
             .timeout_ms(input::timeout_ms(core, self.timeout_ms));
-        let incoming = Incoming { agent, request, command, origin, queue_mode: self.queue_mode };
+        let delivers = self.deliver
+            && !caller.is_webchat
+            && (session.channel().is_some() || core.agents.is_main(&session));
+        let incoming =
+            Incoming { agent, request, command, origin, queue_mode: self.queue_mode, delivers };
 
         let decide = |draft: &mut Draft, changes: &mut _| incoming.admit(core, draft, changes);
         match submit(core, caller, (&session, &key), &uploads, decide).await? {
@@ -90,6 +97,13 @@ impl Incoming<'_> {
         check_send_policy(core, draft.session())?;
         check_open(draft.session())?;
         let mut request = self.request.clone();
+        let last = self
+            .origin
+            .as_ref()
+            .or(draft.session().entry().and_then(|entry| entry.route.as_ref()))
+            .filter(|_| self.delivers);
+        request.deliver_to =
+            last.and_then(|last| core.courier.accounts().resolve(&Address::new(), Some(last)).ok());
         if let Some(command) = &self.command {
             match command.apply(core, self.agent, draft, &mut request, changes) {
                 Effect::Answer(reply) => return Ok(draft.answer(request, &reply)?),

@@ -63,14 +63,14 @@ const STOP_WORDS: &[&str] = &[
 ];
 
 /// Whether the whole message asks to stop.
-pub(super) fn is_stop(message: &str) -> bool {
+pub(crate) fn is_stop(message: &str) -> bool {
     let bare = message.trim_end_matches(|c: char| {
         c.is_ascii_punctuation() || c.is_whitespace() || "。！？，…؟".contains(c)
     });
     bare.len() < 64 && STOP_WORDS.contains(&bare.to_lowercase().as_str())
 }
 
-pub(super) struct Command {
+pub(crate) struct Command {
     kind: Kind,
     /// What follows the command's name.
     rest: String,
@@ -91,7 +91,7 @@ enum Kind {
 }
 
 /// What is left to do with a command's message.
-pub(super) enum Effect {
+pub(crate) enum Effect {
     Answer(String),
     /// It held text for the model too, which is now the request's.
     Run,
@@ -105,7 +105,7 @@ fn first_word(text: &str) -> (&str, &str) {
 
 impl Command {
     /// Any other message that starts with a slash, such as a path, is for the model.
-    pub(super) fn parse(message: &str, config: &SessionConfig) -> Option<Self> {
+    pub(crate) fn parse(message: &str, config: &SessionConfig) -> Option<Self> {
         let (word, rest) = first_word(message);
         if config.reset_triggers.iter().any(|trigger| trigger.eq_ignore_ascii_case(word)) {
             let reason = if word.eq_ignore_ascii_case("/reset") {
@@ -133,7 +133,7 @@ impl Command {
     }
 
     /// Does what lies outside the session, and so cannot be part of its transaction.
-    pub(super) async fn prepare(self, core: &Core, caller: &Caller) -> Result<Self, Error> {
+    pub(crate) async fn prepare(self, core: &Core, caller: &Caller) -> Result<Self, Error> {
         let Kind::Approve = self.kind else { return Ok(self) };
         let (id, word) = first_word(&self.rest);
         let decide = async {
@@ -151,14 +151,14 @@ impl Command {
     }
 
     /// If it is a reset, which one, and the text that follows it.
-    pub(super) fn into_reset(self) -> Option<(ResetReason, String)> {
+    pub(crate) fn into_reset(self) -> Option<(ResetReason, String)> {
         match self.kind {
             Kind::Reset(reason) => Some((reason, self.rest)),
             _ => None,
         }
     }
 
-    pub(super) fn apply(
+    pub(crate) fn apply(
         &self,
         core: &Core,
         agent: &Agent,
@@ -263,7 +263,7 @@ impl Command {
 }
 
 /// Resets the session. What followed the command, if anything, is the new conversation's first turn.
-pub(super) fn reset(
+pub(crate) fn reset(
     core: &Core,
     draft: &mut Draft,
     request: &mut RunRequest,
@@ -286,7 +286,7 @@ pub(super) fn reset(
 }
 
 /// Resets the session, and if so configured queues a memory flush of the conversation that ends.
-pub(super) fn start_anew(core: &Core, draft: &mut Draft) {
+pub(crate) fn start_anew(core: &Core, draft: &mut Draft) {
     let earlier = draft.session().state().log.context();
     draft.reset();
     if core.config.worker.compaction.memory_flush.on_reset && !earlier.is_empty() {

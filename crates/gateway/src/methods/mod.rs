@@ -3,14 +3,16 @@
 pub(crate) mod abort;
 pub(crate) mod agent;
 mod approvals;
+mod channels;
 mod chat;
-mod commands;
+pub(crate) mod commands;
 mod devices;
 mod history;
 pub(crate) mod input;
 mod refusal;
+pub(crate) mod send;
 pub(crate) mod sessions;
-mod submit;
+pub(crate) mod submit;
 pub(crate) mod system;
 pub(crate) mod uploads;
 pub(crate) mod wait;

@@ -28,7 +28,7 @@ impl Submitted {
 
 /// Stores the files, and then lets `decide` add the run `key` to the fresh session, noting what
 /// else it changes. A refusal leaves nothing behind, and the key stays free.
-pub(super) async fn submit(
+pub(crate) async fn submit(
     core: &Core,
     caller: &Caller,
     (session, key): (&SessionKey, &RunKey),

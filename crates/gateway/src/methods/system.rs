@@ -20,13 +20,19 @@ const RECENT: usize = 5;
 
 /// The part of `health` that needs no store.
 pub(crate) fn liveness(core: &Core) -> Health {
+    let status = super::channels::status(core, &None);
+    let channels: BTreeMap<_, _> = status
+        .channels
+        .into_iter()
+        .map(|(id, account)| (id, Done::new(account.connected)))
+        .collect();
     Health::new(
         true,
-        core.clock.now(),
+        status.ts,
         0_u64,
-        BTreeMap::new(),
-        [],
-        BTreeMap::new(),
+        channels,
+        status.channel_order,
+        status.channel_labels,
         0_u64,
         core.agents.first().as_str(),
     )

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
 use cheliped_protocol::{Attachment, text};
 use cheliped_store::StoreError;
+use cheliped_worker::OutputFile;
 use sha2::{Digest, Sha256};
 
 use crate::Store;
@@ -24,11 +25,11 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 #[derive(Default)]
-pub(super) struct Uploads {
-    pub(super) attachments: Vec<Attachment>,
+pub(crate) struct Uploads {
+    pub(crate) attachments: Vec<Attachment>,
     contents: Vec<Bytes>,
     /// Of all the contents, in order.
-    pub(super) digest: Sha256,
+    pub(crate) digest: Sha256,
 }
 
 pub(crate) fn limits(shared: &Shared) -> AttachmentPolicy {
@@ -39,7 +40,7 @@ pub(crate) fn limits(shared: &Shared) -> AttachmentPolicy {
 }
 
 impl Uploads {
-    pub(super) async fn check(shared: &Shared, uploads: Vec<Upload>) -> Result<Self, Error> {
+    pub(crate) async fn check(shared: &Shared, uploads: Vec<Upload>) -> Result<Self, Error> {
         if uploads.is_empty() {
             return Ok(Self::default());
         }
@@ -96,7 +97,16 @@ impl Uploads {
         Ok(())
     }
 
-    pub(super) async fn store(&self, store: &dyn Store) -> Result<(), StoreError> {
+    pub(crate) fn into_files(self) -> Vec<OutputFile> {
+        let files = self.attachments.into_iter().zip(self.contents);
+        files
+            .map(|(file, bytes)| {
+                OutputFile::new(file.name.unwrap_or_else(|| "file".into()), file.mime_type, bytes)
+            })
+            .collect()
+    }
+
+    pub(crate) async fn store(&self, store: &dyn Store) -> Result<(), StoreError> {
         for (file, bytes) in self.attachments.iter().zip(&self.contents) {
             store.put_blob(&file.blob, bytes.clone(), None).await?;
         }
@@ -131,7 +141,7 @@ fn media_type(bytes: &[u8], claimed: Option<&str>) -> String {
 }
 
 /// Removes files that nothing refers to. A failure only wastes room, so it is only logged.
-pub(super) async fn discard(store: &dyn Store, files: &[Attachment]) {
+pub(crate) async fn discard(store: &dyn Store, files: &[Attachment]) {
     let keys: Vec<_> = files.iter().map(|file| file.blob.clone()).collect();
     if !keys.is_empty()
         && let Err(error) = store.delete_blobs(&keys).await

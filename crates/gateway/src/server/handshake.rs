@@ -109,6 +109,7 @@ async fn admit(
         scopes: grant.scopes.clone(),
         requester: requester.connection(connection.clone()),
         is_backend: params.client.mode == "backend",
+        is_webchat: params.client.mode == "webchat",
         gone: CancellationToken::new(),
     });
     let mailbox =

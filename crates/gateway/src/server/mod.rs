@@ -11,6 +11,7 @@ mod media;
 mod peer;
 mod socket;
 mod throttle;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -84,7 +85,7 @@ impl Server {
 
 impl Gateway {
     /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
-    /// `/media/`, and `/health`,
+    /// `/media/`, the channels' webhooks, and `/health`,
     /// `/healthz`, `/ready` and `/readyz`.
     ///
     /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
@@ -105,6 +106,7 @@ impl Gateway {
             .route("/ready", get(ready))
             .route("/readyz", get(ready))
             .with_state(Arc::new(server))
+            .merge(webhooks::routes(&self.core))
     }
 
     /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down.

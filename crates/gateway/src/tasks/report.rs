@@ -123,6 +123,8 @@ async fn announce(
         .conversation(Conversation::Current)
         .visibility(Visibility::Full)
         .automated(true)
+        .hold_ms(None)
+        .message_id(None)
         .hops(hops);
 
     let admit = |draft: &mut Draft| {

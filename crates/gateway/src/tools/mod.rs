@@ -1,6 +1,7 @@
 //! The tools that need the gateway. A worker reaches them through its host.
 
 mod chat;
+mod message;
 mod sessions;
 mod subagents;
 
@@ -22,13 +23,19 @@ pub(crate) struct Calling<'a> {
     pub(crate) spec: &'a TurnSpec,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Setup<'a> {
+    pub(crate) config: &'a GatewayConfig,
+    pub(crate) has_channels: bool,
+}
+
 /// A tool's arguments, which also stand for the tool.
 trait GatewayTool: DeserializeOwned + JsonSchema {
     const NAME: &str;
     const DESCRIPTION: &str;
 
-    /// Whether it could do anything in a gateway with `config`.
-    fn is_useful(_config: &GatewayConfig) -> bool {
+    /// Whether it could do anything in such a gateway.
+    fn is_useful(_setup: Setup<'_>) -> bool {
         true
     }
 
@@ -41,8 +48,8 @@ trait GatewayTool: DeserializeOwned + JsonSchema {
 
 macro_rules! tools {
     ($($tool:ty,)*) => {
-        pub(crate) fn specs(config: &GatewayConfig) -> Vec<ToolSpec> {
-            let all = [$(<$tool>::is_useful(config).then(|| ToolSpec::of::<$tool>(<$tool>::NAME, <$tool>::DESCRIPTION))),*];
+        pub(crate) fn specs(setup: Setup<'_>) -> Vec<ToolSpec> {
+            let all = [$(<$tool>::is_useful(setup).then(|| ToolSpec::of::<$tool>(<$tool>::NAME, <$tool>::DESCRIPTION))),*];
             all.into_iter().flatten().collect()
         }
 
@@ -58,6 +65,7 @@ macro_rules! tools {
 tools! {
     chat::AskUserQuestion,
     chat::GetChannelHistory,
+    message::Message,
     sessions::List,
     sessions::History,
     sessions::SendMessage,

@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Calling, GatewayTool, sessions};
-use crate::GatewayConfig;
+use super::{Calling, GatewayTool, Setup, sessions};
 use crate::core::Core;
 use crate::methods::input::{self, given};
 use crate::tasks::{self, Spawn, child_request, inter_session};
@@ -182,8 +181,8 @@ impl GatewayTool for AgentsList {
     const NAME: &str = "agents_list";
     const DESCRIPTION: &str = "Lists the agents that sessions_spawn may start.";
 
-    fn is_useful(config: &GatewayConfig) -> bool {
-        config.agents.entries.len() > 1
+    fn is_useful(setup: Setup<'_>) -> bool {
+        setup.config.agents.entries.len() > 1
     }
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {

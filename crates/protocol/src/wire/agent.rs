@@ -209,13 +209,17 @@ wire! {
         requested: bool,
         /// Whether a send was tried.
         attempted: bool,
-        /// Such as `failed`.
+        /// `sent`, `suppressed`, `queued`, `partial_failed` or `failed`.
         status: String,
         /// Whether the channel took it.
         succeeded: bool,
     } optional {
-        /// Why not.
+        /// Why not, for programs.
         reason: Option<String>,
+        /// The same, for people.
+        error_message: Option<String>,
+        /// How many messages are known to have arrived.
+        result_count: Option<usize>,
     }
 
     /// The result of `agent.wait`.

@@ -71,6 +71,14 @@ methods! {
     "sessions.reset"(SessionsResetParams) -> SessionUpdated, needs ADMIN;
     "sessions.delete"(SessionsDeleteParams) -> SessionDeleted, needs ADMIN;
     "sessions.compact"(SessionsCompactParams) -> SessionCompacted, needs ADMIN;
+    "send"(SendParams) -> Sent, needs WRITE;
+    "channels.status"(ChannelsStatusParams) -> ChannelsStatus, needs READ;
+    "channels.pairing.list"(PairingListParams) -> PairingList, needs PAIRING;
+    "channels.pairing.approve"(PairingApproveParams) -> SenderResolved, needs PAIRING;
+    "channels.pairing.dismiss"(PairingDismissParams) -> SenderResolved, needs PAIRING;
+    "channels.pairing.revoke"(PairingRevokeParams) -> Done, needs PAIRING;
+    "outbox.list"(OutboxListParams) -> Vec<OutboxRow>, needs ADMIN;
+    "outbox.retry"(OutboxRetryParams) -> Done, needs ADMIN;
     "exec.approval.list"(ApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
     "exec.approval.get"(ApprovalGetParams) -> ApprovalDetails, needs APPROVALS;
     "exec.approval.request"(ApprovalRequestParams) -> ApprovalState, needs APPROVALS;

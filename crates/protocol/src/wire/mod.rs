@@ -2,6 +2,7 @@
 
 mod agent;
 mod approvals;
+mod channels;
 mod chat;
 mod connect;
 mod devices;
@@ -15,6 +16,7 @@ mod system;
 
 pub use agent::*;
 pub use approvals::*;
+pub use channels::*;
 pub use chat::*;
 pub use connect::*;
 pub use devices::*;

@@ -48,6 +48,14 @@ async fn each_chat_keeps_its_order(store: &impl Outbox, clock: &TestClock) {
     assert_eq!(due(9).await, ["z1", "m1"]);
     set(store, "z1", DeliveryState::Unknown, clock.now()).await;
     assert_eq!(due(9).await, ["a2", "m1"]);
+
+    set(store, "m1", DeliveryState::Sent, clock.now()).await;
+    for (chat, is_open) in [("!Room", true), ("!room", false)] {
+        assert_eq!(
+            store.has_open_delivery(&delivery("", chat, clock.now()).route).await.unwrap(),
+            is_open
+        );
+    }
 }
 
 async fn pruning_goes_by_state_and_age(store: &impl Outbox, clock: &TestClock) {

@@ -7,6 +7,7 @@ mod policy;
 mod run;
 mod source;
 mod tool;
+mod upload;
 
 use cheliped_protocol::{ToolCall, ToolResult, text};
 use serde_json::json;

@@ -77,6 +77,10 @@ impl Toolbox {
         self.sources.insert(format!("{prefix}{}", text::prefix(&name, 30)), source);
     }
 
+    pub(super) fn get(&self, name: &str, policy: &Policy) -> Option<&Arc<dyn DynTool>> {
+        self.tools.get(name).filter(|(_, origin)| policy.allows(name, origin))?.0.tool.as_ref()
+    }
+
     /// What `policy` allows of the worker's own tools, then the host's, then the sources'. The
     /// first of a name stands.
     pub(crate) async fn offer(&self, hosted: &[ToolSpec], policy: &Policy) -> Offer {

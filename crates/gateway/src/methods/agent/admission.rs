@@ -1,10 +1,12 @@
 //! The one transaction: check the fresh session, patch it, and add the run.
 
-use cheliped_admission::{Conversation, Draft, Run, Visibility};
+use cheliped_admission::{Conversation, Draft, Run, RunRequest, Visibility};
+use cheliped_delivery::Address;
 use cheliped_protocol::wire::{ChangeReason, Error, Scope};
-use cheliped_sessions::SessionDraft;
+use cheliped_sessions::{SessionDraft, SessionKey};
 
 use super::content::Ready;
+use super::routing::chat_channel;
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::methods::commands::{self, Effect};
@@ -34,8 +36,7 @@ impl Ready<'_> {
         let mut request = self.request.clone();
         if self.params.deliver {
             check_send_policy(core, draft.session()).map_err(Error::from)?;
-            self.check_delivery(core)?;
-            request.undeliverable = true;
+            self.plan_delivery(core, draft.session(), &mut request)?;
         }
         if request.visibility == Visibility::Internal {
             return Ok(draft.admit(request)?);
@@ -87,15 +88,45 @@ impl Ready<'_> {
         }
     }
 
-    fn check_delivery(&self, core: &Core) -> Result<(), Error> {
+    fn plan_delivery(
+        &self,
+        core: &Core,
+        session: &SessionDraft,
+        request: &mut RunRequest,
+    ) -> Result<(), Error> {
+        let (params, hint) = (&self.params, self.hint.as_ref());
+        let channel =
+            chat_channel(core, &params.reply_channel)?.or(hint.map(|hint| hint.channel.as_str()));
+        // The request's own chat says nothing about another channel.
+        let is_own = hint.is_none_or(|hint| {
+            channel.is_some_and(|channel| channel.eq_ignore_ascii_case(&hint.channel))
+        });
+        let own = |part| given(part).filter(|_| is_own);
+        let address = (Address::new().channel(channel.map(Into::into)))
+            .to(given(&params.reply_to)
+                .or(own(&params.to).filter(|to| !SessionKey::is_qualified(to)))
+                .map(Into::into))
+            .account_id(given(&params.reply_account_id).or(own(&params.account_id)).map(Into::into))
+            .thread_id(own(&params.thread_id).map(Into::into));
+        // In a shared session, the last chat may be another's than that of a request that names its channel.
+        let is_shared = hint.is_some() && session.key().channel().is_none();
+        let last = session.entry().and_then(|entry| entry.route.as_ref()).filter(|_| !is_shared);
         let by_default =
             core.agents.is_main(&self.session) && self.request.visibility != Visibility::Internal;
-        if self.params.best_effort_deliver.unwrap_or(by_default) {
-            return Ok(());
+        match core.courier.accounts().resolve(&address, last) {
+            Ok(route) => request.deliver_to = Some(route),
+            Err(error) if params.best_effort_deliver.unwrap_or(by_default) => {
+                request.undeliverable = Some(error.reason().into())
+            }
+            Err(error) => {
+                return Err(Error::invalid(format!(
+                    "cannot deliver: {error}. Set bestEffortDeliver to run all the same"
+                )));
+            }
         }
-        Err(Error::invalid(
-            "deliver needs a channel, and none is running; set bestEffortDeliver to run without one",
-        ))
+        request.private_reply =
+            given(&params.source_reply_delivery_mode) == Some("message_tool_only");
+        Ok(())
     }
 
     fn patch(&self, session: &mut SessionDraft) {

@@ -2,7 +2,7 @@
 
 use cheliped_admission::{RunRequest, Visibility};
 use cheliped_protocol::wire::{AgentParams, Error, InternalEvent, ResetReason, RunKind, Scope};
-use cheliped_protocol::{ModelRef, PromptMode, Route, TurnSpec, UserMessage};
+use cheliped_protocol::{ModelRef, PromptMode, Route, ToolPolicy, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
 use serde_json::json;
 
@@ -72,6 +72,9 @@ pub(super) async fn prepare<'a>(
         .prompt_mode(if params.model_run { PromptMode::None } else { params.prompt_mode })
         .extra_system_prompt(given(&params.extra_system_prompt).map(str::to_owned))
         .bootstrap(params.bootstrap_context_mode)
+        .tools(Vec::from_iter(
+            params.disable_message_tool.then(|| ToolPolicy::new().deny(["message".to_owned()])),
+        ))
         .one_shot(params.model_run)
         .workspace(params.cwd.clone());
     let request = RunRequest::new(key, input)

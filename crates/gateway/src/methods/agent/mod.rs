@@ -30,6 +30,6 @@ pub(crate) async fn admit(
 
 impl Handler for AgentParams {
     async fn handle(self, core: &Core, caller: &Caller) -> Result<AgentResponse, Error> {
-        response::first(admit(core, caller, self).await?)
+        response::first(core, admit(core, caller, self).await?).await
     }
 }

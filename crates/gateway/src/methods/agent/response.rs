@@ -7,11 +7,14 @@ use cheliped_protocol::wire::{
 };
 
 use super::routing::ONE_OFF;
+use crate::channels::delivery_status;
+use crate::core::Core;
+use crate::methods::send::await_delivery;
 use crate::methods::submit::Submitted;
 use crate::methods::wait;
 use crate::present;
 
-pub(super) fn first(submitted: Submitted) -> Result<AgentResponse, Error> {
+pub(super) async fn first(core: &Core, submitted: Submitted) -> Result<AgentResponse, Error> {
     let status = if matches!(submitted, Submitted::New(_)) {
         RunStatus::Accepted
     } else {
@@ -19,7 +22,7 @@ pub(super) fn first(submitted: Submitted) -> Result<AgentResponse, Error> {
     };
     let run = submitted.into_run();
     match run.ending() {
-        Some(ending) => last(&run, ending),
+        Some(ending) => last(core, &run, ending).await,
         None => Ok(AgentResponse::new(run.key().id(), status)
             .session_key(
                 (!run.session.rest().starts_with(ONE_OFF))
@@ -33,23 +36,26 @@ pub(super) fn first(submitted: Submitted) -> Result<AgentResponse, Error> {
 /// Waits for the response that follows `accepted`.
 #[cfg(feature = "server")]
 pub(crate) async fn second(
-    core: &crate::core::Core,
+    core: &Core,
     caller: &crate::caller::Caller,
     run_id: &str,
 ) -> Result<AgentResponse, Error> {
     let key = cheliped_protocol::RunKey::new(crate::methods::AGENT, run_id);
     let (run, ending) = wait::ended(core, caller, &key).await?;
-    last(&run, &ending)
+    last(core, &run, &ending).await
 }
 
-fn last(run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
+async fn last(core: &Core, run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
     let mut payloads: Vec<_> = ending
         .reply
         .iter()
         .flat_map(|reply| {
             let mut files = reply.media.iter().filter_map(present::address);
-            let first = Payload::new(&reply.text, files.next()).is_error(reply.is_error);
-            [first].into_iter().chain(files.map(|address| Payload::new("", address)))
+            let first =
+                Payload::new(present::audible(&reply.text), files.next()).is_error(reply.is_error);
+            let first =
+                Some(first).filter(|first| !first.text.is_empty() || first.media_url.is_some());
+            first.into_iter().chain(files.map(|address| Payload::new("", address)))
         })
         .collect();
     let response = match &ending.outcome {
@@ -81,11 +87,16 @@ fn last(run: &Run, ending: &Ending) -> Result<AgentResponse, Error> {
         .provider(by.model_provider)
         .model(by.model);
     let duration_ms = ending.at.millis_since(run.started_at.unwrap_or(ending.at));
-    let undelivered = run.request.undeliverable.then(|| {
-        DeliveryStatus::new(true, false, "failed", false)
-            .reason("channel_resolved_to_internal".to_owned())
-    });
+    let delivery = match (&run.request.undeliverable, &run.request.deliver_to) {
+        (Some(reason), _) => {
+            Some(DeliveryStatus::new(true, false, "failed", false).reason(reason.clone()))
+        }
+        (_, Some(_)) => Some(delivery_status(
+            await_delivery(core, &run.request.delivery_key(0)).await?.as_ref(),
+        )),
+        (None, None) => None,
+    };
     let result =
         AgentResult::new(payloads, RunMeta::new(duration_ms, ending.outcome != Outcome::Ok, agent));
-    Ok(response.result(result.delivery_status(undelivered)))
+    Ok(response.result(result.delivery_status(delivery)))
 }

@@ -69,13 +69,20 @@ pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, E
 }
 
 /// The channel that `name` is, unless it is an internal one.
-fn chat_channel<'a>(core: &Core, name: &'a Option<String>) -> Result<Option<&'a str>, Error> {
+pub(super) fn chat_channel<'a>(
+    core: &Core,
+    name: &'a Option<String>,
+) -> Result<Option<&'a str>, Error> {
     let Some(name) = given(name) else { return Ok(None) };
     let is_named = |known: &str| known.eq_ignore_ascii_case(name);
     let bound = core.config.bindings.iter().map(|binding| binding.when.channel.as_str());
-    if INTERNAL_CHANNELS.into_iter().any(is_named) {
+    if INTERNAL_CHANNELS.into_iter().any(is_named)
+        && core.courier.accounts().find(name, None).is_none()
+    {
         Ok(None)
-    } else if CHAT_CHANNELS.into_iter().chain(bound).any(is_named) {
+    } else if CHAT_CHANNELS.into_iter().chain(bound).any(is_named)
+        || core.courier.accounts().find(name, None).is_some()
+    {
         Ok(Some(name))
     } else {
         Err(Error::invalid(format!("unknown channel {:?}", text::preview(name, 64))))

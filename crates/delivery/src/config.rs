@@ -1,0 +1,219 @@
+//! The settings that every channel has: `channels.<id>` in the configuration.
+
+use std::collections::BTreeMap;
+
+use cheliped_protocol::{is_default, record, words};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{ChunkMode, Tables};
+
+record! {
+    /// Who may write to one account, and how it answers.
+    #[derive(Default)]
+    pub struct AccountConfig {} optional {
+        /// Who may write to it directly.
+        dm_policy: DmPolicy,
+        /// The senders that it knows, by id. `*` is anyone, and `accessGroup:<name>` a named list.
+        #[serde(deserialize_with = "ids")]
+        allow_from: Vec<String>,
+        /// Slack's and Discord's further settings for direct chats.
+        dm: DirectChats,
+        /// Which rooms it listens in.
+        group_policy: GroupPolicy,
+        /// Who is heard in rooms. The default is `allow_from` on Telegram, and elsewhere anyone.
+        #[serde(deserialize_with = "some_ids")]
+        group_allow_from: Option<Vec<String>>,
+        /// The rooms, by id or `*`: Telegram's groups, Slack's channels or Discord's servers.
+        #[serde(rename = "groups", alias = "channels", alias = "guilds")]
+        rooms: BTreeMap<String, Room>,
+        /// Whether a message in a room must address the bot. The default is yes.
+        require_mention: Option<bool>,
+        /// Whether other bots are heard.
+        allow_bots: Option<AllowBots>,
+        /// How many unanswered messages of a room the next turn is shown. The default is 50.
+        history_limit: Option<usize>,
+        /// The largest file that is taken in, in MiB. The default is 20.
+        media_max_mb: Option<f64>,
+        /// The chat for messages that name none.
+        #[serde(deserialize_with = "some_id")]
+        default_to: Option<String>,
+        /// The most UTF-16 units in a message, if less than the platform's limit.
+        text_chunk_limit: Option<usize>,
+        /// The most lines in a message.
+        max_lines_per_message: Option<usize>,
+        /// Which messages of a reply quote the one that they answer.
+        reply_to_mode: ReplyToMode,
+        /// What an agent's replies start with. `auto` is its name in brackets.
+        response_prefix: Option<String>,
+        /// How Markdown is rendered.
+        markdown: MarkdownConfig,
+        /// How replies are previewed and cut.
+        streaming: Streaming,
+        /// Whether to send a message again that may have arrived: a duplicate rather than a gap.
+        resend_unknown: bool,
+    }
+
+    /// Further settings for direct chats.
+    #[derive(Default)]
+    pub struct DirectChats {} optional {
+        /// Whether any are heard. The default is yes.
+        enabled: Option<bool>,
+        /// Whether those with several people are.
+        group_enabled: bool,
+        /// If it has entries, only these of them are.
+        #[serde(deserialize_with = "ids")]
+        group_channels: Vec<String>,
+    }
+
+    /// One room's settings. What it leaves open, it takes from the room around it, then from `*`.
+    #[derive(Default)]
+    pub struct Room {} optional {
+        /// Whether it is heard. The default is yes.
+        enabled: Option<bool>,
+        /// Replaces the account's.
+        group_policy: Option<GroupPolicy>,
+        /// Replaces the account's.
+        require_mention: Option<bool>,
+        /// Whether a message that mentions only others is passed over.
+        ignore_other_mentions: Option<bool>,
+        /// Who is heard in it.
+        #[serde(alias = "users", deserialize_with = "some_ids")]
+        allow_from: Option<Vec<String>>,
+        /// The roles whose members are heard in it too.
+        #[serde(deserialize_with = "some_ids")]
+        roles: Option<Vec<String>>,
+        /// Replaces the account's.
+        allow_bots: Option<AllowBots>,
+        /// Text for the system prompt of its turns.
+        system_prompt: Option<String>,
+        /// The agent that answers in it, whatever the bindings say.
+        agent_id: Option<String>,
+        /// Its topics. Those that are not listed are heard as the room is.
+        topics: BTreeMap<String, Room>,
+        /// Its channels. If any are listed, the others are not heard.
+        channels: BTreeMap<String, Room>,
+    }
+
+    /// How Markdown is rendered.
+    #[derive(Default, Copy)]
+    pub struct MarkdownConfig {} optional {
+        /// What becomes of tables.
+        tables: Option<Tables>,
+    }
+
+    /// How replies are previewed and cut.
+    #[derive(Default, Copy)]
+    pub struct Streaming {} optional {
+        /// Whether a reply is shown while it is written. The default is the channel's.
+        mode: Option<StreamingMode>,
+        /// Where a long reply is cut.
+        chunk_mode: Option<ChunkMode>,
+    }
+}
+
+/// Whether other bots are heard. In JSON it is `true`, `false` or `"mentions"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "expected true, false or \"mentions\"")]
+#[non_exhaustive]
+pub enum AllowBots {
+    /// When they address ours.
+    Mentions,
+    /// Always, or never.
+    #[serde(untagged)]
+    Fixed(bool),
+}
+
+words! {
+    /// Who may write to an account directly.
+    #[derive(Default)]
+    pub enum DmPolicy {
+        /// Those in `allowFrom`, and those whose pairing an operator has approved.
+        #[default]
+        Pairing = "pairing",
+        /// Those in `allowFrom`.
+        Allowlist = "allowlist",
+        /// Anyone. `allowFrom` must confirm that with `*`.
+        Open = "open",
+        /// Nobody.
+        Disabled = "disabled",
+    }
+
+    /// Which rooms an account listens in.
+    #[derive(Default)]
+    pub enum GroupPolicy {
+        /// The listed ones, and there the listed senders.
+        #[default]
+        Allowlist = "allowlist",
+        /// Any, unless the room has a list of senders.
+        Open = "open",
+        /// None.
+        Disabled = "disabled",
+    }
+
+    /// Which messages of a reply quote the one that they answer.
+    #[derive(Default)]
+    pub enum ReplyToMode {
+        /// None, unless the model asks for it.
+        #[default]
+        Off = "off",
+        /// The first.
+        First = "first",
+        /// All.
+        All = "all",
+        /// The first, if the reply answers several.
+        Batched = "batched",
+    }
+
+    /// Whether a reply is shown while it is written.
+    pub enum StreamingMode {
+        /// No.
+        Off = "off",
+        /// In one message, which is edited until it is the reply.
+        Partial = "partial" | "progress" | "block",
+    }
+}
+
+impl AccountConfig {
+    /// The setting that contradicts another, and how.
+    pub fn contradiction(&self) -> Option<(&'static str, &'static str)> {
+        match self.dm_policy {
+            DmPolicy::Allowlist if self.allow_from.is_empty() => {
+                Some(("dmPolicy", "\"allowlist\" needs senders in allowFrom"))
+            }
+            DmPolicy::Open if !self.allow_from.iter().any(|id| id.trim() == "*") => Some((
+                "dmPolicy",
+                "\"open\" lets anyone use the agent; confirm that with \"*\" in allowFrom",
+            )),
+            _ => None,
+        }
+    }
+}
+
+/// People write ids with and without quotes.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected an id, in quotes if it has more than 15 digits")]
+enum Id {
+    Text(String),
+    Number(i64),
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        match id {
+            Id::Text(text) => text,
+            Id::Number(number) => number.to_string(),
+        }
+    }
+}
+
+fn some_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Id>::deserialize(input)?.map(Into::into))
+}
+
+fn some_ids<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Option::<Vec<Id>>::deserialize(input)?.map(|ids| ids.into_iter().map(Into::into).collect()))
+}
+
+fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    some_ids(input).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,323 @@
+//! The one way out: from the outbox to the channels.
+
+mod progress;
+mod rules;
+mod send;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cheliped_protocol::{ReplyPayload, Route};
+use cheliped_store::{
+    Blobs, Clock, MemoryBlobs, MemoryRecords, Records, StoreError, SystemClock, Table, Versioned,
+    WriteError,
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use self::progress::Progress;
+use crate::{Account, Accounts, Delivery, DeliveryState, Outbox};
+
+/// How often the outbox is asked for what another process or a failed call has left there.
+const POLL: Duration = Duration::from_secs(5);
+const MAX_SENDS: usize = 64;
+const MAX_ALARMS: usize = 1024;
+const PRUNE_EVERY: Duration = Duration::from_mins(30);
+const DAY: Duration = Duration::from_hours(24);
+
+/// Runs around each delivery.
+#[async_trait]
+pub trait SendHooks: Send + Sync + 'static {
+    /// May change the payload of `delivery` before its first try. An empty one is not sent.
+    async fn before(&self, account: &Account, delivery: &mut Delivery);
+
+    /// Hears that `delivery` has been closed.
+    async fn after(&self, delivery: &Delivery);
+}
+
+/// Sends what is in an outbox. Several may share one: each delivery is taken by one of them.
+///
+/// Dropping it stops it at once, as a crash would. [`shutdown`](Self::shutdown) is gentler.
+pub struct Courier {
+    inner: Arc<Inner>,
+    _running: DropGuard,
+}
+
+struct Inner {
+    outbox: Arc<dyn Outbox>,
+    blobs: Arc<dyn Blobs>,
+    /// The platform's ids of the previews that deliveries are to replace, by the deliveries' keys.
+    previews: Table<String>,
+    clock: Arc<dyn Clock>,
+    hooks: Option<Arc<dyn SendHooks>>,
+    accounts: Accounts,
+    /// The keys of the deliveries that are being worked on here.
+    sending: Mutex<BTreeSet<String>>,
+    /// When deliveries that were put off here fall due.
+    alarms: Mutex<BTreeSet<Instant>>,
+    wake: Notify,
+    /// Work on a delivery has ended here, or the outbox was found empty.
+    rested: Notify,
+    /// No further message is begun.
+    closing: CancellationToken,
+    dropped: CancellationToken,
+}
+
+/// The parts of a [`Courier`] that has not started yet.
+#[must_use]
+pub struct CourierBuilder {
+    outbox: Arc<dyn Outbox>,
+    blobs: Arc<dyn Blobs>,
+    records: Arc<dyn Records>,
+    clock: Arc<dyn Clock>,
+    hooks: Option<Arc<dyn SendHooks>>,
+    accounts: Accounts,
+}
+
+impl CourierBuilder {
+    /// Sends by `account`, too.
+    pub fn account(mut self, account: impl Into<Account>) -> Self {
+        self.accounts.add(account.into());
+        self
+    }
+
+    /// Finds the files of payloads in `blobs`.
+    pub fn blobs(self, blobs: Arc<dyn Blobs>) -> Self {
+        Self { blobs, ..self }
+    }
+
+    /// Remembers previews in `records`, so that after a restart a reply still replaces its preview.
+    pub fn records(self, records: Arc<dyn Records>) -> Self {
+        Self { records, ..self }
+    }
+
+    /// Tells the time by `clock`, which must agree with the outbox's.
+    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Runs `hooks` around each delivery.
+    pub fn hooks(self, hooks: impl SendHooks) -> Self {
+        Self { hooks: Some(Arc::new(hooks)), ..self }
+    }
+
+    /// Starts sending, beginning with what the outbox holds from before.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn start(self) -> Courier {
+        let Self { outbox, blobs, records, clock, hooks, accounts } = self;
+        let (sending, alarms, wake, rested, closing, dropped) = Default::default();
+        let previews = Table::new(records, "previews").expiring(3 * DAY);
+        let inner = Arc::new(Inner {
+            outbox,
+            blobs,
+            previews,
+            clock,
+            hooks,
+            accounts,
+            sending,
+            alarms,
+            wake,
+            rested,
+            closing,
+            dropped,
+        });
+        inner.spawn(inner.clone().run());
+        Courier { _running: inner.dropped.clone().drop_guard(), inner }
+    }
+}
+
+impl Courier {
+    /// Begins a courier for `outbox`, with no accounts.
+    pub fn builder(outbox: Arc<dyn Outbox>) -> CourierBuilder {
+        let (blobs, records) =
+            (Arc::new(MemoryBlobs::default()), Arc::new(MemoryRecords::default()));
+        CourierBuilder {
+            outbox,
+            blobs,
+            records,
+            clock: Arc::new(SystemClock),
+            hooks: None,
+            accounts: Accounts::default(),
+        }
+    }
+
+    /// Its accounts.
+    pub fn accounts(&self) -> &Accounts {
+        &self.inner.accounts
+    }
+
+    /// Stores `payload` for `route`, unless `key` has been used, and returns once that is durable.
+    pub async fn send(
+        &self,
+        key: &str,
+        route: Route,
+        payload: ReplyPayload,
+    ) -> Result<(), StoreError> {
+        self.enqueue(Delivery::pending(key, route, payload, self.inner.clock.now())).await
+    }
+
+    /// As [`send`](Self::send), for a delivery with more to it.
+    pub async fn enqueue(&self, delivery: Delivery) -> Result<(), StoreError> {
+        let stored = self.inner.outbox.enqueue(vec![delivery]).await;
+        self.wake();
+        stored
+    }
+
+    /// Has it look at the outbox now, because something else has written to it.
+    pub fn wake(&self) {
+        self.inner.wake.notify_one();
+    }
+
+    /// Waits until the delivery `key` is closed; `None` if there is none. Cancel-safe.
+    pub async fn wait(&self, key: &str) -> Result<Option<Delivery>, StoreError> {
+        loop {
+            let mut rested = pin!(self.inner.rested.notified());
+            rested.as_mut().enable();
+            match self.inner.outbox.delivery(key).await? {
+                Some(row) if row.value.state.is_open() => _ = timeout(POLL, rested).await,
+                row => return Ok(row.map(|row| row.value)),
+            }
+        }
+    }
+
+    /// Tries again the messages of a failed or unknown delivery that are not known to have arrived.
+    /// Says whether `key` is such a delivery.
+    pub async fn retry(&self, key: &str) -> Result<bool, StoreError> {
+        let Some(Versioned { version, mut value }) = self.inner.outbox.delivery(key).await? else {
+            return Ok(false);
+        };
+        if !value.reopen(self.inner.clock.now()) {
+            return Ok(false);
+        }
+        let updated = self.inner.outbox.update_delivery(version, Versioned::fresh(value)).await;
+        self.wake();
+        match updated {
+            Err(WriteError::Store(error)) => Err(error),
+            other => Ok(other.is_ok()),
+        }
+    }
+
+    /// Shows in `route` that the reply `key` is being written, until the result is dropped.
+    pub fn progress(
+        &self,
+        key: &str,
+        route: &Route,
+        reply_to_id: Option<String>,
+    ) -> Option<Progress> {
+        let account = self.inner.accounts.find(&route.channel, route.account_id.as_deref())?;
+        Some(Progress::start(&self.inner, account, key, route, reply_to_id))
+    }
+
+    /// Sends what is due for up to `patience`, and then lets the messages that are on their way
+    /// arrive, for up to ten seconds. The rest goes out at the next start.
+    pub async fn shutdown(&self, patience: Duration) {
+        let inner = &self.inner;
+        let rest = async |is_done: &(dyn Fn(usize) -> bool + Sync)| loop {
+            let mut rested = pin!(inner.rested.notified());
+            rested.as_mut().enable();
+            let due = inner.outbox.due_deliveries(1).await.map_or(0, |due| due.len());
+            if inner.sending.lock().is_empty() && is_done(due) {
+                return;
+            }
+            rested.await;
+        };
+        self.wake();
+        let _ = timeout(patience, inner.closing.run_until_cancelled(rest(&|due| due == 0))).await;
+        inner.closing.cancel();
+        let _ = timeout(Duration::from_secs(10), rest(&|_| true)).await;
+    }
+}
+
+impl Inner {
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let dropped = self.dropped.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = dropped.cancelled() => {}
+                () = work => {}
+            }
+        });
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut prune_at = Instant::now() + POLL;
+        while !self.closing.is_cancelled() {
+            let asked_at = Instant::now();
+            match self.outbox.due_deliveries(2 * MAX_SENDS).await {
+                Ok(due) => due.into_iter().for_each(|row| self.begin(row)),
+                Err(error) => tracing::warn!(%error, "cannot read the outbox"),
+            }
+            if prune_at <= asked_at {
+                prune_at = asked_at + PRUNE_EVERY;
+                self.prune().await;
+            }
+            let alarm = {
+                let mut alarms = self.alarms.lock();
+                alarms.retain(|&at| at > asked_at);
+                alarms.first().copied()
+            };
+            let _ =
+                timeout_at(alarm.into_iter().fold(asked_at + POLL, Ord::min), self.wake.notified())
+                    .await;
+        }
+    }
+
+    fn begin(self: &Arc<Self>, row: Versioned<Delivery>) {
+        let (mut sending, key) = (self.sending.lock(), row.value.key.clone());
+        if sending.len() >= MAX_SENDS || !sending.insert(key.clone()) {
+            return;
+        }
+        let this = self.clone();
+        self.spawn(async move {
+            if let Err(WriteError::Store(error)) = this.deliver(row).await {
+                tracing::warn!(delivery = key, %error, "cannot store a delivery's progress");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            this.sending.lock().remove(&key);
+            this.rested.notify_waiters();
+            this.wake.notify_one();
+        });
+    }
+
+    /// Beyond the bound, polling finds the delivery.
+    fn set_alarm(&self, after: Duration) {
+        let mut alarms = self.alarms.lock();
+        // The store's clock counts whole milliseconds.
+        alarms.insert(Instant::now() + after + Duration::from_millis(2));
+        if alarms.len() > MAX_ALARMS {
+            alarms.pop_last();
+        }
+    }
+
+    async fn prune(&self) {
+        use DeliveryState::{Failed, Sent, Suppressed, Unknown};
+        for (state, kept) in [(Sent, DAY), (Suppressed, DAY), (Failed, 7 * DAY), (Unknown, 7 * DAY)]
+        {
+            if let Err(error) = self.outbox.prune_deliveries(state, kept).await {
+                tracing::warn!(%error, "cannot prune the outbox");
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Courier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Courier").field(&self.inner.accounts).finish()
+    }
+}
+
+impl fmt::Debug for CourierBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CourierBuilder").field(&self.accounts).finish()
+    }
+}

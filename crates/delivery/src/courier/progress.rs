@@ -1,0 +1,184 @@
+//! The typing indicator and the preview of a reply that is being written. Both may be lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::{ReplyPayload, Route};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Inner;
+use super::send::call;
+use crate::{Account, Content, Outgoing, ReplyToMode, SendError, reply};
+
+const TICK: Duration = Duration::from_secs(1);
+const TYPING_EVERY: Duration = Duration::from_secs(4);
+/// The pause between edits grows to this, since platforms count edits towards a chat's limit.
+const SLOWEST_EDITS: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// Shows a chat that a reply is being written. It ends when it is dropped.
+#[derive(Debug)]
+pub struct Progress {
+    text: watch::Sender<String>,
+    over: oneshot::Receiver<()>,
+    max_bytes: usize,
+}
+
+struct Showing {
+    courier: Arc<Inner>,
+    account: Arc<Account>,
+    key: String,
+    route: Route,
+    reply_to_id: Option<String>,
+    /// The preview's id and text.
+    shown: Option<(String, String)>,
+}
+
+impl Progress {
+    pub(super) fn start(
+        courier: &Arc<Inner>,
+        account: &Arc<Account>,
+        key: &str,
+        route: &Route,
+        reply_to_id: Option<String>,
+    ) -> Self {
+        let ((text, watching), (ending, over)) =
+            (watch::channel(String::new()), oneshot::channel());
+        let reply_to_id = reply_to_id.filter(|_| {
+            matches!(account.config().reply_to_mode, ReplyToMode::First | ReplyToMode::All)
+        });
+        let showing = Showing {
+            courier: courier.clone(),
+            account: account.clone(),
+            key: key.into(),
+            route: route.clone(),
+            reply_to_id,
+            shown: None,
+        };
+        let typing = showing.typing(watching.clone());
+        courier.spawn(typing);
+        if account.previews() && account.channel().editor().is_some() {
+            courier.spawn(async move {
+                showing.preview(watching).await;
+                drop::<oneshot::Sender<()>>(ending);
+            });
+        }
+        Self { text, over, max_bytes: account.format().max_units.saturating_mul(4) }
+    }
+
+    /// Starts the preview's text anew.
+    pub fn restart(&self) {
+        self.text.send_modify(String::clear);
+    }
+
+    /// Adds to the preview's text. Only the first message's worth is shown.
+    pub fn push(&self, more: &str) {
+        self.text.send_modify(|text| text.extend((text.len() < self.max_bytes).then_some(more)));
+    }
+
+    /// Ends it, and waits for a call that is under way. Do so before the reply is enqueued, so that
+    /// the reply finds the preview to replace.
+    pub async fn finish(self) {
+        drop(self.text);
+        let _ = timeout(PATIENCE, self.over).await;
+    }
+}
+
+/// Waits for `pause`, and says whether the reply is still being written.
+async fn goes_on(text: &mut watch::Receiver<String>, pause: Duration) -> bool {
+    tokio::select! {
+        biased;
+        _ = async { while text.changed().await.is_ok() {} } => false,
+        () = sleep(pause) => true,
+    }
+}
+
+impl Showing {
+    fn typing(&self, mut text: watch::Receiver<String>) -> impl Future<Output = ()> + Send + use<> {
+        let (account, route) = (self.account.clone(), self.route.clone());
+        async move {
+            let Some(typing) = account.channel().typing() else { return };
+            // A quick answer needs none.
+            let mut pause = TICK / 4;
+            while goes_on(&mut text, std::mem::replace(&mut pause, TYPING_EVERY)).await {
+                if account.take_call().is_ok()
+                    && matches!(
+                        call(&account, PATIENCE, typing.show(&route)).await,
+                        Err(SendError::Permanent(_))
+                    )
+                {
+                    return;
+                }
+            }
+        }
+    }
+
+    async fn preview(mut self, mut text: watch::Receiver<String>) {
+        let started = Instant::now();
+        while goes_on(&mut text, (started.elapsed() / 4).clamp(TICK, SLOWEST_EDITS)).await {
+            let so_far = presentable(&text.borrow());
+            let Some(chunk) = self.account.format().chunks(&so_far).into_iter().next() else {
+                continue;
+            };
+            match self.show(chunk.text).await {
+                Ok(())
+                | Err(
+                    SendError::RateLimited(_) | SendError::Retryable(_) | SendError::BadMarkup(_),
+                ) => {}
+                Err(error) => return tracing::debug!(%error, "giving up on a preview"),
+            }
+        }
+    }
+
+    async fn show(&mut self, text: String) -> Result<(), SendError> {
+        let (courier, account) = (&self.courier, &self.account);
+        let later = |error: cheliped_store::StoreError| SendError::Retryable(error.to_string());
+        if self.shown.is_none() {
+            // An earlier attempt at the reply may have left one. A new one must overtake nothing.
+            self.shown =
+                courier.previews.get(&self.key).await.map_err(later)?.map(|id| (id, String::new()));
+            if self.shown.is_none()
+                && courier.outbox.has_open_delivery(&self.route).await.map_err(later)?
+            {
+                return Ok(());
+            }
+        }
+        if self.shown.as_ref().is_some_and(|(_, shown)| *shown == text)
+            || !account.channel().is_ready()
+            || account.take_call().is_err()
+        {
+            return Ok(());
+        }
+        let mut message = Outgoing::new(
+            format!("{}/preview", self.key),
+            self.route.clone(),
+            Content::Text(text.clone(), account.info().format.markup),
+        );
+        message.reply_to_id.clone_from(&self.reply_to_id);
+        if let Some(((id, shown), editor)) = self.shown.as_mut().zip(account.channel().editor()) {
+            return call(account, PATIENCE, editor.edit(id, &message))
+                .await
+                .map(|()| *shown = text);
+        }
+        let id = call(account, PATIENCE, account.channel().send(&message)).await?;
+        self.shown = Some((id.clone(), text));
+        courier.previews.update(&self.key, |stored| *stored = Some(id.clone())).await.map_err(later)
+    }
+}
+
+/// Without directives and silence tokens, whole or begun.
+fn presentable(text: &str) -> String {
+    let text = text
+        .rsplit_once("[[")
+        .filter(|(_, tag)| tag.len() < 64 && !tag.contains("]]"))
+        .map_or(text, |(before, _)| before);
+    let text = text
+        .rsplit_once('\n')
+        .or(Some(("", text)))
+        .filter(|(_, line)| "MEDIA:".starts_with(line.trim()))
+        .map_or(text, |(before, _)| before);
+    let mut payload = ReplyPayload::new(text);
+    reply::apply_directives(&mut payload);
+    reply::shown_so_far(&payload.text).into()
+}

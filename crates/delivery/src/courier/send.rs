@@ -1,0 +1,291 @@
+//! One delivery, message by message. Each is marked in the store before the platform is called.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use cheliped_protocol::Media;
+use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use futures::FutureExt;
+use tokio::time::{sleep, timeout};
+
+use super::Inner;
+use crate::{
+    Account, Chunk, Content, Delivery, DeliveryState, Markup, Outgoing, OutgoingFile, Part,
+    ReplyToMode, SendError, reply,
+};
+
+const TEXT_PATIENCE: Duration = Duration::from_secs(30);
+const FILE_PATIENCE: Duration = Duration::from_mins(5);
+/// By how much a lease outlasts the call that it covers.
+const LEASE_MARGIN: Duration = Duration::from_secs(30);
+/// A longer wait is left to the outbox, so that it holds no place here.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
+const SAVE_TRIES: u32 = 8;
+
+/// A delivery, with the version and the state under which it is stored.
+struct Row {
+    version: Version,
+    stored: DeliveryState,
+    delivery: Delivery,
+}
+
+/// A channel that panics or hangs may have sent the message.
+pub(super) async fn call<T>(
+    account: &Account,
+    patience: Duration,
+    work: impl Future<Output = Result<T, SendError>>,
+) -> Result<T, SendError> {
+    let result = match timeout(patience, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(SendError::Unknown("the channel panicked".into())),
+        Err(_) => {
+            Err(SendError::Unknown(format!("the platform did not answer within {patience:?}")))
+        }
+    };
+    if let Err(SendError::RateLimited(wait)) = &result {
+        account.pause(*wait);
+    }
+    result
+}
+
+impl Inner {
+    pub(super) async fn deliver(
+        &self,
+        Versioned { version, value: delivery }: Versioned<Delivery>,
+    ) -> Result<(), WriteError> {
+        let mut row = Row { version, stored: delivery.state, delivery };
+        let route = &row.delivery.route;
+        match self.accounts.find(&route.channel, route.account_id.as_deref()) {
+            Some(account) => self.send_all(account, &mut row).await?,
+            None if row.delivery.state == DeliveryState::Sending => {
+                row.delivery.tried(Err(interrupted()), false, self.clock.now())
+            }
+            None => row.delivery.fail("its channel or account is not running", self.clock.now()),
+        }
+        self.save(&mut row).await?;
+        let delivery = &row.delivery;
+        if delivery.state.is_open() {
+            self.set_alarm(delivery.due_at.since(self.clock.now()));
+            return Ok(());
+        }
+        if let Some(error) = &delivery.error {
+            tracing::warn!(delivery = delivery.key, channel = delivery.route.channel, state = %delivery.state, error, "a message may not have reached its chat");
+        }
+        if let Some(hooks) = &self.hooks {
+            hooks.after(delivery).await;
+        }
+        Ok(())
+    }
+
+    /// Leaves the delivery closed or put off, for the caller to store.
+    async fn send_all(&self, account: &Account, row: &mut Row) -> Result<(), WriteError> {
+        let (key, editor) = (row.delivery.key.clone(), account.channel().editor());
+        let is_first = row.delivery.parts.first().is_none_or(|part| *part == Part::Due);
+        let mut preview = if is_first && editor.is_some() && account.previews() {
+            self.previews.get(&key).await?
+        } else {
+            None
+        };
+        let chunks = self.plan(account, &mut row.delivery).await;
+        if let Some((editor, id)) = editor.zip(preview.take_if(|_| chunks.is_empty())) {
+            let _ = call(account, TEXT_PATIENCE, editor.delete(&row.delivery.route, &id)).await;
+        }
+        match row.delivery.state {
+            // Its sender died or lost its lease in the middle of a call.
+            DeliveryState::Sending => {
+                self.tried(account, &mut row.delivery, Err(interrupted()), preview.is_some())
+            }
+            _ if row.delivery.parts.is_empty() => row.delivery.proceed(self.clock.now()),
+            _ => {}
+        }
+
+        while let Some(index) = row.delivery.next_part() {
+            let now = self.clock.now();
+            if !row.delivery.state.is_open()
+                || row.delivery.due_at > now
+                || self.closing.is_cancelled()
+            {
+                break;
+            }
+            if row.delivery.has_expired(now) {
+                row.delivery.fail("it could not be sent within a day", now);
+            } else if row.delivery.doubted_at.is_some()
+                && preview.is_none()
+                && !self.may_repeat(account, &row.delivery)
+            {
+                row.delivery.tried(
+                    Err(SendError::Unknown("an earlier try may have arrived".into())),
+                    false,
+                    now,
+                );
+            } else if !account.channel().is_ready() {
+                row.delivery.put_off(
+                    (now.since(row.delivery.created_at) / 10)
+                        .clamp(Duration::from_secs(1), Duration::from_mins(1)),
+                    now,
+                );
+            } else if let Err(wait) = account.take_call() {
+                if wait > SHORT_WAIT {
+                    row.delivery.put_off(wait, now);
+                } else {
+                    // What has been sent must not be left marked as on its way.
+                    if row.stored == DeliveryState::Sending {
+                        self.save(row).await?;
+                    }
+                    sleep(wait).await;
+                }
+            } else {
+                let replaced = preview.as_deref().filter(|_| index == 0);
+                let result = self.send_part(account, row, index, &chunks, replaced).await?;
+                self.tried(account, &mut row.delivery, result, replaced.is_some());
+            }
+        }
+        Ok(())
+    }
+
+    /// The first try fixes the payload and the format, so that later ones cut it in the same places.
+    async fn plan(&self, account: &Account, delivery: &mut Delivery) -> Vec<Chunk> {
+        if let Some(format) = delivery.format {
+            return format.chunks(&delivery.payload.text);
+        }
+        delivery.payload.text = reply::without_silence(&delivery.payload.text).into();
+        if let Some(hooks) = self.hooks.as_ref().filter(|_| !delivery.payload.is_empty()) {
+            hooks.before(account, delivery).await;
+        }
+        let chunks = delivery.format.insert(account.format()).chunks(&delivery.payload.text);
+        delivery.parts = vec![Part::Due; chunks.len() + delivery.payload.media.len()];
+        chunks
+    }
+
+    fn may_repeat(&self, account: &Account, delivery: &Delivery) -> bool {
+        let since = delivery.doubted_at.or(delivery.tried_at).map(|at| self.clock.now().since(at));
+        account.config().resend_unknown
+            || since.is_some_and(|since| since < account.info().deduplicates_for)
+    }
+
+    fn tried(
+        &self,
+        account: &Account,
+        delivery: &mut Delivery,
+        result: Result<String, SendError>,
+        is_edit: bool,
+    ) {
+        let may_repeat = is_edit || self.may_repeat(account, delivery);
+        delivery.tried(result, may_repeat, self.clock.now());
+    }
+
+    async fn send_part(
+        &self,
+        account: &Account,
+        row: &mut Row,
+        index: usize,
+        chunks: &[Chunk],
+        preview: Option<&str>,
+    ) -> Result<Result<String, SendError>, WriteError> {
+        let (delivery, chunk) = (&row.delivery, chunks.get(index));
+        let content = match chunk {
+            Some(chunk) => Content::Text(chunk.text.clone(), account.info().format.markup),
+            None => match self.file(delivery, index - chunks.len()).await? {
+                Some(content) => content,
+                None => {
+                    return Ok(Err(SendError::Permanent("its file is no longer stored".into())));
+                }
+            },
+        };
+        let mut message =
+            Outgoing::new(format!("{}/{index}", delivery.key), delivery.route.clone(), content);
+        (message.reply_to_id, message.silent) =
+            (reply_to(account, delivery, index), delivery.silent);
+
+        let (patience, now) =
+            (if chunk.is_some() { TEXT_PATIENCE } else { FILE_PATIENCE }, self.clock.now());
+        (row.delivery.state, row.delivery.due_at, row.delivery.tried_at) =
+            (DeliveryState::Sending, now + patience + LEASE_MARGIN, Some(now));
+        self.save(row).await?;
+        let work = async {
+            match (put(account, &message, preview).await, chunk) {
+                (Err(SendError::BadMarkup(_)), Some(chunk)) => {
+                    message.content = Content::Text(chunk.plain.clone(), Markup::Plain);
+                    put(account, &message, preview).await
+                }
+                (result, _) => result,
+            }
+        };
+        Ok(call(account, patience, work).await)
+    }
+
+    async fn file(&self, delivery: &Delivery, index: usize) -> Result<Option<Content>, StoreError> {
+        Ok(match delivery.payload.media.get(index) {
+            Some(Media::Url(url)) => Some(Content::Link(url.clone())),
+            Some(Media::File(file)) => self.blobs.blob(&file.blob).await?.map(|bytes| {
+                Content::File(OutgoingFile {
+                    as_voice: delivery.payload.audio_as_voice,
+                    ..OutgoingFile::new(file, bytes)
+                })
+            }),
+            _ => None,
+        })
+    }
+
+    /// Waits out a failing store, since giving up would turn a message that is known to have
+    /// arrived, or not to have been sent, into an unknown one.
+    async fn save(&self, row: &mut Row) -> Result<(), WriteError> {
+        let next = Versioned::fresh(row.delivery.clone());
+        for tries in 0..SAVE_TRIES {
+            let has_landed = match self.outbox.update_delivery(row.version, next.clone()).await {
+                Ok(()) => true,
+                Err(WriteError::Conflict) if tries > 0 => {
+                    match self.outbox.delivery(&next.value.key).await {
+                        Ok(stored)
+                            if stored
+                                .as_ref()
+                                .is_some_and(|stored| stored.version == next.version) =>
+                        {
+                            true
+                        }
+                        Ok(_) => return Err(WriteError::Conflict),
+                        Err(_) => false,
+                    }
+                }
+                Err(WriteError::Store(_)) if tries + 1 < SAVE_TRIES => false,
+                Err(error) => return Err(error),
+            };
+            if has_landed {
+                (row.version, row.stored) = (next.version, next.value.state);
+                return Ok(());
+            }
+            sleep(Duration::from_millis(50 << tries)).await;
+        }
+        Err(StoreError::Contended.into())
+    }
+}
+
+fn interrupted() -> SendError {
+    SendError::Unknown("the gateway stopped in the middle of sending it".into())
+}
+
+/// Turns the preview into `message`. If there is none, or somebody has deleted it, sends a new one.
+async fn put(
+    account: &Account,
+    message: &Outgoing,
+    preview: Option<&str>,
+) -> Result<String, SendError> {
+    if let Some((editor, id)) = account.channel().editor().zip(preview) {
+        match editor.edit(id, message).await {
+            Err(SendError::Permanent(_)) => _ = editor.delete(&message.route, id).await,
+            edited => return edited.map(|()| id.into()),
+        }
+    }
+    account.channel().send(message).await
+}
+
+fn reply_to(account: &Account, delivery: &Delivery, index: usize) -> Option<String> {
+    let (mode, answered) = (account.config().reply_to_mode, delivery.answers.last());
+    let id = match (delivery.payload.reply_to_id.as_ref(), mode) {
+        (Some(id), _) if id != reply::CURRENT => Some(id),
+        (Some(_), _) | (_, ReplyToMode::First | ReplyToMode::All) => answered,
+        (_, ReplyToMode::Batched) if delivery.answers.len() > 1 => answered,
+        _ => None,
+    };
+    id.filter(|_| index == 0 || mode == ReplyToMode::All).cloned()
+}

@@ -1,0 +1,135 @@
+//! Strangers who ask to be let in, and those who have been.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_protocol::{Timestamp, record, text};
+use cheliped_store::{Records, StoreError, Table, Version};
+
+use crate::Sender;
+
+/// Without I, O, 0 and 1, which people confuse.
+const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+
+record! {
+    /// A stranger's request to be let in.
+    pub struct PairingRequest {
+        /// What an operator approves it by.
+        code: String,
+        /// The sender's id.
+        sender_id: String,
+        /// What they call themselves.
+        sender_name: String,
+        /// Their chat.
+        to: String,
+        /// When they first wrote.
+        created_at: Timestamp,
+    }
+}
+
+/// The pairings of all accounts, each named `<channel>/<account>`.
+#[derive(Debug)]
+pub struct Pairings {
+    pending: Table<Vec<PairingRequest>>,
+    /// By account and sender.
+    approved: Table<Timestamp>,
+    /// The first sender that was approved, by channel.
+    first: Table<String>,
+}
+
+impl Pairings {
+    /// How long a code is good.
+    pub const LIFE: Duration = Duration::from_hours(1);
+    /// How many requests an account keeps. Further strangers get no answer.
+    pub const MAX_PENDING: usize = 3;
+
+    /// Those in `records`.
+    pub fn new(records: Arc<dyn Records>) -> Self {
+        Self {
+            pending: Table::new(records.clone(), "pairing-requests").expiring(Self::LIFE),
+            approved: Table::new(records.clone(), "paired-senders"),
+            first: Table::new(records, "first-paired"),
+        }
+    }
+
+    /// Whether `sender` has been approved for `account`.
+    pub async fn has(&self, account: &str, sender: &str) -> Result<bool, StoreError> {
+        Ok(self.approved.get(&format!("{account}/{sender}")).await?.is_some())
+    }
+
+    /// The first sender that was approved on `channel`.
+    pub async fn first(&self, channel: &str) -> Result<Option<String>, StoreError> {
+        self.first.get(channel).await
+    }
+
+    /// The request of `sender`, who is in the chat `to`: the one that stands, else a new one if there is room.
+    pub async fn request(
+        &self,
+        account: &str,
+        sender: &Sender,
+        to: &str,
+        now: Timestamp,
+    ) -> Result<Option<PairingRequest>, StoreError> {
+        let random = i64::from(Version::fresh()).to_le_bytes();
+        let code: String = random
+            .iter()
+            .filter_map(|byte| ALPHABET.get(usize::from(byte % 32)))
+            .map(|&letter| char::from(letter))
+            .collect();
+        let new = PairingRequest::new(code, &sender.id, text::preview(&sender.name, 80), to, now);
+        let file = |stored: &mut Option<Vec<PairingRequest>>| {
+            let requests = stored.get_or_insert_default();
+            requests.retain(|request| now < request.created_at + Self::LIFE);
+            if requests.len() < Self::MAX_PENDING
+                && requests.iter().all(|request| request.sender_id != sender.id)
+            {
+                requests.push(new.clone());
+            }
+            requests.iter().find(|request| request.sender_id == sender.id).cloned()
+        };
+        self.pending.update(account, file).await
+    }
+
+    /// The requests that wait.
+    pub async fn pending(
+        &self,
+        account: &str,
+        now: Timestamp,
+    ) -> Result<Vec<PairingRequest>, StoreError> {
+        let mut requests = self.pending.get(account).await?.unwrap_or_default();
+        requests.retain(|request| now < request.created_at + Self::LIFE);
+        Ok(requests)
+    }
+
+    /// Lets the sender of `request` in.
+    pub async fn approve(
+        &self,
+        account: &str,
+        request: &PairingRequest,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        let (channel, sender) = (account.split('/').next().unwrap_or(account), &request.sender_id);
+        self.approved
+            .update(&format!("{account}/{sender}"), |since| *since = since.or(Some(now)))
+            .await?;
+        self.first.update(channel, |first| _ = first.get_or_insert_with(|| sender.clone())).await?;
+        self.dismiss(account, request).await
+    }
+
+    /// Drops `request`.
+    pub async fn dismiss(&self, account: &str, request: &PairingRequest) -> Result<(), StoreError> {
+        let remove = |stored: &mut Option<Vec<PairingRequest>>| {
+            stored
+                .iter_mut()
+                .for_each(|requests| requests.retain(|other| other.code != request.code))
+        };
+        self.pending.update(account, remove).await
+    }
+
+    /// Takes back the approval of `sender`, and says whether there was one.
+    pub async fn revoke(&self, account: &str, sender: &str) -> Result<bool, StoreError> {
+        let channel = account.split('/').next().unwrap_or(account);
+        self.first.update(channel, |first| _ = first.take_if(|first| first == sender)).await?;
+        self.approved.update(&format!("{account}/{sender}"), |since| since.take().is_some()).await
+    }
+}
