@@ -19,8 +19,23 @@ pub(crate) fn http_url(key: &'static str, text: &str) -> Result<Url, InvalidSett
 }
 
 /// A path that a router takes literally.
+#[cfg(any(feature = "slack", feature = "telegram", feature = "webhook"))]
 pub(crate) fn path(key: &'static str, text: String) -> Result<String, InvalidSetting> {
     let is_literal = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
     let expected = "a path that starts with / and has only letters, digits and / - _ . ~";
     (text.starts_with('/') && is_literal).then_some(text).ok_or(InvalidSetting { key, expected })
+}
+
+/// A client that goes through `proxy`, if there is one.
+#[cfg(any(feature = "discord", feature = "telegram"))]
+pub(crate) fn client(
+    proxy: Option<&cheliped_protocol::wire::Token>,
+) -> Result<cheliped_http::LazyClient, InvalidSetting> {
+    let Some(proxy) = proxy else { return Ok(Default::default()) };
+    Url::parse(proxy.expose())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"))
+        .and_then(|url| reqwest::Proxy::all(url).ok())
+        .map(cheliped_http::LazyClient::through)
+        .ok_or(InvalidSetting { key: "proxy", expected: "an http, https or socks5 URL" })
 }

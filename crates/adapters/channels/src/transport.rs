@@ -49,3 +49,19 @@ impl From<Fault> for SendError {
 pub(crate) fn wait(asked: Option<Duration>) -> Duration {
     asked.unwrap_or(Duration::from_secs(5)).min(LONGEST_WAIT)
 }
+
+/// The body, or `None` if it has more than `max_bytes`.
+#[cfg(any(feature = "discord", feature = "slack", feature = "telegram"))]
+pub(crate) async fn read(
+    mut response: reqwest::Response,
+    max_bytes: usize,
+) -> Result<Option<bytes::Bytes>, Fault> {
+    let mut body = bytes::BytesMut::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > max_bytes {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body.freeze()))
+}

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use cheliped_http::LazyClient;
 use cheliped_protocol::wire::Token;
 use reqwest::multipart::Form;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::failure::{Failure, Refusal};
-use crate::transport::Fault;
+use crate::transport::{Fault, read};
 
 pub(super) const PUBLIC_ROOT: &str = "https://api.telegram.org/";
 /// How long Telegram may hold a poll.
@@ -145,16 +145,4 @@ impl Api {
             None => text.into(),
         }
     }
-}
-
-/// The body, or `None` if it has more than `max_bytes`.
-async fn read(mut response: Response, max_bytes: usize) -> Result<Option<Bytes>, Fault> {
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > max_bytes {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body.freeze()))
 }

@@ -1,8 +1,6 @@
 //! A bot's settings, and their checks.
 
-use cheliped_http::LazyClient;
 use cheliped_protocol::wire::Token;
-use reqwest::{Proxy, Url};
 use serde::Deserialize;
 
 use super::api::PUBLIC_ROOT;
@@ -42,16 +40,6 @@ impl TelegramConfig {
             return Err(InvalidSetting { key: "apiRoot", expected: "a URL without /bot<token>" });
         }
         Ok(root.into())
-    }
-
-    pub(super) fn client(&self) -> Result<LazyClient, InvalidSetting> {
-        let Some(proxy) = &self.proxy else { return Ok(LazyClient::default()) };
-        Url::parse(proxy.expose())
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"))
-            .and_then(|url| Proxy::all(url).ok())
-            .map(LazyClient::through)
-            .ok_or(InvalidSetting { key: "proxy", expected: "an http, https or socks5 URL" })
     }
 
     pub(super) fn endpoint(&self) -> Result<Option<Endpoint>, InvalidSetting> {

@@ -47,7 +47,11 @@ impl Telegram {
 
     /// The bot that `config` describes.
     pub fn from_config(config: &TelegramConfig) -> Result<Self, InvalidSetting> {
-        let api = Arc::new(Api::new(config.root()?, config.token()?, config.client()?));
+        let api = Arc::new(Api::new(
+            config.root()?,
+            config.token()?,
+            crate::setting::client(config.proxy.as_ref())?,
+        ));
         let hook = config.endpoint()?.map(|endpoint| Hook::new(api.clone(), endpoint));
         Ok(Self { api, link_preview: config.link_preview.unwrap_or(true), hook })
     }
