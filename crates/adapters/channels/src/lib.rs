@@ -14,17 +14,35 @@
 //! # }
 //! ```
 
-#[cfg(any(feature = "telegram", feature = "webhook"))]
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod credential;
+#[cfg(feature = "discord")]
+mod discord;
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod memo;
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod recipient;
+#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
 mod setting;
+#[cfg(feature = "slack")]
+mod slack;
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod socket;
 #[cfg(feature = "telegram")]
 mod telegram;
-#[cfg(any(feature = "telegram", feature = "webhook"))]
+#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
 mod transport;
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod turns;
 #[cfg(feature = "webhook")]
 mod webhook;
 
-#[cfg(any(feature = "telegram", feature = "webhook"))]
+#[cfg(feature = "discord")]
+pub use discord::{Discord, DiscordConfig, DiscordIntents};
+#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
 pub use setting::InvalidSetting;
+#[cfg(feature = "slack")]
+pub use slack::{Slack, SlackConfig, SlackMode};
 #[cfg(feature = "telegram")]
 pub use telegram::{Telegram, TelegramConfig};
 #[cfg(feature = "webhook")]

@@ -1,0 +1,211 @@
+//! Discord's REST API, and what its failures mean.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use cheliped_delivery::{InboundError, SendError};
+use cheliped_http::LazyClient;
+use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER, USER_AGENT};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::credential::Credential;
+use crate::memo::Memo;
+use crate::recipient::Recipient;
+use crate::transport::{self, Fault};
+
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const FILE_PATIENCE: Duration = Duration::from_secs(300);
+/// Discord may block a client that does not name itself in this form.
+const AGENT: &str = concat!("DiscordBot (cheliped, ", env!("CARGO_PKG_VERSION"), ")");
+
+#[derive(Debug)]
+pub(super) struct Api {
+    pub(super) http: LazyClient,
+    pub(super) root: String,
+    pub(super) token: Credential,
+    /// Our channel with each person.
+    pub(super) direct_chats: Memo<String>,
+    parents: Memo<Option<String>>,
+}
+
+/// Anything of which only the id matters.
+#[derive(Deserialize)]
+pub(super) struct Entity {
+    pub(super) id: String,
+}
+
+pub(super) enum Failure {
+    /// Discord will not do it.
+    Refused {
+        code: u32,
+        message: String,
+    },
+    Other(SendError),
+}
+
+impl From<SendError> for Failure {
+    fn from(error: SendError) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Other(Fault::from(error).into())
+    }
+}
+
+impl From<Failure> for SendError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused { code, message } => {
+                Self::Permanent(format!("Discord refused: {message} ({code})"))
+            }
+            Failure::Other(error) => error,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Complaint {
+    code: Option<u32>,
+    message: String,
+    retry_after: Option<f64>,
+}
+
+impl Api {
+    pub(super) fn new(root: String, token: Credential) -> Self {
+        let (direct_chats, parents) = (Memo::new(), Memo::new());
+        Self { http: LazyClient::default(), root, token, direct_chats, parents }
+    }
+
+    /// Calls `route`, with `json` as the body if there is any.
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        json: Option<serde_json::Value>,
+    ) -> Result<T, Failure> {
+        let request = self.request(method, route).await?;
+        self.run(match json {
+            Some(json) => request.json(&json),
+            None => request,
+        })
+        .await
+    }
+
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        route: &str,
+    ) -> Result<RequestBuilder, SendError> {
+        let mut token = HeaderValue::try_from(format!("Bot {}", self.token.expose()))
+            .map_err(|_| self.token.refused("the token holds a control character".into()))?;
+        token.set_sensitive(true);
+        let url: Url = format!("{}/{route}", self.root)
+            .parse()
+            .map_err(|error| Fault::NotSent(format!("{error}")))?;
+        let request = self.http.get(&url).await.map_err(Fault::from)?.request(method, url);
+        Ok(request.header(AUTHORIZATION, token).header(USER_AGENT, AGENT).timeout(PATIENCE))
+    }
+
+    pub(super) async fn run<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, Failure> {
+        let response = request.send().await?;
+        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
+        let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let body = transport::read(response, MAX_ANSWER_BYTES).await;
+        let body = body.ok().flatten().unwrap_or_default();
+        if status.is_success() {
+            self.token.accepted();
+            let json: &[u8] = if status == StatusCode::NO_CONTENT { b"null" } else { &body };
+            let unclear = |_| SendError::Unknown("Discord's answer cannot be read".into());
+            return Ok(serde_json::from_slice(json).map_err(unclear)?);
+        }
+
+        let Complaint { code, message, retry_after } =
+            serde_json::from_slice(&body).unwrap_or_default();
+        let answered = format!("Discord answered with {status}");
+        Err(Failure::Other(match (status, code) {
+            (StatusCode::TOO_MANY_REQUESTS, _) => {
+                let wait = retry_after.or(wait).and_then(|it| Duration::try_from_secs_f64(it).ok());
+                SendError::RateLimited(transport::wait(wait))
+            }
+            (StatusCode::UNAUTHORIZED, _) => {
+                self.token.refused("Discord does not take the token".into())
+            }
+            _ if status.is_server_error() => SendError::Unknown(answered),
+            (StatusCode::PAYLOAD_TOO_LARGE, _) => SendError::Permanent(answered),
+            // We are opening direct messages too fast, or sending is paused for a time.
+            (_, Some(40003 | 40004)) => SendError::Retryable(message),
+            (_, Some(code)) => return Err(Failure::Refused { code, message }),
+            // Discord's own verdicts have a code, so something on the way turned us back.
+            (_, None) => SendError::Retryable(answered),
+        }))
+    }
+
+    /// The id of the channel that reaches `recipient`.
+    pub(super) async fn channel(&self, recipient: Recipient<'_>) -> Result<String, SendError> {
+        let Recipient::User(user) = recipient else { return Ok(recipient.id().into()) };
+        let open = async {
+            let body = json!({ "recipient_id": user });
+            match self.call(Method::POST, "users/@me/channels", Some(body)).await {
+                Ok(Entity { id }) => Ok(id),
+                // Opening a channel shows nobody anything.
+                Err(Failure::Other(SendError::Unknown(cause))) => Err(SendError::Retryable(cause)),
+                Err(failure) => Err(failure.into()),
+            }
+        };
+        self.direct_chats.get_or(user, open).await
+    }
+
+    /// The channel that `channel` is a thread of. It is asked for, since a resumed session is not
+    /// told about its servers again.
+    pub(super) async fn parent(&self, channel: &str) -> Result<Option<String>, SendError> {
+        #[derive(Deserialize)]
+        struct About {
+            r#type: u32,
+            /// Of any other channel, its category.
+            parent_id: Option<String>,
+        }
+        const THREADS: [u32; 3] = [10, 11, 12];
+        let ask = async {
+            let about: About = self.call(Method::GET, &format!("channels/{channel}"), None).await?;
+            Ok(about.parent_id.filter(|_| THREADS.contains(&about.r#type)))
+        };
+        self.parents.get_or(channel, ask).await
+    }
+
+    /// An attachment's address is signed, so the token stays at home.
+    pub(super) async fn download(
+        &self,
+        url: &str,
+        max_bytes: usize,
+    ) -> Result<Bytes, InboundError> {
+        fn failed(cause: impl std::fmt::Display) -> InboundError {
+            InboundError::Failed(format!("cannot fetch the file: {cause}"))
+        }
+        let url = Url::parse(url).ok().filter(|url| self.is_discord(url));
+        let url = url.ok_or_else(|| failed("it is not on one of Discord's hosts"))?;
+        let request = self.http.get(&url).await.map_err(failed)?.get(url).timeout(FILE_PATIENCE);
+        let response = request.send().await.map_err(Fault::from).map_err(failed)?;
+        if !response.status().is_success() {
+            return Err(failed(response.status()));
+        }
+        let body = transport::read(response, max_bytes).await.map_err(failed)?;
+        body.ok_or_else(|| failed(format_args!("it has more than {max_bytes} bytes")))
+    }
+
+    fn is_discord(&self, url: &Url) -> bool {
+        let is_cdn = matches!(url.domain(), Some("cdn.discordapp.com" | "media.discordapp.net"));
+        (is_cdn && url.scheme() == "https")
+            || Url::parse(&self.root).is_ok_and(|root| root.origin() == url.origin())
+    }
+}
