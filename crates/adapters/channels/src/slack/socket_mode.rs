@@ -88,7 +88,10 @@ impl<'a> Connection<'a> {
                             return disconnected(&reason);
                         },
                         Frame::Other => {}
-                        Frame::Closed(_) => return Err(failed("closed the connection")),
+                        Frame::Closed(None) => return Err(failed("closed the connection")),
+                        Frame::Closed(Some(code)) => {
+                            return Err(failed(&format!("closed the connection with code {code}")));
+                        }
                     }
                 }
                 () = sleep_until(deadline) => {
