@@ -128,10 +128,6 @@ impl SlowInbox {
         self.gate.close();
     }
 
-    pub(crate) async fn next(&self) -> Incoming {
-        self.inner.next().await
-    }
-
     pub(crate) fn receive(self: &Arc<Self>, from: &Arc<impl Channel>) -> JoinHandle<InboundError> {
         let (inbox, channel) = (self.clone(), from.clone());
         tokio::spawn(async move { channel.inbound().unwrap().receive(&*inbox).await })

@@ -36,7 +36,7 @@ async fn messages_in_threads_channels_and_private() {
     for (seq, more) in (2..).zip(posts) {
         peer.send(post(seq, more)).await;
         if seq > 5 {
-            messages.push(inbox.next().await);
+            messages.push(inbox.inner.next().await);
         }
     }
     let [thread, answer, hook, direct] = messages.try_into().unwrap();
@@ -60,7 +60,7 @@ async fn a_restart_resumes_before_the_first_message_that_is_not_stored() {
     peer.send(post(3, json!({ "content": "slow" }))).await;
     peer.send(post(4, json!({}))).await;
     peer.send(post(5, json!({ "channel_id": "12" }))).await;
-    let mut ids = [inbox.next().await.id, inbox.next().await.id];
+    let mut ids = [inbox.inner.next().await.id, inbox.inner.next().await.id];
     ids.sort();
     assert_eq!(ids, ["2", "5"]);
     peer.send(json!({ "op": 1 })).await;

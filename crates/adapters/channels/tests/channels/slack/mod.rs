@@ -30,6 +30,9 @@ fn platform(world: &mut World, call: &Call) -> Response {
     let token = if method == "apps.connections.open" { "xapp-secret" } else { "xoxb-secret" };
     let number = || form["ts"].trim_start_matches("1.").parse::<usize>().unwrap();
     match method {
+        _ if call.path.starts_with("/api/") && call.method != "POST" => {
+            refusal("invalid_form_data")
+        }
         "/upload" => "OK".into_response(),
         _ if call.authorization != Some(format!("Bearer {token}")) => refusal("invalid_auth"),
         "/file" => "hello".into_response(),
