@@ -309,3 +309,11 @@ fn any_markdown_is_cut_without_loss() {
 fn opens_fence(line: &str) -> bool {
     line.contains("```") || line.contains("~~~")
 }
+
+#[test]
+fn source_is_only_cut() {
+    let source = "# 🦀 *a*\n".repeat(20);
+    let pieces = texts(format(Markup::Source, 64), &source);
+    assert_eq!((pieces.len(), pieces.concat()), (3, source));
+    assert!(texts(format(Markup::Source, 64), " \n").is_empty());
+}

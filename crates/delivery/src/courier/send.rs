@@ -202,6 +202,10 @@ impl Inner {
         (row.delivery.state, row.delivery.due_at, row.delivery.tried_at) =
             (DeliveryState::Sending, now + patience + LEASE_MARGIN, Some(now));
         self.save(row).await?;
+        if self.clock.now() > now + LEASE_MARGIN {
+            // Another sender could take over in the middle of the call.
+            return Ok(Err(SendError::Retryable("the store was too slow".into())));
+        }
         let work = async {
             match (put(account, &message, preview).await, chunk) {
                 (Err(SendError::BadMarkup(_)), Some(chunk)) => {

@@ -30,7 +30,7 @@ impl Markup {
             (_, Mark::Quote) => pair("> ", ""),
             (_, Mark::Spoiler) => both("||"),
             (Self::Plain, Mark::Link(url)) => pair("", &format!(" ({url})")),
-            (Self::Plain, _) => both(""),
+            (Self::Plain | Self::Source, _) => both(""),
             (_, Mark::Code) => both("`"),
 
             (Self::Mrkdwn, Mark::Fence(_)) => pair("```\n", "\n```"),
@@ -65,7 +65,7 @@ impl Markup {
     /// What would notify a whole group of people.
     pub(super) fn broadcasts(self) -> &'static [&'static str] {
         match self {
-            Self::Plain | Self::Html => &[],
+            Self::Plain | Self::Source | Self::Html => &[],
             Self::Mrkdwn => &["<!channel", "<!everyone", "<!group", "<!here", "<!subteam"],
             Self::Markdown => &["@everyone", "@here", "<@&"],
         }
@@ -76,7 +76,7 @@ impl Markup {
         let rest = text.strip_prefix('<')?;
         let inner = rest.get(..rest.bytes().take(MAX_MENTION).position(|byte| byte == b'>')?)?;
         let valid = match self {
-            Self::Plain | Self::Html => false,
+            Self::Plain | Self::Source | Self::Html => false,
             Self::Mrkdwn => {
                 let (id, label) = inner.split_once('|').unwrap_or((inner, "_"));
                 let id = ["@U", "@W", "#C", "#G"].iter().find_map(|kind| id.strip_prefix(kind));

@@ -40,6 +40,8 @@ words! {
     pub enum Markup {
         /// None: the text is shown as it is.
         Plain = "plain",
+        /// The Markdown as it was written, for a program to read. It is cut between any two characters.
+        Source = "source",
         /// Telegram's HTML.
         Html = "html",
         /// Slack's.
@@ -87,9 +89,29 @@ impl Format {
     /// Blank text gives no messages. A `max_units` below 64 counts as 64.
     pub fn chunks(&self, markdown: &str) -> Vec<Chunk> {
         let format = Self { max_units: self.max_units.max(MIN_UNITS), ..*self };
+        if format.markup == Markup::Source {
+            return verbatim(markdown, format.max_units);
+        }
         let document = parse::parse(markdown, format);
         pack::pack(atom::atoms(&document, format), format)
     }
+}
+
+/// `source` in pieces that give it back when joined.
+fn verbatim(source: &str, max_units: usize) -> Vec<Chunk> {
+    let mut rest = if source.trim().is_empty() { "" } else { source };
+    let mut chunks = Vec::new();
+    while !rest.is_empty() {
+        let mut used = 0;
+        let overflow = rest.char_indices().find(|(_, c)| {
+            used += c.len_utf16();
+            used > max_units
+        });
+        let (piece, after) = rest.split_at(overflow.map_or(rest.len(), |(at, _)| at));
+        chunks.push(Chunk { text: piece.into(), plain: piece.into() });
+        rest = after;
+    }
+    chunks
 }
 
 /// The length of `text` as the platforms count it.

@@ -85,7 +85,7 @@ impl fmt::Debug for SignedWebhook {
 #[async_trait]
 impl Channel for SignedWebhook {
     fn info(&self) -> ChannelInfo {
-        let mut info = ChannelInfo::new("webhook", Format::new(Markup::Markdown, MAX_UNITS));
+        let mut info = ChannelInfo::new("webhook", Format::new(Markup::Source, MAX_UNITS));
         info.deduplicates_for = self.deduplicates_for;
         info
     }

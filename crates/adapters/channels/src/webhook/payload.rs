@@ -24,7 +24,7 @@ enum Sent<'a> {
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Body<'a> {
-    Text { text: &'a str, format: Markup },
+    Text { text: &'a str, format: &'static str },
     File { name: &'a str, mime_type: &'a str, base64: String, voice: bool },
     Link { url: &'a str },
 }
@@ -73,7 +73,8 @@ pub(super) enum Unreadable {
 
 pub(super) fn write(message: &Outgoing) -> serde_json::Result<Vec<u8>> {
     let body = match &message.content {
-        Content::Text(text, markup) => Body::Text { text, format: *markup },
+        Content::Text(text, Markup::Plain) => Body::Text { text, format: "plain" },
+        Content::Text(text, _) => Body::Text { text, format: "markdown" },
         Content::Link(url) => Body::Link { url },
         Content::File(file) => Body::File {
             name: &file.name,

@@ -103,7 +103,7 @@ fn message(key: &str, content: Content) -> Outgoing {
 }
 
 fn hi() -> Outgoing {
-    message("key", Content::Text("*hi*".into(), Markup::Markdown))
+    message("key", Content::Text("*hi*".into(), Markup::Source))
 }
 
 #[tokio::test]
@@ -114,7 +114,8 @@ async fn it_conforms() {
 
 #[test]
 fn a_reply_stays_markdown() {
-    let text = "*a* **b** <c> [d](https://example.com)\n\n```rust\nlet e = 1;\n```";
+    let text =
+        "# Title\n\n- @here\n\n*a* **b** <c> [d](https://example.com)\n\n```rust\nlet e = 1;\n```";
     let chunks = channel(json!({"path": "/in"})).unwrap().info().format.chunks(text);
     assert_eq!(Vec::from_iter(chunks.iter().map(|chunk| &chunk.text)), [text]);
 }
