@@ -285,3 +285,47 @@ async fn keys_go_only_where_they_belong_and_a_missing_one_is_named() {
     sent.sort();
     assert_eq!(sent, ["", "Bearer k1", "Bearer k2"]);
 }
+
+#[tokio::test]
+async fn accounts_take_their_channels_settings_but_not_its_token() {
+    let text = "{ channels: { slack: { enabled: false, botToken: '${UNSET}' }, webhook: {
+        secret: 'whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0', url: 'http://127.0.0.1:1/', ackReaction: 'x', defaultAccount: 'work',
+        accounts: { work: { tokenFile: 'work.key', path: '/work' }, off: { enabled: false } } } } }";
+    let (_home, config) = load_all(&[
+        ("cheliped.json", text.as_bytes()),
+        ("work.key", b"whsec_b3RoZXJvdGhlcm90aGVyb3RoZXJvdGhlcm90aGVy\n"),
+    ]);
+    let config = config.unwrap();
+    assert_eq!(config.warnings, ["channels.webhook.ackReaction is not supported, and is ignored"]);
+    let gateway =
+        config.into_builder(cheliped::admission::MemoryStore::default()).start().await.unwrap();
+    let status = gateway.call(cheliped::wire::ChannelsStatusParams::new()).await.unwrap();
+    assert_eq!(
+        status.channel_accounts["webhook"]
+            .iter()
+            .map(|it| it.account_id.as_str())
+            .collect::<Vec<_>>(),
+        ["work", "default"]
+    );
+
+    for (settings, key, problem) in [
+        ("bottoken: '1:a'", "bottoken", "nearest valid key is botToken"),
+        ("botToken: '1:a', dmPolicy: 'open'", "dmPolicy", "allowFrom"),
+        ("botToken: '${UNSET}'", "botToken", "UNSET"),
+        ("botToken: '1:a', accounts: { b: {} }", "accounts.b.botToken", "expected"),
+        (
+            "accounts: { b: { botToken: '1:a', groups: { g: { requireMenton: false } } } }",
+            "accounts.b.groups.g.requireMenton",
+            "requireMention",
+        ),
+        (
+            "botToken: '1:a', groups: { g: { tools: { deny: ['exec'] } } }",
+            "groups.g.tools",
+            "restriction",
+        ),
+    ] {
+        let error = load(&format!("{{ channels: {{ telegram: {{ {settings} }} }} }}")).unwrap_err();
+        assert_eq!(error.key, format!("channels.telegram.{key}"));
+        assert_has(error.to_string(), problem);
+    }
+}

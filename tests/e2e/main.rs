@@ -3,6 +3,7 @@
 
 mod agent;
 mod budgets;
+mod channels;
 mod chat;
 mod compaction;
 mod config;

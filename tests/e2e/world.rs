@@ -108,7 +108,7 @@ impl Parts {
         (parsed.agents, parsed.session, parsed.messages) =
             (from(section("agents")), from(section("session")), from(section("messages")));
         (parsed.worker, parsed.budgets) = (from(section("worker")), from(section("budgets")));
-        parsed.tools = from(section("tools"));
+        (parsed.tools, parsed.commands) = (from(section("tools")), from(section("commands")));
         parsed.tools.policy =
             config.pointer("/tools/policy").cloned().map(from).unwrap_or_default();
         parsed.bindings = config.get("bindings").cloned().map(from).unwrap_or_default();

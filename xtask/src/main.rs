@@ -26,6 +26,7 @@ const ACCEPTED: &[&[&str]] = &[
         "cases/chat.test.mjs",
         "cases/agent.test.mjs",
         "cases/tools.test.mjs",
+        "cases/telegram.test.mjs",
     ],
     &[
         "--test",

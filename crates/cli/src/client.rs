@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use cheliped::config::Config;
 use cheliped::wire::{
     self, ClientInfo, ConnectParams, Credentials, Event, EventFrame, Method, RequestFrame,
     ResponseFrame, Scope, Token,
@@ -36,6 +37,18 @@ enum Frame {
 }
 
 impl Client {
+    /// Connects to the gateway that runs on the state folder of `config`.
+    pub(crate) async fn to_running(config: &Config) -> anyhow::Result<Self> {
+        let address_file = crate::host::address_file(&config.state_dir);
+        if !tokio::fs::try_exists(&address_file).await? {
+            bail!(
+                "no gateway is running on {}; start one with `cheliped gateway`",
+                config.state_dir.display()
+            );
+        }
+        Self::connect(&address_file, config.server.token.clone()).await
+    }
+
     /// Connects to the gateway whose address is in `address_file`.
     pub(crate) async fn connect(address_file: &Path, token: Token) -> anyhow::Result<Self> {
         let dial = async || {
@@ -54,7 +67,7 @@ impl Client {
         let socket = tokio::time::timeout(PATIENCE, keep_dialling).await;
         let socket = socket.map_err(|_| {
             anyhow!(
-                "a gateway holds the state folder, but none answers at the address in {}",
+                "no gateway answers at the address in {}; is `cheliped gateway` running?",
                 address_file.display()
             )
         })?;

@@ -1,5 +1,6 @@
 //! The `cheliped` command.
 
+mod admin;
 mod chat;
 mod client;
 mod host;
@@ -14,6 +15,8 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::client::Client;
 
 /// `EX_CONFIG` of sysexits.h, on which service managers stop restarting.
 const BAD_CONFIG: u8 = 78;
@@ -48,6 +51,12 @@ enum Command {
         #[arg(long, default_value = "main", value_name = "KEY")]
         session: String,
     },
+    /// Let strangers on a chat channel in
+    #[command(subcommand)]
+    Pairing(admin::Pairing),
+    /// See and retry the messages that are owed to chats
+    #[command(subcommand)]
+    Outbox(admin::Outbox),
 }
 
 fn main() -> ExitCode {
@@ -80,6 +89,12 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let result = runtime.block_on(async {
         match cli.command {
             Command::Gateway { port } => host::run(config, port).await.map(|()| ExitCode::SUCCESS),
+            Command::Pairing(command) => {
+                command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
+            }
+            Command::Outbox(command) => {
+                command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
+            }
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await
             }

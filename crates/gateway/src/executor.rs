@@ -41,12 +41,43 @@ impl Executor for Shared {
             .unparked(run.is_unparked())
             .channel(run.request.deliver_to.as_ref().map(|route| route.channel.clone()))
             .timeout_ms(run.request.timeout_ms);
-        let host =
-            LocalHost { shared: self, calling: Calling { attempt, agent, spec: &turn.spec }, tab };
-        self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(|error| match error {
-            HostError::Fenced => LedgerError::Fenced,
-            other => StoreError::Unavailable(other.into()).into(),
-        })
+        let request = &run.request;
+        let chat = request.deliver_to.as_ref().filter(|_| !request.automated);
+        let progress = chat.and_then(|route| {
+            self.courier.progress(&request.delivery_key(0), route, request.message_id.clone())
+        });
+        // A preview would show what a hook has yet to see.
+        let preview =
+            progress.as_ref().filter(|_| !request.private_reply && self.worker.hooks().is_empty());
+        let host = LocalHost {
+            shared: self,
+            calling: Calling { attempt, agent, spec: &turn.spec },
+            tab,
+            preview,
+        };
+        let mut outcome = self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(
+            |error| match error {
+                HostError::Fenced => LedgerError::Fenced,
+                other => StoreError::Unavailable(other.into()).into(),
+            },
+        )?;
+        if let Some(progress) = progress {
+            progress.finish().await;
+        }
+        for payload in &mut outcome.reply {
+            let paths = reply::apply_directives(payload);
+            if !paths.is_empty() && outcome.status == TurnStatus::Completed {
+                let problems = Box::pin(attach_files(
+                    self,
+                    (run.key(), &run.session, &turn.spec),
+                    payload,
+                    paths,
+                ))
+                .await;
+                payload.text.extend(problems.iter().map(|problem| format!("\n\n({problem})")));
+            }
+        }
+        Ok(outcome)
     }
 
     fn ended(&self, run: &Run) {

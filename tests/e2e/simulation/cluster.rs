@@ -10,7 +10,7 @@ use cheliped::admission::{Commit, MemoryStore};
 use cheliped::store::MemoryBus;
 use cheliped::wire::{ChatState, Event};
 use cheliped::worker::CancellationToken;
-use cheliped_testkit::{Access, Fault, FaultyStore, ScriptedModel, TestClock};
+use cheliped_testkit::{Access, Fault, FaultyStore, RecordingChannel, ScriptedModel, TestClock};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -39,6 +39,7 @@ pub(super) struct Cluster {
     pub(super) disk: Arc<MemoryStore>,
     pub(super) nodes: Vec<watch::Sender<Option<Process>>>,
     pub(super) weather: Weather,
+    pub(super) channel: RecordingChannel,
     /// Every commit that was tried, with the number of the process that tried it.
     pub(super) commits: Mutex<Vec<(usize, Commit)>>,
     /// The id in every ending event.
@@ -69,6 +70,7 @@ impl Cluster {
             fault_rate: rng.u32(20..300),
             slots: rng.usize(1..=3),
             calm_at: Instant::now() + STORM,
+            channel: super::chats::platform(&mut rng),
             rng: Mutex::new(rng),
             commits: Mutex::default(),
             endings: Mutex::default(),
@@ -137,9 +139,11 @@ impl Cluster {
             .clock(self.clock.clone())
             .model("mock", ScriptedModel::new(answer))
             .tool(Act(self.clone()))
+            .channel(super::chats::account(&self.channel))
             .configure(|config| {
                 config.agents.defaults.max_concurrent = self.slots.try_into().ok();
                 config.messages.queue.cap = Some(3);
+                config.session.dm_scope = cheliped::sessions::DmScope::PerPeer;
             });
         if let Some(bus) = &self.bus {
             builder = builder.bus(bus.clone());

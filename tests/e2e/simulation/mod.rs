@@ -2,6 +2,7 @@
 //! nodes that crash. A seed decides everything, so a failure replays.
 
 mod audit;
+mod chats;
 mod cluster;
 mod workload;
 
@@ -19,8 +20,10 @@ fn play(seed: u64, weather: Weather) -> (Vec<String>, usize) {
     let played = catch_unwind(AssertUnwindSafe(|| {
         runtime.block_on(async {
             let cluster = Cluster::start(seed, weather);
-            let told = workload::run(&cluster, seed).await;
-            (audit::check(&cluster, &told).await, cluster.calls())
+            let (told, written) =
+                tokio::join!(biased; workload::run(&cluster, seed), chats::write(&cluster, seed));
+            let (replies, calls) = (chats::check(&cluster, &written).await, cluster.calls());
+            ([audit::check(&cluster, &told).await, replies].concat(), calls)
         })
     }));
     played.unwrap_or_else(|_| panic!("seed {seed} failed in {weather:?}; a stormy seed replays with `cargo xtask simulate 1 {seed}`"))
@@ -36,7 +39,7 @@ fn seeds() {
             *tally.entry(line.split(' ').next().unwrap().into()).or_default() += 1;
         }
     }
-    println!("seeds {range} held. Runs by final state: {tally:?}");
+    println!("seeds {range} held. Runs and replies by final state: {tally:?}");
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use cheliped_gateway::{
-    AgentsConfig, Budgets, LoginLimit, MessagesConfig, ServerConfig, ToolsConfig,
+    AccessGroup, AgentsConfig, Budgets, CommandsConfig, LoginLimit, MessagesConfig, ServerConfig,
+    ToolsConfig,
 };
 use cheliped_protocol::wire::Token;
 use cheliped_runtimes::CliConfig;
@@ -15,6 +16,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Environment;
+use super::channels::ChannelsSection;
 use super::error::Mistake;
 use super::models::ModelsSection;
 use super::path::KeyPath;
@@ -24,7 +26,7 @@ use super::tools::McpSection;
 const DEFAULT_PORT: u16 = 18789;
 
 #[derive(Deserialize, Default)]
-#[serde(default, expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct File {
     pub(super) gateway: GatewaySection,
     pub(super) models: ModelsSection,
@@ -35,6 +37,9 @@ pub(super) struct File {
     pub(super) budgets: Budgets,
     pub(super) tools: ToolsConfig,
     pub(super) mcp: McpSection,
+    pub(super) channels: ChannelsSection,
+    pub(super) commands: CommandsConfig,
+    pub(super) access_groups: BTreeMap<String, AccessGroup>,
     #[serde(skip)]
     pub(super) worker: WorkerConfig,
     #[serde(skip)]

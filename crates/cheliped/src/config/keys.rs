@@ -12,9 +12,12 @@ pub(super) fn judge(tree: &Value, ignored: &[KeyPath]) -> Result<Vec<String>, Mi
     ignored.iter().try_for_each(|path| check(tree, path))?;
     let is_bookkeeping =
         |path: &&KeyPath| matches!(path.to_string().as_str(), "$schema" | "meta" | "wizard");
+    let is_idle_channel = |path: &KeyPath| {
+        path.starts_with(&["channels"].into()) && path.find(tree).is_some_and(is_switched_off)
+    };
     Ok(ignored
         .iter()
-        .filter(|path| !is_bookkeeping(path))
+        .filter(|path| !is_bookkeeping(path) && !is_idle_channel(path))
         .map(|path| format!("{path} is not supported, and is ignored"))
         .collect())
 }
@@ -42,7 +45,8 @@ fn check(tree: &Value, path: &KeyPath) -> Result<(), Mistake> {
             "this restriction is not supported, and ignoring it would allow more than it says; remove it to start",
         ));
     }
-    let members = value.as_object().filter(|_| keys_of(&path.0).is_some());
+    let members =
+        value.as_object().filter(|_| keys_of(&path.0).is_some() && !is_switched_off(value));
     members.into_iter().flatten().try_for_each(|(key, _)| check(tree, &path.key(key)))
 }
 

@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod channels;
 mod environment;
 mod error;
 mod file;
@@ -32,12 +33,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
 use cheliped_providers::Provider;
 use cheliped_runtimes::{CliBackend, CliConfig};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
+use self::channels::Loader;
 pub use self::environment::Environment;
 pub use self::error::ConfigError;
 use self::error::Mistake;
@@ -62,6 +65,7 @@ pub struct Config {
     providers: Vec<(String, Provider)>,
     cli_backends: BTreeMap<String, CliConfig>,
     tools: Tools,
+    accounts: Vec<Account>,
 }
 
 impl Config {
@@ -80,7 +84,7 @@ impl Config {
 
         let folder = file.parent().unwrap_or(Path::new(""));
         let mut private = references::secret_files(&tree);
-        let mut config = Self::interpret(tree, folder, state_dir, environment)
+        let mut config = Self::interpret(tree, folder, state_dir, environment, &mut private)
             .map_err(|mistake| Source::locate(&sources, &file, mistake))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
@@ -101,18 +105,21 @@ impl Config {
         folder: &Path,
         state_dir: PathBuf,
         environment: &Environment,
+        private: &mut Vec<PathBuf>,
     ) -> Result<Self, Mistake> {
         let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
         let (mut file, mut reader) = File::read(&tree)?;
         let tools = ToolSections::read(&mut reader, file.mcp)?;
-        let ignored = reader.ignored;
-        let mut warnings = keys::judge(&tree, &ignored)?;
+        let mut ignored = reader.ignored;
+        let accounts = Loader { folder, environment: &environment, ignored: &mut ignored, private }
+            .accounts(file.channels);
         // A secret that only an ignored setting needs may well be missing.
         if let Some(mistake) =
             unresolved.into_iter().find(|it| !ignored.iter().any(|key| it.path.starts_with(key)))
         {
             return Err(mistake);
         }
+        let (accounts, mut warnings) = (accounts?, keys::judge(&tree, &ignored)?);
 
         let (address, server) = file.gateway.interpret(&environment)?;
         let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;
@@ -120,6 +127,7 @@ impl Config {
         let mut gateway = GatewayConfig::default();
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
             (file.agents, file.bindings, file.session, file.messages);
+        (gateway.commands, gateway.access_groups) = (file.commands, file.access_groups);
         gateway.session.time_zone = TimeZone::system();
         (gateway.budgets, gateway.tools, gateway.worker) = (file.budgets, file.tools, file.worker);
         let skill_dirs = &mut gateway.worker.skill_dirs;
@@ -147,6 +155,7 @@ impl Config {
             providers,
             cli_backends: file.cli_backends,
             tools,
+            accounts,
         })
     }
 
@@ -170,6 +179,8 @@ impl Config {
         let store: Arc<dyn Store> = Arc::new(store);
         let builder =
             self.tools.add_to(Gateway::builder().config(self.gateway), &store).shared_store(store);
+        let builder =
+            self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));
         let backends = self.cli_backends.into_iter();
         let builder = backends.fold(builder, |builder, (name, config)| {
             builder.runtime(&name, CliBackend::new(config))

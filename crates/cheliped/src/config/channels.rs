@@ -1,0 +1,232 @@
+//! The `channels` section. An account's settings are its channel's, with its own laid over them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cheliped_channels::{
+    Discord, DiscordConfig, InvalidSetting, SignedWebhook, SignedWebhookConfig, Slack, SlackConfig,
+    Telegram, TelegramConfig,
+};
+use cheliped_delivery::{Account, AccountConfig, Channel};
+use cheliped_protocol::wire::Token;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::Environment;
+use super::error::Mistake;
+use super::path::{KeyPath, Step};
+use super::reader::Reader;
+use super::source::read_text;
+
+type Object = Map<String, Value>;
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+pub(super) struct ChannelsSection {
+    telegram: Option<ChannelSection>,
+    slack: Option<ChannelSection>,
+    discord: Option<ChannelSection>,
+    webhook: Option<ChannelSection>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct ChannelSection {
+    accounts: BTreeMap<String, Object>,
+    default_account: Option<String>,
+    #[serde(flatten)]
+    shared: Object,
+}
+
+/// The keys of an account that are neither the adapter's nor the policy's.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Loading {
+    enabled: Option<bool>,
+    token_file: Option<PathBuf>,
+}
+
+/// What the loader needs to know of an adapter.
+trait Adapter: DeserializeOwned + Default {
+    const ID: &str;
+    /// The key that makes a section an account.
+    const CREDENTIAL: &str;
+    /// The environment variables for the default account, by key.
+    const VARIABLES: &[(&str, &str)];
+
+    fn build(self, token: Option<Token>) -> Result<impl Channel, InvalidSetting>;
+}
+
+impl Adapter for TelegramConfig {
+    const ID: &str = "telegram";
+    const CREDENTIAL: &str = "botToken";
+    const VARIABLES: &[(&str, &str)] = &[("botToken", "TELEGRAM_BOT_TOKEN")];
+
+    fn build(mut self, token: Option<Token>) -> Result<impl Channel, InvalidSetting> {
+        self.bot_token = token.or(self.bot_token);
+        Telegram::from_config(&self)
+    }
+}
+
+impl Adapter for SlackConfig {
+    const ID: &str = "slack";
+    const CREDENTIAL: &str = "botToken";
+    const VARIABLES: &[(&str, &str)] =
+        &[("botToken", "SLACK_BOT_TOKEN"), ("appToken", "SLACK_APP_TOKEN")];
+
+    fn build(mut self, token: Option<Token>) -> Result<impl Channel, InvalidSetting> {
+        self.bot_token = token.or(self.bot_token);
+        Slack::from_config(&self)
+    }
+}
+
+impl Adapter for DiscordConfig {
+    const ID: &str = "discord";
+    const CREDENTIAL: &str = "token";
+    const VARIABLES: &[(&str, &str)] = &[("token", "DISCORD_BOT_TOKEN")];
+
+    fn build(mut self, token: Option<Token>) -> Result<impl Channel, InvalidSetting> {
+        self.token = token.or(self.token);
+        Discord::from_config(&self)
+    }
+}
+
+impl Adapter for SignedWebhookConfig {
+    const ID: &str = "webhook";
+    const CREDENTIAL: &str = "secret";
+    const VARIABLES: &[(&str, &str)] = &[];
+
+    fn build(mut self, token: Option<Token>) -> Result<impl Channel, InvalidSetting> {
+        self.secret = token.or(self.secret);
+        SignedWebhook::from_config(&self)
+    }
+}
+
+pub(super) struct Loader<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) environment: &'a Environment,
+    /// Gains the keys that nothing read.
+    pub(super) ignored: &'a mut Vec<KeyPath>,
+    /// Gains the files that hold tokens.
+    pub(super) private: &'a mut Vec<PathBuf>,
+}
+
+impl Loader<'_> {
+    pub(super) fn accounts(mut self, section: ChannelsSection) -> Result<Vec<Account>, Mistake> {
+        let ChannelsSection { telegram, slack, discord, webhook } = section;
+        let all = [
+            self.channel::<TelegramConfig>(telegram)?,
+            self.channel::<SlackConfig>(slack)?,
+            self.channel::<DiscordConfig>(discord)?,
+            self.channel::<SignedWebhookConfig>(webhook)?,
+        ];
+        Ok(all.into_iter().flatten().collect())
+    }
+
+    /// The default account comes first.
+    fn channel<A: Adapter>(
+        &mut self,
+        section: Option<ChannelSection>,
+    ) -> Result<Vec<Account>, Mistake> {
+        let Some(ChannelSection { mut accounts, default_account, mut shared }) = section else {
+            return Ok(Vec::new());
+        };
+        if shared.get("enabled") == Some(&Value::Bool(false)) {
+            self.ignored.push(["channels", A::ID].into());
+            return Ok(Vec::new());
+        }
+        // Two accounts with one token would take each other's messages.
+        let own: Object = [A::CREDENTIAL, "tokenFile"]
+            .into_iter()
+            .filter_map(|key| shared.remove_entry(key))
+            .collect();
+        let has_variable =
+            A::VARIABLES.first().is_some_and(|(_, name)| self.environment.get(name).is_some());
+        if accounts.is_empty() || !own.is_empty() || has_variable {
+            accounts.entry("default".into()).or_default();
+        }
+        let first = default_account.as_deref().unwrap_or("default");
+        if default_account.is_some() && !accounts.contains_key(first) {
+            return Err(Mistake::new(
+                ["channels", A::ID, "defaultAccount"],
+                "there is no such account",
+            ));
+        }
+        let mut accounts = Vec::from_iter(accounts);
+        accounts.sort_by_key(|(id, _)| id != first);
+
+        let mut loaded = Vec::new();
+        for (id, settings) in accounts {
+            let mut merged = shared.clone();
+            if id == "default" {
+                let variables = A::VARIABLES.iter().filter_map(|(key, name)| {
+                    Some(((*key).to_owned(), self.environment.get(name)?.into()))
+                });
+                merged = variables.chain(merged).chain(own.clone()).collect();
+            }
+            merged.extend(settings.clone());
+            let place = |path: &KeyPath| {
+                let is_own = matches!(path.0.first(), Some(Step::Key(key)) if settings.contains_key(key) || (id != "default" && !shared.contains_key(key)));
+                let root = KeyPath::from(["channels", A::ID]);
+                if is_own { root.key("accounts").key(&id) } else { root }.join(path)
+            };
+            let (account, unread) = self
+                .account::<A>(&id, &merged.into())
+                .map_err(|mistake| Mistake { path: place(&mistake.path), ..mistake })?;
+            for path in unread.iter().map(place) {
+                self.ignored.extend((!self.ignored.contains(&path)).then_some(path));
+            }
+            loaded.extend(account);
+        }
+        Ok(loaded)
+    }
+
+    fn account<A: Adapter>(
+        &mut self,
+        id: &str,
+        settings: &Value,
+    ) -> Result<(Option<Account>, Vec<KeyPath>), Mistake> {
+        let (Loading { enabled, token_file }, mut reader) = Reader::first(settings)?;
+        let (adapter, config): (A, AccountConfig) =
+            (reader.more(&KeyPath::default())?, reader.more(&KeyPath::default())?);
+        if enabled == Some(false) {
+            return Ok((None, Vec::new()));
+        }
+        let token = token_file
+            .map(|file| self.token(&file))
+            .transpose()
+            .map_err(|problem| Mistake::new(["tokenFile"], problem))?;
+        let channel = adapter.build(token).map_err(|error| {
+            // A misspelt key is the likelier cause of a missing one.
+            let misspelt = reader.ignored.iter().find(|path| {
+                strsim::damerau_levenshtein(
+                    &path.to_string().to_lowercase(),
+                    &error.key.to_lowercase(),
+                ) <= 2
+            });
+            match misspelt {
+                Some(path) => Mistake::new(
+                    path.clone(),
+                    format!("unknown key; the nearest valid key is {}", error.key),
+                ),
+                None => Mistake::new([error.key], format!("expected {}", error.expected)),
+            }
+        })?;
+        match config.contradiction() {
+            Some((key, problem)) => Err(Mistake::new([key], problem)),
+            None => Ok((Some(Account::new(channel, id, config)), reader.ignored)),
+        }
+    }
+
+    fn token(&mut self, file: &Path) -> Result<Token, String> {
+        let file = self.environment.resolve(self.folder, file);
+        let text =
+            if file.is_symlink() { Err("is a symbolic link".into()) } else { read_text(&file) };
+        let token = text
+            .map(|text| Token::new(text.trim()))
+            .map_err(|problem| format!("{} {problem}", file.display()));
+        self.private.push(file);
+        token
+    }
+}
