@@ -8,7 +8,8 @@ use cheliped_delivery::{
     IncomingFile, Markup, Outgoing, SendError, Sender, Target, Typing,
 };
 use cheliped_protocol::Route;
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// A chat platform in memory, which keeps what it is sent. Clones are the same platform, so it
@@ -16,7 +17,9 @@ use tokio::time::Instant;
 #[derive(Debug, Clone)]
 pub struct RecordingChannel {
     info: ChannelInfo,
-    state: Arc<watch::Sender<State>>,
+    state: Arc<Mutex<State>>,
+    /// Not a `watch`, which wakes its receivers in a random order.
+    changed: Arc<Notify>,
 }
 
 /// One call of a [`RecordingChannel`].
@@ -71,14 +74,19 @@ impl RecordingChannel {
 
     /// The platform that `info` describes.
     pub fn with_info(info: ChannelInfo) -> Self {
-        Self { info, state: Arc::default() }
+        Self { info, state: Arc::default(), changed: Arc::default() }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.changed.notify_waiters();
     }
 
     /// A message that `sender` writes in their direct chat, under a new id. It is not yet posted.
     pub fn message(&self, sender: &str, text: &str) -> Incoming {
-        self.state.send_modify(|state| state.written += 1);
+        self.change(|state| state.written += 1);
         Incoming::new(
-            format!("m{}", self.state.borrow().written),
+            format!("m{}", self.state.lock().written),
             Target::new(sender),
             Sender::new(sender, format!("User {sender}")),
             text,
@@ -87,28 +95,28 @@ impl RecordingChannel {
 
     /// Offers `message` to the inbox until it is accepted. A file's content is its locator.
     pub fn post(&self, message: Incoming) {
-        self.state.send_modify(|state| state.unacknowledged.push_back(message));
+        self.change(|state| state.unacknowledged.push_back(message));
     }
 
     /// How many posted messages have not been accepted.
     pub fn unacknowledged(&self) -> usize {
-        self.state.borrow().unacknowledged.len()
+        self.state.lock().unacknowledged.len()
     }
 
     /// Gives the next sends these fates. Later ones are taken.
     pub fn plan(&self, fates: impl IntoIterator<Item = Fate>) {
-        self.state.send_modify(|state| state.fates.extend(fates));
+        self.change(|state| state.fates.extend(fates));
     }
 
     /// While there is an outage, the channel is not ready and cannot connect.
     pub fn set_outage(&self, outage: Option<InboundError>) {
-        self.state.send_modify(|state| state.outage = outage);
+        self.change(|state| state.outage = outage);
     }
 
     /// The messages that the chat `to` shows, in order.
     pub fn messages(&self, to: &str) -> Vec<Outgoing> {
         self.state
-            .borrow()
+            .lock()
             .messages
             .iter()
             .flatten()
@@ -124,7 +132,7 @@ impl RecordingChannel {
 
     /// Every call so far, the failed ones too.
     pub fn calls(&self) -> Vec<ChannelCall> {
-        self.state.borrow().calls.clone()
+        self.state.lock().calls.clone()
     }
 
     fn call<T>(
@@ -134,7 +142,7 @@ impl RecordingChannel {
         effect: impl FnOnce(&mut State) -> T,
     ) -> T {
         let mut result = None;
-        self.state.send_modify(|state| {
+        self.change(|state| {
             state.calls.push(ChannelCall { method, text, at: Instant::now() });
             result = Some(effect(state));
         });
@@ -172,7 +180,7 @@ impl Channel for RecordingChannel {
     }
 
     fn is_ready(&self) -> bool {
-        self.state.borrow().outage.is_none()
+        self.state.lock().outage.is_none()
     }
 
     fn inbound(&self) -> Option<&dyn Inbound> {
@@ -216,10 +224,10 @@ impl Editor for RecordingChannel {
 #[async_trait]
 impl Inbound for RecordingChannel {
     async fn receive(&self, inbox: &dyn Inbox) -> InboundError {
-        let mut changes = self.state.subscribe();
         loop {
+            let changed = self.changed.notified();
             let (outage, next) = {
-                let state = changes.borrow_and_update();
+                let state = self.state.lock();
                 (state.outage.clone(), state.unacknowledged.front().cloned())
             };
             if let Some(error) = outage {
@@ -227,15 +235,13 @@ impl Inbound for RecordingChannel {
             }
             inbox.connected();
             let Some(message) = next else {
-                changes.changed().await.unwrap();
+                changed.await;
                 continue;
             };
             if let Err(error) = inbox.accept(message.clone()).await {
                 return error.into();
             }
-            self.state.send_modify(|state| {
-                _ = state.unacknowledged.pop_front_if(|front| *front == message)
-            });
+            self.change(|state| _ = state.unacknowledged.pop_front_if(|front| *front == message));
         }
     }
 

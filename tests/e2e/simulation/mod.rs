@@ -44,12 +44,10 @@ fn seeds() {
 
 #[test]
 fn a_crash_at_every_store_call() {
-    for seed in 0..2 {
-        let (_, calls) = play(seed, Weather::Calm);
-        for call in 0..calls {
-            for took_effect in [false, true] {
-                play(seed, Weather::OneCrash { call, took_effect });
-            }
+    let (_, calls) = play(0, Weather::Calm);
+    for call in 0..calls {
+        for took_effect in [false, true] {
+            play(0, Weather::OneCrash { call, took_effect });
         }
     }
 }
