@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::programs::cargo;
 
-const CORE: &str = "protocol store sessions delivery admission worker gateway";
+const CORE: &str = "protocol store sessions delivery admission worker cron heartbeat gateway";
 const STORAGE: &str = "protocol store sessions delivery admission";
 /// Databases and HTTP clients belong in adapters.
 const NOT_IN_CORE: [&str; 3] = ["rusqlite", "tokio-postgres", "reqwest"];
@@ -19,14 +19,14 @@ fn may_use(name: &str) -> Option<&'static str> {
         "store" | "xtask" => "protocol",
         "sessions" | "delivery" => "protocol store",
         "worker" => "protocol store sessions",
-        "admission" | "sqlite" => STORAGE,
+        "admission" | "cron" | "heartbeat" | "sqlite" => STORAGE,
         "gateway" | "testkit" => CORE,
         "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
-        "channels" => "protocol store delivery http",
+        "channels" => "protocol store delivery cron http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite providers runtimes tools shell mcp channels http"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -30,7 +30,13 @@ pub struct LedgerConfig {
 impl Default for LedgerConfig {
     fn default() -> Self {
         Self {
-            lanes: [("main".into(), 8), ("subagent".into(), 8)].into(),
+            lanes: [
+                ("main".into(), 8),
+                ("subagent".into(), 8),
+                ("cron".into(), 8),
+                ("heartbeat".into(), 4),
+            ]
+            .into(),
             max_busy_sessions: 10_000,
             max_attempts: 3,
             lease: Duration::from_secs(60),

@@ -52,6 +52,6 @@ pub use error::LedgerError;
 pub use executor::{Attempt, Executor};
 pub use ledger::Ledger;
 pub use memory::MemoryStore;
-pub use request::{Conversation, Parent, Requester, RunRequest, Visibility};
+pub use request::{Conversation, Disclosure, Home, Parent, Requester, RunRequest, Visibility};
 pub use run::{AbortReason, Ending, Outcome, Run, RunState};
 pub use store::{Commit, RunStore, Snapshot};

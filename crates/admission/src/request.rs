@@ -39,8 +39,10 @@ record! {
         deliver_to: Option<Route>,
         /// The id that its input has in that chat.
         message_id: Option<String>,
-        /// Whether only a failure is sent there, and not the answer.
-        private_reply: bool,
+        /// How much of its ending is sent there.
+        discloses: Disclosure,
+        /// The session that it works for, if that is not its own.
+        home: Option<Home>,
         /// How long its sender's next message is waited for, so that one turn answers both.
         hold_ms: Option<u64>,
         /// Why there is nowhere to send the reply, if the caller wanted that and accepted it.
@@ -51,6 +53,15 @@ record! {
         parent: Option<Parent>,
         /// How many runs lie between it and the person or the schedule that began the work.
         hops: u32,
+    }
+
+    /// The session that a detached run works for. Notices from its tools go there.
+    pub struct Home {
+        /// The session.
+        session: SessionKey,
+    } optional {
+        /// Whether its conversation is shown to the run's model.
+        is_shown: bool,
     }
 
     /// The run that started a background task, and that its result continues.
@@ -95,6 +106,18 @@ pub enum Conversation {
 }
 
 words! {
+    /// How much of a run's ending goes to its chat.
+    #[derive(Default)]
+    pub enum Disclosure {
+        /// The answer, or why there is none.
+        #[default]
+        All = "all",
+        /// Only why there is no answer.
+        Failure = "failure",
+        /// Nothing: its source decides that.
+        Nothing = "nothing",
+    }
+
     /// What trace a run leaves in its session.
     #[derive(Default)]
     pub enum Visibility {

@@ -138,6 +138,11 @@ impl Run {
         &self.request.key
     }
 
+    /// The session that it works for.
+    pub fn home(&self) -> &SessionKey {
+        self.request.home.as_ref().map_or(&self.session, |home| &home.session)
+    }
+
     /// How it ended, if it has.
     pub fn ending(&self) -> Option<&Ending> {
         match &self.state {

@@ -53,6 +53,7 @@ pub use cheliped_channels as channels;
 pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
+pub use cheliped_heartbeat as heartbeat;
 #[cfg(feature = "mcp")]
 pub use cheliped_mcp as mcp;
 pub use cheliped_protocol as protocol;

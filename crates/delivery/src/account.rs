@@ -8,7 +8,7 @@ use cheliped_protocol::{Route, is_default, record, text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{AccountConfig, Channel, ChannelInfo, Format, InvalidTarget, StreamingMode};
+use crate::{AccountConfig, Channel, ChannelInfo, Format, Gate, InvalidTarget, StreamingMode};
 
 /// A [`Channel`] with its name and its settings. Any channel converts to one with the defaults.
 pub struct Account {
@@ -81,6 +81,14 @@ impl Account {
             .account_id(self.id.clone())
             .to(target.to)
             .thread_id(thread_id.or(target.thread_id)))
+    }
+
+    /// The route to the person that `entry` of an allowlist names, if that is one of this channel's.
+    pub fn direct_route(&self, entry: &str) -> Option<Route> {
+        let no_groups = Default::default();
+        let id = Gate::new(&self.info.id, &self.config, &no_groups).bare(entry);
+        let is_person = !id.contains([':', '*']) && !id.starts_with('-');
+        self.route(&self.channel.direct_chat(id), None).ok().filter(|_| is_person)
     }
 
     pub(crate) fn format(&self) -> Format {

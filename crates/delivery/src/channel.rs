@@ -26,6 +26,16 @@ pub trait Channel: Send + Sync + 'static {
         Ok(Target::new(to))
     }
 
+    /// The direct chat with `sender`, in a form for [`target`](Self::target).
+    fn direct_chat(&self, sender: &str) -> String {
+        sender.into()
+    }
+
+    /// Whether the chat `to`, as [`target`](Self::target) gives it, is known to be with one person.
+    fn is_direct(&self, to: &str) -> bool {
+        to.starts_with("user:")
+    }
+
     /// Whether a send could work now. While not, deliveries wait, at no cost in attempts.
     fn is_ready(&self) -> bool {
         true

@@ -51,6 +51,19 @@ record! {
         streaming: Streaming,
         /// Whether to send a message again that may have arrived: a duplicate rather than a gap.
         resend_unknown: bool,
+        /// What its chats see of heartbeats.
+        heartbeat_visibility: HeartbeatVisibility,
+    }
+
+    /// What a chat sees of heartbeats.
+    #[derive(Default, Copy)]
+    pub struct HeartbeatVisibility {} optional {
+        /// Whether it is told that all is well. The default is no.
+        show_ok: Option<bool>,
+        /// Whether it gets alerts. The default is yes.
+        show_alerts: Option<bool>,
+        /// Whether clients' status lights follow them. The default is yes.
+        use_indicator: Option<bool>,
     }
 
     /// Further settings for direct chats.
@@ -170,6 +183,23 @@ words! {
         Off = "off",
         /// In one message, which is edited until it is the reply.
         Partial = "partial" | "progress" | "block",
+    }
+}
+
+impl HeartbeatVisibility {
+    /// Whether the chat is told that all is well.
+    pub fn shows_ok(self) -> bool {
+        self.show_ok == Some(true)
+    }
+
+    /// Whether it gets alerts.
+    pub fn shows_alerts(self) -> bool {
+        self.show_alerts != Some(false)
+    }
+
+    /// Whether clients' status lights follow its heartbeats.
+    pub fn uses_indicator(self) -> bool {
+        self.use_indicator != Some(false)
     }
 }
 

@@ -44,8 +44,8 @@ pub use channel::{
     Target, Typing,
 };
 pub use config::{
-    AccountConfig, AllowBots, DirectChats, DmPolicy, GroupPolicy, MarkdownConfig, ReplyToMode,
-    Room, Streaming, StreamingMode,
+    AccountConfig, AllowBots, DirectChats, DmPolicy, GroupPolicy, HeartbeatVisibility,
+    MarkdownConfig, ReplyToMode, Room, Streaming, StreamingMode,
 };
 pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};

@@ -65,6 +65,8 @@ record! {
         answers: Vec<String>,
         /// Whether it should arrive without a notification.
         silent: bool,
+        /// Whether a silence token in its text is meant to be shown.
+        keeps_tokens: bool,
         /// How its text is cut into messages. The first try fixes that.
         format: Option<Format>,
         /// How each of those messages stands, and then each file.

@@ -80,6 +80,20 @@ impl Agent {
             )
     }
 
+    /// `asked`, for a run apart from the session with `entry` that keeps that session's choices. A model
+    /// that it names still has the agent's fallbacks.
+    pub(crate) fn detached(&self, mut asked: TurnSpec, entry: Option<&SessionEntry>) -> TurnSpec {
+        if asked.model.is_some() {
+            asked.fallbacks.get_or_insert_with(|| self.models.iter().skip(1).cloned().collect());
+        }
+        if let Some(entry) = entry {
+            asked.model = asked.model.or(entry.model.clone());
+            (asked.thinking, asked.fast) =
+                (asked.thinking.or(entry.thinking_level), asked.fast.or(entry.fast_mode));
+        }
+        asked
+    }
+
     pub(crate) fn group_chat(&self) -> &GroupChatConfig {
         &self.config.group_chat
     }

@@ -7,11 +7,13 @@ use cheliped_admission::{Ledger, MemoryStore, RunStore};
 use cheliped_delivery::{Account, Courier};
 use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
 use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime, Worker};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
 use crate::approvals::Approvals;
+use crate::beats::{Beats, keep_beating};
 use crate::budget::Meter;
 use crate::channels::{self, Channels, Sending};
 use crate::core::{Core, Shared};
@@ -146,6 +148,18 @@ impl GatewayBuilder {
     pub async fn start(self) -> Result<Gateway, StartError> {
         let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts } = self;
         channels::check(&accounts)?;
+        if let Some(Err(error)) = config
+            .agents
+            .defaults
+            .user_timezone
+            .as_deref()
+            .map(|name| jiff::tz::TimeZone::get(name.trim()))
+        {
+            return Err(StartError::config(
+                "agents.defaults.userTimezone".into(),
+                error.to_string(),
+            ));
+        }
         worker.configure(config.worker.clone());
         let agents = Agents::new(&config, &worker)?;
         let workspaces: Vec<_> =
@@ -160,6 +174,8 @@ impl GatewayBuilder {
         let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
         let bus = bus.unwrap_or_else(|| Arc::new(MemoryBus::default()));
 
+        let beats = Arc::new(Beats::new(&config, &agents, store.clone())?);
+        let settling = Arc::<Notify>::default();
         let mut ledger = config.ledger.clone();
         let defaults = &config.agents.defaults;
         let for_this_machine =
@@ -179,17 +195,31 @@ impl GatewayBuilder {
         let hub = Arc::new(Hub::default());
         let live = Live::new(hub.clone(), clock.clone());
         worker.start().await;
-        let setup = tools::Setup { config: &config, has_channels: !accounts.is_empty() };
+        let setup = tools::Setup {
+            config: &config,
+            has_channels: !accounts.is_empty(),
+            has_gateway_tools,
+            is_beat: false,
+        };
         let courier = (Courier::builder(store.clone()).blobs(store.clone()).records(store.clone()))
             .clock(clock.clone())
-            .hooks(Sending::new(&config, worker.hooks().clone(), store.clone()));
+            .hooks(Sending::new(
+                &config,
+                worker.hooks().clone(),
+                store.clone(),
+                beats.clone(),
+                settling.clone(),
+            ));
         let courier =
             accounts.into_iter().fold(courier, |courier, account| courier.account(account)).start();
         let shared = Arc::new(Shared {
             approvals: Approvals::new(store.clone()),
             channels: Channels::new(&config, courier.accounts(), store.clone()),
             courier,
-            tools: if has_gateway_tools { tools::specs(setup) } else { Vec::new() },
+            tools: tools::specs(setup),
+            beat_tools: tools::specs(tools::Setup { is_beat: true, ..setup }),
+            beats,
+            settling,
             task_ended: Arc::default(),
             core: Arc::default(),
             config,
@@ -213,6 +243,9 @@ impl GatewayBuilder {
         core.spawn(maintenance::run(weak.clone()));
         for account in core.courier.accounts().iter() {
             core.spawn(channels::keep_connected(weak.clone(), account.clone()));
+        }
+        for heart in core.beats.hearts() {
+            core.spawn(keep_beating(weak.clone(), heart.clone()));
         }
         core.spawn(tasks::keep_reporting(weak, core.task_ended.clone()));
         core.spawn(async move { shared.meter.keep_saving().await });

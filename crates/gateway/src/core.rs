@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
 use crate::approvals::Approvals;
+use crate::beats::Beats;
 use crate::budget::Meter;
 use crate::channels::Channels;
 use crate::devices::Devices;
@@ -37,8 +38,13 @@ pub(crate) struct Shared {
     pub(crate) approvals: Approvals,
     pub(crate) courier: Courier,
     pub(crate) channels: Channels,
-    /// The gateway's own tools, if they are offered.
+    pub(crate) beats: Arc<Beats>,
+    /// The gateway's own tools, as far as they are offered.
     pub(crate) tools: Vec<ToolSpec>,
+    /// The same for a heartbeat's turn.
+    pub(crate) beat_tools: Vec<ToolSpec>,
+    /// Something has happened that a scheduled job may be waiting for.
+    pub(crate) settling: Arc<Notify>,
     pub(crate) task_ended: Arc<Notify>,
     /// Set a moment after the ledger has started.
     pub(crate) core: Arc<SetOnce<Weak<Core>>>,

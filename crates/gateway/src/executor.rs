@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use cheliped_admission::{Attempt, Executor, LedgerError, Outcome, Run, Visibility};
+use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::ChangeReason;
 use cheliped_protocol::{Failure, FailureKind, RunKey, TurnOutcome, TurnStatus};
@@ -11,6 +11,8 @@ use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_worker::{HostError, Turn};
 
+use crate::backdrop;
+use crate::beats::HEARTBEAT;
 use crate::channels::attach_files;
 use crate::core::Shared;
 use crate::host::LocalHost;
@@ -36,7 +38,15 @@ impl Executor for Shared {
         if run.request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunStarted);
         }
+        let backdrop = match run.request.home.as_ref().filter(|home| home.is_shown) {
+            Some(home) => {
+                attempt.patiently(|| backdrop::conversation(self, &home.session, run.key())).await?
+            }
+            None => Vec::new(),
+        };
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
+            .home(run.request.home.as_ref().map(|home| home.session.clone()))
+            .backdrop(backdrop)
             .resumed(run.token > 1)
             .unparked(run.is_unparked())
             .channel(run.request.deliver_to.as_ref().map(|route| route.channel.clone()))
@@ -47,8 +57,9 @@ impl Executor for Shared {
             self.courier.progress(&request.delivery_key(0), route, request.message_id.clone())
         });
         // A preview would show what a hook has yet to see.
-        let preview =
-            progress.as_ref().filter(|_| !request.private_reply && self.worker.hooks().is_empty());
+        let preview = progress
+            .as_ref()
+            .filter(|_| request.discloses == Disclosure::All && self.worker.hooks().is_empty());
         let host = LocalHost {
             shared: self,
             calling: Calling { attempt, agent, spec: &turn.spec },
@@ -85,8 +96,11 @@ impl Executor for Shared {
         if run.request.deliver_to.is_some() {
             self.courier.wake();
         }
-        if run.key().source() == TASK {
-            self.task_ended.notify_one();
+        match run.key().source() {
+            TASK => self.task_ended.notify_one(),
+            HEARTBEAT => self.beats.stir(run.session.agent()),
+            _ if run.unsettled => self.settling.notify_waiters(),
+            _ => {}
         }
         let (request, started) = (&run.request, run.started_at.is_some());
         if !started || request.visibility != Visibility::Full {

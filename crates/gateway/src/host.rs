@@ -4,21 +4,22 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_admission::{Draft, LedgerError};
+use cheliped_admission::LedgerError;
 use cheliped_delivery::Progress;
 use cheliped_protocol::{
     ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage,
 };
-use cheliped_sessions::{Log, SystemEvent, TranscriptEntry};
+use cheliped_sessions::{Log, TranscriptEntry};
 use cheliped_worker::{
     Allowance, Approval, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec,
 };
 
-use crate::approvals;
+use crate::beats::HEARTBEAT;
 use crate::budget::Tab;
 use crate::core::Shared;
-use crate::tasks::Spawn;
+use crate::tasks::{STARTED, Spawn};
 use crate::tools::{self, Calling};
+use crate::{approvals, notices};
 
 pub(crate) struct LocalHost<'a> {
     pub(crate) shared: &'a Shared,
@@ -64,7 +65,8 @@ impl Host for LocalHost<'_> {
     }
 
     fn tools(&self) -> &[ToolSpec] {
-        &self.shared.tools
+        let is_beat = self.calling.attempt.run().key().source() == HEARTBEAT;
+        if is_beat { &self.shared.beat_tools } else { &self.shared.tools }
     }
 
     async fn call_tool(&self, call: &ToolCall) -> Result<ToolOutput, ToolError> {
@@ -75,7 +77,11 @@ impl Host for LocalHost<'_> {
         let run = Spawn::call(&self.calling, call)?
             .start(&*self.shared.core().await?, &self.calling)
             .await?;
-        Ok(format!("Started in the background, as {}. Do not wait or repeat it: its result comes as a new turn.", run.session).into())
+        Ok(format!(
+            "{STARTED}, as {}. Do not wait or repeat it: its result comes as a new turn.",
+            run.session
+        )
+        .into())
     }
 
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError> {
@@ -87,25 +93,7 @@ impl Host for LocalHost<'_> {
     }
 
     fn notifier(&self) -> Notifier {
-        let (core, session) =
-            (self.shared.core.clone(), self.calling.attempt.run().session.clone());
-        let runtime = tokio::runtime::Handle::current();
-        Notifier::new(move |text| {
-            let Some(core) = core.get().and_then(std::sync::Weak::upgrade) else { return };
-            let session = session.clone();
-            runtime.spawn(async move {
-                let push = |draft: &mut Draft| {
-                    if draft.session().entry().is_some() {
-                        let event = SystemEvent::new(&text, draft.session().now());
-                        draft.session_mut().events_mut().push(event);
-                    }
-                    Ok::<_, LedgerError>(())
-                };
-                if let Err(error) = core.ledger.transact(&session, push).await {
-                    tracing::warn!(%session, %error, "cannot leave a notice");
-                }
-            });
-        })
+        notices::notifier(self.shared, self.calling.attempt.run())
     }
 
     async fn models(&self) -> Result<Vec<ModelRef>, HostError> {

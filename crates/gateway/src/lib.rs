@@ -18,12 +18,15 @@
 
 mod agents;
 mod approvals;
+mod backdrop;
+mod beats;
 mod budget;
 mod builder;
 mod caller;
 mod channels;
 mod config;
 mod core;
+mod deeds;
 mod devices;
 mod digest;
 mod events;
@@ -32,7 +35,9 @@ mod handle;
 mod host;
 mod maintenance;
 mod methods;
+mod notices;
 mod present;
+mod say;
 #[cfg(feature = "server")]
 mod server;
 mod tasks;

@@ -105,20 +105,6 @@ pub(crate) fn time(at: Timestamp) -> String {
     jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default().to_string()
 }
 
-/// With the weekday, the offset and the name of `zone`.
-pub(crate) fn local_time(at: Timestamp, zone: &jiff::tz::TimeZone) -> String {
-    let instant = jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default();
-    let local = zone.to_datetime(instant);
-    format!(
-        "{:?} {local}{} {}",
-        local.weekday(),
-        zone.to_offset(instant),
-        zone.iana_name().unwrap_or_default()
-    )
-    .trim_end()
-    .into()
-}
-
 /// A call's arguments as JSON, or as a string if they are not valid.
 pub(crate) fn arguments(call: &ToolCall) -> Value {
     serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into())

@@ -45,6 +45,13 @@ record! {
         tools: Vec<ToolPolicy>,
         /// Files that go out with the reply, such as those that a background task made.
         files: Vec<Attachment>,
+        /// Whether nobody waits for the answer. An empty one then is silence, and a rate limit
+        /// that it meets does not take the key from people.
+        unattended: bool,
+        /// Whether it must not go to an outside runtime, which would not heed `tools`.
+        needs_policy: bool,
+        /// Names the turns that share a provider's prompt cache. The default is those of the session.
+        cache_key: Option<String>,
     }
 
     /// A skill that comes with a turn.
@@ -97,6 +104,8 @@ pub enum Task {
     Flush(std::ops::Range<u64>),
     /// To run this one tool call, without a model.
     Call(ToolCall),
+    /// To answer with this text, without a model.
+    Say(String),
 }
 
 /// Why a worker left a turn.

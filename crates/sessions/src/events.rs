@@ -25,7 +25,7 @@ impl SystemEvent {
     }
 
     /// The event as a model reads it. Every line is marked, so that none can pass for the user's.
-    fn render(&self) -> String {
+    pub fn render(&self) -> String {
         let at = jiff::Timestamp::from_second(self.at.as_millis() / 1000).unwrap_or_default();
         format!("System: [{at}] {}", self.text.lines().collect::<Vec<_>>().join("\nSystem: "))
     }
@@ -58,6 +58,11 @@ impl SystemEvents {
     pub fn replace(&mut self, event: SystemEvent) {
         self.0.retain(|old| !old.same_subject(&event));
         self.push(event);
+    }
+
+    /// Drops the events that `keep` does not pick.
+    pub fn retain(&mut self, keep: impl FnMut(&SystemEvent) -> bool) {
+        self.0.retain(keep);
     }
 
     /// The events, oldest first.

@@ -30,6 +30,7 @@ mod reset;
 mod routing;
 mod send_policy;
 mod store;
+mod time;
 mod transcript;
 
 pub use config::{DmScope, GroupScope, Maintenance, MaintenanceMode, SessionConfig, SessionScope};
@@ -42,4 +43,5 @@ pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};
 pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
+pub use time::local_time;
 pub use transcript::{Audience, Log, TranscriptEntry};

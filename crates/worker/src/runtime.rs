@@ -93,6 +93,13 @@ impl Agent<'_> {
         runtime: &dyn Runtime,
         model: &Candidate,
     ) -> Result<AssistantMessage, Halt> {
+        if self.turn.spec.needs_policy {
+            let why = format!(
+                "this job's tools are limited, and the runtime {name} would not keep to that as the built-in one does. Choose a model without a runtime, or have the job's creator replace its toolsAllow"
+            );
+            self.chain.move_on(model.name.clone(), ModelError::new(FailureKind::Unknown, why))?;
+            return Err(Halt::Handover);
+        }
         let identity = format!("{name}:{}", runtime.identity());
         let mut resume =
             self.conversation.items().iter().rev().find_map(|item| match &item.message {

@@ -92,6 +92,7 @@ pub(crate) async fn run(
         Task::Compact(instructions) => Box::pin(agent.compact_on_request(instructions)).await,
         Task::Flush(_) => Box::pin(agent.flush_after_reset()).await,
         Task::Call(call) => Box::pin(agent.run_background_call(call)).await,
+        Task::Say(text) => Ok(AssistantMessage::from_text(text)),
         _ => agent.reply().await,
     };
     let (status, last) = match result {

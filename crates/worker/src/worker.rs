@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use cheliped_protocol::{
-    ModelRef, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
+    Message, ModelRef, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
 };
 use cheliped_sessions::{Log, SessionKey};
 use cheliped_store::{Clock, Records};
@@ -38,6 +38,10 @@ record! {
         channel: Option<String>,
         /// How long the whole run may take.
         timeout_ms: Option<u64>,
+        /// The session that it works for, if that is not its own.
+        home: Option<SessionKey>,
+        /// What its model is shown before its own conversation, as far as there is room.
+        backdrop: Vec<Message>,
     }
 }
 

@@ -5,7 +5,7 @@ use cheliped_protocol::{Message, Notice, NoticeKind, ReplyPayload, RunKey, Usage
 use cheliped_sessions::{Audience, LastRun, SessionStatus};
 
 use super::Draft;
-use crate::{AbortReason, Ending, Outcome, Run, RunRequest, RunState, Visibility};
+use crate::{AbortReason, Disclosure, Ending, Outcome, Run, RunRequest, RunState, Visibility};
 
 impl Draft {
     /// Aborts the open runs that `chosen` picks, and returns them, queued ones first.
@@ -97,14 +97,18 @@ impl Draft {
 
     /// Owes the request's chat the reply, or the reason why there is none.
     pub(super) fn deliver(&mut self, request: &RunRequest, ending: &Ending) {
-        let Some(route) = &request.deliver_to else { return };
+        let route =
+            request.deliver_to.as_ref().filter(|_| request.discloses != Disclosure::Nothing);
+        let Some(route) = route else { return };
         let payloads = match unasked_for_problem(ending) {
             // The files that were ready are still of use; half a sentence is not.
             Some(problem) => {
                 let media = ending.reply.iter().flat_map(|payload| payload.media.clone());
                 vec![ReplyPayload::new(problem).is_error(true).media(media.collect::<Vec<_>>())]
             }
-            None if ending.outcome == Outcome::Ok && !request.private_reply => ending.reply.clone(),
+            None if ending.outcome == Outcome::Ok && request.discloses == Disclosure::All => {
+                ending.reply.clone()
+            }
             None => Vec::new(),
         };
         let is_answered =

@@ -117,6 +117,7 @@ impl Draft {
         let (open, ended): (Vec<_>, Vec<_>) = self.runs.iter().cloned().partition(Run::is_open);
         let state = self.session.state();
         if open.is_empty()
+            && !ended.iter().any(|run| run.unsettled)
             && state.entry.is_none()
             && state.log.start == 0
             && state.events.as_slice().is_empty()

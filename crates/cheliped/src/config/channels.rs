@@ -7,7 +7,7 @@ use cheliped_channels::{
     Discord, DiscordConfig, InvalidSetting, SignedWebhook, SignedWebhookConfig, Slack, SlackConfig,
     Telegram, TelegramConfig,
 };
-use cheliped_delivery::{Account, AccountConfig, Channel};
+use cheliped_delivery::{Account, AccountConfig, Channel, HeartbeatVisibility};
 use cheliped_protocol::wire::Token;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -28,7 +28,17 @@ pub(super) struct ChannelsSection {
     slack: Option<ChannelSection>,
     discord: Option<ChannelSection>,
     webhook: Option<ChannelSection>,
+    defaults: Defaults,
 }
+
+/// What holds on every channel.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct Defaults {
+    heartbeat_visibility: HeartbeatVisibility,
+}
+
+const VISIBILITY: &str = "heartbeatVisibility";
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
@@ -114,12 +124,12 @@ pub(super) struct Loader<'a> {
 
 impl Loader<'_> {
     pub(super) fn accounts(mut self, section: ChannelsSection) -> Result<Vec<Account>, Mistake> {
-        let ChannelsSection { telegram, slack, discord, webhook } = section;
+        let ChannelsSection { telegram, slack, discord, webhook, defaults } = section;
         let all = [
-            self.channel::<TelegramConfig>(telegram)?,
-            self.channel::<SlackConfig>(slack)?,
-            self.channel::<DiscordConfig>(discord)?,
-            self.channel::<SignedWebhookConfig>(webhook)?,
+            self.channel::<TelegramConfig>(telegram, &defaults)?,
+            self.channel::<SlackConfig>(slack, &defaults)?,
+            self.channel::<DiscordConfig>(discord, &defaults)?,
+            self.channel::<SignedWebhookConfig>(webhook, &defaults)?,
         ];
         Ok(all.into_iter().flatten().collect())
     }
@@ -128,6 +138,7 @@ impl Loader<'_> {
     fn channel<A: Adapter>(
         &mut self,
         section: Option<ChannelSection>,
+        defaults: &Defaults,
     ) -> Result<Vec<Account>, Mistake> {
         let Some(ChannelSection { mut accounts, default_account, mut shared }) = section else {
             return Ok(Vec::new());
@@ -166,6 +177,17 @@ impl Loader<'_> {
                 merged = variables.chain(merged).chain(own.clone()).collect();
             }
             merged.extend(settings.clone());
+            // Unlike other sections, this one is inherited flag by flag.
+            let general = serde_json::to_value(defaults.heartbeat_visibility).ok();
+            let layers = [general.as_ref(), shared.get(VISIBILITY), settings.get(VISIBILITY)]
+                .into_iter()
+                .flatten();
+            if let Some(layers) = layers.map(Value::as_object).collect::<Option<Vec<_>>>() {
+                merged.insert(
+                    VISIBILITY.into(),
+                    layers.into_iter().flat_map(Object::clone).collect(),
+                );
+            }
             let place = |path: &KeyPath| {
                 let is_own = matches!(path.0.first(), Some(Step::Key(key)) if settings.contains_key(key) || (id != "default" && !shared.contains_key(key)));
                 let root = KeyPath::from(["channels", A::ID]);

@@ -35,6 +35,7 @@ use std::sync::Arc;
 
 use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
+use cheliped_heartbeat::HeartbeatConfig;
 use cheliped_providers::Provider;
 use cheliped_runtimes::{CliBackend, CliConfig};
 use jiff::tz::TimeZone;
@@ -146,6 +147,16 @@ impl Config {
             .flatten()
             .for_each(|workspace| *workspace = environment.resolve(folder, workspace));
         agents.defaults.workspace.get_or_insert_with(|| state_dir.join("workspace"));
+        let default = agents
+            .entries
+            .iter()
+            .find(|(_, agent)| agent.is_default)
+            .or(agents.entries.first_key_value());
+        let default = default.map(|(id, _)| id.clone()).unwrap_or_default();
+        agents
+            .defaults
+            .heartbeat
+            .get_or_insert_with(|| HeartbeatConfig::new().agent_id(default.to_string()));
         Ok(Self {
             state_dir,
             address,

@@ -10,8 +10,10 @@ use cheliped_protocol::{Media, ReplyPayload, Route, RunKey, TurnSpec, text};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Records, Table};
 use cheliped_worker::{HookChain, Policy, ToolContext};
+use tokio::sync::Notify;
 
 use crate::GatewayConfig;
+use crate::beats::{Beats, HEARTBEAT};
 use crate::core::Shared;
 use crate::digest::digest;
 use crate::methods::store_failed;
@@ -33,10 +35,18 @@ pub(crate) struct Sending {
     /// By agent.
     names: BTreeMap<String, String>,
     doubts: Table<String>,
+    beats: Arc<Beats>,
+    settling: Arc<Notify>,
 }
 
 impl Sending {
-    pub(crate) fn new(config: &GatewayConfig, hooks: HookChain, records: Arc<dyn Records>) -> Self {
+    pub(crate) fn new(
+        config: &GatewayConfig,
+        hooks: HookChain,
+        records: Arc<dyn Records>,
+        beats: Arc<Beats>,
+        settling: Arc<Notify>,
+    ) -> Self {
         let names = config.agents.entries.iter().filter_map(|(id, agent)| {
             Some((id.to_string(), agent.identity.name.clone().or(agent.name.clone())?))
         });
@@ -45,6 +55,8 @@ impl Sending {
             prefix: config.messages.response_prefix.clone(),
             names: names.collect(),
             doubts: super::doubts(records),
+            beats,
+            settling,
         }
     }
 }
@@ -80,6 +92,12 @@ impl SendHooks for Sending {
     }
 
     async fn after(&self, delivery: &Delivery) {
+        self.settling.notify_waiters();
+        delivery
+            .agent
+            .iter()
+            .filter(|_| delivery.key.starts_with(HEARTBEAT))
+            .for_each(|agent| self.beats.stir(agent));
         if delivery.state == DeliveryState::Unknown
             && !delivery.key.starts_with(DOUBT)
             && let Err(error) = self

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_admission::{AbortReason, Draft, Requester, Run, RunRequest};
+use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
 use cheliped_delivery::{Account, Admittance, Gate, Incoming, Known, Mention};
 use cheliped_protocol::wire::{ChangeReason, Error, Scope, Upload, UploadContent};
 use cheliped_protocol::{ChatType, ReplyPayload, Route, RunKey, TurnSpec, UserMessage};
@@ -188,7 +188,7 @@ impl Received<'_> {
                 });
                 let reply =
                     if stopped.is_empty() { "Nothing more will be done." } else { "Stopped." };
-                return Ok(draft.answer(request.clone().private_reply(false), reply)?);
+                return Ok(draft.answer(request.clone().discloses(Disclosure::All), reply)?);
             }
             self.admit(draft, request.clone(), command.as_ref(), changes)
         };
@@ -233,7 +233,7 @@ impl Received<'_> {
             .timeout_ms(input::timeout_ms(core, None))
             .deliver_to(self.route.clone())
             .message_id(message.id.clone())
-            .private_reply(is_private)
+            .discloses(if is_private { Disclosure::Failure } else { Disclosure::All })
             .hold_ms(hold_ms)
     }
 

@@ -6,9 +6,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use cheliped_admission::LedgerConfig;
+use cheliped_heartbeat::HeartbeatConfig;
 use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
+use jiff::tz::TimeZone;
 
 pub use self::messages::{
     AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
@@ -75,6 +77,10 @@ record! {
         subagents: SubagentsConfig,
         /// Where it is told that it may stay silent.
         silent_reply: SilentReply,
+        /// The heartbeat of every agent, unless some have their own. Without it there are no ticks.
+        heartbeat: Option<HeartbeatConfig>,
+        /// The IANA zone in which agents are told the time. The default is that of sessions.
+        user_timezone: Option<String>,
     }
 
     /// One agent.
@@ -106,6 +112,8 @@ record! {
         identity: Identity,
         /// How rooms address it, and see its replies.
         group_chat: GroupChatConfig,
+        /// Its heartbeat. If any agent has one, only those that do get ticks.
+        heartbeat: Option<HeartbeatConfig>,
     }
 
     /// One agent's say on sub-agents.
@@ -144,6 +152,15 @@ record! {
         thinking: Option<ThinkingLevel>,
         /// The other agents that an agent may start as sub-agents. `*` is any.
         allow_agents: Vec<String>,
+    }
+}
+
+impl GatewayConfig {
+    pub(crate) fn user_zone(&self) -> TimeZone {
+        let named = self.agents.defaults.user_timezone.as_deref();
+        named
+            .and_then(|name| TimeZone::get(name.trim()).ok())
+            .unwrap_or_else(|| self.session.time_zone.clone())
     }
 }
 

@@ -7,6 +7,7 @@ mod channels;
 mod chat;
 pub(crate) mod commands;
 mod devices;
+mod heartbeat;
 mod history;
 pub(crate) mod input;
 mod refusal;

@@ -5,16 +5,15 @@ use std::collections::BTreeMap;
 
 use cheliped_protocol::wire::{
     AgentHealth, AgentModel, AgentSummary, AgentsList, AgentsListParams, Done, Error, Health,
-    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelChoice, ModelsList, ModelsListParams,
-    RecentSession, Scope, SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
+    HealthParams, HeartbeatStatus, ModelChoice, ModelsList, ModelsListParams, RecentSession, Scope,
+    SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
 };
-use cheliped_sessions::{AgentId, SessionQuery, SystemEvent};
+use cheliped_sessions::{SessionQuery, SystemEvent};
 
-use super::refusal::Refusal;
 use super::{Handler, input, store_failed};
 use crate::caller::Caller;
 use crate::core::Core;
-use crate::{VERSION, present};
+use crate::{VERSION, beats, present};
 
 const RECENT: usize = 5;
 
@@ -33,13 +32,14 @@ pub(crate) fn liveness(core: &Core) -> Health {
         channels,
         status.channel_order,
         status.channel_labels,
-        0_u64,
+        core.beats
+            .of(core.agents.first().as_str())
+            .ok()
+            .and_then(|heart| heart.info().every_ms)
+            .unwrap_or(0)
+            / 1000,
         core.agents.first().as_str(),
     )
-}
-
-fn heartbeat(agent: &AgentId) -> HeartbeatInfo {
-    HeartbeatInfo::new(agent.as_str(), false, "disabled", None)
 }
 
 async fn summaries(core: &Core, recent: usize) -> Result<Vec<SessionsSummary>, Error> {
@@ -79,7 +79,7 @@ impl Handler for HealthParams {
             health.agents.push(AgentHealth::new(
                 agent.id.as_str(),
                 is_default,
-                heartbeat(&agent.id),
+                core.beats.of(agent.id.as_str())?.info(),
                 sessions,
             ));
         }
@@ -98,7 +98,7 @@ impl Handler for StatusParams {
         recent.truncate(RECENT);
 
         let first = core.agents.first().as_str();
-        let heartbeats: Vec<_> = core.agents.iter().map(|agent| heartbeat(&agent.id)).collect();
+        let heartbeats: Vec<_> = core.beats.hearts().map(|heart| heart.info()).collect();
         let sessions = SessionsStatus::new(
             count,
             present::resolved(core.agents.get(first)?.model(None)),
@@ -155,11 +155,7 @@ impl Handler for SystemEventParams {
         }
         let (_, key) =
             core.agents.session(input::given(&self.session_key).unwrap_or("main"), None)?;
-        let queued = core.ledger.transact(&key, |draft| {
-            let event = SystemEvent::new(&text, draft.session().now());
-            draft.session_mut().events_mut().push(event);
-            Ok::<_, Refusal>(Done::new(true))
-        });
-        Ok(queued.await?)
+        beats::leave(core, &key, SystemEvent::new(text, core.clock.now())).await?;
+        Ok(Done::new(true))
     }
 }

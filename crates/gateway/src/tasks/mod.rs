@@ -21,6 +21,8 @@ use crate::methods::{Refusal, store_failed};
 pub(crate) const TASK: &str = "task";
 /// The source of the runs that bring a result to a session that has no parent.
 pub(crate) const ANNOUNCE: &str = "announce";
+/// How the result of a call starts that has become a task.
+pub(crate) const STARTED: &str = "Started in the background";
 const MAX_LISTED: usize = 1000;
 
 /// The sessions that owe `parent` a result.

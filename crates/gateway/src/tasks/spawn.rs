@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use cheliped_admission::{Draft, Parent, Run, RunRequest, Visibility};
+use cheliped_admission::{Disclosure, Draft, Parent, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Error};
 use cheliped_protocol::{
-    Message, Note, Provenance, ProvenanceKind, RunKey, Task, ToolCall, TurnSpec, UserMessage, text,
+    Message, Provenance, ProvenanceKind, RunKey, Task, ToolCall, TurnSpec, UserMessage, text,
 };
 use cheliped_sessions::{Audience, SessionKey};
 
 use super::{TASK, working};
 use crate::agents::Agent;
+use crate::backdrop;
 use crate::core::Core;
 use crate::methods::{Refusal, store_failed};
 use crate::tools::Calling;
@@ -19,7 +20,6 @@ use crate::tools::Calling;
 const MAX_HOPS: u32 = 25;
 /// About 100,000 tokens.
 const MAX_FORK_BYTES: usize = 400_000;
-const MAX_FORK_ENTRIES: u64 = 1000;
 
 /// A task that has yet to be stored.
 pub(crate) struct Spawn<'a> {
@@ -43,21 +43,22 @@ pub(crate) fn child_request(
     input: UserMessage,
 ) -> Result<RunRequest, Error> {
     let run = calling.attempt.run();
-    if run.request.visibility == Visibility::Internal {
-        return Err(Error::invalid(
-            "this run has no conversation that a result could come back to",
-        ));
+    let (mut asked, mut session) = (RunRequest::clone(&run.request), run.session.clone());
+    if asked.visibility == Visibility::Internal {
+        let why = "this run has no conversation that a result could come back to";
+        // Its source will be done with it by then, so the result is an ordinary turn at its home.
+        session = asked.home.take().ok_or_else(|| Error::invalid(why))?.session;
+        asked = asked.discloses(Disclosure::All).needs_settling(false).lane(None);
     }
     if run.request.hops >= MAX_HOPS {
         return Err(Error::invalid(format!(
             "{MAX_HOPS} runs have followed from one request; ask the user before going on"
         )));
     }
-    let mut asked = RunRequest::clone(&run.request);
     (asked.input, asked.spec.files) = (UserMessage::new(""), Vec::new());
     let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
     Ok(RunRequest::new(RunKey::new(TASK, &uuid::Uuid::new_v4().to_string()), input)
-        .parent(Parent::new(run.session.clone(), Arc::new(asked), text::preview(label, 80)))
+        .parent(Parent::new(session, Arc::new(asked), text::preview(label, 80)))
         .spec(spec)
         .requester(run.request.requester.clone())
         .lane("subagent".to_owned())
@@ -76,7 +77,11 @@ impl<'a> Spawn<'a> {
     }
 
     pub(crate) async fn start(self, core: &Core, calling: &Calling<'_>) -> Result<Run, Error> {
-        let parent = &calling.attempt.run().session;
+        let parent = self
+            .request
+            .parent
+            .as_ref()
+            .map_or(&calling.attempt.run().session, |parent| &parent.session);
         // A session runs one tool call at a time, so nothing can come between the count and the commit.
         let most = core.config.agents.defaults.subagents.children();
         if working(core, parent).await?.len() >= most {
@@ -105,31 +110,12 @@ impl<'a> Spawn<'a> {
 /// The calling run's conversation up to the call, or nothing if that is too long.
 async fn history(core: &Core, calling: &Calling<'_>) -> Result<Vec<Message>, Error> {
     let run = calling.attempt.run();
-    let state = core.store.session(&run.session).await.map_err(store_failed)?;
-    let range = state
-        .map(|state| state.value.log.context())
-        .filter(|range| range.end - range.start <= MAX_FORK_ENTRIES);
-    let entries = core
-        .store
-        .transcript(&run.session, range.unwrap_or_default())
-        .await
-        .map_err(store_failed)?;
-    let (mut summary, mut messages) = (None, Vec::new());
-    for entry in entries.into_iter().filter(|entry| entry.is_context_for(run.key())) {
-        match entry.message {
-            Message::Note(Note::Compaction { summary: text, .. }) => {
-                summary = Some(Message::User(UserMessage::new(text)))
-            }
-            Message::Note(_) => {}
-            // The files belong to the parent, and would be deleted with either session.
-            Message::User(input) => messages.push(Message::User(input.attachments([]))),
-            message => messages.push(message),
-        }
-    }
+    let mut messages =
+        backdrop::conversation(core, &run.session, run.key()).await.map_err(store_failed)?;
     messages.truncate(
         messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0),
     );
-    messages.splice(..0, summary);
+
     let fits = serde_json::to_vec(&messages).is_ok_and(|json| json.len() <= MAX_FORK_BYTES);
     Ok(if fits { messages } else { Vec::new() })
 }

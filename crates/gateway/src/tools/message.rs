@@ -1,7 +1,8 @@
 //! The `message` tool.
 
-use cheliped_delivery::{Address, Delivery, reply};
-use cheliped_protocol::ReplyPayload;
+use cheliped_delivery::{Address, Delivery, RouteError, reply};
+use cheliped_protocol::wire::DeliveryStatus;
+use cheliped_protocol::{ReplyPayload, Route, ToolCall, ToolResult};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,13 +33,38 @@ pub(super) struct Message {
     action: Option<String>,
 }
 
+impl Message {
+    /// Without a chat of its `own` it has to name one: the session's last may be somebody else's.
+    fn route(&self, core: &Core, own: Option<&Route>) -> Result<Route, RouteError> {
+        let [channel, to, account_id, thread_id] =
+            [&self.channel, &self.target, &self.account_id, &self.thread_id]
+                .map(|part| given(part).map(str::to_owned));
+        let address =
+            Address::new().channel(channel).to(to).account_id(account_id).thread_id(thread_id);
+        core.courier.accounts().resolve(&address, own)
+    }
+}
+
+/// If `call` has left a message for the run's `own` chat, whether the channel has confirmed it.
+pub(crate) fn sent_to(
+    core: &Core,
+    own: &Route,
+    call: &ToolCall,
+    result: &ToolResult,
+) -> Option<bool> {
+    let route =
+        serde_json::from_str::<Message>(&call.arguments).ok()?.route(core, Some(own)).ok()?;
+    let status = serde_json::from_str::<DeliveryStatus>(&result.text).ok()?.status;
+    (route == *own && ["sent", "queued"].contains(&status.as_str())).then(|| status == "sent")
+}
+
 impl GatewayTool for Message {
     const NAME: &str = "message";
     const DESCRIPTION: &str =
         "Sends a message to a chat now. If it was your whole answer, end the turn with NO_REPLY.";
 
     fn is_useful(setup: Setup<'_>) -> bool {
-        setup.has_channels
+        setup.has_gateway_tools && setup.has_channels
     }
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
@@ -47,13 +73,7 @@ impl GatewayTool for Message {
         }
         let run = calling.attempt.run();
         let own = run.request.lineage().find_map(|request| request.deliver_to.as_ref());
-        let [channel, to, account_id, thread_id] =
-            [&self.channel, &self.target, &self.account_id, &self.thread_id]
-                .map(|part| given(part).map(str::to_owned));
-        // Without a chat of its own it has to name one: the session's last may be somebody else's.
-        let address =
-            Address::new().channel(channel).to(to).account_id(account_id).thread_id(thread_id);
-        let route = core.courier.accounts().resolve(&address, own)?;
+        let route = self.route(core, own)?;
         let reach = core.config.tools.message.cross_context;
         if let Some(own) = own.filter(|own| own.to != route.to || own.channel != route.channel) {
             let (is_allowed, key) = match own.channel == route.channel {

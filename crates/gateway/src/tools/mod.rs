@@ -1,6 +1,7 @@
 //! The tools that need the gateway. A worker reaches them through its host.
 
 mod chat;
+mod heartbeat;
 mod message;
 mod sessions;
 mod subagents;
@@ -11,6 +12,7 @@ use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::message::sent_to;
 use crate::GatewayConfig;
 use crate::agents::Agent;
 use crate::core::Core;
@@ -27,6 +29,8 @@ pub(crate) struct Calling<'a> {
 pub(crate) struct Setup<'a> {
     pub(crate) config: &'a GatewayConfig,
     pub(crate) has_channels: bool,
+    pub(crate) has_gateway_tools: bool,
+    pub(crate) is_beat: bool,
 }
 
 /// A tool's arguments, which also stand for the tool.
@@ -35,8 +39,8 @@ trait GatewayTool: DeserializeOwned + JsonSchema {
     const DESCRIPTION: &str;
 
     /// Whether it could do anything in such a gateway.
-    fn is_useful(_setup: Setup<'_>) -> bool {
-        true
+    fn is_useful(setup: Setup<'_>) -> bool {
+        setup.has_gateway_tools
     }
 
     fn run(
@@ -66,6 +70,7 @@ tools! {
     chat::AskUserQuestion,
     chat::GetChannelHistory,
     message::Message,
+    cheliped_heartbeat::Response,
     sessions::List,
     sessions::History,
     sessions::SendMessage,

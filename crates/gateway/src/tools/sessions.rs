@@ -206,7 +206,7 @@ impl GatewayTool for Status {
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
         let (key, entry) =
             find(core, calling, input::given(&self.session_key).unwrap_or("current")).await?;
-        let now = present::local_time(core.clock.now(), &core.config.session.time_zone);
+        let now = cheliped_sessions::local_time(core.clock.now(), &core.config.user_zone());
         Ok(json!({ "now": now, "session": row(core, &key, &entry), "costUsd": entry.usage.dollars() }).to_string().into())
     }
 }

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentEvent, ApprovalResolved, Challenge, ChatEvent, PairingRequest, PairingResolved,
-    PendingApproval, SessionChanged, Shutdown, Tick,
+    AgentEvent, ApprovalResolved, Challenge, ChatEvent, HeartbeatEvent, PairingRequest,
+    PairingResolved, PendingApproval, SessionChanged, Shutdown, Tick,
 };
 
 macro_rules! events {
@@ -29,6 +29,8 @@ events! {
     "connect.challenge" => Challenge(Challenge),
     /// The connection is alive.
     "tick" => Tick(Tick),
+    /// A heartbeat has ended, or was skipped.
+    "heartbeat" => Heartbeat(HeartbeatEvent),
     /// The gateway is stopping.
     "shutdown" => Shutdown(Shutdown),
     /// Progress of a run, as a chat window shows it.

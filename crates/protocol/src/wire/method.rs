@@ -60,6 +60,9 @@ methods! {
     "agents.list"(AgentsListParams) -> AgentsList, needs READ;
     "models.list"(ModelsListParams) -> ModelsList, needs READ;
     "system-event"(SystemEventParams) -> Done, needs ADMIN;
+    "wake"(WakeParams) -> Done, needs WRITE;
+    "last-heartbeat"(LastHeartbeatParams) -> Option<HeartbeatEvent>, needs READ;
+    "set-heartbeats"(SetHeartbeatsParams) -> HeartbeatsSet, needs ADMIN;
     "chat.send"(ChatSendParams) -> ChatSendResult, needs WRITE;
     "chat.abort"(ChatAbortParams) -> Aborted, needs WRITE;
     "chat.history"(ChatHistoryParams) -> ChatHistory, needs READ;

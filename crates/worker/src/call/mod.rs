@@ -155,7 +155,8 @@ impl<'a> Chain<'a> {
             let (config, spec) = (&self.worker.config, &self.turn.spec);
             let mut request = build(&model);
             request.thinking = levels::thinking(config, &model.name, &model.info, spec.thinking);
-            request.cache_key = Some(format!("cheliped-{:016x}", hash(&self.turn.session)));
+            let of_session = || format!("cheliped-{:016x}", hash(&self.turn.session));
+            request.cache_key = Some(spec.cache_key.clone().unwrap_or_else(of_session));
             match self.ask_model(&model.name, &mut request, shown).await {
                 Ok(response) => {
                     self.failures.clear();
@@ -222,12 +223,13 @@ impl<'a> Chain<'a> {
                 }
                 other => return other,
             };
-            worker.cooldowns.cool(name, number, &error).await;
+            let is_busy = matches!(error.kind, FailureKind::RateLimit | FailureKind::Overloaded);
+            if !(is_busy && self.turn.spec.unattended) {
+                worker.cooldowns.cool(name, number, &error).await;
+            }
             match error.kind {
                 FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing => {}
-                FailureKind::RateLimit | FailureKind::Overloaded if rotations == 0 => {
-                    rotations += 1
-                }
+                _ if is_busy && rotations == 0 => rotations += 1,
                 _ => break,
             }
         }
@@ -296,7 +298,11 @@ impl<'a> Chain<'a> {
         self.settle(usage).await?;
         match read {
             Some(read) => read
-                .and_then(|reason| Ok(response.finish(reason)?.usage(usage)))
+                .and_then(|reason| {
+                    Ok(response
+                        .finish(reason, self.turn.spec.unattended && shown == Shown::Streamed)?
+                        .usage(usage))
+                })
                 .map_err(Miss::Error),
             None => {
                 let partial = response.partial().filter(|_| shown == Shown::Streamed);

@@ -120,7 +120,11 @@ impl<'a> Response<'a> {
         Some(self.message).filter(|message| !message.content.is_empty())
     }
 
-    pub(super) fn finish(mut self, reason: StopReason) -> Result<AssistantMessage, ModelError> {
+    pub(super) fn finish(
+        mut self,
+        reason: StopReason,
+        may_be_silent: bool,
+    ) -> Result<AssistantMessage, ModelError> {
         self.send();
         let mut message = self.message;
         if matches!(reason, StopReason::Length | StopReason::Refusal) {
@@ -132,6 +136,10 @@ impl<'a> Response<'a> {
             _ if message.tool_calls().next().is_some() => StopReason::ToolUse,
             StopReason::Refusal if message.text().trim().is_empty() => {
                 return Err(ModelError::new(FailureKind::Refusal, "it declined to answer"));
+            }
+            StopReason::Stop if may_be_silent && message.text().trim().is_empty() => {
+                message.content = vec![Block::Text("NO_REPLY".into())];
+                StopReason::Stop
             }
             _ if message.text().trim().is_empty() => {
                 return Err(ModelError::new(

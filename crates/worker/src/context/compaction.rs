@@ -38,7 +38,11 @@ impl Agent<'_> {
             );
             return Err(Halt::failed(FailureKind::ContextOverflow, why));
         }
-        let size = self.size(fixed, room.window);
+        let mut size = self.size(fixed, room.window);
+        // Another session's conversation is not this turn's to summarize.
+        while size >= room.flush_at && self.conversation.shed_backdrop() {
+            size = self.estimate(fixed, room.window);
+        }
         let is_long = self.conversation.kept().count() as u64 > MAX_ENTRIES / 2;
         if !config.enabled || (size < room.flush_at && !is_long) {
             return Ok(());
@@ -69,6 +73,10 @@ impl Agent<'_> {
                 other => since += message_tokens(other, window),
             }
         }
+        self.estimate(fixed, window)
+    }
+
+    fn estimate(&self, fixed: u64, window: u64) -> u64 {
         fixed
             + self
                 .conversation
@@ -82,6 +90,10 @@ impl Agent<'_> {
         &mut self,
         earlier_overflows: u32,
     ) -> Result<bool, Halt> {
+        if self.conversation.shed_backdrop() {
+            while self.conversation.shed_backdrop() {}
+            return Ok(true);
+        }
         let room = Room::new(&self.worker.config.compaction, &self.chain.current().await?.info);
         let all: u64 =
             self.conversation.kept().map(|item| message_tokens(&item.message, room.window)).sum();

@@ -30,6 +30,8 @@ pub(crate) struct Conversation<'a> {
     /// The position of the next entry.
     end: u64,
     items: Vec<Item>,
+    /// What is left of the turn's backdrop.
+    backdrop: &'a [Message],
     /// The latest compaction: its summary as a message, and the first position that it leaves.
     summary: Option<(Message, u64)>,
     files: HashMap<String, Bytes>,
@@ -50,6 +52,7 @@ impl<'a> Conversation<'a> {
             turn,
             host,
             end: turn.log.end,
+            backdrop: &turn.backdrop,
             items,
             summary,
             files,
@@ -156,9 +159,16 @@ impl<'a> Conversation<'a> {
         self.summary.as_ref().map(|(message, _)| message)
     }
 
-    /// What a model is shown: the summary, then the rest.
+    /// Leaves out the older half of the backdrop, and says whether there was any.
+    pub(crate) fn shed_backdrop(&mut self) -> bool {
+        let (older, newer) = self.backdrop.split_at(self.backdrop.len().div_ceil(2));
+        self.backdrop = newer;
+        !older.is_empty()
+    }
+
+    /// What a model is shown: the backdrop, the summary, then the rest.
     pub(crate) fn messages(&self) -> impl Iterator<Item = &Message> {
-        self.summary().into_iter().chain(self.kept().map(|item| &item.message))
+        self.backdrop.iter().chain(self.summary()).chain(self.kept().map(|item| &item.message))
     }
 
     /// What was written since the last compaction, newest first.

@@ -33,7 +33,7 @@ impl Agent<'_> {
     pub(crate) async fn write_prompt(&mut self) {
         let spec = &self.turn.spec;
         let instructions = match spec.task {
-            Task::Call(_) => return,
+            Task::Call(_) | Task::Say(_) => return,
             Task::Reply if !spec.one_shot => self.introduce_input().await,
             _ => None,
         };
@@ -80,7 +80,7 @@ impl Agent<'_> {
 async fn from_workspace(worker: &Worker, turn: &Turn) -> Vec<String> {
     let Some(workspace) = turn.spec.workspace.clone() else { return Vec::new() };
     let config = &worker.config;
-    let names: &[&str] = match turn.session.chat_type() {
+    let names: &[&str] = match turn.home.as_ref().unwrap_or(&turn.session).chat_type() {
         _ if turn.spec.bootstrap == Bootstrap::Lightweight => &[],
         _ if turn.session.rest().starts_with("subagent:") => &["AGENTS.md"],
         // The owner's memories are not for a room full of people.

@@ -56,7 +56,8 @@ impl Policy {
         self.0.iter().all(|layer| {
             let name = name.to_lowercase();
             let lists = |list: &Vec<String>| list.iter().any(|entry| covers(entry, &name, origin));
-            !lists(&layer.deny) && layer.allow.iter().all(lists)
+            // A beat that is offered this has no other way to speak.
+            !lists(&layer.deny) && (name == "heartbeat_respond" || layer.allow.iter().all(lists))
         })
     }
 

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use cheliped_protocol::{
-    ApprovalRequest, AssistantMessage, Attachment, FailureKind, Message, Timestamp, ToolCall,
+    ApprovalRequest, AssistantMessage, Attachment, FailureKind, Message, Task, Timestamp, ToolCall,
     ToolResult, TurnEvent,
 };
 use futures::FutureExt;
@@ -45,7 +45,7 @@ pub(super) async fn contained<T>(
 impl Agent<'_> {
     /// Looks again at which tools there are, since a login or a server's restart changes them.
     pub(crate) async fn refresh_tools(&mut self) {
-        if self.turn.spec.one_shot {
+        if self.turn.spec.one_shot || matches!(self.turn.spec.task, Task::Say(_)) {
             return;
         }
         let offer = self.worker.tools.offer(self.host.tools(), &self.context.policy);

@@ -99,6 +99,10 @@ impl Channel for Discord {
         Ok(send::recipient(to)?.target())
     }
 
+    fn direct_chat(&self, sender: &str) -> String {
+        format!("user:{sender}")
+    }
+
     fn is_ready(&self) -> bool {
         self.api.token.is_good()
     }

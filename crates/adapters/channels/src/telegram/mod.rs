@@ -81,6 +81,10 @@ impl Channel for Telegram {
         to.parse::<target::Place>().map(Target::from)
     }
 
+    fn is_direct(&self, to: &str) -> bool {
+        to.parse::<u64>().is_ok()
+    }
+
     fn is_ready(&self) -> bool {
         !self.api.is_rejected()
     }

@@ -1,6 +1,6 @@
 //! The one transaction: check the fresh session, patch it, and add the run.
 
-use cheliped_admission::{Conversation, Draft, Run, RunRequest, Visibility};
+use cheliped_admission::{Conversation, Disclosure, Draft, Run, RunRequest, Visibility};
 use cheliped_delivery::Address;
 use cheliped_protocol::wire::{ChangeReason, Error, Scope};
 use cheliped_sessions::{SessionDraft, SessionKey};
@@ -124,8 +124,9 @@ impl Ready<'_> {
                 )));
             }
         }
-        request.private_reply =
-            given(&params.source_reply_delivery_mode) == Some("message_tool_only");
+        if given(&params.source_reply_delivery_mode) == Some("message_tool_only") {
+            request.discloses = Disclosure::Failure;
+        }
         Ok(())
     }
 

@@ -1,0 +1,41 @@
+//! One session's conversation, for a run in another.
+
+use cheliped_protocol::{Message, Note, RunKey, UserMessage};
+use cheliped_sessions::SessionKey;
+use cheliped_store::StoreError;
+
+use crate::core::Shared;
+
+const MAX_ENTRIES: u64 = 1000;
+
+/// What the model of `reader` would see in `session`, or the newest part of that.
+pub(crate) async fn conversation(
+    shared: &Shared,
+    session: &SessionKey,
+    reader: &RunKey,
+) -> Result<Vec<Message>, StoreError> {
+    let range = shared
+        .store
+        .session(session)
+        .await?
+        .map(|state| state.value.log.context())
+        .unwrap_or_default();
+    let entries = shared
+        .store
+        .transcript(session, range.start.max(range.end.saturating_sub(MAX_ENTRIES))..range.end)
+        .await?;
+    let (mut summary, mut messages) = (None, Vec::new());
+    for entry in entries.into_iter().filter(|entry| entry.is_context_for(reader)) {
+        match entry.message {
+            Message::Note(Note::Compaction { summary: text, .. }) => {
+                summary = Some(Message::User(UserMessage::new(text)))
+            }
+            Message::Note(_) => {}
+            // The files belong to their session, and would be deleted with either.
+            Message::User(input) => messages.push(Message::User(input.attachments([]))),
+            message => messages.push(message),
+        }
+    }
+    messages.splice(..0, summary);
+    Ok(messages)
+}

@@ -1,0 +1,28 @@
+//! Adding to a conversation what an agent has said elsewhere.
+
+use cheliped_admission::{Draft, LedgerError, RunRequest, Visibility};
+use cheliped_protocol::wire::Error;
+use cheliped_protocol::{RunKey, Task, TurnSpec, UserMessage};
+use cheliped_sessions::SessionKey;
+
+use crate::core::Core;
+use crate::methods::Refusal;
+
+/// Makes `text` the agent's next message in `session`, once for each `cause`. It is a run, so that
+/// it never lands in the middle of another.
+pub(crate) async fn say(
+    core: &Core,
+    session: &SessionKey,
+    cause: &RunKey,
+    text: &str,
+) -> Result<(), Error> {
+    let request =
+        RunRequest::new(RunKey::new("said", &format!("said:{}", cause.id())), UserMessage::new(""))
+            .spec(TurnSpec::new().task(Task::Say(text.into())))
+            .visibility(Visibility::AnswerOnly)
+            .automated(true);
+    match core.ledger.transact(session, |draft: &mut Draft| draft.admit(request.clone())).await {
+        Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
+        Err(error) => Err(Refusal::from(error).into()),
+    }
+}

@@ -1,0 +1,234 @@
+//! When an agent beats. All of it is stored, so that a restart neither adds a beat nor delays one.
+
+use std::time::Duration;
+
+use cheliped_protocol::wire::HeartbeatEvent;
+use cheliped_protocol::{Route, Timestamp, is_default, record, words};
+use cheliped_sessions::{SessionKey, SystemEvent};
+use serde::{Deserialize, Serialize};
+
+use crate::Conclusion;
+
+/// How long a wake waits for others.
+const MERGE: Duration = Duration::from_millis(250);
+const FLOOD_STARTS: usize = 5;
+const FLOOD_WINDOW: Duration = Duration::from_mins(1);
+/// The least time from any beat to one that a command's exit causes.
+const SPACING: Duration = Duration::from_secs(30);
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
+/// Beyond this many sessions, an event waits for its session's next turn.
+const MAX_WAKES: usize = 256;
+/// After rejected keys the interval doubles, up to this many times.
+const MAX_DOUBLINGS: u32 = 4;
+
+words! {
+    /// Why an agent wakes. Of two causes that are merged, the later in this list stands.
+    #[derive(PartialOrd, Ord)]
+    pub enum Cause {
+        /// The interval has passed.
+        Tick = "interval",
+        /// A background command has ended.
+        Exec = "exec-event",
+        /// Somebody has asked.
+        Request = "wake",
+        /// A scheduled job has left a reminder.
+        Cron = "cron",
+    }
+}
+
+record! {
+    /// A beat that is wanted.
+    pub struct Wake {
+        /// The session that it is about.
+        session: SessionKey,
+        /// Why.
+        cause: Cause,
+        /// It does not start before this time.
+        at: Timestamp,
+    } optional {
+        /// How often it has been put off.
+        tries: u32,
+        /// How many others have joined it.
+        joined: u32,
+    }
+
+    /// A beat that has started.
+    pub struct Beat {
+        /// What it answers.
+        wake: Wake,
+        /// When it started.
+        started_at: Timestamp,
+    } optional {
+        /// Counts the agent's beats and skips.
+        number: u64,
+        /// The session's events that it is shown.
+        events: Vec<SystemEvent>,
+        /// Whether other events, for another chat, need a beat of their own.
+        leaves_events: bool,
+        /// Where an alert goes.
+        route: Option<Route>,
+        /// Whether nobody has chosen that route.
+        is_default_route: bool,
+        /// Why there is none.
+        no_route: Option<String>,
+    }
+
+    /// What became of a wake.
+    pub struct Finished {
+        /// Its [number](Beat#structfield.number).
+        number: u64,
+        /// Its session.
+        session: SessionKey,
+        /// What was reported.
+        event: HeartbeatEvent,
+    }
+}
+
+/// An alert that has reached its chat.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sent {
+    pub(crate) text: String,
+    pub(crate) route: Route,
+    pub(crate) at: Timestamp,
+}
+
+/// One agent's heartbeat, as it is stored. It has one beat at a time.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Schedule {
+    every_ms: u64,
+    next_tick: Option<Timestamp>,
+    wakes: Vec<Wake>,
+    /// The latest few, oldest first.
+    starts: Vec<Timestamp>,
+    beat: Option<Beat>,
+    count: u64,
+    last: Option<Finished>,
+    pub(crate) last_alert: Option<Sent>,
+    /// How many runs in a row have failed.
+    pub(crate) failures: u32,
+}
+
+impl Schedule {
+    /// The beat that is under way.
+    pub fn beat(&self) -> Option<&Beat> {
+        self.beat.as_ref()
+    }
+
+    /// What became of the latest wake.
+    pub fn last(&self) -> Option<&Finished> {
+        self.last.as_ref()
+    }
+
+    /// Follows the configured interval, and turns a tick that is due into a wake of `session`.
+    /// Ticks that were missed count as one.
+    pub fn tick(&mut self, every: Option<Duration>, session: &SessionKey, now: Timestamp) {
+        let every_ms = every.map_or(0, |every| every.as_millis().try_into().unwrap_or(u64::MAX));
+        if self.every_ms != every_ms {
+            // Agents that are set up together should not beat together.
+            let hash = session
+                .as_str()
+                .bytes()
+                .fold(0_u64, |sum, byte| sum.wrapping_mul(1_000_003) ^ u64::from(byte));
+            let phase = Duration::from_millis(hash % (every_ms / 4).max(1));
+            (self.every_ms, self.next_tick) = (every_ms, every.map(|every| now + every - phase));
+        }
+        let Some((every, due)) = every.zip(self.next_tick) else { return };
+        if due <= now {
+            self.next_tick =
+                Some(now + every - Duration::from_millis(now.millis_since(due) % every_ms.max(1)));
+            self.add(Wake::new(session.clone(), Cause::Tick, now));
+        }
+        // The clock may have gone back.
+        self.next_tick = self.next_tick.min(Some(now + every.saturating_mul(1 << MAX_DOUBLINGS)));
+    }
+
+    /// Asks for a beat about `session`, and returns a number that only later beats exceed.
+    pub fn wake(&mut self, session: &SessionKey, cause: Cause, now: Timestamp) -> u64 {
+        self.add(Wake::new(session.clone(), cause, now + MERGE));
+        self.count
+    }
+
+    fn add(&mut self, wake: Wake) {
+        let has_room = self.wakes.len() < MAX_WAKES;
+        match self.wakes.iter_mut().find(|other| other.session == wake.session) {
+            Some(other) => {
+                (other.cause, other.at) = (other.cause.max(wake.cause), other.at.min(wake.at));
+                other.joined = other.joined.wrapping_add(1);
+            }
+            None => self.wakes.extend(has_room.then_some(wake)),
+        }
+    }
+
+    /// When the guards let `wake` start. Times ahead of `now` come from a clock that went back.
+    fn ready_at(&self, wake: &Wake, now: Timestamp) -> Timestamp {
+        let mut starts = self.starts.iter().rev().filter(|&&start| start <= now);
+        let spacing =
+            starts.clone().next().filter(|_| wake.cause == Cause::Exec).map(|&last| last + SPACING);
+        let flood = starts.nth(FLOOD_STARTS - 1).map(|&first| first + FLOOD_WINDOW);
+        let asked = Some(wake.at).filter(|&at| at <= now + FLOOD_WINDOW);
+        [asked, spacing, flood].into_iter().flatten().max().unwrap_or(now)
+    }
+
+    /// The wake to start or to skip now.
+    pub fn due(&self, now: Timestamp) -> Option<&Wake> {
+        self.wakes.iter().find(|wake| self.beat.is_none() && self.ready_at(wake, now) <= now)
+    }
+
+    /// When there is next something to do, unless a beat is under way.
+    pub fn next_look(&self, now: Timestamp) -> Option<Timestamp> {
+        self.wakes.iter().map(|wake| self.ready_at(wake, now)).chain(self.next_tick).min()
+    }
+
+    /// Takes the wake of `session` out, and returns its number.
+    fn take(&mut self, session: &SessionKey) -> u64 {
+        self.wakes.retain(|wake| wake.session != *session);
+        self.count += 1;
+        self.count
+    }
+
+    /// Starts `beat` for its wake.
+    pub fn start(&mut self, beat: Beat) {
+        self.starts.push(beat.started_at);
+        self.starts.drain(..self.starts.len().saturating_sub(FLOOD_STARTS));
+        let number = self.take(&beat.wake.session);
+        self.beat = Some(beat.number(number));
+    }
+
+    /// Drops `wake`, for the reason in `event`.
+    pub fn skip(&mut self, wake: &Wake, event: HeartbeatEvent) {
+        self.last = Some(Finished::new(self.take(&wake.session), wake.session.clone(), event));
+    }
+
+    /// Puts `wake` off, for a little longer each time.
+    pub fn postpone(&mut self, wake: &Wake, now: Timestamp) {
+        for wake in self.wakes.iter_mut().filter(|other| other.session == wake.session) {
+            wake.at = now + LONGEST_RETRY.min(Duration::from_secs(1 << wake.tries.min(8)));
+            wake.tries = wake.tries.saturating_add(1);
+        }
+    }
+
+    /// Ends the beat that is under way. `is_refused` says that a provider wants a key or money.
+    pub fn finish(&mut self, conclusion: &Conclusion, is_refused: bool, now: Timestamp) {
+        let Some(Beat { wake, number, leaves_events, started_at, route, .. }) = self.beat.take()
+        else {
+            return;
+        };
+        if let Some((text, route)) = conclusion.sent.clone().zip(route) {
+            self.last_alert = Some(Sent { text, route, at: started_at });
+        }
+        self.failures = if conclusion.has_run_failed { self.failures.saturating_add(1) } else { 0 };
+        if is_refused && self.failures > 1 {
+            let pause = Duration::from_millis(
+                self.every_ms.saturating_mul(1 << (self.failures - 1).min(MAX_DOUBLINGS)),
+            );
+            self.next_tick = self.next_tick.map(|_| now + pause);
+        }
+        self.last = Some(Finished::new(number, wake.session.clone(), conclusion.event.clone()));
+        if conclusion.is_retried {
+            self.add(Wake::new(wake.session, wake.cause, now + FLOOD_WINDOW));
+        } else if leaves_events && conclusion.consumes {
+            self.add(Wake::new(wake.session, wake.cause, now));
+        }
+    }
+}

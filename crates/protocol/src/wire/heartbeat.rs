@@ -1,0 +1,104 @@
+//! The heartbeat's methods and its event.
+
+use schemars::JsonSchema;
+
+use crate::{Timestamp, is_default};
+
+params! {
+    /// Parameters of `wake`.
+    pub struct WakeParams {
+        /// When the agent should see the text.
+        mode: WakeMode,
+        /// What it should know.
+        text: String,
+    } optional {
+        /// The session. The default is that of the agent's heartbeat.
+        session_key: Option<String>,
+        /// The agent.
+        agent_id: Option<String>,
+    }
+
+    /// Parameters of `last-heartbeat`.
+    #[derive(Default)]
+    pub struct LastHeartbeatParams {}
+
+    /// Parameters of `set-heartbeats`.
+    pub struct SetHeartbeatsParams {
+        /// Whether any agent beats.
+        enabled: bool,
+    }
+}
+
+wire! {
+    /// The result of `set-heartbeats`.
+    pub struct HeartbeatsSet {
+        /// Always true.
+        ok: bool,
+        /// Whether any agent beats.
+        enabled: bool,
+    }
+
+    /// What became of a heartbeat.
+    pub struct HeartbeatEvent {
+        /// When it ended.
+        ts: Timestamp,
+        /// How.
+        status: HeartbeatOutcome,
+    } optional {
+        /// Why it was skipped or failed; if all is well, why it ran.
+        reason: Option<String>,
+        /// The start of what it said.
+        preview: Option<String>,
+        /// How long it took.
+        duration_ms: Option<u64>,
+        /// Whether its alert has files.
+        has_media: Option<bool>,
+        /// The channel for its alerts.
+        channel: Option<String>,
+        /// The chat that its alert was for.
+        to: Option<String>,
+        /// The account for its alerts.
+        account_id: Option<String>,
+        /// Whether nobody was notified.
+        silent: Option<bool>,
+        /// What a client's status light should show.
+        indicator_type: Option<Indicator>,
+    }
+}
+
+words! {
+    /// TEMP
+    #[derive(JsonSchema)]
+    pub enum WakeMode {
+        /// a
+        Now = "now",
+        /// b
+        NextHeartbeat = "next-heartbeat",
+    }
+
+    /// How a heartbeat ended.
+    #[derive(JsonSchema)]
+    pub enum HeartbeatOutcome {
+        /// Its alert has reached the chat.
+        Sent = "sent",
+        /// It had nothing to say.
+        OkEmpty = "ok-empty",
+        /// It said that all is well.
+        OkToken = "ok-token",
+        /// It did not run, or its alert was withheld.
+        Skipped = "skipped",
+        /// Its turn, a tool or the send failed.
+        Failed = "failed",
+    }
+
+    /// What a client's status light should show.
+    #[derive(JsonSchema)]
+    pub enum Indicator {
+        /// All is well.
+        Ok = "ok",
+        /// Something needs attention.
+        Alert = "alert",
+        /// The check failed.
+        Error = "error",
+    }
+}

@@ -1,0 +1,15 @@
+use cheliped_protocol::Timestamp;
+
+/// `at` as a model is told it: with the weekday, the offset and the name of `zone`.
+pub fn local_time(at: Timestamp, zone: &jiff::tz::TimeZone) -> String {
+    let instant = jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default();
+    let local = zone.to_datetime(instant);
+    format!(
+        "{:?} {local}{} {}",
+        local.weekday(),
+        zone.to_offset(instant),
+        zone.iana_name().unwrap_or_default()
+    )
+    .trim_end()
+    .into()
+}
