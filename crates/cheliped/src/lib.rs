@@ -39,6 +39,7 @@
 //! | `tools` | The tools for files, memory and the web |
 //! | `shell` | The tools `exec` and `process`, in a sandbox |
 //! | `mcp` | The tools of MCP servers |
+//! | `cron` | Scheduled jobs |
 //! | `telegram`, `slack`, `discord`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
@@ -50,6 +51,8 @@ pub use async_trait::async_trait;
 pub use cheliped_admission as admission;
 #[cfg(any(feature = "telegram", feature = "slack", feature = "discord", feature = "webhook"))]
 pub use cheliped_channels as channels;
+#[cfg(feature = "cron")]
+pub use cheliped_cron as cron;
 pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};

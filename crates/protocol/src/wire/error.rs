@@ -42,6 +42,8 @@ wire! {
         request_id: Option<String>,
         /// The run that failed.
         run_id: Option<String>,
+        /// The scheduled job that was asked for.
+        job_id: Option<String>,
     }
 }
 
@@ -88,6 +90,10 @@ words! {
         OriginNotAllowed = "CONTROL_UI_ORIGIN_NOT_ALLOWED",
         /// The connection lacks a scope.
         MissingScope = "MISSING_SCOPE",
+        /// No scheduled job has that id.
+        CronJobNotFound = "CRON_JOB_NOT_FOUND",
+        /// The scheduled job was edited after the client read it.
+        CronJobChanged = "CRON_JOB_CHANGED",
     }
 }
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentEvent, ApprovalResolved, Challenge, ChatEvent, PairingRequest, PairingResolved,
+    AgentEvent, ApprovalResolved, Challenge, ChatEvent, CronEvent, PairingRequest, PairingResolved,
     PendingApproval, SessionChanged, Shutdown, Tick,
 };
 
@@ -37,6 +37,8 @@ events! {
     "agent" => Agent(AgentEvent),
     /// A session has changed.
     "sessions.changed" => SessionChanged(SessionChanged),
+    /// A scheduled job has changed, started or finished.
+    "cron" => Cron(CronEvent),
     /// A tool call waits for approval.
     "exec.approval.requested" => ApprovalRequested(PendingApproval),
     /// It was allowed or denied.

@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::*;
 
@@ -30,11 +30,11 @@ macro_rules! methods {
         /// parameters, result and scope of each method.
         pub fn schema() -> Schema {
             let mut generator = SchemaSettings::draft2020_12().into_generator();
-            let methods = json!({$($name: {
+            let methods = Map::from_iter([$(($name.to_owned(), json!({
                 "params": generator.subschema_for::<$params>(),
                 "result": generator.subschema_for::<$output>(),
                 "scope": <$params>::SCOPE,
-            },)*});
+            })),)*]);
             let frames = [
                 generator.subschema_for::<RequestFrame<Value>>(),
                 generator.subschema_for::<ResponseFrame<Value>>(),
@@ -79,6 +79,16 @@ methods! {
     "channels.pairing.revoke"(PairingRevokeParams) -> Done, needs PAIRING;
     "outbox.list"(OutboxListParams) -> Vec<OutboxRow>, needs ADMIN;
     "outbox.retry"(OutboxRetryParams) -> Done, needs ADMIN;
+    "cron.status"(CronStatusParams) -> CronStatus, needs READ;
+    "cron.list"(CronListParams) -> CronList, needs READ;
+    "cron.get"(CronGetParams) -> CronJob, needs READ;
+    "cron.runs"(CronRunsParams) -> CronRuns, needs READ;
+    "cron.add"(CronAddParams) -> CronJob, needs ADMIN;
+    "cron.update"(CronUpdateParams) -> CronJob, needs ADMIN;
+    "cron.remove"(CronRemoveParams) -> CronRemoved, needs ADMIN;
+    "cron.run"(CronRunParams) -> CronRunResult, needs ADMIN;
+    "cron.scratch.get"(CronScratchGetParams) -> CronScratchState, needs ADMIN;
+    "cron.scratch.set"(CronScratchSetParams) -> CronScratchSetResult, needs ADMIN;
     "exec.approval.list"(ApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
     "exec.approval.get"(ApprovalGetParams) -> ApprovalDetails, needs APPROVALS;
     "exec.approval.request"(ApprovalRequestParams) -> ApprovalState, needs APPROVALS;

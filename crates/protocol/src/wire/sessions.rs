@@ -346,6 +346,8 @@ impl From<ResetReason> for ChangeReason {
 }
 
 /// Tells `null` from absent, which `Option` alone does not.
-fn patch<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Patch<T>, D::Error> {
+pub(super) fn patch<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Patch<T>, D::Error> {
     Option::deserialize(input).map(Some)
 }

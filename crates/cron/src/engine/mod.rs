@@ -1,0 +1,266 @@
+//! The loop that finds what is due, and sleeps in between.
+
+mod claim;
+mod lease;
+mod notify;
+mod run;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use cheliped_protocol::Timestamp;
+use cheliped_store::{Bus, Clock, StoreError};
+use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::lease::Lease;
+use crate::ledger::{DUE, HELD, IndexKey, Ledger, timed_key};
+use crate::{CronConfig, JobRunner, Webhooks};
+
+const TOPIC: &str = "cron";
+/// The longest sleep. It bounds the harm of a lost wake-up and of a clock that jumped.
+const POLL: Duration = Duration::from_secs(60);
+/// The wait after the store has failed.
+const PAUSE: Duration = Duration::from_secs(1);
+/// How long one step may wait for the store.
+const STORE_PATIENCE: Duration = Duration::from_secs(30);
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
+const BATCH: usize = 64;
+
+pub(crate) struct Engine {
+    pub(crate) ledger: Ledger,
+    pub(crate) runner: Box<dyn JobRunner>,
+    pub(crate) webhooks: Option<Box<dyn Webhooks>>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) bus: Arc<dyn Bus>,
+    pub(crate) config: CronConfig,
+    pub(crate) started_at: Timestamp,
+    pub(crate) activity: Activity,
+}
+
+/// What an engine is doing, and the signals that end it.
+#[derive(Default)]
+pub(crate) struct Activity {
+    /// The runs under way here, by job.
+    running: Mutex<BTreeMap<String, Lease>>,
+    wake: Notify,
+    tasks: TaskTracker,
+    /// Nothing further is claimed.
+    closing: CancellationToken,
+    /// Every task ends at once.
+    pub(crate) stopped: CancellationToken,
+}
+
+/// Spreads out the jobs that fell due before the start, without holding up those that are on time.
+#[derive(Debug)]
+struct CatchUp {
+    since: Instant,
+    started: u32,
+}
+
+impl CatchUp {
+    const BURST: u32 = 5;
+    const GAP: Duration = Duration::from_secs(5);
+    /// After this, only the limit on concurrent runs paces a backlog.
+    const WINDOW: Duration = Duration::from_mins(5);
+
+    fn wait(&self) -> Duration {
+        let turn = Self::GAP * (self.started + 1).saturating_sub(Self::BURST);
+        turn.saturating_sub(self.since.elapsed())
+    }
+}
+
+impl Engine {
+    pub(crate) fn start(self: &Arc<Self>) {
+        self.spawn(self.clone().watch());
+    }
+
+    /// Has every scheduler on the store look at it now.
+    pub(crate) fn wake_all(&self) {
+        self.activity.wake.notify_one();
+        self.bus.publish(TOPIC, Bytes::new());
+    }
+
+    /// Claims nothing further, and waits for the runs under way.
+    pub(crate) async fn drain(&self) {
+        self.activity.closing.cancel();
+        self.activity.tasks.close();
+        self.activity.tasks.wait().await;
+    }
+
+    /// Drops the runs under way, and gives up their leases so that a successor need not wait.
+    pub(crate) async fn hand_over(&self) {
+        self.activity.stopped.cancel();
+        self.drain().await;
+        let leases = std::mem::take(&mut *self.activity.running.lock());
+        for lease in leases.values() {
+            if let Err(error) = self.extend(lease, Timestamp::default()).await {
+                tracing::warn!(job = lease.job_id, %error, "cannot give up a cron job's lease");
+            }
+        }
+        self.wake_all();
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let stopped = self.activity.stopped.clone();
+        self.activity.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = stopped.cancelled() => {}
+                () = work => {}
+            }
+        });
+    }
+
+    async fn watch(self: Arc<Self>) {
+        let mut wakes = self.bus.subscribe(TOPIC).chain(futures::stream::pending());
+        let mut catch_up = Some(CatchUp { since: Instant::now(), started: 0 });
+        let mut prune_at = Instant::now() + PRUNE_EVERY;
+        let mut pause = PAUSE;
+        while !self.activity.closing.is_cancelled() {
+            let wait = match self.look(&mut catch_up).await {
+                Ok(wait) => {
+                    pause = PAUSE;
+                    wait
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot start the cron jobs that are due");
+                    let longer = (2 * pause).min(lease::RENEW_EVERY);
+                    std::mem::replace(&mut pause, longer)
+                }
+            };
+            if prune_at <= Instant::now() {
+                prune_at = Instant::now() + PRUNE_EVERY;
+                self.spawn(self.clone().prune());
+            }
+            tokio::select! {
+                () = sleep(wait) => {}
+                () = self.activity.wake.notified() => {}
+                () = self.activity.closing.cancelled() => {}
+                _ = wakes.next() => {}
+            }
+            // One look answers all the wake-ups so far.
+            (0..1024).map_while(|_| wakes.next().now_or_never()).for_each(drop);
+        }
+    }
+
+    /// Starts what is due, as far as there is room, and says how long to sleep.
+    async fn look(
+        self: &Arc<Self>,
+        catch_up: &mut Option<CatchUp>,
+    ) -> Result<Duration, StoreError> {
+        let mut alarm = Alarm::new(self.clock.now());
+        let limit = BATCH.saturating_add(self.capacity());
+        for key in patiently(self.ledger.index(HELD, None, limit)).await? {
+            if self.activity.running.lock().contains_key(key.id()) {
+                continue;
+            }
+            if lease::has_lapsed(key.time(), self.clock.now()) {
+                self.begin(&key, &mut alarm).await;
+            } else {
+                alarm.ring_by(key.time());
+            }
+        }
+        if self.config.is_enabled() {
+            catch_up.take_if(|catch_up| catch_up.since.elapsed() >= CatchUp::WINDOW);
+            let after = catch_up.as_ref().map(|_| timed_key(DUE, self.started_at, ""));
+            for key in patiently(self.ledger.index(DUE, after, BATCH)).await? {
+                if key.time() > self.clock.now() {
+                    alarm.ring_by(key.time());
+                    break;
+                }
+                self.begin(&key, &mut alarm).await;
+            }
+            if let Some(pace) = catch_up
+                && !self.catch_up(pace, &mut alarm).await?
+            {
+                *catch_up = None;
+            }
+        }
+        alarm.failure.map_or(Ok(alarm.at.since(self.clock.now()).min(POLL)), Err)
+    }
+
+    /// Starts the overdue jobs whose turn it is, and says whether there were any.
+    async fn catch_up(
+        self: &Arc<Self>,
+        pace: &mut CatchUp,
+        alarm: &mut Alarm,
+    ) -> Result<bool, StoreError> {
+        let mut overdue = patiently(self.ledger.index(DUE, None, BATCH)).await?;
+        overdue.retain(|key| key.time() < self.started_at);
+        for key in &overdue {
+            let now = self.clock.now();
+            if !pace.wait().is_zero() || key.time() > now {
+                alarm.ring_by(key.time().max(now + pace.wait().max(Duration::from_millis(1))));
+                break;
+            }
+            pace.started += u32::from(self.begin(key, alarm).await);
+        }
+        Ok(!overdue.is_empty())
+    }
+
+    /// Claims the job under `key` if there is room, and says whether a run has started. A run that
+    /// ends wakes the loop, so a job that must wait needs no alarm.
+    async fn begin(self: &Arc<Self>, key: &IndexKey, alarm: &mut Alarm) -> bool {
+        let has_room = {
+            let running = self.activity.running.lock();
+            running.len() < self.capacity() && !running.contains_key(key.id())
+        };
+        if !has_room || self.activity.closing.is_cancelled() {
+            return false;
+        }
+        let claimed = patiently(self.claim(key)).await;
+        // The index has changed, by our hand or another's.
+        alarm.ring_by(Timestamp::default());
+        let Ok(Some(taken)) = claimed.map_err(|error| alarm.failure = Some(error)) else {
+            return false;
+        };
+        let (this, id) = (self.clone(), key.id().to_owned());
+        self.activity.running.lock().insert(id.clone(), taken.lease.clone());
+        self.spawn(async move {
+            this.work(taken).await;
+            this.activity.running.lock().remove(&id);
+            this.activity.wake.notify_one();
+        });
+        true
+    }
+
+    fn capacity(&self) -> usize {
+        self.config.max_concurrent_runs.unwrap_or(8).max(1)
+    }
+
+    async fn prune(self: Arc<Self>) {
+        if let Err(error) = patiently(self.ledger.records().prune_records()).await {
+            tracing::warn!(%error, "cannot prune the history of cron jobs");
+        }
+    }
+}
+
+/// When to look again.
+#[derive(Debug)]
+struct Alarm {
+    at: Timestamp,
+    /// A job that could not be claimed. It does not keep the others from being tried.
+    failure: Option<StoreError>,
+}
+
+impl Alarm {
+    fn new(now: Timestamp) -> Self {
+        Self { at: now + POLL, failure: None }
+    }
+
+    fn ring_by(&mut self, time: Timestamp) {
+        self.at = self.at.min(time);
+    }
+}
+
+async fn patiently<T>(call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let silent = |_| Err(StoreError::Unavailable("it does not answer".into()));
+    timeout(STORE_PATIENCE, call).await.unwrap_or_else(silent)
+}

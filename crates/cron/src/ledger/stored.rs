@@ -1,0 +1,153 @@
+//! A job as it is stored, and the index keys that follow from it.
+
+use std::collections::BTreeSet;
+
+use cheliped_protocol::Timestamp;
+use cheliped_protocol::wire::CronJob;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Authority, Slot};
+
+/// Jobs that wait for their next slot, by its time.
+pub(crate) const DUE: &str = "due/";
+/// Jobs with a [`Claim`], by the end of its lease.
+pub(crate) const HELD: &str = "held/";
+/// Every job, in the order of a plain list: first [`ENABLED`], then [`DISABLED`].
+pub(crate) const LISTED: &str = "list/";
+pub(crate) const ENABLED: &str = "list/0/";
+pub(crate) const DISABLED: &str = "list/1/";
+/// Jobs that cannot be read.
+pub(crate) const DAMAGED: &str = "damaged/";
+
+/// A value of any other format is treated as damaged, and so left as it is.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Format {
+    #[serde(rename = "1")]
+    One,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Stored {
+    format: Format,
+    pub(crate) job: CronJob,
+    pub(crate) authority: Authority,
+    /// Counts its edits.
+    pub(crate) revision: u64,
+    /// Counts its entries in the history.
+    pub(crate) runs: u64,
+    pub(crate) claim: Option<Claim>,
+    /// When the slot that it last settled was due.
+    pub(crate) last_slot: Option<Timestamp>,
+    /// The cause of failure that has been reported, until the job recovers.
+    pub(crate) incident: Option<String>,
+    /// It has been removed, and stays only until its run has been recorded.
+    pub(crate) removed: bool,
+}
+
+/// A run that has been promised and not yet recorded.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Claim {
+    pub(crate) run_id: String,
+    pub(crate) due_at: Timestamp,
+    /// Whether it stands for the job's due time, which then moves on when it is recorded.
+    pub(crate) advances: bool,
+    /// What the runner is offered; `None` until the first offer.
+    pub(crate) slot: Option<Box<Slot>>,
+    /// How often it has been taken. This is the fencing token of its lease.
+    pub(crate) offers: u32,
+    /// When its lease ends.
+    pub(crate) until: Timestamp,
+}
+
+impl Claim {
+    /// For the slot of the job `id` that is due at `due_at`.
+    pub(crate) fn scheduled(id: &str, due_at: Timestamp) -> Self {
+        Self { advances: true, ..Self::extra(format!("{id}:{}", due_at.as_millis()), due_at) }
+    }
+
+    /// For a run that leaves the schedule alone.
+    pub(crate) fn extra(run_id: String, due_at: Timestamp) -> Self {
+        Self { run_id, due_at, advances: false, slot: None, offers: 0, until: Timestamp::default() }
+    }
+
+    pub(crate) fn started_at(&self) -> Option<Timestamp> {
+        self.slot.as_ref().map(|slot| slot.started_at)
+    }
+}
+
+impl Stored {
+    pub(crate) fn new(job: CronJob, authority: Authority) -> Self {
+        Self {
+            format: Format::One,
+            job,
+            authority,
+            revision: 1,
+            runs: 0,
+            claim: None,
+            last_slot: None,
+            incident: None,
+            removed: false,
+        }
+    }
+
+    /// The job as clients see it.
+    pub(crate) fn view(&self) -> CronJob {
+        let state = &self.job.state;
+        let mut job = (self.job.clone())
+            .config_revision(self.revision.to_string())
+            .next_run_at_ms(state.next_run_at_ms)
+            .last_run_at_ms(state.last_run_at_ms)
+            .last_run_status(state.last_run_status);
+        job.state.last_status = state.last_run_status;
+        job.state.running_at_ms = self.claim.as_ref().and_then(Claim::started_at);
+        job
+    }
+
+    /// The time of its next slot, if that has come.
+    pub(crate) fn overdue(&self, now: Timestamp) -> Option<Timestamp> {
+        self.job.state.next_run_at_ms.filter(|&due_at| due_at <= now)
+    }
+
+    pub(super) fn index_keys(&self) -> BTreeSet<String> {
+        let (id, next) = (&self.job.id, self.job.state.next_run_at_ms);
+        let mut keys = BTreeSet::new();
+        match &self.claim {
+            Some(claim) => keys.extend([timed_key(HELD, claim.until, id)]),
+            None => keys.extend(next.map(|next| timed_key(DUE, next, id))),
+        }
+        if !self.removed {
+            let listed = next.map(|next| timed_key(ENABLED, next, id));
+            keys.insert(listed.unwrap_or_else(|| format!("{DISABLED}{id}")));
+            keys.extend(self.authority.session_key.as_deref().map(|key| made_in(key) + id));
+        }
+        keys
+    }
+}
+
+/// The prefix of the jobs that a session made.
+pub(crate) fn made_in(session_key: &str) -> String {
+    let hash = Sha256::digest(session_key).first_chunk().copied().map_or(0, u128::from_be_bytes);
+    format!("session/{hash:032x}/")
+}
+
+pub(crate) fn timed_key(prefix: &str, time: Timestamp, id: &str) -> String {
+    format!("{prefix}{:019}/{id}", time.as_millis().max(0))
+}
+
+/// One key of the index: a prefix, perhaps a time, and a job's id.
+#[derive(Debug, Clone)]
+pub(crate) struct IndexKey(pub(super) String);
+
+impl IndexKey {
+    pub(crate) fn id(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn time(&self) -> Timestamp {
+        let millis = self.0.rsplit('/').nth(1).and_then(|millis| millis.parse().ok());
+        Timestamp::from_millis(millis.unwrap_or(0))
+    }
+}

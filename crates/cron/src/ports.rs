@@ -1,0 +1,178 @@
+//! What a scheduler asks of its host.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::wire::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
+use cheliped_protocol::{
+    FailureKind, Route, Timestamp, ToolPolicy, Usage, is_default, record, words,
+};
+use cheliped_store::StoreError;
+
+/// Does the work of jobs. A closure from a [`Slot`] to a future of a [`Report`] is one.
+#[async_trait]
+pub trait JobRunner: Send + Sync + 'static {
+    /// Does the work of `slot`, within the payload's timeout, and delivers the result to a chat if
+    /// the job asks for that.
+    ///
+    /// The same slot is offered again after a crash, a lost lease or an `Err`, which means that the
+    /// outcome cannot be told now. The future is dropped if its lease is lost, the scheduler
+    /// stops, or it outlasts the payload's timeout by an hour.
+    async fn run(&self, slot: Slot) -> Result<Report, StoreError>;
+
+    /// May refuse a job that is about to be added or edited, with the cause. An edit that only
+    /// disables a job is not vetted.
+    async fn vet(&self, _job: &CronJob) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Tells a person about a job. The same alert may come again, under the same key.
+    async fn alert(&self, _alert: Alert) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Hears of a change that this scheduler has stored. Must not block.
+    fn changed(&self, _event: CronEvent) {}
+}
+
+#[async_trait]
+impl<F, Run> JobRunner for F
+where
+    F: Fn(Slot) -> Run + Send + Sync + 'static,
+    Run: Future<Output = Report> + Send,
+{
+    async fn run(&self, slot: Slot) -> Result<Report, StoreError> {
+        Ok(self(slot).await)
+    }
+}
+
+/// Sends results and alerts to the URLs that jobs name.
+#[async_trait]
+pub trait Webhooks: Send + Sync + 'static {
+    /// POSTs `json` to `url`. A repeated request has the same `key`.
+    async fn post(&self, url: &str, key: &str, json: Bytes) -> Result<(), WebhookError>;
+}
+
+/// Why a webhook request failed. The text must not hold the URL, which may be a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WebhookError {
+    /// It was turned down, and would be again.
+    #[error("{0}")]
+    Refused(String),
+    /// It was not taken, and is worth another try.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It may have been taken, so it is not repeated.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+record! {
+    /// What a job's creator was allowed, and where it was. It is stored with the job, and never
+    /// shown to clients.
+    #[derive(Default)]
+    pub struct Authority {} optional {
+        /// The layers of the creator's tool policy.
+        tools: Vec<ToolPolicy>,
+        /// The chat in which the job was asked for.
+        route: Option<Route>,
+        /// The session that made it.
+        session_key: Option<String>,
+        /// The runtime that it must run on.
+        runtime: Option<String>,
+    }
+
+    /// One run that a job is owed. Each offer of it is the same, whatever has been edited since.
+    pub struct Slot {
+        /// The job, as it was at the first offer.
+        job: CronJob,
+        /// Its authority then; the default one if an operator made it.
+        authority: Authority,
+        /// Derives from the job and the time due, and so serves as an idempotency key.
+        run_id: String,
+        /// When it was due, or asked for by hand.
+        due_at: Timestamp,
+        /// When it was first offered.
+        started_at: Timestamp,
+    }
+
+    /// How a run ended.
+    pub struct Report {
+        /// How the work ended. A failed delivery leaves it `ok`.
+        status: CronRunStatus,
+    } optional {
+        /// Why it failed or was skipped.
+        error: Option<String>,
+        /// The class of the failure. Rate limits, overload, server and network errors and
+        /// timeouts are retried.
+        failure: Option<FailureKind>,
+        /// Its result. A webhook gets all of it, and the history 2000 characters.
+        summary: Option<String>,
+        /// Whether the work stopped short of a real result, so that it has not succeeded.
+        incomplete: bool,
+        /// What became of the result. For a job with a webhook, the scheduler fills this in.
+        delivery_status: CronDeliveryStatus,
+        /// Why it did not arrive.
+        delivery_error: Option<String>,
+        /// Why it is held back on purpose, such as `silent`. That is no failure, and holds for a
+        /// webhook too.
+        suppressed: Option<String>,
+        /// The id of the session in which it ran.
+        session_id: Option<String>,
+        /// That session's key.
+        session_key: Option<String>,
+        /// The provider that answered.
+        provider: Option<String>,
+        /// The model that answered.
+        model: Option<String>,
+        /// The tokens that it used.
+        usage: Option<Usage>,
+    }
+
+    /// Something about a job that a person should know.
+    pub struct Alert {
+        /// Derives from the run and the kind, and so serves as an idempotency key.
+        key: String,
+        /// What it is about.
+        kind: AlertKind,
+        /// The job.
+        job: CronJob,
+        /// Its authority.
+        authority: Authority,
+        /// The message. It holds no raw error, so it is fit for a chat.
+        text: String,
+    } optional {
+        /// The chat that the job or the configuration names. Its channel may be `last`. Without
+        /// one, the alert belongs wherever the job's results would go.
+        destination: Option<Route>,
+    }
+}
+
+words! {
+    /// What an [`Alert`] is about.
+    pub enum AlertKind {
+        /// The job keeps failing, or its result did not arrive.
+        Failing = "failing",
+        /// It works again.
+        Recovered = "recovered",
+        /// The scheduler has disabled it.
+        Disabled = "disabled",
+    }
+}
+
+impl Report {
+    /// The work was done.
+    pub fn ok() -> Self {
+        Self::new(CronRunStatus::Ok)
+    }
+
+    /// The work failed.
+    pub fn failed(kind: FailureKind, error: impl Into<String>) -> Self {
+        Self::new(CronRunStatus::Error).failure(kind).error(error.into())
+    }
+
+    /// The work was not tried.
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self::new(CronRunStatus::Skipped).error(reason.into())
+    }
+}

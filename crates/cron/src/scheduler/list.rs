@@ -1,0 +1,256 @@
+//! Pages of jobs and of history.
+
+use std::cmp::Ordering;
+
+use cheliped_protocol::wire::{
+    CronEnabledFilter, CronJob, CronList, CronListParams, CronPage, CronRunStatus, CronRuns,
+    CronRunsParams, CronRunsScope, CronSchedule, CronSortDirection, CronSortKey, CronStatusFilter,
+};
+use cheliped_store::{StoreError, Version};
+
+use super::Scheduler;
+use crate::CronError;
+use crate::ledger::{
+    Counts, DAMAGED, DISABLED, ENABLED, JOBS, LISTED, Logged, RUNS, Stored, decode, made_in,
+};
+
+const MAX_PAGE: usize = 200;
+const RUNS_PAGE: usize = 50;
+
+impl Scheduler {
+    /// A page of jobs. In the default order, and with no filter but the switch, it is read from an
+    /// index. Any other list reads every job.
+    pub async fn list(&self, params: CronListParams) -> Result<CronList, CronError> {
+        let limit = page_size(params.limit, MAX_PAGE)?;
+        let (counts, version) = self.engine.ledger.counts().await?;
+        if let Some((jobs, total)) = self.indexed(&params, limit, counts).await? {
+            return Ok(listing(jobs, total, &params, version));
+        }
+        let mut best = Best::new(params.offset, limit, |a, b| order(a, b, &params));
+        let visit = |id: &str, json: &[u8]| best.offer(self.matching(decode(id, json), &params));
+        self.engine.ledger.scan(JOBS, "", visit).await?;
+        let (jobs, total) = best.page();
+        Ok(listing(jobs, total, &params, version))
+    }
+
+    /// As [`list`](Self::list), among the jobs whose [`Authority`](crate::Authority) names the
+    /// session `session_key`. It reads only those.
+    pub async fn list_for(
+        &self,
+        session_key: &str,
+        params: CronListParams,
+    ) -> Result<CronList, CronError> {
+        let (ledger, limit) = (&self.engine.ledger, page_size(params.limit, MAX_PAGE)?);
+        let (_, version) = ledger.counts().await?;
+        let mut best = Best::new(params.offset, limit, |a, b| order(a, b, &params));
+        for id in ledger.ids(&made_in(session_key), 0, usize::MAX).await? {
+            if let Some(record) = ledger.records().record(JOBS, &id).await? {
+                best.offer(self.matching(decode(&id, &record.value), &params));
+            }
+        }
+        let (jobs, total) = best.page();
+        Ok(listing(jobs, total, &params, version))
+    }
+
+    /// A page of history. A job's outlives the job, so an unknown id is no error.
+    pub async fn runs(&self, params: CronRunsParams) -> Result<CronRuns, CronError> {
+        let limit = page_size(params.limit, RUNS_PAGE)?;
+        let prefix = match (&params.id, params.scope) {
+            (_, Some(CronRunsScope::All)) | (None, None) => String::new(),
+            (Some(id), _) if !id.is_empty() && !id.contains(['/', '\\']) => format!("{id}/"),
+            _ => return Err(CronError::invalid("a job's history needs its id")),
+        };
+        let age = |run: &Logged| (prefix.is_empty().then_some(run.entry.ts), run.number);
+        let direction = params.sort_dir.unwrap_or(CronSortDirection::Descending);
+        let mut best = Best::new(params.offset, limit, |a: &Logged, b: &Logged| {
+            directed(age(a).cmp(&age(b)), direction)
+        });
+        let visit = |key: &str, json: &[u8]| match serde_json::from_slice(json) {
+            Ok(run) => best.offer(Some(run).filter(|run| self.is_wanted(run, &params))),
+            Err(error) => tracing::warn!(key, %error, "an entry of the cron history is damaged"),
+        };
+        self.engine.ledger.scan(RUNS, &prefix, visit).await?;
+        let (runs, total) = best.page();
+        let page = page(total, params.offset, limit, runs.len());
+        Ok(CronRuns::new(runs.into_iter().map(|run| run.entry).collect::<Vec<_>>(), page))
+    }
+
+    /// The page and the total, if the index can give them.
+    async fn indexed(
+        &self,
+        params: &CronListParams,
+        limit: usize,
+        counts: Counts,
+    ) -> Result<Option<(Vec<CronJob>, usize)>, StoreError> {
+        let ledger = &self.engine.ledger;
+        let is_plain = params.sort_by == CronSortKey::NextRun
+            && params.sort_dir != Some(CronSortDirection::Descending)
+            && params.last_run_status == CronStatusFilter::All
+            && params.query.is_none()
+            && params.agent_id.is_none()
+            && [&params.schedule_kind, &params.trigger].into_iter().flatten().all(|it| it == "all");
+        // The index counts damaged jobs, and a list does not.
+        if !is_plain || !ledger.ids(DAMAGED, 0, 1).await?.is_empty() {
+            return Ok(None);
+        }
+        let (prefix, total) = match switch(params) {
+            Some(true) => (ENABLED, counts.enabled),
+            Some(false) => (DISABLED, counts.disabled),
+            None => (LISTED, counts.total()),
+        };
+        let mut jobs = Vec::new();
+        for id in ledger.ids(prefix, params.offset, limit).await? {
+            match ledger.load(&id).await {
+                Ok(Some(stored)) if !stored.value.removed => jobs.push(stored.value.view()),
+                Ok(_) | Err(StoreError::Damaged(_)) => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+        // Jobs may have come or gone since they were counted.
+        let total = match jobs.len() {
+            0 => total.min(params.offset),
+            found if found < limit => params.offset + found,
+            found => total.max(params.offset + found),
+        };
+        Ok(Some((jobs, total)))
+    }
+
+    fn matching(
+        &self,
+        stored: Result<Stored, StoreError>,
+        params: &CronListParams,
+    ) -> Option<CronJob> {
+        let stored =
+            stored.inspect_err(|error| tracing::error!(%error, "cannot list a job")).ok()?;
+        let job = &stored.job;
+        let kind = match job.schedule {
+            CronSchedule::At(_) => "at",
+            CronSchedule::Every(_) => "every",
+            _ => "cron",
+        };
+        let optional = [&job.display_name, &job.description, &job.agent_id].into_iter().flatten();
+        let is_match = !stored.removed
+            && switch(params).is_none_or(|enabled| enabled == job.enabled)
+            && self.is_of_agent(job.agent_id.as_deref(), params.agent_id.as_deref())
+            && params.schedule_kind.as_deref().is_none_or(|it| it == "all" || it == kind)
+            && params.trigger.as_deref() != Some("conditional")
+            && has_status(job.state.last_run_status, params.last_run_status)
+            && mentions(optional.chain([&job.id, &job.name]), params.query.as_deref());
+        is_match.then(|| stored.view())
+    }
+
+    fn is_wanted(&self, Logged { agent_id, entry, .. }: &Logged, params: &CronRunsParams) -> bool {
+        let run = &entry.run;
+        let ended_so = match params.statuses.as_slice() {
+            [] => has_status(run.status, params.status),
+            wanted => run.status.is_some_and(|status| wanted.contains(&status)),
+        };
+        let fared_so = match params.delivery_statuses.as_slice() {
+            [] => params.delivery_status.is_none() || params.delivery_status == run.delivery_status,
+            wanted => run.delivery_status.is_some_and(|status| wanted.contains(&status)),
+        };
+        let texts = [&run.summary, &run.error, &entry.job_name].into_iter().flatten();
+        ended_so
+            && fared_so
+            && (params.run_id.is_none() || params.run_id == run.run_id)
+            && self.is_of_agent(agent_id.as_deref(), params.agent_id.as_deref())
+            && mentions(texts, params.query.as_deref())
+    }
+
+    fn is_of_agent(&self, agent_id: Option<&str>, wanted: Option<&str>) -> bool {
+        wanted.is_none_or(|it| it.eq_ignore_ascii_case(agent_id.unwrap_or(&self.defaults.agent_id)))
+    }
+}
+
+/// Picks one page out of items that come in any order, and holds little more than the items up to
+/// the end of that page.
+struct Best<T, Order> {
+    items: Vec<T>,
+    total: usize,
+    offset: usize,
+    end: usize,
+    order: Order,
+}
+
+impl<T, Order: Fn(&T, &T) -> Ordering> Best<T, Order> {
+    fn new(offset: usize, limit: usize, order: Order) -> Self {
+        Self { items: Vec::new(), total: 0, offset, end: offset.saturating_add(limit), order }
+    }
+
+    fn offer(&mut self, item: Option<T>) {
+        self.total += usize::from(item.is_some());
+        self.items.extend(item);
+        if self.items.len() > self.end.saturating_mul(2) {
+            self.trim();
+        }
+    }
+
+    fn trim(&mut self) {
+        self.items.sort_by(&self.order);
+        self.items.truncate(self.end);
+    }
+
+    /// The page, and how many items there were.
+    fn page(mut self) -> (Vec<T>, usize) {
+        self.trim();
+        (self.items.into_iter().skip(self.offset).collect(), self.total)
+    }
+}
+
+/// Whether only enabled or only disabled jobs are wanted.
+fn switch(params: &CronListParams) -> Option<bool> {
+    match params.enabled {
+        Some(CronEnabledFilter::Enabled) => Some(true),
+        Some(CronEnabledFilter::Disabled) => Some(false),
+        Some(_) => None,
+        None => (!params.include_disabled).then_some(true),
+    }
+}
+
+fn order(a: &CronJob, b: &CronJob, params: &CronListParams) -> Ordering {
+    let direction = params.sort_dir.unwrap_or(CronSortDirection::Ascending);
+    let by_key = match params.sort_by {
+        CronSortKey::Name => directed(a.name.to_lowercase().cmp(&b.name.to_lowercase()), direction),
+        CronSortKey::Updated => directed(a.updated_at_ms.cmp(&b.updated_at_ms), direction),
+        _ => (a.next_run_at_ms.is_none().cmp(&b.next_run_at_ms.is_none()))
+            .then(directed(a.next_run_at_ms.cmp(&b.next_run_at_ms), direction)),
+    };
+    by_key.then_with(|| a.id.cmp(&b.id))
+}
+
+fn directed(order: Ordering, direction: CronSortDirection) -> Ordering {
+    if direction == CronSortDirection::Descending { order.reverse() } else { order }
+}
+
+fn has_status(status: Option<CronRunStatus>, wanted: CronStatusFilter) -> bool {
+    wanted == CronStatusFilter::All
+        || wanted.as_str() == status.map_or("unknown", CronRunStatus::as_str)
+}
+
+fn mentions<'a>(mut texts: impl Iterator<Item = &'a String>, query: Option<&str>) -> bool {
+    let query = query.map(|query| query.trim().to_lowercase());
+    query.is_none_or(|query| texts.any(|text| text.to_lowercase().contains(&query)))
+}
+
+fn page_size(limit: Option<usize>, default: usize) -> Result<usize, CronError> {
+    Some(limit.unwrap_or(default))
+        .filter(|limit| (1..=MAX_PAGE).contains(limit))
+        .ok_or_else(|| CronError::invalid(format!("limit must be from 1 to {MAX_PAGE}")))
+}
+
+fn page(total: usize, offset: usize, limit: usize, found: usize) -> CronPage {
+    let offset = offset.min(total);
+    let next = Some(offset + found).filter(|&next| next < total);
+    CronPage::new(total, offset, limit, next.is_some(), next)
+}
+
+fn listing(
+    jobs: Vec<CronJob>,
+    total: usize,
+    params: &CronListParams,
+    version: Option<Version>,
+) -> CronList {
+    let limit = params.limit.unwrap_or(total.clamp(1, MAX_PAGE));
+    let page = page(total, params.offset, limit, jobs.len());
+    CronList::new(jobs, format!("{:x}", version.map_or(0, i64::from)), page)
+}
