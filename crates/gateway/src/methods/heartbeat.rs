@@ -2,8 +2,8 @@
 
 use cheliped_heartbeat::Cause;
 use cheliped_protocol::wire::{
-    Done, Error, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams, SetHeartbeatsParams, WakeMode,
-    WakeParams,
+    CronWakeMode, Done, Error, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams,
+    SetHeartbeatsParams, WakeParams,
 };
 use cheliped_sessions::SystemEvent;
 
@@ -31,7 +31,7 @@ impl Handler for WakeParams {
             ));
         }
         beats::leave(core, &session, SystemEvent::new(text, core.clock.now())).await?;
-        if self.mode == WakeMode::Now {
+        if self.mode == CronWakeMode::Now {
             beats::wake(core, &session, Cause::Request).await?;
         }
         Ok(Done::new(true))

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentEvent, ApprovalResolved, Challenge, ChatEvent, HeartbeatEvent, PairingRequest,
+    AgentEvent, ApprovalResolved, Challenge, ChatEvent, CronEvent, HeartbeatEvent, PairingRequest,
     PairingResolved, PendingApproval, SessionChanged, Shutdown, Tick,
 };
 
@@ -39,6 +39,8 @@ events! {
     "agent" => Agent(AgentEvent),
     /// A session has changed.
     "sessions.changed" => SessionChanged(SessionChanged),
+    /// A scheduled job has changed, started or finished.
+    "cron" => Cron(CronEvent),
     /// A tool call waits for approval.
     "exec.approval.requested" => ApprovalRequested(PendingApproval),
     /// It was allowed or denied.

@@ -2,13 +2,14 @@
 
 use schemars::JsonSchema;
 
+use super::CronWakeMode;
 use crate::{Timestamp, is_default};
 
 params! {
     /// Parameters of `wake`.
     pub struct WakeParams {
         /// When the agent should see the text.
-        mode: WakeMode,
+        mode: CronWakeMode,
         /// What it should know.
         text: String,
     } optional {
@@ -67,15 +68,6 @@ wire! {
 }
 
 words! {
-    /// TEMP
-    #[derive(JsonSchema)]
-    pub enum WakeMode {
-        /// a
-        Now = "now",
-        /// b
-        NextHeartbeat = "next-heartbeat",
-    }
-
     /// How a heartbeat ended.
     #[derive(JsonSchema)]
     pub enum HeartbeatOutcome {
