@@ -19,22 +19,16 @@ usage: cargo xtask <command>
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
-/// The acceptance cases for what the gateway has, as arguments for `tests/acceptance/run`.
-const ACCEPTED: &[&[&str]] = &[
-    &[
-        "cases/handshake.test.mjs",
-        "cases/chat.test.mjs",
-        "cases/agent.test.mjs",
-        "cases/tools.test.mjs",
-        "cases/telegram.test.mjs",
-    ],
-    &[
-        "--test",
-        "--test-force-exit",
-        "--test-reporter=spec",
-        "--test-skip-pattern=cron",
-        "cases/cli.test.mjs",
-    ],
+/// As arguments for `tests/acceptance/run`.
+const CASES: &[&str] = &[
+    "cases/handshake.test.mjs",
+    "cases/chat.test.mjs",
+    "cases/agent.test.mjs",
+    "cases/tools.test.mjs",
+    "cases/telegram.test.mjs",
+    "cases/cron.test.mjs",
+    "cases/heartbeat.test.mjs",
+    "cases/cli.test.mjs",
 ];
 
 fn main() -> Result<()> {
@@ -44,7 +38,7 @@ fn main() -> Result<()> {
         ["test"] => run(&mut cargo("test --locked --workspace --all-features")),
         ["lint"] => lint(),
         ["schema"] => Ok(std::fs::write(SCHEMA_FILE, schema()?)?),
-        ["acceptance"] => acceptance(ACCEPTED),
+        ["acceptance"] => acceptance(&[CASES]),
         ["acceptance", files @ ..] => acceptance(&[files]),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),

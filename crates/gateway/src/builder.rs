@@ -67,6 +67,8 @@ pub struct GatewayBuilder {
     clock: Option<Arc<dyn Clock>>,
     has_gateway_tools: bool,
     accounts: Vec<Account>,
+    #[cfg(feature = "cron")]
+    webhooks: Option<crate::jobs::SetWebhooks>,
 }
 
 impl GatewayBuilder {
@@ -132,9 +134,15 @@ impl GatewayBuilder {
         self
     }
 
-    /// Offers the gateway's own tools: those for sub-agents, sessions and the chat.
+    /// Offers the gateway's own tools: those for sub-agents, sessions, the chat and scheduled jobs.
     pub fn gateway_tools(self) -> Self {
         Self { has_gateway_tools: true, ..self }
+    }
+
+    /// Lets scheduled jobs report to URLs, through `webhooks`.
+    #[cfg(feature = "cron")]
+    pub fn job_webhooks(self, webhooks: impl cheliped_cron::Webhooks) -> Self {
+        Self { webhooks: Some(Box::new(|scheduler| scheduler.webhooks(webhooks))), ..self }
     }
 
     /// Adds the tools, models, hooks and services of `plugin`.
@@ -146,7 +154,7 @@ impl GatewayBuilder {
     /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
     /// store holds from before.
     pub async fn start(self) -> Result<Gateway, StartError> {
-        let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts } = self;
+        let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts, .. } = self;
         channels::check(&accounts)?;
         if let Some(Err(error)) = config
             .agents
@@ -188,6 +196,8 @@ impl GatewayBuilder {
             "subagent".into(),
             defaults.subagents.max_concurrent.map_or(8, NonZeroUsize::get),
         );
+        #[cfg(feature = "cron")]
+        ledger.lanes.extend(config.cron.max_concurrent_runs.map(|most| ("cron".into(), most)));
         ledger.sessions = config.session.clone();
 
         worker.share_cooldowns(store.clone(), clock.clone());
@@ -232,6 +242,8 @@ impl GatewayBuilder {
             meter,
         });
         let core = Arc::new(Core {
+            #[cfg(feature = "cron")]
+            scheduler: crate::jobs::start(&shared, bus.clone(), self.webhooks),
             ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
             devices: Devices::new(store),
             closing: CancellationToken::new(),

@@ -55,6 +55,8 @@ pub(crate) struct Core {
     pub(crate) shared: Arc<Shared>,
     pub(crate) ledger: Ledger,
     pub(crate) devices: Devices,
+    #[cfg(feature = "cron")]
+    pub(crate) scheduler: cheliped_cron::Scheduler,
     /// The drain is over: waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,

@@ -101,7 +101,12 @@ impl Gateway {
     /// A second call with less patience hurries the first.
     pub async fn shutdown(&self, patience: Duration) {
         let core = &self.core;
+        // One poll keeps further jobs from starting.
+        #[cfg(feature = "cron")]
+        futures::FutureExt::now_or_never(core.scheduler.drain());
         core.ledger.drain(patience).await;
+        #[cfg(feature = "cron")]
+        core.scheduler.shutdown(patience.min(Duration::from_secs(1))).await;
         core.courier.shutdown(patience.min(Duration::from_secs(5))).await;
         core.meter.save().await;
         core.worker.stop().await;

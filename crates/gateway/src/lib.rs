@@ -33,6 +33,8 @@ mod events;
 mod executor;
 mod handle;
 mod host;
+#[cfg(feature = "cron")]
+mod jobs;
 mod maintenance;
 mod methods;
 mod notices;

@@ -19,6 +19,8 @@ pub(crate) async fn run(core: Weak<Core>) {
         let Some(core) = core.upgrade() else { return };
         let expired = core.store.prune_records().await.and(core.store.prune_blobs().await);
         let sessions = prune_sessions(&core).await.and(archive_subagents(&core).await);
+        #[cfg(feature = "cron")]
+        let sessions = sessions.and(crate::jobs::settle_forgotten(&core).await);
         if let Err(error) = expired.map_err(store_failed).and(sessions) {
             tracing::warn!(%error, "maintenance did not finish");
         }
@@ -32,7 +34,14 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
         (query.disposable, query.archived, query.offset) = (disposable, archived, offset);
         core.store.list_sessions(query).await.map_err(store_failed)
     };
-    let cutoff = core.clock.now() - policy.prune_after;
+    let (now, usual) = (core.clock.now(), Some(policy.prune_after));
+    #[cfg(feature = "cron")]
+    let of_jobs = core.config.cron.session_retention.duration();
+    #[cfg(not(feature = "cron"))]
+    let of_jobs = usual;
+    let has_outlived = |kept: Option<Duration>, entry: &SessionEntry| {
+        kept.is_some_and(|kept| entry.updated_at < now - kept)
+    };
     let mut excess = list(None, Some(false), 0, 0).await?.total.saturating_sub(policy.max_entries);
 
     // Lists are newest first, so this walks from the end, where deleting shifts nothing unseen.
@@ -42,8 +51,11 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
         for (key, seen) in
             list(Some(true), None, start, end - start).await?.sessions.into_iter().rev()
         {
-            if seen.updated_at >= cutoff && excess == 0 {
+            let kept = if key.rest().starts_with("cron:") { of_jobs } else { usual };
+            if excess == 0 && !has_outlived(usual, &seen) && !has_outlived(of_jobs, &seen) {
                 return Ok(());
+            } else if excess == 0 && !has_outlived(kept, &seen) {
+                continue;
             }
             let is_spare = |entry: &SessionEntry| {
                 entry.pinned_at.is_none()

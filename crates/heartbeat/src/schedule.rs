@@ -175,6 +175,14 @@ impl Schedule {
         self.wakes.iter().find(|wake| self.beat.is_none() && self.ready_at(wake, now) <= now)
     }
 
+    /// Whether a beat about `session` is wanted, or under way.
+    pub fn is_wanted(&self, session: &SessionKey) -> bool {
+        self.wakes
+            .iter()
+            .chain(self.beat.as_ref().map(|beat| &beat.wake))
+            .any(|wake| wake.session == *session)
+    }
+
     /// When there is next something to do, unless a beat is under way.
     pub fn next_look(&self, now: Timestamp) -> Option<Timestamp> {
         self.wakes.iter().map(|wake| self.ready_at(wake, now)).chain(self.next_tick).min()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use cheliped_cron::CronConfig;
 use cheliped_gateway::{
     AccessGroup, AgentsConfig, Budgets, CommandsConfig, LoginLimit, MessagesConfig, ServerConfig,
     ToolsConfig,
@@ -35,6 +36,7 @@ pub(super) struct File {
     pub(super) session: SessionConfig,
     pub(super) messages: MessagesConfig,
     pub(super) budgets: Budgets,
+    pub(super) cron: CronConfig,
     pub(super) tools: ToolsConfig,
     pub(super) mcp: McpSection,
     pub(super) channels: ChannelsSection,

@@ -129,6 +129,10 @@ impl Config {
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
             (file.agents, file.bindings, file.session, file.messages);
         (gateway.commands, gateway.access_groups) = (file.commands, file.access_groups);
+        gateway.cron = file.cron;
+        if environment.get("OPENCLAW_SKIP_CRON") == Some("1") {
+            gateway.cron.enabled = Some(false);
+        }
         gateway.session.time_zone = TimeZone::system();
         (gateway.budgets, gateway.tools, gateway.worker) = (file.budgets, file.tools, file.worker);
         let skill_dirs = &mut gateway.worker.skill_dirs;

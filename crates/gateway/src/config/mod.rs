@@ -42,6 +42,9 @@ pub struct GatewayConfig {
     pub budgets: Budgets,
     /// Which tools agents may use.
     pub tools: ToolsConfig,
+    /// How scheduled jobs are run.
+    #[cfg(feature = "cron")]
+    pub cron: cheliped_cron::CronConfig,
     /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
     /// `main` and `subagent` by the limits in `agents`.
     pub ledger: LedgerConfig,

@@ -6,6 +6,8 @@ mod approvals;
 mod channels;
 mod chat;
 pub(crate) mod commands;
+#[cfg(feature = "cron")]
+pub(crate) mod cron;
 mod devices;
 mod heartbeat;
 mod history;

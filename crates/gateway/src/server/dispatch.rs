@@ -96,14 +96,14 @@ pub(super) fn response<T: Serialize>(id: &str, result: Result<T, Error>) -> Stri
 }
 
 macro_rules! routes {
-    ($($params:ty => $handler:ident,)*) => {
+    ($($(#[$when:meta])? $params:ty => $handler:ident,)*) => {
         /// The methods that work, as `hello-ok` lists them.
-        pub(super) const METHODS: &[&str] = &[$(<$params>::NAME),*];
+        pub(super) const METHODS: &[&str] = &[$($(#[$when])? <$params>::NAME),*];
 
         pub(super) async fn dispatch(core: &Core, client: &Client, request: Request) {
             let id = request.id.clone();
             let error = match request.method.as_str() {
-                $(<$params>::NAME => match request.authorized::<$params>(client) {
+                $($(#[$when])? <$params>::NAME => match request.authorized::<$params>(client) {
                     // Boxed, so that a request takes the room of its own method and not of the largest.
                     Ok(params) => return Box::pin($handler(core, client, &id, params)).await,
                     Err(error) => error,
@@ -126,6 +126,16 @@ routes! {
     wire::WakeParams => call,
     wire::LastHeartbeatParams => call,
     wire::SetHeartbeatsParams => call,
+    #[cfg(feature = "cron")] wire::CronStatusParams => call,
+    #[cfg(feature = "cron")] wire::CronListParams => call,
+    #[cfg(feature = "cron")] wire::CronGetParams => call,
+    #[cfg(feature = "cron")] wire::CronRunsParams => call,
+    #[cfg(feature = "cron")] wire::CronAddParams => call,
+    #[cfg(feature = "cron")] wire::CronUpdateParams => call,
+    #[cfg(feature = "cron")] wire::CronRemoveParams => call,
+    #[cfg(feature = "cron")] wire::CronRunParams => call,
+    #[cfg(feature = "cron")] wire::CronScratchGetParams => call,
+    #[cfg(feature = "cron")] wire::CronScratchSetParams => call,
     ChatSendParams => chat_send,
     ChatAbortParams => chat_abort,
     wire::ChatHistoryParams => call,

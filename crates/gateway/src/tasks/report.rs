@@ -47,6 +47,7 @@ async fn report_all(core: &Core) -> Result<(), Error> {
         }
         core.store.settle_run(run.key()).await.map_err(store_failed)?;
         settled += 1;
+        core.settling.notify_waiters();
     }
     if settled == BATCH {
         core.task_ended.notify_one();

@@ -1,6 +1,8 @@
 //! The tools that need the gateway. A worker reaches them through its host.
 
 mod chat;
+#[cfg(feature = "cron")]
+mod cron;
 mod heartbeat;
 mod message;
 mod sessions;
@@ -51,15 +53,15 @@ trait GatewayTool: DeserializeOwned + JsonSchema {
 }
 
 macro_rules! tools {
-    ($($tool:ty,)*) => {
+    ($($(#[$when:meta])? $tool:ty,)*) => {
         pub(crate) fn specs(setup: Setup<'_>) -> Vec<ToolSpec> {
-            let all = [$(<$tool>::is_useful(setup).then(|| ToolSpec::of::<$tool>(<$tool>::NAME, <$tool>::DESCRIPTION))),*];
+            let all = [$($(#[$when])? <$tool>::is_useful(setup).then(|| ToolSpec::of::<$tool>(<$tool>::NAME, <$tool>::DESCRIPTION))),*];
             all.into_iter().flatten().collect()
         }
 
         pub(crate) async fn call(core: &Core, calling: &Calling<'_>, call: &ToolCall) -> Result<ToolOutput, ToolError> {
             match call.name.as_str() {
-                $(<$tool>::NAME => Box::pin(parse_args::<$tool>(&call.arguments)?.run(core, calling)).await,)*
+                $($(#[$when])? <$tool>::NAME => Box::pin(parse_args::<$tool>(&call.arguments)?.run(core, calling)).await,)*
                 _ => Err(ToolError::new("the gateway has no tool of that name")),
             }
         }
@@ -69,6 +71,8 @@ macro_rules! tools {
 tools! {
     chat::AskUserQuestion,
     chat::GetChannelHistory,
+    #[cfg(feature = "cron")]
+    cron::Cron,
     message::Message,
     cheliped_heartbeat::Response,
     sessions::List,

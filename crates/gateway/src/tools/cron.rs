@@ -1,0 +1,199 @@
+//! The `cron` tool. A session sees only the jobs that it has made, and they can do only what it could.
+
+use cheliped_cron::{Authority, schedule};
+use cheliped_protocol::TurnSpec;
+use cheliped_protocol::wire::{
+    CronAddParams, CronAgentTurn, CronDeliveryMode, CronJob, CronListParams, CronPatch,
+    CronPayload, CronPayloadPatch, CronRemoveParams, CronRunParams, CronRunsParams, CronSchedule,
+    CronSessionTarget, CronUpdateParams,
+};
+use cheliped_worker::{ToolError, ToolOutput};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::{Calling, GatewayTool};
+use crate::core::Core;
+use crate::methods::cron::refused;
+
+const MAX_JOBS: usize = 100;
+/// The keys of a job that a model may set. The others choose an agent, a session or an address.
+const OPEN_KEYS: [&str; 9] = [
+    "name",
+    "description",
+    "enabled",
+    "schedule",
+    "payload",
+    "sessionTarget",
+    "wakeMode",
+    "deleteAfterRun",
+    "delivery",
+];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Cron {
+    action: Action,
+    #[serde(alias = "id")]
+    job_id: Option<String>,
+    /// {name, schedule, payload: {kind: "agentTurn", message}, enabled?}. schedule: {kind: "at", at: "20m" or "2027-01-05 09:00"}, {kind: "every", everyMs} or {kind: "cron", expr, tz?}
+    #[serde(alias = "patch", default)]
+    job: Map<String, Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Add,
+    #[serde(alias = "status")]
+    List,
+    Update,
+    Remove,
+    Run,
+    Runs,
+}
+
+impl GatewayTool for Cron {
+    const NAME: &str = "cron";
+    const DESCRIPTION: &str =
+        "Schedules reminders and recurring work. A job's answer comes to this chat.";
+
+    async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
+        let (scheduler, run) = (&core.scheduler, calling.attempt.run());
+        let session = run.home().to_string();
+        let authority = Authority::new()
+            .tools(calling.spec.tools.clone())
+            .route(run.request.lineage().find_map(|request| request.deliver_to.clone()))
+            .session_key(session.clone())
+            .runtime("built-in".to_owned());
+        let all = CronListParams::new().include_disabled(true).limit(MAX_JOBS);
+        let own = scheduler.list_for(&session, all).await.map_err(refused)?.jobs;
+        let id = || {
+            let job = own.iter().find(|job| Some(&job.id) == self.job_id.as_ref());
+            job.map(|job| job.id.clone())
+                .ok_or_else(|| ToolError::new("this session has no job with that jobId"))
+        };
+        let result = match self.action {
+            Action::List => own.iter().map(|job| describe(core, job)).collect(),
+            Action::Add if own.len() >= MAX_JOBS => {
+                return Err(ToolError::new(format!(
+                    "this session has {MAX_JOBS} jobs; remove some first"
+                )));
+            }
+            Action::Add => {
+                let job = self.new_job(core, calling, &authority)?.session_key(session);
+                describe(core, &scheduler.add_as(job, authority).await.map_err(refused)?)
+            }
+            Action::Update => {
+                let update = CronUpdateParams::new(id()?, self.patch(core, &authority)?);
+                describe(core, &scheduler.update_as(update, authority).await.map_err(refused)?)
+            }
+            Action::Remove => {
+                json!(scheduler.remove(CronRemoveParams::new(id()?)).await.map_err(refused)?)
+            }
+            Action::Run => json!(scheduler.run(CronRunParams::new(id()?)).await.map_err(refused)?),
+            Action::Runs => json!(
+                scheduler
+                    .runs(CronRunsParams::new().id(id()?).limit(10))
+                    .await
+                    .map_err(refused)?
+                    .entries
+            ),
+        };
+        Ok(result.to_string().into())
+    }
+}
+
+impl Cron {
+    fn read<T: DeserializeOwned>(
+        job: Map<String, Value>,
+        authority: &Authority,
+    ) -> Result<T, ToolError> {
+        if let Some(key) = job.keys().find(|key| !OPEN_KEYS.contains(&key.as_str())) {
+            return Err(ToolError::new(format!("job.{key} cannot be set here")));
+        }
+        let own = authority.route.as_ref();
+        let is_own = |(key, value): (&String, &Value)| match (key.as_str(), value.as_str()) {
+            ("mode", mode) => mode != Some(CronDeliveryMode::Webhook.as_str()),
+            ("channel", channel) => {
+                channel == Some("last") || channel == own.map(|own| own.channel.as_str())
+            }
+            ("to", to) => to == own.and_then(|own| own.to.as_deref()),
+            (key, _) => key == "bestEffort",
+        };
+        if !job.get("delivery").and_then(Value::as_object).into_iter().flatten().all(is_own) {
+            return Err(ToolError::new(
+                "a job's answer can go only to this chat; leave delivery out",
+            ));
+        }
+        serde_json::from_value(job.into())
+            .map_err(|error| ToolError::new(format!("invalid job: {error}")))
+    }
+
+    fn new_job(
+        &self,
+        core: &Core,
+        calling: &Calling<'_>,
+        authority: &Authority,
+    ) -> Result<CronAddParams, ToolError> {
+        let mut fields = self.job.clone();
+        fields.entry("name").or_insert("Reminder".into());
+        let mut job: CronAddParams = Self::read(fields, authority)?;
+        localize(core, &mut job.schedule)?;
+        // A heartbeat has all of the agent's tools.
+        let may_wake = calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
+            && !calling.attempt.run().home().is_disposable();
+        match (&job.payload, &job.session_target) {
+            (CronPayload::Command(_), _) | (_, Some(CronSessionTarget::Session(_))) => {
+                return Err(beyond());
+            }
+            (CronPayload::SystemEvent(_), _) if may_wake => {}
+            (CronPayload::SystemEvent(event), _) => {
+                job.payload =
+                    CronAgentTurn::new(format!("Pass this reminder on: {}", event.text)).into();
+                job.session_target = Some(CronSessionTarget::Current);
+            }
+            _ => _ = job.session_target.get_or_insert(CronSessionTarget::Current),
+        }
+        Ok(job)
+    }
+
+    fn patch(&self, core: &Core, authority: &Authority) -> Result<CronPatch, ToolError> {
+        let mut patch: CronPatch = Self::read(self.job.clone(), authority)?;
+        patch.schedule.iter_mut().try_for_each(|schedule| localize(core, schedule))?;
+        match (&patch.payload, &patch.session_target) {
+            (Some(CronPayloadPatch::Command(_)), _)
+            | (_, Some(CronSessionTarget::Session(_) | CronSessionTarget::Main)) => Err(beyond()),
+            _ => Ok(patch),
+        }
+    }
+}
+
+fn beyond() -> ToolError {
+    ToolError::new("only an operator can schedule a command, or choose another session")
+}
+
+/// Reads the times of `schedule` as the user means them.
+fn localize(core: &Core, schedule: &mut CronSchedule) -> Result<(), ToolError> {
+    let zone = core.config.user_zone();
+    match schedule {
+        CronSchedule::At(once) => {
+            *schedule =
+                schedule::at(schedule::parse_time(&once.at, zone.iana_name(), core.clock.now())?)
+        }
+        CronSchedule::Cron(expression) => {
+            expression.tz = expression.tz.take().or(zone.iana_name().map(Into::into))
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn describe(core: &Core, job: &CronJob) -> Value {
+    let next = job
+        .state
+        .next_run_at_ms
+        .map(|at| cheliped_sessions::local_time(at, &core.config.user_zone()));
+    json!({ "jobId": job.id, "name": job.name, "schedule": job.schedule, "payload": job.payload, "nextRun": next })
+}
