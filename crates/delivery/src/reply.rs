@@ -34,7 +34,15 @@ pub fn without_silence(mut text: &str) -> &str {
             |word: &str| !word.contains('`') && TOKENS.contains(&word.trim_matches(is_edge));
         text = match words {
             (_, Some((rest, last))) if is_token(last) => rest,
-            (Some((first, rest)), _) if is_token(first) => rest,
+            // A sentence may well start with the name `NO_REPLY`.
+            (Some((first, rest)), _)
+                if is_token(first)
+                    && (first.contains("HEARTBEAT_OK")
+                        || text.lines().next().is_some_and(is_silence)
+                        || is_token(rest)) =>
+            {
+                rest
+            }
             _ => return text,
         };
     }

@@ -62,7 +62,7 @@ impl Executor for Shared {
             .filter(|_| request.discloses == Disclosure::All && self.worker.hooks().is_empty());
         let host = LocalHost {
             shared: self,
-            calling: Calling { attempt, agent, spec: &turn.spec },
+            calling: Calling { attempt, agent, spec: &turn.spec, said: Default::default() },
             tab,
             preview,
         };
@@ -72,11 +72,16 @@ impl Executor for Shared {
                 other => StoreError::Unavailable(other.into()).into(),
             },
         )?;
+        let said = host.calling.said.into_inner();
         if let Some(progress) = progress {
             progress.finish().await;
         }
+        if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
+            self.courier.withdraw_preview(&request.delivery_key(0), route).await;
+        }
         for payload in &mut outcome.reply {
             let paths = reply::apply_directives(payload);
+            payload.is_repeat = said.iter().any(|said| said.trim() == payload.text.trim());
             if !paths.is_empty() && outcome.status == TurnStatus::Completed {
                 let problems = Box::pin(attach_files(
                     self,

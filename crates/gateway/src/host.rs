@@ -114,6 +114,9 @@ impl Host for LocalHost<'_> {
     fn emit(&self, event: TurnEvent) {
         match (self.preview, &event) {
             (Some(preview), TurnEvent::ResponseStarted) => preview.restart(),
+            (Some(preview), TurnEvent::ToolStarted(call)) if call.name == "message" => {
+                preview.restart()
+            }
             (Some(preview), TurnEvent::Text(text)) => preview.push(text),
             _ => {}
         }

@@ -32,6 +32,8 @@ record! {
         reply_to_id: Option<String>,
         /// Whether sound should be sent as a voice message.
         audio_as_voice: bool,
+        /// Whether its chat has had the same text from the same turn, and does not get it again.
+        is_repeat: bool,
     }
 }
 

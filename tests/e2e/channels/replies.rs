@@ -38,6 +38,8 @@ fn silence_tokens_are_taken_from_the_ends_alone() {
         ("\"HEARTBEAT_OK\"", ""),
         ("NO_REPLY NO_REPLY", ""),
         ("Done. NO_REPLY", "Done."),
+        ("NO_REPLY is my token", "NO_REPLY is my token"),
+        ("NO_REPLY\nHello", "Hello"),
         ("HEARTBEAT_OK\nDisk is full 🦀", "Disk is full 🦀"),
         ("Say NO_REPLY to skip", "Say NO_REPLY to skip"),
         ("The token is `NO_REPLY`", "The token is `NO_REPLY`"),

@@ -4,6 +4,7 @@
 mod audit;
 mod chats;
 mod cluster;
+mod month;
 mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -217,6 +217,17 @@ impl Courier {
         Some(Progress::start(&self.inner, account, key, route, reply_to_id))
     }
 
+    /// Deletes the preview of the reply `key`, if it can, because other messages are to come between
+    /// the two.
+    pub async fn withdraw_preview(&self, key: &str, route: &Route) {
+        let account = self.inner.accounts.find(&route.channel, route.account_id.as_deref());
+        if let Some((account, editor)) = account.and_then(|it| Some((it, it.channel().editor()?)))
+            && let Ok(Some(id)) = self.inner.previews.update(key, Option::take).await
+        {
+            let _ = send::call(account, POLL, editor.delete(route, &id)).await;
+        }
+    }
+
     /// Sends what is due for up to `patience`, and then lets the messages that are on their way
     /// arrive, for up to ten seconds. The rest goes out at the next start.
     pub async fn shutdown(&self, patience: Duration) {

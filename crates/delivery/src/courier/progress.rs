@@ -1,9 +1,12 @@
 //! The typing indicator and the preview of a reply that is being written. Both may be lost.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_protocol::{ReplyPayload, Route};
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -15,7 +18,8 @@ const TICK: Duration = Duration::from_secs(1);
 const TYPING_EVERY: Duration = Duration::from_secs(4);
 /// The pause between edits grows to this, since platforms count edits towards a chat's limit.
 const SLOWEST_EDITS: Duration = Duration::from_secs(4);
-const PATIENCE: Duration = Duration::from_secs(4);
+/// A call that is given up may still arrive, and then after the reply.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Shows a chat that a reply is being written. It ends when it is dropped.
 #[derive(Debug)]
@@ -33,6 +37,8 @@ struct Showing {
     reply_to_id: Option<String>,
     /// The preview's id and text.
     shown: Option<(String, String)>,
+    /// False if storing its id has failed.
+    is_stored: bool,
 }
 
 impl Progress {
@@ -55,15 +61,14 @@ impl Progress {
             route: route.clone(),
             reply_to_id,
             shown: None,
+            is_stored: true,
         };
         let typing = showing.typing(watching.clone());
-        courier.spawn(typing);
-        if account.previews() && account.channel().editor().is_some() {
-            courier.spawn(async move {
-                showing.preview(watching).await;
-                drop::<oneshot::Sender<()>>(ending);
-            });
-        }
+        let previews = account.previews() && account.channel().editor().is_some();
+        courier.spawn(async move {
+            tokio::join!(biased; typing, OptionFuture::from(previews.then(|| showing.preview(watching))));
+            drop::<oneshot::Sender<()>>(ending);
+        });
         Self { text, over, max_bytes: account.format().max_units.saturating_mul(4) }
     }
 
@@ -99,18 +104,13 @@ impl Showing {
         let (account, route) = (self.account.clone(), self.route.clone());
         async move {
             let Some(typing) = account.channel().typing() else { return };
-            // A quick answer needs none.
-            let mut pause = TICK / 4;
-            while goes_on(&mut text, std::mem::replace(&mut pause, TYPING_EVERY)).await {
-                if account.take_call().is_ok()
-                    && matches!(
-                        call(&account, PATIENCE, typing.show(&route)).await,
-                        Err(SendError::Permanent(_))
-                    )
-                {
-                    return;
-                }
-            }
+            // Platforms limit this apart from messages, so a refusal holds up no reply.
+            let show = || timeout(TICK, AssertUnwindSafe(typing.show(&route)).catch_unwind());
+            while !matches!(
+                show().await,
+                Ok(Ok(Err(SendError::Permanent(_) | SendError::RateLimited(_))))
+            ) && goes_on(&mut text, TYPING_EVERY).await
+            {}
         }
     }
 
@@ -134,15 +134,18 @@ impl Showing {
     async fn show(&mut self, text: String) -> Result<(), SendError> {
         let (courier, account) = (&self.courier, &self.account);
         let later = |error: cheliped_store::StoreError| SendError::Retryable(error.to_string());
-        if self.shown.is_none() {
-            // An earlier attempt at the reply may have left one. A new one must overtake nothing.
-            self.shown =
-                courier.previews.get(&self.key).await.map_err(later)?.map(|id| (id, String::new()));
-            if self.shown.is_none()
-                && courier.outbox.has_open_delivery(&self.route).await.map_err(later)?
-            {
-                return Ok(());
-            }
+        // An earlier attempt may have left one, or it may have been withdrawn.
+        let stored = courier.previews.get(&self.key).await.map_err(later)?;
+        if self.is_stored || self.shown.is_none() {
+            self.shown = stored.map(|id| {
+                self.shown.take().filter(|(own, _)| *own == id).unwrap_or((id, String::new()))
+            });
+        }
+        // A new one must overtake nothing.
+        if self.shown.is_none()
+            && courier.outbox.has_open_delivery(&self.route).await.map_err(later)?
+        {
+            return Ok(());
         }
         if self.shown.as_ref().is_some_and(|(_, shown)| *shown == text)
             || !account.channel().is_ready()
@@ -163,7 +166,9 @@ impl Showing {
         }
         let id = call(account, PATIENCE, account.channel().send(&message)).await?;
         self.shown = Some((id.clone(), text));
-        courier.previews.update(&self.key, |stored| *stored = Some(id.clone())).await.map_err(later)
+        let stored = courier.previews.update(&self.key, |stored| *stored = Some(id.clone())).await;
+        self.is_stored = stored.is_ok();
+        stored.map_err(later)
     }
 }
 

@@ -148,7 +148,9 @@ impl Inner {
         if let Some(format) = delivery.format {
             return format.chunks(&delivery.payload.text);
         }
-        if !delivery.keeps_tokens {
+        if delivery.payload.is_repeat {
+            delivery.payload.text.clear();
+        } else if !delivery.keeps_tokens {
             delivery.payload.text = reply::without_silence(&delivery.payload.text).into();
         }
         if let Some(hooks) = self.hooks.as_ref().filter(|_| !delivery.payload.is_empty()) {

@@ -2,17 +2,20 @@
 //! message again until this has returned.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
-use cheliped_delivery::{Account, Admittance, Gate, Incoming, Known, Mention};
+use cheliped_delivery::{Account, Admittance, DeliveryState, Gate, Incoming, Known, Mention};
 use cheliped_protocol::wire::{ChangeReason, Error, Scope, Upload, UploadContent};
 use cheliped_protocol::{ChatType, ReplyPayload, Route, RunKey, TurnSpec, UserMessage};
 use cheliped_sessions::{Origin, Peer, SessionKey};
+use tokio::time::{Instant, timeout_at};
 
 use super::{audience, outbound};
 use crate::agents::Agent;
 use crate::caller::Caller;
 use crate::core::Core;
+use crate::digest::digest;
 use crate::methods::commands::{self, Command, Effect};
 use crate::methods::submit::{Submitted, submit};
 use crate::methods::uploads::{self, Uploads};
@@ -23,6 +26,8 @@ const SOURCE: &str = "channel";
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
 const MAX_FILES: usize = 10;
+/// For all files of a message. A channel that polls receives nothing else meanwhile.
+const DOWNLOAD_TIME: Duration = Duration::from_secs(30);
 
 /// A message with its place.
 struct Received<'a> {
@@ -61,10 +66,9 @@ pub(super) async fn receive(
         .roles(message.sender.roles.clone());
     let (agent, session) =
         core.agents.route(&origin, gate.setting(message, |room| room.agent_id.as_deref()))?;
-    let key = input::run_key(
-        SOURCE,
-        &format!("{}:{}:{}", account.name(), message.reply_to.to, message.id),
-    )?;
+    let id = format!("{}:{}:{}", account.name(), message.reply_to.to, message.id);
+    let key =
+        input::run_key(SOURCE, &id).unwrap_or_else(|_| RunKey::new(SOURCE, &digest(&[&id], 16)));
     let received = Received { core, account, gate, message, key, route, agent, session };
 
     let mut known = Known::default();
@@ -162,7 +166,7 @@ impl Received<'_> {
         let (uploads, missing) = self.download().await?;
         let input = UserMessage::new(input::message(&message.text.replace('\0', ""))?)
             .attachments(uploads.attachments.clone())
-            .preamble([audience::preamble(message, &history), missing].concat());
+            .preamble([audience::preamble(core, message, &history), missing].concat());
         let input = core.screened(session, input).await;
         if input.text.is_empty() && message.files.is_empty() {
             return Ok(());
@@ -262,11 +266,12 @@ impl Received<'_> {
     async fn tell_of_doubt(&self) -> Result<(), Error> {
         let (doubts, chat) = (&self.core.channels.doubts, self.chat());
         let Some(delivery) = doubts.get(&chat).await.map_err(store_failed)? else { return Ok(()) };
-        self.tell(
-            &format!("{}{delivery}", outbound::DOUBT),
-            "An earlier reply may not have reached you. Ask again if you miss one.",
-        )
-        .await?;
+        // An operator may have sent it again.
+        let row = self.core.store.delivery(&delivery).await.map_err(store_failed)?;
+        if row.is_some_and(|row| row.value.state == DeliveryState::Unknown) {
+            let notice = "An earlier reply may not have reached you. Ask again if you miss one.";
+            self.tell(&format!("{}{delivery}", outbound::DOUBT), notice).await?;
+        }
         doubts
             .update(&chat, |stored| _ = stored.take_if(|stored| *stored == delivery))
             .await
@@ -287,14 +292,9 @@ impl Received<'_> {
             .map_or(usize::MAX, |mb| (mb * f64::from(1 << 20)) as usize);
         let (max_bytes, mut fetched, mut problems) =
             (own_limit.min(uploads::limits(core).max_bytes), Vec::new(), Vec::new());
+        let deadline = Instant::now() + DOWNLOAD_TIME;
         for file in message.files.iter().take(MAX_FILES) {
-            let download = async || {
-                tokio::time::timeout(
-                    std::time::Duration::from_mins(1),
-                    inbound.download(file, max_bytes),
-                )
-                .await
-            };
+            let download = async || timeout_at(deadline, inbound.download(file, max_bytes)).await;
             let result = match download().await {
                 Ok(Err(_)) => download().await,
                 other => other,

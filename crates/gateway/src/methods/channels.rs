@@ -44,6 +44,9 @@ impl Handler for ChannelsStatusParams {
 
 impl Handler for PairingListParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<PairingList, Error> {
+        if let Some(channel) = given(&self.channel) {
+            account(core, channel, None)?;
+        }
         let limits = PairingLimits::new(Pairings::MAX_PENDING, Pairings::LIFE.as_secs() * 1000);
         let mut list =
             PairingList::new([], [], !core.config.commands.owner_allow_from.is_empty(), limits);

@@ -20,7 +20,9 @@ const HELP: &str = "\
 /approve ID allow-once | allow-always | deny: decide on a tool call that waits
 /compact [instructions]: summarize the earlier conversation, to make room
 /status: show this session's model, usage and queue
-/model [provider/model | default]: show or choose the model
+/model [provider/model | default]: show or choose the model (/models lists them)
+/verbose [off | on | full]: show or choose how much of its tool calls clients show
+/whoami: show your id
 /think [level | default]: show or choose how much it reasons; with a message, for that one alone
 /queue [steer | followup | collect | interrupt] [debounce:2s] [cap:20] [drop:summarize | old | new]: \
 show or choose what happens to messages while it is busy (/queue default to undo)";
@@ -86,6 +88,9 @@ enum Kind {
     Help,
     Status,
     Model,
+    Models,
+    Whoami,
+    Verbose,
     Think,
     Queue,
 }
@@ -125,6 +130,9 @@ impl Command {
             "status" => Kind::Status,
             "compact" => Kind::Compact,
             "model" => Kind::Model,
+            "models" => Kind::Models,
+            "whoami" | "id" => Kind::Whoami,
+            "verbose" | "v" => Kind::Verbose,
             "think" | "thinking" | "t" => Kind::Think,
             "queue" => Kind::Queue,
             _ => return None,
@@ -169,6 +177,10 @@ impl Command {
         let (word, text) = first_word(&self.rest);
         let clears = ["default", "reset"].iter().any(|name| name.eq_ignore_ascii_case(&self.rest));
         let asks = self.rest.is_empty() || self.rest.eq_ignore_ascii_case("status");
+        let model = agent.model(draft.session().entry());
+        let reasons = model.is_none_or(|model| {
+            core.worker.thinking(&model, Some(ThinkingLevel::High)) != ThinkingLevel::Off
+        });
         let mut set = |change: &dyn Fn(&mut SessionEntry)| {
             change(draft.session_mut().entry_mut());
             changes.push(ChangeReason::Patch);
@@ -193,8 +205,29 @@ impl Command {
             }
             Kind::Approve | Kind::Done => return Effect::Answer(self.rest.clone()),
             Kind::Help => return Effect::Answer(HELP.into()),
+            Kind::Models => {
+                let names = core
+                    .worker
+                    .catalog()
+                    .map(|(provider, info)| format!("\n- {provider}/{}", info.id));
+                return Effect::Answer(format!("Models:{}", names.collect::<String>()));
+            }
+            Kind::Whoami => {
+                let sender = request.requester.connection.as_deref().unwrap_or("the host");
+                return Effect::Answer(format!(
+                    "You are {sender}, in {}.",
+                    draft.session().key().wire_name()
+                ));
+            }
             Kind::Status => Ok(()),
             _ if asks => Ok(()),
+            Kind::Verbose => match self.rest.to_lowercase() {
+                level if ["off", "on", "full"].contains(&level.as_str()) => {
+                    set(&|entry| entry.verbose_level = Some(level.clone()));
+                    Ok(())
+                }
+                _ => Err("the level is one of off, on, full".into()),
+            },
             Kind::Model => (!clears)
                 .then(|| input::model(core, agent, &self.rest))
                 .transpose()
@@ -205,6 +238,9 @@ impl Command {
                     (request.spec.thinking, request.input.text) = (level, text.into());
                     return Effect::Run;
                 }
+                Ok(Some(level)) if level != ThinkingLevel::Off && !reasons => Err(format!(
+                    "the model does not support the thinking level {level}; it has only off."
+                )),
                 level => level
                     .map(|level| set(&|entry| entry.thinking_level = level))
                     .map_err(|error| error.to_string()),
@@ -244,6 +280,10 @@ impl Command {
         );
         match self.kind {
             Kind::Model => model,
+            Kind::Verbose => format!(
+                "Verbose: {}",
+                entry.and_then(|entry| entry.verbose_level.as_deref()).unwrap_or("off")
+            ),
             Kind::Think => thinking,
             Kind::Queue => queue,
             _ => {

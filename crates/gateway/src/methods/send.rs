@@ -31,6 +31,11 @@ pub(crate) async fn await_delivery(shared: &Shared, key: &str) -> Result<Option<
 impl Handler for SendParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<Sent, Error> {
         let key = input::run_key("send", &self.idempotency_key)?;
+        if given(&self.channel).is_some_and(|channel| channel.eq_ignore_ascii_case("webchat")) {
+            return Err(Error::invalid(
+                "webchat is not a channel that can be sent to; use chat.send",
+            ));
+        }
         let address = (Address::new().to(input::name("to", &self.to)?.trim().to_owned()))
             .channel(given(&self.channel).map(Into::into))
             .account_id(given(&self.account_id).map(Into::into))

@@ -1,6 +1,6 @@
 //! The `message` tool.
 
-use cheliped_delivery::{Address, Delivery, RouteError, reply};
+use cheliped_delivery::{Address, Delivery, DeliveryState, RouteError, reply};
 use cheliped_protocol::wire::DeliveryStatus;
 use cheliped_protocol::{ReplyPayload, Route, ToolCall, ToolResult};
 use cheliped_worker::{ToolError, ToolOutput};
@@ -102,6 +102,10 @@ impl GatewayTool for Message {
             return Err(ToolError::new(format!("nothing was sent: {problem}")));
         }
         let answered = run.request.message_id.clone().filter(|_| own == Some(&route));
+        if own == Some(&route) {
+            calling.said.lock().push(payload.text.clone());
+            core.courier.withdraw_preview(&run.request.delivery_key(0), &route).await;
+        }
         let key = format!("tool:{}", uuid::Uuid::new_v4());
         let delivery = Delivery::pending(&key, route, payload, core.clock.now())
             .agent(run.session.agent().to_owned())
@@ -109,7 +113,10 @@ impl GatewayTool for Message {
         core.courier.enqueue(delivery).await.map_err(|error| {
             ToolError::new(format!("it may or may not be sent: {}", store_failed(error)))
         })?;
-        Ok(serde_json::to_string(&delivery_status(await_delivery(core, &key).await?.as_ref()))?
-            .into())
+        let delivery = await_delivery(core, &key).await?;
+        if let Some(failed) = delivery.as_ref().filter(|it| it.state == DeliveryState::Failed) {
+            calling.said.lock().retain(|said| !failed.payload.text.ends_with(said));
+        }
+        Ok(serde_json::to_string(&delivery_status(delivery.as_ref()))?.into())
     }
 }

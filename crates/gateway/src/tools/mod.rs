@@ -11,6 +11,7 @@ mod subagents;
 use cheliped_admission::Attempt;
 use cheliped_protocol::{ToolCall, TurnSpec};
 use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -25,6 +26,8 @@ pub(crate) struct Calling<'a> {
     pub(crate) agent: &'a Agent,
     /// With what the request left open filled in.
     pub(crate) spec: &'a TurnSpec,
+    /// The texts that this attempt has sent to the run's own chat.
+    pub(crate) said: Mutex<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]

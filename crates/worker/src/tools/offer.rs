@@ -10,7 +10,7 @@ use cheliped_protocol::text;
 use futures::FutureExt;
 use futures::future::join_all;
 
-use super::policy::SOURCES;
+use super::policy::{SOURCES, normalize};
 use crate::{
     DynTool, Exposure, LoginStep, Policy, ToolContext, ToolError, ToolOutput, ToolSource, ToolSpec,
     Toolset,
@@ -131,8 +131,12 @@ impl Offer {
         self.entries.contains_key(name)
     }
 
+    /// Models also use the case and the names that they were trained with.
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
-        self.entries.get(name)
+        self.entries.get(name).or_else(|| {
+            let meant = normalize(name);
+            self.entries.values().find(|entry| entry.spec.name.eq_ignore_ascii_case(&meant))
+        })
     }
 }
 

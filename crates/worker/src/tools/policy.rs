@@ -135,7 +135,7 @@ impl Layer {
     }
 }
 
-fn normalize(entry: &str) -> String {
+pub(super) fn normalize(entry: &str) -> String {
     let entry = entry.trim().to_lowercase();
     if command_rule(&entry).is_some_and(|words| words.is_empty()) {
         return "exec".into();

@@ -151,6 +151,8 @@ impl Agent<'_> {
     async fn clear(&self, call: &ToolCall) -> Result<Cleared, ToolError> {
         let work = async {
             let (entry, mut call) = (self.find(call)?, call.clone());
+            // Guards go by the real name.
+            call.name = entry.spec.name.to_string();
             if call.arguments.trim().is_empty() {
                 call.arguments = "{}".into();
             }

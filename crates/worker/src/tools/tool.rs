@@ -88,9 +88,29 @@ impl<T: Tool> DynTool for T {
 }
 
 /// Reads the arguments that a model wrote. The error names the one that is wrong.
+///
+/// An argument that is wanted as a number, a boolean, a list or an object may come as its JSON text.
 pub fn parse_args<T: DeserializeOwned>(json: &str) -> Result<T, ToolError> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-        .map_err(|error| ToolError::new(format!("invalid arguments: {error}")))
+    let first =
+        match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)) {
+            Ok(args) => return Ok(args),
+            Err(error) => error,
+        };
+    let unquoted = || {
+        let (mut args, mut path) =
+            (serde_json::from_str::<Value>(json).ok()?, first.path().to_string());
+        loop {
+            let wrong = args.get_mut(&path)?;
+            *wrong = serde_json::from_str(wrong.as_str()?)
+                .ok()
+                .filter(|inner: &Value| !inner.is_string())?;
+            match serde_path_to_error::deserialize(&args) {
+                Ok(args) => return Some(args),
+                Err(error) => path = error.path().to_string(),
+            }
+        }
+    };
+    unquoted().ok_or_else(|| ToolError::new(format!("invalid arguments: {first}")))
 }
 
 /// What a model is told about a tool.

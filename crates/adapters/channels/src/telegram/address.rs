@@ -20,6 +20,8 @@ pub(super) struct Entity {
     offset: usize,
     length: usize,
     user: Option<Mentioned>,
+    /// Where it leads, if the text does not show that.
+    pub(super) url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -38,7 +40,8 @@ struct Mentioned {
 }
 
 impl Bot {
-    /// Whom `text` addresses, and the text with its command, if that is ours, as a bare `/name`.
+    /// Whom `text` addresses, and the text with its command as a bare `/name`. A command for another
+    /// bot has no text.
     pub(super) fn read(
         &self,
         text: &str,
@@ -47,7 +50,7 @@ impl Bot {
     ) -> (Mention, String) {
         match Command::at_start(self.without_our_name(text)) {
             Some(Command { bot: Some(bot), .. }) if !self.is_named(bot) => {
-                (Mention::Others, text.into())
+                (Mention::Others, String::new())
             }
             command => {
                 let named =

@@ -32,6 +32,7 @@ struct Message {
     entities: Vec<Entity>,
     reply_to_message: Option<Answered>,
     quote: Option<Quote>,
+    forward_origin: Option<Origin>,
     media_group_id: Option<IgnoredAny>,
     #[serde(default)]
     photo: Vec<PhotoSize>,
@@ -82,6 +83,15 @@ struct Answered {
     #[serde(alias = "caption")]
     text: Option<String>,
     forum_topic_created: Option<IgnoredAny>,
+}
+
+/// Where a forwarded message is from. Each kind has one of these.
+#[derive(Deserialize)]
+struct Origin {
+    sender_user: Option<User>,
+    sender_user_name: Option<String>,
+    #[serde(alias = "sender_chat")]
+    chat: Option<Chat>,
 }
 
 #[derive(Deserialize)]
@@ -141,6 +151,7 @@ impl Message {
         if text.is_empty() && file.is_none() {
             return None;
         }
+        let text = self.annotated(text);
 
         let (chat, topic) = (self.chat.id.to_string(), self.topic().map(|id| id.to_string()));
         let reply_to = Target::new(&chat).thread(topic.clone());
@@ -159,6 +170,20 @@ impl Message {
         incoming.continues =
             self.media_group_id.is_some() || self.text.encode_utf16().count() >= MAX_UNITS;
         Some(incoming)
+    }
+
+    /// `text` with what a person sees of the message besides. A forwarded command is no command.
+    fn annotated(&self, text: String) -> String {
+        let origin = self.forward_origin.as_ref().map(|origin| {
+            let user = origin.sender_user.as_ref().map(|user| &user.first_name);
+            let name = user
+                .or(origin.sender_user_name.as_ref())
+                .or(origin.chat.as_ref().map(|chat| &chat.title));
+            format!("[Forwarded from {:?}]", name.map_or("someone", String::as_str))
+        });
+        let links =
+            self.entities.iter().filter_map(|it| Some(format!("[Link: {}]", it.url.as_ref()?)));
+        origin.into_iter().chain([text]).chain(links).collect::<Vec<_>>().join("\n")
     }
 
     /// Who wrote it, unless `bot` did.

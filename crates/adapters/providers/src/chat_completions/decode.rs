@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Extra;
+use super::inline::Splitter;
 use crate::errors;
 use crate::openai::{self, CacheShares};
 use crate::signature::Signature;
@@ -81,6 +82,7 @@ pub(crate) struct Decoder {
     reasoning: String,
     /// Whether the reasoning comes in the field that servers also take back.
     takes_reasoning: bool,
+    inline: Splitter,
     calls: Vec<OpenCall>,
     held: Held,
     reason: Option<StopReason>,
@@ -127,6 +129,8 @@ impl Decode for Decoder {
     /// Usage comes after the finish reason, so the response is complete only here.
     fn end(&mut self, out: &mut Vec<ModelEvent>) {
         let Some(reason) = self.reason else { return };
+        let rest = self.inline.end();
+        self.say(rest, out);
         self.flush_reasoning(out);
         for (number, OpenCall { mut call, signature, .. }) in self.calls.drain(..).enumerate() {
             if call.id.is_empty() {
@@ -146,7 +150,11 @@ impl Decoder {
         self.takes_reasoning |= delta.reasoning_content.is_some();
         self.think(delta.reasoning_content.or(delta.reasoning), out)?;
         match delta.content {
-            Some(Content::Text(text)) => self.say(Some(text), out),
+            Some(Content::Text(text)) => {
+                let (thought, answer) = self.inline.push(text);
+                self.think(Some(thought), out)?;
+                self.say(Some(answer), out);
+            }
             Some(Content::Parts(parts)) => {
                 for part in parts {
                     for thought in part.thinking.into_iter().flatten() {

@@ -1,6 +1,7 @@
 //! OpenAI's Chat Completions, as OpenAI and its many imitators speak it.
 
 mod decode;
+mod inline;
 mod messages;
 mod request;
 

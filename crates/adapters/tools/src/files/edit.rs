@@ -94,8 +94,39 @@ fn apply(text: &str, edits: &[Replacement]) -> Result<String, String> {
 fn find_once(text: &str, wanted: &str) -> Result<Range<usize>, &'static str> {
     match text.find(wanted) {
         _ if wanted.is_empty() => Err("is empty"),
-        None => Err("is not in the file; it must match exactly, with its whitespace"),
+        None => find_loosely(text, wanted)
+            .ok_or("is not in the file; it must match exactly, with its whitespace"),
         Some(at) if text.rfind(wanted) == Some(at) => Ok(at..at + wanted.len()),
         Some(_) => Err("occurs more than once; add some of the text around it"),
     }
+}
+
+/// The one match of `wanted` apart from what models get wrong when they copy.
+fn find_loosely(text: &str, wanted: &str) -> Option<Range<usize>> {
+    let ((plain, origins), (wanted, _)) = (typed(text), typed(wanted));
+    let at =
+        plain.find(&wanted).filter(|&at| !wanted.is_empty() && plain.rfind(&wanted) == Some(at))?;
+    let last = *origins.get(at + wanted.len() - 1)?;
+    Some(*origins.get(at)?..text.ceil_char_boundary(last + 1))
+}
+
+/// `text` with a keyboard's quotes, dashes and spaces, and no blanks at the ends of lines. For each
+/// of its bytes, where the character starts in `text`.
+fn typed(text: &str) -> (String, Vec<usize>) {
+    let (mut plain, mut origins) = (String::new(), Vec::new());
+    for (at, c) in text.char_indices() {
+        if c == '\n' {
+            plain.truncate(plain.trim_end_matches([' ', '\t']).len());
+            origins.truncate(plain.len());
+        }
+        plain.push(match c {
+            '‘' | '’' => '\'',
+            '“' | '”' => '"',
+            '‐'..='―' | '−' => '-',
+            '\u{a0}' => ' ',
+            other => other,
+        });
+        origins.resize(plain.len(), at);
+    }
+    (plain, origins)
 }

@@ -34,6 +34,9 @@ impl Call for Read {
         scope.read(&self.path, |place| {
             let mut file = BufReader::new(place.open(&place.path)?);
             let head = file.fill_buf()?;
+            if head.is_empty() {
+                return Ok("(The file is empty.)".into());
+            }
             // GIF's signature is three letters, with which a text may start too.
             let is_prose = head.starts_with(b"GIF") && !head.starts_with(b"GIF8");
             match infer::get(head).map(|format| format.mime_type()) {

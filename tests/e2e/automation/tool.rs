@@ -1,0 +1,92 @@
+use cheliped::wire::*;
+use cheliped::worker::ModelRequest;
+use cheliped_testkit::Reply;
+use serde_json::{Value, json};
+
+use super::jobs::scripted;
+use super::{input, is_fresh};
+use crate::channels::say;
+use crate::world::*;
+
+/// Calls `cron` with a message that is JSON, and answers with the result.
+fn scheduling(request: &ModelRequest) -> Reply {
+    let told = input(request);
+    match told.rsplit("\n\n").next().unwrap() {
+        said if said.starts_with('{') && is_fresh(request) => Reply::default().call("cron", said),
+        said if said.starts_with('{') => Reply::text(request.messages.last().unwrap().text()),
+        _ if told.contains("[tea]") => Reply::text("Tea time"),
+        _ => obey(request),
+    }
+}
+
+fn adding(payload: Value, more: Value) -> String {
+    json!({ "action": "add", "job": merged(json!({ "schedule": { "kind": "at", "at": "2026-01-01 21:00" }, "payload": payload }), more) }).to_string()
+}
+
+fn turn() -> Value {
+    json!({ "kind": "agentTurn", "message": "[tea]" })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reminder_comes_at_the_users_nine_to_the_chat_that_asked() {
+    for payload in [turn(), json!({ "kind": "systemEvent", "text": "[tea]" })] {
+        let defaults =
+            json!({ "userTimezone": "Europe/Oslo", "heartbeat": { "every": 0, "target": "none" } });
+        let (channel, world) =
+            scripted(json!({ "agents": { "defaults": defaults } }), scheduling).await;
+        say(&channel, "ben", &adding(payload, json!({}))).await;
+        assert_has(&channel.texts("ben")[0], "2026-01-01T21:00:00+01");
+        say(&channel, "ada", "hello").await;
+
+        pass(8 * 3600 - 10).await;
+        assert_eq!(channel.texts("ben").len(), 1);
+        pass(20).await;
+        assert_eq!((&*channel.texts("ben")[1], channel.texts("ada").len()), ("Tea time", 1));
+        assert!(texts(&world.last_request()).contains(&"re hello".to_owned()));
+        assert_eq!(world.transcript("main").await.last().unwrap(), "Tea time");
+        assert_eq!(world.call::<CronStatusParams>(json!({})).await.unwrap().jobs, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_has_only_its_own_jobs_and_they_no_more_than_it() {
+    let (_, mut world) = scripted(json!({}), scheduling).await;
+    let refusals = [
+        (adding(json!({ "kind": "command", "argv": ["id"] }), json!({})), "only an operator"),
+        (adding(turn(), json!({ "sessionTarget": "session:other" })), "only an operator"),
+        (adding(turn(), json!({ "agentId": "ops" })), "job.agentId cannot be set"),
+        (
+            adding(turn(), json!({ "delivery": { "mode": "announce", "to": "ben" } })),
+            "only to this chat",
+        ),
+        (adding(turn(), json!({ "delivery": { "mode": "webhook" } })), "only to this chat"),
+        (adding(turn(), json!({ "schedule": { "kind": "cron", "expr": "0 0 30 2 *" } })), "never"),
+    ];
+    for (call, cause) in refusals {
+        assert_has(world.chat("main", &call).await, cause);
+    }
+    let id = serde_json::from_str::<Value>(&world.chat("main", &adding(turn(), json!({}))).await)
+        .unwrap()["jobId"]
+        .clone();
+    let act = |action: &str| {
+        json!({ "action": action, "jobId": id, "job": { "name": "Tea" } }).to_string()
+    };
+    assert_eq!(world.chat("other", &act("list")).await, "[]");
+    assert_has(world.chat("other", &act("remove")).await, "no job");
+    assert_has(world.chat("main", &act("update")).await, r#""name":"Tea""#);
+    assert_has(world.chat("main", &act("remove")).await, r#""removed":true"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_keeps_its_creators_limits_when_the_agents_are_lifted() {
+    let (channel, mut world) =
+        scripted(json!({ "tools": { "policy": { "deny": ["nap"] } } }), scheduling).await;
+    world.chat("main", &adding(turn(), json!({}))).await;
+    let mut parts = world.parts.clone();
+    drop(world);
+    parts.config.tools.policy = Default::default();
+    let world = crate::channels::start(parts, &channel, json!({})).await;
+    pass(10 * 3600).await;
+    assert_eq!(world.transcript("main").await.last().unwrap(), "Tea time");
+    assert!(world.last_request().tools.iter().all(|tool| &*tool.name != "nap"));
+}
