@@ -21,6 +21,7 @@ const MAX_RETRIES: u32 = 3;
 const MAX_ERRORS: u32 = 10;
 /// The least time between the end of a run and the next one by the calendar.
 const REST: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_millis(1);
 const MAX_TEXT_CHARS: usize = 2000;
 const MAX_COUNTED_SLOTS: usize = 1000;
 
@@ -172,7 +173,9 @@ fn advance(job: &mut CronJob, claim: &Claim, ending: &Ending, run: &mut CronRun)
         match next_slot(job, claim, ending) {
             Ok((timetable, slot)) => {
                 let next = retry.unwrap_or(slot.max(backoff.unwrap_or(slot)));
-                note_passed_slots(&timetable, claim.due_at, slot.min(next), ending, run);
+                let is_backed_off = has_failed && next > slot;
+                let end = if is_backed_off { next } else { slot.min(ending.at + TICK) };
+                note_passed_slots(&timetable, claim.due_at, end, run);
                 Some(next)
             }
             Err(error) => {
@@ -210,19 +213,13 @@ fn next_slot(
     Ok((timetable, slot))
 }
 
-/// Puts on record the slots that came and went between `due_at` and the end of its run.
-fn note_passed_slots(
-    timetable: &Timetable,
-    due_at: Timestamp,
-    next: Timestamp,
-    ending: &Ending,
-    run: &mut CronRun,
-) {
+/// Puts on record the slots between `due_at` and `end`, which get no run of their own.
+fn note_passed_slots(timetable: &Timetable, due_at: Timestamp, end: Timestamp, run: &mut CronRun) {
     let timetable = match *timetable {
         Timetable::Every { interval, .. } => &Timetable::Every { interval, anchor: due_at },
         _ => timetable,
     };
-    let mut passed = timetable.after(due_at).take_while(|&slot| slot <= ending.at && slot < next);
+    let mut passed = timetable.after(due_at).take_while(|&slot| slot < end);
     let Some(first) = passed.next() else { return };
     let message = match 1 + passed.take(MAX_COUNTED_SLOTS).count() {
         1 => "missed 1 later slot".into(),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{CronAction, CronEvent, CronRun};
+use cheliped_protocol::{FailureKind, Timestamp};
 use cheliped_store::StoreError;
 use tokio::time::Instant;
 
@@ -64,7 +64,7 @@ impl Engine {
         let ending = if claim.offers > MAX_OFFERS {
             let cause =
                 format!("the run was interrupted {MAX_OFFERS} times, and has been given up");
-            let report = Report::failed(cheliped_protocol::FailureKind::Crashed, cause);
+            let report = Report::failed(FailureKind::Crashed, cause);
             Some(Ending { report, at: now, resume_after: None })
         } else if claim.slot.is_none() && claim.advances && !is_asked_for {
             self.missed(&stored, claim.due_at, now)

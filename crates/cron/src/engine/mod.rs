@@ -6,6 +6,7 @@ mod notify;
 mod run;
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::claim::Task;
 use self::lease::Lease;
 use crate::ledger::{DUE, HELD, IndexKey, Ledger, timed_key};
 use crate::{CronConfig, JobRunner, Webhooks};
@@ -221,14 +223,17 @@ impl Engine {
         let Ok(Some(taken)) = claimed.map_err(|error| alarm.failure = Some(error)) else {
             return false;
         };
+        let is_run = matches!(taken.task, Task::Run(..));
         let (this, id) = (self.clone(), key.id().to_owned());
         self.activity.running.lock().insert(id.clone(), taken.lease.clone());
         self.spawn(async move {
-            this.work(taken).await;
+            if AssertUnwindSafe(this.work(taken)).catch_unwind().await.is_err() {
+                tracing::error!(job = id, "a cron job's runner or webhook panicked");
+            }
             this.activity.running.lock().remove(&id);
             this.activity.wake.notify_one();
         });
-        true
+        is_run
     }
 
     fn capacity(&self) -> usize {

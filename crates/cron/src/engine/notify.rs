@@ -10,7 +10,7 @@ use cheliped_store::StoreError;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
-use super::Engine;
+use super::{Engine, patiently};
 use crate::alerts::Notice;
 use crate::ledger::{Claim, encode};
 use crate::settle::{Ending, describe};
@@ -69,7 +69,7 @@ impl Engine {
     }
 
     pub(super) async fn send(&self, Notice { alert, webhook }: Notice) -> Result<(), StoreError> {
-        let Some(url) = webhook else { return self.runner.alert(alert).await };
+        let Some(url) = webhook else { return patiently(self.runner.alert(alert)).await };
         let job = &alert.job;
         let body = AlertBody {
             job_id: &job.id,

@@ -35,7 +35,7 @@ impl Engine {
                 Task::Record(ending) => *ending,
             };
             // Alerts go first: after the record, a crash would lose them.
-            let alerts = || patiently(self.alert(&lease, &ending));
+            let alerts = || self.alert(&lease, &ending);
             if let Err(error) = persist(MAX_STORE_TRIES, alerts).await {
                 tracing::error!(job = lease.job_id, %error, "cannot send a cron job's alert");
             }
@@ -44,10 +44,10 @@ impl Engine {
         let ending = tokio::select! {
             biased;
             () = self.hold(&lease, since) => None,
-            ending = AssertUnwindSafe(work).catch_unwind() => ending.ok(),
+            ending = work => Some(ending),
         };
         let Some(ending) = ending else {
-            return tracing::warn!(job = lease.job_id, "a cron job's run was cut off");
+            return tracing::warn!(job = lease.job_id, "a cron job's run has lost its lease");
         };
         let record = || patiently(self.record(&lease, &ending));
         if let Err(error) = persist(MAX_STORE_TRIES, record).await {
@@ -80,7 +80,7 @@ impl Engine {
     }
 
     async fn alert(&self, lease: &Lease, ending: &Ending) -> Result<(), StoreError> {
-        let stored = self.ledger.load(&lease.job_id).await?;
+        let stored = patiently(self.ledger.load(&lease.job_id)).await?;
         let settlement = stored.and_then(|stored| self.settlement(lease, stored.value, ending));
         for notice in settlement.into_iter().flat_map(|settlement| settlement.notices) {
             self.send(notice).await?;

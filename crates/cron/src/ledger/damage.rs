@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use cheliped_store::{RecordWrite, StoreError};
 
 use super::{DAMAGED, INDEX, IndexKey, JOBS, Ledger, SCRATCH, decode};
@@ -27,7 +28,7 @@ impl Ledger {
         let (version, value) = record.map(|record| (record.version, record.value)).unzip();
         let mut writes = vec![RecordWrite::new(JOBS, id, version, value)];
         for key in wanted {
-            writes.push(self.overwrite(INDEX, &key, Some(bytes::Bytes::new())).await?);
+            writes.push(self.overwrite(INDEX, &key, Some(Bytes::new())).await?);
         }
         self.write_indexed(writes, &[key.0.clone()].into(), &BTreeSet::new()).await.map(drop)
     }
