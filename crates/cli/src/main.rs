@@ -3,6 +3,7 @@
 mod admin;
 mod chat;
 mod client;
+mod cron;
 mod host;
 mod signals;
 
@@ -51,6 +52,9 @@ enum Command {
         #[arg(long, default_value = "main", value_name = "KEY")]
         session: String,
     },
+    /// Manage scheduled jobs
+    #[command(alias = "automations")]
+    Cron(Box<cron::Cron>),
     /// Let strangers on a chat channel in
     #[command(subcommand)]
     Pairing(admin::Pairing),
@@ -89,6 +93,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let result = runtime.block_on(async {
         match cli.command {
             Command::Gateway { port } => host::run(config, port).await.map(|()| ExitCode::SUCCESS),
+            Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
             Command::Pairing(command) => {
                 command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
             }

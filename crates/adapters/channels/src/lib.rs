@@ -18,6 +18,8 @@
 mod credential;
 #[cfg(feature = "discord")]
 mod discord;
+#[cfg(feature = "cron")]
+mod job_webhooks;
 #[cfg(any(feature = "discord", feature = "slack"))]
 mod memo;
 #[cfg(any(feature = "discord", feature = "slack"))]
@@ -39,6 +41,8 @@ mod webhook;
 
 #[cfg(feature = "discord")]
 pub use discord::{Discord, DiscordConfig, DiscordIntents};
+#[cfg(feature = "cron")]
+pub use job_webhooks::JobWebhooks;
 #[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
 pub use setting::InvalidSetting;
 #[cfg(feature = "slack")]

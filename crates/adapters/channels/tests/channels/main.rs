@@ -3,6 +3,8 @@
 
 #[cfg(feature = "discord")]
 mod discord;
+#[cfg(feature = "cron")]
+mod job_webhooks;
 #[cfg(any(feature = "telegram", feature = "webhook"))]
 mod loopback;
 #[cfg(feature = "slack")]
