@@ -148,3 +148,16 @@ async fn an_abort_the_watchdog_and_a_restart_each_kill_the_whole_group_and_rerun
         assert_eq!((rig.calls().len(), world.model_calls()), (1, 0));
     }
 }
+
+#[tokio::test]
+async fn a_job_with_limited_tools_never_goes_to_an_outside_program() {
+    let rig = Rig::new("echo outside", json!({}));
+    let world = rig.start().await;
+    for (payload, expected) in [(json!({ "toolsAllow": ["nap"] }), "re go"), (json!({ "toolsAllow": ["nap"], "fallbacks": [] }), "replace its toolsAllow"), (json!({ "toolsAllow": ["*"] }), "outside")] {
+        let payload = merged(json!({ "kind": "agentTurn", "message": "go" }), payload);
+        let job = json!({ "name": "j", "schedule": { "kind": "cron", "expr": "@yearly" }, "payload": payload });
+        let run = run_job(&world.gateway, job).await;
+        assert_has(run.summary.or(run.error).unwrap(), expected);
+    }
+    assert_eq!(rig.calls().len(), 1);
+}

@@ -39,6 +39,11 @@ pub(crate) fn texts(request: &ModelRequest) -> Vec<String> {
     request.messages.iter().map(PromptMessage::text).collect()
 }
 
+/// A user's message without what the gateway has put before it.
+pub(crate) fn words(message: &PromptMessage) -> String {
+    message.text().rsplit("\n\n").next().unwrap().into()
+}
+
 /// Answers `re <text>`: at once, or as the text's first word says.
 pub(crate) fn obey(request: &ModelRequest) -> Reply {
     let said = request
@@ -270,6 +275,19 @@ impl World {
 
     pub(crate) fn model_calls(&self) -> usize {
         self.parts.model.requests().len()
+    }
+}
+
+/// Adds `job`, runs it by hand, and waits for its end.
+pub(crate) async fn run_job(gateway: &Gateway, job: Value) -> CronRun {
+    let mut events = gateway.events();
+    let id = gateway.call(from::<CronAddParams>(job)).await.unwrap().id;
+    gateway.call(CronRunParams::new(id)).await.unwrap();
+    loop {
+        match &*events.recv().await.unwrap() {
+            Event::Cron(event) if event.action == CronAction::Finished => return event.run.clone(),
+            _ => {}
+        }
     }
 }
 

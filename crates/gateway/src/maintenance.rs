@@ -51,10 +51,10 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
         for (key, seen) in
             list(Some(true), None, start, end - start).await?.sessions.into_iter().rev()
         {
-            let kept = if key.rest().starts_with("cron:") { of_jobs } else { usual };
+            let kept = if key.rest().starts_with("cron:") { of_jobs } else { None };
             if excess == 0 && !has_outlived(usual, &seen) && !has_outlived(of_jobs, &seen) {
                 return Ok(());
-            } else if excess == 0 && !has_outlived(kept, &seen) {
+            } else if excess == 0 && !has_outlived(usual, &seen) && !has_outlived(kept, &seen) {
                 continue;
             }
             let is_spare = |entry: &SessionEntry| {

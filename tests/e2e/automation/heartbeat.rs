@@ -349,7 +349,7 @@ async fn a_failed_tool_fails_the_beat_and_keeps_its_events() {
 
 #[tokio::test(start_paused = true)]
 async fn each_agent_has_its_own_heartbeat_and_bad_settings_are_named() {
-    let entries = json!({ "main": { "default": true }, "ops": { "heartbeat": { "every": "1h", "target": "owner" } } });
+    let entries = json!({ "main": { "default": true }, "ops": { "heartbeat": { "every": "1h" } } });
     let agents = json!({ "defaults": { "heartbeat": { "prompt": "[beat]" } }, "entries": entries });
     let (channel, world) = beating(
         Parts::new(

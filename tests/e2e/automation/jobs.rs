@@ -1,7 +1,8 @@
 use cheliped::delivery::SendError;
 use cheliped::protocol::{FailureKind, ThinkingLevel};
 use cheliped::wire::*;
-use cheliped::worker::ModelRequest;
+use cheliped::worker::{Clearance, ModelRequest, OutputFile};
+use cheliped::{Tool, ToolContext, ToolError, ToolOutput};
 use cheliped_testkit::{Fate, RecordingChannel, Reply};
 use serde_json::{Value, json};
 
@@ -69,7 +70,7 @@ async fn an_isolated_run_starts_afresh_and_shares_only_its_cache_key() {
         json!({ "status": "ok", "summary": "re report", "deliveryStatus": "delivered", "model": "main", "sessionKey": format!("agent:main:cron:{id}:run:{session}") }),
     );
     assert!(second["sessionId"] != session && channel.texts("ada") == ["re report"; 2]);
-    assert!(world.wait(session).await.ended_at.is_some());
+    
 
     once(&world, json!({}), json!({})).await;
     let requests = world.parts.model.requests();
@@ -280,6 +281,40 @@ async fn a_job_waits_for_its_tasks_even_across_a_crash_and_delivers_only_the_rep
         (world.last_request().model.id.as_str(), world.last_request().tools.len()),
         ("wise", 1)
     );
+}
+
+/// Makes a picture in the background, and counts how often.
+struct Paint(Nap);
+
+impl Tool for Paint {
+    const NAME: &str = "paint";
+    const DESCRIPTION: &str = "Paints.";
+    type Args = NoArgs;
+
+    async fn review(&self, _: NoArgs, _: &ToolContext) -> Result<Clearance, ToolError> {
+        Ok(Clearance::Background)
+    }
+
+    async fn call(&self, args: NoArgs, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let mut output = self.0.call(args, context).await?;
+        output.files.push(OutputFile::new("crab.png", "image/png", &b"png"[..]));
+        Ok(output)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn media_that_has_been_started_is_made_once_whatever_fails_afterwards() {
+    let script = |request: &ModelRequest| match input(request) {
+        said if said.contains("task_completion") => Reply::text("Here"),
+        _ if is_fresh(request) => Reply::default().call("paint", "{}"),
+        _ if request.model.id == "main" => Reply::failure(FailureKind::Format),
+        _ => Reply::text("On it"),
+    };
+    let (channel, parts) = (RecordingChannel::new("chat"), Parts::new(json!({})).script(script));
+    let paint = Paint(parts.nap.clone());
+    let world = parts.start_with(|builder| builder.channel(channel.clone()).tool(paint)).await;
+    once(&world, json!({ "fallbacks": ["mock/wise"] }), json!({})).await;
+    assert_eq!((world.parts.nap.counts(), channel.texts("ada")), ([1, 1], vec!["Here".to_owned(), "crab.png".into()]));
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,7 +54,7 @@ async fn a_burst_gets_one_turn_that_answers_its_last_message() {
     assert_has(&channel.texts("ada")[0], "Session:");
     assert_eq!((messages.len(), messages[1].reply_to_id.as_deref()), (2, Some("m4")));
     assert_eq!(
-        (world.model_calls(), texts(&world.last_request())),
+        (world.model_calls(), Vec::from_iter(world.last_request().messages.iter().map(words))),
         (1, ["one", "two", "three"].map(String::from).into())
     );
 

@@ -9,9 +9,7 @@ use crate::tools::{calls as tool_calls, follow};
 
 /// Streams the pieces between the `|` of a message, two seconds apart.
 fn drip(request: &cheliped::worker::ModelRequest) -> Reply {
-    texts(request)
-        .pop()
-        .unwrap()
+    words(request.messages.last().unwrap())
         .split('|')
         .fold(Reply::default(), |reply, piece| reply.say(piece).pause(secs(2)))
 }
@@ -301,4 +299,20 @@ async fn hooks_change_or_cancel_a_send_and_no_preview_gets_past_them() {
         (calls(&channel, "send"), censor.0.lock().clone()),
         (vec!["key".to_owned()], vec!["key None".to_owned()])
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_never_ends_up_above_or_beside_what_the_message_tool_sent() {
+    for (answer, shown) in [("Done", vec!["Soon", "Done"]), ("Soon", vec!["Soon"])] {
+        let script = move |request: &cheliped::worker::ModelRequest| match request.messages.len() {
+            1 => Reply::text("Let me see").pause(secs(3)).call("message", r#"{"message":"Soon"}"#),
+            _ => Reply::text(answer).pause(secs(3)),
+        };
+        let (channel, parts) = (RecordingChannel::new("chat"), Parts::new(json!({})).script(script));
+        let _world = start(parts, &channel, json!({ "streaming": { "mode": "partial" } })).await;
+        say(&channel, "ada", "hello").await;
+        pass(20).await;
+        assert_eq!((calls(&channel, "send")[0].as_str(), channel.calls()[0].method), ("Let me see", "typing"));
+        assert_eq!(channel.texts("ada"), shown);
+    }
 }

@@ -183,14 +183,15 @@ async fn play(seed: u64) {
         assert_eq!(told, done, "{name}: {records:?}");
         assert!(done > 20, "{name}: {records:?}");
     }
-    let beats = month.runs.lock().keys().filter(|key| key.starts_with("heartbeat:")).count() as i64;
-    let alerts = month.channel.texts("owner");
-    assert!((5 * DAYS - 3..=5 * DAYS + 5).contains(&beats), "{beats} beats");
-    assert!(
-        alerts.len() as i64 <= beats && alerts.len() as i64 > 4 * DAYS,
-        "{} alerts",
-        alerts.len()
-    );
+    let runs = month.runs.lock();
+    let starts = Vec::from_iter(runs.iter().filter(|(key, _)| key.starts_with("heartbeat:")).map(|(_, at)| *at));
+    for tick in (1..4 * DAYS).map(|quarter| START + quarter * 6 * HOUR) {
+        // An agent's ticks come early by up to a quarter of the interval.
+        let has_beat = starts.iter().any(|at| (tick - 3 * HOUR / 2..tick + HOUR / 2).contains(at));
+        assert!(has_beat, "no beat for the tick at {tick}");
+    }
+    let (beats, alerts) = (starts.len(), month.channel.texts("owner"));
+    assert!(beats as i64 <= 5 * DAYS && alerts.len() == beats, "{beats} beats, {} alerts", alerts.len());
     assert_eq!(BTreeSet::from_iter(&alerts).len(), alerts.len());
     assert!(crashes > 100 && missed > 0, "{crashes} crashes, {missed} missed");
     println!(

@@ -33,6 +33,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cheliped_channels::JobWebhooks;
 use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
 use cheliped_heartbeat::HeartbeatConfig;
@@ -192,8 +193,8 @@ impl Config {
     /// A builder with the configured agents, models, tools and channels, on `store`.
     pub fn into_builder(self, store: impl Store) -> GatewayBuilder {
         let store: Arc<dyn Store> = Arc::new(store);
-        let builder =
-            self.tools.add_to(Gateway::builder().config(self.gateway), &store).shared_store(store);
+        let builder = Gateway::builder().job_webhooks(JobWebhooks::new(&self.gateway.cron));
+let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
         let builder =
             self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));
         let backends = self.cli_backends.into_iter();
