@@ -153,7 +153,11 @@ async fn an_abort_the_watchdog_and_a_restart_each_kill_the_whole_group_and_rerun
 async fn a_job_with_limited_tools_never_goes_to_an_outside_program() {
     let rig = Rig::new("echo outside", json!({}));
     let world = rig.start().await;
-    for (payload, expected) in [(json!({ "toolsAllow": ["nap"] }), "re go"), (json!({ "toolsAllow": ["nap"], "fallbacks": [] }), "replace its toolsAllow"), (json!({ "toolsAllow": ["*"] }), "outside")] {
+    for (payload, expected) in [
+        (json!({ "toolsAllow": ["nap"] }), "re go"),
+        (json!({ "toolsAllow": ["nap"], "fallbacks": [] }), "replace its toolsAllow"),
+        (json!({ "toolsAllow": ["*"] }), "outside"),
+    ] {
         let payload = merged(json!({ "kind": "agentTurn", "message": "go" }), payload);
         let job = json!({ "name": "j", "schedule": { "kind": "cron", "expr": "@yearly" }, "payload": payload });
         let run = run_job(&world.gateway, job).await;

@@ -70,7 +70,6 @@ async fn an_isolated_run_starts_afresh_and_shares_only_its_cache_key() {
         json!({ "status": "ok", "summary": "re report", "deliveryStatus": "delivered", "model": "main", "sessionKey": format!("agent:main:cron:{id}:run:{session}") }),
     );
     assert!(second["sessionId"] != session && channel.texts("ada") == ["re report"; 2]);
-    
 
     once(&world, json!({}), json!({})).await;
     let requests = world.parts.model.requests();
@@ -314,7 +313,10 @@ async fn media_that_has_been_started_is_made_once_whatever_fails_afterwards() {
     let paint = Paint(parts.nap.clone());
     let world = parts.start_with(|builder| builder.channel(channel.clone()).tool(paint)).await;
     once(&world, json!({ "fallbacks": ["mock/wise"] }), json!({})).await;
-    assert_eq!((world.parts.nap.counts(), channel.texts("ada")), ([1, 1], vec!["Here".to_owned(), "crab.png".into()]));
+    assert_eq!(
+        (world.parts.nap.counts(), channel.texts("ada")),
+        ([1, 1], vec!["Here".to_owned(), "crab.png".into()])
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -308,11 +308,15 @@ async fn a_reply_never_ends_up_above_or_beside_what_the_message_tool_sent() {
             1 => Reply::text("Let me see").pause(secs(3)).call("message", r#"{"message":"Soon"}"#),
             _ => Reply::text(answer).pause(secs(3)),
         };
-        let (channel, parts) = (RecordingChannel::new("chat"), Parts::new(json!({})).script(script));
+        let (channel, parts) =
+            (RecordingChannel::new("chat"), Parts::new(json!({})).script(script));
         let _world = start(parts, &channel, json!({ "streaming": { "mode": "partial" } })).await;
         say(&channel, "ada", "hello").await;
         pass(20).await;
-        assert_eq!((calls(&channel, "send")[0].as_str(), channel.calls()[0].method), ("Let me see", "typing"));
+        assert_eq!(
+            (calls(&channel, "send")[0].as_str(), channel.calls()[0].method),
+            ("Let me see", "typing")
+        );
         assert_eq!(channel.texts("ada"), shown);
     }
 }

@@ -138,6 +138,7 @@ async fn play(seed: u64) {
         let usual = json!({ "name": name, "payload": { "kind": "agentTurn", "message": name }, "delivery": { "mode": "announce", "to": name }, "failureAlert": false });
         ids.push(setup.call(from::<CronAddParams>(merged(usual, settings))).await.unwrap().id);
     }
+    pass(1).await;
     drop(setup);
 
     let mut nodes = vec![month.boot(3).await, month.boot(3).await];
@@ -184,14 +185,20 @@ async fn play(seed: u64) {
         assert!(done > 20, "{name}: {records:?}");
     }
     let runs = month.runs.lock();
-    let starts = Vec::from_iter(runs.iter().filter(|(key, _)| key.starts_with("heartbeat:")).map(|(_, at)| *at));
+    let starts = Vec::from_iter(
+        runs.iter().filter(|(key, _)| key.starts_with("heartbeat:")).map(|(_, at)| *at),
+    );
     for tick in (1..4 * DAYS).map(|quarter| START + quarter * 6 * HOUR) {
         // An agent's ticks come early by up to a quarter of the interval.
         let has_beat = starts.iter().any(|at| (tick - 3 * HOUR / 2..tick + HOUR / 2).contains(at));
         assert!(has_beat, "no beat for the tick at {tick}");
     }
     let (beats, alerts) = (starts.len(), month.channel.texts("owner"));
-    assert!(beats as i64 <= 5 * DAYS && alerts.len() == beats, "{beats} beats, {} alerts", alerts.len());
+    assert!(
+        beats as i64 <= 5 * DAYS && alerts.len() == beats,
+        "{beats} beats, {} alerts",
+        alerts.len()
+    );
     assert_eq!(BTreeSet::from_iter(&alerts).len(), alerts.len());
     assert!(crashes > 100 && missed > 0, "{crashes} crashes, {missed} missed");
     println!(

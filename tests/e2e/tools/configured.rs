@@ -199,7 +199,10 @@ async fn tools_take_the_names_and_the_arguments_that_models_really_write() {
     home.call("Write", json!({ "path": "a.txt", "content": "one\nit’s “two”  \nthree" })).await;
     let edits = json!([{ "oldText": "it's \"two\"\nthree", "newText": "2" }]).to_string();
     assert_has(home.call("edit", json!({ "path": "a.txt", "edits": edits })).await, "Edited");
-    assert_eq!(home.call("READ", json!({ "path": "a.txt", "offset": "2", "limit": "5" })).await, "2");
+    assert_eq!(
+        home.call("READ", json!({ "path": "a.txt", "offset": "2", "limit": "5" })).await,
+        "2"
+    );
     assert_has(home.call("read", json!({ "path": "a.txt", "offset": "two" })).await, "offset");
 }
 
@@ -210,7 +213,11 @@ async fn a_job_may_be_a_command_whose_words_stay_words() {
         (json!({ "argv": ["echo", "it's $HOME; id"] }), "ok", Some("it's $HOME; id")),
         (json!({ "argv": ["cat"], "input": "a'b %s", "outputMaxBytes": 5 }), "ok", Some("a'b %")),
         (json!({ "argv": ["true"] }), "ok", None),
-        (json!({ "argv": ["sh", "-c", "exit $CODE"], "env": { "CODE": "3" } }), "error", Some("(Command exited with code 3)")),
+        (
+            json!({ "argv": ["sh", "-c", "exit $CODE"], "env": { "CODE": "3" } }),
+            "error",
+            Some("(Command exited with code 3)"),
+        ),
     ];
     for (payload, status, summary) in cases {
         let payload = merged(json!({ "kind": "command" }), payload);

@@ -194,7 +194,7 @@ impl Config {
     pub fn into_builder(self, store: impl Store) -> GatewayBuilder {
         let store: Arc<dyn Store> = Arc::new(store);
         let builder = Gateway::builder().job_webhooks(JobWebhooks::new(&self.gateway.cron));
-let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
+        let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
         let builder =
             self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));
         let backends = self.cli_backends.into_iter();
