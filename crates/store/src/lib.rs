@@ -22,6 +22,7 @@
 mod blobs;
 mod bus;
 mod clock;
+mod dump;
 mod error;
 mod records;
 mod table;
@@ -30,6 +31,7 @@ mod version;
 pub use blobs::{Blobs, MemoryBlobs};
 pub use bus::{Bus, MemoryBus};
 pub use clock::{Clock, SystemClock};
+pub use dump::{Counts, Dump, Item, ItemKind};
 pub use error::{BoxError, StoreError, Unique, WriteError};
 pub use records::{MemoryRecords, RecordQuery, RecordWrite, Records};
 pub use table::Table;

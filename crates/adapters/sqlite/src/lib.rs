@@ -19,6 +19,7 @@
 //! ```
 
 mod blobs;
+mod dump;
 mod open;
 mod outbox;
 mod readers;
@@ -43,6 +44,7 @@ pub struct Sqlite {
     writer: Writer,
     readers: Arc<Readers>,
     clock: Arc<dyn Clock>,
+    path: Arc<Path>,
 }
 
 impl Sqlite {

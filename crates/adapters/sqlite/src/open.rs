@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use crate::{Readers, Sqlite, Writer, runs};
 
 /// A released migration is never edited. The file's `user_version` counts those that it has had.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
 /// "CHLP", in the file's header.
 const APPLICATION_ID: i64 = 0x4348_4c50;
 
@@ -72,28 +72,14 @@ impl SqliteOptions {
     /// It holds a lock on `<path>.lock` while it is open. Whoever held that before is therefore
     /// gone, and their runs can be taken over at once.
     pub async fn open(self, path: impl AsRef<Path>) -> Result<Sqlite, OpenError> {
-        let path = path.as_ref().to_owned();
-        let task = tokio::task::spawn_blocking({
-            let path = path.clone();
-            move || self.open_blocking(&path)
-        });
-        task.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
-            match error.downcast() {
-                Ok(known) => *known,
-                Err(cause) => OpenError::Failed { path, cause },
-            }
-        })
+        blocking(path.as_ref(), move |path| self.open_blocking(path)).await
     }
 
     fn open_blocking(self, path: &Path) -> Result<Sqlite, BoxError> {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }
-        let lock = private_file(&path.with_added_extension("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => BoxError::from(OpenError::InUse(path.into())),
-            TryLockError::Error(error) => error.into(),
-        })?;
+        let lock = lock(path)?;
         // SQLite gives its journals the permissions of the file that it finds.
         private_file(path)?;
 
@@ -120,11 +106,34 @@ impl SqliteOptions {
             writer: Writer::start(db, lock)?,
             readers: Arc::new(Readers::new(path)?),
             clock: self.clock,
+            path: path.into(),
         })
     }
 }
 
-fn format_of(db: &Connection) -> Result<usize, BoxError> {
+/// Does `work` on the file, on one of tokio's blocking threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> Result<T, BoxError> + Send + 'static,
+) -> Result<T, OpenError> {
+    let owned = path.to_owned();
+    let task = tokio::task::spawn_blocking(move || work(&owned));
+    task.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| match error.downcast() {
+        Ok(known) => *known,
+        Err(cause) => OpenError::Failed { path: path.into(), cause },
+    })
+}
+
+pub(crate) fn lock(path: &Path) -> Result<File, BoxError> {
+    let lock = private_file(&path.with_added_extension("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path.into()).into()),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+pub(crate) fn format_of(db: &Connection) -> Result<usize, BoxError> {
     let id: i64 = db.pragma_query_value(None, "application_id", |row| row.get(0))?;
     let is_empty = !db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
     if id != APPLICATION_ID && !is_empty {
