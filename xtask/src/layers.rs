@@ -19,14 +19,14 @@ fn may_use(name: &str) -> Option<&'static str> {
         "store" | "xtask" => "protocol",
         "sessions" | "delivery" => "protocol store",
         "worker" => "protocol store sessions",
-        "admission" | "sqlite" => STORAGE,
+        "admission" | "sqlite" | "postgres" => STORAGE,
         "gateway" | "testkit" => CORE,
         "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
         "channels" => "protocol store delivery http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker gateway sqlite providers runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker gateway sqlite postgres providers runtimes tools shell mcp channels http"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -2,20 +2,24 @@
 
 mod layers;
 mod programs;
+mod suites;
 
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use xtask::postgres::{Programs, Server};
 
 use crate::programs::{cargo, run};
 
 const USAGE: &str = "\
 usage: cargo xtask <command>
-  test                    run all tests
+  test [ARG ...]          run all tests, or `cargo test ARG ...`, with a throwaway PostgreSQL
   lint                    format, clippy, oxlint, rustdoc, cargo-deny, layers and schema drift
   schema                  write the protocol's JSON Schema
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
+  acceptance --postgres [FILE ...]
+                          the same on a throwaway PostgreSQL
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
@@ -41,11 +45,13 @@ fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-        ["test"] => run(&mut cargo("test --locked --workspace --all-features")),
+        ["test", args @ ..] => suites::test(args),
         ["lint"] => lint(),
         ["schema"] => Ok(std::fs::write(SCHEMA_FILE, schema()?)?),
-        ["acceptance"] => acceptance(ACCEPTED),
-        ["acceptance", files @ ..] => acceptance(&[files]),
+        ["acceptance", "--postgres", files @ ..] => {
+            acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
+        }
+        ["acceptance", files @ ..] => acceptance(files, None),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),
@@ -71,10 +77,14 @@ fn schema() -> Result<String> {
     Ok(serde_json::to_string_pretty(&schema)? + "\n")
 }
 
-fn acceptance(runs: &[&[&str]]) -> Result<()> {
+fn acceptance(files: &[&str], postgres: Option<&Server>) -> Result<()> {
+    let runs = if files.is_empty() { ACCEPTED } else { &[files] };
     // With the tests' own selection of features, so that their build is reused.
     run(&mut cargo("build --locked --workspace --all-features --bins --tests"))?;
-    let binary = layers::metadata()?.target_directory.join("debug/cheliped");
+    let mut binary = layers::metadata()?.target_directory.join("debug/cheliped");
+    if let Some(server) = postgres {
+        binary = suites::on_postgres(&binary, server)?;
+    }
     runs.iter().try_for_each(|args| {
         run(Command::new("bash").arg("tests/acceptance/run").arg(&binary).args(*args))
     })

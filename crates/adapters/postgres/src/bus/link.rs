@@ -1,0 +1,143 @@
+//! The task that keeps the bus's connection, and makes it again when it is lost.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_store::{Bus, MemoryBus, Version};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::sleep;
+use tokio_postgres::{AsyncMessage, Client, Connection, Socket, Statement};
+
+use super::Queued;
+use super::wire::{Assembler, Batch};
+use crate::database::{Connector, within};
+use crate::error::Failure;
+use crate::rows::digest;
+
+/// A connection that is quiet for this long is tried out.
+const QUIET: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Hears how the first attempt to listen went.
+type Started = oneshot::Sender<Result<(), Failure>>;
+
+pub(super) struct Link {
+    connector: Connector,
+    local: Arc<MemoryBus>,
+    closing: Arc<Notify>,
+    /// Channels belong to the whole database, so each schema names its own.
+    channel: String,
+    /// Marks our own notifications, whose messages have been delivered here already.
+    node: i64,
+}
+
+struct Progress {
+    started: Option<Started>,
+    /// Before the next attempt. `None` once this one is listening.
+    pause: Option<Duration>,
+}
+
+impl Link {
+    pub(super) fn new(connector: Connector, local: Arc<MemoryBus>, closing: Arc<Notify>) -> Self {
+        let channel = format!("cheliped_{:x}", digest(&connector.schema));
+        Self { connector, local, closing, channel, node: Version::fresh().into() }
+    }
+
+    pub(super) async fn run(self, mut queue: mpsc::Receiver<Queued>, started: Started) {
+        let mut progress = Progress { started: Some(started), pause: None };
+        while let Err(failure) = self.serve(&mut queue, &mut progress).await {
+            if let Some(started) = progress.started.take() {
+                return drop(started.send(Err(failure)));
+            }
+            if progress.pause.is_none() {
+                tracing::warn!(%failure, "the bus has lost its connection, and will keep trying");
+            }
+            let pause = progress.pause.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(2 * last));
+            progress.pause = Some(pause);
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = self.closing.notified() => return,
+                // They would be stale by the time they arrived. It ends when the store is dropped.
+                () = async { while queue.recv().await.is_some() {} } => return,
+            }
+        }
+    }
+
+    /// Uses one connection until it fails, or the store is closed.
+    async fn serve(
+        &self,
+        queue: &mut mpsc::Receiver<Queued>,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        let Connector { config, tls, timeout, .. } = &self.connector;
+        let (client, connection) = within(*timeout, config.connect(tls.clone())).await?;
+        let speak = async {
+            let notify = within(*timeout, self.listen(&client)).await?;
+            if let Some(started) = progress.started.take() {
+                let _ = started.send(Ok(()));
+            }
+            if progress.pause.take().is_some() {
+                tracing::info!("the bus is connected again");
+            }
+            while let Some(batch) = self.next_batch(queue).await {
+                let parts = batch.into_parts(self.node);
+                within(*timeout, client.execute(&notify, &[&self.channel, &parts])).await?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            result = speak => result,
+            failure = self.hear(connection) => Err(failure),
+        }
+    }
+
+    /// Returns the statement that sends a batch.
+    async fn listen(&self, client: &Client) -> Result<Statement, tokio_postgres::Error> {
+        self.connector.apply_settings(client).await?;
+        // Notifying holds a lock on the whole server until it commits, so it must not wait for disk.
+        let listen = format!("SET synchronous_commit = off; LISTEN {}", self.channel);
+        client.batch_execute(&listen).await?;
+        client.prepare("SELECT count(pg_notify($1, part)) FROM unnest($2::text[]) AS part").await
+    }
+
+    /// Whatever has queued up; an empty batch after a quiet while, and `None` at the end.
+    async fn next_batch(&self, queue: &mut mpsc::Receiver<Queued>) -> Option<Batch> {
+        let mut batch = Batch::default();
+        let mut next = tokio::select! {
+            biased;
+            first = queue.recv() => Some(first?),
+            () = self.closing.notified() => return None,
+            () = sleep(QUIET) => None,
+        };
+        while let Some(message) = next {
+            batch.push(&message.topic, &message.payload);
+            next = if batch.is_full() { None } else { queue.try_recv().ok() };
+        }
+        Some(batch)
+    }
+
+    /// Drives the connection, and hands on what other nodes say.
+    async fn hear(
+        &self,
+        mut connection: Connection<Socket, impl AsyncRead + AsyncWrite + Unpin>,
+    ) -> Failure {
+        let mut assembler = Assembler::new(self.node);
+        loop {
+            match poll_fn(|context| connection.poll_message(context)).await {
+                Some(Ok(AsyncMessage::Notification(notification))) => {
+                    for (topic, payload) in assembler.take(notification.payload()) {
+                        self.local.publish(&topic, payload);
+                        // Lets subscribers keep up with a large batch.
+                        tokio::task::coop::consume_budget().await;
+                    }
+                }
+                Some(Ok(_)) => {}
+                Some(Err(error)) => return error.into(),
+                None => return Failure::Closed,
+            }
+        }
+    }
+}

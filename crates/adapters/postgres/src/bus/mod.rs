@@ -1,0 +1,85 @@
+//! The bus: `LISTEN` and `NOTIFY` on a connection of its own.
+
+mod link;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use cheliped_store::{Bus, MemoryBus};
+use futures::stream::BoxStream;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use self::link::Link;
+use crate::Postgres;
+use crate::database::Connector;
+use crate::error::Failure;
+
+/// The most bytes of topic and payload that other nodes hear of in one message.
+const MAX_MESSAGE: usize = 1 << 20;
+/// What may wait to be sent.
+const QUEUE_MESSAGES: usize = 8192;
+const QUEUE_BYTES: usize = 16 << 20;
+
+/// Subscribers on this node hear a message at once, and those on other nodes of the same schema
+/// soon after. Other nodes miss it if it is larger than 1 MiB, if 8192 messages or 16 MiB are
+/// waiting to be sent, or while either node is not connected.
+impl Bus for Postgres {
+    fn publish(&self, topic: &str, payload: Bytes) {
+        self.relay.local.publish(topic, payload.clone());
+        if self.relay.enqueue(topic, payload).is_none() {
+            tracing::debug!(topic, "the other nodes miss a message");
+        }
+    }
+
+    fn subscribe(&self, topic: &str) -> BoxStream<'static, Bytes> {
+        self.relay.local.subscribe(topic)
+    }
+}
+
+/// This node's end of the bus. Its task ends when it is closed or dropped.
+pub(crate) struct Relay {
+    local: Arc<MemoryBus>,
+    queue: mpsc::Sender<Queued>,
+    room: Arc<Semaphore>,
+    closing: Arc<Notify>,
+    timeout: Duration,
+}
+
+struct Queued {
+    topic: String,
+    payload: Bytes,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Relay {
+    /// Returns once it is listening.
+    pub(crate) async fn start(connector: Connector) -> Result<Self, Failure> {
+        let (queue, queued) = mpsc::channel(QUEUE_MESSAGES);
+        let relay = Self {
+            local: Arc::default(),
+            queue,
+            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+            closing: Arc::default(),
+            timeout: connector.timeout,
+        };
+        let (started, listening) = oneshot::channel();
+        let link = Link::new(connector, relay.local.clone(), relay.closing.clone());
+        tokio::spawn(link.run(queued, started));
+        listening.await.map_err(|_| Failure::Closed)??;
+        Ok(relay)
+    }
+
+    fn enqueue(&self, topic: &str, payload: Bytes) -> Option<()> {
+        let size = Some(topic.len() + payload.len()).filter(|size| *size <= MAX_MESSAGE)?;
+        let room = self.room.clone().try_acquire_many_owned(size.try_into().ok()?).ok()?;
+        self.queue.try_send(Queued { topic: topic.into(), payload, _room: room }).ok()
+    }
+
+    pub(crate) async fn close(&self) {
+        self.room.close();
+        self.closing.notify_one();
+        let _ = tokio::time::timeout(self.timeout, self.queue.closed()).await;
+    }
+}

@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cheliped_delivery::{Delivery, DeliveryState, Outbox};
+use cheliped_protocol::Route;
+use cheliped_store::{StoreError, Version, Versioned, WriteError};
+
+use crate::Postgres;
+use crate::rows::{Tuple, bounded, bytes, indexed, millis, to_json, tuple, versioned};
+
+const PRUNE_BATCH: usize = 1000;
+
+#[async_trait]
+impl Outbox for Postgres {
+    async fn enqueue(&self, deliveries: Vec<Delivery>) -> Result<(), StoreError> {
+        self.db.run("SELECT enqueue($1)", &[&new_rows(&deliveries)?]).await
+    }
+
+    async fn delivery(&self, key: &str) -> Result<Option<Versioned<Delivery>>, StoreError> {
+        const SQL: &str = "SELECT delivery, version FROM outbox WHERE key = $1";
+        self.db.one(SQL, &[&indexed(key)], versioned).await
+    }
+
+    async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError> {
+        const SQL: &str = "SELECT delivery, version
+            FROM (SELECT DISTINCT ON (route) * FROM outbox WHERE open ORDER BY route, place) AS firsts
+            WHERE due_at <= now_ms($1) ORDER BY place LIMIT $2";
+        self.db.all(SQL, &[&self.given_time(), &bounded(limit)], versioned).await
+    }
+
+    async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
+        const SQL: &str = "SELECT FROM outbox WHERE open AND route = $1 LIMIT 1";
+        Ok(!self.db.query(SQL, &[&indexed(to_json(route)?)]).await?.is_empty())
+    }
+
+    async fn list_deliveries(
+        &self,
+        state: DeliveryState,
+        limit: usize,
+    ) -> Result<Vec<Versioned<Delivery>>, StoreError> {
+        const SQL: &str =
+            "SELECT delivery, version FROM outbox WHERE state = $1 ORDER BY place LIMIT $2";
+        self.db.all(SQL, &[&bytes(state.as_str()), &bounded(limit)], versioned).await
+    }
+
+    async fn update_delivery(
+        &self,
+        expected: Version,
+        next: Versioned<Delivery>,
+    ) -> Result<(), WriteError> {
+        const SQL: &str = "UPDATE outbox SET version = d.version, route = d.route, state = d.state,
+                open = d.open, due_at = d.due_at, delivery = d.delivery
+            FROM (SELECT ($1::outbox).*) AS d
+            WHERE outbox.key = d.key AND outbox.version = $2 RETURNING 1";
+        let row = row(next.version, &next.value)?;
+        let updated = self.db.query(SQL, &[&row, &i64::from(expected)]).await?;
+        if updated.is_empty() { Err(WriteError::Conflict) } else { Ok(()) }
+    }
+
+    async fn prune_deliveries(
+        &self,
+        state: DeliveryState,
+        age: Duration,
+    ) -> Result<(), StoreError> {
+        const OLD: &str = "state = $1 AND due_at < now_ms($2) - $3";
+        let state = bytes(state.as_str());
+        self.db.prune("outbox", OLD, &[&state, &self.given_time(), &millis(age)], PRUNE_BATCH).await
+    }
+}
+
+pub(crate) fn new_rows(deliveries: &[Delivery]) -> Result<Vec<Tuple>, StoreError> {
+    deliveries.iter().map(|delivery| row(Version::fresh(), delivery)).collect()
+}
+
+/// Without its place, which the database gives it.
+pub(crate) fn row(version: Version, delivery: &Delivery) -> Result<Tuple, StoreError> {
+    Ok(tuple![
+        None::<i64>,
+        indexed(&delivery.key),
+        i64::from(version),
+        indexed(to_json(&delivery.route)?),
+        bytes(delivery.state.as_str()),
+        delivery.state.is_open(),
+        delivery.due_at.as_millis(),
+        to_json(delivery)?,
+    ])
+}

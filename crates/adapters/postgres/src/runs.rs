@@ -1,0 +1,95 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cheliped_admission::{Commit, Run, RunStore, Snapshot};
+use cheliped_protocol::{RunKey, Timestamp};
+use cheliped_sessions::SessionKey;
+use cheliped_store::{StoreError, Unique, WriteError};
+use tokio_postgres::Row;
+
+use crate::database::Params;
+use crate::rows::{
+    Tuple, bounded, bytes, column, indexed, json, millis, text, to_json, tuple, versioned,
+};
+use crate::{Postgres, outbox, sessions};
+
+#[async_trait]
+impl RunStore for Postgres {
+    async fn snapshot(&self, key: &SessionKey) -> Result<Snapshot, StoreError> {
+        const SQL: &str = "SELECT state, version, now_ms($2),
+                ARRAY(SELECT run FROM runs WHERE session = $1 AND ended_at IS NULL)
+            FROM (SELECT) AS always LEFT JOIN sessions ON key = $1";
+        let found = self.db.one(SQL, &[&bytes(key.as_str()), &self.given_time()], snapshot).await?;
+        found.ok_or_else(|| StoreError::Unavailable("a snapshot had no row".into()))
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<(), WriteError> {
+        const SQL: &str = "SELECT commit_session($1, $2, $3, $4, $5, $6, $7)";
+        let rows = |runs: &[Run]| runs.iter().map(row).collect::<Result<Vec<_>, _>>();
+        let write = &commit.session;
+        let entries = write.append.iter().map(|entry| sessions::entry_row(&write.key, entry));
+        let entries = entries.collect::<Result<Vec<_>, _>>()?;
+        let params: &Params<'_> = &[
+            &write.expected.map(i64::from),
+            &sessions::row(&write.key, write.next.as_ref())?,
+            &write.erase_transcript,
+            &entries,
+            &rows(&commit.new_runs)?,
+            &rows(&commit.changed_runs)?,
+            &outbox::new_rows(&commit.deliveries)?,
+        ];
+        let answer = self.db.query(SQL, params).await?;
+        match answer.first().map(|row| column(row, 0)).transpose()? {
+            Some("done") => Ok(()),
+            Some("taken") => Err(WriteError::Taken(Unique::RunKey)),
+            _ => Err(WriteError::Conflict),
+        }
+    }
+
+    async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
+        const SQL: &str = "SELECT run, unsettled IS NOT NULL FROM runs WHERE key = $1";
+        let read = |row: &Row| Ok(json::<Run>(row)?.unsettled(column::<bool>(row, 1)?));
+        self.db.one(SQL, &[&indexed(key.as_str())], read).await
+    }
+
+    async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {
+        const SQL: &str =
+            "SELECT session FROM runs WHERE due_at <= now_ms($1) ORDER BY due_at LIMIT $2";
+        let read = |row: &Row| sessions::key(text(row, 0)?);
+        self.db.all(SQL, &[&self.given_time(), &bounded(limit)], read).await
+    }
+
+    async fn unsettled_runs(&self, source: &str, limit: usize) -> Result<Vec<Run>, StoreError> {
+        const SQL: &str = "SELECT run FROM runs WHERE unsettled = $1 ORDER BY ended_at LIMIT $2";
+        self.db.all(SQL, &[&indexed(source), &bounded(limit)], json).await
+    }
+
+    async fn settle_run(&self, key: &RunKey) -> Result<(), StoreError> {
+        const SQL: &str =
+            "UPDATE runs SET unsettled = NULL WHERE key = $1 AND unsettled IS NOT NULL";
+        self.db.run(SQL, &[&indexed(key.as_str())]).await
+    }
+
+    async fn prune_runs(&self, age: Duration, limit: usize) -> Result<usize, StoreError> {
+        const OLD: &str = "WHERE ended_at < now_ms($1) - $2 AND unsettled IS NULL LIMIT $3";
+        self.db.delete("runs", OLD, &[&self.given_time(), &millis(age), &bounded(limit)]).await
+    }
+}
+
+fn snapshot(row: &Row) -> Result<Snapshot, StoreError> {
+    let session = column::<Option<i64>>(row, 1)?.map(|_| versioned(row)).transpose()?;
+    let runs = column::<Vec<&[u8]>>(row, 3)?.into_iter().map(serde_json::from_slice);
+    let now = Timestamp::from_millis(column(row, 2)?);
+    Ok(Snapshot::new(now, session, runs.collect::<Result<_, _>>()?))
+}
+
+pub(crate) fn row(run: &Run) -> Result<Tuple, StoreError> {
+    Ok(tuple![
+        indexed(run.key().as_str()),
+        bytes(run.session.as_str()),
+        run.due_at.map(Timestamp::as_millis),
+        run.ending().map(|ending| ending.at.as_millis()),
+        run.unsettled.then(|| indexed(run.key().source())),
+        to_json(run)?,
+    ])
+}
