@@ -34,6 +34,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `sqlite` | The durable store for one process |
+//! | `postgres` | The durable store, and the bus, for any number of nodes |
 //! | `providers` | Models over HTTP |
 //! | `runtimes` | Coding agents run as child processes |
 //! | `tools` | The tools for files, memory and the web |
@@ -55,6 +56,8 @@ pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
 #[cfg(feature = "mcp")]
 pub use cheliped_mcp as mcp;
+#[cfg(feature = "postgres")]
+pub use cheliped_postgres as postgres;
 pub use cheliped_protocol as protocol;
 pub use cheliped_protocol::wire;
 #[cfg(feature = "providers")]

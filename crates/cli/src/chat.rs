@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::bail;
 use cheliped::config::Config;
 use cheliped::protocol::QueueMode;
-use cheliped::sqlite::{OpenError, Sqlite};
 use cheliped::wire::{self, ChatAbortParams, ChatSendParams, ChatSendResult, ChatState, Event};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
@@ -34,10 +33,9 @@ pub(crate) async fn run(
         (host::address_file(&config.state_dir), config.server.token.clone());
     // A gateway of our own listens too, so that there is one way to talk, and other chats can join it.
     config.address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
-    let host = match Sqlite::open(config.store_path()).await {
-        Ok(store) => Some(Host::start(config, store).await?),
-        Err(OpenError::InUse(_)) => None,
-        Err(error) => return Err(error.into()),
+    let host = match host::take_folder(&config.state_dir).await? {
+        Some(lock) => Some(Host::start(config, lock).await?),
+        None => None,
     };
     let result = async {
         let mut chat = Chat {

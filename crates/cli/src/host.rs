@@ -1,13 +1,13 @@
 //! A gateway in this process.
 
+use std::fs::{File, TryLockError};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
 use cheliped::Gateway;
-use cheliped::config::Config;
-use cheliped::sqlite::Sqlite;
+use cheliped::config::{ChosenStore, Config};
 use tokio::net::TcpListener;
 
 use crate::signals::Signals;
@@ -16,8 +16,9 @@ const DRAIN: Duration = Duration::from_mins(5);
 
 pub(crate) struct Host {
     gateway: Gateway,
-    store: Sqlite,
+    store: ChosenStore,
     address_file: PathBuf,
+    _folder_lock: File,
 }
 
 /// Where the gateway that holds the state folder says that it listens.
@@ -25,8 +26,21 @@ pub(crate) fn address_file(state_dir: &Path) -> PathBuf {
     state_dir.join("gateway.address")
 }
 
+/// The lock on the state folder, unless another gateway has it.
+pub(crate) async fn take_folder(state_dir: &Path) -> anyhow::Result<Option<File>> {
+    let path = state_dir.join("gateway.lock");
+    let cannot = || format!("cannot lock {}", path.display());
+    let lock = tokio::fs::File::create(&path).await.with_context(cannot)?.into_std().await;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
+    }
+}
+
 impl Host {
-    pub(crate) async fn start(config: Config, store: Sqlite) -> anyhow::Result<Self> {
+    pub(crate) async fn start(config: Config, folder_lock: File) -> anyhow::Result<Self> {
+        let store = config.open_store().await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (wanted, server, address_file) =
             (config.address, config.server.clone(), address_file(&config.state_dir));
@@ -43,10 +57,10 @@ impl Host {
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
-        let gateway = config.into_builder(store.clone()).start().await?;
+        let gateway = store.builder(config).start().await?;
         let serving = gateway.clone();
         tokio::spawn(async move { serving.serve(listener, server).await });
-        Ok(Self { gateway, store, address_file })
+        Ok(Self { gateway, store, address_file, _folder_lock: folder_lock })
     }
 
     /// Stops at once. Runs that have not ended continue at the next start.
@@ -61,8 +75,9 @@ impl Host {
 pub(crate) async fn run(mut config: Config, port: Option<u16>) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     config.address.set_port(port.unwrap_or(config.address.port()));
-    let store = Sqlite::open(config.store_path()).await?;
-    let host = Host::start(config, store).await?;
+    let in_use = || format!("{} is in use by another gateway", config.state_dir.display());
+    let lock = take_folder(&config.state_dir).await?.with_context(in_use)?;
+    let host = Host::start(config, lock).await?;
 
     signals.next().await;
     tracing::info!(

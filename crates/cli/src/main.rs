@@ -5,6 +5,7 @@ mod chat;
 mod client;
 mod host;
 mod signals;
+mod store;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -57,6 +58,9 @@ enum Command {
     /// See and retry the messages that are owed to chats
     #[command(subcommand)]
     Outbox(admin::Outbox),
+    /// Move to another store
+    #[command(subcommand)]
+    Store(store::Store),
 }
 
 fn main() -> ExitCode {
@@ -95,6 +99,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Outbox(command) => {
                 command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
             }
+            Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await
             }

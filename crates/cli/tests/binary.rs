@@ -120,6 +120,43 @@ async fn a_turn_that_kill_9_cut_off_is_answered_after_the_restart() {
 }
 
 #[tokio::test]
+async fn a_conversation_moves_to_postgresql_and_goes_on_at_any_node() {
+    let Ok(url) = std::env::var("CHELIPED_TEST_DATABASE_URL") else {
+        let skipped = b"SKIPPED, NOT PASSED: there is no PostgreSQL; use `cargo xtask test`\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), skipped).unwrap();
+    };
+    let (first, second) = (Machine::new().await, Machine::new().await);
+    let refuses = async |machine: &Machine, cause| {
+        let (code, output) = machine.run(&["store", "copy"]).await;
+        assert!(code == Some(1) && output.contains(cause), "{output}");
+    };
+    first.run(&["chat", "on SQLite"]).await;
+    refuses(&first, "set store.url").await;
+
+    let mut on_sqlite = first.gateway().await;
+    let schema = uuid::Uuid::new_v4();
+    let store = format!(
+        "{{ env: {{ DB: '{url}' }}, store: {{ url: {{ source: 'env', id: 'DB' }}, schema: '{schema}' }},"
+    );
+    for machine in [&first, &second] {
+        let file = machine.home.path().join("cheliped.json");
+        let config = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(file, config.replacen('{', &store, 1)).unwrap();
+    }
+    refuses(&first, "in use by another gateway").await;
+    refuses(&second, "cannot open").await;
+    on_sqlite.kill().await.unwrap();
+    let (code, output) = first.run(&["store", "copy"]).await;
+    assert!(code == Some(0) && output.contains(" 2 transcript entries\n"), "{output}");
+    refuses(&first, "the target is not empty").await;
+
+    let _node = first.gateway().await;
+    assert_eq!(second.run(&["chat", "elsewhere"]).await, (Some(0), "2q 1a\n".into()));
+    assert_eq!(first.run(&["chat", "back"]).await, (Some(0), "3q 2a\n".into()));
+    assert!(!second.home.path().join("state.db").exists());
+}
+
+#[tokio::test]
 async fn ctrl_c_aborts_the_reply() {
     let machine = Machine::new().await;
     let chat = machine.stalled_chat().await;
@@ -135,6 +172,14 @@ async fn a_bad_config_exits_with_78() {
     for (config, cause) in [
         ("{\nsesion: {} }", "cheliped.json:2: sesion: unknown key"),
         ("{ bindings: [{ agentId: 'x', match: { channel: 'y' } }] }", "bindings[0].agentId"),
+        ("{ store: { url: 'localhost' } }", "store.url: the database URL must start with"),
+        ("{ store: { poolsize: 1 } }", "the nearest valid key is poolSize"),
+        ("{ store: { schema: 'a' } }", "store.schema: this is for PostgreSQL, and needs store.url"),
+        ("{ store: { url: 'postgres://localhost', schema: '' } }", "store.schema: a schema's name"),
+        (
+            "{ store: { url: 'postgres://localhost' }, env: { CHELIPED_DATABASE_URL: 'x' } }",
+            "CHELIPED_DATABASE_URL: the database URL must start with",
+        ),
     ] {
         std::fs::write(machine.home.path().join("cheliped.json"), config).unwrap();
         let (code, output) = machine.run(&["gateway", "--port", "0"]).await;

@@ -21,6 +21,7 @@ use super::error::Mistake;
 use super::models::ModelsSection;
 use super::path::KeyPath;
 use super::reader::Reader;
+use super::store::StoreSection;
 use super::tools::McpSection;
 
 const DEFAULT_PORT: u16 = 18789;
@@ -29,6 +30,7 @@ const DEFAULT_PORT: u16 = 18789;
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct File {
     pub(super) gateway: GatewaySection,
+    pub(super) store: StoreSection,
     pub(super) models: ModelsSection,
     pub(super) agents: AgentsConfig,
     pub(super) bindings: Vec<Binding>,

@@ -4,12 +4,11 @@
 //!
 //! ```no_run
 //! use cheliped::config::{Config, Environment};
-//! use cheliped::sqlite::Sqlite;
 //!
 //! # async fn start() -> Result<(), Box<dyn std::error::Error>> {
 //! let config = Config::load(None, &Environment::from_process())?;
-//! let store = Sqlite::open(config.store_path()).await?;
-//! let gateway = config.into_builder(store).start().await?;
+//! let store = config.open_store().await?;
+//! let gateway = store.builder(config).start().await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -25,6 +24,7 @@ mod path;
 mod reader;
 mod references;
 mod source;
+mod store;
 mod token;
 mod tools;
 
@@ -35,6 +35,7 @@ use std::sync::Arc;
 
 use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
+use cheliped_postgres::PostgresOptions;
 use cheliped_providers::Provider;
 use cheliped_runtimes::{CliBackend, CliConfig};
 use jiff::tz::TimeZone;
@@ -46,6 +47,7 @@ pub use self::error::ConfigError;
 use self::error::Mistake;
 use self::file::File;
 use self::source::Source;
+pub use self::store::{ChosenStore, OpenStoreError};
 use self::tools::{ToolSections, Tools};
 
 /// A configuration that has been read and checked.
@@ -58,6 +60,8 @@ pub struct Config {
     pub address: SocketAddr,
     /// Who may connect. Its token is empty if none is configured: see [`ensure_token`](Self::ensure_token).
     pub server: ServerConfig,
+    /// The database to use in place of the SQLite file: see [`open_store`](Self::open_store).
+    pub postgres: Option<PostgresOptions>,
     /// How the gateway behaves.
     pub gateway: GatewayConfig,
     /// One line for each setting that has no effect.
@@ -150,6 +154,7 @@ impl Config {
             state_dir,
             address,
             server,
+            postgres: file.store.interpret(&environment)?,
             gateway,
             warnings,
             providers,
