@@ -19,14 +19,14 @@ fn may_use(name: &str) -> Option<&'static str> {
         "store" | "xtask" => "protocol",
         "sessions" | "delivery" => "protocol store",
         "worker" => "protocol store sessions",
-        "admission" | "cron" | "heartbeat" | "sqlite" => STORAGE,
+        "admission" | "cron" | "heartbeat" | "sqlite" | "postgres" => STORAGE,
         "gateway" | "testkit" => CORE,
         "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
         "channels" => "protocol store delivery cron http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite providers runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers runtimes tools shell mcp channels http"
         }
         "cli" => "cheliped",
         "tests" => "",

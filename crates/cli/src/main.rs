@@ -6,6 +6,7 @@ mod client;
 mod cron;
 mod host;
 mod signals;
+mod store;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +62,9 @@ enum Command {
     /// See and retry the messages that are owed to chats
     #[command(subcommand)]
     Outbox(admin::Outbox),
+    /// Move to another store
+    #[command(subcommand)]
+    Store(store::Store),
 }
 
 fn main() -> ExitCode {
@@ -100,6 +104,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Outbox(command) => {
                 command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
             }
+            Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await
             }
