@@ -21,12 +21,12 @@ fn may_use(name: &str) -> Option<&'static str> {
         "worker" => "protocol store sessions",
         "admission" | "cron" | "heartbeat" | "sqlite" | "postgres" => STORAGE,
         "gateway" | "testkit" => CORE,
-        "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
+        "providers" | "remote" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
         "channels" => "protocol store delivery cron http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers remote runtimes tools shell mcp channels http"
         }
         "cli" => "cheliped",
         "tests" => "",

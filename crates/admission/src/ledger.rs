@@ -3,13 +3,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::RunKey;
+use cheliped_protocol::{Lease, RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, StoreError};
 use tokio::time::timeout;
 
 use crate::node::{Node, Patience, Read};
-use crate::{Draft, Executor, LedgerConfig, LedgerError, Run, RunStore};
+use crate::{Attempt, Draft, Executor, LedgerConfig, LedgerError, Run, RunStore};
 
 /// One node's handle on the ledger.
 ///
@@ -73,6 +73,22 @@ impl Ledger {
                 Ok(_) | Err(_) => _ = timeout(self.node.config.poll, ended).await,
             }
         }
+    }
+
+    /// The attempt under `lease`, for a request that has reached another node than its holder, and
+    /// the store's time. Only the holder renews the lease, is cancelled, and ends the run.
+    pub async fn join(
+        &self,
+        session: &SessionKey,
+        lease: &Lease,
+    ) -> Result<(Attempt, Timestamp), LedgerError> {
+        let slot = self.node.slot(session);
+        let read = |draft: &mut Draft| {
+            let run = draft.held(lease)?.clone();
+            Ok::<_, LedgerError>((run, draft.session().state().clone(), draft.now()))
+        };
+        let (run, state, now) = slot.transact(Read::Fresh, read).await?;
+        Ok((Attempt::new(slot, run, state), now))
     }
 
     /// Whether [`drain`](Self::drain) has begun.

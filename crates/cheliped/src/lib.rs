@@ -36,6 +36,7 @@
 //! | `sqlite` | The durable store for one process |
 //! | `postgres` | The durable store, and the bus, for any number of nodes |
 //! | `providers` | Models over HTTP |
+//! | `remote` | The way from a remote worker to its gateways |
 //! | `runtimes` | Coding agents run as child processes |
 //! | `tools` | The tools for files, memory and the web |
 //! | `shell` | The tools `exec` and `process`, in a sandbox |
@@ -66,6 +67,8 @@ pub use cheliped_protocol as protocol;
 pub use cheliped_protocol::wire;
 #[cfg(feature = "providers")]
 pub use cheliped_providers as providers;
+#[cfg(feature = "remote")]
+pub use cheliped_remote as remote;
 #[cfg(feature = "runtimes")]
 pub use cheliped_runtimes as runtimes;
 pub use cheliped_sessions as sessions;

@@ -7,6 +7,7 @@ mod cron;
 mod host;
 mod signals;
 mod store;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ enum Command {
         #[arg(long)]
         port: Option<u16>,
     },
+    /// Run turns for the gateways at DISPATCHER_URL, with the secret WORKER_TOKEN
+    Worker(worker::Worker),
     /// Talk to an agent, through the running gateway or else one in this process
     Chat {
         /// Print the reply to this and exit. Without it, open a prompt
@@ -77,7 +80,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    let usual = if matches!(cli.command, Command::Gateway { .. }) {
+    let usual = if matches!(cli.command, Command::Gateway { .. } | Command::Worker(_)) {
         LevelFilter::INFO
     } else {
         LevelFilter::WARN
@@ -97,6 +100,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let result = runtime.block_on(async {
         match cli.command {
             Command::Gateway { port } => host::run(config, port).await.map(|()| ExitCode::SUCCESS),
+            Command::Worker(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
             Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
             Command::Pairing(command) => {
                 command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)

@@ -18,7 +18,8 @@ use crate::budget::Meter;
 use crate::channels::{self, Channels, Sending};
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
-use crate::events::{Hub, Live};
+use crate::events::{self, Hub, Live};
+use crate::workers::Workers;
 use crate::{Gateway, GatewayConfig, maintenance, tasks, tools};
 
 /// Every port that a gateway needs of its store. Whatever implements them is one.
@@ -93,7 +94,8 @@ impl GatewayBuilder {
         Self { store: Some(store), ..self }
     }
 
-    /// Hears over `bus` of what other gateways on the same store do, instead of only by polling.
+    /// Joins the other gateways on the same store over `bus`: clients hear the events of all, and each
+    /// account that polls is received by one of them.
     pub fn bus(self, bus: Arc<dyn Bus>) -> Self {
         Self { bus: Some(bus), ..self }
     }
@@ -180,7 +182,13 @@ impl GatewayBuilder {
 
         let clock = clock.unwrap_or_else(|| Arc::new(SystemClock));
         let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
+        let (is_clustered, hub) = (bus.is_some(), Arc::new(Hub::new(bus.clone())));
         let bus = bus.unwrap_or_else(|| Arc::new(MemoryBus::default()));
+        let workers = config
+            .workers
+            .as_ref()
+            .map(|workers| Workers::new(workers, store.clone(), bus.clone()))
+            .transpose()?;
 
         let beats = Arc::new(Beats::new(&config, &agents, store.clone())?);
         let settling = Arc::<Notify>::default();
@@ -202,7 +210,7 @@ impl GatewayBuilder {
 
         worker.share_cooldowns(store.clone(), clock.clone());
         let meter = Meter::new(&config, store.clone(), clock.clone());
-        let hub = Arc::new(Hub::default());
+
         let live = Live::new(hub.clone(), clock.clone());
         worker.start().await;
         let setup = tools::Setup {
@@ -230,6 +238,7 @@ impl GatewayBuilder {
             beat_tools: tools::specs(tools::Setup { is_beat: true, ..setup }),
             beats,
             settling,
+            workers,
             task_ended: Arc::default(),
             core: Arc::default(),
             config,
@@ -246,15 +255,22 @@ impl GatewayBuilder {
             scheduler: crate::jobs::start(&shared, bus.clone(), self.webhooks),
             ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
             devices: Devices::new(store),
+            stopping: CancellationToken::new(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
             shared,
         });
         let (weak, shared) = (Arc::downgrade(&core), core.shared.clone());
         let _ = core.core.set(weak.clone());
+        core.spawn(events::receive(core.hub.clone()));
         core.spawn(maintenance::run(weak.clone()));
         for account in core.courier.accounts().iter() {
-            core.spawn(channels::keep_connected(weak.clone(), account.clone()));
+            let polls =
+                account.channel().inbound().is_some_and(|inbound| inbound.webhook().is_none());
+            match is_clustered && polls {
+                true => core.spawn(channels::Ownership::new(&core, account.clone()).run()),
+                false => core.spawn(channels::keep_connected(weak.clone(), account.clone())),
+            }
         }
         for heart in core.beats.hearts() {
             core.spawn(keep_beating(weak.clone(), heart.clone()));

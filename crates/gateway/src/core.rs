@@ -20,6 +20,7 @@ use crate::budget::Meter;
 use crate::channels::Channels;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
+use crate::workers::Workers;
 use crate::{GatewayConfig, Store};
 
 /// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
     pub(crate) approvals: Approvals,
     pub(crate) courier: Courier,
     pub(crate) channels: Channels,
+    pub(crate) workers: Option<Workers>,
     pub(crate) beats: Arc<Beats>,
     /// The gateway's own tools, as far as they are offered.
     pub(crate) tools: Vec<ToolSpec>,
@@ -57,6 +59,8 @@ pub(crate) struct Core {
     pub(crate) devices: Devices,
     #[cfg(feature = "cron")]
     pub(crate) scheduler: cheliped_cron::Scheduler,
+    /// A shutdown has begun.
+    pub(crate) stopping: CancellationToken,
     /// The drain is over: waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,

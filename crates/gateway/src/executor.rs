@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::ChangeReason;
-use cheliped_protocol::{Failure, FailureKind, RunKey, TurnOutcome, TurnStatus};
+use cheliped_protocol::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_worker::{HostError, Turn};
@@ -18,7 +18,7 @@ use crate::core::Shared;
 use crate::host::LocalHost;
 use crate::methods::uploads;
 use crate::tasks::TASK;
-use crate::tools::Calling;
+use crate::workers::dispatch;
 
 #[async_trait]
 impl Executor for Shared {
@@ -32,7 +32,6 @@ impl Executor for Shared {
             ))));
         };
         let spec = agent.spec(&run.request.spec, session.entry.as_ref());
-        let tab = self.meter.tab(&attempt.lease(), &agent.id, spec.job.as_deref());
 
         self.live.started(run);
         if run.request.visibility != Visibility::Internal {
@@ -60,18 +59,17 @@ impl Executor for Shared {
         let preview = progress
             .as_ref()
             .filter(|_| request.discloses == Disclosure::All && self.worker.hooks().is_empty());
-        let host = LocalHost {
-            shared: self,
-            calling: Calling { attempt, agent, spec: &turn.spec, said: Default::default() },
-            tab,
-            preview,
-        };
-        let mut outcome = self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(
-            |error| match error {
-                HostError::Fenced => LedgerError::Fenced,
-                other => StoreError::Unavailable(other.into()).into(),
-            },
-        )?;
+        let host = LocalHost { preview, ..LocalHost::new(self, attempt, agent, &turn.spec) };
+        let mut outcome =
+            match self.workers.as_ref().filter(|_| !matches!(turn.spec.task, Task::Say(_))) {
+                Some(workers) => Box::pin(dispatch(workers, &turn, &host)).await?,
+                None => self.worker.run(&turn, &host, attempt.cancellation()).await.map_err(
+                    |error| match error {
+                        HostError::Fenced => LedgerError::Fenced,
+                        other => StoreError::Unavailable(other.into()).into(),
+                    },
+                )?,
+            };
         let said = host.calling.said.into_inner();
         if let Some(progress) = progress {
             progress.finish().await;

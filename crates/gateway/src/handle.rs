@@ -101,6 +101,7 @@ impl Gateway {
     /// A second call with less patience hurries the first.
     pub async fn shutdown(&self, patience: Duration) {
         let core = &self.core;
+        core.stopping.cancel();
         // One poll keeps further jobs from starting.
         #[cfg(feature = "cron")]
         futures::FutureExt::now_or_never(core.scheduler.drain());

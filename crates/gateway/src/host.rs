@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_admission::LedgerError;
+use cheliped_admission::{Attempt, LedgerError};
 use cheliped_delivery::Progress;
 use cheliped_protocol::{
-    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage,
+    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, TurnSpec, Usage,
 };
 use cheliped_sessions::{Log, TranscriptEntry};
 use cheliped_worker::{
     Allowance, Approval, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec,
 };
 
+use crate::agents::Agent;
 use crate::beats::HEARTBEAT;
 use crate::budget::Tab;
 use crate::core::Shared;
@@ -27,6 +28,23 @@ pub(crate) struct LocalHost<'a> {
     pub(crate) tab: Tab<'a>,
     /// Where the streamed text is previewed, if anywhere.
     pub(crate) preview: Option<&'a Progress>,
+}
+
+impl<'a> LocalHost<'a> {
+    pub(crate) fn new(
+        shared: &'a Shared,
+        attempt: &'a Attempt,
+        agent: &'a Agent,
+        spec: &'a TurnSpec,
+    ) -> Self {
+        let tab = shared.meter.tab(&attempt.lease(), &agent.id, spec.job.as_deref());
+        Self {
+            shared,
+            calling: Calling { attempt, agent, spec, said: Default::default() },
+            tab,
+            preview: None,
+        }
+    }
 }
 
 fn host_error(error: LedgerError) -> HostError {

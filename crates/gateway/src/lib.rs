@@ -44,6 +44,7 @@ mod say;
 mod server;
 mod tasks;
 mod tools;
+mod workers;
 
 pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
@@ -58,6 +59,7 @@ pub use handle::{Gateway, ReplyError, RunHandle};
 pub use methods::Call;
 #[cfg(feature = "server")]
 pub use server::{LoginLimit, ServerConfig};
+pub use workers::WorkersConfig;
 
 /// This gateway's version, as it tells clients.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

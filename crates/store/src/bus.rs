@@ -33,6 +33,10 @@ impl Bus for MemoryBus {
 
     fn subscribe(&self, topic: &str) -> BoxStream<'static, Bytes> {
         let mut topics = self.topics.lock();
+        // Topics come and go, and only a message would otherwise find one deserted.
+        if topics.len() == topics.capacity() {
+            topics.retain(|_, subscribers| subscribers.receiver_count() > 0);
+        }
         let sender = topics.entry(topic.into()).or_insert_with(|| broadcast::Sender::new(1024));
         stream::unfold(sender.subscribe(), |mut receiver| async {
             loop {

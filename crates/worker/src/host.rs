@@ -6,6 +6,7 @@ use cheliped_protocol::{
     ApprovalRequest, Attachment, Failure, Message, ModelRef, Timestamp, ToolCall, TurnEvent, Usage,
 };
 use cheliped_sessions::{Log, TranscriptEntry};
+use serde::{Deserialize, Serialize};
 
 use crate::{Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};
 
@@ -60,7 +61,7 @@ pub trait Host: Send + Sync {
 }
 
 /// A host's answer to a reservation.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Allowance {
     /// No budget applies.
@@ -72,7 +73,7 @@ pub enum Allowance {
 }
 
 /// How a request for approval stands.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Approval {
     /// The call may run.

@@ -38,6 +38,7 @@ mod media;
 mod model;
 mod plugins;
 mod prompt;
+pub mod remote;
 mod runtime;
 mod tools;
 mod turn;

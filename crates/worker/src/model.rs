@@ -7,6 +7,7 @@ use cheliped_protocol::{
     Usage, is_default, record, words,
 };
 use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
 use crate::ToolSpec;
 
@@ -27,7 +28,7 @@ pub trait Model: Send + Sync + 'static {
 pub type ModelStream = BoxStream<'static, Result<ModelEvent, ModelError>>;
 
 /// A piece of a response.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ModelEvent {
     /// More text.
@@ -45,7 +46,7 @@ pub enum ModelEvent {
 }
 
 /// One call of a model.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelRequest {
     /// The model.
@@ -81,7 +82,7 @@ impl ModelRequest {
 }
 
 /// A message as a model is shown it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[expect(clippy::exhaustive_enums, reason = "a provider has to translate every kind")]
 pub enum PromptMessage {
     /// Input.
@@ -109,7 +110,7 @@ impl PromptMessage {
 }
 
 /// Input as a model is shown it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UserPrompt {
     /// The text.
@@ -119,12 +120,13 @@ pub struct UserPrompt {
 }
 
 /// An image for a model to look at.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Image {
     /// Its media type.
     pub mime_type: String,
     /// Its bytes.
+    #[serde(with = "crate::remote::base64_bytes")]
     pub bytes: Bytes,
 }
 
@@ -213,7 +215,7 @@ impl ModelInfo {
 }
 
 /// Why a model call failed.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct ModelError {

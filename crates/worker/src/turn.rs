@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::call::{Chain, Shown};
 use crate::context::Conversation;
 use crate::tools::{Offer, outcome_unknown};
-use crate::{Host, HostError, Policy, ToolContext, ToolSpec, Turn, Worker, answer};
+use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker, answer};
 
 /// How often one model call may be answered with an overflow, and be tried again after compacting.
 const MAX_OVERFLOWS: u32 = 3;
@@ -67,13 +67,8 @@ pub(crate) async fn run(
         conversation: Conversation::load(turn, host).await?,
         chain: Chain::new(worker, turn, host, cancellation),
         context: ToolContext {
-            channel: turn.channel.clone(),
-            workspace: turn.spec.workspace.clone(),
-            readable: worker.config.skill_dirs.clone(),
-            policy: Policy::new(&turn.spec.tools),
-            notifier: host.notifier(),
             cancellation: cancellation.clone(),
-            ..ToolContext::new(turn.run.clone(), turn.session.clone())
+            ..ToolContext::of(worker, turn, host)
         },
         system: String::new(),
         offer: Offer::default(),

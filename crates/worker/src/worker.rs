@@ -54,7 +54,7 @@ pub struct Worker {
     pub(crate) runtimes: BTreeMap<String, Arc<dyn Runtime>>,
     pub(crate) tools: Toolbox,
     pub(crate) engine: Engine,
-    pub(crate) cooldowns: Cooldowns,
+    pub(crate) cooldowns: Arc<Cooldowns>,
     pub(crate) hooks: HookChain,
     /// Each with its plugin's name.
     pub(crate) services: Vec<(String, Box<dyn Service>)>,
@@ -69,7 +69,7 @@ impl Worker {
 
     /// Keeps the cooldowns of failing keys in `records`, so that restarts and other nodes heed them.
     pub fn share_cooldowns(&mut self, records: Arc<dyn Records>, clock: Arc<dyn Clock>) {
-        self.cooldowns = Cooldowns::new(records, clock);
+        self.cooldowns = Arc::new(Cooldowns::new(records, clock));
     }
 
     /// Serves the models `<provider>/...` with `model`.

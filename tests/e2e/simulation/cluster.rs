@@ -96,7 +96,10 @@ impl Cluster {
             self.nodes[node].send_replace(Some(process.clone()));
             let listen = async {
                 while let Some(event) = events.recv().await {
-                    if let Event::Chat(event) = &*event {
+                    // Over a bus, one node hears the events of all.
+                    if let Event::Chat(event) = &*event
+                        && (self.bus.is_none() || node == 0)
+                    {
                         self.endings.lock().extend(
                             (event.state != ChatState::Delta).then(|| event.run_id.clone()),
                         );

@@ -39,6 +39,8 @@ pub(super) struct File {
     pub(super) messages: MessagesConfig,
     pub(super) budgets: Budgets,
     pub(super) cron: CronConfig,
+    pub(super) cluster: super::cluster::ClusterSection,
+    pub(super) workers: Option<cheliped_gateway::WorkersConfig>,
     pub(super) tools: ToolsConfig,
     pub(super) mcp: McpSection,
     pub(super) channels: ChannelsSection,

@@ -14,6 +14,7 @@
 //! ```
 
 mod channels;
+mod cluster;
 mod environment;
 mod error;
 mod file;
@@ -135,6 +136,15 @@ impl Config {
             (file.agents, file.bindings, file.session, file.messages);
         (gateway.commands, gateway.access_groups) = (file.commands, file.access_groups);
         gateway.cron = file.cron;
+        file.cluster.apply(&mut gateway.ledger);
+        gateway.workers = file.workers;
+        if gateway.workers.is_some()
+            && ["/tools/exec", "/tools/web", "/agents/defaults/sandbox"]
+                .iter()
+                .any(|key| tree.pointer(key).is_some())
+        {
+            warnings.push("tools.exec, tools.web and the sandbox hold where the tools run: each worker reads them from its own config".into());
+        }
         if environment.get("OPENCLAW_SKIP_CRON") == Some("1") {
             gateway.cron.enabled = Some(false);
         }
@@ -195,10 +205,29 @@ impl Config {
         Ok(())
     }
 
+    /// What a remote worker brings of its own: the tools for files, the shell and the web, the CLI
+    /// backends, and the folders with skills.
+    pub fn into_worker(self) -> cheliped_worker::Worker {
+        let mut worker = cheliped_worker::Worker::default();
+        worker.configure(self.gateway.worker);
+        let (files, shell, fetch) = self.tools.local();
+        worker.add_plugin(files);
+        worker.add_plugin(shell);
+        worker.add_plugin(fetch);
+        self.cli_backends
+            .into_iter()
+            .for_each(|(name, config)| worker.add_runtime(&name, CliBackend::new(config)));
+        worker
+    }
+
     /// A builder with the configured agents, models, tools and channels, on `store`.
     pub fn into_builder(self, store: impl Store) -> GatewayBuilder {
         let store: Arc<dyn Store> = Arc::new(store);
         let builder = Gateway::builder().job_webhooks(JobWebhooks::new(&self.gateway.cron));
+        let has_workers = self.gateway.workers.is_some();
+        let (files, shell, fetch) = self.tools.local();
+        let builder =
+            if has_workers { builder } else { builder.plugin(files).plugin(shell).plugin(fetch) };
         let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
         let builder =
             self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));

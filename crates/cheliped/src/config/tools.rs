@@ -182,11 +182,18 @@ impl Tools {
         self.shell.private.extend_from_slice(private);
     }
 
+    /// Those that run wherever turns do.
+    pub(super) fn local(&self) -> (Files, Shell, WebFetch) {
+        (
+            Files::new(self.files.clone()),
+            Shell::new(self.shell.clone()),
+            WebFetch::new(self.fetch.clone()),
+        )
+    }
+
+    /// Adds the others, which have secrets.
     pub(super) fn add_to(self, builder: GatewayBuilder, store: &Arc<dyn Store>) -> GatewayBuilder {
-        let builder = (builder.gateway_tools())
-            .plugin(Files::new(self.files))
-            .plugin(Shell::new(self.shell))
-            .plugin(WebFetch::new(self.fetch));
+        let builder = builder.gateway_tools();
         let builder = self
             .servers
             .into_iter()

@@ -3,6 +3,7 @@
 mod audience;
 mod inbox;
 mod outbound;
+mod owner;
 mod receive;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::audience::Mentions;
 pub(crate) use self::inbox::AccountInbox;
 pub(crate) use self::outbound::{Sending, attach_files, delivery_status};
+pub(crate) use self::owner::Ownership;
 use crate::core::Core;
 use crate::{GatewayConfig, StartError};
 
@@ -76,7 +78,10 @@ pub(crate) fn check(accounts: &[Account]) -> Result<(), StartError> {
             !rest.is_empty()
                 && rest.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.".contains(c))
         });
-        if !is_plain || path.starts_with("/media/") || taken.contains(&path) {
+        if !is_plain
+            || ["/media/", "/worker/"].iter().any(|own| path.starts_with(own))
+            || taken.contains(&path)
+        {
             return fault(
                 "webhookPath",
                 "expected a path such as /hooks/chat, which nothing else has",

@@ -45,6 +45,8 @@ pub struct GatewayConfig {
     /// How scheduled jobs are run.
     #[cfg(feature = "cron")]
     pub cron: cheliped_cron::CronConfig,
+    /// Whether remote workers run the turns.
+    pub workers: Option<crate::WorkersConfig>,
     /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
     /// `main` and `subagent` by the limits in `agents`.
     pub ledger: LedgerConfig,

@@ -1,17 +1,21 @@
 //! Events on their way to whoever listens.
 
 mod live;
+mod relay;
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use cheliped_protocol::wire::Event;
+use cheliped_store::Bus;
 use futures::Stream;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 pub(crate) use self::live::Live;
+pub(crate) use self::relay::receive;
+use self::relay::{Relay, Relayed};
 
 pub(crate) trait Subscriber: Send + Sync {
     /// Takes `event` without waiting, and says whether it wants more. `watchers` are the
@@ -22,12 +26,17 @@ pub(crate) trait Subscriber: Send + Sync {
     fn revoked(&self, _device: &str) {}
 }
 
-#[derive(Default)]
 pub(crate) struct Hub {
+    relay: Option<Relay>,
     subscribers: Mutex<Vec<Arc<dyn Subscriber>>>,
 }
 
 impl Hub {
+    /// With the bus of its cluster, if it is in one.
+    pub(crate) fn new(cluster: Option<Arc<dyn Bus>>) -> Self {
+        Self { relay: cluster.map(Relay::new), subscribers: Mutex::default() }
+    }
+
     pub(crate) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {
         self.subscribers.lock().push(subscriber);
     }
@@ -41,10 +50,26 @@ impl Hub {
 
     pub(crate) fn publish(&self, event: Event, watchers: &[String]) {
         let event = Arc::new(event);
-        self.subscribers.lock().retain(|subscriber| subscriber.offer(&event, watchers));
+        self.offer(&event, watchers);
+        self.relay
+            .iter()
+            .for_each(|relay| relay.send(&Relayed::Event(event.clone(), watchers.into())));
+    }
+
+    fn offer(&self, event: &Arc<Event>, watchers: &[String]) {
+        self.subscribers.lock().retain(|subscriber| subscriber.offer(event, watchers));
+    }
+
+    fn has_subscribers(&self) -> bool {
+        !self.subscribers.lock().is_empty()
     }
 
     pub(crate) fn revoke(&self, device: &str) {
+        self.evict(device);
+        self.relay.iter().for_each(|relay| relay.send(&Relayed::Revoked(device.into())));
+    }
+
+    fn evict(&self, device: &str) {
         self.subscribers.lock().iter().for_each(|subscriber| subscriber.revoked(device));
     }
 

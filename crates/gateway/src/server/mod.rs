@@ -12,19 +12,18 @@ mod peer;
 mod socket;
 mod throttle;
 mod webhooks;
+mod workers;
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use cheliped_protocol::wire::Token;
 use parking_lot::Mutex;
 use serde_json::json;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -60,12 +59,8 @@ impl ServerConfig {
         }
     }
 
-    /// Compares digests, so that not even the token's length shows in the time taken.
     fn is_token(&self, guess: &str) -> bool {
-        Sha256::digest(guess)
-            .as_slice()
-            .ct_eq(Sha256::digest(self.token.expose()).as_slice())
-            .into()
+        crate::digest::is_same_secret(guess, self.token.expose())
     }
 }
 
@@ -101,6 +96,7 @@ impl Gateway {
         Router::new()
             .route("/", get(upgrade))
             .route("/media/{*key}", get(media::download))
+            .route("/worker/{endpoint}", post(workers::serve))
             .route("/health", get(live))
             .route("/healthz", get(live))
             .route("/ready", get(ready))

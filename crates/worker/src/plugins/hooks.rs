@@ -2,6 +2,7 @@ use async_trait::async_trait;
 use cheliped_protocol::{Message, ReplyPayload, Route, ToolCall, ToolResult, TurnOutcome};
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::BoxError;
+use serde::{Deserialize, Serialize};
 
 use crate::ToolContext;
 
@@ -87,7 +88,7 @@ pub trait Hooks: Send + Sync + 'static {
 }
 
 /// A turn that is about to ask its model.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TurnStart {
     /// The text of its input. Changing it has no effect.
@@ -102,7 +103,7 @@ pub struct TurnStart {
 }
 
 /// A hook's word on a tool call.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Verdict {
     /// It has no objection.

@@ -7,6 +7,7 @@ use cheliped_sessions::SessionKey;
 use tokio_util::sync::CancellationToken;
 
 use super::{Commands, Policy};
+use crate::{Host, Turn, Worker};
 
 /// Where a tool call or a hook happens. A clone may outlive the turn.
 #[derive(Debug, Clone)]
@@ -34,6 +35,17 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
+    pub(crate) fn of(worker: &Worker, turn: &Turn, host: &dyn Host) -> Self {
+        Self {
+            channel: turn.channel.clone(),
+            workspace: turn.spec.workspace.clone(),
+            readable: worker.config.skill_dirs.clone(),
+            policy: Policy::new(&turn.spec.tools),
+            notifier: host.notifier(),
+            ..Self::new(turn.run.clone(), turn.session.clone())
+        }
+    }
+
     /// A context without a workspace or restrictions, for testing a tool.
     pub fn new(run: RunKey, session: SessionKey) -> Self {
         Self {

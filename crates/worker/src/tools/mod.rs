@@ -14,8 +14,10 @@ use serde_json::json;
 
 pub use self::commands::Commands;
 pub use self::context::{Notifier, ToolContext};
+pub(crate) use self::offer::{Action, Program, toolset};
 pub(crate) use self::offer::{Offer, Toolbox};
 pub use self::policy::Policy;
+pub(crate) use self::run::contained;
 pub use self::source::{Exposure, LoginStep, ToolSource, Toolset};
 pub use self::tool::{
     Clearance, DynTool, OutputFile, Tool, ToolError, ToolOutput, ToolSpec, parse_args,

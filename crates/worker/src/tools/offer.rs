@@ -48,19 +48,19 @@ pub(crate) struct Offer {
 pub(crate) struct Program {
     pub(crate) name: String,
     pub(crate) about: String,
-    pub(super) source: Arc<dyn ToolSource>,
+    pub(crate) source: Arc<dyn ToolSource>,
 }
 
 /// One tool or login step of a source.
-pub(super) struct Member {
+pub(crate) struct Member {
     /// Under its full name.
     pub(super) spec: ToolSpec,
-    pub(super) action: Action,
+    pub(crate) action: Action,
     source: Arc<dyn ToolSource>,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Call(Arc<str>),
     Login(LoginStep),
 }
@@ -77,7 +77,22 @@ impl Toolbox {
         self.sources.insert(format!("{prefix}{}", text::prefix(&name, 30)), source);
     }
 
-    pub(super) fn get(&self, name: &str, policy: &Policy) -> Option<&Arc<dyn DynTool>> {
+    /// Adds all of `other`, in place of what has its names.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.tools.extend(other.tools.clone());
+        self.sources.extend(other.sources.clone());
+    }
+
+    /// Each with the name of the plugin that it came from.
+    pub(crate) fn specs(&self) -> impl Iterator<Item = (ToolSpec, String)> {
+        self.tools.values().map(|(entry, origin)| (entry.spec.clone(), origin.clone()))
+    }
+
+    pub(crate) fn sources(&self) -> &BTreeMap<String, Arc<dyn ToolSource>> {
+        &self.sources
+    }
+
+    pub(crate) fn get(&self, name: &str, policy: &Policy) -> Option<&Arc<dyn DynTool>> {
         self.tools.get(name).filter(|(_, origin)| policy.allows(name, origin))?.0.tool.as_ref()
     }
 
@@ -141,7 +156,7 @@ impl Offer {
 }
 
 impl Program {
-    pub(super) fn members(&self, set: &Toolset, policy: &Policy) -> Vec<Member> {
+    pub(crate) fn members(&self, set: &Toolset, policy: &Policy) -> Vec<Member> {
         let member = |spec, action| Member { spec, action, source: self.source.clone() };
         let mut members: Vec<Member> = Vec::new();
         for tool in &set.tools {
@@ -188,7 +203,7 @@ impl DynTool for Member {
     }
 }
 
-pub(super) async fn toolset(source: &dyn ToolSource) -> Arc<Toolset> {
+pub(crate) async fn toolset(source: &dyn ToolSource) -> Arc<Toolset> {
     let problem = match tokio::time::timeout(
         SOURCE_PATIENCE,
         AssertUnwindSafe(source.toolset()).catch_unwind(),

@@ -33,7 +33,7 @@ enum Consent {
 }
 
 /// A tool's panic is its own failure.
-pub(super) async fn contained<T>(
+pub(crate) async fn contained<T>(
     work: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, ToolError> {
     AssertUnwindSafe(work)

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_protocol::words;
+use serde::{Deserialize, Serialize};
 
 use crate::{ToolContext, ToolError, ToolOutput, ToolSpec};
 
@@ -30,7 +31,7 @@ pub trait ToolSource: Send + Sync + 'static {
 }
 
 /// What a [`ToolSource`] offers at one moment.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Toolset {
     /// The tools, under the source's own names for them.

@@ -7,6 +7,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Image, ToolContext};
@@ -45,7 +46,7 @@ pub trait Tool: Send + Sync + 'static {
 }
 
 /// How a tool call may go ahead.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Clearance {
     /// At once.
@@ -114,7 +115,7 @@ pub fn parse_args<T: DeserializeOwned>(json: &str) -> Result<T, ToolError> {
 }
 
 /// What a model is told about a tool.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// The name by which it is called.
@@ -174,7 +175,7 @@ fn trim(schema: &mut Schema) {
 }
 
 /// What a tool call returned.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// What the model is shown.
@@ -194,7 +195,7 @@ impl<T: Into<String>> From<T> for ToolOutput {
 }
 
 /// A file that a tool has made or found.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OutputFile {
     /// Its name, without a folder.
@@ -202,6 +203,7 @@ pub struct OutputFile {
     /// Its media type.
     pub mime_type: String,
     /// Its bytes.
+    #[serde(with = "crate::remote::base64_bytes")]
     pub bytes: Bytes,
 }
 
@@ -219,7 +221,7 @@ impl OutputFile {
 /// Why a tool call failed. The model is shown it, and the turn goes on.
 ///
 /// Any error converts to it with `?`, which is why it does not implement `Error` itself.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolError {
     /// What the model is shown.

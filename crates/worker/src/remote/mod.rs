@@ -1,0 +1,82 @@
+//! A worker in another process than its gateway.
+//!
+//! It runs the same loop, and has its own tools and workspaces. Everything else (the transcript,
+//! the models, MCP, the gateway's tools and hooks) it reaches through a [`Dispatcher`], under a
+//! token that is good for one attempt at one run.
+
+mod link;
+mod proxies;
+mod run;
+mod serve;
+#[doc(hidden)]
+pub mod wire;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_protocol::words;
+use futures::stream::BoxStream;
+
+pub use self::run::RemoteWorker;
+
+/// The way to a gateway, or to any of those that share a store.
+#[async_trait]
+pub trait Dispatcher: Send + Sync + 'static {
+    /// Sends `body` to `endpoint`. Dropping the future or the answer must end the request.
+    async fn request(
+        &self,
+        endpoint: Endpoint,
+        token: &str,
+        body: Bytes,
+    ) -> Result<Answer, DispatchError>;
+}
+
+/// The messages that answer a request, as they come. Each is one line of JSON.
+pub type Answer = BoxStream<'static, Result<Bytes, DispatchError>>;
+
+words! {
+    /// What a worker asks for. Over HTTP, it is the path after `/worker/`.
+    pub enum Endpoint {
+        /// The jobs on offer, from now on.
+        Stream = "stream",
+        /// To take a job, and all that it needs for that.
+        SessionContext = "session-context",
+        /// Anything within a job.
+        Response = "response",
+    }
+}
+
+/// Why a request has no answer.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DispatchError {
+    /// The token is wrong, or has expired.
+    #[error("the gateway does not accept the token")]
+    Unauthorized,
+    /// The job is over, or another worker has it.
+    #[error("the run's lease is lost")]
+    Fenced,
+    /// The request would be refused again.
+    #[error("the gateway refuses the request: {0}")]
+    Refused(String),
+    /// The request may or may not have taken effect.
+    #[error("the gateway cannot be reached: {0}")]
+    Unavailable(String),
+}
+
+/// Bytes in JSON.
+pub(crate) mod base64_bytes {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(bytes: &Bytes, output: S) -> Result<S::Ok, S::Error> {
+        output.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Bytes, D::Error> {
+        BASE64_STANDARD
+            .decode(String::deserialize(input)?)
+            .map(Into::into)
+            .map_err(serde::de::Error::custom)
+    }
+}
