@@ -6,6 +6,7 @@ mod automation;
 mod budgets;
 mod channels;
 mod chat;
+mod cluster;
 mod compaction;
 mod config;
 mod fallback;

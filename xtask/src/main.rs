@@ -20,6 +20,8 @@ usage: cargo xtask <command>
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
                           the same on a throwaway PostgreSQL
+  cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
+  cluster bench           measure one, two and three gateways on PostgreSQL
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
@@ -46,6 +48,9 @@ fn main() -> Result<()> {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
         }
         ["acceptance", files @ ..] => acceptance(files, None),
+        ["cluster"] => suites::cluster("storm", "2000"),
+        ["cluster", "bench"] => suites::cluster("throughput", ""),
+        ["cluster", turns] => suites::cluster("storm", turns),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),

@@ -28,6 +28,19 @@ pub(crate) fn test(args: &[&str]) -> Result<()> {
     }
 }
 
+/// One test of `tests/cluster`. Only the benchmark needs a release build.
+pub(crate) fn cluster(test: &str, turns: &str) -> Result<()> {
+    let (build, profile) = match test {
+        "throughput" => ("build --locked --release --bin cheliped", "release"),
+        _ => ("build --locked --workspace --all-features --bins --tests", "debug"),
+    };
+    run(&mut cargo(build))?;
+    let binary = crate::layers::metadata()?.target_directory.join(profile).join("cheliped");
+    let mut tests =
+        cargo("test --locked --workspace --all-features --test cluster -- --ignored --nocapture");
+    run(tests.arg(test).env("CHELIPED_BINARY", binary).env("CHELIPED_TURNS", turns))
+}
+
 /// Writes a script that runs `binary` on `server`, and returns its path.
 ///
 /// The acceptance harness passes on no environment, and runs in a network namespace of its own. It

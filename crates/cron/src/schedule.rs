@@ -274,7 +274,10 @@ fn read_at(once: &CronAt) -> Result<Timestamp, ScheduleError> {
 
 fn absolute(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    text.parse().ok().or_else(local).map(millis)
+    // Shorter numbers are dates.
+    let epoch =
+        || jiff::Timestamp::from_millisecond(text.parse().ok().filter(|_| text.len() > 11)?).ok();
+    text.parse().ok().or_else(epoch).or_else(local).map(millis)
 }
 
 fn time_of_day(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {

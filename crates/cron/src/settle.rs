@@ -98,6 +98,7 @@ pub(crate) fn describe(job: &CronJob, claim: &Claim, ending: &Ending) -> CronRun
     let delivered = match report.delivery_status {
         CronDeliveryStatus::Delivered => Some(true),
         CronDeliveryStatus::NotDelivered => Some(false),
+        CronDeliveryStatus::NotRequested if report.session_id.is_some() => Some(false),
         _ => None,
     };
     let mut run = CronRun::new()

@@ -77,7 +77,8 @@ impl Executor for Shared {
         if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
             self.courier.withdraw_preview(&request.delivery_key(0), route).await;
         }
-        for payload in &mut outcome.reply {
+        // What a command has printed is text, and gives no directions.
+        for payload in outcome.reply.iter_mut().filter(|_| turn.spec.task == Task::Reply) {
             let paths = reply::apply_directives(payload);
             payload.is_repeat = said.iter().any(|said| said.trim() == payload.text.trim());
             if !paths.is_empty() && outcome.status == TurnStatus::Completed {

@@ -158,13 +158,17 @@ impl Plan {
             (self.conclusion.consumes, self.conclusion.is_retried) = (false, true);
         } else {
             self.report(HeartbeatOutcome::Sent, None, Some(Indicator::Alert));
-            self.conclusion.event.to = beat.route.as_ref().and_then(|route| route.to.clone());
+            self.conclusion.event.to = beat
+                .route
+                .as_ref()
+                .and_then(|route| Some(format!("{}:{}", route.channel, route.to.as_ref()?)));
             self.conclusion.event.silent = alert.is_silent.then_some(true);
             (self.message, self.role) = (Some(alert), Role::Alert(said));
         }
     }
 
-    /// What to remember, now that the message, if there was one, has come to `fate`.
+    /// What to remember, now that the message, if there was one, has come to `fate`. One that
+    /// is still open is left to the outbox.
     pub fn conclude(mut self, fate: Option<DeliveryState>, now: Timestamp) -> Conclusion {
         let failed = self.conclusion.event.indicator_type.map(|_| Indicator::Error);
         match (self.role.clone(), fate) {
@@ -172,7 +176,10 @@ impl Plan {
                 self.conclusion.event.silent = self.message.map(|message| message.is_silent);
             }
             (Role::Remark, _) => {}
-            (Role::Alert(said), Some(DeliveryState::Sent)) => {
+            (Role::Alert(said), Some(fate)) if fate == DeliveryState::Sent || fate.is_open() => {
+                if fate.is_open() {
+                    self.report(HeartbeatOutcome::Skipped, Some("queued"), None);
+                }
                 self.conclusion.sent = Some(said.clone()).filter(|said| !said.is_empty());
                 self.conclusion.said = Some(said);
             }

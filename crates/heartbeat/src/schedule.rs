@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_protocol::wire::HeartbeatEvent;
-use cheliped_protocol::{Route, Timestamp, is_default, record, words};
+use cheliped_protocol::{FailureKind, Route, Timestamp, is_default, record, words};
 use cheliped_sessions::{SessionKey, SystemEvent};
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +81,9 @@ record! {
         session: SessionKey,
         /// What was reported.
         event: HeartbeatEvent,
+    } optional {
+        /// The class of the cause, if its run failed.
+        failure: Option<FailureKind>,
     }
 }
 
@@ -216,8 +219,13 @@ impl Schedule {
         }
     }
 
-    /// Ends the beat that is under way. `is_refused` says that a provider wants a key or money.
-    pub fn finish(&mut self, conclusion: &Conclusion, is_refused: bool, now: Timestamp) {
+    /// Ends the beat that is under way. `failure` is why its run failed, if it did.
+    pub fn finish(
+        &mut self,
+        conclusion: &Conclusion,
+        failure: Option<FailureKind>,
+        now: Timestamp,
+    ) {
         let Some(Beat { wake, number, leaves_events, started_at, route, .. }) = self.beat.take()
         else {
             return;
@@ -226,13 +234,19 @@ impl Schedule {
             self.last_alert = Some(Sent { text, route, at: started_at });
         }
         self.failures = if conclusion.has_run_failed { self.failures.saturating_add(1) } else { 0 };
+        let is_refused = matches!(
+            failure,
+            Some(FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing)
+        );
         if is_refused && self.failures > 1 {
             let pause = Duration::from_millis(
                 self.every_ms.saturating_mul(1 << (self.failures - 1).min(MAX_DOUBLINGS)),
             );
             self.next_tick = self.next_tick.map(|_| now + pause);
         }
-        self.last = Some(Finished::new(number, wake.session.clone(), conclusion.event.clone()));
+        self.last = Some(
+            Finished::new(number, wake.session.clone(), conclusion.event.clone()).failure(failure),
+        );
         if conclusion.is_retried {
             self.add(Wake::new(wake.session, wake.cause, now + FLOOD_WINDOW));
         } else if leaves_events && conclusion.consumes {

@@ -123,7 +123,7 @@ fn beat(
     );
     let sent = plan.message.clone().map(|alert| alert.payload.text);
     let conclusion = plan.conclude(sent.as_ref().map(|_| fate), at(seconds + 1));
-    schedule.finish(&conclusion, false, at(seconds + 1));
+    schedule.finish(&conclusion, None, at(seconds + 1));
     (sent, conclusion)
 }
 
@@ -198,6 +198,7 @@ fn events_are_consumed_only_once_they_are_dealt_with() {
         ),
         ("Fire", json!({ "isChannelDown": true }), Sent, None, "skipped channel-not-ready", false),
         ("Fire", json!({}), Failed, Some("Fire"), "failed delivery-failed error", false),
+        ("Fire", json!({}), DeliveryState::Pending, Some("Fire"), "skipped queued", true),
         ("Fire", json!({}), Unknown, Some("Fire"), "failed delivery-failed error", false),
         ("Fire", json!({}), Suppressed, Some("Fire"), "skipped suppressed", false),
     ];

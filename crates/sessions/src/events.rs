@@ -70,8 +70,12 @@ impl SystemEvents {
         &self.0
     }
 
-    /// Takes all events, as lines for a model.
-    pub fn consume(&mut self) -> Vec<String> {
-        self.0.drain(..).map(|event| event.render()).collect()
+    /// Takes the events for a turn that answers in `chat`, as lines for a model. Those that concern
+    /// another chat stay.
+    pub fn consume(&mut self, chat: Option<&Route>) -> Vec<String> {
+        self.0
+            .extract_if(.., |event| event.route.is_none() || event.route.as_ref() == chat)
+            .map(|event| event.render())
+            .collect()
     }
 }

@@ -234,7 +234,7 @@ fn system_events_drop_repeats_and_keep_the_newest() {
     events.replace(keyed("fine\nagain"));
     let texts: Vec<_> = events.as_slice().iter().map(|event| event.text.as_str()).collect();
     assert_eq!(texts, ["a", "b", "a", "fine\nagain"]);
-    assert_eq!(events.consume()[3], "System: [2026-01-02T03:04:05Z] fine\nSystem: again");
+    assert_eq!(events.consume(None)[3], "System: [2026-01-02T03:04:05Z] fine\nSystem: again");
 
     (0..25).for_each(|n| events.push(event(&n.to_string())));
     assert_eq!((events.as_slice().len(), events.as_slice()[0].text.as_str()), (20, "5"));

@@ -186,7 +186,7 @@ async fn an_alert_is_not_repeated_across_a_restart_and_joins_the_conversation() 
     assert_eq!(world.transcript("main").await, ["Disk full", "Fan loud"]);
     assert_eq!(
         world.call::<LastHeartbeatParams>(json!({})).await.unwrap().unwrap().to.unwrap(),
-        "ada"
+        "chat:ada"
     );
 }
 

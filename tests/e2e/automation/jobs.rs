@@ -156,8 +156,11 @@ async fn a_job_chooses_its_tools_context_models_and_thinking() {
         json!({ "status": "error" }),
     );
 
+    assert_has(
+        once(&world, json!({ "model": "nobody/x" }), json!({})).await["error"].to_string(),
+        "nobody",
+    );
     for (bad, cause) in [
-        (job(json!({ "model": "nobody/x" }), json!({})), "nobody"),
         (job(json!({}), json!({ "agentId": "x" })), "unknown agent"),
         (job(json!({}), json!({ "delivery": { "mode": "announce", "channel": "fax" } })), "fax"),
     ] {
@@ -239,6 +242,7 @@ async fn a_bare_acknowledgement_gets_one_nudge_and_silence_none() {
             json!({ "completionStatus": "succeeded", "deliverySuppressionReason": "silent" }),
         ),
         ("|never", 1, json!({ "status": "ok", "delivered": false })),
+        ("All fine. HEARTBEAT_OK", 1, json!({ "deliverySuppressionReason": "heartbeat" })),
     ];
     for (message, calls, expected) in cases {
         let before = world.model_calls();

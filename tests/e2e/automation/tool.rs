@@ -90,3 +90,30 @@ async fn a_job_keeps_its_creators_limits_when_the_agents_are_lifted() {
     assert_eq!(world.transcript("main").await.last().unwrap(), "Tea time");
     assert!(world.last_request().tools.iter().all(|tool| &*tool.name != "nap"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reminder_outlasts_an_edit_elsewhere_another_chats_turns_and_a_failed_beat() {
+    let failures = std::sync::atomic::AtomicUsize::new(0);
+    let script = move |request: &ModelRequest| match input(request).contains("reminder is due") {
+        true if failures.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 3 => {
+            Reply::failure(cheliped::protocol::FailureKind::Unreachable)
+        }
+        _ => scheduling(request),
+    };
+    let (channel, mut world) = scripted(json!({}), script).await;
+    let soon = json!({ "schedule": { "kind": "at", "at": "20s" } });
+    say(&channel, "ben", &adding(json!({ "kind": "systemEvent", "text": "[tea]" }), soon)).await;
+    let id = world.call::<CronListParams>(json!({})).await.unwrap().jobs.remove(0).id;
+    world
+        .chat(
+            "main",
+            &json!({ "action": "update", "jobId": id, "job": { "name": "Tea" } }).to_string(),
+        )
+        .await;
+    say(&channel, "ada", "slow").await;
+    pass(20).await;
+    say(&channel, "ada", "again").await;
+    pass(300).await;
+    assert_eq!(channel.texts("ada"), ["re slow", "re again"]);
+    assert_eq!(channel.texts("ben").last().unwrap(), "Tea time");
+}

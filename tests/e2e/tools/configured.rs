@@ -214,6 +214,11 @@ async fn a_job_may_be_a_command_whose_words_stay_words() {
         (json!({ "argv": ["cat"], "input": "a'b %s", "outputMaxBytes": 5 }), "ok", Some("a'b %")),
         (json!({ "argv": ["true"] }), "ok", None),
         (
+            json!({ "argv": ["printf", "MEDIA: a\\n(Command post)"] }),
+            "ok",
+            Some("MEDIA: a\n(Command post)"),
+        ),
+        (
             json!({ "argv": ["sh", "-c", "exit $CODE"], "env": { "CODE": "3" } }),
             "error",
             Some("(Command exited with code 3)"),

@@ -87,7 +87,9 @@ impl Draft {
         let request = &run.request;
         let mut input = request.input.clone();
         if request.visibility == Visibility::Full {
-            input.preamble.splice(..0, self.session.events_mut().consume());
+            input
+                .preamble
+                .splice(..0, self.session.events_mut().consume(request.deliver_to.as_ref()));
         }
         if request.visibility != Visibility::Internal && !request.automated {
             self.session.entry_mut().last_interaction_at = Some(now);

@@ -28,7 +28,7 @@ pub(crate) fn create(
 ) -> Result<Stored, CronError> {
     let job = CronJob::new(
         id,
-        params.name,
+        if params.name.is_empty() { usual_name(&params.payload) } else { params.name },
         params.enabled.unwrap_or(true),
         now,
         now,
@@ -100,6 +100,16 @@ pub(crate) fn edit(
     job.updated_at_ms = now;
     stored.revision += 1;
     Ok(())
+}
+
+fn usual_name(payload: &CronPayload) -> String {
+    let text = match payload {
+        CronPayload::SystemEvent(event) => event.text.clone(),
+        CronPayload::AgentTurn(turn) => turn.message.clone(),
+        CronPayload::Command(command) => command.argv.join(" "),
+        _ => String::new(),
+    };
+    cheliped_protocol::text::preview(text.trim().lines().next().unwrap_or("job"), 60)
 }
 
 fn usual_target(payload: &CronPayload) -> CronSessionTarget {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use cheliped_admission::{
     Disclosure, Draft, Ending, Home, LedgerError, Outcome, Run, RunRequest, Visibility,
 };
-use cheliped_delivery::{Delivery, DeliveryState};
+use cheliped_delivery::Delivery;
 use cheliped_heartbeat::{
     Alert, Answer, Beat, Cause, Conclusion, Finding, NOTE, Response, Schedule, Surroundings,
     classify, finalize,
@@ -30,6 +30,8 @@ use crate::say::say;
 const MAX_CHECKLIST_BYTES: u64 = 256 << 10;
 const MAX_NOTE_CHARS: usize = 4000;
 const LONGEST_TURN: Duration = Duration::from_mins(10);
+/// One chat that cannot be reached must not hold up the agent's other beats.
+const SEND_PATIENCE: Duration = Duration::from_secs(30);
 
 fn checklist_path(core: &Core, heart: &Heart) -> Option<PathBuf> {
     Some(core.agents.get(heart.agent.as_str()).ok()?.workspace.as_ref()?.join("HEARTBEAT.md"))
@@ -88,10 +90,14 @@ pub(super) async fn follow(
     }
     core.store.settle_run(&key).await.map_err(store_failed)?;
 
-    let is_refused = matches!(&ending.outcome, Outcome::Error(failure) if matches!(failure.kind, FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing));
+    let failure = match &ending.outcome {
+        Outcome::Error(failure) => Some(failure.kind),
+        Outcome::Timeout => Some(FailureKind::Timeout),
+        _ => None,
+    };
     let now = core.clock.now();
     let finish = |schedule: &mut Schedule| {
-        (schedule.beat() == Some(beat)).then(|| schedule.finish(&conclusion, is_refused, now))
+        (schedule.beat() == Some(beat)).then(|| schedule.finish(&conclusion, failure, now))
     };
     if core.beats.change(heart.agent.as_str(), finish).await?.is_some() {
         core.hub.publish(Event::Heartbeat(conclusion.event), &[]);
@@ -165,7 +171,8 @@ async fn deliver(
         .prefix(prefix.or(core.config.messages.response_prefix.as_ref()).cloned());
 
     let key = run.request.delivery_key(0);
-    let fate = core.store.delivery(&key).await.map_err(store_failed)?.map(|row| row.value.state);
+    let sent = core.store.delivery(&key).await.map_err(store_failed)?.map(|row| row.value);
+    let fate = sent.as_ref().map(|sent| sent.state);
     let around = Surroundings::new()
         .visibility(visibility)
         .is_channel_down(
@@ -184,7 +191,10 @@ async fn deliver(
             delivery.agent(run.session.agent().to_owned()).silent(*is_silent).keeps_tokens(true);
         return core.courier.enqueue(delivery).await.map(|()| None).map_err(store_failed);
     }
-    Ok((!fate.is_some_and(DeliveryState::is_open)).then(|| plan.conclude(fate, core.clock.now())))
+    let now = core.clock.now();
+    let is_awaited =
+        sent.is_some_and(|sent| sent.state.is_open() && now.since(sent.created_at) < SEND_PATIENCE);
+    Ok((!is_awaited).then(|| plan.conclude(fate, now)))
 }
 
 /// Changes the beat's session: the events that it has dealt with go, and what it has said joins.

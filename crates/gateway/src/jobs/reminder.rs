@@ -58,7 +58,9 @@ pub(super) async fn look(
     core.ledger.transact(&session, withdraw).await?;
     let reason = last.event.reason.clone().unwrap_or_default();
     Ok(Some(match last.event.status {
-        HeartbeatOutcome::Failed => Report::failed(FailureKind::Unknown, reason),
+        HeartbeatOutcome::Failed => {
+            Report::failed(last.failure.unwrap_or(FailureKind::Unknown), reason)
+        }
         _ => Report::skipped(reason),
     }))
 }

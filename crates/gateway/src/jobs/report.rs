@@ -5,6 +5,7 @@ use std::time::Duration;
 use cheliped_admission::{AbortReason, Ending, Outcome};
 use cheliped_cron::Report;
 use cheliped_delivery::{Delivery, DeliveryState, reply};
+use cheliped_heartbeat::{Answer, Verdict, classify};
 use cheliped_protocol::wire::{
     CronDeliveryStatus as Status, CronPayload, CronRunStatus, CronSessionTarget, Error,
 };
@@ -21,6 +22,7 @@ use crate::say::say;
 const STALE: Duration = Duration::from_hours(3);
 /// After this the run is recorded, and the outbox goes on trying.
 const SEND_PATIENCE: Duration = Duration::from_mins(2);
+const EXITS: [&str; 2] = ["Command exited with code ", "Command was killed by signal "];
 const TIMED_OUT: &str =
     "The job reached its time limit, which is payload.timeoutSeconds or else an hour.";
 
@@ -43,7 +45,15 @@ pub(super) async fn deliver(
     .usage(ending.model.as_ref().map(|_| usage))
     .incomplete(work.is_interim(core));
 
-    payload.text = reply::without_silence(&payload.text).into();
+    let is_all_clear = payload.text.contains("HEARTBEAT_OK")
+        && matches!(place.job.payload, CronPayload::AgentTurn(_))
+        && matches!(classify(&Answer::new().reply(payload.clone())), Verdict::Ack(_));
+    let (said, silence) = if is_all_clear {
+        ("", "heartbeat")
+    } else {
+        (reply::without_silence(&payload.text), "silent")
+    };
+    payload.text = said.into();
     let is_announced = place.announcement().is_some();
     if report.status != CronRunStatus::Ok {
         return Ok(Some(report.delivery_status(if is_announced {
@@ -67,15 +77,21 @@ pub(super) async fn deliver(
         } else {
             Status::Unknown
         })),
-        _ if payload.is_empty() && is_announced => Some(withheld(report, "silent")),
-        _ if payload.is_empty() => Some(report.suppressed("silent".to_owned())),
+        _ if payload.is_empty() && is_announced => Some(withheld(report, silence)),
+        _ if payload.is_empty() => Some(report.suppressed(silence.to_owned())),
         // A job that answers in its conversation needs no chat.
         (_, None) if !is_announced || home.is_some() => Some(report),
-        (_, None) => Some(
-            report
-                .delivery_status(Status::NotDelivered)
-                .delivery_error(request.undeliverable.clone()),
-        ),
+        (_, None) => {
+            if place.announcement().is_some_and(|delivery| delivery.best_effort != Some(true)) {
+                (report.status, report.error) =
+                    (CronRunStatus::Error, request.undeliverable.clone());
+            }
+            Some(
+                report
+                    .delivery_status(Status::NotDelivered)
+                    .delivery_error(request.undeliverable.clone()),
+            )
+        }
         _ if offer.slot.started_at.since(offer.slot.due_at) > STALE => {
             let why = "the run began more than three hours late";
             Some(report.delivery_status(Status::NotDelivered).delivery_error(why.to_owned()))
@@ -119,7 +135,7 @@ fn read(job: &CronPayload, ending: &Ending, is_cut: bool) -> (Report, ReplyPaylo
             .and_then(|line| line.strip_prefix('(')?.strip_suffix(')'))
         {
             Some("no output") => payload.text.clear(),
-            Some(exit) if exit.starts_with("Command ") => {
+            Some(exit) if EXITS.iter().any(|start| exit.starts_with(start)) => {
                 report = Report::failed(FailureKind::Unknown, exit)
             }
             _ => {}

@@ -38,7 +38,7 @@ pub(super) fn vet(core: &Core, place: &Place<'_>) -> Result<(), Error> {
         CronPayload::SystemEvent(_) if place.session(core)?.is_disposable() => {
             Err(Error::invalid("the session of a job, a sub-agent or a heartbeat cannot be woken"))
         }
-        CronPayload::AgentTurn(turn) => turn_spec(core, place, turn).map(drop),
+
         CronPayload::Command(command) => command_spec(command).map(drop),
         _ => Ok(()),
     }

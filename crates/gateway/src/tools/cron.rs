@@ -86,6 +86,9 @@ impl GatewayTool for Cron {
                 describe(core, &scheduler.add_as(job, authority).await.map_err(refused)?)
             }
             Action::Update => {
+                // It keeps its chat, wherever it is edited from.
+                let authority =
+                    authority.route(scheduler.authority(&id()?).await.map_err(refused)?.route);
                 let update = CronUpdateParams::new(id()?, self.patch(core, &authority)?);
                 describe(core, &scheduler.update_as(update, authority).await.map_err(refused)?)
             }
@@ -137,9 +140,7 @@ impl Cron {
         calling: &Calling<'_>,
         authority: &Authority,
     ) -> Result<CronAddParams, ToolError> {
-        let mut fields = self.job.clone();
-        fields.entry("name").or_insert("Reminder".into());
-        let mut job: CronAddParams = Self::read(fields, authority)?;
+        let mut job: CronAddParams = Self::read(self.job.clone(), authority)?;
         localize(core, &mut job.schedule)?;
         // A heartbeat has all of the agent's tools.
         let may_wake = calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools

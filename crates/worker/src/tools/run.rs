@@ -135,7 +135,9 @@ impl Agent<'_> {
             return Err(Halt::Cancelled(None));
         }
         if result.is_error {
-            return Err(Halt::failed(FailureKind::Unknown, result.text));
+            let told = serde_json::from_str::<serde_json::Value>(&result.text).unwrap_or_default();
+            let why = told.get("error").and_then(|why| why.as_str()).unwrap_or(&result.text);
+            return Err(Halt::failed(FailureKind::Unknown, why));
         }
         self.files.extend(result.files);
         Ok(AssistantMessage::from_text(result.text))

@@ -16,7 +16,8 @@ params! {
 
     /// Parameters of `cron.add`.
     pub struct CronAddParams {
-        /// The job's name.
+        /// The job's name. The default is the start of its payload's text.
+        #[serde(default)]
         name: String,
         /// When it runs.
         schedule: CronSchedule,
