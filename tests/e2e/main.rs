@@ -16,6 +16,7 @@ mod prompt;
 mod providers;
 mod queue;
 mod recovery;
+mod reload;
 mod runtimes;
 mod sessions;
 mod simulation;

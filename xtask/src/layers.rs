@@ -1,5 +1,6 @@
 //! Which crate may use which, as docs/architecture.md draws it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -36,13 +37,14 @@ fn may_use(name: &str) -> Option<&'static str> {
 
 #[derive(Deserialize)]
 pub(crate) struct Metadata {
-    packages: Vec<Package>,
+    pub(crate) packages: Vec<Package>,
     pub(crate) target_directory: PathBuf,
 }
 
 #[derive(Deserialize)]
-struct Package {
-    name: String,
+pub(crate) struct Package {
+    pub(crate) name: String,
+    pub(crate) features: BTreeMap<String, Vec<String>>,
     dependencies: Vec<Dependency>,
 }
 

@@ -11,10 +11,13 @@ use anyhow::{Context, Result, bail, ensure};
 use xtask::postgres::{Programs, Server};
 
 use crate::programs::{cargo, run};
+use crate::suites::Build;
 
 const USAGE: &str = "\
 usage: cargo xtask <command>
   test [ARG ...]          run all tests, or `cargo test ARG ...`, with a throwaway PostgreSQL
+  examples                run every example
+  features                check the facade with each of its features alone
   lint                    format, clippy, oxlint, rustdoc, cargo-deny, layers and schema drift
   schema                  write the protocol's JSON Schema
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
@@ -48,9 +51,11 @@ fn main() -> Result<()> {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
         }
         ["acceptance", files @ ..] => acceptance(files, None),
-        ["cluster"] => suites::cluster("storm", "2000"),
-        ["cluster", "bench"] => suites::cluster("throughput", ""),
-        ["cluster", turns] => suites::cluster("storm", turns),
+        ["examples"] => suites::examples(),
+        ["features"] => suites::features(),
+        ["cluster"] => suites::cluster("storm", "2000", Build::Release),
+        ["cluster", "bench"] => suites::cluster("throughput", "", Build::Release),
+        ["cluster", turns] => suites::cluster("storm", turns, Build::Debug),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),
@@ -78,9 +83,7 @@ fn schema() -> Result<String> {
 
 fn acceptance(files: &[&str], postgres: Option<&Server>) -> Result<()> {
     let files = if files.is_empty() { CASES } else { files };
-    // With the tests' own selection of features, so that their build is reused.
-    run(&mut cargo("build --locked --workspace --all-features --bins --tests"))?;
-    let mut binary = layers::metadata()?.target_directory.join("debug/cheliped");
+    let mut binary = Build::Debug.binary()?;
     if let Some(server) = postgres {
         binary = suites::on_postgres(&binary, server)?;
     }

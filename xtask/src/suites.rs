@@ -1,12 +1,14 @@
-//! The suites that need a PostgreSQL server.
+//! The suites that take more than one cargo command.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use xtask::postgres::{Programs, Server, TEST_URL};
 
+use crate::layers::metadata;
 use crate::programs::{cargo, run};
 
 /// `cargo xtask test`, with further arguments for cargo in place of the whole workspace.
@@ -28,14 +30,54 @@ pub(crate) fn test(args: &[&str]) -> Result<()> {
     }
 }
 
-/// One test of `tests/cluster`. Only the benchmark needs a release build.
-pub(crate) fn cluster(test: &str, turns: &str) -> Result<()> {
-    let (build, profile) = match test {
-        "throughput" => ("build --locked --release --bin cheliped", "release"),
-        _ => ("build --locked --workspace --all-features --bins --tests", "debug"),
-    };
-    run(&mut cargo(build))?;
-    let binary = crate::layers::metadata()?.target_directory.join(profile).join("cheliped");
+#[derive(Clone, Copy)]
+pub(crate) enum Build {
+    /// With the tests' own selection of features, so that their build is reused.
+    Debug,
+    Release,
+}
+
+impl Build {
+    /// Builds `cheliped`, and returns its path.
+    pub(crate) fn binary(self) -> Result<PathBuf> {
+        let (command, profile) = match self {
+            Self::Debug => {
+                ("build --locked --workspace --all-features --bins --tests --examples", "debug")
+            }
+            Self::Release => ("build --locked --release --bin cheliped", "release"),
+        };
+        run(&mut cargo(command))?;
+        Ok(metadata()?.target_directory.join(profile).join("cheliped"))
+    }
+}
+
+/// Each checks its own result.
+pub(crate) fn examples() -> Result<()> {
+    let (built, home) = (Build::Debug.binary()?.with_file_name("examples"), tempfile::tempdir()?);
+    for source in fs::read_dir("crates/cheliped/examples")? {
+        let source = source?.path();
+        run(Command::new(built.join(source.file_stem().unwrap_or_default()))
+            .env("TMPDIR", home.path()))?;
+    }
+    run(Command::new(built.join("downstream"))
+        .args(["config", "check"])
+        .env_clear()
+        .env("HOME", home.path()))
+}
+
+pub(crate) fn features() -> Result<()> {
+    let packages = metadata()?.packages;
+    let facade = packages.into_iter().filter(|package| package.name == "cheliped");
+    facade.flat_map(|package| package.features.into_keys()).try_for_each(|feature| {
+        run(&mut cargo(&format!(
+            "clippy --locked --package cheliped --features {feature} -- --deny warnings"
+        )))
+    })
+}
+
+/// One test of `tests/cluster`.
+pub(crate) fn cluster(test: &str, turns: &str, build: Build) -> Result<()> {
+    let binary = build.binary()?;
     let mut tests =
         cargo("test --locked --workspace --all-features --test cluster -- --ignored --nocapture");
     run(tests.arg(test).env("CHELIPED_BINARY", binary).env("CHELIPED_TURNS", turns))

@@ -51,8 +51,3 @@ async fn main() -> std::io::Result<()> {
     println!("It passes. Skipped: {skipped:?}");
     Ok(())
 }
-
-#[test]
-fn it_passes() -> std::io::Result<()> {
-    main()
-}

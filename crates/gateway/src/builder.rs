@@ -3,13 +3,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cheliped_admission::{Ledger, MemoryStore, RunStore};
+use cheliped_admission::{Ledger, RunStore};
 use cheliped_delivery::{Account, Courier};
-use cheliped_store::{Blobs, Bus, Clock, MemoryBus, Records, SystemClock};
+use cheliped_store::{Blobs, Bus, Clock, Records};
 use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime, Worker};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
 use crate::approvals::Approvals;
@@ -18,7 +17,8 @@ use crate::budget::Meter;
 use crate::channels::{self, Channels, Sending};
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
-use crate::events::{self, Hub, Live};
+use crate::events::Live;
+use crate::site::Site;
 use crate::workers::Workers;
 use crate::{Gateway, GatewayConfig, maintenance, tasks, tools};
 
@@ -155,8 +155,13 @@ impl GatewayBuilder {
 
     /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
     /// store holds from before.
-    pub async fn start(self) -> Result<Gateway, StartError> {
-        let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts, .. } = self;
+    pub async fn start(mut self) -> Result<Gateway, StartError> {
+        let site = Site::new(self.store.take(), self.clock.take(), self.bus.take());
+        self.start_at(Arc::new(site)).await
+    }
+
+    pub(crate) async fn start_at(self, site: Arc<Site>) -> Result<Gateway, StartError> {
+        let Self { config, mut worker, has_gateway_tools, accounts, .. } = self;
         channels::check(&accounts)?;
         if let Some(Err(error)) = config
             .agents
@@ -180,10 +185,8 @@ impl GatewayBuilder {
                 .map_err(|cause| StartError::Workspace { path, cause })?;
         }
 
-        let clock = clock.unwrap_or_else(|| Arc::new(SystemClock));
-        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
-        let (is_clustered, hub) = (bus.is_some(), Arc::new(Hub::new(bus.clone())));
-        let bus = bus.unwrap_or_else(|| Arc::new(MemoryBus::default()));
+        let (store, clock, bus, hub) =
+            (site.store.clone(), site.clock.clone(), site.bus.clone(), site.hub.clone());
         let workers = config
             .workers
             .as_ref()
@@ -256,20 +259,26 @@ impl GatewayBuilder {
             ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
             devices: Devices::new(store),
             stopping: CancellationToken::new(),
-            closing: CancellationToken::new(),
-            connections: TaskTracker::new(),
+            stopped: site.closing.child_token(),
+            closing: site.closing.clone(),
+            connections: site.connections.clone(),
+            site,
             shared,
         });
         let (weak, shared) = (Arc::downgrade(&core), core.shared.clone());
         let _ = core.core.set(weak.clone());
-        core.spawn(events::receive(core.hub.clone()));
+        core.site.install(&core);
         core.spawn(maintenance::run(weak.clone()));
         for account in core.courier.accounts().iter() {
             let polls =
                 account.channel().inbound().is_some_and(|inbound| inbound.webhook().is_none());
-            match is_clustered && polls {
+            let stopping = core.stopping.clone();
+            match core.site.is_clustered && polls {
                 true => core.spawn(channels::Ownership::new(&core, account.clone()).run()),
-                false => core.spawn(channels::keep_connected(weak.clone(), account.clone())),
+                false => core.spawn(stopping.run_until_cancelled_owned(channels::keep_connected(
+                    weak.clone(),
+                    account.clone(),
+                ))),
             }
         }
         for heart in core.beats.hearts() {

@@ -20,6 +20,7 @@ use crate::budget::Meter;
 use crate::channels::Channels;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
+use crate::site::Site;
 use crate::workers::Workers;
 use crate::{GatewayConfig, Store};
 
@@ -55,12 +56,15 @@ pub(crate) struct Shared {
 /// What requests need. It lives for as long as any handle does.
 pub(crate) struct Core {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) site: Arc<Site>,
     pub(crate) ledger: Ledger,
     pub(crate) devices: Devices,
     #[cfg(feature = "cron")]
     pub(crate) scheduler: cheliped_cron::Scheduler,
-    /// A shutdown has begun.
+    /// It takes on nothing new: it is shutting down, or has been replaced.
     pub(crate) stopping: CancellationToken,
+    /// Its own work is over.
+    pub(crate) stopped: CancellationToken,
     /// The drain is over: waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,
@@ -72,6 +76,7 @@ impl Shared {
             .wait()
             .await
             .upgrade()
+            .map(|core| core.latest())
             .ok_or_else(|| Error::unavailable("the gateway has stopped"))
     }
 
@@ -96,9 +101,9 @@ impl Shared {
 }
 
 impl Core {
-    /// Runs `work` until the gateway closes.
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.closing.clone().run_until_cancelled_owned(work));
+    /// Runs `work` until the gateway has stopped.
+    pub(crate) fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.stopped.clone().run_until_cancelled_owned(work));
     }
 }
 
@@ -112,7 +117,6 @@ impl Deref for Core {
 
 impl Drop for Core {
     fn drop(&mut self) {
-        self.closing.cancel();
-        self.hub.close();
+        self.stopped.cancel();
     }
 }

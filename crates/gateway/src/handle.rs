@@ -7,10 +7,12 @@ use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::{AgentParams, ChatAbortParams, Error};
 use cheliped_sessions::{Origin, SessionKey};
 
+use futures::future::join_all;
+
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::methods::{self, Call};
-use crate::{Events, GatewayBuilder, Spender, Spending};
+use crate::{Events, GatewayBuilder, Spender, Spending, StartError};
 
 /// A running gateway. Clones are cheap, and act with the admin scope.
 ///
@@ -59,7 +61,8 @@ impl Gateway {
     ///
     /// If the future is dropped, the run may or may not have been stored.
     pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
-        let run = methods::agent::admit(&self.core, &Caller::host(), params).await?.into_run();
+        let run =
+            methods::agent::admit(&self.core.latest(), &Caller::host(), params).await?.into_run();
         Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
     }
 
@@ -67,7 +70,7 @@ impl Gateway {
     ///
     /// If the future is dropped, the call may or may not have taken effect.
     pub async fn call<M: Call>(&self, params: M) -> Result<M::Output, Error> {
-        params.handle(&self.core, &Caller::host()).await
+        params.handle(&self.core.latest(), &Caller::host()).await
     }
 
     /// The events of all sessions from now on.
@@ -77,12 +80,12 @@ impl Gateway {
 
     /// The session that a message from `origin` belongs to, by the bindings and the scopes.
     pub fn session_for(&self, origin: &Origin) -> Result<SessionKey, Error> {
-        Ok(self.core.agents.route(origin, None)?.1)
+        Ok(self.core.latest().agents.route(origin, None)?.1)
     }
 
     /// What `spender` has used. A run's own usage is in its ending, and a session's in its entry.
     pub async fn spending(&self, spender: &Spender) -> Result<Spending, Error> {
-        self.core.meter.spending(spender).await.map_err(methods::store_failed)
+        self.core.latest().meter.spending(spender).await.map_err(methods::store_failed)
     }
 
     /// The bytes of a file in a reply or in chat history, by its blob's key or its `media://`
@@ -95,22 +98,23 @@ impl Gateway {
             .map_err(methods::store_failed)
     }
 
+    /// Puts the gateway that `builder` describes in this one's place, on the same store, bus and
+    /// clock. If it cannot start, nothing changes.
+    ///
+    /// Running turns end as they began. Connections, event streams, `serve` and
+    /// earlier handles carry on with the new gateway, for as long as its handle is kept. A mounted
+    /// router has to be replaced by the new gateway's.
+    pub async fn reload(&self, builder: GatewayBuilder) -> Result<Self, StartError> {
+        builder.start_at(self.core.site.clone()).await
+    }
+
     /// Refuses new runs, gives running ones `patience` to end, and closes all connections. Runs
     /// that have not ended by then continue at the next start.
     ///
     /// A second call with less patience hurries the first.
     pub async fn shutdown(&self, patience: Duration) {
         let core = &self.core;
-        core.stopping.cancel();
-        // One poll keeps further jobs from starting.
-        #[cfg(feature = "cron")]
-        futures::FutureExt::now_or_never(core.scheduler.drain());
-        core.ledger.drain(patience).await;
-        #[cfg(feature = "cron")]
-        core.scheduler.shutdown(patience.min(Duration::from_secs(1))).await;
-        core.courier.shutdown(patience.min(Duration::from_secs(5))).await;
-        core.meter.save().await;
-        core.worker.stop().await;
+        join_all(core.site.cores().iter().map(|core| core.stop(patience))).await;
         core.closing.cancel();
         core.connections.close();
         core.connections.wait().await;

@@ -42,6 +42,7 @@ mod present;
 mod say;
 #[cfg(feature = "server")]
 mod server;
+mod site;
 mod tasks;
 mod tools;
 mod workers;

@@ -21,6 +21,7 @@ mod file;
 mod include;
 mod keys;
 mod models;
+mod outline;
 mod path;
 mod reader;
 mod references;
@@ -49,6 +50,7 @@ pub use self::environment::Environment;
 pub use self::error::ConfigError;
 use self::error::Mistake;
 use self::file::File;
+pub use self::outline::Outline;
 use self::source::Source;
 pub use self::store::{ChosenStore, OpenStoreError};
 use self::tools::{ToolSections, Tools};
@@ -69,6 +71,8 @@ pub struct Config {
     pub gateway: GatewayConfig,
     /// One line for each setting that has no effect.
     pub warnings: Vec<String>,
+    /// For telling when and how it changes.
+    pub outline: Outline,
     providers: Vec<(String, Provider)>,
     cli_backends: BTreeMap<String, CliConfig>,
     tools: Tools,
@@ -93,6 +97,9 @@ impl Config {
         let mut private = references::secret_files(&tree);
         let mut config = Self::interpret(tree, folder, state_dir, environment, &mut private)
             .map_err(|mistake| Source::locate(&sources, &file, mistake))?;
+        let secrets = private.iter().map(|secret| environment.resolve(folder, secret));
+        let included = sources.iter().map(|source| source.file.clone());
+        config.outline.files = [file.clone()].into_iter().chain(included).chain(secrets).collect();
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
         private
@@ -182,6 +189,7 @@ impl Config {
             server,
             postgres: file.store.interpret(&environment)?,
             gateway,
+            outline: Outline::of(&tree),
             warnings,
             providers,
             cli_backends: file.cli_backends,

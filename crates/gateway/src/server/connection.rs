@@ -101,7 +101,8 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
             Ok(request) if pending_bytes + cost <= MAX_PENDING_BYTES => {
                 pending_bytes += cost;
                 requests.push(async move {
-                    dispatch::dispatch(core, client, request).await;
+                    let successor = core.successor();
+                    dispatch::dispatch(successor.as_deref().unwrap_or(core), client, request).await;
                     cost
                 });
             }

@@ -1,8 +1,12 @@
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::ConnectInfo;
-use axum::{Extension, Router};
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
@@ -14,7 +18,11 @@ use super::handshake::PATIENCE;
 const MAX_HTTP_CONNECTIONS: usize = 4096;
 
 /// Not `axum::serve`, which sets no deadline or small limit for a request's headers.
-pub(super) async fn serve(listener: TcpListener, router: Router) {
+pub(super) async fn serve(
+    listener: TcpListener,
+    router: impl Fn() -> Router + Send + Sync + 'static,
+) {
+    let router = Arc::new(router);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(16 << 10);
     let mut connections = JoinSet::new();
@@ -26,8 +34,11 @@ pub(super) async fn serve(listener: TcpListener, router: Router) {
         match accepted {
             Ok((stream, address)) => {
                 let _ = stream.set_nodelay(true);
-                let service =
-                    TowerToHyperService::new(router.clone().layer(Extension(ConnectInfo(address))));
+                let router = router.clone();
+                let service = service_fn(move |mut request: Request<Incoming>| {
+                    request.extensions_mut().insert(ConnectInfo(address));
+                    TowerToHyperService::new(router()).call(request)
+                });
                 connections
                     .spawn(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
             }

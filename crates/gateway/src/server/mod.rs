@@ -107,7 +107,15 @@ impl Gateway {
 
     /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down.
     pub async fn serve(&self, listener: TcpListener, config: ServerConfig) {
-        self.core.closing.run_until_cancelled(listen::serve(listener, self.router(config))).await;
+        let current = Mutex::new((self.clone(), self.router(config.clone())));
+        let router = move || {
+            let mut current = current.lock();
+            if let Some(successor) = current.0.core.successor().map(|core| Self { core }) {
+                *current = (successor.clone(), successor.router(config.clone()));
+            }
+            current.1.clone()
+        };
+        self.core.closing.run_until_cancelled(listen::serve(listener, router)).await;
     }
 }
 

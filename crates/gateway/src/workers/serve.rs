@@ -38,7 +38,8 @@ impl Dispatcher for Gateway {
         token: &str,
         body: Bytes,
     ) -> Result<Answer, DispatchError> {
-        answer(&self.core, authorize(&self.core, endpoint, token).await?, &body).await
+        let core = self.core.latest();
+        answer(&core, authorize(&core, endpoint, token).await?, &body).await
     }
 }
 

@@ -20,8 +20,12 @@ const SERVICE_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Adds anything to a gateway, in one value.
 pub trait Plugin {
-    /// Its name in the log, and in the tool policy, where it stands for all of its tools.
-    fn name(&self) -> &str;
+    /// Its name in the log, and in the tool policy, where it stands for all of its tools. The
+    /// default is the name of its type.
+    fn name(&self) -> &str {
+        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
+        path.rsplit("::").next().unwrap_or(path)
+    }
 
     /// Adds its parts. If this fails, that is logged and none of them is added.
     fn register(self, registry: &mut Registry) -> Result<(), BoxError>;

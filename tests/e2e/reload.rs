@@ -1,0 +1,69 @@
+//! Replacing a gateway's configuration while it runs.
+
+use cheliped::delivery::Account;
+use cheliped::wire::*;
+use cheliped_testkit::RecordingChannel;
+use serde_json::json;
+
+use crate::world::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_running_turn_ends_as_it_began_and_the_next_has_the_new_settings() {
+    let channel = RecordingChannel::new("chat");
+    let account = |sender: &str| {
+        Account::new(
+            channel.clone(),
+            "default",
+            from(json!({ "dmPolicy": "allowlist", "allowFrom": [sender] })),
+        )
+    };
+    let mut world =
+        Parts::new(json!({})).start_with(|builder| builder.channel(account("ada"))).await;
+    world.send("a", "naps").await;
+    world.send_with("a", "queued", json!({ "queueMode": "followup" })).await;
+    pass(1).await;
+
+    let bad = world
+        .parts
+        .builder()
+        .configure(|config| config.agents.defaults.user_timezone = Some("Mars/Olympus".into()));
+    assert_has(world.gateway.reload(bad).await.unwrap_err().to_string(), "userTimezone");
+    assert_eq!(world.chat("b", "still here").await, "re still here");
+
+    let next = world
+        .parts
+        .builder()
+        .channel(account("ben"))
+        .configure(|config| config.agents.defaults.model.primary = "mock/wise".parse().ok());
+    let earlier = world.gateway.clone();
+    world.gateway = earlier.reload(next).await.unwrap();
+    assert_eq!(
+        earlier.send("c", "by an old handle").await.unwrap().reply().await.unwrap(),
+        "re by an old handle"
+    );
+    drop(earlier);
+    ["ada", "ben"].iter().for_each(|sender| channel.post(channel.message(sender, "hello")));
+
+    assert_eq!(
+        (world.ending("naps").await.state, world.ending("queued").await.state),
+        (ChatState::Final, ChatState::Final)
+    );
+    let models =
+        Vec::from_iter(world.parts.model.requests().into_iter().map(|request| request.model.id));
+    assert_eq!(
+        (models.join(" "), world.parts.nap.counts()),
+        ("main main wise wise main wise".into(), [2, 2])
+    );
+    assert_eq!((channel.texts("ada").len(), channel.texts("ben").len()), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_also_stops_the_turns_of_an_earlier_configuration() {
+    let mut world = World::new(json!({})).await;
+    world.send("a", "slow").await;
+    pass(1).await;
+    world.gateway = world.gateway.reload(world.parts.builder()).await.unwrap();
+    world.gateway.shutdown(secs(1)).await;
+    let mut world = world.crash().await;
+    assert_eq!((world.ending("slow").await.state, world.model_calls()), (ChatState::Final, 2));
+}
