@@ -54,4 +54,4 @@ pub use ledger::Ledger;
 pub use memory::MemoryStore;
 pub use request::{Conversation, Disclosure, Home, Parent, Requester, RunRequest, Visibility};
 pub use run::{AbortReason, Ending, Outcome, Run, RunState};
-pub use store::{Commit, RunStore, Snapshot};
+pub use store::{Commit, RunQuery, RunStore, Snapshot};

@@ -17,7 +17,7 @@ use cheliped_store::{
 };
 use tokio::sync::Mutex;
 
-use crate::{Commit, Run, RunStore, Snapshot};
+use crate::{Commit, Run, RunQuery, RunStore, Snapshot};
 
 /// Every store port in memory, for tests and for applications that need to keep nothing.
 #[derive(Debug)]
@@ -87,6 +87,18 @@ impl RunStore for MemoryStore {
 
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
         Ok(self.runs.lock().await.get(key).cloned())
+    }
+
+    async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError> {
+        let runs = self.runs.lock().await;
+        let place = |run: &Run| run.ending().map(|ending| (ending.at, run.key().clone()));
+        let mut found: Vec<_> = (if query.open { &runs.open } else { &runs.ended })
+            .values()
+            .filter(|run| query.session.as_ref().is_none_or(|key| *key == run.session))
+            .filter(|run| query.after.is_none() || place(run) < query.after)
+            .collect();
+        found.sort_by_cached_key(|run| place(run));
+        Ok(found.into_iter().rev().take(query.limit).cloned().collect())
     }
 
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {

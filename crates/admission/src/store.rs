@@ -24,6 +24,10 @@ pub trait RunStore: SessionStore + Outbox {
     /// The run under `key`, open or ended.
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError>;
 
+    /// The runs that `query` asks for. Ended ones come by falling time of ending, with ties in any
+    /// fixed order. Open ones come in any order.
+    async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError>;
+
     /// The sessions of the runs whose `due_at` has come by the store's clock, earliest first.
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError>;
 
@@ -36,6 +40,32 @@ pub trait RunStore: SessionStore + Outbox {
     /// Deletes up to `limit` runs that ended more than `age` ago and are not unsettled, and says
     /// how many there were.
     async fn prune_runs(&self, age: Duration, limit: usize) -> Result<usize, StoreError>;
+}
+
+/// Which runs to list.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RunQuery {
+    /// Whether the open runs are meant, or the ended ones.
+    pub open: bool,
+    /// Only those of this session.
+    pub session: Option<SessionKey>,
+    /// Of ended runs, only those that are listed after the one with this time of ending and key.
+    pub after: Option<(Timestamp, RunKey)>,
+    /// The most to list.
+    pub limit: usize,
+}
+
+impl RunQuery {
+    /// Up to `limit` runs that have not ended.
+    pub fn open(limit: usize) -> Self {
+        Self { open: true, session: None, after: None, limit }
+    }
+
+    /// The `limit` runs that ended last.
+    pub fn ended(limit: usize) -> Self {
+        Self { open: false, ..Self::open(limit) }
+    }
 }
 
 /// A session and its open runs, as of one instant.

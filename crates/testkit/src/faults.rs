@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_admission::{Commit, Run, RunStore, Snapshot};
+use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
 use cheliped_protocol::RunKey;
 use cheliped_sessions::{
@@ -100,6 +100,7 @@ forward! {
         fn snapshot(key: &SessionKey) -> Result<Snapshot, StoreError>, Access::Read;
         fn commit(commit: Commit) -> Result<(), WriteError>, Access::Commit(&commit);
         fn run(key: &RunKey) -> Result<Option<Run>, StoreError>, Access::Read;
+        fn list_runs(query: RunQuery) -> Result<Vec<Run>, StoreError>, Access::Read;
         fn due_sessions(limit: usize) -> Result<Vec<SessionKey>, StoreError>, Access::Read;
         fn unsettled_runs(source: &str, limit: usize) -> Result<Vec<Run>, StoreError>, Access::Read;
         fn settle_run(key: &RunKey) -> Result<(), StoreError>, Access::Write;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_admission::{Commit, Run, RunStore, Snapshot};
+use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
 use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Unique, WriteError};
@@ -48,8 +48,22 @@ impl RunStore for Postgres {
 
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
         const SQL: &str = "SELECT run, unsettled IS NOT NULL FROM runs WHERE key = $1";
-        let read = |row: &Row| Ok(json::<Run>(row)?.unsettled(column::<bool>(row, 1)?));
-        self.db.one(SQL, &[&indexed(key.as_str())], read).await
+        self.db.one(SQL, &[&indexed(key.as_str())], marked).await
+    }
+
+    async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError> {
+        const OPEN: &str = "SELECT run, false FROM runs
+            WHERE ended_at IS NULL AND ($1::bytea IS NULL OR session = $1) LIMIT $2";
+        const ENDED: &str = "SELECT run, unsettled IS NOT NULL FROM runs
+            WHERE ended_at <= $3 AND (ended_at < $3 OR key < $4) AND ($1::bytea IS NULL OR session = $1)
+            ORDER BY ended_at DESC, key DESC LIMIT $2";
+        let (session, limit) = (query.session.map(|key| bytes(key.as_str())), bounded(query.limit));
+        if query.open {
+            return self.db.all(OPEN, &[&session, &limit], marked).await;
+        }
+        let (at, key) = (query.after)
+            .map_or((i64::MAX, Vec::new()), |(at, key)| (at.as_millis(), indexed(key.as_str())));
+        self.db.all(ENDED, &[&session, &limit, &at, &key], marked).await
     }
 
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {
@@ -74,6 +88,11 @@ impl RunStore for Postgres {
         const OLD: &str = "WHERE ended_at < now_ms($1) - $2 AND unsettled IS NULL LIMIT $3";
         self.db.delete("runs", OLD, &[&self.given_time(), &millis(age), &bounded(limit)]).await
     }
+}
+
+/// A run, and then whether it is unsettled.
+fn marked(row: &Row) -> Result<Run, StoreError> {
+    Ok(json::<Run>(row)?.unsettled(column::<bool>(row, 1)?))
 }
 
 fn snapshot(row: &Row) -> Result<Snapshot, StoreError> {

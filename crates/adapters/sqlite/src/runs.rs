@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_admission::{Commit, Run, RunStore, Snapshot};
+use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
 use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Unique, WriteError};
@@ -46,6 +46,26 @@ impl RunStore for Sqlite {
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
         let key = key.clone();
         self.readers.read(move |db| read(db, &key)).await
+    }
+
+    async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError> {
+        const OPEN: &str = "SELECT run FROM runs INDEXED BY runs_open
+            WHERE ended_at IS NULL AND (?1 IS NULL OR session = ?1) LIMIT ?2";
+        const ENDED: &str = "SELECT run FROM runs INDEXED BY runs_ended
+            WHERE ended_at <= ?3 AND (ended_at < ?3 OR key < ?4) AND (?1 IS NULL OR session = ?1)
+            ORDER BY ended_at DESC, key DESC LIMIT ?2";
+        let read = move |db: &Connection| {
+            let (session, limit) =
+                (query.session.as_ref().map(SessionKey::as_str), bounded(query.limit));
+            let (at, key) = (query.after.as_ref())
+                .map_or((i64::MAX, ""), |(at, key)| (at.as_millis(), key.as_str()));
+            if query.open {
+                db.all(OPEN, (session, limit), json)
+            } else {
+                db.all(ENDED, (session, limit, at, key), json)
+            }
+        };
+        self.readers.read(read).await
     }
 
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {

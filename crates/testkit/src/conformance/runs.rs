@@ -1,4 +1,4 @@
-use cheliped_admission::{Commit, Ending, Outcome, Run, RunState, RunStore};
+use cheliped_admission::{Commit, Ending, Outcome, Run, RunQuery, RunState, RunStore};
 use cheliped_protocol::Timestamp;
 use cheliped_sessions::Audience;
 use cheliped_store::{Clock, Unique, Version, WriteError};
@@ -8,7 +8,7 @@ use crate::TestClock;
 
 suite! {
     /// Checks [`RunStore`], apart from the ports that it extends.
-    runs for RunStore: a_commit_is_all_or_nothing, snapshots_hold_the_open_runs_in_order, runs_fall_due_by_the_stores_clock, only_old_settled_runs_are_pruned,
+    runs for RunStore: a_commit_is_all_or_nothing, snapshots_hold_the_open_runs_in_order, runs_fall_due_by_the_stores_clock, only_old_settled_runs_are_pruned, open_runs_are_listed_apart, ended_runs_are_paged_from_the_latest,
 }
 
 fn queued(session: &str, id: &str) -> Run {
@@ -98,4 +98,40 @@ async fn only_old_settled_runs_are_pruned(store: &impl RunStore, clock: &TestClo
     assert_eq!(store.unsettled_runs("test", 9).await.unwrap(), unsettled[1..]);
     assert_eq!(store.prune_runs(HOUR, 9).await.unwrap(), 1);
     put_runs(store, vec![queued("a", "old-1")], vec![]).await.unwrap();
+}
+
+async fn open_runs_are_listed_apart(store: &impl RunStore, clock: &TestClock) {
+    let (here, there, done) = (queued("a", "x"), queued("b", "y"), ended("z", clock.now()));
+    put_runs(store, vec![here.clone(), done.clone()], vec![]).await.unwrap();
+    put_runs(store, vec![there.clone()], vec![]).await.unwrap();
+
+    let mut open = store.list_runs(RunQuery::open(9)).await.unwrap();
+    open.sort_by_key(|run| run.key().clone());
+    assert_eq!(open, [here, there.clone()]);
+    assert_eq!(store.list_runs(RunQuery::open(1)).await.unwrap().len(), 1);
+    assert_eq!(store.list_runs(RunQuery::ended(9)).await.unwrap(), [done]);
+    for (mut query, expected) in [(RunQuery::open(9), vec![there]), (RunQuery::ended(9), vec![])] {
+        query.session = Some(key("b"));
+        assert_eq!(store.list_runs(query).await.unwrap(), expected);
+    }
+}
+
+async fn ended_runs_are_paged_from_the_latest(store: &impl RunStore, clock: &TestClock) {
+    let now = clock.now();
+    let (first, last) =
+        (ended("z", now - HOUR).unsettled(true), ended("a", now + HOUR).unsettled(true));
+    let ties = ["m", &"long".repeat(1000), "n"].map(|id| ended(id, now));
+    put_runs(store, [&last, &first].into_iter().chain(&ties).cloned().collect(), vec![])
+        .await
+        .unwrap();
+    store.settle_run(last.key()).await.unwrap();
+
+    let all = store.list_runs(RunQuery::ended(9)).await.unwrap();
+    assert_eq!((all.len(), &all[0], &all[4]), (5, &last.unsettled(false), &first));
+    let mut query = RunQuery::ended(1);
+    for run in all {
+        assert_eq!(store.list_runs(query.clone()).await.unwrap(), std::slice::from_ref(&run));
+        query.after = Some((run.ending().unwrap().at, run.key().clone()));
+    }
+    assert_eq!(store.list_runs(query).await.unwrap(), []);
 }
