@@ -18,6 +18,7 @@
 //! # }
 //! ```
 
+mod backup;
 mod blobs;
 mod dump;
 mod open;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 
 use cheliped_store::Clock;
 
+pub use self::backup::BackupError;
 pub use self::open::{OpenError, SqliteOptions};
 use self::readers::Readers;
 use self::writer::Writer;
