@@ -39,6 +39,7 @@ mod model;
 mod plugins;
 mod prompt;
 mod runtime;
+mod spans;
 mod tools;
 mod turn;
 mod worker;

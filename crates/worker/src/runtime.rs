@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_protocol::{AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, text};
+use tracing::Instrument;
 
 use crate::call::Candidate;
 use crate::context::{as_text, view};
+use crate::spans;
 use crate::turn::{Agent, Halt};
 use crate::{Image, ModelError, PromptMessage};
 
@@ -114,9 +116,11 @@ impl Agent<'_> {
             .await?;
         self.conversation.note(Note::Delegated).await?;
         self.chain.last_asked = Some(model.name.clone());
+        let span = spans::model_call(&model.name);
         let result = loop {
             let request = self.runtime_request(model, resume.take());
-            match self.context.cancellation.run_until_cancelled(runtime.run(&request)).await {
+            let running = runtime.run(&request).instrument(span.clone());
+            match self.context.cancellation.run_until_cancelled(running).await {
                 Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {}
                 other => break other,
             }
@@ -127,6 +131,12 @@ impl Agent<'_> {
             .map(|reply| reply.usage)
             .unwrap_or_default();
         let usage = if usage.cost_micros > 0 { usage } else { model.info.cost.charge(usage) };
+        let failure = result.as_ref().map(|result| match result {
+            Ok(_) => None,
+            Err(RuntimeError::Failed(error)) => Some(error.kind),
+            Err(_) => Some(FailureKind::Unknown),
+        });
+        spans::model_answered(span, failure, usage);
         self.chain.settle(usage).await?;
 
         let reply = match result.ok_or(Halt::Cancelled(None))? {

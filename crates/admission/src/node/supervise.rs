@@ -7,6 +7,7 @@ use std::pin::pin;
 use cheliped_protocol::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tracing::{Instrument, field};
 
 use crate::draft::Stop;
 use crate::{Attempt, LedgerError};
@@ -21,12 +22,32 @@ pub(super) struct Term {
 
 pub(super) async fn supervise(attempt: &Attempt, term: Term) {
     let (slot, lease) = (&attempt.slot, attempt.lease());
-    let (report, stop) = execute(attempt, term).await;
+    let span = tracing::debug_span!(
+        "run",
+        run = %lease.run,
+        session = %attempt.run().session,
+        attempt = lease.token,
+        outcome = field::Empty,
+    );
+    let (report, stop) = execute(attempt, term).instrument(span.clone()).await;
+    span.record("outcome", outcome(report.as_ref(), stop));
     match slot.persist(|draft| draft.finish(&lease, report.as_ref(), stop)).await {
         Ok(()) | Err(LedgerError::Fenced) => {}
         Err(error) => tracing::warn!(run = %lease.run, %error, "cannot store the end of a run"),
     }
     slot.node.executor.released(&lease.run);
+}
+
+/// How an attempt went, in a word.
+fn outcome(report: Option<&TurnOutcome>, stop: Option<Stop>) -> &'static str {
+    match (report.map(|report| &report.status), stop) {
+        (_, Some(Stop::Abort)) => "aborted",
+        (Some(TurnStatus::Completed), _) => "ok",
+        (Some(TurnStatus::Failed(_)), _) => "error",
+        (Some(TurnStatus::Parked(_)), _) => "parked",
+        (_, Some(Stop::Deadline)) => "timeout",
+        _ => "interrupted",
+    }
 }
 
 async fn execute(attempt: &Attempt, term: Term) -> (Option<TurnOutcome>, Option<Stop>) {

@@ -7,6 +7,7 @@ use cheliped_protocol::Media;
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
+use tracing::{Instrument, field};
 
 use super::Inner;
 use crate::{
@@ -219,7 +220,16 @@ impl Inner {
                 (result, _) => result,
             }
         };
-        Ok(call(account, patience, work).await)
+        let span = tracing::debug_span!(
+            "send",
+            delivery = row.delivery.key,
+            channel = row.delivery.route.channel,
+            part = index,
+            outcome = field::Empty,
+        );
+        let result = call(account, patience, work).instrument(span.clone()).await;
+        span.record("outcome", result.as_ref().map_or_else(outcome, |_| "ok"));
+        Ok(result)
     }
 
     async fn file(&self, delivery: &Delivery, index: usize) -> Result<Option<Content>, StoreError> {
@@ -265,6 +275,16 @@ impl Inner {
             sleep(Duration::from_millis(50 << tries)).await;
         }
         Err(StoreError::Contended.into())
+    }
+}
+
+/// The kind alone, since a platform's words may quote the message.
+fn outcome(error: &SendError) -> &'static str {
+    match error {
+        SendError::Retryable(_) => "retryable",
+        SendError::RateLimited(_) => "rate_limited",
+        SendError::BadMarkup(_) | SendError::Permanent(_) => "failed",
+        SendError::Unknown(_) => "unknown",
     }
 }
 

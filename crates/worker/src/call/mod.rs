@@ -14,6 +14,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use cheliped_protocol::{AssistantMessage, Block, FailureKind, ModelRef, TurnEvent, Usage};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub(crate) use self::cooldowns::Cooldowns;
 use self::response::Response;
@@ -21,7 +22,7 @@ use self::retry::{Failing, is_transient};
 use crate::context::size;
 use crate::turn::Halt;
 use crate::{
-    Allowance, Host, Model, ModelError, ModelInfo, ModelRequest, PromptMessage, Turn, Worker,
+    Allowance, Host, Model, ModelError, ModelInfo, ModelRequest, PromptMessage, Turn, Worker, spans,
 };
 
 /// The output that a budget sets aside for a model whose limit is not known.
@@ -290,11 +291,15 @@ impl<'a> Chain<'a> {
 
         self.last_asked = Some(name.clone());
         let mut response = Response::new(name, (shown == Shown::Streamed).then_some(self.host));
+        let span = spans::model_call(name);
         let read = self
             .cancellation
             .run_until_cancelled(response.read(key, request, config.model_idle_timeout()))
+            .instrument(span.clone())
             .await;
         let usage = prices.charge(response.usage(|| size::request_tokens(request)));
+        let failure = read.as_ref().map(|read| read.as_ref().err().map(|error| error.kind));
+        spans::model_answered(span, failure, usage);
         self.settle(usage).await?;
         match read {
             Some(read) => read

@@ -7,11 +7,12 @@ use cheliped_protocol::{
     ToolResult, TurnEvent,
 };
 use futures::FutureExt;
+use tracing::Instrument;
 
 use super::offer::Entry;
 use super::{Commands, cut, failed, outcome_unknown};
 use crate::turn::{Agent, Halt};
-use crate::{Approval, Clearance, HostError, OutputFile, ToolError, ToolOutput};
+use crate::{Approval, Clearance, HostError, OutputFile, ToolError, ToolOutput, spans};
 
 const INTERRUPTED: &str = "not run: a new message came first";
 /// The most images, and the most files, of one result.
@@ -184,8 +185,25 @@ impl Agent<'_> {
         Ok(Consent::Given)
     }
 
-    /// Whatever goes wrong becomes a result that the model can act on.
     async fn execute(
+        &self,
+        asked: &ToolCall,
+        cleared: Result<Cleared, ToolError>,
+    ) -> Result<(ToolResult, Option<String>), HostError> {
+        let (span, is_refused) = (spans::tool_call(asked), cleared.is_err());
+        let done = self.result_of(asked, cleared).instrument(span.clone()).await;
+        let outcome = match &done {
+            _ if self.context.cancellation.is_cancelled() => "cancelled",
+            _ if is_refused => "refused",
+            Ok((result, _)) if !result.is_error => "ok",
+            _ => "error",
+        };
+        span.record("outcome", outcome);
+        done
+    }
+
+    /// Whatever goes wrong becomes a result that the model can act on.
+    async fn result_of(
         &self,
         asked: &ToolCall,
         cleared: Result<Cleared, ToolError>,
