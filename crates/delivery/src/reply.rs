@@ -64,6 +64,22 @@ pub fn shown_so_far(text: &str) -> &str {
     without_silence(if TOKENS.iter().any(is_start) { before } else { text })
 }
 
+/// As [`shown_so_far`], and without directives, whole or begun.
+pub fn presentable(text: &str) -> String {
+    let text = text
+        .rsplit_once("[[")
+        .filter(|(_, tag)| tag.len() < 64 && !tag.contains("]]"))
+        .map_or(text, |(before, _)| before);
+    let text = text
+        .rsplit_once('\n')
+        .or(Some(("", text)))
+        .filter(|(_, line)| "MEDIA:".starts_with(line.trim()))
+        .map_or(text, |(before, _)| before);
+    let mut payload = ReplyPayload::new(text);
+    apply_directives(&mut payload);
+    shown_so_far(&payload.text).into()
+}
+
 /// Takes the tags and the `MEDIA:` lines out of the text of `payload`, and sets its fields by them.
 ///
 /// Returns the files that the lines name and that are not public `https:` addresses, which only

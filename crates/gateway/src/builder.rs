@@ -202,6 +202,7 @@ impl GatewayBuilder {
 
         worker.share_cooldowns(store.clone(), clock.clone());
         let meter = Meter::new(&config, store.clone(), clock.clone());
+        let metrics = Arc::<crate::metrics::Metrics>::default();
         let hub = Arc::new(Hub::default());
         let live = Live::new(hub.clone(), clock.clone());
         worker.start().await;
@@ -219,6 +220,7 @@ impl GatewayBuilder {
                 store.clone(),
                 beats.clone(),
                 settling.clone(),
+                metrics.clone(),
             ));
         let courier =
             accounts.into_iter().fold(courier, |courier, account| courier.account(account)).start();
@@ -240,6 +242,7 @@ impl GatewayBuilder {
             hub,
             live,
             meter,
+            metrics,
         });
         let core = Arc::new(Core {
             #[cfg(feature = "cron")]

@@ -20,6 +20,7 @@ use crate::budget::Meter;
 use crate::channels::Channels;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
+use crate::metrics::Metrics;
 use crate::{GatewayConfig, Store};
 
 /// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.
@@ -35,6 +36,7 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) live: Live,
     pub(crate) meter: Meter,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) approvals: Approvals,
     pub(crate) courier: Courier,
     pub(crate) channels: Channels,

@@ -34,6 +34,7 @@ impl Executor for Shared {
         let spec = agent.spec(&run.request.spec, session.entry.as_ref());
         let tab = self.meter.tab(&attempt.lease(), &agent.id, spec.job.as_deref());
 
+        let _running = self.metrics.running();
         self.live.started(run);
         if run.request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunStarted);
@@ -97,6 +98,7 @@ impl Executor for Shared {
     }
 
     fn ended(&self, run: &Run) {
+        self.metrics.ended(run);
         self.live.ended(run);
         if run.request.deliver_to.is_some() {
             self.courier.wake();

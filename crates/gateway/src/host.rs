@@ -107,11 +107,13 @@ impl Host for LocalHost<'_> {
     }
 
     async fn settle(&self, used: Usage) -> Result<(), HostError> {
+        self.shared.metrics.used(used);
         self.tab.count(used);
         self.calling.attempt.patiently(|| self.tab.settle(used)).await.map_err(host_error)
     }
 
     fn emit(&self, event: TurnEvent) {
+        self.shared.metrics.progress(&event);
         match (self.preview, &event) {
             (Some(preview), TurnEvent::ResponseStarted) => preview.restart(),
             (Some(preview), TurnEvent::ToolStarted(call)) if call.name == "message" => {

@@ -37,6 +37,7 @@ mod host;
 mod jobs;
 mod maintenance;
 mod methods;
+mod metrics;
 mod notices;
 mod present;
 mod say;

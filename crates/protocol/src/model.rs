@@ -96,7 +96,7 @@ pub enum FastMode {
 
 record! {
     /// Tokens that model calls used. The four counts do not overlap.
-    #[derive(Default, Copy)]
+    #[derive(Default, Copy, JsonSchema)]
     pub struct Usage {
         /// Prompt tokens that no cache served or stored.
         input: u64,

@@ -64,6 +64,7 @@ pub(super) struct GatewaySection {
     custom_bind_host: Option<IpAddr>,
     auth: Auth,
     control_ui: ControlUi,
+    http: Http,
     /// Tells OpenClaw's own command line where to look for a gateway.
     #[serde(rename = "mode")]
     _mode: IgnoredAny,
@@ -100,6 +101,24 @@ enum AuthMode {
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct ControlUi {
     allowed_origins: Vec<String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct Http {
+    endpoints: Endpoints,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct Endpoints {
+    chat_completions: Endpoint,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct Endpoint {
+    enabled: bool,
 }
 
 impl File {
@@ -142,6 +161,7 @@ impl GatewaySection {
         let mut server = ServerConfig::new(secret.unwrap_or_default().trim());
         (server.allowed_origins, server.login_limit) =
             (self.control_ui.allowed_origins, rate_limit);
+        server.chat_completions = self.http.endpoints.chat_completions.enabled;
         Ok((SocketAddr::new(host, self.port.unwrap_or(DEFAULT_PORT)), server))
     }
 }

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{ReplyPayload, Route};
+use cheliped_protocol::Route;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::sync::{oneshot, watch};
@@ -117,7 +117,7 @@ impl Showing {
     async fn preview(mut self, mut text: watch::Receiver<String>) {
         let started = Instant::now();
         while goes_on(&mut text, (started.elapsed() / 4).clamp(TICK, SLOWEST_EDITS)).await {
-            let so_far = presentable(&text.borrow());
+            let so_far = reply::presentable(&text.borrow());
             let Some(chunk) = self.account.format().chunks(&so_far).into_iter().next() else {
                 continue;
             };
@@ -170,20 +170,4 @@ impl Showing {
         self.is_stored = stored.is_ok();
         stored.map_err(later)
     }
-}
-
-/// Without directives and silence tokens, whole or begun.
-fn presentable(text: &str) -> String {
-    let text = text
-        .rsplit_once("[[")
-        .filter(|(_, tag)| tag.len() < 64 && !tag.contains("]]"))
-        .map_or(text, |(before, _)| before);
-    let text = text
-        .rsplit_once('\n')
-        .or(Some(("", text)))
-        .filter(|(_, line)| "MEDIA:".starts_with(line.trim()))
-        .map_or(text, |(before, _)| before);
-    let mut payload = ReplyPayload::new(text);
-    reply::apply_directives(&mut payload);
-    reply::shown_so_far(&payload.text).into()
 }

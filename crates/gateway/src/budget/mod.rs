@@ -6,6 +6,7 @@
 
 mod account;
 mod config;
+mod report;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use self::account::{Account, Moment};
 pub use self::config::{Budgets, Cap, Caps, Spender};
 use crate::GatewayConfig;
 
+const NAMESPACE: &str = "spending";
 const SAVE_AFTER: Duration = Duration::from_secs(10);
 /// An account that nobody has spent from for this long is forgotten, since jobs come and go.
 const KEPT: Duration = Duration::from_hours(24 * 400);
@@ -57,7 +59,7 @@ impl Meter {
             budgets,
             zone,
             clock,
-            accounts: Table::new(records, "spending").expiring(KEPT),
+            accounts: Table::new(records, NAMESPACE).expiring(KEPT),
             writing,
             unsaved,
             counted,

@@ -56,7 +56,8 @@ fn section(account: &Account) -> String {
 
 /// Refuses settings that contradict each other, and webhook paths that the server cannot take.
 pub(crate) fn check(accounts: &[Account]) -> Result<(), StartError> {
-    let mut taken = ["/health", "/healthz", "/ready", "/readyz"].to_vec();
+    let mut taken =
+        ["/health", "/healthz", "/ready", "/readyz", "/metrics", "/v1/chat/completions"].to_vec();
     for account in accounts {
         let fault = |key, problem: &str| {
             Err(StartError::config(format!("{}.{key}", section(account)), problem.into()))

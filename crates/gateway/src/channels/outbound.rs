@@ -17,6 +17,7 @@ use crate::beats::{Beats, HEARTBEAT};
 use crate::core::Shared;
 use crate::digest::digest;
 use crate::methods::store_failed;
+use crate::metrics::Metrics;
 
 /// Starts the key of a notice that a reply may be missing.
 pub(super) const DOUBT: &str = "doubt:";
@@ -37,6 +38,7 @@ pub(crate) struct Sending {
     doubts: Table<String>,
     beats: Arc<Beats>,
     settling: Arc<Notify>,
+    metrics: Arc<Metrics>,
 }
 
 impl Sending {
@@ -46,6 +48,7 @@ impl Sending {
         records: Arc<dyn Records>,
         beats: Arc<Beats>,
         settling: Arc<Notify>,
+        metrics: Arc<Metrics>,
     ) -> Self {
         let names = config.agents.entries.iter().filter_map(|(id, agent)| {
             Some((id.to_string(), agent.identity.name.clone().or(agent.name.clone())?))
@@ -57,6 +60,7 @@ impl Sending {
             doubts: super::doubts(records),
             beats,
             settling,
+            metrics,
         }
     }
 }
@@ -92,6 +96,7 @@ impl SendHooks for Sending {
     }
 
     async fn after(&self, delivery: &Delivery) {
+        self.metrics.delivered(delivery.state);
         self.settling.notify_waiters();
         delivery
             .agent

@@ -13,6 +13,7 @@ mod heartbeat;
 mod history;
 pub(crate) mod input;
 mod refusal;
+pub(crate) mod runs;
 pub(crate) mod send;
 pub(crate) mod sessions;
 pub(crate) mod submit;

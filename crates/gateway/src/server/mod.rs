@@ -1,6 +1,7 @@
 //! The wire protocol over a WebSocket, and the HTTP health routes.
 
 mod auth;
+mod bearer;
 mod connection;
 mod device;
 mod dispatch;
@@ -8,6 +9,8 @@ mod handshake;
 mod listen;
 mod mailbox;
 mod media;
+mod metrics;
+mod openai;
 mod peer;
 mod socket;
 mod throttle;
@@ -48,6 +51,8 @@ pub struct ServerConfig {
     pub allowed_origins: Vec<String>,
     /// The limit on failed logins.
     pub login_limit: LoginLimit,
+    /// Whether OpenAI's `/v1/chat/completions` and `/v1/models` are served.
+    pub chat_completions: bool,
 }
 
 impl ServerConfig {
@@ -57,6 +62,7 @@ impl ServerConfig {
             token: Token::new(token),
             allowed_origins: Vec::new(),
             login_limit: LoginLimit::default(),
+            chat_completions: false,
         }
     }
 
@@ -85,8 +91,8 @@ impl Server {
 
 impl Gateway {
     /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
-    /// `/media/`, the channels' webhooks, and `/health`,
-    /// `/healthz`, `/ready` and `/readyz`.
+    /// `/media/`, the channels' webhooks, OpenAI's API under `/v1/` if it is enabled, `/metrics`,
+    /// `/health`, `/healthz`, `/ready` and `/readyz`.
     ///
     /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
     /// all share one limit on failed logins.
@@ -105,6 +111,8 @@ impl Gateway {
             .route("/healthz", get(live))
             .route("/ready", get(ready))
             .route("/readyz", get(ready))
+            .route("/metrics", get(metrics::scrape))
+            .merge(openai::routes(&server.config))
             .with_state(Arc::new(server))
             .merge(webhooks::routes(&self.core))
     }

@@ -74,6 +74,10 @@ methods! {
     "sessions.reset"(SessionsResetParams) -> SessionUpdated, needs ADMIN;
     "sessions.delete"(SessionsDeleteParams) -> SessionDeleted, needs ADMIN;
     "sessions.compact"(SessionsCompactParams) -> SessionCompacted, needs ADMIN;
+    "runs.list"(RunsListParams) -> RunsList, needs ADMIN;
+    "runs.get"(RunsGetParams) -> RunDetails, needs ADMIN;
+    "runs.abort"(RunsAbortParams) -> Aborted, needs ADMIN;
+    "usage.spending"(SpendingParams) -> SpendingReport, needs READ;
     "send"(SendParams) -> Sent, needs WRITE;
     "channels.status"(ChannelsStatusParams) -> ChannelsStatus, needs READ;
     "channels.pairing.list"(PairingListParams) -> PairingList, needs PAIRING;

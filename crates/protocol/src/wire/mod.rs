@@ -13,8 +13,10 @@ mod frame;
 mod heartbeat;
 mod history;
 mod method;
+mod runs;
 mod sessions;
 mod system;
+mod usage;
 
 pub use agent::*;
 pub use approvals::*;
@@ -29,8 +31,10 @@ pub use frame::*;
 pub use heartbeat::*;
 pub use history::*;
 pub use method::*;
+pub use runs::*;
 pub use sessions::*;
 pub use system::*;
+pub use usage::*;
 
 /// The protocol version that these types describe.
 pub const VERSION: u32 = 4;

@@ -1,0 +1,57 @@
+//! OpenAI's Chat Completions API. A "model" is an agent, and a completion is one run of it.
+
+mod error;
+mod feed;
+mod models;
+mod request;
+mod response;
+mod turn;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::{get, post};
+
+use self::error::ApiError;
+use self::request::ChatRequest;
+use self::turn::Turn;
+use super::{Server, ServerConfig, bearer};
+
+const MAX_BODY_BYTES: usize = 20 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) fn routes(config: &ServerConfig) -> Router<Arc<Server>> {
+    if !config.chat_completions {
+        return Router::new();
+    }
+    Router::new()
+        .route("/v1/chat/completions", post(complete))
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*id}", get(models::get))
+}
+
+async fn complete(
+    State(server): State<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
+    bearer::authorize(&server, &request)?;
+    let (head, body) = request.into_parts();
+    let Ok(Ok(body)) = tokio::time::timeout(PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await else {
+        let why = "the body must be at most 20 MiB, and come within a minute";
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+    };
+    let chat = ChatRequest::parse(&body)?;
+    drop(body);
+    let (shape, core) = (chat.shape(), &server.core);
+    let turn = Turn::start(core, chat.into_params(core, &head.headers)?, shape.is_streamed).await?;
+    if shape.is_streamed {
+        Ok(response::streamed(turn, shape))
+    } else {
+        response::whole(turn, shape).await
+    }
+}

@@ -1,0 +1,128 @@
+//! A run's answer as a completion, whole or in server-sent events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use cheliped_admission::Ending;
+use cheliped_protocol::Usage;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::error::ApiError;
+use super::feed::Sent;
+use super::turn::Turn;
+use crate::present;
+
+/// Proxies hang up on a stream that is silent for as long as a tool may take.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// How the client wants its answer.
+pub(super) struct Shape {
+    /// The name that it asked for.
+    pub(super) model: String,
+    pub(super) is_streamed: bool,
+    pub(super) streams_usage: bool,
+}
+
+/// What every object of one completion repeats.
+struct Envelope {
+    id: String,
+    created: i64,
+    shape: Shape,
+}
+
+pub(super) async fn whole(mut turn: Turn, shape: Shape) -> Result<Response, ApiError> {
+    let ending = turn.answer().await?;
+    let message = json!({ "role": "assistant", "content": text(&ending), "refusal": null });
+    let choice =
+        json!({ "index": 0, "message": message, "logprobs": null, "finish_reason": "stop" });
+    Ok(Json(Envelope::new(&turn, shape).around(&[choice], Some(ending.usage))).into_response())
+}
+
+pub(super) fn streamed(mut turn: Turn, shape: Shape) -> Response {
+    let (envelope, feed) = (Envelope::new(&turn, shape), turn.feed.clone());
+    let first = envelope.chunk(&json!({ "role": "assistant", "content": "" }), None);
+    // One wait for the whole stream, since each new one would read the store.
+    let answer = Box::pin(async move { turn.answer().await });
+    let start = Some((answer, feed, envelope, Sent::default()));
+    let rest = stream::unfold(start, async |state| {
+        let (mut answer, feed, envelope, mut sent) = state?;
+        let events = tokio::select! {
+            biased;
+            () = feed.changed.notified() => envelope.content(&feed.read(&mut sent)),
+            answer = &mut answer => {
+                let unread = envelope.content(&feed.read(&mut sent));
+                let end = answer.and_then(|ending| envelope.end(&ending, &mut sent));
+                let end = end.unwrap_or_else(|error| event(&error.body()));
+                return Some((unread + &end + "data: [DONE]\n\n", None));
+            }
+            () = tokio::time::sleep(KEEP_ALIVE) => ": working\n\n".into(),
+        };
+        Some((events, Some((answer, feed, envelope, sent))))
+    });
+    let body = Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>));
+    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response()
+}
+
+impl Envelope {
+    fn new(turn: &Turn, shape: Shape) -> Self {
+        Self { id: turn.key.id().into(), created: turn.created.as_millis() / 1000, shape }
+    }
+
+    fn around(&self, choices: &[Value], usage: Option<Usage>) -> Value {
+        let object =
+            if self.shape.is_streamed { "chat.completion.chunk" } else { "chat.completion" };
+        let usage = usage.map(|usage| {
+            json!({
+                "prompt_tokens": usage.total() - usage.output,
+                "completion_tokens": usage.output,
+                "total_tokens": usage.total(),
+                "prompt_tokens_details": { "cached_tokens": usage.cache_read },
+            })
+        });
+        let Self { id, created, shape: Shape { model, .. } } = self;
+        json!({ "id": id, "object": object, "created": created, "model": model, "choices": choices, "usage": usage })
+    }
+
+    fn chunk(&self, delta: &Value, finish_reason: Option<&str>) -> String {
+        event(
+            &self.around(
+                &[json!({ "index": 0, "delta": delta, "finish_reason": finish_reason })],
+                None,
+            ),
+        )
+    }
+
+    fn content(&self, more: &str) -> String {
+        if more.is_empty() { String::new() } else { self.chunk(&json!({ "content": more }), None) }
+    }
+
+    fn end(&self, ending: &Ending, sent: &mut Sent) -> Result<String, ApiError> {
+        let rest = sent.extend_to(&text(ending)).ok_or_else(|| {
+            let why = "The answer changed after part of it was sent, as it does when a model fails midway.";
+            ApiError::new(StatusCode::BAD_GATEWAY, why)
+        })?;
+        let mut events = self.content(&rest) + &self.chunk(&json!({}), Some("stop"));
+        if self.shape.streams_usage {
+            events += &event(&self.around(&[], Some(ending.usage)));
+        }
+        Ok(events)
+    }
+}
+
+fn event(data: &Value) -> String {
+    format!("data: {data}\n\n")
+}
+
+/// The reply, and then the address of each of its files.
+fn text(ending: &Ending) -> String {
+    let files = ending.reply.iter().flat_map(|payload| &payload.media).filter_map(present::address);
+    let said = present::audible(&ending.text()).trim().to_owned();
+    let paragraphs: Vec<_> = [said].into_iter().chain(files).filter(|it| !it.is_empty()).collect();
+    paragraphs.join("\n\n")
+}
