@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use cheliped::config::Config;
 use cheliped::wire::{
     self, ClientInfo, ConnectParams, Credentials, Event, EventFrame, Method, RequestFrame,
@@ -19,6 +19,11 @@ use tokio_tungstenite::tungstenite::Message;
 
 /// A gateway that has only just taken its state folder needs a moment to listen.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// There is no gateway to ask.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct NoGateway(String);
 
 pub(crate) struct Client {
     socket: WebSocketStream<TcpStream>,
@@ -41,10 +46,10 @@ impl Client {
     pub(crate) async fn to_running(config: &Config) -> anyhow::Result<Self> {
         let address_file = crate::host::address_file(&config.state_dir);
         if !tokio::fs::try_exists(&address_file).await? {
-            bail!(
+            bail!(NoGateway(format!(
                 "no gateway is running on {}; start one with `cheliped gateway`",
                 config.state_dir.display()
-            );
+            )));
         }
         Self::connect(&address_file, config.server.token.clone()).await
     }
@@ -66,10 +71,10 @@ impl Client {
         };
         let socket = tokio::time::timeout(PATIENCE, keep_dialling).await;
         let socket = socket.map_err(|_| {
-            anyhow!(
+            NoGateway(format!(
                 "no gateway answers at the address in {}; is `cheliped gateway` running?",
                 address_file.display()
-            )
+            ))
         })?;
 
         let mut client = Self { socket, requests: 0, events: VecDeque::new() };

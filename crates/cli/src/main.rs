@@ -1,10 +1,11 @@
 //! The `cheliped` command.
 
-mod admin;
 mod chat;
 mod client;
 mod cron;
 mod host;
+mod operate;
+mod output;
 mod signals;
 mod store;
 
@@ -13,15 +14,18 @@ use std::process::ExitCode;
 
 use cheliped::config::{Config, ConfigError, Environment};
 use cheliped::gateway::StartError;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-use crate::client::Client;
+use crate::client::{Client, NoGateway};
 
 /// `EX_CONFIG` of sysexits.h, on which service managers stop restarting.
 const BAD_CONFIG: u8 = 78;
+/// `EX_UNAVAILABLE`.
+const NO_GATEWAY: u8 = 69;
 
 /// An agent gateway that speaks OpenClaw's protocol.
 #[derive(Parser)]
@@ -56,12 +60,10 @@ enum Command {
     /// Manage scheduled jobs
     #[command(alias = "automations")]
     Cron(Box<cron::Cron>),
-    /// Let strangers on a chat channel in
-    #[command(subcommand)]
-    Pairing(admin::Pairing),
-    /// See and retry the messages that are owed to chats
-    #[command(subcommand)]
-    Outbox(admin::Outbox),
+    #[command(flatten)]
+    Operate(operate::Operate),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Move to another store
     #[command(subcommand)]
     Store(store::Store),
@@ -69,7 +71,10 @@ enum Command {
 
 fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("cheliped: {error:#}");
+        output::complain(&error);
+        if error.is::<NoGateway>() {
+            return ExitCode::from(NO_GATEWAY);
+        }
         let is_config = error.is::<ConfigError>()
             || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
         if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
@@ -77,6 +82,10 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    // Before the config is read, so that a shell's start does not depend on it.
+    if let Command::Completions { shell } = cli.command {
+        return Ok(operate::completions(shell, Cli::command()).map(|()| ExitCode::SUCCESS)?);
+    }
     let usual = if matches!(cli.command, Command::Gateway { .. }) {
         LevelFilter::INFO
     } else {
@@ -87,7 +96,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let filter =
         Targets::new().with_default(level).with_target("rmcp", level.min(LevelFilter::WARN));
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(log).with(filter).init();
+    tracing_subscriber::registry().with(log.with_span_events(FmtSpan::CLOSE)).with(filter).init();
 
     let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
     config.ensure_token().map_err(|error| {
@@ -98,12 +107,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         match cli.command {
             Command::Gateway { port } => host::run(config, port).await.map(|()| ExitCode::SUCCESS),
             Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
-            Command::Pairing(command) => {
-                command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
-            }
-            Command::Outbox(command) => {
-                command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
-            }
+            Command::Operate(command) => command.run(&config).await.map(|()| ExitCode::SUCCESS),
+            Command::Completions { .. } => Ok(ExitCode::SUCCESS),
             Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await

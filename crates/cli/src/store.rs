@@ -7,6 +7,8 @@ use cheliped::config::Config;
 use cheliped::sqlite::Sqlite;
 use clap::Subcommand;
 
+use crate::output::print;
+
 #[derive(Subcommand)]
 pub(crate) enum Store {
     /// Copy a stopped gateway's SQLite store into the empty PostgreSQL store at store.url
@@ -29,9 +31,8 @@ impl Store {
         let counts = target.import(dump).await;
         target.close().await;
         for (kind, count) in counts.context("the copy failed")? {
-            println!("{count:>10} {kind}");
+            print(format_args!("{count:>10} {kind}"))?;
         }
-        println!("Copied {}; both stores count the same.", source.display());
-        Ok(())
+        Ok(print(format_args!("Copied {}; both stores count the same.", source.display()))?)
     }
 }

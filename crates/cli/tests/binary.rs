@@ -2,6 +2,8 @@
 #![cfg(unix)]
 #![cfg(test)]
 
+mod operate;
+
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -18,16 +18,15 @@ use cheliped::wire::{
     CronSortDirection, CronStatusFilter, CronStatusParams, CronUpdateParams,
 };
 use clap::{Args, Subcommand};
-use serde::Serialize;
 
 use self::flags::{Add, Edit};
 use crate::client::Client;
+use crate::output::Output;
 
 #[derive(Args)]
 pub(crate) struct Cron {
-    /// Print the gateway's answer as JSON
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
     #[command(subcommand)]
     action: Action,
 }
@@ -111,7 +110,7 @@ struct Runs {
 
 impl Cron {
     pub(crate) async fn run(self, mut client: Client) -> anyhow::Result<ExitCode> {
-        let (output, now) = (Output { json: self.json }, SystemClock.now());
+        let (output, now) = (self.output, SystemClock.now());
         let switch = |id, on: bool| CronUpdateParams::new(id, CronPatch::new().enabled(on));
         match self.action {
             Action::Add(add) => {
@@ -197,18 +196,6 @@ impl Runs {
             .sort_dir(self.sort)
             .limit(self.limit)
             .offset(self.offset)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Output {
-    json: bool,
-}
-
-impl Output {
-    fn print(self, value: &impl Serialize, text: String) -> anyhow::Result<()> {
-        println!("{}", if self.json { serde_json::to_string_pretty(value)? } else { text });
-        Ok(())
     }
 }
 

@@ -1,17 +1,14 @@
-//! `cheliped pairing` and `cheliped outbox`, which ask the running gateway.
+//! `cheliped pairing`.
 
 use anyhow::{Context, bail};
-use cheliped::protocol::text::preview;
-use cheliped::wire::{
-    OutboxListParams, OutboxRetryParams, PairingApproveParams, PairingListParams,
-    PairingRevokeParams,
-};
+use cheliped::wire::{PairingApproveParams, PairingListParams, PairingRevokeParams, SenderRequest};
 use clap::Subcommand;
 
 use crate::client::Client;
+use crate::output::{Output, Table, excerpt};
 
 #[derive(Subcommand)]
-pub(crate) enum Pairing {
+pub(crate) enum Action {
     /// Show the strangers who wait to be let in
     List {
         /// Only on this channel
@@ -36,36 +33,14 @@ pub(crate) enum Pairing {
     },
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Outbox {
-    /// Show the messages that have not arrived, or may not have
-    List {
-        /// Show those that are pending, sending, sent, suppressed, failed or unknown instead
-        #[arg(long)]
-        state: Option<String>,
-    },
-    /// Send a failed or unknown message again
-    Retry { key: String },
-}
-
-impl Pairing {
-    pub(crate) async fn run(self, mut client: Client) -> anyhow::Result<()> {
+impl Action {
+    pub(super) async fn run(self, mut client: Client, output: Output) -> anyhow::Result<()> {
         match self {
             Self::List { channel } => {
-                let requests =
-                    client.call(PairingListParams::new().channel(channel)).await?.requests;
-                let lines = requests.iter().map(|it| {
-                    format!(
-                        "{}  {}/{}  {}  {:?}  until {}",
-                        it.request_id,
-                        it.account.channel,
-                        it.account.account_id,
-                        preview(&it.sender_id, 80),
-                        it.sender_label,
-                        it.expires_at
-                    )
-                });
-                print_all(lines, "Nobody waits to be let in.");
+                let list = client.call(PairingListParams::new().channel(channel)).await?;
+                let heading = ["CODE", "ACCOUNT", "UNTIL", "SENDER", "NAME"];
+                let table = Table::new(heading, list.requests.iter().map(row));
+                output.print(&list, table.or("Nobody waits to be let in."))
             }
             Self::Approve { mut words, notify } => {
                 let code = words.pop().context("give a code")?;
@@ -85,53 +60,24 @@ impl Pairing {
                             .notify(notify),
                     )
                     .await?;
-                println!("{} may now write on {channel}.", preview(&approved.sender_id, 80));
+                let sender = excerpt(&approved.sender_id);
+                output.print(&approved, format!("{sender} may now write on {channel}."))
             }
             Self::Revoke { channel, sender, account } => {
-                client
-                    .call(PairingRevokeParams::new(&channel, &sender).account_id(account))
-                    .await?;
-                println!("{sender} is no longer paired on {channel}.");
+                let params = PairingRevokeParams::new(&channel, &sender).account_id(account);
+                let done = client.call(params).await?;
+                output.print(&done, format!("{sender} is no longer paired on {channel}."))
             }
         }
-        Ok(())
     }
 }
 
-impl Outbox {
-    pub(crate) async fn run(self, mut client: Client) -> anyhow::Result<()> {
-        match self {
-            Self::List { state } => {
-                let rows = client.call(OutboxListParams::new().state(state)).await?;
-                let lines = rows.into_iter().map(|row| {
-                    let (to, error) = (
-                        row.route.to.unwrap_or_default(),
-                        row.error.map(|error| format!("\n    {}", preview(&error, 300))),
-                    );
-                    format!(
-                        "{}  {}  {}:{to}  {}/{} sent  {:?}{}",
-                        row.key,
-                        row.state,
-                        row.route.channel,
-                        row.parts_sent,
-                        row.parts,
-                        preview(&row.preview, 60),
-                        error.unwrap_or_default()
-                    )
-                });
-                print_all(lines, "There are no such messages.");
-            }
-            Self::Retry { key } => {
-                client.call(OutboxRetryParams::new(key)).await?;
-                println!("It will be sent again.");
-            }
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn print_all(lines: impl Iterator<Item = String>, otherwise: &str) {
-    if lines.inspect(|line| println!("{line}")).count() == 0 {
-        println!("{otherwise}");
-    }
+fn row(request: &SenderRequest) -> [String; 5] {
+    [
+        request.request_id.clone(),
+        format!("{}/{}", request.account.channel, request.account.account_id),
+        request.expires_at.clone(),
+        excerpt(&request.sender_id),
+        excerpt(&request.sender_label),
+    ]
 }
