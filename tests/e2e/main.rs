@@ -11,6 +11,7 @@ mod config;
 mod fallback;
 mod history;
 mod ledger;
+mod operations;
 mod prompt;
 mod providers;
 mod queue;

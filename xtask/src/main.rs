@@ -33,6 +33,8 @@ const CASES: &[&str] = &[
     "cases/cron.test.mjs",
     "cases/heartbeat.test.mjs",
     "cases/cli.test.mjs",
+    "cases/openai.test.mjs",
+    "cases/devices.test.mjs",
 ];
 
 fn main() -> Result<()> {

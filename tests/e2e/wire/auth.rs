@@ -90,6 +90,37 @@ async fn scopes_are_granted_whole_and_origins_are_checked() {
 }
 
 #[tokio::test]
+async fn no_kind_of_proxy_on_loopback_passes_for_a_local_client() {
+    let server = Server::start().await;
+    for (name, seed) in
+        ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"].into_iter().zip(1..)
+    {
+        let headers = [(name, "127.0.0.1")];
+        let mut socket = server.open(&headers).await;
+        let error = socket.call("connect", connect(json!({ "auth": {} }))).await.unwrap_err();
+        assert_has(error["message"].as_str().unwrap(), "gateway.auth.token");
+        assert_eq!(socket.closed().await, 1008);
+        let refusal = Device::new(seed).login(&server, &headers, json!({})).await.err().unwrap();
+        assert_eq!(refusal["code"], "PAIRING_REQUIRED", "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_scopes_that_are_asked_for_are_granted_and_work() {
+    let (server, device) = (Server::start().await, Device::new(1));
+    let scopes = json!({ "scopes": ["operator.read", "operator.admin"] });
+    let (mut socket, grant) = device.login(&server, &[], scopes.clone()).await.unwrap();
+    assert_eq!(grant["scopes"], scopes["scopes"]);
+    socket.call("runs.list", json!({})).await.unwrap();
+    for headers in [&[][..], PROXIED, &[("origin", "https://app.example")]] {
+        let mut socket = server.open(headers).await;
+        let hello = socket.call("connect", connect(scopes.clone())).await.unwrap();
+        assert_eq!(hello["auth"]["scopes"], scopes["scopes"]);
+        socket.call("runs.list", json!({})).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn failed_logins_lock_out_their_source_for_a_while() {
     let server = Server::start().await;
     for headers in [&[][..], PROXIED] {
@@ -242,6 +273,9 @@ async fn a_writer_cannot_do_what_needs_an_admin_a_backend_or_the_host() {
             "INVALID_REQUEST",
         ),
         ("sessions.reset", json!({}), "FORBIDDEN"),
+        ("runs.list", json!({}), "FORBIDDEN"),
+        ("runs.get", json!({}), "FORBIDDEN"),
+        ("runs.abort", json!({}), "FORBIDDEN"),
         ("no.such.method", json!({}), "FORBIDDEN"),
     ] {
         let params =

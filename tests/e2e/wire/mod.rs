@@ -2,6 +2,8 @@
 
 mod auth;
 mod frames;
+mod http;
+mod openai;
 
 use std::net::SocketAddr;
 
@@ -30,11 +32,15 @@ impl Server {
     }
 
     async fn with(parts: Parts) -> Self {
-        let (world, listener) =
-            (parts.start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+        Self::serving(parts.start().await, |config| config.chat_completions = true).await
+    }
+
+    async fn serving(world: World, configure: impl FnOnce(&mut ServerConfig)) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (gateway, address) = (world.gateway.clone(), listener.local_addr().unwrap());
         let mut config = ServerConfig::new(TOKEN);
         config.allowed_origins.push("https://App.example/".into());
+        configure(&mut config);
         tokio::spawn(async move { gateway.serve(listener, config).await });
         Self { world, address }
     }
