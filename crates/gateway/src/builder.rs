@@ -213,7 +213,7 @@ impl GatewayBuilder {
 
         worker.share_cooldowns(store.clone(), clock.clone());
         let meter = Meter::new(&config, store.clone(), clock.clone());
-
+        let metrics = site.metrics.clone();
         let live = Live::new(hub.clone(), clock.clone());
         worker.start().await;
         let setup = tools::Setup {
@@ -230,6 +230,7 @@ impl GatewayBuilder {
                 store.clone(),
                 beats.clone(),
                 settling.clone(),
+                metrics.clone(),
             ));
         let courier =
             accounts.into_iter().fold(courier, |courier, account| courier.account(account)).start();
@@ -252,6 +253,7 @@ impl GatewayBuilder {
             hub,
             live,
             meter,
+            metrics,
         });
         let core = Arc::new(Core {
             #[cfg(feature = "cron")]

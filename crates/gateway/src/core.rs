@@ -22,6 +22,7 @@ use crate::devices::Devices;
 use crate::events::{Hub, Live};
 use crate::site::Site;
 use crate::workers::Workers;
+use crate::metrics::Metrics;
 use crate::{GatewayConfig, Store};
 
 /// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) live: Live,
     pub(crate) meter: Meter,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) approvals: Approvals,
     pub(crate) courier: Courier,
     pub(crate) channels: Channels,

@@ -33,6 +33,7 @@ impl Executor for Shared {
         };
         let spec = agent.spec(&run.request.spec, session.entry.as_ref());
 
+        let _running = self.metrics.running();
         self.live.started(run);
         if run.request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunStarted);
@@ -96,6 +97,7 @@ impl Executor for Shared {
     }
 
     fn ended(&self, run: &Run) {
+        self.metrics.ended(run);
         self.live.ended(run);
         if run.request.deliver_to.is_some() {
             self.courier.wake();

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use crate::Store;
 use crate::core::Core;
 use crate::events::{self, Hub};
+use crate::metrics::Metrics;
 
 pub(crate) struct Site {
     pub(crate) store: Arc<dyn Store>,
@@ -19,6 +20,7 @@ pub(crate) struct Site {
     pub(crate) bus: Arc<dyn Bus>,
     pub(crate) is_clustered: bool,
     pub(crate) hub: Arc<Hub>,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,
     /// Oldest first. All but the last only finish their turns.
@@ -39,7 +41,7 @@ impl Site {
             is_clustered: bus.is_some(),
             bus: bus.unwrap_or_else(|| Arc::new(MemoryBus::default())),
             connections: TaskTracker::new(),
-            cores: Mutex::default(),
+            cores: Mutex::default(),metrics: Arc::default(),
             clock,
             hub,
             closing,

@@ -40,6 +40,7 @@ mod plugins;
 mod prompt;
 pub mod remote;
 mod runtime;
+mod spans;
 mod tools;
 mod turn;
 mod worker;
