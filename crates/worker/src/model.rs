@@ -147,6 +147,8 @@ record! {
         input: Vec<InputKind>,
         /// Whether it can reason before it answers.
         reasoning: bool,
+        /// Whether it is unable to call tools, so that its prompt should not speak of them.
+        no_tools: bool,
         /// How many tokens it can take, prompt and response together.
         context_window: Option<u64>,
         /// The most tokens of one response.

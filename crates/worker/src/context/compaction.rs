@@ -29,8 +29,8 @@ impl Agent<'_> {
     /// Flushes and compacts if the next request is near the model's limit.
     pub(crate) async fn make_room(&mut self, model: &ModelInfo) -> Result<(), Halt> {
         let config = &self.worker.config.compaction;
-        let (room, fixed) =
-            (Room::new(config, model), tokens(fixed_bytes(&self.system, &self.tools)));
+        let tools = if model.no_tools { &[] } else { self.tools.as_slice() };
+        let (room, fixed) = (Room::new(config, model), tokens(fixed_bytes(&self.system, tools)));
         if fixed >= room.window {
             let why = format!(
                 "The system prompt and the tools take about {fixed} tokens, and {} has room for {}. Shorten the workspace's files or lower agents.defaults.bootstrapTotalMaxChars.",

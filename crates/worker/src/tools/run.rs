@@ -45,7 +45,10 @@ pub(super) async fn contained<T>(
 impl Agent<'_> {
     /// Looks again at which tools there are, since a login or a server's restart changes them.
     pub(crate) async fn refresh_tools(&mut self) {
-        if self.turn.spec.one_shot || matches!(self.turn.spec.task, Task::Say(_)) {
+        let takes_none = |model| self.worker.model_info(model).is_some_and(|info| info.no_tools);
+        let (spec, models) = (&self.turn.spec, self.chain.models());
+        let are_useless = !models.is_empty() && models.iter().all(takes_none);
+        if spec.one_shot || are_useless || matches!(spec.task, Task::Say(_)) {
             return;
         }
         let offer = self.worker.tools.offer(self.host.tools(), &self.context.policy);
