@@ -24,9 +24,10 @@ fn may_use(name: &str) -> Option<&'static str> {
         "providers" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
+        "local-model" => "protocol worker http",
         "channels" => "protocol store delivery cron http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers runtimes tools shell mcp channels http local-model"
         }
         "cli" => "cheliped",
         "tests" => "",
