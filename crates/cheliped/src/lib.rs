@@ -44,6 +44,7 @@
 //! | `telegram`, `slack`, `discord`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
+//! | `local-model` | Small models that run in this process, also from a config file |
 
 #[cfg(feature = "config")]
 pub mod config;
@@ -58,6 +59,8 @@ pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
 pub use cheliped_heartbeat as heartbeat;
+#[cfg(feature = "local-model")]
+pub use cheliped_local_model as local_model;
 #[cfg(feature = "mcp")]
 pub use cheliped_mcp as mcp;
 #[cfg(feature = "postgres")]

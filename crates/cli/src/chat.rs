@@ -34,7 +34,11 @@ pub(crate) async fn run(
     // A gateway of our own listens too, so that there is one way to talk, and other chats can join it.
     config.address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
     let host = match host::take_folder(&config.state_dir).await? {
-        Some(lock) => Some(Host::start(config, lock).await?),
+        Some(lock) => {
+            #[cfg(feature = "local-model")]
+            crate::local_model::offer_trial(&mut config);
+            Some(Host::start(config, lock).await?)
+        }
         None => None,
     };
     let result = async {

@@ -5,6 +5,8 @@ mod chat;
 mod client;
 mod cron;
 mod host;
+#[cfg(feature = "local-model")]
+mod local_model;
 mod signals;
 mod store;
 
@@ -93,6 +95,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
     })?;
+    #[cfg(feature = "local-model")]
+    local_model::show_downloads(&mut config);
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match cli.command {

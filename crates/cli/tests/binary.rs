@@ -186,3 +186,41 @@ async fn a_bad_config_exits_with_78() {
         assert!(code == Some(78) && output.contains(cause), "{output}");
     }
 }
+
+#[tokio::test]
+async fn a_model_that_takes_no_tools_hears_of_none() {
+    let machine = Machine::new().await;
+    let file = machine.home.path().join("cheliped.json");
+    let config = std::fs::read_to_string(&file).unwrap();
+    for (setting, is_told) in [("id: 'm'", true), ("id: 'm', noTools: true", false)] {
+        std::fs::write(&file, config.replace("id: 'm'", setting)).unwrap();
+        assert_eq!(machine.run(&["chat", "hello"]).await.0, Some(0));
+        let body = machine.model.requests().pop().unwrap().body;
+        assert_eq!([body.contains("\"tools\""), body.contains("output/")], [is_told; 2]);
+    }
+}
+
+#[cfg(feature = "local-model")]
+#[tokio::test]
+async fn a_chat_tries_the_small_local_model_only_if_no_other_is_set_up() {
+    let (machine, hub) =
+        (Machine::new().await, HttpStub::start(|_| HttpReply::json(404, "{}")).await);
+    let env = format!("env: {{ vars: {{ HF_ENDPOINT: '{}' }} }}", hub.url());
+    let named = |model| format!("agents: {{ defaults: {{ model: 'local/{model}' }} }}");
+    let url = machine.model.url();
+    let served = format!("models: {{ providers: {{ local: {{ baseUrl: '{url}' }} }} }}");
+    let in_folder = machine.home.path().join("mine/config.json").display().to_string();
+    for (config, expected, is_trial) in [
+        (String::new(), "the hub has no model HuggingFaceTB/SmolLM2-135M-Instruct", true),
+        (named("us/other"), "the hub has no model us/other", false),
+        (named("./mine"), &in_folder, false),
+        (format!("{}, {served}", named("m")), "q 0a", false),
+    ] {
+        let file = machine.home.path().join("cheliped.json");
+        std::fs::write(file, format!("{{ {env}, {config} }}")).unwrap();
+        let (_, output) = machine.run(&["chat", "hello"]).await;
+        assert!(output.contains(expected), "{output}");
+        assert_eq!(output.contains("only for trying things out"), is_trial, "{output}");
+    }
+    assert_eq!(hub.requests().len(), 2);
+}

@@ -19,6 +19,8 @@ mod error;
 mod file;
 mod include;
 mod keys;
+#[cfg(feature = "local-model")]
+mod local;
 mod models;
 mod path;
 mod reader;
@@ -69,6 +71,8 @@ pub struct Config {
     /// One line for each setting that has no effect.
     pub warnings: Vec<String>,
     providers: Vec<(String, Provider)>,
+    #[cfg(feature = "local-model")]
+    local: local::LocalModels,
     cli_backends: BTreeMap<String, CliConfig>,
     tools: Tools,
     accounts: Vec<Account>,
@@ -167,6 +171,14 @@ impl Config {
             .heartbeat
             .get_or_insert_with(|| HeartbeatConfig::new().agent_id(default.to_string()));
         Ok(Self {
+            #[cfg(feature = "local-model")]
+            local: local::LocalModels::named_in(
+                &gateway,
+                &providers,
+                folder,
+                &state_dir,
+                &environment,
+            ),
             state_dir,
             address,
             server,
@@ -202,6 +214,8 @@ impl Config {
         let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
         let builder =
             self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));
+        #[cfg(feature = "local-model")]
+        let builder = self.local.add_to(builder);
         let backends = self.cli_backends.into_iter();
         let builder = backends.fold(builder, |builder, (name, config)| {
             builder.runtime(&name, CliBackend::new(config))

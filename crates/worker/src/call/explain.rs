@@ -7,7 +7,7 @@ use crate::ModelError;
 pub(super) fn no_model() -> Failure {
     Failure::new(
         FailureKind::ModelNotFound,
-        "No model is configured. Set agents.defaults.model, and its provider under models.providers.",
+        "No model is configured. Set agents.defaults.model, and its provider under models.providers. To try a small one that needs no key, build with the feature local-model and run `cheliped chat`.",
     )
 }
 
