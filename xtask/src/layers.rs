@@ -25,9 +25,10 @@ fn may_use(name: &str) -> Option<&'static str> {
         "providers" | "remote" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
         }
+        "local-model" => "protocol worker http",
         "channels" => "protocol store delivery cron http",
         "cheliped" => {
-            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers remote runtimes tools shell mcp channels http"
+            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers remote runtimes tools shell mcp channels http local-model"
         }
         "cli" => "cheliped",
         "tests" => "",

@@ -20,6 +20,8 @@ mod error;
 mod file;
 mod include;
 mod keys;
+#[cfg(feature = "local-model")]
+mod local;
 mod models;
 mod outline;
 mod path;
@@ -74,6 +76,8 @@ pub struct Config {
     /// For telling when and how it changes.
     pub outline: Outline,
     providers: Vec<(String, Provider)>,
+    #[cfg(feature = "local-model")]
+    local: local::LocalModels,
     cli_backends: BTreeMap<String, CliConfig>,
     tools: Tools,
     accounts: Vec<Account>,
@@ -184,6 +188,14 @@ impl Config {
             .heartbeat
             .get_or_insert_with(|| HeartbeatConfig::new().agent_id(default.to_string()));
         Ok(Self {
+            #[cfg(feature = "local-model")]
+            local: local::LocalModels::named_in(
+                &gateway,
+                &providers,
+                folder,
+                &state_dir,
+                &environment,
+            ),
             state_dir,
             address,
             server,
@@ -239,6 +251,8 @@ impl Config {
         let builder = self.tools.add_to(builder.config(self.gateway), &store).shared_store(store);
         let builder =
             self.accounts.into_iter().fold(builder, |builder, account| builder.channel(account));
+        #[cfg(feature = "local-model")]
+        let builder = self.local.add_to(builder);
         let backends = self.cli_backends.into_iter();
         let builder = backends.fold(builder, |builder, (name, config)| {
             builder.runtime(&name, CliBackend::new(config))
