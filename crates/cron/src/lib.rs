@@ -34,6 +34,7 @@
 //! # }
 //! ```
 
+mod adopt;
 mod alerts;
 mod config;
 mod define;
@@ -45,6 +46,7 @@ pub mod schedule;
 mod scheduler;
 mod settle;
 
+pub use adopt::AdoptedJob;
 pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy, WebhookToken};
 pub use error::CronError;
 pub use ports::{Alert, AlertKind, Authority, JobRunner, Report, Slot, WebhookError, Webhooks};

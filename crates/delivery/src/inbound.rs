@@ -25,6 +25,12 @@ pub trait Inbound: Send + Sync {
         Err(InboundError::Failed("this channel cannot fetch files".into()))
     }
 
+    /// Shows the platform its credentials without taking a message or disturbing a connection that
+    /// another process holds. `None` if it has no such test.
+    async fn probe(&self) -> Option<Result<(), InboundError>> {
+        None
+    }
+
     /// What takes the platform's HTTP requests, if messages come that way.
     fn webhook(&self) -> Option<&dyn Webhook> {
         None

@@ -1,3 +1,5 @@
+mod check;
+
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -156,18 +158,7 @@ impl GatewayBuilder {
     pub async fn start(self) -> Result<Gateway, StartError> {
         let Self { config, mut worker, store, bus, clock, has_gateway_tools, accounts, .. } = self;
         channels::check(&accounts)?;
-        if let Some(Err(error)) = config
-            .agents
-            .defaults
-            .user_timezone
-            .as_deref()
-            .map(|name| jiff::tz::TimeZone::get(name.trim()))
-        {
-            return Err(StartError::config(
-                "agents.defaults.userTimezone".into(),
-                error.to_string(),
-            ));
-        }
+        check::time_zone(&config)?;
         worker.configure(config.worker.clone());
         let agents = Agents::new(&config, &worker)?;
         let workspaces: Vec<_> =

@@ -57,7 +57,7 @@ pub use events::Events;
 pub use handle::{Gateway, ReplyError, RunHandle};
 pub use methods::Call;
 #[cfg(feature = "server")]
-pub use server::{LoginLimit, ServerConfig};
+pub use server::{LoginLimit, ServerConfig, adopt_device};
 
 /// This gateway's version, as it tells clients.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -49,6 +49,11 @@ impl Shell {
         Self { jobs: Arc::new(Jobs::new(config.clone())), config }
     }
 
+    /// Whether this machine can confine commands, and if not, why.
+    pub async fn try_sandbox() -> std::io::Result<()> {
+        sandbox::probe().await
+    }
+
     /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but
     /// takes approval as given.
     pub fn exec(&self) -> impl DynTool + use<> {

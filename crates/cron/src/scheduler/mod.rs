@@ -13,6 +13,7 @@ use cheliped_store::{Bus, Clock, MemoryBus, Records, SystemClock, Versioned};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
+pub(crate) use self::scratch::MAX_BYTES as MAX_NOTES_BYTES;
 use crate::engine::{Activity, Engine};
 use crate::ledger::{DAMAGED, ENABLED, IndexKey, Ledger, Stored};
 use crate::{Authority, CronConfig, CronError, JobRunner, Webhooks, schedule};

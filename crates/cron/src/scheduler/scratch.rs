@@ -10,7 +10,7 @@ use super::Scheduler;
 use crate::CronError;
 use crate::ledger::{Change, SCRATCH, encode};
 
-const MAX_BYTES: usize = 256 * 1024;
+pub(crate) const MAX_BYTES: usize = 256 * 1024;
 
 impl Scheduler {
     /// A job's notes.

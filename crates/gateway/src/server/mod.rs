@@ -1,5 +1,6 @@
 //! The wire protocol over a WebSocket, and the HTTP health routes.
 
+mod adopt;
 mod auth;
 mod connection;
 mod device;
@@ -29,6 +30,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub use self::adopt::adopt_device;
 use self::peer::Peer;
 pub use self::throttle::LoginLimit;
 use self::throttle::Throttle;

@@ -140,6 +140,11 @@ impl Inbound for Discord {
         }
     }
 
+    async fn probe(&self) -> Option<Result<(), InboundError>> {
+        let me = self.api.call::<Entity>(Method::GET, "users/@me", None).await;
+        Some(me.map(drop).map_err(|failure| self.api.token.explain(failure)))
+    }
+
     async fn download(&self, file: &IncomingFile, max_bytes: usize) -> Result<Bytes, InboundError> {
         self.api.download(&file.locator, max_bytes).await
     }

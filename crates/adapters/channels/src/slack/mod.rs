@@ -143,6 +143,15 @@ impl Inbound for Slack {
         }
     }
 
+    async fn probe(&self) -> Option<Result<(), InboundError>> {
+        Some(match (self.api.identity().await, &self.events) {
+            (Err(error), _) => Err(self.api.bot.explain(error)),
+            // Slack sends no events to an address that nobody opens.
+            (Ok(_), Events::Socket(app)) => self.api.socket_url(app).await.map(drop),
+            (Ok(_), Events::Http { .. }) => Ok(()),
+        })
+    }
+
     async fn download(&self, file: &IncomingFile, max_bytes: usize) -> Result<Bytes, InboundError> {
         self.api.download(file, max_bytes).await
     }

@@ -56,6 +56,10 @@ impl Inbound for Telegram {
         error
     }
 
+    async fn probe(&self) -> Option<Result<(), InboundError>> {
+        Some(self.api.call::<Bot>("getMe", &Nothing {}).await.map(drop).map_err(Into::into))
+    }
+
     async fn download(&self, file: &IncomingFile, max_bytes: usize) -> Result<Bytes, InboundError> {
         let too_large = || InboundError::Failed(format!("the file has over {max_bytes} bytes"));
         let stored: Stored = self.api.call("getFile", &GetFile { file_id: &file.locator }).await?;

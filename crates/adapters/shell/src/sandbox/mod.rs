@@ -15,9 +15,12 @@ pub(crate) use self::grants::Grants;
 use self::linux::confined;
 
 /// Tries out the strictest sandbox.
+pub(crate) async fn probe() -> io::Result<()> {
+    spawn_blocking(|| confined(&Grants::default(), || Ok(()))).await?
+}
+
 pub(crate) async fn is_available() -> bool {
-    let probe = async { spawn_blocking(|| confined(&Grants::default(), || Ok(()))).await? };
-    probe
+    probe()
         .await
         .inspect_err(|error| tracing::warn!(%error, "no sandbox, so commands need approval"))
         .is_ok()
