@@ -8,6 +8,7 @@ mod channels;
 mod chat;
 mod compaction;
 mod config;
+mod config_forms;
 mod fallback;
 mod history;
 mod ledger;

@@ -44,9 +44,12 @@
 //! | `telegram`, `slack`, `discord`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
+//! | `import` | Moving in from a state folder of OpenClaw, and `config` |
 
 #[cfg(feature = "config")]
 pub mod config;
+#[cfg(feature = "import")]
+pub mod import;
 
 pub use async_trait::async_trait;
 pub use cheliped_admission as admission;

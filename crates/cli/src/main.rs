@@ -4,7 +4,9 @@ mod admin;
 mod chat;
 mod client;
 mod cron;
+mod doctor;
 mod host;
+mod setup;
 mod signals;
 mod store;
 
@@ -65,6 +67,8 @@ enum Command {
     /// Move to another store
     #[command(subcommand)]
     Store(store::Store),
+    #[command(flatten)]
+    Setup(setup::Setup),
 }
 
 fn main() -> ExitCode {
@@ -89,6 +93,9 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry().with(log).with(filter).init();
 
+    if let Command::Setup(command) = &cli.command {
+        return command.run(cli.config.as_deref());
+    }
     let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
@@ -105,6 +112,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
                 command.run(Client::to_running(&config).await?).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
+            Command::Setup(_) => anyhow::bail!("this command runs without a loaded config"),
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await
             }

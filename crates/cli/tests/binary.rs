@@ -2,6 +2,9 @@
 #![cfg(unix)]
 #![cfg(test)]
 
+mod moving;
+mod setup;
+
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -7,7 +7,7 @@ use cheliped_channels::{
     Discord, DiscordConfig, InvalidSetting, SignedWebhook, SignedWebhookConfig, Slack, SlackConfig,
     Telegram, TelegramConfig,
 };
-use cheliped_delivery::{Account, AccountConfig, Channel, HeartbeatVisibility};
+use cheliped_delivery::{Account, AccountConfig, Channel, GroupPolicy, HeartbeatVisibility};
 use cheliped_protocol::wire::Token;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +35,7 @@ pub(super) struct ChannelsSection {
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Defaults {
+    group_policy: GroupPolicy,
     heartbeat_visibility: HeartbeatVisibility,
 }
 
@@ -177,6 +178,7 @@ impl Loader<'_> {
                 merged = variables.chain(merged).chain(own.clone()).collect();
             }
             merged.extend(settings.clone());
+            merged.entry("groupPolicy").or_insert(defaults.group_policy.as_str().into());
             // Unlike other sections, this one is inherited flag by flag.
             let general = serde_json::to_value(defaults.heartbeat_visibility).ok();
             let layers = [general.as_ref(), shared.get(VISIBILITY), settings.get(VISIBILITY)]
@@ -232,7 +234,14 @@ impl Loader<'_> {
                     path.clone(),
                     format!("unknown key; the nearest valid key is {}", error.key),
                 ),
-                None => Mistake::new([error.key], format!("expected {}", error.expected)),
+                None => {
+                    let variable =
+                        A::VARIABLES.iter().find(|(key, _)| id == "default" && *key == error.key);
+                    let hint = variable.map(|(_, name)| format!(", here or in {name}"));
+                    let problem =
+                        format!("expected {}{}", error.expected, hint.unwrap_or_default());
+                    Mistake::new([error.key], problem)
+                }
             }
         })?;
         match config.contradiction() {

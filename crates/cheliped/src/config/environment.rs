@@ -57,7 +57,7 @@ impl Environment {
         self.get(name).map(|path| self.resolve(Path::new(""), Path::new(path)))
     }
 
-    pub(super) fn state_dir(&self) -> Result<PathBuf, ConfigError> {
+    pub(crate) fn state_dir(&self) -> Result<PathBuf, ConfigError> {
         self.path("CHELIPED_STATE_DIR").or_else(|| Some(self.home()?.join(".cheliped"))).ok_or_else(
             || ConfigError {
                 file: None,

@@ -43,7 +43,7 @@ impl fmt::Display for ConfigError {
 }
 
 /// A [`ConfigError`] that has not been traced to its file yet.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Mistake {
     pub(super) path: KeyPath,
     pub(super) problem: String,
@@ -52,5 +52,10 @@ pub(super) struct Mistake {
 impl Mistake {
     pub(super) fn new(path: impl Into<KeyPath>, problem: impl ToString) -> Self {
         Self { path: path.into(), problem: problem.to_string() }
+    }
+
+    /// A secret reference that led nowhere is still an object, but its type is not what is wrong.
+    pub(super) fn or_cause(self, unresolved: &[Self]) -> Self {
+        unresolved.iter().find(|cause| cause.path == self.path).cloned().unwrap_or(self)
     }
 }

@@ -13,7 +13,6 @@ use cheliped_runtimes::CliConfig;
 use cheliped_sessions::{Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Environment;
@@ -66,7 +65,7 @@ pub(super) struct GatewaySection {
     control_ui: ControlUi,
     /// Tells OpenClaw's own command line where to look for a gateway.
     #[serde(rename = "mode")]
-    _mode: IgnoredAny,
+    _mode: Option<String>,
 }
 
 #[derive(Deserialize, Default)]

@@ -39,6 +39,7 @@ fn check(tree: &Value, path: &KeyPath) -> Result<(), Mistake> {
     }
     if known.split_whitespace().any(|name| name.strip_prefix('!') == Some(key))
         && !is_switched_off(value)
+        && !restricts_nothing(key, value)
     {
         return Err(Mistake::new(
             path.clone(),
@@ -65,6 +66,16 @@ fn keys_of(section: &[Step]) -> Option<&'static str> {
             };
             patterns.split(' ').any(fits).then_some(keys)
         })
+}
+
+/// Whether `value` is what OpenClaw does when the restriction `key` is absent.
+fn restricts_nothing(key: &str, value: &Value) -> bool {
+    match key {
+        "backend" => value == "docker",
+        "contextVisibility" => value == "all",
+        "modelPolicy" => *value == serde_json::json!({ "allow": [] }),
+        _ => false,
+    }
 }
 
 fn is_switched_off(value: &Value) -> bool {

@@ -16,16 +16,21 @@
 mod channels;
 mod environment;
 mod error;
+mod examine;
 mod file;
 mod include;
 mod keys;
 mod models;
+#[cfg(feature = "import")]
+pub(crate) mod moving;
 mod path;
 mod reader;
 mod references;
+mod setup;
 mod source;
+mod spelling;
 mod store;
-mod token;
+pub(crate) mod token;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -47,6 +52,7 @@ use self::channels::Loader;
 pub use self::environment::Environment;
 pub use self::error::ConfigError;
 use self::error::Mistake;
+pub use self::examine::{Finding, Status};
 use self::file::File;
 use self::source::Source;
 pub use self::store::{ChosenStore, OpenStoreError};
@@ -79,8 +85,7 @@ impl Config {
     /// folder. Only `path` has to exist: without a file, everything has its default.
     pub fn load(path: Option<&Path>, environment: &Environment) -> Result<Self, ConfigError> {
         let state_dir = environment.state_dir()?;
-        let named = path.map(Path::to_owned).or_else(|| environment.path("CHELIPED_CONFIG_PATH"));
-        let file = named.clone().unwrap_or_else(|| state_dir.join("cheliped.json"));
+        let file = Self::file(path, environment)?;
         let is_missing = path.is_none() && matches!(file.try_exists(), Ok(false));
         let (tree, sources) = if is_missing {
             (Value::Object(Default::default()), Vec::new())
@@ -97,7 +102,7 @@ impl Config {
         private
             .extend(sources.iter().map(|source| environment.resolve(Path::new(""), &source.file)));
         config.tools.hide(&private);
-        if is_missing && named.is_some() {
+        if is_missing && environment.get("CHELIPED_CONFIG_PATH").is_some() {
             config.warnings.push(format!(
                 "{} does not exist, so every setting has its default",
                 file.display()
@@ -114,8 +119,10 @@ impl Config {
         private: &mut Vec<PathBuf>,
     ) -> Result<Self, Mistake> {
         let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
-        let (mut file, mut reader) = File::read(&tree)?;
-        let tools = ToolSections::read(&mut reader, file.mcp)?;
+        let dropped = spelling::normalize(&mut tree);
+        let explain = |mistake: Mistake| mistake.or_cause(&unresolved);
+        let (mut file, mut reader) = File::read(&tree).map_err(explain)?;
+        let tools = ToolSections::read(&mut reader, file.mcp).map_err(explain)?;
         let mut ignored = reader.ignored;
         let accounts = Loader { folder, environment: &environment, ignored: &mut ignored, private }
             .accounts(file.channels);
@@ -126,6 +133,7 @@ impl Config {
             return Err(mistake);
         }
         let (accounts, mut warnings) = (accounts?, keys::judge(&tree, &ignored)?);
+        warnings.extend(dropped);
 
         let (address, server) = file.gateway.interpret(&environment)?;
         let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;

@@ -84,6 +84,8 @@ impl ModelsSection {
             let path = KeyPath::from(["models", "providers", &name]);
             match section.api.as_deref().filter(|api| OTHER_APIS.contains(api)) {
                 Some(api) => warnings.push(format!("{path} is left out: the api {api} is not supported; most servers also speak openai-completions")),
+                // OpenClaw knows the addresses of more vendors than we do.
+                None if section.base_url.is_none() && Preset::named(&name).is_none() => warnings.push(format!("{path} is left out: there is no preset of that name, so it needs a baseUrl")),
                 None => {
                     let keyed = section.interpret(Preset::named(&name), &path, environment)?;
                     providers.extend(keyed.into_iter().map(|provider| (name.clone(), provider)));

@@ -36,6 +36,28 @@ impl KeyPath {
         })
     }
 
+    /// The values in `tree` at a dotted `pattern`, in which `*` is any key or index.
+    pub(super) fn matches<'a>(pattern: &str, tree: &'a mut Value) -> Vec<(Self, &'a mut Value)> {
+        pattern.split('.').fold(vec![(Self::default(), tree)], |found, part| {
+            let fits = |path: &Self| part == "*" || path.0.last() == Some(&Step::Key(part.into()));
+            let children = found.into_iter().flat_map(|(path, value)| path.children(value));
+            children.filter(|(path, _)| fits(path)).collect()
+        })
+    }
+
+    /// Puts `value` at this path, if the object that it belongs in exists.
+    #[cfg(feature = "import")]
+    pub(super) fn set(&self, tree: &mut Value, value: Value) {
+        let Some((Step::Key(key), section)) = self.0.split_last() else { return };
+        let section = section.iter().try_fold(tree, |value, step| match step {
+            Step::Key(key) => value.get_mut(key),
+            Step::Index(index) => value.get_mut(index),
+        });
+        if let Some(Value::Object(members)) = section {
+            members.insert(key.clone(), value);
+        }
+    }
+
     /// The members or elements of `value`, which is at this path, each with its own path.
     pub(super) fn children<'a>(&self, value: &'a mut Value) -> Vec<(Self, &'a mut Value)> {
         match value {

@@ -42,12 +42,15 @@ impl Source {
     pub(super) fn read(file: &Path, mount: KeyPath) -> Result<(Self, Value), ConfigError> {
         let text = read_text(file)
             .map_err(|problem| ConfigError::in_file(file, format!("the file {problem}")))?;
-        let tree = json5::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(
-            |error| ConfigError {
-                line: Some(error.position().map_or(text.lines().count(), |at| at.line + 1)),
-                ..ConfigError::in_file(file, format!("not valid JSON5: {error}"))
-            },
-        )?;
+        let has_only_comments = json5::from_str::<Vec<IgnoredAny>>(&format!("[{text}\n]"))
+            .is_ok_and(|it| it.is_empty());
+        let tree =
+            json5::from_str(if has_only_comments { "{}" } else { &text }).map_err(|error| {
+                ConfigError {
+                    line: Some(error.position().map_or(text.lines().count(), |at| at.line + 1)),
+                    ..ConfigError::in_file(file, format!("not valid JSON5: {error}"))
+                }
+            })?;
         Ok((Self { file: file.into(), mount, text }, tree))
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use cheliped_protocol::wire::Token;
 use uuid::Uuid;
 
-pub(super) fn create_private_dir(path: &Path) -> io::Result<()> {
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -27,4 +27,14 @@ pub(super) fn read_or_generate(path: &Path) -> io::Result<Token> {
     writeln!(file, "{token}")?;
     file.sync_all()?;
     Ok(Token::new(token))
+}
+
+/// Writes a file that must not exist yet, whole or not at all.
+pub(crate) fn create_private_file(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    create_private_dir(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
 }

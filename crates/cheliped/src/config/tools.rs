@@ -80,7 +80,7 @@ pub(super) struct ToolSections(Adapters, Defaults, McpSection);
 #[derive(Debug)]
 pub(super) struct Tools {
     files: FilesConfig,
-    shell: ShellConfig,
+    pub(super) shell: ShellConfig,
     fetch: WebFetchConfig,
     servers: Vec<McpServer>,
     media: Vec<Generate>,

@@ -1,0 +1,211 @@
+//! Trying out the models, the channels and the sandbox of a configuration.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use cheliped_delivery::{Account, InboundError};
+use cheliped_protocol::{FailureKind, ModelRef};
+use cheliped_providers::Provider;
+use cheliped_runtimes::CliConfig;
+use cheliped_shell::Shell;
+use cheliped_worker::{Model, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage};
+use futures::StreamExt;
+use futures::future::{join_all, join3};
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::Config;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What one test showed. It holds no secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was tested, such as `channel telegram/default`.
+    pub subject: String,
+    /// How it went.
+    pub status: Status,
+    /// What was seen.
+    pub detail: String,
+    /// What to do about a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+/// How a test went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// It works.
+    Ok,
+    /// It is no failure, but worth knowing.
+    Note,
+    /// It does not work.
+    Failed,
+}
+
+impl Finding {
+    /// `subject` works.
+    pub fn ok(subject: &str, detail: impl ToString) -> Self {
+        Self { subject: subject.into(), status: Status::Ok, detail: detail.to_string(), fix: None }
+    }
+
+    /// There is something to know about `subject`.
+    pub fn note(subject: &str, detail: impl ToString) -> Self {
+        Self { status: Status::Note, ..Self::ok(subject, detail) }
+    }
+
+    /// `subject` does not work, until `fix` is done.
+    pub fn failed(subject: &str, detail: impl ToString, fix: impl ToString) -> Self {
+        Self { status: Status::Failed, fix: Some(fix.to_string()), ..Self::ok(subject, detail) }
+    }
+}
+
+impl Config {
+    /// Asks each of the agents' models for a word with each of its keys, shows each channel its
+    /// credentials, and tries the sandbox. No message is sent or received, so a gateway may be running.
+    pub async fn examine(&self) -> Vec<Finding> {
+        let channels = join_all(self.accounts.iter().map(examine_account));
+        let (models, channels, sandbox) =
+            join3(self.examine_models(), channels, self.examine_sandbox()).await;
+        models.into_iter().chain(channels).chain([sandbox]).collect()
+    }
+
+    async fn examine_models(&self) -> Vec<Finding> {
+        let agents = &self.gateway.agents;
+        let choices = (agents.entries.values().map(|agent| &agent.model))
+            .chain([&agents.defaults.model, &agents.defaults.subagents.model]);
+        let mut seen = BTreeSet::new();
+        let models: Vec<_> = choices
+            .flat_map(|choice| choice.primary.iter().chain(choice.fallbacks.iter().flatten()))
+            .filter(|model| seen.insert(model.to_string()))
+            .collect();
+        if models.is_empty() {
+            let fix = "set a key such as ANTHROPIC_API_KEY, or name one in agents.defaults.model";
+            return vec![Finding::failed("model", "there is none", fix)];
+        }
+        join_all(models.into_iter().map(|model| self.examine_model(model))).await.concat()
+    }
+
+    async fn examine_model(&self, model: &ModelRef) -> Vec<Finding> {
+        let (subject, name) = (format!("model {model}"), &model.provider);
+        if let Some((_, backend)) =
+            self.cli_backends.iter().find(|(it, _)| it.eq_ignore_ascii_case(name))
+        {
+            return vec![examine_backend(&subject, name, backend).await];
+        }
+        let keys: Vec<_> =
+            self.providers.iter().filter(|(it, _)| it.eq_ignore_ascii_case(name)).collect();
+        if keys.is_empty() {
+            let fix = format!("give models.providers.{name} a baseUrl, or choose another model");
+            return vec![Finding::failed(&subject, format!("there is no provider {name}"), fix)];
+        }
+        let mut findings = Vec::new();
+        for (number, (_, provider)) in (1..).zip(&keys) {
+            let subject =
+                if keys.len() > 1 { format!("{subject}, key {number}") } else { subject.clone() };
+            let silent = || ModelError::new(FailureKind::Timeout, "no answer within a minute");
+            let answer = timeout(PATIENCE, ask(provider, &model.model)).await;
+            findings.push(match answer.unwrap_or_else(|_| Err(silent())) {
+                Ok(()) => Finding::ok(&subject, "answers"),
+                Err(error) => Finding::failed(&subject, &error, model_fix(error.kind, name)),
+            });
+        }
+        findings
+    }
+
+    async fn examine_sandbox(&self) -> Finding {
+        if !self.tools.shell.sandbox.enabled {
+            return Finding::note("sandbox", "tools.exec.sandbox.enabled turns it off");
+        }
+        match Shell::try_sandbox().await {
+            Ok(()) => Finding::ok("sandbox", "confines commands"),
+            Err(error) => Finding::failed(
+                "sandbox",
+                format!("{error}, so each command needs approval"),
+                "run on Linux with Landlock and seccomp allowed, or set tools.exec.sandbox.enabled to false to run commands unconfined",
+            ),
+        }
+    }
+}
+
+/// Hangs up at the first sign of an answer.
+async fn ask(provider: &Provider, id: &str) -> Result<(), ModelError> {
+    let listed = provider.catalog().iter().find(|info| info.id == id).cloned();
+    let info = listed.unwrap_or_else(|| ModelInfo::new(id));
+    let request = ModelRequest::new(info, vec![PromptMessage::user("Reply with one word.")]);
+    let mut events = provider.stream(&request).await?;
+    while let Some(event) = events.next().await {
+        if !matches!(event?, ModelEvent::Progress | ModelEvent::Usage(_)) {
+            return Ok(());
+        }
+    }
+    Err(ModelError::new(FailureKind::EmptyResponse, "the response is empty"))
+}
+
+fn model_fix(kind: FailureKind, provider: &str) -> String {
+    let section = format!("models.providers.{provider}");
+    match kind {
+        FailureKind::Auth | FailureKind::AuthPermanent => {
+            format!(
+                "put a valid key in {section}.apiKey, or in the provider's environment variable"
+            )
+        }
+        FailureKind::Billing => "add credit to the account that the key belongs to".into(),
+        FailureKind::RateLimit | FailureKind::Overloaded | FailureKind::ServerError => {
+            "try again later, and list other models in agents.defaults.model.fallbacks".into()
+        }
+        FailureKind::Timeout | FailureKind::Unreachable => {
+            format!("start the server, or correct {section}.baseUrl or HTTPS_PROXY")
+        }
+        FailureKind::ModelNotFound => format!("correct the model's id, or {section}.baseUrl"),
+        _ => format!("make {section}.api and {section}.baseUrl match the server"),
+    }
+}
+
+async fn examine_backend(subject: &str, name: &str, backend: &CliConfig) -> Finding {
+    let command = Path::new(&backend.command);
+    let search = backend.env.get("PATH").map(|path| path.expose()).unwrap_or_default();
+    let mut places: Vec<_> = std::env::split_paths(search).map(|it| it.join(command)).collect();
+    if command.components().count() > 1 {
+        places = vec![command.into()];
+    }
+    for place in places {
+        if tokio::fs::metadata(&place).await.is_ok_and(|found| found.is_file()) {
+            return Finding::note(
+                subject,
+                format!("{} is there, and was not run", place.display()),
+            );
+        }
+    }
+    let fix = format!("install it, or correct agents.defaults.cliBackends.{name}.command");
+    Finding::failed(subject, format!("there is no program {}", command.display()), fix)
+}
+
+async fn examine_account(account: &Account) -> Finding {
+    let subject = format!("channel {}", account.name());
+    let section = match account.id() {
+        "default" => format!("channels.{}", account.info().id),
+        id => format!("channels.{}.accounts.{id}", account.info().id),
+    };
+    let probe = async { account.channel().inbound()?.probe().await };
+    let silent = || InboundError::Failed("no answer within a minute".into());
+    match timeout(PATIENCE, probe).await.unwrap_or_else(|_| Some(Err(silent()))) {
+        None => Finding::note(&subject, "has no test that would not send a message"),
+        Some(Ok(())) => Finding::ok(&subject, "accepts the credentials"),
+        Some(Err(InboundError::Misconfigured { setting, problem })) => {
+            Finding::failed(&subject, problem, format!("correct {section}.{setting}"))
+        }
+        Some(Err(error @ InboundError::RateLimited(_))) => {
+            Finding::failed(&subject, error, "try again after that")
+        }
+        Some(Err(error)) => {
+            let fix =
+                format!("see that this machine reaches the platform, or correct {section}.apiRoot");
+            Finding::failed(&subject, error, fix)
+        }
+    }
+}
