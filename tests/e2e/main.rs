@@ -9,6 +9,7 @@ mod chat;
 mod cluster;
 mod compaction;
 mod config;
+mod config_forms;
 mod fallback;
 mod history;
 mod ledger;

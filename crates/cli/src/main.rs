@@ -3,11 +3,13 @@
 mod chat;
 mod client;
 mod cron;
+mod doctor;
 mod host;
 #[cfg(feature = "local-model")]
 mod local_model;
 mod operate;
 mod output;
+mod setup;
 mod signals;
 mod store;
 mod worker;
@@ -72,6 +74,8 @@ enum Command {
     /// Move to another store
     #[command(subcommand)]
     Store(store::Store),
+    #[command(flatten)]
+    Setup(setup::Setup),
 }
 
 fn main() -> ExitCode {
@@ -103,6 +107,9 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry().with(log.with_span_events(FmtSpan::CLOSE)).with(filter).init();
 
+    if let Command::Setup(command) = &cli.command {
+        return command.run(cli.config.as_deref());
+    }
     let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
@@ -118,6 +125,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
             Command::Operate(command) => command.run(&config).await.map(|()| ExitCode::SUCCESS),
             Command::Completions { .. } => Ok(ExitCode::SUCCESS),
             Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
+            Command::Setup(_) => anyhow::bail!("this command runs without a loaded config"),
             Command::Chat { message, session } => {
                 chat::run(config, &session, &message.join(" ")).await
             }

@@ -3,6 +3,8 @@
 #![cfg(test)]
 
 mod operate;
+mod moving;
+mod setup;
 
 use std::process::Stdio;
 use std::sync::Arc;

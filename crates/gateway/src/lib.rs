@@ -60,7 +60,7 @@ pub use events::Events;
 pub use handle::{Gateway, ReplyError, RunHandle};
 pub use methods::Call;
 #[cfg(feature = "server")]
-pub use server::{LoginLimit, ServerConfig};
+pub use server::{LoginLimit, ServerConfig, adopt_device};
 pub use workers::WorkersConfig;
 
 /// This gateway's version, as it tells clients.
