@@ -26,6 +26,7 @@ struct Chat<'a> {
 
 pub(crate) async fn run(
     mut config: Config,
+    extend: host::Extend,
     session: &str,
     message: &str,
 ) -> anyhow::Result<ExitCode> {
@@ -37,7 +38,7 @@ pub(crate) async fn run(
         Some(lock) => {
             #[cfg(feature = "local-model")]
             crate::local_model::offer_trial(&mut config);
-            Some(Host::start(config, lock).await?)
+            Some(Host::start(config, lock, extend).await?)
         }
         None => None,
     };

@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use cheliped::Gateway;
 use cheliped::config::{ChosenStore, Config};
+use cheliped::{Gateway, GatewayBuilder};
 use tokio::net::TcpListener;
 
 use crate::signals::Signals;
 
 const DRAIN: Duration = Duration::from_mins(5);
 
+pub(crate) type Extend = Box<dyn Fn(GatewayBuilder) -> GatewayBuilder>;
+
 pub(crate) struct Host {
-    gateway: Gateway,
+    pub(crate) gateway: Gateway,
+    extend: Extend,
     store: ChosenStore,
     address_file: PathBuf,
     _folder_lock: File,
@@ -39,7 +42,11 @@ pub(crate) async fn take_folder(state_dir: &Path) -> anyhow::Result<Option<File>
 }
 
 impl Host {
-    pub(crate) async fn start(config: Config, folder_lock: File) -> anyhow::Result<Self> {
+    pub(crate) async fn start(
+        config: Config,
+        folder_lock: File,
+        extend: Extend,
+    ) -> anyhow::Result<Self> {
         let store = config.open_store().await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (wanted, server, address_file) =
@@ -57,10 +64,15 @@ impl Host {
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
-        let gateway = store.builder(config).start().await?;
+        let gateway = extend(store.builder(config)).start().await?;
         let serving = gateway.clone();
         tokio::spawn(async move { serving.serve(listener, server).await });
-        Ok(Self { gateway, store, address_file, _folder_lock: folder_lock })
+        Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })
+    }
+
+    pub(crate) async fn reload(&mut self, config: Config) -> anyhow::Result<()> {
+        self.gateway = self.gateway.reload((self.extend)(self.store.builder(config))).await?;
+        Ok(())
     }
 
     /// Stops at once. Runs that have not ended continue at the next start.
@@ -72,14 +84,22 @@ impl Host {
 }
 
 /// `cheliped gateway`.
-pub(crate) async fn run(mut config: Config, port: Option<u16>) -> anyhow::Result<()> {
+pub(crate) async fn run(
+    mut config: Config,
+    port: Option<u16>,
+    extend: Extend,
+) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     config.address.set_port(port.unwrap_or(config.address.port()));
     let in_use = || format!("{} is in use by another gateway", config.state_dir.display());
     let lock = take_folder(&config.state_dir).await?.with_context(in_use)?;
-    let host = Host::start(config, lock).await?;
+    let outline = config.outline.clone();
+    let mut host = Host::start(config, lock, extend).await?;
 
-    signals.next().await;
+    tokio::select! {
+        () = signals.next() => {}
+        never = crate::reload::follow(&mut host, outline) => match never {},
+    }
     tracing::info!(
         "letting running turns finish; signal again to stop now and continue them at the next start"
     );

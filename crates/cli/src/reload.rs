@@ -43,10 +43,14 @@ pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::conver
 
 async fn apply(host: &mut Host, running: &Outline) -> anyhow::Result<Outline> {
     let file = running.files.first().cloned();
-    let config = tokio::task::spawn_blocking(move || Config::load(file.as_deref(), &Environment::from_process())).await??;
+    let config = tokio::task::spawn_blocking(move || {
+        Config::load(file.as_deref(), &Environment::from_process())
+    })
+    .await??;
     let outline = config.outline.clone();
     let is_fixed = |key: &String| FIXED.iter().any(|section| key.starts_with(section));
-    let (fixed, changed): (Vec<_>, Vec<_>) = running.differences(&outline).into_iter().partition(is_fixed);
+    let (fixed, changed): (Vec<_>, Vec<_>) =
+        running.differences(&outline).into_iter().partition(is_fixed);
     if !fixed.is_empty() {
         tracing::warn!("{} will change at the next start", fixed.join(", "));
     }

@@ -2,8 +2,8 @@
 #![cfg(unix)]
 #![cfg(test)]
 
-mod operate;
 mod moving;
+mod operate;
 mod setup;
 
 use std::process::Stdio;
@@ -227,4 +227,41 @@ async fn a_chat_tries_the_small_local_model_only_if_no_other_is_set_up() {
         assert_eq!(output.contains("only for trying things out"), is_trial, "{output}");
     }
     assert_eq!(hub.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_good_edit_takes_effect_and_a_bad_one_changes_nothing() {
+    let machine = Machine::new().await;
+    let mut gateway = machine.gateway().await;
+    let mut stalled = machine.stalled_chat().await;
+    let (file, mut log) = (
+        machine.home.path().join("cheliped.json"),
+        BufReader::new(gateway.stderr.take().unwrap()).lines(),
+    );
+    let original = std::fs::read_to_string(&file).unwrap();
+    let edits = [
+        (
+            "agents: { defaults: { model: 'stub/next' } }",
+            "The configuration has changed: agents.defaults.model.",
+        ),
+        ("agents: { defaults: { modle: 'stub/bad' } }", "agents.defaults.modle"),
+        ("workers: { token: 'short' }", "workers.token"),
+    ];
+    for (more, logged) in edits {
+        std::fs::write(&file, original.replacen('{', &format!("{{ {more},"), 1)).unwrap();
+        while !log.next_line().await.unwrap().unwrap().contains(logged) {}
+    }
+
+    let good = machine.home.path().join("good.json");
+    std::fs::write(&good, original).unwrap();
+    let (code, _) = machine
+        .run(&["--config", good.to_str().unwrap(), "chat", "--session", "other", "hello"])
+        .await;
+    assert!(code == Some(0) && machine.model.requests()[1].body.contains(r#""model":"next""#));
+    // The turn that was under way still is, and its client is still connected.
+    assert!(stalled.try_wait().unwrap().is_none());
+    signal(&stalled, "INT").await;
+    assert_eq!(finish(stalled).await.0, Some(130));
+    machine.run(&["--config", good.to_str().unwrap(), "chat", "again"]).await;
+    assert!(machine.model.requests()[2].body.contains("The configuration has changed"));
 }

@@ -20,9 +20,9 @@ use crate::budget::Meter;
 use crate::channels::Channels;
 use crate::devices::Devices;
 use crate::events::{Hub, Live};
+use crate::metrics::Metrics;
 use crate::site::Site;
 use crate::workers::Workers;
-use crate::metrics::Metrics;
 use crate::{GatewayConfig, Store};
 
 /// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.

@@ -19,8 +19,12 @@ impl GatewayBuilder {
         time_zone(&self.config)?;
         let agents = Agents::new(&self.config, &self.worker)?;
         let (records, bus) = (Arc::new(MemoryRecords::default()), Arc::new(MemoryBus::default()));
-Beats::new(&self.config, &agents, records.clone())?;
-self.config.workers.as_ref().map(|workers| Workers::new(workers, records, bus)).transpose()?;
+        Beats::new(&self.config, &agents, records.clone())?;
+        self.config
+            .workers
+            .as_ref()
+            .map(|workers| Workers::new(workers, records, bus))
+            .transpose()?;
         let workspaces: Vec<_> =
             agents.iter().filter_map(|agent| agent.workspace.clone()).collect();
         for path in workspaces {

@@ -1,0 +1,155 @@
+//! The `cheliped` command, as a library for a gateway binary of your own.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     cheliped_cli::main(|gateway| gateway.configure(|config| config.worker.max_tool_rounds = 10))
+//! }
+//! ```
+
+mod chat;
+mod client;
+mod cron;
+mod doctor;
+mod host;
+#[cfg(feature = "local-model")]
+mod local_model;
+mod operate;
+mod output;
+mod reload;
+mod setup;
+mod signals;
+mod store;
+mod worker;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cheliped::GatewayBuilder;
+use cheliped::config::{Config, ConfigError, Environment};
+use cheliped::gateway::StartError;
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+use crate::client::{Client, NoGateway};
+
+/// `EX_CONFIG` of sysexits.h, on which service managers stop restarting.
+const BAD_CONFIG: u8 = 78;
+/// `EX_UNAVAILABLE`.
+const NO_GATEWAY: u8 = 69;
+
+/// An agent gateway that speaks OpenClaw's protocol.
+#[derive(Parser)]
+#[command(name = "cheliped", version)]
+struct Cli {
+    /// The config file [default: $CHELIPED_CONFIG_PATH, else cheliped.json in the state folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// off, error, warn, info, debug or trace [default: info for the gateway, else warn]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log: Option<LevelFilter>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway until SIGTERM or Ctrl-C
+    Gateway {
+        /// The port to listen on [default: gateway.port, else 18789]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Run turns for the gateways at DISPATCHER_URL, with the secret WORKER_TOKEN
+    Worker(worker::Worker),
+    /// Talk to an agent, through the running gateway or else one in this process
+    Chat {
+        /// Print the reply to this and exit. Without it, open a prompt
+        message: Vec<String>,
+        /// The session
+        #[arg(long, default_value = "main", value_name = "KEY")]
+        session: String,
+    },
+    /// Manage scheduled jobs
+    #[command(alias = "automations")]
+    Cron(Box<cron::Cron>),
+    #[command(flatten)]
+    Operate(operate::Operate),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Move to another store
+    #[command(subcommand)]
+    Store(store::Store),
+    #[command(flatten)]
+    Setup(setup::Setup),
+}
+
+/// Runs the command that the process's arguments name, on a runtime and with a log of its own.
+///
+/// `extend` may add to each gateway that it starts, after the config file has had its say. It is
+/// called again whenever that file changes.
+pub fn main(extend: impl Fn(GatewayBuilder) -> GatewayBuilder + 'static) -> ExitCode {
+    run(Cli::parse(), Box::new(extend)).unwrap_or_else(|error| {
+        output::complain(&error);
+        if error.is::<NoGateway>() {
+            return ExitCode::from(NO_GATEWAY);
+        }
+        let is_config = error.is::<ConfigError>()
+            || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
+        if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
+    })
+}
+
+fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
+    // Before the config is read, so that a shell's start does not depend on it.
+    if let Command::Completions { shell } = cli.command {
+        return Ok(operate::completions(shell, Cli::command()).map(|()| ExitCode::SUCCESS)?);
+    }
+    let usual = if matches!(cli.command, Command::Gateway { .. } | Command::Worker(_)) {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::WARN
+    };
+    // Below warnings, the MCP library prints whatever servers send, secrets included.
+    let level = cli.log.unwrap_or(usual);
+    let filter =
+        Targets::new().with_default(level).with_target("rmcp", level.min(LevelFilter::WARN));
+    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // A binary of someone else's may have set up its own.
+    let _ = tracing_subscriber::registry()
+        .with(log.with_span_events(FmtSpan::CLOSE))
+        .with(filter)
+        .try_init();
+
+    if let Command::Setup(command) = &cli.command {
+        return command.run(cli.config.as_deref());
+    }
+    let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
+    config.ensure_token().map_err(|error| {
+        anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
+    })?;
+    #[cfg(feature = "local-model")]
+    local_model::show_downloads(&mut config);
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match cli.command {
+            Command::Gateway { port } => {
+                host::run(config, port, extend).await.map(|()| ExitCode::SUCCESS)
+            }
+            Command::Worker(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
+            Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
+            Command::Operate(command) => command.run(&config).await.map(|()| ExitCode::SUCCESS),
+            Command::Completions { .. } => Ok(ExitCode::SUCCESS),
+            Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
+            Command::Setup(_) => anyhow::bail!("this command runs without a loaded config"),
+            Command::Chat { message, session } => {
+                chat::run(config, extend, &session, &message.join(" ")).await
+            }
+        }
+    });
+    // A thread may still be waiting for a line from the terminal.
+    runtime.shutdown_background();
+    result
+}
