@@ -18,7 +18,7 @@ async fn shows_the_lines_asked_for_and_where_to_go_on() {
             "b\nc\n[More lines follow. Read on with offset=4.]",
         ),
         (json!({ "path": "gift" }), "GIFT IDEAS\n"),
-        (json!({ "path": "empty" }), ""),
+        (json!({ "path": "empty" }), "(The file is empty.)"),
     ] {
         assert_eq!(home.ok("read", args).await, text);
     }

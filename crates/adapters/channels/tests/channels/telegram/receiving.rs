@@ -82,11 +82,25 @@ async fn mentions_and_commands() {
         ("/new@crab_bot a b", mark("bot_command", 0, 13), Us, Some("/new a b")),
         ("@crab_bot  /think: high", mark("mention", 0, 9), Us, Some("/think: high")),
         ("@crab_bot /etc/hosts?", mark("mention", 0, 9), Us, None),
-        ("/new@other_bot", merged(mark("bot_command", 0, 14), answer(700)), Others, None),
+        (
+            "this",
+            json!({"entities": [{"type": "text_link", "offset": 0, "length": 4, "url": "https://a.example"}]}),
+            Nobody,
+            Some("this\n[Link: https://a.example]"),
+        ),
+        (
+            "/new",
+            json!({"forward_origin": {"sender_user_name": "Ada"}}),
+            Nobody,
+            Some("[Forwarded from \"Ada\"]\n/new"),
+        ),
     ] {
         let message = read(group(merged(fields, json!({"text": text})))).await;
         assert_eq!((message.mention, &*message.text), (mention, expected.unwrap_or(text)));
     }
+    let server = Server::start().await;
+    server.write(group(merged(answer(700), json!({"text": "/new@other_bot"}))));
+    assert!(drain(&server).await.is_empty());
 }
 
 #[tokio::test]
