@@ -6,7 +6,7 @@ use std::time::Duration;
 use cheliped::admission::{Outcome, Run, RunStore};
 use cheliped::delivery::{DeliveryState, Outbox};
 use cheliped::postgres::Postgres;
-use cheliped::protocol::{FailureKind, Message, RunKey, Timestamp};
+use cheliped::protocol::{FailureKind, Message, RunKey};
 use cheliped::sessions::{SessionKey, SessionQuery, SessionStore};
 use cheliped::wire::*;
 use tokio::time::sleep;
@@ -154,8 +154,7 @@ async fn slots(rig: &Rig, store: &Postgres, job: &str) {
     records.retain(|run| run.session_key.is_some());
     records.sort_by_key(|run| run.run_at_ms);
     let end = |run: &CronRun| {
-        run.run_at_ms.unwrap_or(Timestamp::default())
-            + Duration::from_millis(run.duration_ms.unwrap_or(0))
+        run.run_at_ms.unwrap_or_default() + Duration::from_millis(run.duration_ms.unwrap_or(0))
     };
     assert!(
         records.windows(2).all(|pair| Some(end(&pair[0])) <= pair[1].run_at_ms),

@@ -67,3 +67,16 @@ async fn a_shutdown_also_stops_the_turns_of_an_earlier_configuration() {
     let mut world = world.crash().await;
     assert_eq!((world.ending("slow").await.state, world.model_calls()), (ChatState::Final, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn reloads_add_no_places_to_a_lane() {
+    let mut world = World::new(json!({ "agents": { "defaults": { "maxConcurrent": 1 } } })).await;
+    for session in ["a", "b", "c"] {
+        world.send(session, &format!("slow {session}")).await;
+        world.gateway = world.gateway.reload(world.parts.builder()).await.unwrap();
+        pass(6).await;
+    }
+    assert_eq!(world.model_calls(), 1);
+    pass(100).await;
+    assert_eq!(world.transcript("c").await, ["slow c", "re slow c"]);
+}

@@ -31,7 +31,14 @@ impl Ledger {
         executor: Arc<dyn Executor>,
         config: LedgerConfig,
     ) -> Self {
-        Self { node: Node::start(store, bus, executor, config) }
+        Self { node: Node::start(store, bus, executor, config, Default::default()) }
+    }
+
+    /// Starts a node to take this one's place. Until this one has drained, its runs count against
+    /// the other's lanes, unless their limits differ.
+    #[must_use]
+    pub fn successor(&self, executor: Arc<dyn Executor>, config: LedgerConfig) -> Self {
+        Self { node: self.node.successor(executor, config) }
     }
 
     /// Changes one session and its runs atomically, against its freshest state.

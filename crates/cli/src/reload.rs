@@ -26,27 +26,43 @@ async fn stamps(files: &[PathBuf]) -> Vec<Option<(SystemTime, u64)>> {
 pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::convert::Infallible {
     // What changed while the gateway was starting is found by the first look.
     let (mut applied, mut seen) = (Vec::new(), Vec::new());
+    let mut fault = None;
     loop {
         tokio::time::sleep(POLL).await;
         let before = std::mem::replace(&mut seen, stamps(&running.files).await);
-        // An editor may be in the middle of saving, or have moved the file away for that.
-        if seen != before || seen == applied || seen.first() == Some(&None) {
+        // An editor may be in the middle of saving: it may have emptied a file, or moved it away.
+        let is_emptied = seen.iter().flatten().any(|(_, length)| *length == 0);
+        if seen != before || seen == applied || is_emptied || seen.first() == Some(&None) {
             continue;
         }
-        applied.clone_from(&seen);
-        match apply(host, &running).await {
-            Ok(outline) => running = outline,
-            Err(error) => tracing::error!("the last good configuration stays in force: {error:#}"),
+        let outcome = match load(&running).await {
+            Ok(config) => {
+                applied.clone_from(&seen);
+                apply(host, &running, config).await
+            }
+            // Loaded again at each look: the fix may be in a file that only the bad edit includes.
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(outline) => (running, fault) = (outline, None),
+            Err(error) => {
+                let error = format!("{error:#}");
+                if fault.as_ref() != Some(&error) {
+                    tracing::error!("the last good configuration stays in force: {error}");
+                }
+                fault = Some(error);
+            }
         }
     }
 }
 
-async fn apply(host: &mut Host, running: &Outline) -> anyhow::Result<Outline> {
+async fn load(running: &Outline) -> anyhow::Result<Config> {
     let file = running.files.first().cloned();
-    let config = tokio::task::spawn_blocking(move || {
-        Config::load(file.as_deref(), &Environment::from_process())
-    })
-    .await??;
+    let load = move || Config::load(file.as_deref(), &Environment::from_process());
+    Ok(tokio::task::spawn_blocking(load).await??)
+}
+
+async fn apply(host: &mut Host, running: &Outline, config: Config) -> anyhow::Result<Outline> {
     let outline = config.outline.clone();
     let is_fixed = |key: &String| FIXED.iter().any(|section| key.starts_with(section));
     let (fixed, changed): (Vec<_>, Vec<_>) =

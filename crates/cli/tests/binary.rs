@@ -246,11 +246,15 @@ async fn a_good_edit_takes_effect_and_a_bad_one_changes_nothing() {
         ),
         ("agents: { defaults: { modle: 'stub/bad' } }", "agents.defaults.modle"),
         ("workers: { token: 'short' }", "workers.token"),
+        ("session: { $include: './more.json' }", "more.json"),
     ];
     for (more, logged) in edits {
         std::fs::write(&file, original.replacen('{', &format!("{{ {more},"), 1)).unwrap();
         while !log.next_line().await.unwrap().unwrap().contains(logged) {}
     }
+
+    std::fs::write(machine.home.path().join("more.json"), "{ dmScopo: 1 }").unwrap();
+    while !log.next_line().await.unwrap().unwrap().contains("dmScopo") {}
 
     let good = machine.home.path().join("good.json");
     std::fs::write(&good, original).unwrap();

@@ -11,6 +11,7 @@ use cheliped_store::{Blobs, Bus, Clock, Records};
 use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime, Worker};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::agents::Agents;
 use crate::approvals::Approvals;
@@ -249,10 +250,14 @@ impl GatewayBuilder {
         let core = Arc::new(Core {
             #[cfg(feature = "cron")]
             scheduler: crate::jobs::start(&shared, bus.clone(), self.webhooks),
-            ledger: Ledger::start(store.clone(), bus, shared.clone(), ledger),
+            ledger: match site.cores().last() {
+                Some(before) => before.ledger.successor(shared.clone(), ledger),
+                None => Ledger::start(store.clone(), bus, shared.clone(), ledger),
+            },
             devices: Devices::new(store),
             stopping: CancellationToken::new(),
             stopped: site.closing.child_token(),
+            owners: TaskTracker::new(),
             closing: site.closing.clone(),
             connections: site.connections.clone(),
             site,
@@ -267,7 +272,10 @@ impl GatewayBuilder {
                 account.channel().inbound().is_some_and(|inbound| inbound.webhook().is_none());
             let stopping = core.stopping.clone();
             match core.site.is_clustered && polls {
-                true => core.spawn(channels::Ownership::new(&core, account.clone()).run()),
+                true => core.spawn(
+                    core.owners
+                        .track_future(channels::Ownership::new(&core, account.clone()).run()),
+                ),
                 false => core.spawn(stopping.run_until_cancelled_owned(channels::keep_connected(
                     weak.clone(),
                     account.clone(),

@@ -67,6 +67,8 @@ pub(crate) struct Core {
     pub(crate) stopping: CancellationToken,
     /// Its own work is over.
     pub(crate) stopped: CancellationToken,
+    /// Those that have an account to hand over.
+    pub(crate) owners: TaskTracker,
     /// The drain is over: waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,

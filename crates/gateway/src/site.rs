@@ -93,6 +93,8 @@ impl Core {
         self.courier.shutdown(patience.min(Duration::from_secs(5))).await;
         self.meter.save().await;
         self.worker.stop().await;
+        self.owners.close();
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.owners.wait()).await;
         self.stopped.cancel();
     }
 }

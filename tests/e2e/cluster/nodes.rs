@@ -157,7 +157,7 @@ async fn one_node_polls_an_account_and_another_takes_over() {
     assert_eq!((pollers(), status.channels["chat"].connected), (1, true));
 
     nodes.remove(0).gateway.shutdown(secs(1)).await;
-    pass(3).await;
+    tokio::time::sleep(secs(1) / 100).await;
     assert_eq!(pollers(), 1);
     nodes.clear();
     let _next = node(&parts, &bus, |builder| builder.channel(channel.clone())).await;

@@ -262,6 +262,20 @@ async fn a_worker_stops_with_the_lease_of_a_node_that_has_died() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_remote_turn_outlasts_a_reload_and_its_worker_then_needs_the_new_token() {
+    let mut world = parts(json!({})).start().await;
+    let mut machine = Machine::start("one", &[&world]);
+    world.send("main", "naps").await;
+    pass(5).await;
+    let next = Gateway::builder().configure(|config| {
+        config.workers = from(json!({ "token": "another-secret-for-workers" }))
+    });
+    world.gateway = world.gateway.reload(next).await.unwrap();
+    assert_eq!(world.ending("naps").await.state, ChatState::Final);
+    assert_eq!((&mut machine.task).await.unwrap(), Err(DispatchError::Unauthorized));
+}
+
 #[tokio::test]
 async fn over_http_a_worker_needs_its_token_and_then_runs_turns() {
     let (mut world, listener) = (

@@ -10,8 +10,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// with a long queue cannot crowd out the others.
 pub(super) struct Lanes {
     limits: BTreeMap<String, usize>,
-    in_use: Mutex<HashMap<String, Weak<Semaphore>>>,
+    pub(super) in_use: Places,
 }
+
+/// By lane and limit. Nodes that follow one another in a process share them.
+pub(crate) type Places = Arc<Mutex<HashMap<(String, usize), Weak<Semaphore>>>>;
 
 /// One place in a lane.
 pub(super) struct Place {
@@ -20,19 +23,20 @@ pub(super) struct Place {
 }
 
 impl Lanes {
-    pub(super) fn new(limits: BTreeMap<String, usize>) -> Self {
-        Self { limits, in_use: Mutex::default() }
+    pub(super) fn new(limits: BTreeMap<String, usize>, in_use: Places) -> Self {
+        Self { limits, in_use }
     }
 
     fn semaphore(&self, lane: &str) -> Arc<Semaphore> {
         let mut in_use = self.in_use.lock();
-        in_use.get(lane).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let limit =
+            self.limits.get(lane).map_or(1, |&limit| limit.clamp(1, Semaphore::MAX_PERMITS));
+        let key = (lane.to_owned(), limit);
+        in_use.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             // Callers choose the names, so unused lanes must not pile up.
             in_use.retain(|_, semaphore| semaphore.strong_count() > 0);
-            let limit =
-                self.limits.get(lane).map_or(1, |&limit| limit.clamp(1, Semaphore::MAX_PERMITS));
             let semaphore = Arc::new(Semaphore::new(limit));
-            in_use.insert(lane.into(), Arc::downgrade(&semaphore));
+            in_use.insert(key, Arc::downgrade(&semaphore));
             semaphore
         })
     }

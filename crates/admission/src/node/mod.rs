@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::lanes::Lanes;
+use self::lanes::{Lanes, Places};
 pub(crate) use self::patience::Patience;
 pub(crate) use self::slot::{Read, Slot};
 use crate::{Executor, LedgerConfig, RunStore};
@@ -66,11 +66,12 @@ impl Node {
         bus: Arc<dyn Bus>,
         executor: Arc<dyn Executor>,
         config: LedgerConfig,
+        places: Places,
     ) -> Arc<Self> {
         let changes = bus.subscribe(TOPIC);
         let node = Arc::new(Self {
             id: Version::fresh().into(),
-            lanes: Lanes::new(config.lanes.clone()),
+            lanes: Lanes::new(config.lanes.clone(), places),
             config: Arc::new(config),
             store,
             bus,
@@ -87,6 +88,16 @@ impl Node {
         // Not tracked: a draining node still has to hear of aborts.
         tokio::spawn(node.dropped.clone().run_until_cancelled_owned(node.clone().listen(changes)));
         node
+    }
+
+    pub(crate) fn successor(&self, executor: Arc<dyn Executor>, config: LedgerConfig) -> Arc<Self> {
+        Self::start(
+            self.store.clone(),
+            self.bus.clone(),
+            executor,
+            config,
+            self.lanes.in_use.clone(),
+        )
     }
 
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {

@@ -121,6 +121,12 @@ impl Config {
     }
 
     async fn examine_sandbox(&self) -> Finding {
+        if self.gateway.workers.is_some() {
+            return Finding::note(
+                "workers",
+                "turns need a `cheliped worker`; run this command there to test its sandbox",
+            );
+        }
         if !self.tools.shell.sandbox.enabled {
             return Finding::note("sandbox", "tools.exec.sandbox.enabled turns it off");
         }

@@ -4,15 +4,18 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use cheliped_delivery::Account;
-use cheliped_store::{Records, Table, Version};
+use cheliped_store::{Bus, Records, Table, Version};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::keep_connected;
 use crate::core::Core;
 
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
+/// Hears when a node has let an account go.
+const RELEASED: &str = "accounts";
 
 #[derive(Serialize, Deserialize)]
 struct Claim {
@@ -28,6 +31,7 @@ pub(crate) struct Ownership {
     node: Version,
     lease: Duration,
     claims: Table<Claim>,
+    bus: Arc<dyn Bus>,
     stopping: CancellationToken,
 }
 
@@ -42,12 +46,14 @@ impl Ownership {
             node: Version::fresh(),
             lease,
             claims,
+            bus: core.site.bus.clone(),
             stopping: core.stopping.clone(),
         }
     }
 
     /// Receives whenever no other node does, and hands over when the gateway stops.
     pub(crate) async fn run(self) {
+        let mut released = self.bus.subscribe(RELEASED);
         let compete = async {
             loop {
                 if let Some(until) = self.claim().await {
@@ -57,7 +63,7 @@ impl Ownership {
                         () = keep_connected(self.core.clone(), self.account.clone()) => {}
                     }
                 }
-                sleep(self.lease / 6).await;
+                let _ = timeout(self.lease / 6, released.next()).await;
             }
         };
         self.stopping.run_until_cancelled(compete).await;
@@ -67,6 +73,7 @@ impl Ownership {
                 claim.take_if(|claim| claim.node == self.node).map(drop)
             })
             .await;
+        self.bus.publish(RELEASED, Default::default());
     }
 
     /// Takes or renews the claim, and says until when it can be relied on.

@@ -21,8 +21,17 @@ use crate::host::LocalHost;
 const REPEAT: Duration = Duration::from_secs(1);
 /// How long the worker that has the session's workspace is waited for.
 const HEAD_START: Duration = Duration::from_secs(2);
+const WORTH_A_WARNING: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const MISSED_STATUSES: u32 = 5;
+
+struct Held<'a>(&'a Workers, &'a str);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.held.lock().remove(self.1);
+    }
+}
 
 /// Has a worker run `turn`. An error leaves the run for another attempt.
 pub(crate) async fn dispatch(
@@ -53,6 +62,8 @@ pub(crate) async fn dispatch(
         end: None,
     };
 
+    workers.held.lock().insert(id.clone());
+    let _held = Held(workers, &id);
     let mut news = workers.bus.subscribe(&topic(&id));
     attempt
         .patiently(|| {
@@ -60,7 +71,7 @@ pub(crate) async fn dispatch(
         })
         .await?;
     let home = attempt.patiently(|| workers.homes.get(session)).await?;
-    let (mut heard_at, mut is_taken) = (started, false);
+    let (mut heard_at, mut is_taken, mut has_warned) = (started, false, false);
     let end = loop {
         let is_cancelled = attempt.cancellation().is_cancelled();
         if is_cancelled {
@@ -76,6 +87,9 @@ pub(crate) async fn dispatch(
                 why,
             ))));
         } else if !is_taken {
+            if started.elapsed() > WORTH_A_WARNING && !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(run = %turn.run, "no worker is connected and free; the turn waits for one");
+            }
             workers.signal(&Signal::Job {
                 id: id.clone(),
                 only: home.clone().filter(|_| started.elapsed() < HEAD_START),
@@ -117,7 +131,7 @@ pub(crate) async fn dispatch(
             Ok(*outcome)
         }
         End::GivenUp => {
-            workers.signal(&Signal::Cancel { id });
+            workers.signal(&Signal::Cancel { id: id.clone() });
             Err(StoreError::Unavailable(
                 format!("the worker {} is lost", job.worker.unwrap_or_default()).into(),
             )

@@ -7,6 +7,7 @@
 mod dispatch;
 mod serve;
 
+use std::collections::HashSet;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,11 +17,12 @@ use cheliped_protocol::{Lease, TurnEvent, TurnOutcome, is_default, record};
 use cheliped_store::{Bus, Records, Table};
 use cheliped_worker::Turn;
 use cheliped_worker::remote::wire::{Signal, line};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dispatch::dispatch;
 #[cfg(feature = "server")]
-pub(crate) use self::serve::{answer, authorize};
+pub(crate) use self::serve::{answer, authorize, in_charge};
 use crate::StartError;
 
 /// Every node passes what it hears here on to its workers.
@@ -48,6 +50,8 @@ pub(crate) struct Workers {
     jobs: Table<Job>,
     /// The worker that last had each session.
     homes: Table<String>,
+    /// The jobs whose leases this gateway holds.
+    held: Mutex<HashSet<String>>,
 }
 
 /// One attempt at a run.
@@ -99,6 +103,7 @@ impl Workers {
             ),
             jobs: Table::new(records.clone(), "worker-jobs").expiring(TOKEN_LIFE),
             homes: Table::new(records, "worker-homes").expiring(Duration::from_hours(90 * 24)),
+            held: Mutex::default(),
             bus,
         })
     }

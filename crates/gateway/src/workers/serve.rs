@@ -1,5 +1,6 @@
 //! The side of any node: answering workers' requests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -38,9 +39,18 @@ impl Dispatcher for Gateway {
         token: &str,
         body: Bytes,
     ) -> Result<Answer, DispatchError> {
-        let core = self.core.latest();
+        let core = in_charge(&self.core, token);
         answer(&core, authorize(&core, endpoint, token).await?, &body).await
     }
+}
+
+/// A job that began before a reload goes on under the settings that it began with.
+pub(crate) fn in_charge(core: &Arc<Core>, token: &str) -> Arc<Core> {
+    let job = token.split('.').next().unwrap_or_default();
+    let holds = |core: &Arc<Core>| {
+        core.workers.as_ref().is_some_and(|workers| workers.held.lock().contains(job))
+    };
+    core.site.cores().into_iter().find(holds).unwrap_or_else(|| core.latest())
 }
 
 fn workers(core: &Core) -> Result<&Workers, DispatchError> {
@@ -107,7 +117,8 @@ pub(crate) async fn answer(core: &Core, pass: Pass, body: &[u8]) -> Result<Answe
                 .map(|()| line(&Signal::Ping));
             let signals = stream::iter([line(&Signal::Connected { version: VERSION })])
                 .chain(stream::select(workers.bus.subscribe(SIGNALS), pings));
-            Ok(signals.map(Ok).take_until(core.closing.clone().cancelled_owned()).boxed())
+            // A reload ends it too, so that the worker shows its token again.
+            Ok(signals.map(Ok).take_until(core.stopped.clone().cancelled_owned()).boxed())
         }
         Pass::Claim => claim(core, workers, read(body)?).await,
         Pass::Work(id, job) => match read(body)? {
@@ -182,11 +193,15 @@ async fn work(
     };
     match post {
         // Only the holder of the lease listens for these two, so they need no check of it.
-        Post::Events(events) => one(workers.tell(id, &News::Events(events))),
+        Post::Events(events) => {
+            workers.tell(id, &News::Events(events));
+            one(())
+        }
         Post::Done(outcome) => {
             let end = outcome.map_or(End::GivenUp, End::Outcome);
             change(&|job| _ = job.end.get_or_insert_with(|| end.clone())).await?;
-            one(workers.tell(id, &News::Ended))
+            workers.tell(id, &News::Ended);
+            one(())
         }
         Post::Notice(text) => {
             let run = core.store.run(&job.lease.run).await.map_err(unavailable)?;
@@ -194,7 +209,8 @@ async fn work(
             let run = run.filter(|run| {
                 run.token == job.lease.token || matches!(job.end, Some(End::Outcome(_)))
             });
-            one(notices::notifier(core, &run.ok_or(DispatchError::Fenced)?).notify(text))
+            notices::notifier(core, &run.ok_or(DispatchError::Fenced)?).notify(text);
+            one(())
         }
         Post::Status => {
             let (_, good_for_ms) = join(core, &job).await?;

@@ -88,7 +88,10 @@ impl Worker {
                 self.hooks.before_turn(context, &mut start).await;
                 one(start)
             }
-            Ask::AfterTurn(outcome) => one(self.hooks.after_turn(context, &outcome).await),
+            Ask::AfterTurn(outcome) => {
+                self.hooks.after_turn(context, &outcome).await;
+                one(())
+            }
             Ask::BeforeTool(mut call) => {
                 let verdict = match self.hooks.before_tool(context, &mut call).await {
                     Ok(asked) => asked
