@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::Server;
 use super::peer::Peer;
-use crate::workers::{answer, authorize, in_charge};
+use crate::workers::{answer, authorize};
 
 /// A model's request may hold 20 MiB of images, in base64.
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -55,12 +55,11 @@ async fn handle(
     if is_login && server.throttle.lock().lockout(&peer, Instant::now()).is_some() {
         return Err(DispatchError::Unavailable("too many logins have failed".into()));
     }
-    let core = in_charge(&server.core, &token);
-    let pass = authorize(&core, endpoint, &token).await.inspect_err(|error| {
+    let pass = authorize(&server.core, endpoint, &token).await.inspect_err(|error| {
         if is_login && *error == DispatchError::Unauthorized {
             server.throttle.lock().failed(&peer, Instant::now());
         }
     })?;
     let body = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
-    answer(&core, pass, &body.map_err(|error| DispatchError::Refused(error.to_string()))?).await
+    answer(pass, &body.map_err(|error| DispatchError::Refused(error.to_string()))?).await
 }

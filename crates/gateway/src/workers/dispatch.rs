@@ -13,7 +13,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::time::{Instant, sleep_until};
 
-use super::{End, Job, News, Workers, topic};
+use super::{End, JOB_ID_BYTES, Job, News, Workers, topic};
 use crate::digest::digest;
 use crate::host::LocalHost;
 
@@ -47,7 +47,7 @@ pub(crate) async fn dispatch(
             &attempt.run().accepted_at.as_millis().to_string(),
             &lease.token.to_string(),
         ],
-        16,
+        JOB_ID_BYTES,
     );
     let secret = Token::new(
         [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(|half| half.simple().to_string()).concat(),

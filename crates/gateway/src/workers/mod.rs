@@ -5,6 +5,7 @@
 //! The job's record holds what must not be lost, and the bus carries the rest.
 
 mod dispatch;
+mod pass;
 mod serve;
 
 use std::collections::HashSet;
@@ -22,13 +23,14 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dispatch::dispatch;
 #[cfg(feature = "server")]
-pub(crate) use self::serve::{answer, authorize, in_charge};
+pub(crate) use self::{pass::authorize, serve::answer};
 use crate::StartError;
 
 /// Every node passes what it hears here on to its workers.
 const SIGNALS: &str = "workers";
 /// Each status renews a job's token.
 const TOKEN_LIFE: Duration = Duration::from_hours(2);
+const JOB_ID_BYTES: usize = 16;
 const MIN_TOKEN_CHARS: usize = 16;
 
 record! {

@@ -1,6 +1,5 @@
 //! The side of any node: answering workers' requests.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,21 +13,14 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::pass::{JobToken, Pass, Right, authorize};
 use super::{End, Job, News, SIGNALS, Workers};
 use crate::core::Core;
-use crate::digest::{digest, is_same_secret};
 use crate::host::LocalHost;
 use crate::methods::store_failed;
 use crate::{Gateway, notices};
 
 const PING: Duration = Duration::from_secs(5);
-
-/// What a request's token lets it do.
-pub(crate) enum Pass {
-    Listen,
-    Claim,
-    Work(String, Box<Job>),
-}
 
 /// A gateway serves workers in its own process, or over a transport of your own.
 #[async_trait]
@@ -39,27 +31,17 @@ impl Dispatcher for Gateway {
         token: &str,
         body: Bytes,
     ) -> Result<Answer, DispatchError> {
-        let core = in_charge(&self.core, token);
-        answer(&core, authorize(&core, endpoint, token).await?, &body).await
+        answer(authorize(&self.core, endpoint, token).await?, &body).await
     }
 }
 
-/// A job that began before a reload goes on under the settings that it began with.
-pub(crate) fn in_charge(core: &Arc<Core>, token: &str) -> Arc<Core> {
-    let job = token.split('.').next().unwrap_or_default();
-    let holds = |core: &Arc<Core>| {
-        core.workers.as_ref().is_some_and(|workers| workers.held.lock().contains(job))
-    };
-    core.site.cores().into_iter().find(holds).unwrap_or_else(|| core.latest())
-}
-
-fn workers(core: &Core) -> Result<&Workers, DispatchError> {
+pub(super) fn workers(core: &Core) -> Result<&Workers, DispatchError> {
     core.workers
         .as_ref()
         .ok_or_else(|| DispatchError::Refused("it takes no workers; set workers.token".into()))
 }
 
-fn unavailable(error: StoreError) -> DispatchError {
+pub(super) fn unavailable(error: StoreError) -> DispatchError {
     DispatchError::Unavailable(store_failed(error).message)
 }
 
@@ -87,31 +69,10 @@ fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, DispatchError> {
         .map_err(|error| DispatchError::Refused(format!("it cannot be read: {error}")))
 }
 
-/// Apart from [`answer`], so that a stranger's request is refused before its body is read.
-pub(crate) async fn authorize(
-    core: &Core,
-    endpoint: Endpoint,
-    token: &str,
-) -> Result<Pass, DispatchError> {
-    let workers = workers(core)?;
-    let pass = match (endpoint, token.split_once('.')) {
-        (Endpoint::Response, Some((id, secret))) if id.len() == digest(&[], 16).len() => {
-            let job = workers.jobs.get(id).await.map_err(unavailable)?;
-            job.filter(|job| is_same_secret(secret, job.secret.expose()))
-                .map(|job| Pass::Work(id.into(), job.into()))
-        }
-        (Endpoint::Response, _) => None,
-        _ if !is_same_secret(token, workers.token.expose()) => None,
-        (Endpoint::Stream, _) => Some(Pass::Listen),
-        _ => Some(Pass::Claim),
-    };
-    pass.ok_or(DispatchError::Unauthorized)
-}
-
-pub(crate) async fn answer(core: &Core, pass: Pass, body: &[u8]) -> Result<Answer, DispatchError> {
-    let workers = workers(core)?;
-    match pass {
-        Pass::Listen => {
+pub(crate) async fn answer(pass: Pass, body: &[u8]) -> Result<Answer, DispatchError> {
+    let (core, workers) = (&pass.core, workers(&pass.core)?);
+    match pass.right {
+        Right::Listen => {
             let pings = stream::repeat(())
                 .then(|()| tokio::time::sleep(PING))
                 .map(|()| line(&Signal::Ping));
@@ -120,8 +81,8 @@ pub(crate) async fn answer(core: &Core, pass: Pass, body: &[u8]) -> Result<Answe
             // A reload ends it too, so that the worker shows its token again.
             Ok(signals.map(Ok).take_until(core.stopped.clone().cancelled_owned()).boxed())
         }
-        Pass::Claim => claim(core, workers, read(body)?).await,
-        Pass::Work(id, job) => match read(body)? {
+        Right::Claim => claim(core, workers, read(body)?).await,
+        Right::Work(id, job) => match read(body)? {
             Response { lease, .. } if lease != job.lease => Err(DispatchError::Unauthorized),
             Response { post, .. } => work(core, workers, &id, *job, post).await,
         },
@@ -167,7 +128,7 @@ async fn claim(
     let (attempt, good_for_ms) = join(core, &job).await?;
     let setup = core.worker.setup(&host(core, &attempt, &job)?);
     one(Assignment {
-        token: format!("{id}.{}", job.secret.expose()),
+        token: JobToken { id: &id, secret: job.secret.expose() }.write(),
         lease: job.lease,
         turn: job.turn,
         steps: attempt.run().steps,
