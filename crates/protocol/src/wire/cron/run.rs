@@ -211,8 +211,22 @@ words! {
 impl From<FailureKind> for CronErrorReason {
     fn from(kind: FailureKind) -> Self {
         match kind {
-            FailureKind::Unreachable => Self::Timeout,
-            other => other.as_str().parse().unwrap_or(Self::Unknown),
+            FailureKind::Auth => Self::Auth,
+            FailureKind::AuthPermanent => Self::AuthPermanent,
+            FailureKind::Billing => Self::Billing,
+            FailureKind::RateLimit => Self::RateLimit,
+            FailureKind::Overloaded => Self::Overloaded,
+            FailureKind::Timeout | FailureKind::Unreachable => Self::Timeout,
+            FailureKind::ServerError => Self::ServerError,
+            FailureKind::ModelNotFound => Self::ModelNotFound,
+            FailureKind::Format => Self::Format,
+            FailureKind::ContextOverflow => Self::ContextOverflow,
+            FailureKind::EmptyResponse => Self::EmptyResponse,
+            FailureKind::Refusal
+            | FailureKind::Limit
+            | FailureKind::Budget
+            | FailureKind::Crashed
+            | FailureKind::Unknown => Self::Unknown,
         }
     }
 }
