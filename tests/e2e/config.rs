@@ -220,6 +220,35 @@ fn includes_merge_in_order_and_keep_their_own_lines() {
 }
 
 #[test]
+fn a_load_lists_the_files_that_it_tried_whether_or_not_it_fails() {
+    let secret =
+        "{ secrets: { providers: { p: { path: '${HOME}/.cheliped/key', mode: 'singleValue' } } },
+        gateway: { auth: { token: { source: 'file', provider: 'p', id: 'value' } } } }";
+    let cases: [(&str, &[&str], bool); 6] = [
+        ("{", &[], false),
+        ("{ $include: 'missing' }", &["missing"], false),
+        ("{ $include: ['fine', 'outer'] }", &["fine", "outer", "broken"], false),
+        ("{ channels: { telegram: { tokenFile: 'missing' } } }", &["missing"], false),
+        (&secret.replace("/key", "/missing"), &["missing"], false),
+        (secret, &["key"], true),
+    ];
+    for (text, others, is_good) in cases {
+        let (_home, config) = load_all(&[
+            ("cheliped.json", text.as_bytes()),
+            ("fine", b"{}"),
+            ("outer", b"{ $include: 'broken' }"),
+            ("broken", b"{"),
+            ("key", b"a token that is long enough"),
+        ]);
+        assert_eq!(config.is_ok(), is_good, "{text}");
+        let tried = config.map_or_else(|error| error.tried, |config| config.outline.files);
+        assert!(tried.iter().all(|file| file.parent().unwrap().exists()), "{tried:?}");
+        let names = Vec::from_iter(tried.iter().map(|file| file.file_name().unwrap()));
+        assert_eq!(names, [&["cheliped.json"], others].concat(), "{text}");
+    }
+}
+
+#[test]
 fn the_workers_keys_share_a_section_with_the_agents() {
     let config = load("{ agents: { defaults: { timeoutSeconds: 5, maxToolRounds: 7, pdfMaxMb: 1, compaction: { mode: 'default', reserveTokens: 9 }, cliBackends: {} } } }").unwrap();
     let GatewayConfig { agents, worker, .. } = config.gateway;

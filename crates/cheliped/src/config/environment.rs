@@ -59,11 +59,11 @@ impl Environment {
 
     pub(crate) fn state_dir(&self) -> Result<PathBuf, ConfigError> {
         self.path("CHELIPED_STATE_DIR").or_else(|| Some(self.home()?.join(".cheliped"))).ok_or_else(
-            || ConfigError {
-                file: None,
-                line: None,
-                key: "CHELIPED_STATE_DIR".into(),
-                problem: "it is not set, and there is no HOME to keep the state in".into(),
+            || {
+                ConfigError::new(
+                    "CHELIPED_STATE_DIR",
+                    "it is not set, and there is no HOME to keep the state in",
+                )
             },
         )
     }

@@ -15,16 +15,19 @@ pub struct ConfigError {
     pub key: String,
     /// What is wrong.
     pub problem: String,
+    /// The files that [`Config::load`](super::Config::load) read or looked for. It fails in the same
+    /// way until one of them changes, or the environment does.
+    pub tried: Vec<PathBuf>,
 }
 
 impl ConfigError {
+    pub(super) fn new(key: impl ToString, problem: impl ToString) -> Self {
+        let (key, problem) = (key.to_string(), problem.to_string());
+        Self { file: None, line: None, key, problem, tried: Vec::new() }
+    }
+
     pub(super) fn in_file(file: impl Into<PathBuf>, problem: impl ToString) -> Self {
-        Self {
-            file: Some(file.into()),
-            line: None,
-            key: String::new(),
-            problem: problem.to_string(),
-        }
+        Self { file: Some(file.into()), ..Self::new("", problem) }
     }
 }
 

@@ -10,24 +10,29 @@ use super::source::Source;
 
 const MAX_DEPTH: usize = 10;
 
-/// The whole configuration, and its files in rising order of precedence.
-pub(super) fn read(file: &Path) -> Result<(Value, Vec<Source>), ConfigError> {
+/// The whole configuration, and its files in rising order of precedence. `tried` gains each file
+/// that is to be included, whether or not it can be.
+pub(super) fn read(
+    file: &Path,
+    tried: &mut Vec<PathBuf>,
+) -> Result<(Value, Vec<Source>), ConfigError> {
     let absolute = std::path::absolute(file).ok();
     let folder = absolute.and_then(|file| file.parent()?.canonicalize().ok()).unwrap_or_default();
-    let mut reader = Reader { folder, open: Vec::new(), sources: Vec::new() };
+    let mut reader = Reader { folder, open: Vec::new(), sources: Vec::new(), tried };
     let tree = reader.file(file, KeyPath::default())?;
     Ok((tree, reader.sources))
 }
 
-struct Reader {
+struct Reader<'a> {
     /// No included file may be outside it.
     folder: PathBuf,
     /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
     sources: Vec<Source>,
+    tried: &'a mut Vec<PathBuf>,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn file(&mut self, file: &Path, mount: KeyPath) -> Result<Value, ConfigError> {
         let (source, mut tree) = Source::read(file, mount.clone())?;
         self.open.push(file.canonicalize().unwrap_or_default());
@@ -70,14 +75,11 @@ impl Reader {
         Ok(())
     }
 
-    fn check(&self, name: &Value, source: &Source) -> Result<PathBuf, String> {
+    fn check(&mut self, name: &Value, source: &Source) -> Result<PathBuf, String> {
         let name = name.as_str().ok_or("expected a file name, or a list of them")?;
-        let file = source
-            .file
-            .with_file_name("")
-            .join(name)
-            .canonicalize()
-            .map_err(|error| format!("cannot read {name}: {error}"))?;
+        let named = source.file.with_file_name("").join(name);
+        self.tried.push(named.clone());
+        let file = named.canonicalize().map_err(|error| format!("cannot read {name}: {error}"))?;
         if !file.starts_with(&self.folder) {
             Err(format!("{name} is outside {}", self.folder.display()))
         } else if self.open.contains(&file) {

@@ -93,22 +93,36 @@ impl Config {
     /// Reads the file at `path`, else at `CHELIPED_CONFIG_PATH`, else `cheliped.json` in the state
     /// folder. Only `path` has to exist: without a file, everything has its default.
     pub fn load(path: Option<&Path>, environment: &Environment) -> Result<Self, ConfigError> {
-        let state_dir = environment.state_dir()?;
         let file = Self::file(path, environment)?;
         let is_missing = path.is_none() && matches!(file.try_exists(), Ok(false));
+        let mut tried = vec![file.clone()];
+        match Self::read(&file, is_missing, environment, &mut tried) {
+            Ok(mut config) => {
+                config.outline.files = tried;
+                Ok(config)
+            }
+            Err(error) => Err(ConfigError { tried, ..error }),
+        }
+    }
+
+    fn read(
+        file: &Path,
+        is_missing: bool,
+        environment: &Environment,
+        tried: &mut Vec<PathBuf>,
+    ) -> Result<Self, ConfigError> {
+        let state_dir = environment.state_dir()?;
         let (tree, sources) = if is_missing {
             (Value::Object(Default::default()), Vec::new())
         } else {
-            include::read(&file)?
+            include::read(file, tried)?
         };
 
         let folder = file.parent().unwrap_or(Path::new(""));
-        let mut private = references::secret_files(&tree);
-        let mut config = Self::interpret(tree, folder, state_dir, environment, &mut private)
-            .map_err(|mistake| Source::locate(&sources, &file, mistake))?;
-        let secrets = private.iter().map(|secret| environment.resolve(folder, secret));
-        let included = sources.iter().map(|source| source.file.clone());
-        config.outline.files = [file.clone()].into_iter().chain(included).chain(secrets).collect();
+        let mut private = Vec::new();
+        let config = Self::interpret(tree, folder, state_dir, environment, &mut private);
+        tried.extend_from_slice(&private);
+        let mut config = config.map_err(|mistake| Source::locate(&sources, file, mistake))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
         private
@@ -130,7 +144,8 @@ impl Config {
         environment: &Environment,
         private: &mut Vec<PathBuf>,
     ) -> Result<Self, Mistake> {
-        let (environment, unresolved) = references::resolve(&mut tree, folder, environment);
+        let (environment, unresolved) =
+            references::resolve(&mut tree, folder, environment, private);
         let dropped = spelling::normalize(&mut tree);
         let explain = |mistake: Mistake| mistake.or_cause(&unresolved);
         let (mut file, mut reader) = File::read(&tree).map_err(explain)?;

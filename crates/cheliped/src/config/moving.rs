@@ -44,12 +44,12 @@ impl MovedConfig {
         let (state_dir, folder) =
             (environment.state_dir()?, file.and_then(Path::parent).unwrap_or(source));
         let mut tree = match file {
-            Some(file) => include::read(file)?.0,
+            Some(file) => include::read(file, &mut Vec::new())?.0,
             None => Map::new().into(),
         };
         name_listed_agents(&mut tree);
         let mut resolved = tree.clone();
-        references::resolve(&mut resolved, folder, environment);
+        references::resolve(&mut resolved, folder, environment, &mut Vec::new());
         if let Some(secrets) = tree.get("secrets") {
             KeyPath::from(["secrets"]).set(&mut resolved, secrets.clone());
         }

@@ -42,23 +42,13 @@ struct Resolver<'a> {
     unresolved: Vec<Mistake>,
 }
 
-/// The files that the section `secrets` of `tree` names.
-pub(super) fn secret_files(tree: &Value) -> Vec<PathBuf> {
-    let secrets = tree.get("secrets").and_then(|secrets| Secrets::deserialize(secrets).ok());
-    secrets
-        .unwrap_or_default()
-        .providers
-        .into_values()
-        .filter_map(|provider| provider.path)
-        .collect()
-}
-
 /// Replaces the references in `tree`, and lists those that lead nowhere. Also returns the
-/// environment with the file's own `env` section behind it.
+/// environment with the file's own `env` section behind it. `private` gains the files of secrets.
 pub(super) fn resolve(
     tree: &mut Value,
     folder: &Path,
     environment: &Environment,
+    private: &mut Vec<PathBuf>,
 ) -> (Environment, Vec<Mistake>) {
     let mut resolver = Resolver {
         environment: environment.clone(),
@@ -83,6 +73,8 @@ pub(super) fn resolve(
         Ok(secrets) => resolver.secrets = secrets.unwrap_or_default(),
         Err(error) => resolver.unresolved.push(Mistake::new(["secrets"], error)),
     }
+    let files = resolver.secrets.providers.values().filter_map(|provider| provider.path.as_ref());
+    private.extend(files.map(|file| resolver.environment.resolve(folder, file)));
     resolver.walk(tree, &KeyPath::default());
     (resolver.environment, resolver.unresolved)
 }

@@ -72,8 +72,7 @@ impl Source {
         ConfigError {
             file: Some(file.unwrap_or(root).into()),
             line,
-            key: path.to_string(),
-            problem,
+            ..ConfigError::new(path, problem)
         }
     }
 

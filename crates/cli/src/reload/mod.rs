@@ -1,11 +1,13 @@
 //! Following edits to the config file.
 
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+mod watch;
+
+use std::time::Duration;
 
 use cheliped::config::{Config, Environment, Outline};
 use cheliped::wire::{AgentsListParams, SystemEventParams};
 
+use self::watch::Watch;
 use crate::host::Host;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -13,34 +15,17 @@ const POLL: Duration = Duration::from_millis(500);
 const FIXED: [&str; 2] = ["gateway.", "store."];
 const MAX_NAMED: usize = 20;
 
-async fn stamps(files: &[PathBuf]) -> Vec<Option<(SystemTime, u64)>> {
-    let mut stamps = Vec::new();
-    for file in files {
-        let about = tokio::fs::metadata(file).await.ok();
-        stamps.push(about.and_then(|about| Some((about.modified().ok()?, about.len()))));
-    }
-    stamps
-}
-
 /// Replaces the gateway of `host` after each good edit of the configuration that `running` outlines.
 pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::convert::Infallible {
-    // What changed while the gateway was starting is found by the first look.
-    let (mut applied, mut seen) = (Vec::new(), Vec::new());
+    let mut watch = Watch::new(&running.files);
     let mut fault = None;
     loop {
         tokio::time::sleep(POLL).await;
-        let before = std::mem::replace(&mut seen, stamps(&running.files).await);
-        // An editor may be in the middle of saving: it may have emptied a file, or moved it away.
-        let is_emptied = seen.iter().flatten().any(|(_, length)| *length == 0);
-        if seen != before || seen == applied || is_emptied || seen.first() == Some(&None) {
+        if !watch.has_changed(&running.files).await {
             continue;
         }
-        let outcome = match load(&running).await {
-            Ok(config) => {
-                applied.clone_from(&seen);
-                apply(host, &running, config).await
-            }
-            // Loaded again at each look: the fix may be in a file that only the bad edit includes.
+        let outcome = match load(&running, &mut watch).await {
+            Ok(config) => apply(host, &running, config).await,
             Err(error) => Err(error),
         };
         match outcome {
@@ -56,10 +41,16 @@ pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::conver
     }
 }
 
-async fn load(running: &Outline) -> anyhow::Result<Config> {
+/// The next edit, or the fix for this one, will be in a file that this load has tried.
+async fn load(running: &Outline, watch: &mut Watch) -> anyhow::Result<Config> {
     let file = running.files.first().cloned();
     let load = move || Config::load(file.as_deref(), &Environment::from_process());
-    Ok(tokio::task::spawn_blocking(load).await??)
+    let loaded = tokio::task::spawn_blocking(load).await?;
+    watch.files.clone_from(match &loaded {
+        Ok(config) => &config.outline.files,
+        Err(error) => &error.tried,
+    });
+    Ok(loaded?)
 }
 
 async fn apply(host: &mut Host, running: &Outline, config: Config) -> anyhow::Result<Outline> {
