@@ -30,6 +30,7 @@ pub enum ScheduleError {
     Unreadable(#[from] ParseError),
     /// The cron expression is malformed.
     #[error("invalid cron expression {expr:?}: {cause}")]
+    #[non_exhaustive]
     Expression {
         /// The expression.
         expr: String,

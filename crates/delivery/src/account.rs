@@ -75,8 +75,8 @@ impl Account {
         } else {
             self.channel.target(bare)
         };
-        let target =
-            target.map_err(|cause| RouteError::InvalidTarget(text::preview(to, 80), cause))?;
+        let target = target
+            .map_err(|cause| RouteError::InvalidTarget { to: text::preview(to, 80), cause })?;
         Ok(Route::new(&self.info.id)
             .account_id(self.id.clone())
             .to(target.to)
@@ -151,14 +151,26 @@ pub enum RouteError {
     #[error("{0:?} is not a running channel or account")]
     UnknownChannel(String),
     /// The recipient's prefix names another channel.
-    #[error("the recipient belongs to {0}, and the channel is {1}")]
-    Mismatch(String, String),
+    #[error("the recipient belongs to {prefix}, and the channel is {channel}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// The channel that the recipient starts with.
+        prefix: String,
+        /// The channel that the address names.
+        channel: String,
+    },
     /// It names no recipient, and there is none to fall back on.
     #[error("name a recipient on {0}, or set channels.{0}.defaultTo")]
     NoTarget(String),
     /// The channel cannot read the recipient.
-    #[error("{0:?} is not a recipient: {1}")]
-    InvalidTarget(String, InvalidTarget),
+    #[error("{to:?} is not a recipient: {cause}")]
+    #[non_exhaustive]
+    InvalidTarget {
+        /// The start of the recipient.
+        to: String,
+        /// What the channel takes.
+        cause: InvalidTarget,
+    },
 }
 
 impl RouteError {
@@ -168,7 +180,7 @@ impl RouteError {
             Self::NoChannel(_) => "channel_resolved_to_internal",
             Self::UnknownChannel(_) => "unknown_channel",
             Self::NoTarget(_) => "no_delivery_target",
-            Self::Mismatch(..) | Self::InvalidTarget(..) => "invalid_delivery_target",
+            Self::Mismatch { .. } | Self::InvalidTarget { .. } => "invalid_delivery_target",
         }
     }
 }
@@ -223,7 +235,7 @@ impl Accounts {
             .filter(|name| name != "last" && name != "webchat");
         let channel = match (named, prefix, last, channels.as_slice()) {
             (Some(named), Some(prefix), ..) if named != prefix => {
-                return Err(RouteError::Mismatch(prefix, named));
+                return Err(RouteError::Mismatch { prefix, channel: named });
             }
             (Some(channel), ..) | (_, Some(channel), ..) => channel,
             (.., Some(last), _) => last.channel.clone(),

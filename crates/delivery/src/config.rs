@@ -108,14 +108,14 @@ record! {
     }
 
     /// How Markdown is rendered.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct MarkdownConfig {} optional {
         /// What becomes of tables.
         tables: Option<Tables>,
     }
 
     /// How replies are previewed and cut.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct Streaming {} optional {
         /// Whether a reply is shown while it is written. The default is the channel's.
         mode: Option<StreamingMode>,

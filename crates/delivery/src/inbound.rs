@@ -49,12 +49,20 @@ pub enum InboundError {
     RateLimited(Duration),
     /// The platform refuses a setting, and will until that is changed.
     #[error("{problem}")]
+    #[non_exhaustive]
     Misconfigured {
         /// Its key in the account's section, such as `botToken`.
         setting: &'static str,
         /// What the platform said.
         problem: String,
     },
+}
+
+impl InboundError {
+    /// The platform refuses `setting`, and says `problem`.
+    pub fn misconfigured(setting: &'static str, problem: impl Into<String>) -> Self {
+        Self::Misconfigured { setting, problem: problem.into() }
+    }
 }
 
 /// Takes the HTTP requests that a platform posts.

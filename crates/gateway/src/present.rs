@@ -40,15 +40,13 @@ pub(crate) fn message(
         }
         Message::Assistant(response) => {
             let parts = response.content.iter().filter_map(|block| match block {
-                Block::Text(text) => Some(Part::Text { text: cut(audible(text)) }),
+                Block::Text(text) => Some(Part::text(cut(audible(text)))),
                 Block::Thinking(thinking) if !thinking.text.is_empty() => {
-                    Some(Part::Thinking { thinking: cut(&thinking.text) })
+                    Some(Part::thinking(cut(&thinking.text)))
                 }
-                Block::ToolCall(call) => Some(Part::ToolCall {
-                    id: call.id.clone(),
-                    name: call.name.clone(),
-                    arguments: arguments(call),
-                }),
+                Block::ToolCall(call) => {
+                    Some(Part::tool_call(&call.id, &call.name, arguments(call)))
+                }
                 _ => None,
             });
             let (usage, by) = (response.usage, resolved(response.model.clone()));

@@ -23,11 +23,14 @@ pub enum Message {
 }
 
 /// What a worker has to remember. It is in the transcript, so that a reset forgets it.
+///
+/// Its other variants are the built-in loop's own.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Note {
     /// From here on, models see a summary in place of the oldest entries.
+    #[non_exhaustive]
     Compaction {
         /// The summary.
         summary: String,
@@ -35,13 +38,16 @@ pub enum Note {
         first_kept: u64,
     },
     /// A step of a memory flush, stored so that its tool calls are never repeated.
+    #[doc(hidden)]
     FlushStep(Box<Message>),
     /// The memory flush since the last compaction is done.
+    #[doc(hidden)]
     Flushed {
         /// Whether the model saved anything, by its own account.
         stored: bool,
     },
     /// An attachment has been put into the workspace.
+    #[doc(hidden)]
     Saved {
         /// Its blob.
         blob: String,
@@ -49,8 +55,10 @@ pub enum Note {
         path: String,
     },
     /// An outside runtime was given the turn, and may have acted.
+    #[doc(hidden)]
     Delegated,
     /// An outside runtime has the conversation up to here under an id of its own.
+    #[doc(hidden)]
     RuntimeSession {
         /// Tells one runtime, and one login to it, from another.
         runtime: String,
@@ -206,6 +214,13 @@ words! {
         Reset = "reset",
         /// A run ended without an answer.
         Failure = "failure",
+    }
+}
+
+impl Note {
+    /// From here on, `summary` stands for the entries before `first_kept`.
+    pub fn compaction(summary: impl Into<String>, first_kept: u64) -> Self {
+        Self::Compaction { summary: summary.into(), first_kept }
     }
 }
 

@@ -12,7 +12,7 @@ const DEFAULT_HOUR: i8 = 4;
 
 record! {
     /// When a conversation expires.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct ResetPolicy {} optional {
         /// The default is `daily`.
         mode: Option<ResetMode>,
@@ -74,14 +74,16 @@ impl SessionConfig {
 
     fn reset_policy(&self, key: &SessionKey, entry: &SessionEntry) -> Option<ResetPolicy> {
         if let Some(policy) = entry.channel(key).and_then(|name| self.reset_by_channel.get(name)) {
-            return Some(*policy);
+            return Some(policy.clone());
         }
         let by_type = match entry.chat_type.or(key.chat_type()).unwrap_or_default() {
-            _ if key.is_thread() => self.reset_by_type.thread,
-            ChatType::Direct => self.reset_by_type.direct,
-            _ => self.reset_by_type.group,
+            _ if key.is_thread() => &self.reset_by_type.thread,
+            ChatType::Direct => &self.reset_by_type.direct,
+            _ => &self.reset_by_type.group,
         };
-        let (Some(over), Some(base)) = (by_type, self.reset) else { return by_type.or(self.reset) };
+        let (Some(over), Some(base)) = (by_type, &self.reset) else {
+            return by_type.as_ref().or(self.reset.as_ref()).cloned();
+        };
         Some(ResetPolicy {
             mode: over.mode.or(base.mode),
             at_hour: over.at_hour.or(base.at_hour),

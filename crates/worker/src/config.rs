@@ -80,7 +80,7 @@ record! {
     }
 
     /// One model's defaults.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct ModelParams {} optional {
         /// How much it reasons.
         thinking: Option<ThinkingLevel>,

@@ -162,7 +162,7 @@ record! {
     }
 
     /// What a model charges, in US dollars for a million tokens.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct Prices {} optional {
         /// For prompt tokens.
         input: f64,
@@ -191,7 +191,7 @@ words! {
 
 impl Prices {
     /// `usage` with its cost.
-    pub(crate) fn charge(self, usage: Usage) -> Usage {
+    pub(crate) fn charge(&self, usage: Usage) -> Usage {
         let parts = [
             (usage.input, self.input),
             (usage.output, self.output),

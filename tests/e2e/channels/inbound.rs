@@ -220,10 +220,7 @@ async fn files_come_in_and_one_that_is_too_large_is_named_to_the_model() {
 async fn a_wrong_token_is_reported_once_by_name_and_other_channels_go_on() {
     let (log, broken, working) =
         (Log::capture(), RecordingChannel::new("chat"), RecordingChannel::new("other"));
-    broken.set_outage(Some(InboundError::Misconfigured {
-        setting: "botToken",
-        problem: "Unauthorized".into(),
-    }));
+    broken.set_outage(Some(InboundError::misconfigured("botToken", "Unauthorized")));
     let known = || from(json!({ "allowFrom": ["ada"] }));
     let add = |builder: cheliped::GatewayBuilder| {
         builder.channel(Account::new(broken.clone(), "work", known())).channel(Account::new(

@@ -51,14 +51,14 @@ impl Credential {
     pub(crate) async fn refusal(&self) -> InboundError {
         let mut refusals = self.refusal.subscribe();
         let refusal = refusals.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-        InboundError::Misconfigured { setting: self.setting, problem: refusal.unwrap_or_default() }
+        InboundError::misconfigured(self.setting, refusal.unwrap_or_default())
     }
 
     /// What the failure of a call with this token means for receiving.
     pub(crate) fn explain(&self, error: impl Into<SendError>) -> InboundError {
         match (error.into(), self.refusal.borrow().clone()) {
             (SendError::RateLimited(wait), _) => InboundError::RateLimited(wait),
-            (_, Some(problem)) => InboundError::Misconfigured { setting: self.setting, problem },
+            (_, Some(problem)) => InboundError::misconfigured(self.setting, problem),
             (error, None) => InboundError::Failed(error.to_string()),
         }
     }

@@ -20,6 +20,7 @@ pub enum LoadError {
     Unreachable(String),
     /// A download failed. The next try continues it.
     #[error("the download of {file} failed: {problem}")]
+    #[non_exhaustive]
     Download {
         /// The file's name in the model.
         file: String,
@@ -34,6 +35,7 @@ pub enum LoadError {
         "{} is damaged: {problem}. If the model was downloaded, delete its folder to get it anew",
         path.display()
     )]
+    #[non_exhaustive]
     Damaged {
         /// The file, or the folder if the files do not fit together.
         path: PathBuf,
@@ -42,6 +44,7 @@ pub enum LoadError {
     },
     /// A file cannot be read or written.
     #[error("cannot use {}: {error}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,

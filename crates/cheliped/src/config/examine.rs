@@ -205,7 +205,7 @@ async fn examine_account(account: &Account) -> Finding {
     match timeout(PATIENCE, probe).await.unwrap_or_else(|_| Some(Err(silent()))) {
         None => Finding::note(&subject, "has no test that would not send a message"),
         Some(Ok(())) => Finding::ok(&subject, "accepts the credentials"),
-        Some(Err(InboundError::Misconfigured { setting, problem })) => {
+        Some(Err(InboundError::Misconfigured { setting, problem, .. })) => {
             Finding::failed(&subject, problem, format!("correct {section}.{setting}"))
         }
         Some(Err(error @ InboundError::RateLimited(_))) => {

@@ -182,7 +182,7 @@ impl Transcript {
                     let first_kept = position(first_kept_entry_id) as u64;
                     Step::Say(
                         Audience::Models,
-                        Message::Note(Note::Compaction { summary, first_kept }),
+                        Message::Note(Note::compaction(summary, first_kept)),
                     )
                 }
                 Body::Reset { first_kept_entry_id } => {

@@ -31,14 +31,18 @@ const MAX_ALARMS: usize = 1024;
 const PRUNE_EVERY: Duration = Duration::from_mins(30);
 const DAY: Duration = Duration::from_hours(24);
 
-/// Runs around each delivery.
+/// Runs around each delivery. Each default does nothing.
 #[async_trait]
 pub trait SendHooks: Send + Sync + 'static {
     /// May change the payload of `delivery` before its first try. An empty one is not sent.
-    async fn before(&self, account: &Account, delivery: &mut Delivery);
+    async fn before(&self, account: &Account, delivery: &mut Delivery) {
+        let _ = (account, delivery);
+    }
 
     /// Hears that `delivery` has been closed.
-    async fn after(&self, delivery: &Delivery);
+    async fn after(&self, delivery: &Delivery) {
+        let _ = delivery;
+    }
 }
 
 /// Sends what is in an outbox. Several may share one: each delivery is taken by one of them.

@@ -160,7 +160,7 @@ impl Channels {
 
 fn explain(account: &Account, error: &InboundError) -> String {
     match error {
-        InboundError::Misconfigured { setting, problem } => {
+        InboundError::Misconfigured { setting, problem, .. } => {
             format!("check {}.{setting}: {problem}", section(account))
         }
         other => other.to_string(),

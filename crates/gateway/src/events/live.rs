@@ -92,7 +92,7 @@ impl Live {
                     event.message(message).delta_text(delta).replace(replace)
                 });
             }
-            TurnEvent::Notice(text) => self.step(run, feed, AgentStep::Notice { text }),
+            TurnEvent::Notice(text) => self.step(run, feed, AgentStep::notice(text)),
             TurnEvent::ToolStarted(call) => {
                 let start = ToolStep::new(Phase::Start, &call.name, &call.id)
                     .args(present::arguments(&call));

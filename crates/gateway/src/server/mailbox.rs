@@ -187,5 +187,5 @@ impl Letter {
 
 fn text_len(message: &ChatMessage) -> usize {
     let Content::Parts(parts) = &message.content else { return 0 };
-    parts.iter().map(|part| if let Part::Text { text } = part { text.len() } else { 0 }).sum()
+    parts.iter().map(|part| if let Part::Text { text, .. } = part { text.len() } else { 0 }).sum()
 }

@@ -323,10 +323,18 @@ pub enum AgentStep {
     #[serde(rename = "file-uploaded")]
     FileUploaded(super::MediaInfo),
     /// Why the run takes longer: a retry, another model, or a compaction.
+    #[non_exhaustive]
     Notice {
         /// For people.
         text: String,
     },
+}
+
+impl AgentStep {
+    /// A notice that says `text`.
+    pub fn notice(text: impl Into<String>) -> Self {
+        Self::Notice { text: text.into() }
+    }
 }
 
 words! {

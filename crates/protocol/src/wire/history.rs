@@ -162,16 +162,19 @@ pub enum Content {
 #[non_exhaustive]
 pub enum Part {
     /// Text.
+    #[non_exhaustive]
     Text {
         /// The text.
         text: String,
     },
     /// A model's reasoning.
+    #[non_exhaustive]
     Thinking {
         /// Its readable part.
         thinking: String,
     },
     /// A request to run a tool.
+    #[non_exhaustive]
     ToolCall {
         /// Pairs the call with its result.
         id: String,
@@ -197,10 +200,27 @@ words! {
     }
 }
 
+impl Part {
+    /// A piece of text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    /// A piece of reasoning.
+    pub fn thinking(thinking: impl Into<String>) -> Self {
+        Self::Thinking { thinking: thinking.into() }
+    }
+
+    /// The call `id` of the tool `name`.
+    pub fn tool_call(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        Self::ToolCall { id: id.into(), name: name.into(), arguments }
+    }
+}
+
 impl Content {
     /// One text part.
     pub fn part(text: impl Into<String>) -> Self {
-        Self::Parts(vec![Part::Text { text: text.into() }])
+        Self::Parts(vec![Part::text(text)])
     }
 
     /// All of the text, joined.

@@ -8,8 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::*;
 
-/// The parameters of a method, which also stand for the method.
-pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+/// The parameters of a method, which also stand for the method. It cannot be implemented elsewhere.
+pub trait Method:
+    sealed::Listed + Serialize + DeserializeOwned + JsonSchema + Send + 'static
+{
     /// The method's name in a request frame.
     const NAME: &'static str;
     /// The scope without which it is refused. Some parameters need more.
@@ -18,8 +20,14 @@ pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 }
 
+mod sealed {
+    pub trait Listed {}
+}
+
 macro_rules! methods {
     ($($name:literal ($params:ty) -> $output:ty $(, needs $scope:ident)?;)*) => {
+        $(impl sealed::Listed for $params {})*
+
         $(impl Method for $params {
             const NAME: &'static str = $name;
             const SCOPE: Option<Scope> = methods!(@scope $($scope)?);

@@ -152,5 +152,5 @@ words! {
 
 impl RunStanding {
     /// The states of a run that has not ended.
-    pub const OPEN: [Self; 4] = [Self::Queued, Self::Running, Self::Parked, Self::Merged];
+    pub const OPEN: &[Self] = &[Self::Queued, Self::Running, Self::Parked, Self::Merged];
 }

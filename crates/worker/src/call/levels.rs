@@ -10,7 +10,7 @@ use crate::{ModelInfo, ModelParams, WorkerConfig};
 const AUTO_FAST: Duration = Duration::from_mins(1);
 
 fn params(config: &WorkerConfig, model: &ModelRef) -> ModelParams {
-    config.models.get(model).map(|settings| settings.params).unwrap_or_default()
+    config.models.get(model).map(|settings| settings.params.clone()).unwrap_or_default()
 }
 
 /// The highest level of the model that is not above the wanted one, else its lowest.

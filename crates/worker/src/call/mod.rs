@@ -281,10 +281,10 @@ impl<'a> Chain<'a> {
         request: &mut ModelRequest,
         shown: Shown,
     ) -> Result<AssistantMessage, Miss> {
-        let (config, prices) = (&self.worker.config, request.model.cost);
+        let (config, prices) = (&self.worker.config, request.model.cost.clone());
         request.fast = levels::fast(config, name, self.turn.spec.fast, self.started.elapsed());
         let max_tokens = request.model.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
-        let dearest = prices.input(prices.input.max(prices.cache_write));
+        let dearest = prices.clone().input(prices.input.max(prices.cache_write));
         if self.reserve(dearest.charge(Usage::new(size::most_tokens(request), max_tokens))).await? {
             request.model.max_tokens = Some(max_tokens);
         }

@@ -131,7 +131,7 @@ impl Agent<'_> {
             Some(summary) => summary,
             None => self.summarize(&older, room, instructions).await?,
         };
-        self.conversation.note(Note::Compaction { summary, first_kept }).await?;
+        self.conversation.note(Note::compaction(summary, first_kept)).await?;
         (self.compactions, self.flush_failed) = (self.compactions + 1, false);
         Ok(true)
     }
@@ -173,7 +173,7 @@ impl Agent<'_> {
                 now.provider,
                 earlier.len()
             );
-            self.conversation.note(Note::Compaction { summary, first_kept: last.seq + 1 }).await?;
+            self.conversation.note(Note::compaction(summary, last.seq + 1)).await?;
         }
         Ok(())
     }

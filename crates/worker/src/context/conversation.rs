@@ -74,7 +74,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn push(&mut self, item: Item) {
-        if let Message::Note(Note::Compaction { summary, first_kept }) = &item.message {
+        if let Message::Note(Note::Compaction { summary, first_kept, .. }) = &item.message {
             let text = format!("System: The earlier conversation is summarized here.\n\n{summary}");
             self.summary = Some((Message::User(UserMessage::new(text)), *first_kept));
         }

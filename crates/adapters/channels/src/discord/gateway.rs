@@ -258,10 +258,7 @@ impl Connection<'_> {
     }
 
     fn closed(&mut self, code: Option<u16>) -> InboundError {
-        let misconfigured = |setting, problem: &str| InboundError::Misconfigured {
-            setting,
-            problem: problem.into(),
-        };
+        let misconfigured = InboundError::misconfigured;
         if let Some(4003 | 4004 | 4007 | 4009..=4014) = code {
             self.progress.session = None;
         }

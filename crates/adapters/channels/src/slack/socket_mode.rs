@@ -127,10 +127,10 @@ impl<'a> Connection<'a> {
 fn disconnected(reason: &str) -> Result<(), InboundError> {
     match reason {
         "warning" | "refresh_requested" => Ok(()),
-        "link_disabled" => Err(InboundError::Misconfigured {
-            setting: "mode",
-            problem: "Socket Mode is turned off in the Slack app's settings".into(),
-        }),
+        "link_disabled" => Err(InboundError::misconfigured(
+            "mode",
+            "Socket Mode is turned off in the Slack app's settings",
+        )),
         _ => Err(failed(&format!("ended the connection: {reason}"))),
     }
 }

@@ -101,7 +101,7 @@ impl From<Failure> for InboundError {
     fn from(failure: Failure) -> Self {
         let problem = failure.to_string();
         match failure {
-            Failure::Token => Self::Misconfigured { setting: "botToken", problem },
+            Failure::Token => Self::misconfigured("botToken", problem),
             _ => failure.wait().map_or(Self::Failed(problem), Self::RateLimited),
         }
     }

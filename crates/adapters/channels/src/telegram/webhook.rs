@@ -93,7 +93,7 @@ impl Webhook for Hook {
 fn explain(failure: Failure) -> InboundError {
     // A name that does not resolve yet may do so later.
     if failure.is_bad_request() && !failure.says("failed to resolve") {
-        return InboundError::Misconfigured { setting: "webhookUrl", problem: failure.to_string() };
+        return InboundError::misconfigured("webhookUrl", failure.to_string());
     }
     failure.into()
 }
