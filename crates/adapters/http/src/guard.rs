@@ -45,6 +45,7 @@ pub enum Refused {
 
 impl Guard {
     /// Checks all that `url` shows by itself. A name must also be resolved through the guard.
+    #[doc(hidden)]
     pub fn check(&self, url: &Url) -> Result<(), Refused> {
         let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
         let host = normal(host.ok_or(Refused::Scheme)?);
@@ -80,6 +81,7 @@ impl Guard {
     }
 }
 
+#[doc(hidden)]
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();

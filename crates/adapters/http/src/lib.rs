@@ -1,13 +1,12 @@
 //! The HTTP client that Cheliped's adapters share. It uses rustls with ring and the system's
-//! certificates, follows no redirect, and takes no proxy from the environment. A URL that a model or
-//! a stranger chose goes through a [`GuardedClient`].
+//! certificates, follows no redirect, and takes no proxy from the environment.
+//!
+//! Only the [`Guard`], which says where a URL that a model or a stranger chose may lead, is for other
+//! users. The clients are hidden, because their signatures change with reqwest and rustls.
 //!
 //! ```
-//! # async fn get() -> Result<(), Box<dyn std::error::Error>> {
-//! let (http, url) = (cheliped_http::LazyClient::default(), "http://127.0.0.1:8080/".parse()?);
-//! let response = http.get(&url).await?.get(url).send().await?;
-//! # Ok(())
-//! # }
+//! let mut guard = cheliped_http::Guard::default();
+//! guard.allowed_hostnames.push("wiki.internal".into());
 //! ```
 
 mod address;
@@ -15,7 +14,11 @@ mod client;
 mod fetch;
 mod guard;
 
-pub use address::is_public;
-pub use client::{LazyClient, SetupError, builder, tls};
-pub use fetch::{FetchError, GuardedClient};
-pub use guard::{Guard, Refused};
+pub use guard::Guard;
+#[doc(hidden)]
+pub use {
+    address::is_public,
+    client::{LazyClient, SetupError, builder, tls},
+    fetch::{FetchError, GuardedClient},
+    guard::Refused,
+};

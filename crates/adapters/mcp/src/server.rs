@@ -10,6 +10,7 @@ use cheliped_worker::{
     BoxError, LoginStep, Plugin, Registry, Service, ToolContext, ToolError, ToolOutput, ToolSource,
     Toolset, parse_args,
 };
+use reqwest::{NoProxy, Proxy};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
@@ -18,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::failure::{Failure, within};
 use crate::login::{Login, LoginError};
-use crate::settings::{Settings, Target};
+use crate::settings::{Settings, Target, wrong};
 use crate::supervisor::{Reconnect, Status, Supervisor};
 use crate::{ConfigError, McpConfig, output};
 
@@ -65,10 +66,11 @@ impl McpServer {
         Self { records, ..self }
     }
 
-    /// Makes requests with `http`, such as one with a proxy. Set it before the first use.
-    #[must_use]
-    pub fn http(self, http: LazyClient) -> Self {
-        Self { http, ..self }
+    /// Reaches HTTPS addresses by way of the proxy at `url`, apart from those that `except` lists as
+    /// `NO_PROXY` does. Set it before the first use.
+    pub fn proxy(self, url: &str, except: &str) -> Result<Self, ConfigError> {
+        let proxy = Proxy::https(url).map_err(|_| wrong("proxy", "is not the URL of a proxy"))?;
+        Ok(Self { http: LazyClient::through(proxy.no_proxy(NoProxy::from_string(except))), ..self })
     }
 
     fn running(&self) -> &Running {

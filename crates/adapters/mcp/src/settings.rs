@@ -49,7 +49,7 @@ impl Settings {
     }
 }
 
-fn wrong(key: &str, reason: &'static str) -> ConfigError {
+pub(crate) fn wrong(key: &str, reason: &'static str) -> ConfigError {
     ConfigError { key: key.into(), reason }
 }
 

@@ -13,6 +13,8 @@ mod files;
 #[cfg(feature = "web")]
 mod web;
 
+#[cfg(feature = "web")]
+pub use cheliped_http::Guard;
 pub use files::{Files, FilesConfig};
 #[cfg(feature = "web")]
 pub use web::{WebFetch, WebFetchConfig};

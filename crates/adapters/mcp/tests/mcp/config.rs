@@ -1,5 +1,8 @@
 use cheliped_mcp::{McpConfig, McpServer};
+use cheliped_worker::Service;
 use serde_json::{from_value, json};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
 
 #[test]
 fn an_error_names_the_key() {
@@ -37,4 +40,21 @@ fn debug_shows_no_secret() {
     assert_eq!(config.env["PORT"].expose(), "80");
     let shown = format!("{config:?} {:?}", McpServer::new("test", config.clone()).unwrap());
     assert!(!shown.contains("hush"), "{shown}");
+}
+
+#[tokio::test]
+async fn https_goes_through_the_proxy_unless_its_host_is_excepted() {
+    for (except, is_proxied) in [("", true), ("127.0.0.1", false)] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = McpServer::new("test", McpConfig::http(&format!("https://{address}/mcp")));
+        let server = server.unwrap();
+        assert_eq!(server.clone().proxy("http://[", except).unwrap_err().key, "proxy");
+
+        let server = server.proxy(&format!("http://{address}"), except).unwrap();
+        server.start().await.unwrap();
+        let mut start = [0; 7];
+        listener.accept().await.unwrap().0.read_exact(&mut start).await.unwrap();
+        assert_eq!(&start == b"CONNECT", is_proxied);
+    }
 }
