@@ -51,7 +51,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The id in an entry such as `42`, `user:42` or `telegram:42`.
-    pub fn bare<'e>(&self, entry: &'e str) -> &'e str {
+    pub(crate) fn bare<'e>(&self, entry: &'e str) -> &'e str {
         let prefixes = [self.channel, if self.channel == "telegram" { "tg" } else { "" }, "user"];
         prefixes.into_iter().fold(entry.trim(), |entry, prefix| match entry.split_once(':') {
             Some((first, rest)) if first.eq_ignore_ascii_case(prefix) => rest,

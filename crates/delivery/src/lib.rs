@@ -36,6 +36,7 @@ mod inbound;
 mod memory;
 mod outbox;
 mod pairing;
+#[doc(hidden)]
 pub mod reply;
 
 pub use account::{Account, Accounts, Address, RouteError};

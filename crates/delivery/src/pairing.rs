@@ -39,8 +39,10 @@ pub struct Pairings {
 
 impl Pairings {
     /// How long a code is good.
+    #[doc(hidden)]
     pub const LIFE: Duration = Duration::from_hours(1);
     /// How many requests an account keeps. Further strangers get no answer.
+    #[doc(hidden)]
     pub const MAX_PENDING: usize = 3;
 
     /// Those in `records`.

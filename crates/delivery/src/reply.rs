@@ -4,7 +4,7 @@ use cheliped_protocol::{Media, ReplyPayload};
 
 const TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 /// As a [`reply_to_id`](ReplyPayload#structfield.reply_to_id), the message that is being answered.
-pub const CURRENT: &str = "current";
+pub(crate) const CURRENT: &str = "current";
 
 /// What may stand around a token: punctuation, emphasis and quotes, but no word or emoji.
 fn is_edge(c: char) -> bool {

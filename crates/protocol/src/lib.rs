@@ -19,16 +19,19 @@
 #[macro_use]
 mod macros;
 
+mod error;
 mod id;
 mod message;
 mod model;
 mod route;
+#[doc(hidden)]
 pub mod text;
 mod time;
 mod tools;
 mod turn;
 pub mod wire;
 
+pub use error::ParseError;
 pub use id::{Lease, RunKey};
 #[doc(hidden)]
 pub use macros::is_default;
@@ -38,7 +41,6 @@ pub use message::{
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use route::{ChatType, Media, ReplyPayload, Route, SendAction};
-pub use text::ParseError;
 pub use time::Timestamp;
 pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
 pub use turn::{

@@ -2,20 +2,9 @@
 
 use std::time::Duration;
 
-/// Text that is not a value of the expected kind.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{found:?} is not {expected}")]
-pub struct ParseError {
-    found: String,
-    expected: String,
-}
+use serde::{Deserialize, Deserializer};
 
-impl ParseError {
-    /// `expected` completes the sentence "`found` is not ...".
-    pub fn new(found: &str, expected: impl Into<String>) -> Self {
-        Self { found: preview(found, 80), expected: expected.into() }
-    }
-}
+use crate::ParseError;
 
 /// The first `max_chars` characters of `text`.
 pub fn prefix(text: &str, max_chars: usize) -> &str {

@@ -43,5 +43,6 @@ pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};
 pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
+#[doc(hidden)]
 pub use time::local_time;
 pub use transcript::{Audience, Log, TranscriptEntry};

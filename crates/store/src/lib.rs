@@ -35,4 +35,6 @@ pub use dump::{Counts, Dump, Item, ItemKind};
 pub use error::{BoxError, StoreError, Unique, WriteError};
 pub use records::{MemoryRecords, RecordQuery, RecordWrite, Records};
 pub use table::Table;
-pub use version::{MAX_CONFLICTS, Version, Versioned};
+#[doc(hidden)]
+pub use version::MAX_CONFLICTS;
+pub use version::{Version, Versioned};

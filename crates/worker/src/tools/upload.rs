@@ -9,6 +9,7 @@ const TOOL: &str = "UploadUserFile";
 impl Worker {
     /// The file at `path`, for a message that names it. It is read by the tool `UploadUserFile`, so
     /// the same policy, hooks and confinement hold as if the model had called that.
+    #[doc(hidden)]
     pub async fn upload(&self, path: &str, context: &ToolContext) -> Result<OutputFile, ToolError> {
         let tool = self
             .tools
