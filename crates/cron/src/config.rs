@@ -1,9 +1,8 @@
 //! `cron` in the configuration.
 
-use std::fmt;
 use std::time::Duration;
 
-use cheliped_protocol::wire::CronAlertMode;
+use cheliped_protocol::wire::{CronAlertMode, Token};
 use cheliped_protocol::{ParseError, is_default, record, text};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +21,7 @@ record! {
         /// The alert settings that jobs inherit.
         failure_alert: Option<AlertConfig>,
         /// The bearer token of webhook requests.
-        webhook_token: Option<WebhookToken>,
+        webhook_token: Option<Token>,
         /// Which private addresses webhooks may have.
         webhook_ssrf_policy: SsrfPolicy,
     }
@@ -112,28 +111,5 @@ impl From<Retention> for Written {
         retention
             .0
             .map_or(Self::Switch(false), |time| Self::Text(format!("{}ms", time.as_millis())))
-    }
-}
-
-/// The bearer token of webhook requests. `Debug` hides it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct WebhookToken(String);
-
-impl WebhookToken {
-    /// Wraps `token`.
-    pub fn new(token: impl Into<String>) -> Self {
-        Self(token.into())
-    }
-
-    /// The token itself.
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for WebhookToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("WebhookToken(..)")
     }
 }

@@ -47,7 +47,7 @@ mod scheduler;
 mod settle;
 
 pub use adopt::AdoptedJob;
-pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy, WebhookToken};
+pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy};
 pub use error::CronError;
 pub use ports::{Alert, AlertKind, Authority, JobRunner, Report, Slot, WebhookError, Webhooks};
 pub use scheduler::{Scheduler, SchedulerBuilder};

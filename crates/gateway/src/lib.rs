@@ -39,6 +39,7 @@ mod maintenance;
 mod methods;
 mod metrics;
 mod notices;
+mod once;
 mod present;
 mod say;
 #[cfg(feature = "server")]

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use cheliped_protocol::{Timestamp, is_default, record, text, words};
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Deserializer};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(30);
 const MINUTES_A_DAY: u16 = 24 * 60;
@@ -13,7 +12,7 @@ record! {
     pub struct HeartbeatConfig {} optional {
         /// The interval, such as `30m`, which is the default. A bare number counts minutes, and zero
         /// leaves only wakes.
-        #[serde(deserialize_with = "text_or_number")]
+        #[serde(deserialize_with = "text::or_number_or_null")]
         every: Option<String>,
         /// In the general settings, the only agent that they make beat.
         agent_id: Option<String>,
@@ -26,7 +25,7 @@ record! {
         /// Where alerts go: `owner`, which is the default, `last`, `none`, or a channel.
         target: Option<String>,
         /// The chat on that channel.
-        #[serde(deserialize_with = "text_or_number")]
+        #[serde(deserialize_with = "text::or_number_or_null")]
         to: Option<String>,
         /// The account on that channel.
         account_id: Option<String>,
@@ -121,17 +120,4 @@ fn minute(time: &str) -> Option<u16> {
     let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
     Some(u16::from(hours) * 60 + u16::from(minutes))
         .filter(|&all| minutes < 60 && all <= MINUTES_A_DAY)
-}
-
-fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a whole number")]
-    enum Either {
-        Text(String),
-        Number(i64),
-    }
-    Ok(Option::deserialize(input)?.map(|either| match either {
-        Either::Text(text) => text,
-        Either::Number(number) => number.to_string(),
-    }))
 }

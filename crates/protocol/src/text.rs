@@ -70,3 +70,30 @@ mod tests {
         }
     }
 }
+
+/// People write ids and durations with and without quotes.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a whole number")]
+enum Loose {
+    Text(String),
+    Number(i64),
+}
+
+impl Loose {
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Number(number) => number.to_string(),
+        }
+    }
+}
+
+/// Reads a string, or a whole number as one.
+pub fn or_number<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    Loose::deserialize(input).map(Loose::into_text)
+}
+
+/// As [`or_number`], or null.
+pub fn or_number_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::deserialize(input)?.map(Loose::into_text))
+}

@@ -140,19 +140,5 @@ impl Default for Maintenance {
 }
 
 fn days<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    text::duration(&text_or_number(input)?, DAY).map_err(serde::de::Error::custom)
-}
-
-/// People write ids and durations with and without quotes.
-pub(crate) fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a whole number")]
-    enum Either {
-        Text(String),
-        Number(i64),
-    }
-    Ok(match Either::deserialize(input)? {
-        Either::Text(text) => text,
-        Either::Number(number) => number.to_string(),
-    })
+    text::duration(&text::or_number(input)?, DAY).map_err(serde::de::Error::custom)
 }

@@ -1,8 +1,7 @@
 //! From a chat on a channel to an agent and a session.
 
-use cheliped_protocol::{ChatType, is_default, record};
+use cheliped_protocol::{ChatType, is_default, record, text};
 
-use crate::config::text_or_number;
 use crate::{AgentId, DmScope, GroupScope, KeyError, SessionConfig, SessionKey};
 
 const DEFAULT_ACCOUNT: &str = "default";
@@ -34,7 +33,7 @@ record! {
         /// Which of the two.
         kind: ChatType,
         /// The channel's id for them. In a binding, `*` matches any.
-        #[serde(deserialize_with = "text_or_number")]
+        #[serde(deserialize_with = "text::or_number")]
         id: String,
     }
 

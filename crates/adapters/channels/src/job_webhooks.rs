@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_cron::{CronConfig, WebhookError, WebhookToken, Webhooks};
+use cheliped_cron::{CronConfig, WebhookError, Webhooks};
 use cheliped_http::{FetchError, Guard};
+use cheliped_protocol::wire::Token;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, StatusCode, Url};
 use tokio::sync::OnceCell;
@@ -22,7 +23,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub struct JobWebhooks {
     guard: Arc<Guard>,
-    token: Option<WebhookToken>,
+    token: Option<Token>,
     plain: OnceCell<Client>,
     secure: OnceCell<Client>,
 }

@@ -6,9 +6,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cheliped_admission::{
-    Disclosure, Draft, Ending, Home, LedgerError, Outcome, Run, RunRequest, Visibility,
-};
+use cheliped_admission::{Disclosure, Draft, Ending, Home, Outcome, Run, RunRequest, Visibility};
 use cheliped_delivery::Delivery;
 use cheliped_heartbeat::{
     Alert, Answer, Beat, Cause, Conclusion, Finding, NOTE, Response, Schedule, Surroundings,
@@ -25,6 +23,7 @@ use crate::core::Core;
 use crate::deeds::Deeds;
 use crate::digest::digest;
 use crate::methods::{Refusal, input, store_failed};
+use crate::once::once;
 use crate::say::say;
 
 const MAX_CHECKLIST_BYTES: u64 = 256 << 10;
@@ -142,10 +141,7 @@ async fn admit(core: &Core, heart: &Heart, beat: &Beat, key: RunKey) -> Result<(
         draft.erase();
         draft.admit(request.clone())
     };
-    match core.ledger.transact(&session, admit).await {
-        Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
-        Err(error) => Err(Refusal::from(error).into()),
-    }
+    once(core, &session, admit).await
 }
 
 /// Sends what the run has to say. `None` while that is on its way.

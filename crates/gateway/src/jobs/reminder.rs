@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Draft, LedgerError, RunRequest, Visibility};
+use cheliped_admission::{Draft, RunRequest, Visibility};
 use cheliped_cron::Report;
 use cheliped_heartbeat::{Cause, REMINDER};
 use cheliped_protocol::wire::{CronWakeMode, Error, HeartbeatOutcome};
@@ -13,6 +13,7 @@ use super::{Offer, Place, request};
 use crate::beats;
 use crate::core::Core;
 use crate::methods::{Refusal, store_failed};
+use crate::once::once;
 
 /// After this the job counts as done. Its event stays until a turn or a beat takes it.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -78,8 +79,5 @@ async fn queue(
         draft.session_mut().events_mut().push(event.clone());
         draft.answer(mark.clone(), "")
     };
-    match core.ledger.transact(session, queue).await {
-        Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
-        Err(error) => Err(Refusal::from(error).into()),
-    }
+    once(core, session, queue).await
 }

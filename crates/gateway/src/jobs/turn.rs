@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{
-    AbortReason, Conversation, Draft, LedgerError, Outcome, Requester, Run, RunRequest,
-};
+use cheliped_admission::{AbortReason, Conversation, Draft, Outcome, Requester, Run, RunRequest};
 use cheliped_cron::Report;
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{RunKey, Task, UserMessage};
@@ -14,6 +12,7 @@ use super::{CRON, Offer, Place, policy, report, request};
 use crate::core::Core;
 use crate::deeds::{self, Deeds};
 use crate::methods::{Refusal, store_failed};
+use crate::once::once;
 use crate::tasks;
 
 /// Lets a run's own time limit come first.
@@ -108,10 +107,7 @@ pub(super) async fn look(
 }
 
 async fn admit(core: &Core, session: &SessionKey, request: RunRequest) -> Result<(), Error> {
-    match core.ledger.transact(session, |draft: &mut Draft| draft.admit(request.clone())).await {
-        Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
-        Err(error) => Err(Refusal::from(error).into()),
-    }
+    once(core, session, |draft: &mut Draft| draft.admit(request.clone())).await
 }
 
 /// A run that continues another inherits its fingerprint.

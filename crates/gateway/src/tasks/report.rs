@@ -3,9 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use cheliped_admission::{
-    Conversation, Draft, Ending, LedgerError, Outcome, Parent, Run, Visibility,
-};
+use cheliped_admission::{Conversation, Draft, Ending, Outcome, Parent, Run, Visibility};
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{FailureKind, Media, RunKey, Task, text};
 use cheliped_sessions::SessionKey;
@@ -15,6 +13,7 @@ use tokio::sync::Notify;
 use super::{ANNOUNCE, TASK, inter_session, working};
 use crate::core::Core;
 use crate::methods::{Refusal, store_failed};
+use crate::once::once;
 
 const BATCH: usize = 256;
 /// How soon a result that could not be brought, or that a dead node left, is looked at again.
@@ -139,10 +138,7 @@ async fn announce(
         }
         draft.admit(request.clone()).map(drop)
     };
-    match core.ledger.transact(&parent.session, admit).await {
-        Ok(()) | Err(LedgerError::Taken(_)) => Ok(()),
-        Err(error) => Err(Refusal::from(error).into()),
-    }
+    once(core, &parent.session, admit).await
 }
 
 /// The result is quoted as JSON, so that nothing in it can pass for the gateway's own words.

@@ -1,10 +1,11 @@
 use cheliped_channels::JobWebhooks;
-use cheliped_cron::{CronConfig, SsrfPolicy, WebhookError, WebhookToken, Webhooks};
+use cheliped_cron::{CronConfig, SsrfPolicy, WebhookError, Webhooks};
+use cheliped_protocol::wire::Token;
 use cheliped_testkit::{HttpReply, HttpStub};
 
 fn trusting() -> JobWebhooks {
     let policy = SsrfPolicy::new().allowed_hostnames(["127.0.0.1".to_owned()]);
-    let token = WebhookToken::new("hook-secret");
+    let token = Token::new("hook-secret");
     JobWebhooks::new(&CronConfig::new().webhook_ssrf_policy(policy).webhook_token(token))
 }
 
