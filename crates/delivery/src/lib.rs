@@ -27,19 +27,22 @@
 //! ```
 
 mod account;
+mod address;
 mod channel;
 mod config;
 mod courier;
 mod format;
 mod gate;
 mod inbound;
+mod incoming;
 mod memory;
 mod outbox;
 mod pairing;
 #[doc(hidden)]
 pub mod reply;
 
-pub use account::{Account, Accounts, Address, RouteError};
+pub use account::Account;
+pub use address::{Accounts, Address, RouteError};
 pub use channel::{
     Channel, ChannelInfo, Content, Editor, InvalidTarget, Outgoing, OutgoingFile, SendError,
     Target, Typing,
@@ -52,9 +55,9 @@ pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
 pub use gate::{Admittance, Gate, Known};
 pub use inbound::{
-    Inbound, InboundError, Inbox, InboxError, Incoming, IncomingFile, Mention, Sender, Webhook,
-    WebhookRequest, WebhookResponse,
+    Inbound, InboundError, Inbox, InboxError, Webhook, WebhookRequest, WebhookResponse,
 };
+pub use incoming::{Incoming, IncomingFile, Mention, Sender};
 pub use memory::MemoryOutbox;
 pub use outbox::{Delivery, DeliveryState, Outbox, Part};
 pub use pairing::{PairingRequest, Pairings};

@@ -32,6 +32,7 @@ mod answer;
 mod call;
 mod config;
 mod context;
+mod delegate;
 mod folder;
 mod host;
 mod media;

@@ -1,5 +1,6 @@
 //! Tools: the traits, the policy over them, and the way of one call from the model to its result.
 
+mod arguments;
 mod commands;
 mod context;
 mod offer;
@@ -12,6 +13,7 @@ mod upload;
 use cheliped_protocol::{ToolCall, ToolResult, text};
 use serde_json::json;
 
+pub use self::arguments::{ToolSpec, parse_args};
 pub use self::commands::Commands;
 pub use self::context::{Notifier, ToolContext};
 pub(crate) use self::offer::{Action, Program, toolset};
@@ -19,9 +21,7 @@ pub(crate) use self::offer::{Offer, Toolbox};
 pub use self::policy::Policy;
 pub(crate) use self::run::contained;
 pub use self::source::{Exposure, LoginStep, ToolSource, Toolset};
-pub use self::tool::{
-    Clearance, DynTool, OutputFile, Tool, ToolError, ToolOutput, ToolSpec, parse_args,
-};
+pub use self::tool::{Clearance, DynTool, OutputFile, Tool, ToolError, ToolOutput};
 
 pub(crate) fn failed(call: &ToolCall, why: &str) -> ToolResult {
     let text = json!({ "status": "error", "tool": call.name, "error": why });

@@ -1,0 +1,135 @@
+//! Handing a turn to a [`Runtime`].
+
+use std::time::Duration;
+
+use cheliped_protocol::{AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, text};
+use tracing::Instrument;
+
+use crate::call::Candidate;
+use crate::context::{as_text, view};
+use crate::turn::{Agent, Halt};
+use crate::{ModelError, PromptMessage, Runtime, RuntimeError, RuntimeRequest, spans};
+
+/// How much of the conversation a runtime is told when it does not know it.
+const MAX_RECAP_CHARS: usize = 40_000;
+
+impl Agent<'_> {
+    pub(crate) fn refuse_to_redo_delegated_work(&self) -> Result<(), Halt> {
+        let items = self.conversation.items();
+        if items.iter().any(|item| item.is_own && item.message == Message::Note(Note::Delegated)) {
+            let why = "The run was interrupted while an outside program had it, so its outcome is unknown. It was not started again.";
+            return Err(Halt::failed(FailureKind::Crashed, why));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delegate(
+        &mut self,
+        name: &str,
+        runtime: &dyn Runtime,
+        model: &Candidate,
+    ) -> Result<AssistantMessage, Halt> {
+        if self.turn.spec.needs_policy {
+            let why = format!(
+                "this job's tools are limited, and the runtime {name} would not keep to that as the built-in one does. Choose a model without a runtime, or have the job's creator replace its toolsAllow"
+            );
+            self.chain.move_on(model.name.clone(), ModelError::new(FailureKind::Unknown, why))?;
+            return Err(Halt::Handover);
+        }
+        let identity = format!("{name}:{}", runtime.identity());
+        let mut resume =
+            self.conversation.items().iter().rev().find_map(|item| match &item.message {
+                Message::Note(Note::RuntimeSession { runtime, id }) if *runtime == identity => {
+                    Some((id.clone(), item.seq))
+                }
+                _ => None,
+            });
+        // What it will use cannot be bounded, so it only needs a budget that is not used up.
+        self.chain
+            .reserve(model.info.cost.charge(Usage::new(1_u64, 0_u64)).cost_micros(1_u64))
+            .await?;
+        self.conversation.note(Note::Delegated).await?;
+        self.chain.last_asked = Some(model.name.clone());
+        let span = spans::model_call(&model.name);
+        let result = loop {
+            let request = self.runtime_request(model, resume.take());
+            let running = runtime.run(&request).instrument(span.clone());
+            match self.context.cancellation.run_until_cancelled(running).await {
+                Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {}
+                other => break other,
+            }
+        };
+        let usage = result
+            .as_ref()
+            .and_then(|result| result.as_ref().ok())
+            .map(|reply| reply.usage)
+            .unwrap_or_default();
+        let usage = if usage.cost_micros > 0 { usage } else { model.info.cost.charge(usage) };
+        let failure = result.as_ref().map(|result| match result {
+            Ok(_) => None,
+            Err(RuntimeError::Failed(error)) => Some(error.kind),
+            Err(_) => Some(FailureKind::Unknown),
+        });
+        spans::model_answered(span, failure, usage);
+        self.chain.settle(usage).await?;
+
+        let reply = match result.ok_or(Halt::Cancelled(None))? {
+            Ok(reply) => reply,
+            Err(RuntimeError::Failed(error)) => {
+                return Err(Halt::failed(error.kind, format!("{} failed: {error}", model.name)));
+            }
+            Err(error) => {
+                self.chain.move_on(
+                    model.name.clone(),
+                    ModelError::new(FailureKind::Unknown, error.to_string()),
+                )?;
+                return Err(Halt::Handover);
+            }
+        };
+        if let Some(id) = reply.session {
+            self.conversation.note(Note::RuntimeSession { runtime: identity, id }).await?;
+        }
+        self.host.emit(TurnEvent::ResponseStarted);
+        self.host.emit(TurnEvent::Text(reply.text.clone()));
+        Ok(AssistantMessage::from_text(reply.text).model(model.name.clone()).usage(usage))
+    }
+
+    /// `resume` is the runtime's session, and the position of the note just before its last answer.
+    fn runtime_request(&self, model: &Candidate, resume: Option<(String, u64)>) -> RuntimeRequest {
+        let conversation = &self.conversation;
+        let unseen: Vec<_> = match &resume {
+            Some((_, noted_at)) => conversation
+                .kept()
+                .filter(|item| item.seq > noted_at + 1)
+                .map(|item| &item.message)
+                .collect(),
+            None => conversation.messages().collect(),
+        };
+        let inputs =
+            unseen.iter().rev().take_while(|message| matches!(message, Message::User(_))).count();
+        let (earlier, inputs) = unseen.split_at(unseen.len() - inputs);
+
+        let recap = as_text(earlier.iter().copied());
+        let skipped = text::prefix(&recap, recap.chars().count().saturating_sub(MAX_RECAP_CHARS));
+        let recap = recap.strip_prefix(skipped).filter(|recap| !recap.is_empty());
+        let mut paragraphs = Vec::from_iter(
+            recap.map(|recap| format!("The conversation so far:\n\n{recap}\n\nNow:")),
+        );
+        let mut images = Vec::new();
+        for message in view::build(inputs.iter().copied(), conversation, model) {
+            if let PromptMessage::User(input) = message {
+                paragraphs.push(input.text);
+                images.extend(input.images);
+            }
+        }
+        RuntimeRequest {
+            model: model.name.model.clone(),
+            system: self.system.clone(),
+            prompt: paragraphs.join("\n\n"),
+            resume: resume.map(|(id, _)| id),
+            workspace: self.turn.spec.workspace.clone(),
+            timeout: self.turn.timeout_ms.map(Duration::from_millis),
+            images,
+        }
+    }
+}
