@@ -1,7 +1,7 @@
 //! The gateway: takes a message, runs an agent in the right session, and reports the reply.
 //!
-//! [`Gateway`] is the handle. Every method of the wire protocol is also a [`Gateway::call`], and
-//! the feature `server` serves them over a WebSocket.
+//! [`Gateway`] is the handle. Every method of the wire protocol that needs no connection is also a
+//! [`Gateway::call`], and the feature `server` serves them over a WebSocket.
 //!
 //! ```
 //! use cheliped_gateway::Gateway;
