@@ -2,6 +2,7 @@
 
 mod layers;
 mod programs;
+mod semver;
 mod suites;
 
 use std::path::Path;
@@ -19,6 +20,8 @@ usage: cargo xtask <command>
   examples                run every example
   features                check the facade with each of its features alone
   lint                    format, clippy, oxlint, rustdoc, cargo-deny, layers and schema drift
+  semver REV [PACKAGE ...]
+                          fail if the public API that the git revision REV had is broken
   schema                  write the protocol's JSON Schema
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
@@ -48,6 +51,7 @@ fn main() -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["test", args @ ..] => suites::test(args),
         ["lint"] => lint(),
+        ["semver", revision, packages @ ..] => semver::check(revision, packages),
         ["schema"] => Ok(std::fs::write(SCHEMA_FILE, schema()?)?),
         ["acceptance", "--postgres", files @ ..] => {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
