@@ -46,6 +46,7 @@ pub mod schedule;
 mod scheduler;
 mod settle;
 
+#[doc(hidden)]
 pub use adopt::AdoptedJob;
 pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy};
 pub use error::CronError;

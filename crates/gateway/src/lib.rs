@@ -61,7 +61,10 @@ pub use events::Events;
 pub use handle::{Gateway, ReplyError, RunHandle};
 pub use methods::Call;
 #[cfg(feature = "server")]
-pub use server::{LoginLimit, ServerConfig, adopt_device};
+#[doc(hidden)]
+pub use server::adopt_device;
+#[cfg(feature = "server")]
+pub use server::{LoginLimit, ServerConfig};
 pub use workers::WorkersConfig;
 
 /// This gateway's version, as it tells clients.
