@@ -18,9 +18,10 @@ fn may_use(name: &str) -> Option<&'static str> {
     Some(match name {
         "protocol" | "http" => "",
         "store" | "xtask" => "protocol",
-        "sessions" | "delivery" => "protocol store",
+        "sessions" | "delivery" | "cron" => "protocol store",
         "worker" => "protocol store sessions",
-        "admission" | "cron" | "heartbeat" | "sqlite" | "postgres" => STORAGE,
+        "heartbeat" => "protocol sessions delivery",
+        "admission" | "sqlite" | "postgres" => STORAGE,
         "gateway" | "testkit" => CORE,
         "providers" | "remote" | "runtimes" | "tools" | "shell" | "mcp" => {
             "protocol store sessions worker http"
