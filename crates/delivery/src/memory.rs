@@ -50,7 +50,9 @@ impl Outbox for MemoryOutbox {
         let mut routes = HashSet::new();
         let first =
             rows.iter().filter(|row| row.value.state.is_open() && routes.insert(&row.value.route));
-        Ok(first.filter(|row| row.value.due_at <= now).take(limit).cloned().collect())
+        let mut due: Vec<_> = first.filter(|row| row.value.due_at <= now).collect();
+        due.sort_by_key(|row| row.value.due_at);
+        Ok(due.into_iter().take(limit).cloned().collect())
     }
 
     async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
@@ -88,7 +90,8 @@ impl Outbox for MemoryOutbox {
         age: Duration,
     ) -> Result<(), StoreError> {
         let cutoff = self.clock.now() - age;
-        self.rows.lock().retain(|row| row.value.state != state || row.value.due_at >= cutoff);
+        let is_old = |it: &Delivery| it.state == state && !state.is_open() && it.due_at < cutoff;
+        self.rows.lock().retain(|row| !is_old(&row.value));
         Ok(())
     }
 }

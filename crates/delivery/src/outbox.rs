@@ -17,7 +17,8 @@ pub trait Outbox: Send + Sync + 'static {
     /// The delivery under `key`.
     async fn delivery(&self, key: &str) -> Result<Option<Versioned<Delivery>>, StoreError>;
 
-    /// The first open delivery of each route, if it is due by the store's clock; oldest first.
+    /// The first open delivery of each route, if it is due by the store's clock. The earliest due
+    /// comes first, and among equals the oldest.
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>;
 
     /// Whether any delivery to `route` is open.
@@ -38,7 +39,7 @@ pub trait Outbox: Send + Sync + 'static {
         next: Versioned<Delivery>,
     ) -> Result<(), WriteError>;
 
-    /// Deletes the deliveries in `state` whose `due_at` is more than `age` ago.
+    /// Deletes the closed deliveries in `state` whose `due_at` is more than `age` ago.
     async fn prune_deliveries(&self, state: DeliveryState, age: Duration)
     -> Result<(), StoreError>;
 }

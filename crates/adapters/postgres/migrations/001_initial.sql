@@ -24,6 +24,17 @@ CREATE INDEX sessions_by_id ON sessions (session_id);
 CREATE INDEX sessions_by_parent ON sessions (spawned_by, has_task) WHERE spawned_by IS NOT NULL;
 CREATE UNIQUE INDEX sessions_by_label ON sessions (agent, label) WHERE label IS NOT NULL;
 
+-- How many sessions have an entry, so that a list's total reads none of them. Only the sum over
+-- the stripes has meaning; they keep those who create sessions from waiting for one row.
+CREATE TABLE session_counts (
+    agent      bytea,
+    disposable boolean,
+    archived   boolean,
+    stripe     integer,
+    sessions   bigint NOT NULL,
+    PRIMARY KEY (agent, disposable, archived, stripe)
+);
+
 CREATE TABLE transcripts (
     session bytea  NOT NULL,
     seq     bigint NOT NULL,
@@ -58,6 +69,15 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_open ON outbox (route, place) WHERE open;
 CREATE INDEX outbox_by_state ON outbox (state, place);
 
+-- The first open delivery of each route, so that finding work does not read a backlog.
+CREATE TABLE outbox_heads (
+    route  bytea  PRIMARY KEY,
+    key    bytea  NOT NULL,
+    place  bigint NOT NULL,
+    due_at bigint NOT NULL
+);
+CREATE INDEX outbox_heads_due ON outbox_heads (due_at, place);
+
 CREATE TABLE records (
     namespace  bytea  NOT NULL,
     key        bytea  NOT NULL,
@@ -82,22 +102,52 @@ CREATE FUNCTION now_ms(given bigint) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT coalesce(given, floor(extract(epoch FROM statement_timestamp()) * 1000)::bigint)
 $$;
 
+-- Those who write for one chat take turns until they commit. Otherwise a delivery could appear
+-- ahead of one that is already being sent, or be missed as the next head.
+CREATE FUNCTION lock_routes(routes bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    stripe integer;
+BEGIN
+    FOR stripe IN SELECT DISTINCT get_byte(sha256(route), 0) FROM unnest(routes) AS route ORDER BY 1 LOOP
+        PERFORM pg_advisory_xact_lock('outbox'::regclass::oid::integer, stripe);
+    END LOOP;
+END $$;
+
 -- Adds the deliveries whose keys are new, in order.
 CREATE FUNCTION enqueue(deliveries outbox[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    stripe integer;
-    d      outbox;
+    d outbox;
 BEGIN
-    -- Those who enqueue for one chat take turns until they commit. Otherwise a delivery could
-    -- appear ahead of one that is already being sent.
-    FOR stripe IN SELECT DISTINCT get_byte(sha256(route), 0) FROM unnest(deliveries) ORDER BY 1 LOOP
-        PERFORM pg_advisory_xact_lock('outbox'::regclass::oid::integer, stripe);
-    END LOOP;
+    PERFORM lock_routes(ARRAY(SELECT route FROM unnest(deliveries)));
     FOREACH d IN ARRAY deliveries LOOP
         INSERT INTO outbox
         VALUES (DEFAULT, d.key, d.version, d.route, d.state, d.open, d.due_at, d.delivery)
-        ON CONFLICT DO NOTHING;
+        ON CONFLICT DO NOTHING RETURNING place INTO d.place;
+        IF FOUND AND d.open THEN
+            INSERT INTO outbox_heads VALUES (d.route, d.key, d.place, d.due_at) ON CONFLICT DO NOTHING;
+        END IF;
     END LOOP;
+END $$;
+
+-- Replaces a delivery if it has the expected version, and says whether it had.
+CREATE FUNCTION update_delivery(expected bigint, d outbox) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    routes bytea[] := ARRAY(SELECT d.route UNION SELECT route FROM outbox WHERE key = d.key);
+    r      bytea;
+BEGIN
+    PERFORM lock_routes(routes);
+    UPDATE outbox SET version = d.version, route = d.route, state = d.state, open = d.open,
+        due_at = d.due_at, delivery = d.delivery
+    WHERE key = d.key AND version = expected;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    FOREACH r IN ARRAY routes LOOP
+        DELETE FROM outbox_heads WHERE route = r;
+        INSERT INTO outbox_heads
+        SELECT route, key, place, due_at FROM outbox WHERE open AND route = r ORDER BY place LIMIT 1;
+    END LOOP;
+    RETURN true;
 END $$;
 
 -- One commit of the ledger. A session without a version is deleted. Answers 'done', or, having
@@ -108,14 +158,15 @@ CREATE FUNCTION commit_session(
     new_runs runs[], changed_runs runs[], deliveries outbox[]
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    is_current boolean;
-    r          runs;
+    is_current   boolean;
+    was_archived boolean;
+    r            runs;
 BEGIN
     IF expected IS NULL THEN
         -- Only the key, so that a rival with the same label is a conflict as well.
         INSERT INTO sessions (key) VALUES (s.key) ON CONFLICT DO NOTHING;
     ELSE
-        PERFORM FROM sessions WHERE key = s.key AND version = expected FOR UPDATE;
+        SELECT archived INTO was_archived FROM sessions WHERE key = s.key AND version = expected FOR UPDATE;
     END IF;
     is_current := FOUND;
     FOREACH r IN ARRAY new_runs LOOP
@@ -137,6 +188,15 @@ BEGIN
             label = s.label, spawned_by = s.spawned_by, has_task = s.has_task, search = s.search,
             state = s.state
         WHERE key = s.key;
+    END IF;
+    IF was_archived IS DISTINCT FROM s.archived THEN
+        -- In a fixed order, so that two cannot deadlock.
+        INSERT INTO session_counts AS counts
+        SELECT s.agent, s.disposable, archived, get_byte(sha256(s.key), 0) % 16, change
+        FROM (VALUES (was_archived, -1), (s.archived, 1)) AS changes (archived, change)
+        WHERE archived IS NOT NULL ORDER BY archived
+        ON CONFLICT (agent, disposable, archived, stripe)
+        DO UPDATE SET sessions = counts.sessions + excluded.sessions;
     END IF;
     IF erase THEN
         DELETE FROM transcripts WHERE session = s.key;

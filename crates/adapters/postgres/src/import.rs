@@ -18,6 +18,9 @@ const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
 /// For each statement.
 const PATIENCE: Duration = Duration::from_mins(10);
+const COUNT_SESSIONS: &str = "DELETE FROM session_counts; INSERT INTO session_counts
+    SELECT agent, disposable, archived, 0, count(*) FROM sessions
+    WHERE archived IS NOT NULL GROUP BY agent, disposable, archived";
 
 const TABLES: [(ItemKind, &str); 6] = [
     (ItemKind::Session, "sessions"),
@@ -59,6 +62,8 @@ impl Postgres {
             }
             within(PATIENCE, client.execute(&insert(kind)?, &[&rows])).await?;
         }
+
+        within(PATIENCE, client.batch_execute(COUNT_SESSIONS)).await?;
 
         let mut counts = Counts::new();
         for (kind, table) in TABLES {

@@ -22,14 +22,15 @@ impl Outbox for Postgres {
     }
 
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError> {
-        const SQL: &str = "SELECT delivery, version
-            FROM (SELECT DISTINCT ON (route) * FROM outbox WHERE open ORDER BY route, place) AS firsts
-            WHERE due_at <= now_ms($1) ORDER BY place LIMIT $2";
+        const SQL: &str = "SELECT delivery, version FROM (
+                SELECT * FROM outbox_heads WHERE due_at <= now_ms($1) ORDER BY due_at, place LIMIT $2
+            ) AS heads, LATERAL (SELECT * FROM outbox WHERE key = heads.key LIMIT 1) AS head
+            ORDER BY heads.due_at, heads.place";
         self.db.all(SQL, &[&self.given_time(), &bounded(limit)], versioned).await
     }
 
     async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
-        const SQL: &str = "SELECT FROM outbox WHERE open AND route = $1 LIMIT 1";
+        const SQL: &str = "SELECT FROM outbox_heads WHERE route = $1";
         Ok(!self.db.query(SQL, &[&indexed(to_json(route)?)]).await?.is_empty())
     }
 
@@ -48,10 +49,7 @@ impl Outbox for Postgres {
         expected: Version,
         next: Versioned<Delivery>,
     ) -> Result<(), WriteError> {
-        const SQL: &str = "UPDATE outbox SET version = d.version, route = d.route, state = d.state,
-                open = d.open, due_at = d.due_at, delivery = d.delivery
-            FROM (SELECT ($1::outbox).*) AS d
-            WHERE outbox.key = d.key AND outbox.version = $2 RETURNING 1";
+        const SQL: &str = "SELECT WHERE update_delivery($2, $1)";
         let row = row(next.version, &next.value)?;
         let updated = self.db.query(SQL, &[&row, &i64::from(expected)]).await?;
         if updated.is_empty() { Err(WriteError::Conflict) } else { Ok(()) }
@@ -62,7 +60,7 @@ impl Outbox for Postgres {
         state: DeliveryState,
         age: Duration,
     ) -> Result<(), StoreError> {
-        const OLD: &str = "state = $1 AND due_at < now_ms($2) - $3";
+        const OLD: &str = "state = $1 AND NOT open AND due_at < now_ms($2) - $3";
         let state = bytes(state.as_str());
         self.db.prune("outbox", OLD, &[&state, &self.given_time(), &millis(age)], PRUNE_BATCH).await
     }

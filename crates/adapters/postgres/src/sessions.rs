@@ -61,33 +61,51 @@ fn list_statement(query: SessionQuery) -> (String, Vec<Cell>) {
     fn cell(value: Option<impl ToSql + Send + Sync + 'static>) -> Option<Cell> {
         Some(Box::new(value?))
     }
-    let excluded: Vec<_> = query.exclude.iter().map(bytes).collect();
-    let conditions = [
-        ("agent = ?", cell(query.agent.map(bytes))),
-        ("session_id = ?", cell(query.session_id.map(indexed))),
-        ("label = ?", cell(query.label.map(indexed))),
-        ("spawned_by = ?", cell(query.spawned_by.map(|key| bytes(key.as_str())))),
-        ("has_task = ?", cell(query.has_task)),
-        ("position(? IN search) > 0", cell(query.search.map(bytes))),
-        ("updated_at >= ?", cell(query.updated_since.map(|time| time.as_millis()))),
-        ("archived = ?", cell(query.archived)),
-        ("disposable = ?", cell(query.disposable)),
-        (
-            "substr(key, length('agent::') + length(agent) + 1) <> ALL (?)",
-            cell((!excluded.is_empty()).then_some(excluded)),
-        ),
-    ];
     let Tuple(mut values) = tuple![bounded(query.limit), bounded(query.offset)];
-    let mut from = String::from("FROM sessions WHERE updated_at IS NOT NULL");
-    for (condition, value) in conditions.into_iter().filter_map(|(sql, value)| Some((sql, value?)))
-    {
-        values.push(value);
-        from += &format!(" AND {}", condition.replace('?', &format!("${}", values.len())));
-    }
+    let mut and = |condition: &str, value: Option<Cell>| {
+        value.map_or_else(String::new, |value| {
+            values.push(value);
+            format!(" AND {}", condition.replace('?', &format!("${}", values.len())))
+        })
+    };
+    let counted = [
+        and("agent = ?", cell(query.agent.map(bytes))),
+        and("archived = ?", cell(query.archived)),
+        and("disposable = ?", cell(query.disposable)),
+    ]
+    .concat();
+    let searched = [
+        and("session_id = ?", cell(query.session_id.map(indexed))),
+        and("label = ?", cell(query.label.map(indexed))),
+        and("spawned_by = ?", cell(query.spawned_by.map(|key| bytes(key.as_str())))),
+        and("has_task = ?", cell(query.has_task)),
+        and("position(? IN search) > 0", cell(query.search.map(bytes))),
+        and("updated_at >= ?", cell(query.updated_since.map(|time| time.as_millis()))),
+    ]
+    .concat();
+    values.push(Box::new(query.exclude.iter().map(bytes).collect::<Vec<_>>()));
+    let excluded = format!("${}::bytea[]", values.len());
+
+    let listed = format!("FROM sessions WHERE updated_at IS NOT NULL{counted}");
+    let from = format!(
+        "{listed}{searched} AND substr(key, length('agent::') + length(agent) + 1) <> ALL ({excluded})"
+    );
+    let total = if searched.is_empty() {
+        format!(
+            "SELECT (SELECT coalesce(sum(sessions), 0)::bigint FROM session_counts WHERE true{counted})
+                - count(*) AS total {listed} AND key = ANY (ARRAY(
+                    SELECT 'agent:'::bytea || agent || ':'::bytea || rest
+                    FROM (SELECT DISTINCT agent FROM session_counts) AS agents, unnest({excluded}) AS rest))"
+        )
+    } else {
+        format!("SELECT count(*) AS total {from}")
+    };
     const ORDER: &str = "ORDER BY updated_at DESC, key DESC";
     let sql = format!(
-        "SELECT state, key, total FROM (SELECT count(*) AS total {from}) AS counted
-        LEFT JOIN (SELECT state, key, updated_at {from} {ORDER} LIMIT $1 OFFSET $2) AS page ON true
+        "SELECT state, key, total FROM ({total}) AS counted
+        LEFT JOIN LATERAL (
+            SELECT state, key, updated_at {from} {ORDER} LIMIT least($1, greatest(total - $2, 0)) OFFSET $2
+        ) AS page ON true
         {ORDER}"
     );
     (sql, values)

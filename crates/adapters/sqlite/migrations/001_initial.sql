@@ -21,6 +21,15 @@ CREATE INDEX sessions_by_id ON sessions (session_id);
 CREATE INDEX sessions_by_parent ON sessions (spawned_by, has_task, updated_at, key) WHERE spawned_by IS NOT NULL;
 CREATE UNIQUE INDEX sessions_by_label ON sessions (agent, label) WHERE label IS NOT NULL;
 
+-- How many sessions have an entry, so that a list's total reads none of them.
+CREATE TABLE session_counts (
+    agent      TEXT    NOT NULL,
+    disposable INTEGER NOT NULL,
+    archived   INTEGER NOT NULL,
+    sessions   INTEGER NOT NULL,
+    PRIMARY KEY (agent, disposable, archived)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE transcripts (
     session TEXT    NOT NULL,
     seq     INTEGER NOT NULL,
@@ -53,7 +62,15 @@ CREATE TABLE outbox (
     delivery TEXT    NOT NULL
 ) STRICT;
 CREATE INDEX outbox_open ON outbox (route, position) WHERE open;
-CREATE INDEX outbox_by_state ON outbox (state, position);
+CREATE INDEX outbox_by_state ON outbox (state, position, due_at);
+
+-- The first open delivery of each route, so that finding work does not read a backlog.
+CREATE TABLE outbox_heads (
+    route    TEXT    NOT NULL PRIMARY KEY,
+    position INTEGER NOT NULL,
+    due_at   INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX outbox_heads_due ON outbox_heads (due_at, position);
 
 CREATE TABLE records (
     namespace  TEXT    NOT NULL,

@@ -28,17 +28,15 @@ impl Blobs for Sqlite {
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, StoreError> {
         const SQL: &str = "SELECT bytes FROM blobs WHERE key = ?";
         let key = key.to_owned();
-        self.readers
+        self.scans
             .read(move |db| db.one(SQL, [key], |row| row.get::<_, Vec<u8>>(0).map(Bytes::from)))
             .await
     }
 
     async fn prune_blobs(&self) -> Result<(), StoreError> {
+        const SQL: &str = "DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE expires_at <= ? LIMIT 8)";
         let now = self.clock.now().as_millis();
-        self.writer
-            .write(move |db| db.run("DELETE FROM blobs WHERE expires_at <= ?", [now]))
-            .await
-            .map(drop)
+        self.writer.prune(move |db| db.run(SQL, [now])).await
     }
 
     async fn delete_blobs(&self, keys: &[String]) -> Result<(), StoreError> {

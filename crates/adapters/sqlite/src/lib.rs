@@ -21,9 +21,11 @@
 mod backup;
 mod blobs;
 mod dump;
+mod listing;
 mod open;
 mod outbox;
-mod readers;
+mod queue;
+mod reader;
 mod records;
 mod rows;
 mod runs;
@@ -37,14 +39,17 @@ use cheliped_store::Clock;
 
 pub use self::backup::BackupError;
 pub use self::open::{OpenError, SqliteOptions};
-use self::readers::Readers;
+use self::reader::Reader;
 use self::writer::Writer;
 
 /// An open store. Clones share it, and it closes when the last is dropped.
 #[derive(Debug, Clone)]
 pub struct Sqlite {
     writer: Writer,
-    readers: Arc<Readers>,
+    /// For what a turn waits on, all of which an index finds at once.
+    lookups: Reader,
+    /// For lists and files, so that a long read holds up no turn.
+    scans: Reader,
     clock: Arc<dyn Clock>,
     path: Arc<Path>,
 }
@@ -57,7 +62,8 @@ impl Sqlite {
 
     /// Finishes the writes in progress and gives up the file's lock. Later calls on any clone fail.
     pub async fn close(&self) {
-        self.readers.close().await;
+        self.lookups.close().await;
+        self.scans.close().await;
         self.writer.close().await;
     }
 }

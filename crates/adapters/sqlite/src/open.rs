@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cheliped_store::{BoxError, Clock, SystemClock};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use crate::{Readers, Sqlite, Writer, runs};
+use crate::{Reader, Sqlite, Writer, runs};
 
 /// A released migration is never edited. The file's `user_version` counts those that it has had.
 pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
@@ -104,7 +105,8 @@ impl SqliteOptions {
         }
         Ok(Sqlite {
             writer: Writer::start(db, lock)?,
-            readers: Arc::new(Readers::new(path)?),
+            lookups: Reader::start(path)?,
+            scans: Reader::start(path)?,
             clock: self.clock,
             path: path.into(),
         })
@@ -144,6 +146,8 @@ pub(crate) fn format_of(db: &Connection) -> Result<usize, BoxError> {
 
 pub(crate) fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let db = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // Otherwise SQLite plans a statement with a `LIMIT` or a partial index again for each call.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(64);
     Ok(db)
 }

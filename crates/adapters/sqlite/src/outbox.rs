@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
 use cheliped_protocol::{Route, Timestamp};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
-use rusqlite::Connection;
+use rusqlite::{Connection, ToSql};
 
 use crate::Sqlite;
 use crate::rows::{Json, Statements, bounded, json, versioned};
@@ -19,7 +19,7 @@ impl Outbox for Sqlite {
 
     async fn delivery(&self, key: &str) -> Result<Option<Versioned<Delivery>>, StoreError> {
         let key = key.to_owned();
-        self.readers
+        self.lookups
             .read(move |db| {
                 db.one("SELECT delivery, version FROM outbox WHERE key = ?", [key], versioned)
             })
@@ -27,17 +27,17 @@ impl Outbox for Sqlite {
     }
 
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError> {
-        const SQL: &str = "SELECT delivery, version FROM outbox
-            WHERE position IN (SELECT min(position) FROM outbox WHERE open GROUP BY route) AND due_at <= ?
-            ORDER BY position LIMIT ?";
+        const SQL: &str =
+            "SELECT delivery, version FROM outbox_heads AS heads JOIN outbox USING (position)
+            WHERE heads.due_at <= ? ORDER BY heads.due_at, heads.position LIMIT ?";
         let now = self.clock.now().as_millis();
-        self.readers.read(move |db| db.all(SQL, (now, bounded(limit)), versioned)).await
+        self.lookups.read(move |db| db.all(SQL, (now, bounded(limit)), versioned)).await
     }
 
     async fn has_open_delivery(&self, route: &Route) -> Result<bool, StoreError> {
-        const SQL: &str = "SELECT 1 FROM outbox WHERE open AND route = ? LIMIT 1";
+        const SQL: &str = "SELECT 1 FROM outbox_heads WHERE route = ?";
         let route = route.clone();
-        Ok(self.readers.read(move |db| db.one(SQL, [Json(&route)], |_| Ok(()))).await?.is_some())
+        Ok(self.lookups.read(move |db| db.one(SQL, [Json(&route)], |_| Ok(()))).await?.is_some())
     }
 
     async fn list_deliveries(
@@ -47,7 +47,7 @@ impl Outbox for Sqlite {
     ) -> Result<Vec<Versioned<Delivery>>, StoreError> {
         const SQL: &str =
             "SELECT delivery, version FROM outbox WHERE state = ? ORDER BY position LIMIT ?";
-        self.readers.read(move |db| db.all(SQL, (state.as_str(), bounded(limit)), versioned)).await
+        self.scans.read(move |db| db.all(SQL, (state.as_str(), bounded(limit)), versioned)).await
     }
 
     async fn update_delivery(
@@ -57,14 +57,12 @@ impl Outbox for Sqlite {
     ) -> Result<(), WriteError> {
         self.writer
             .write_if(move |db| {
+                const SQL: &str = "SELECT route FROM outbox WHERE key = ? AND version = ?";
                 let found =
-                    db.one("SELECT version FROM outbox WHERE key = ?", [&next.value.key], |row| {
-                        row.get::<_, i64>(0)
-                    })?;
-                if found.map(Version::from) != Some(expected) {
-                    return Err(WriteError::Conflict.into());
-                }
-                Ok(put(db, UPDATE, next.version, &next.value)?)
+                    db.one(SQL, (&next.value.key, i64::from(expected)), |row| row.get(0))?;
+                let former_route: String = found.ok_or(WriteError::Conflict)?;
+                put(db, UPDATE, next.version, &next.value)?;
+                Ok(find_head(db, former_route)?)
             })
             .await
     }
@@ -74,9 +72,10 @@ impl Outbox for Sqlite {
         state: DeliveryState,
         age: Duration,
     ) -> Result<(), StoreError> {
-        const SQL: &str = "DELETE FROM outbox WHERE state = ? AND due_at < ?";
+        const SQL: &str = "DELETE FROM outbox WHERE position IN
+            (SELECT position FROM outbox WHERE state = ? AND due_at < ? AND NOT open LIMIT 500)";
         let cutoff = (self.clock.now() - age).as_millis();
-        self.writer.write(move |db| db.run(SQL, (state.as_str(), cutoff))).await.map(drop)
+        self.writer.prune(move |db| db.run(SQL, (state.as_str(), cutoff))).await
     }
 }
 
@@ -109,5 +108,13 @@ fn put(db: &Connection, sql: &str, version: Version, delivery: &Delivery) -> rus
         due_at.as_millis(),
         Json(delivery),
     );
-    db.run(sql, row).map(drop)
+    db.run(sql, row)?;
+    find_head(db, Json(route))
+}
+
+fn find_head(db: &Connection, route: impl ToSql) -> rusqlite::Result<()> {
+    const SQL: &str = "INSERT INTO outbox_heads
+        SELECT route, position, due_at FROM outbox WHERE open AND route = ? ORDER BY position LIMIT 1";
+    db.run("DELETE FROM outbox_heads WHERE route = ?", [&route])?;
+    db.run(SQL, [&route]).map(drop)
 }

@@ -15,7 +15,7 @@ impl Records for Sqlite {
     ) -> Result<Option<Versioned<Bytes>>, StoreError> {
         let (namespace, key, now) =
             (namespace.to_owned(), key.to_owned(), self.clock.now().as_millis());
-        self.readers.read(move |db| read(db, &namespace, &key, now)).await
+        self.lookups.read(move |db| read(db, &namespace, &key, now)).await
     }
 
     async fn list_records(
@@ -34,9 +34,7 @@ impl Records for Sqlite {
             self.clock.now().as_millis(),
             bounded(query.limit),
         );
-        self.readers
-            .read(move |db| db.all(SQL, params, |row| Ok((row.get(2)?, record(row)?))))
-            .await
+        self.scans.read(move |db| db.all(SQL, params, |row| Ok((row.get(2)?, record(row)?)))).await
     }
 
     async fn write_records(&self, writes: Vec<RecordWrite>) -> Result<(), WriteError> {
@@ -67,11 +65,9 @@ impl Records for Sqlite {
     }
 
     async fn prune_records(&self) -> Result<(), StoreError> {
+        const SQL: &str = "DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires_at <= ? LIMIT 500)";
         let now = self.clock.now().as_millis();
-        self.writer
-            .write(move |db| db.run("DELETE FROM records WHERE expires_at <= ?", [now]))
-            .await
-            .map(drop)
+        self.writer.prune(move |db| db.run(SQL, [now])).await
     }
 }
 

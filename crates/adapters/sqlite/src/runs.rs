@@ -22,7 +22,7 @@ impl RunStore for Sqlite {
         let read = move |db: &Connection| {
             Ok((sessions::read(db, &key)?, db.all(OPEN, [key.as_str()], json)?))
         };
-        let (session, runs) = self.readers.read(read).await?;
+        let (session, runs) = self.lookups.read(read).await?;
         Ok(Snapshot::new(self.clock.now(), session, runs))
     }
 
@@ -45,7 +45,7 @@ impl RunStore for Sqlite {
 
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
         let key = key.clone();
-        self.readers.read(move |db| read(db, &key)).await
+        self.lookups.read(move |db| read(db, &key)).await
     }
 
     async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError> {
@@ -65,20 +65,20 @@ impl RunStore for Sqlite {
                 db.all(ENDED, (session, limit, at, key), json)
             }
         };
-        self.readers.read(read).await
+        self.scans.read(read).await
     }
 
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {
         const SQL: &str =
             "SELECT json_quote(session) FROM runs WHERE due_at <= ? ORDER BY due_at LIMIT ?";
         let now = self.clock.now().as_millis();
-        self.readers.read(move |db| db.all(SQL, (now, bounded(limit)), json)).await
+        self.lookups.read(move |db| db.all(SQL, (now, bounded(limit)), json)).await
     }
 
     async fn unsettled_runs(&self, source: &str, limit: usize) -> Result<Vec<Run>, StoreError> {
         const SQL: &str = "SELECT run FROM runs WHERE unsettled = ? ORDER BY ended_at LIMIT ?";
         let source = source.to_owned();
-        self.readers.read(move |db| db.all(SQL, (source, bounded(limit)), json)).await
+        self.lookups.read(move |db| db.all(SQL, (source, bounded(limit)), json)).await
     }
 
     async fn settle_run(&self, key: &RunKey) -> Result<(), StoreError> {

@@ -1,17 +1,15 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{
     SessionKey, SessionPage, SessionQuery, SessionState, SessionStore, SessionWrite,
     TranscriptEntry,
 };
 use cheliped_store::{StoreError, Unique, Version, Versioned, WriteError};
-use rusqlite::types::Value;
-use rusqlite::{Connection, Row, params, params_from_iter};
+use rusqlite::{Connection, params};
 
-use crate::Sqlite;
 use crate::rows::{Json, Rejected, Statements, bounded, json, versioned};
+use crate::{Sqlite, listing};
 
 #[async_trait]
 impl SessionStore for Sqlite {
@@ -20,7 +18,7 @@ impl SessionStore for Sqlite {
         key: &SessionKey,
     ) -> Result<Option<Versioned<SessionState>>, StoreError> {
         let key = key.clone();
-        self.readers.read(move |db| read(db, &key)).await
+        self.lookups.read(move |db| read(db, &key)).await
     }
 
     async fn write_session(&self, change: SessionWrite) -> Result<(), WriteError> {
@@ -28,7 +26,7 @@ impl SessionStore for Sqlite {
     }
 
     async fn list_sessions(&self, query: SessionQuery) -> Result<SessionPage, StoreError> {
-        self.readers.read(move |db| list(db, query)).await
+        self.scans.read(move |db| listing::page(db, query)).await
     }
 
     async fn transcript(
@@ -39,7 +37,7 @@ impl SessionStore for Sqlite {
         const SQL: &str =
             "SELECT entry FROM transcripts WHERE session = ? AND seq >= ? AND seq < ? ORDER BY seq";
         let key = key.clone();
-        self.readers
+        self.lookups
             .read(move |db| {
                 db.all(SQL, (key.as_str(), bounded(range.start), bounded(range.end)), json)
             })
@@ -56,11 +54,14 @@ pub(crate) fn read(
 
 pub(crate) fn write(db: &Connection, change: &SessionWrite) -> Result<(), Rejected> {
     let key = change.key.as_str();
-    let found =
-        db.one("SELECT version FROM sessions WHERE key = ?", [key], |row| row.get::<_, i64>(0))?;
-    if found.map(Version::from) != change.expected {
+    const FOUND: &str = "SELECT version, archived FROM sessions WHERE key = ?";
+    let (version, was_archived) =
+        db.one(FOUND, [key], |row| <(i64, Option<bool>)>::try_from(row))?.unzip();
+    if version.map(Version::from) != change.expected {
         return Err(WriteError::Conflict.into());
     }
+    let entry = change.next.as_ref().and_then(|next| next.value.entry.as_ref());
+    recount(db, &change.key, was_archived.flatten(), entry.map(|it| it.archived_at.is_some()))?;
     match &change.next {
         Some(next) => put(db, &change.key, next)?,
         None => _ = db.run("DELETE FROM sessions WHERE key = ?", [key])?,
@@ -74,6 +75,23 @@ pub(crate) fn write(db: &Connection, change: &SessionWrite) -> Result<(), Reject
     Ok(())
 }
 
+/// `before` and `after` say whether the session is archived, if it has an entry.
+fn recount(
+    db: &Connection,
+    key: &SessionKey,
+    before: Option<bool>,
+    after: Option<bool>,
+) -> rusqlite::Result<()> {
+    const SQL: &str = "INSERT INTO session_counts VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT DO UPDATE SET sessions = sessions + ?4";
+    for (archived, change) in [(before, -1), (after, 1)] {
+        if archived.is_some() && before != after {
+            db.run(SQL, (key.agent(), key.is_disposable(), archived, change))?;
+        }
+    }
+    Ok(())
+}
+
 fn put(db: &Connection, key: &SessionKey, state: &Versioned<SessionState>) -> Result<(), Rejected> {
     let entry = state.value.entry.as_ref();
     let label = entry.and_then(|entry| entry.label.as_deref());
@@ -82,58 +100,28 @@ fn put(db: &Connection, key: &SessionKey, state: &Versioned<SessionState>) -> Re
     {
         return Err(WriteError::Taken(Unique::Label).into());
     }
-    db.run(
-        "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
-         ON CONFLICT (key) DO UPDATE SET version = ?2, updated_at = ?5, archived = ?6,
-             session_id = ?7, label = ?8, spawned_by = ?9, has_task = ?10, search = ?11, state = ?12",
-        params![
-            key.as_str(),
-            i64::from(state.version),
-            key.agent(),
-            key.is_disposable(),
-            entry.map(|entry| entry.updated_at.as_millis()),
-            entry.map(|entry| entry.archived_at.is_some()),
-            entry.map(|entry| &entry.session_id),
-            label,
-            entry.and_then(|entry| entry.spawned_by.as_ref()).map(SessionKey::as_str),
-            entry.map(|entry| entry.task.is_some()),
-            entry.map(|entry| SessionQuery::search_text(key, entry)),
-            Json(&state.value),
-        ],
-    )?;
-    Ok(())
-}
-
-fn list(db: &Connection, query: SessionQuery) -> rusqlite::Result<SessionPage> {
-    let conditions = [
-        (" AND agent = ?", query.agent.map(Value::from)),
-        (" AND session_id = ?", query.session_id.map(Value::from)),
-        (" AND label = ?", query.label.map(Value::from)),
-        (" AND spawned_by = ?", query.spawned_by.map(|key| key.to_string().into())),
-        (" AND has_task = ?", query.has_task.map(Value::from)),
-        (" AND instr(search, ?)", query.search.map(Value::from)),
-        (" AND updated_at >= ?", query.updated_since.map(Timestamp::as_millis).map(Value::from)),
-        (" AND archived = ?", query.archived.map(Value::from)),
-        (" AND disposable = ?", query.disposable.map(Value::from)),
+    // SQLite rewrites the index entries of every column that is set, whether or not it changes.
+    const USUAL: &str = "UPDATE sessions SET version = ?2, updated_at = ?5, state = ?12 WHERE key = ?1
+        AND (archived, session_id, label, spawned_by, has_task, search) IS (?6, ?7, ?8, ?9, ?10, ?11)";
+    const WHOLE: &str = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+        ON CONFLICT (key) DO UPDATE SET version = ?2, updated_at = ?5, archived = ?6,
+            session_id = ?7, label = ?8, spawned_by = ?9, has_task = ?10, search = ?11, state = ?12";
+    let row = params![
+        key.as_str(),
+        i64::from(state.version),
+        key.agent(),
+        key.is_disposable(),
+        entry.map(|entry| entry.updated_at.as_millis()),
+        entry.map(|entry| entry.archived_at.is_some()),
+        entry.map(|entry| &entry.session_id),
+        label,
+        entry.and_then(|entry| entry.spawned_by.as_ref()).map(SessionKey::as_str),
+        entry.map(|entry| entry.task.is_some()),
+        entry.map(|entry| SessionQuery::search_text(key, entry)),
+        Json(&state.value),
     ];
-    let excluded = query
-        .exclude
-        .into_iter()
-        .map(|rest| (" AND key <> 'agent:' || agent || ':' || ?", rest.into()));
-    let set = conditions.into_iter().filter_map(|(sql, value)| Some((sql, value?)));
-    let (filter, mut values): (String, Vec<Value>) = set.chain(excluded).unzip();
-    let from = format!("FROM sessions WHERE updated_at IS NOT NULL{filter}");
-
-    let total =
-        db.one(&format!("SELECT count(*) {from}"), params_from_iter(&values), |row| row.get(0))?;
-    values.extend([query.limit, query.offset].map(|number| Value::from(bounded(number))));
-    let page = format!(
-        "SELECT state, json_quote(key) {from} ORDER BY updated_at DESC, key DESC LIMIT ? OFFSET ?"
-    );
-    let session = |row: &Row<'_>| {
-        let Json(key) = row.get(1)?;
-        Ok(json::<SessionState>(row)?.entry.map(|entry| (key, entry)))
-    };
-    let sessions = db.all(&page, params_from_iter(&values), session)?;
-    Ok(SessionPage::new(sessions.into_iter().flatten().collect(), total.unwrap_or(0)))
+    if db.run(USUAL, row)? == 0 {
+        db.run(WHOLE, row)?;
+    }
+    Ok(())
 }

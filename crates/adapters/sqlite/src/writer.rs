@@ -6,23 +6,18 @@ use std::io;
 
 use cheliped_store::{StoreError, WriteError};
 use rusqlite::Connection;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
+use crate::queue::Queue;
 use crate::rows::{Rejected, Statements, closed, store_error};
 
-/// Further writers wait for room in the queue.
-const QUEUE: usize = 1024;
-const MAX_BATCH: usize = 256;
-
 #[derive(Debug, Clone)]
-pub(crate) struct Writer {
-    queue: mpsc::Sender<Order>,
-}
+pub(crate) struct Writer(Queue<Box<dyn Job>>);
 
-enum Order {
-    Write(Box<dyn Job>),
-    /// The sender is dropped once the file and its lock are let go.
-    Close(oneshot::Sender<()>),
+/// In this order, so that the file is closed before its lock is let go.
+struct Held {
+    db: Connection,
+    _lock: File,
 }
 
 trait Job: Send {
@@ -62,27 +57,8 @@ impl<F: FnOnce(&Connection) -> Result<T, Rejected> + Send, T: Send> Job for Writ
 
 impl Writer {
     pub(crate) fn start(db: Connection, lock: File) -> io::Result<Self> {
-        let (queue, mut orders) = mpsc::channel(QUEUE);
-        std::thread::Builder::new().name("cheliped-sqlite".into()).spawn(move || {
-            let (mut batch, mut closers) = (Vec::new(), Vec::new());
-            while closers.is_empty() && orders.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-                let mut jobs = Vec::new();
-                for order in batch.drain(..) {
-                    match order {
-                        Order::Write(job) => jobs.push(job),
-                        Order::Close(closer) => closers.push(closer),
-                    }
-                }
-                let lost = commit(&db, &mut jobs).err();
-                if !db.is_autocommit() {
-                    let _ = db.execute_batch("ROLLBACK");
-                }
-                jobs.into_iter().for_each(|job| job.answer(lost.as_ref().map(store_error)));
-            }
-            drop((db, lock));
-            drop((closers, orders));
-        })?;
-        Ok(Self { queue })
+        let file = Held { db, _lock: lock };
+        Queue::start("cheliped-write", move |jobs| file.write(jobs)).map(Self)
     }
 
     /// Runs `work` atomically if its condition holds, and returns once that is on disk.
@@ -92,7 +68,7 @@ impl Writer {
     ) -> Result<T, WriteError> {
         let (caller, answer) = oneshot::channel();
         let job = Write { work: Some(work), result: None, caller };
-        self.queue.send(Order::Write(Box::new(job))).await.map_err(|_| closed())?;
+        self.0.push(Box::new(job)).await?;
         answer.await.map_err(|_| closed())?
     }
 
@@ -107,11 +83,27 @@ impl Writer {
         })
     }
 
+    /// Repeats `batch` until it deletes nothing, so that no turn's commit waits for all of them.
+    pub(crate) async fn prune(
+        &self,
+        batch: impl Fn(&Connection) -> rusqlite::Result<usize> + Copy + Send + 'static,
+    ) -> Result<(), StoreError> {
+        while self.write(batch).await? > 0 {}
+        Ok(())
+    }
+
     pub(crate) async fn close(&self) {
-        let (closer, closed) = oneshot::channel();
-        if self.queue.send(Order::Close(closer)).await.is_ok() {
-            let _ = closed.await;
+        self.0.close().await;
+    }
+}
+
+impl Held {
+    fn write(&self, mut jobs: Vec<Box<dyn Job>>) {
+        let lost = commit(&self.db, &mut jobs).err();
+        if !self.db.is_autocommit() {
+            let _ = self.db.execute_batch("ROLLBACK");
         }
+        jobs.into_iter().for_each(|job| job.answer(lost.as_ref().map(store_error)));
     }
 }
 

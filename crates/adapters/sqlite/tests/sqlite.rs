@@ -27,8 +27,7 @@ async fn the_next_holder_finds_everything_and_may_take_over_at_once() {
     let open = || SqliteOptions::default().clock(clock.clone()).open(&path);
     let first = open().await.unwrap();
     let expires_at = clock.now() + Duration::from_hours(1);
-    let run =
-        fixtures::run("a", "held", RunState::Running { node: 1, expires_at }).due_at(expires_at);
+    let run = fixtures::run("a", "held", RunState::running(1, expires_at)).due_at(expires_at);
     fixtures::put_runs(&first, vec![run.clone()], vec![]).await.unwrap();
     assert_eq!(first.due_sessions(9).await.unwrap(), []);
     assert!(matches!(open().await, Err(OpenError::InUse(_))));

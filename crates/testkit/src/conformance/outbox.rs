@@ -45,9 +45,16 @@ async fn each_chat_keeps_its_order(store: &impl Outbox, clock: &TestClock) {
     set(store, "z1", DeliveryState::Sending, clock.now() + HOUR).await;
     assert_eq!(due(9).await, ["m1"]);
     clock.advance(2 * HOUR);
-    assert_eq!(due(9).await, ["z1", "m1"]);
+    assert_eq!(due(9).await, ["m1", "z1"]);
     set(store, "z1", DeliveryState::Unknown, clock.now()).await;
     assert_eq!(due(9).await, ["a2", "m1"]);
+    set(store, "z1", DeliveryState::Pending, clock.now()).await;
+    assert_eq!(due(9).await, ["m1", "z1"], "a retried delivery has its old place");
+
+    let Versioned { version, mut value } = store.delivery("z1").await.unwrap().unwrap();
+    value.route = delivery("", "elsewhere", clock.now()).route;
+    store.update_delivery(version, Versioned::fresh(value)).await.unwrap();
+    assert_eq!(due(9).await, ["a2", "m1", "z1"], "one that has moved holds up nobody");
 
     set(store, "m1", DeliveryState::Sent, clock.now()).await;
     for (chat, is_open) in [("!Room", true), ("!room", false)] {
@@ -60,7 +67,7 @@ async fn each_chat_keeps_its_order(store: &impl Outbox, clock: &TestClock) {
 
 async fn pruning_goes_by_state_and_age(store: &impl Outbox, clock: &TestClock) {
     store
-        .enqueue(["old", "new", "failed"].map(|key| delivery(key, "a", clock.now())).into())
+        .enqueue(["old", "new", "failed", "open"].map(|key| delivery(key, "a", clock.now())).into())
         .await
         .unwrap();
     set(store, "old", DeliveryState::Sent, clock.now()).await;
@@ -68,6 +75,8 @@ async fn pruning_goes_by_state_and_age(store: &impl Outbox, clock: &TestClock) {
     clock.advance(2 * HOUR);
     set(store, "new", DeliveryState::Sent, clock.now()).await;
     store.prune_deliveries(DeliveryState::Sent, HOUR).await.unwrap();
+    store.prune_deliveries(DeliveryState::Pending, HOUR).await.unwrap();
+    assert_eq!(keys(store.due_deliveries(9).await.unwrap()), ["open"]);
     assert_eq!(keys(store.list_deliveries(DeliveryState::Sent, 9).await.unwrap()), ["new"]);
     assert_eq!(keys(store.list_deliveries(DeliveryState::Failed, 9).await.unwrap()), ["failed"]);
 }

@@ -12,7 +12,7 @@ suite! {
 }
 
 fn queued(session: &str, id: &str) -> Run {
-    run(session, id, RunState::Queued { ready_at: Timestamp::default() })
+    run(session, id, RunState::queued(Timestamp::default()))
 }
 
 fn ended(id: &str, at: Timestamp) -> Run {

@@ -1,5 +1,5 @@
 use cheliped_protocol::Timestamp;
-use cheliped_sessions::{Audience, SessionQuery, SessionStore, SystemEvent};
+use cheliped_sessions::{Audience, SessionDraft, SessionQuery, SessionStore, SystemEvent};
 use cheliped_store::{Unique, WriteError};
 
 use super::fixtures::{AWKWARD, draft, key, said};
@@ -7,7 +7,7 @@ use crate::TestClock;
 
 suite! {
     /// Checks [`SessionStore`].
-    sessions for SessionStore: one_of_two_rival_writes_wins_whole, transcripts_are_read_by_range_and_erased, labels_are_unique_within_an_agent, lists_filter_sort_and_page,
+    sessions for SessionStore: one_of_two_rival_writes_wins_whole, transcripts_are_read_by_range_and_erased, labels_are_unique_within_an_agent, lists_filter_sort_and_page, totals_follow_every_change,
 }
 
 async fn one_of_two_rival_writes_wins_whole(store: &impl SessionStore, _: &TestClock) {
@@ -118,4 +118,32 @@ async fn lists_filter_sort_and_page(store: &impl SessionStore, _: &TestClock) {
         2,
     )
     .await;
+}
+
+async fn totals_follow_every_change(store: &impl SessionStore, _: &TestClock) {
+    let check = async |name: &str, change: fn(&mut SessionDraft), expected: [usize; 2]| {
+        let mut draft = draft(store, &key(name), 1).await;
+        change(&mut draft);
+        let write = draft.into_write();
+        store.write_session(write.clone()).await.unwrap();
+        assert!(matches!(store.write_session(write).await, Err(WriteError::Conflict)));
+        for (archived, expected) in [false, true].into_iter().zip(expected) {
+            let mut query = SessionQuery::first(9);
+            (query.archived, query.exclude) = (Some(archived), vec!["global".into(); 2]);
+            let page = store.list_sessions(query).await.unwrap();
+            assert_eq!((page.total, page.sessions.len()), (expected, expected), "after {name}");
+        }
+    };
+    let archive: fn(&mut SessionDraft) =
+        |draft| draft.entry_mut().archived_at = Some(Timestamp::default());
+    let restore: fn(&mut SessionDraft) = |draft| draft.entry_mut().archived_at = None;
+    check("a", restore, [1, 0]).await;
+    check("a", |draft| draft.entry_mut().label = Some("A".into()), [1, 0]).await;
+    check("cron:1", archive, [1, 1]).await;
+    check("global", restore, [1, 1]).await;
+    check("agent:other:global", archive, [1, 1]).await;
+    check("a", archive, [0, 2]).await;
+    check("cron:1", restore, [1, 1]).await;
+    check("a", SessionDraft::remove_entry, [1, 0]).await;
+    check("cron:1", SessionDraft::erase, [0, 0]).await;
 }

@@ -86,7 +86,7 @@ async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 }
 
 fn queued(session: &str, id: &str) -> Run {
-    fixtures::run(session, id, RunState::Queued { ready_at: Timestamp::default() })
+    fixtures::run(session, id, RunState::queued(Timestamp::default()))
 }
 
 fn delivery(key: &str, chat: &str) -> Delivery {
