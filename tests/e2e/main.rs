@@ -14,6 +14,7 @@ mod fallback;
 mod history;
 mod ledger;
 mod operations;
+mod overload;
 mod prompt;
 mod providers;
 mod queue;

@@ -184,15 +184,3 @@ async fn a_lane_that_is_not_configured_runs_one_at_a_time() {
         [secs(30), secs(0)]
     );
 }
-
-#[tokio::test(start_paused = true)]
-async fn an_overloaded_node_refuses_new_sessions_but_still_aborts() {
-    let mut parts = Parts::new(json!({}));
-    parts.config.ledger.max_busy_sessions = 1;
-    let world = parts.start().await;
-    world.send("a", "endless").await;
-    assert_eq!(world.try_send("b", "hi", json!({})).await.unwrap_err().retryable, Some(true));
-    world.try_send("a", "/stop", json!({})).await.unwrap();
-    pass(1).await;
-    assert_eq!(world.send("b", "hi").await, RunStatus::Started);
-}

@@ -5,6 +5,7 @@ use cheliped_protocol::{Overflow, QueueMode, is_default, record};
 use cheliped_sessions::{QueueOverrides, SessionConfig};
 
 /// The most that a session's queue cap can be.
+#[doc(hidden)]
 pub const MAX_QUEUE_CAP: usize = 100;
 
 /// A ledger's limits and timings.
@@ -15,6 +16,8 @@ pub struct LedgerConfig {
     pub lanes: BTreeMap<String, usize>,
     /// How many sessions may have work waiting on this node before new ones are refused.
     pub max_busy_sessions: usize,
+    /// How much memory the input of this node's open runs may take before more is refused.
+    pub max_open_bytes: usize,
     /// How many times a run is started before it is failed as crashed.
     pub max_attempts: u32,
     /// How long a lease lasts. It is renewed after a third of that.
@@ -38,6 +41,7 @@ impl Default for LedgerConfig {
             ]
             .into(),
             max_busy_sessions: 10_000,
+            max_open_bytes: 128 << 20,
             max_attempts: 3,
             lease: Duration::from_secs(60),
             poll: Duration::from_secs(5),

@@ -10,8 +10,8 @@ pub enum LedgerError {
     /// The session has as much queued input as it may.
     #[error("the session's queue is full")]
     QueueFull,
-    /// The node has as many busy sessions as it may.
-    #[error("too many sessions are busy")]
+    /// The node has as many busy sessions, or as much open input, as it may.
+    #[error("too much work is waiting")]
     Overloaded,
     /// The node is shutting down.
     #[error("the gateway is restarting")]

@@ -8,7 +8,7 @@ use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, StoreError};
 use tokio::time::timeout;
 
-use crate::node::{Node, Patience, Read};
+use crate::node::{Lanes, Node, Patience, Read};
 use crate::{Attempt, Draft, Executor, LedgerConfig, LedgerError, Run, RunStore};
 
 /// One node's handle on the ledger.
@@ -31,7 +31,8 @@ impl Ledger {
         executor: Arc<dyn Executor>,
         config: LedgerConfig,
     ) -> Self {
-        Self { node: Node::start(store, bus, executor, config, Default::default()) }
+        let lanes = Lanes::new(config.lanes.clone());
+        Self { node: Node::start(store, bus, executor, config, lanes) }
     }
 
     /// Starts a node to take this one's place. Until this one has drained, its runs count against

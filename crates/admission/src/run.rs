@@ -72,11 +72,13 @@ record! {
 #[non_exhaustive]
 pub enum RunState {
     /// It waits for its turn.
+    #[non_exhaustive]
     Queued {
         /// It does not start before this time.
         ready_at: Timestamp,
     },
     /// A node holds its lease.
+    #[non_exhaustive]
     Running {
         /// That node.
         node: i64,
@@ -84,11 +86,13 @@ pub enum RunState {
         expires_at: Timestamp,
     },
     /// It waits, without a lease or a place in a lane, to be woken or steered.
+    #[non_exhaustive]
     Parked {
         /// It goes on at this time in any case.
         until: Timestamp,
     },
     /// Another run has taken its input. They will end together.
+    #[non_exhaustive]
     Merged {
         /// That run.
         into: RunKey,
@@ -129,6 +133,18 @@ words! {
         Delete = "delete",
         /// The abort of the run that started it.
         Parent = "parent",
+    }
+}
+
+impl RunState {
+    /// A run that waits for its turn, for a store's tests.
+    pub fn queued(ready_at: Timestamp) -> Self {
+        Self::Queued { ready_at }
+    }
+
+    /// A run whose lease `node` holds, for a store's tests.
+    pub fn running(node: i64, expires_at: Timestamp) -> Self {
+        Self::Running { node, expires_at }
     }
 }
 

@@ -132,6 +132,8 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     })?;
     #[cfg(feature = "local-model")]
     local_model::show_downloads(&mut config);
+    #[cfg(unix)]
+    allow_many_sockets();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match cli.command {
@@ -152,4 +154,19 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     // A thread may still be waiting for a line from the terminal.
     runtime.shutdown_background();
     result
+}
+
+/// Each client and each model call takes a file descriptor, and many systems start with 1,024.
+#[cfg(unix)]
+fn allow_many_sockets() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        if let Err(error) = setrlimit(Resource::Nofile, limit) {
+            tracing::debug!(%error, "cannot raise the limit on open files");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cheliped_admission::{Ending, Outcome};
 use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::{AgentParams, ChatAbortParams, Error};
-use cheliped_sessions::{Origin, SessionKey};
+use cheliped_sessions::SessionKey;
 
 use futures::future::join_all;
 
@@ -76,11 +76,6 @@ impl Gateway {
     /// The events of all sessions from now on.
     pub fn events(&self) -> Events {
         Events::subscribe(&self.core.hub)
-    }
-
-    /// The session that a message from `origin` belongs to, by the bindings and the scopes.
-    pub fn session_for(&self, origin: &Origin) -> Result<SessionKey, Error> {
-        Ok(self.core.latest().agents.route(origin, None)?.1)
     }
 
     /// What `spender` has used. A run's own usage is in its ending, and a session's in its entry.

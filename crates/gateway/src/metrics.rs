@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cheliped_admission::Run;
 use cheliped_delivery::DeliveryState;
 use cheliped_protocol::{TurnEvent, Usage};
+use tokio::runtime::Handle;
 
 use crate::Gateway;
 use crate::core::Core;
@@ -155,6 +156,7 @@ impl Display for Exposition<'_> {
 
         let dollars = metrics.cost_micros.load(Relaxed) as f64 / 1e6;
         let (running, connections) = (metrics.running.load(Relaxed), self.0.connections.len());
+        let tasks = Handle::try_current().map_or(0, |runtime| runtime.metrics().num_alive_tasks());
         for (name, kind, help, value) in [
             (
                 "cost_usd_total",
@@ -164,6 +166,7 @@ impl Display for Exposition<'_> {
             ),
             ("runs_running", "gauge", "Runs that are being executed.", &running),
             ("connections", "gauge", "Open WebSocket connections.", &connections),
+            ("runtime_tasks", "gauge", "Tasks on the async runtime.", &tasks),
         ] {
             head(f, name, kind, help)?;
             writeln!(f, "cheliped_{name} {value}")?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cheliped_testkit::Reply;
+use futures::StreamExt;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -29,6 +30,7 @@ async fn bad_frames_get_an_error_and_the_connection_goes_on() {
     };
     for (frame, id, cause) in [
         ("{not json".to_owned(), "invalid", "invalid request frame"),
+        (r#"["req","x","health",{}]"#.into(), "invalid", "expected an object"),
         (deep.clone(), "invalid", "invalid request frame"),
         (r#"{"type":"res","id":"x","method":"health"}"#.into(), "x", "type \"req\""),
         (r#"{"type":"req","id":7,"method":"health"}"#.into(), "invalid", "as id"),
@@ -110,6 +112,38 @@ async fn a_client_that_does_not_read_is_closed_without_a_gap_and_holds_up_nobody
         deaf.events.len() < 16 * 5
             && deaf.events.iter().zip(1..).all(|(event, seq)| event["seq"] == seq)
     );
+}
+
+#[tokio::test]
+async fn unanswered_requests_are_bounded_for_each_client_and_for_all_but_never_block_an_abort() {
+    let server = Server::start().await;
+    let params = json!({ "runId": "none", "timeoutMs": 3_600_000 });
+    let wait = json!({ "type": "req", "id": "wait", "method": "agent.wait", "params": params });
+    // With the 4 KiB that each counts besides, five fill a connection's 50 MiB exactly.
+    let mut wait = wait.to_string();
+    wait += &" ".repeat((10 << 20) - (4 << 10) - wait.len());
+    server.world.send("a", "endless").await;
+
+    let mut clients = Vec::new();
+    for waits in [5, 5, 0] {
+        let mut socket = server.login(json!({ "scopes": ["operator.admin"] })).await;
+        for _ in 0..waits {
+            socket.write(&wait).await;
+        }
+        let refusal = socket.call("status", json!({})).await.unwrap_err();
+        assert_eq!(
+            (&refusal["retryable"], &refusal["details"]["reason"]),
+            (&json!(true), &json!("overloaded"))
+        );
+        assert_eq!(socket.call("health", json!({})).await.unwrap()["ok"], true);
+        clients.push(socket);
+    }
+    let aborted = clients[0].call("chat.abort", json!({ "sessionKey": "a" })).await.unwrap();
+    assert_eq!(aborted["runIds"], json!(["endless"]));
+
+    clients[0].stream.close(None).await.unwrap();
+    while let Some(Ok(_)) = clients[0].stream.next().await {}
+    clients[2].call("status", json!({})).await.unwrap();
 }
 
 #[tokio::test]

@@ -73,6 +73,7 @@ pub async fn builder(url: &Url) -> Result<ClientBuilder, SetupError> {
         .tls_backend_preconfigured(tls(url).await?)
         .user_agent(concat!("cheliped/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
+        .pool_max_idle_per_host(256)
         // A redirect would carry our key to an address that nobody configured.
         .redirect(redirect::Policy::none())
         .no_proxy())

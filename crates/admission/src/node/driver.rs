@@ -5,7 +5,6 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use cheliped_protocol::Lease;
 use parking_lot::Mutex;
@@ -63,7 +62,6 @@ impl Slot {
             self.driver.wake.notify_one();
         } else {
             drop(state);
-            self.node.drivers.fetch_add(1, Ordering::Relaxed);
             self.node.spawn(self.clone().work());
         }
     }
@@ -79,7 +77,6 @@ impl Slot {
             let mut state = self.driver.state.lock();
             if !busy && !state.stirred {
                 *state = State::default();
-                self.node.drivers.fetch_sub(1, Ordering::Relaxed);
                 return;
             }
         }
@@ -116,7 +113,8 @@ impl Slot {
         if let Some(((term, run), session)) = claimed.await? {
             self.driver.state.lock().offered = None;
             *spent = Some(run.lease());
-            supervise(&Attempt::new(self.clone(), run, session), term).await;
+            // Boxed, so that a session that only waits does not take the room of an attempt.
+            Box::pin(supervise(&Attempt::new(self.clone(), run, session), term)).await;
         }
         Ok(true)
     }

@@ -8,13 +8,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 ///
 /// A lane serves its waiters in order, and a session waits with one run at a time, so a session
 /// with a long queue cannot crowd out the others.
-pub(super) struct Lanes {
+pub(crate) struct Lanes {
     limits: BTreeMap<String, usize>,
-    pub(super) in_use: Places,
+    in_use: Places,
 }
 
 /// By lane and limit. Nodes that follow one another in a process share them.
-pub(crate) type Places = Arc<Mutex<HashMap<(String, usize), Weak<Semaphore>>>>;
+type Places = Arc<Mutex<HashMap<(String, usize), Weak<Semaphore>>>>;
 
 /// One place in a lane.
 pub(super) struct Place {
@@ -23,8 +23,13 @@ pub(super) struct Place {
 }
 
 impl Lanes {
-    pub(super) fn new(limits: BTreeMap<String, usize>, in_use: Places) -> Self {
-        Self { limits, in_use }
+    pub(crate) fn new(limits: BTreeMap<String, usize>) -> Self {
+        Self { limits, in_use: Places::default() }
+    }
+
+    /// Lanes that share their places with these, wherever their limits are the same.
+    pub(super) fn with_limits(&self, limits: BTreeMap<String, usize>) -> Self {
+        Self { limits, in_use: self.in_use.clone() }
     }
 
     fn semaphore(&self, lane: &str) -> Arc<Semaphore> {

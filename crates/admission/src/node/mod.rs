@@ -2,12 +2,12 @@
 
 mod driver;
 mod lanes;
+mod load;
 mod patience;
 mod slot;
 mod supervise;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -23,7 +23,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::lanes::{Lanes, Places};
+pub(crate) use self::lanes::Lanes;
+use self::load::Load;
 pub(crate) use self::patience::Patience;
 pub(crate) use self::slot::{Read, Slot};
 use crate::{Executor, LedgerConfig, RunStore};
@@ -43,7 +44,7 @@ pub(crate) struct Node {
     runtime: Handle,
     lanes: Lanes,
     slots: Mutex<HashMap<SessionKey, Weak<Slot>>>,
-    drivers: AtomicUsize,
+    load: Arc<Load>,
     pub(crate) tasks: TaskTracker,
     /// Nothing new is admitted or claimed.
     pub(crate) draining: CancellationToken,
@@ -66,19 +67,19 @@ impl Node {
         bus: Arc<dyn Bus>,
         executor: Arc<dyn Executor>,
         config: LedgerConfig,
-        places: Places,
+        lanes: Lanes,
     ) -> Arc<Self> {
         let changes = bus.subscribe(TOPIC);
         let node = Arc::new(Self {
             id: Version::fresh().into(),
-            lanes: Lanes::new(config.lanes.clone(), places),
+            lanes,
             config: Arc::new(config),
             store,
             bus,
             executor,
             runtime: Handle::current(),
             slots: Mutex::default(),
-            drivers: AtomicUsize::new(0),
+            load: Arc::default(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
             halting: CancellationToken::new(),
@@ -91,13 +92,8 @@ impl Node {
     }
 
     pub(crate) fn successor(&self, executor: Arc<dyn Executor>, config: LedgerConfig) -> Arc<Self> {
-        Self::start(
-            self.store.clone(),
-            self.bus.clone(),
-            executor,
-            config,
-            self.lanes.in_use.clone(),
-        )
+        let lanes = self.lanes.with_limits(config.lanes.clone());
+        Self::start(self.store.clone(), self.bus.clone(), executor, config, lanes)
     }
 
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {

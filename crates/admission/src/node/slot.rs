@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::Node;
 use super::driver::Driver;
 use super::lanes::Place;
+use super::load::Share;
 use super::patience::Patience;
 use crate::draft::{Intake, Sealed};
 use crate::{Draft, LedgerError, Run, Snapshot};
@@ -38,12 +39,12 @@ pub(crate) struct Slot {
     pub(crate) ended: Notify,
 }
 
-#[derive(Default)]
 struct Memory {
     /// With the node's own time when it was taken, by which its `now` is kept current.
     snapshot: Option<(Snapshot, Instant)>,
     /// A commit whose fate is not known: its version, and what it would have done.
     in_doubt: Option<(Option<Version>, News)>,
+    share: Share,
 }
 
 /// What others hear of a commit.
@@ -55,8 +56,9 @@ struct News {
 
 impl Slot {
     pub(super) fn new(node: Arc<Node>, key: SessionKey) -> Self {
-        let (memory, outdated, driver, ended) = Default::default();
-        Self { node, key, memory, outdated, driver, ended }
+        let memory = Memory { snapshot: None, in_doubt: None, share: Share::of(node.load.clone()) };
+        let (outdated, driver, ended) = Default::default();
+        Self { node, key, memory: Mutex::new(memory), outdated, driver, ended }
     }
 
     /// Reacts to a change that another node may have made.
@@ -89,8 +91,8 @@ impl Slot {
             };
 
             let current = Snapshot { now: base.now + taken.elapsed(), ..base.clone() };
-            let mut draft =
-                Draft::new(self.key.clone(), current, self.node.config.clone(), self.intake());
+            let intake = self.intake(&memory.share);
+            let mut draft = Draft::new(self.key.clone(), current, self.node.config.clone(), intake);
             let decision = decide(&mut draft);
             let place = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
             let Some(sealed) = decision.is_ok().then(|| draft.seal(&base)).flatten() else {
@@ -128,16 +130,13 @@ impl Slot {
         }
     }
 
-    fn intake(&self) -> Intake {
-        let node = &self.node;
-        if node.draining.is_cancelled() {
+    fn intake(&self, share: &Share) -> Intake {
+        if self.node.draining.is_cancelled() {
             Intake::Draining
-        } else if node.drivers.load(Ordering::Relaxed) >= node.config.max_busy_sessions
-            && !self.driver.is_running()
-        {
-            Intake::Overloaded
-        } else {
+        } else if share.has_room(&self.node.config) {
             Intake::Open
+        } else {
+            Intake::Overloaded
         }
     }
 
@@ -152,6 +151,7 @@ impl Slot {
 
     async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Instant), StoreError> {
         let snapshot = self.node.store.snapshot(&self.key).await?;
+        memory.share.set(&snapshot.runs);
         if let Some((version, news)) = memory.in_doubt.take()
             && version == snapshot.session.as_ref().map(|session| session.version)
         {
@@ -171,6 +171,7 @@ impl Slot {
             entries.first().zip(entries.last()).map(|(first, last)| first.seq..last.seq + 1);
         let news = News { ended, appended: appended.unwrap_or_default() };
         memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), news));
+        memory.share.set(&after.runs);
         // Also if this future is dropped: the driver's next read settles the doubt.
         let mut follow_up = FollowUp { slot: Some(self), place };
         let result = self.node.store.commit(commit).await;

@@ -25,7 +25,7 @@ record! {
     }
 
     /// Where a turn that came from a chat may write, besides that chat.
-    #[derive(Default, Copy)]
+    #[derive(Default)]
     pub struct CrossContext {} optional {
         /// To other chats of its channel. The default is yes.
         allow_within_provider: Option<bool>,

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::wire::{Error, Event, EventFrame, Shutdown, Tick};
+use cheliped_protocol::wire::{Event, EventFrame, Shutdown, Tick};
 use futures::future::Either;
 use futures::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
@@ -15,14 +15,12 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use super::Server;
 use super::dispatch::{self, Request};
 use super::mailbox::{Letter, Mailbox};
-use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
+use super::pending::Room;
+use super::socket::{self, Close, Socket};
 use crate::caller::Caller;
 use crate::core::Core;
 
 pub(super) const TICK: Duration = Duration::from_secs(30);
-/// A connection's unanswered requests may hold this much. Each counts its frame and [`REQUEST_COST`].
-const MAX_PENDING_BYTES: usize = 2 * MAX_FRAME_BYTES;
-const REQUEST_COST: usize = 4 << 10;
 /// How long a closing connection gets to finish its requests, and then to take their answers.
 const LAST_CALL: Duration = Duration::from_secs(2);
 
@@ -30,6 +28,7 @@ pub(super) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) order: RwLock<()>,
+    pub(super) room: Room,
 }
 
 impl Client {
@@ -75,7 +74,6 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
     let announce = |event| mailbox.post(Letter::Event(Arc::new(event)));
     // Not spawned: requests then start in the order in which they came, and so do their runs.
     let mut requests = FuturesUnordered::new();
-    let mut pending_bytes = 0;
     let mut ticks = interval_at(Instant::now() + TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let close = loop {
@@ -83,10 +81,7 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
             biased;
             close = mailbox.evicted.wait() => break *close,
             () = core.closing.cancelled() => break Close::RESTART,
-            Some(cost) = requests.next() => {
-                pending_bytes -= cost;
-                continue;
-            }
+            Some(()) = requests.next() => continue,
             _ = ticks.tick() => {
                 announce(Event::Tick(Tick::new(core.clock.now())));
                 continue;
@@ -96,20 +91,14 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
                 Err(close) => break close,
             },
         };
-        let cost = text.len() + REQUEST_COST;
         match Request::parse(&text) {
-            Ok(request) if pending_bytes + cost <= MAX_PENDING_BYTES => {
-                pending_bytes += cost;
-                requests.push(async move {
-                    let successor = core.successor();
+            Ok(request) => match client.room.take(&request.method, text.len()) {
+                Ok(held) => requests.push(async move {
+                    let (_held, successor) = (held, core.successor());
                     dispatch::dispatch(successor.as_deref().unwrap_or(core), client, request).await;
-                    cost
-                });
-            }
-            Ok(request) => mailbox.respond::<()>(
-                &request.id,
-                Err(Error::try_again("too many requests of this connection are unanswered")),
-            ),
+                }),
+                Err(refusal) => mailbox.respond::<()>(&request.id, Err(refusal)),
+            },
             Err(bad) => mailbox.respond::<()>(&bad.id, Err(bad.error)),
         }
     };

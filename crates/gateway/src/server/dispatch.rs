@@ -49,6 +49,10 @@ impl Request {
         };
         let fields: Fields<'_> = serde_json::from_str(text)
             .map_err(|error| bad(None, &error.to_string(), error.is_data()))?;
+        // serde also reads a struct from an array of its fields.
+        if !text.trim_start().starts_with('{') {
+            return Err(bad(None, "expected an object", true));
+        }
         let string = |field: Option<&RawValue>| {
             let json = field.map(RawValue::get).filter(|json| json.len() <= MAX_ID_BYTES)?;
             serde_json::from_str::<String>(json).ok().filter(|text| !text.is_empty())
@@ -127,9 +131,9 @@ routes! {
     wire::LastHeartbeatParams => call,
     wire::SetHeartbeatsParams => call,
     #[cfg(feature = "cron")] wire::CronStatusParams => call,
-    #[cfg(feature = "cron")] wire::CronListParams => call,
+    #[cfg(feature = "cron")] wire::CronListParams => page,
     #[cfg(feature = "cron")] wire::CronGetParams => call,
-    #[cfg(feature = "cron")] wire::CronRunsParams => call,
+    #[cfg(feature = "cron")] wire::CronRunsParams => page,
     #[cfg(feature = "cron")] wire::CronAddParams => call,
     #[cfg(feature = "cron")] wire::CronUpdateParams => call,
     #[cfg(feature = "cron")] wire::CronRemoveParams => call,
@@ -138,17 +142,17 @@ routes! {
     #[cfg(feature = "cron")] wire::CronScratchSetParams => call,
     ChatSendParams => chat_send,
     ChatAbortParams => chat_abort,
-    wire::ChatHistoryParams => call,
+    wire::ChatHistoryParams => page,
     AgentParams => run_agent,
     wire::AgentWaitParams => call,
-    wire::SessionsListParams => call,
+    wire::SessionsListParams => page,
     SessionsSubscribeParams => subscribe,
     wire::SessionsPatchParams => call,
     wire::SessionsResetParams => call,
     wire::SessionsDeleteParams => call,
     wire::SessionsCompactParams => call,
-    wire::RunsListParams => call,
-    wire::RunsGetParams => call,
+    wire::RunsListParams => page,
+    wire::RunsGetParams => page,
     wire::RunsAbortParams => call,
     wire::SpendingParams => call,
     wire::SendParams => call,
@@ -157,7 +161,7 @@ routes! {
     wire::PairingApproveParams => call,
     wire::PairingDismissParams => call,
     wire::PairingRevokeParams => call,
-    wire::OutboxListParams => call,
+    wire::OutboxListParams => page,
     wire::OutboxRetryParams => call,
     wire::ApprovalListParams => call,
     wire::ApprovalGetParams => call,
@@ -173,6 +177,11 @@ routes! {
 
 async fn call(core: &Core, client: &Client, id: &str, params: impl Handler) {
     client.mailbox.respond(id, params.handle(core, &client.caller).await);
+}
+
+async fn page(core: &Core, client: &Client, id: &str, params: impl Handler) {
+    let _turn = client.room.pages.acquire().await;
+    call(core, client, id, params).await;
 }
 
 async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {

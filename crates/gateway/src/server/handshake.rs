@@ -114,7 +114,8 @@ async fn admit(
     });
     let mailbox =
         Arc::new(Mailbox::new(caller.clone(), params.caps.iter().any(|cap| cap == "tool-events")));
-    Ok((Client { caller, mailbox, order: Default::default() }, hello(server, connection, grant)))
+    let (order, room) = (Default::default(), server.room.for_connection());
+    Ok((Client { caller, mailbox, order, room }, hello(server, connection, grant)))
 }
 
 fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {

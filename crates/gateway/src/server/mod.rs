@@ -13,6 +13,7 @@ mod media;
 mod metrics;
 mod openai;
 mod peer;
+mod pending;
 mod socket;
 mod throttle;
 mod webhooks;
@@ -34,6 +35,7 @@ use tokio::time::Instant;
 
 pub use self::adopt::adopt_device;
 use self::peer::Peer;
+use self::pending::ServerRoom;
 pub use self::throttle::LoginLimit;
 use self::throttle::Throttle;
 use crate::Gateway;
@@ -41,6 +43,7 @@ use crate::core::Core;
 
 /// Each of them can make the gateway hold 64 KiB for 15 seconds.
 const MAX_HANDSHAKES: usize = 1024;
+const MAX_CONNECTIONS: usize = 10_000;
 
 /// Who may connect.
 #[derive(Debug, Clone)]
@@ -77,6 +80,7 @@ struct Server {
     config: ServerConfig,
     throttle: Mutex<Throttle>,
     handshakes: Arc<Semaphore>,
+    room: ServerRoom,
     started: Instant,
 }
 
@@ -88,8 +92,8 @@ impl Server {
 
 impl Gateway {
     /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
-    /// `/media/`, the channels' webhooks, OpenAI's API under `/v1/` if it is enabled, `/metrics`,
-    /// `/health`, `/healthz`, `/ready` and `/readyz`.
+    /// `/media/`, the channels' webhooks, `/worker/` for remote workers, OpenAI's API under `/v1/` if
+    /// it is enabled, `/metrics`, `/health`, `/healthz`, `/ready` and `/readyz`.
     ///
     /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
     /// all share one limit on failed logins.
@@ -98,6 +102,7 @@ impl Gateway {
             core: self.core.clone(),
             throttle: Mutex::new(Throttle::new(config.login_limit)),
             handshakes: Arc::new(Semaphore::new(MAX_HANDSHAKES)),
+            room: ServerRoom::new(),
             started: Instant::now(),
             config,
         };
@@ -151,7 +156,8 @@ async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
 }
 
 async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Response {
-    let Ok(place) = server.handshakes.clone().try_acquire_owned() else {
+    let place = server.handshakes.clone().try_acquire_owned().ok();
+    let Some(place) = place.filter(|_| server.core.connections.len() < MAX_CONNECTIONS) else {
         return (
             StatusCode::SERVICE_UNAVAILABLE,
             [("retry-after", "1")],

@@ -74,7 +74,7 @@ impl GatewayTool for Message {
         let run = calling.attempt.run();
         let own = run.request.lineage().find_map(|request| request.deliver_to.as_ref());
         let route = self.route(core, own)?;
-        let reach = core.config.tools.message.cross_context;
+        let reach = &core.config.tools.message.cross_context;
         if let Some(own) = own.filter(|own| own.to != route.to || own.channel != route.channel) {
             let (is_allowed, key) = match own.channel == route.channel {
                 true => (reach.allow_within_provider != Some(false), "allowWithinProvider"),

@@ -151,7 +151,7 @@ pub(crate) fn standing(run: &Run) -> RunStanding {
 fn row(run: &Run) -> RunRow {
     let (key, ending) = (run.key(), run.ending());
     let merged_into = match &run.state {
-        RunState::Merged { into } => Some(into),
+        RunState::Merged { into, .. } => Some(into),
         _ => ending.and_then(|ending| ending.merged_into.as_ref()),
     };
     let error = ending.and_then(|ending| match ending.outcome {
