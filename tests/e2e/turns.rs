@@ -64,7 +64,10 @@ async fn whatever_goes_wrong_in_a_tool_the_model_sees_it_and_the_run_goes_on() {
         .iter()
         .zip(cases)
         .for_each(|(result, (.., expected))| assert_has(result, expected));
-    assert_eq!(request.tools[0].parameters["properties"]["times"]["description"], "How often.");
+    assert_eq!(
+        json!(request.tools[0].parameters)["properties"]["times"]["description"],
+        "How often."
+    );
     let deltas: Vec<_> = world
         .chat_events("go")
         .into_iter()

@@ -64,6 +64,6 @@ pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use tokio_util::sync::CancellationToken;
 pub use tools::{
     Clearance, Commands, DynTool, Exposure, LoginStep, Notifier, OutputFile, Policy, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSource, ToolSpec, Toolset, parse_args,
+    ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, parse_args,
 };
 pub use worker::{Turn, Worker};

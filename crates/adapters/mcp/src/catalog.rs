@@ -32,7 +32,7 @@ pub(crate) async fn list(
                 continue;
             }
             let tool = spec(tool);
-            bytes += tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
+            bytes += tool.name.len() + tool.description.len() + tool.parameters.as_str().len();
             tools.push(tool);
             if tools.len() > MAX_TOOLS || bytes > MAX_BYTES {
                 return Err(Failure::new("its list of tools is too long; set `toolFilter`"));

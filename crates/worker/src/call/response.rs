@@ -11,8 +11,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 
-/// How long text waits for more. Each event repeats all text so far, so this bounds the traffic.
+/// How long text waits for more, for every [`BATCH_BYTES`] that the response has. Each event
+/// repeats all text so far, so at a fixed pace the traffic would grow with the square of its length.
 const BATCH: Duration = Duration::from_millis(150);
+const BATCH_BYTES: usize = 16 << 10;
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 
 /// A response as far as it has come.
@@ -75,9 +77,10 @@ impl<'a> Response<'a> {
         let content = &mut self.message.content;
         match event {
             ModelEvent::Text(text) if !text.is_empty() => {
+                let batches = u32::try_from(self.bytes / BATCH_BYTES).unwrap_or(u32::MAX).max(1);
+                self.send_at.get_or_insert_with(|| Instant::now() + BATCH * batches);
                 self.bytes += text.len();
                 self.unsent.push_str(&text);
-                self.send_at.get_or_insert_with(|| Instant::now() + BATCH);
                 match content.last_mut() {
                     Some(Block::Text(last)) => last.push_str(&text),
                     _ => content.push(Block::Text(text)),

@@ -25,7 +25,7 @@ fn response_bytes(response: &AssistantMessage) -> usize {
 /// Of the part of a request that does not change.
 pub(super) fn fixed_bytes(system: &str, tools: &[ToolSpec]) -> usize {
     let tool = |tool: &ToolSpec| {
-        FRAMING_BYTES + tool.name.len() + tool.description.len() + tool.parameters.to_string().len()
+        FRAMING_BYTES + tool.name.len() + tool.description.len() + tool.parameters.as_str().len()
     };
     system.len() + tools.iter().map(tool).sum::<usize>()
 }

@@ -1,15 +1,13 @@
-//! A tool's arguments: the schema that a model is shown, and reading what it writes.
+//! What a model is told of a tool, and reading the arguments that it writes.
 
 use std::sync::Arc;
 
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ToolError;
+use crate::{ToolError, ToolSchema};
 
 /// Reads the arguments that a model wrote. The error names the one that is wrong.
 ///
@@ -46,7 +44,7 @@ pub struct ToolSpec {
     /// What it does.
     pub description: Arc<str>,
     /// The JSON Schema of its arguments.
-    pub parameters: Arc<Value>,
+    pub parameters: ToolSchema,
 }
 
 impl ToolSpec {
@@ -57,42 +55,7 @@ impl ToolSpec {
 
     /// A tool whose arguments are an `Args`.
     pub fn of<Args: JsonSchema>(name: &str, description: &str) -> Self {
-        // Several providers take neither references nor `$schema`.
-        let settings =
-            SchemaSettings::draft07().with_transform(RecursiveTransform(trim)).with(|settings| {
-                settings.inline_subschemas = true;
-                settings.meta_schema = None;
-            });
-        let mut schema = settings.into_generator().into_root_schema_for::<Args>();
-        schema.remove("title");
-        schema.remove("description");
-        schema
-            .ensure_object()
-            .entry("properties")
-            .or_insert_with(|| Value::Object(Default::default()));
-        Self::new(name, description, schema.to_value())
+        let parameters = ToolSchema::of::<Args>();
+        Self { name: name.into(), description: description.into(), parameters }
     }
-}
-
-/// Drops what tells a model nothing. Every request pays for these bytes.
-fn trim(schema: &mut Schema) {
-    let Some(schema) = schema.as_object_mut() else { return };
-    for key in ["type", "enum"] {
-        if let Some(Value::Array(choices)) = schema.get_mut(key) {
-            choices
-                .retain(|choice| if key == "type" { choice != "null" } else { !choice.is_null() });
-        }
-    }
-    if let Some(Value::Array(types)) = schema.get("type")
-        && let [only] = types.as_slice()
-    {
-        schema.insert("type".into(), only.clone());
-    }
-    let is_number = schema.get("type").is_some_and(|kind| kind == "integer" || kind == "number");
-    schema.retain(|key, value| match key.as_str() {
-        "format" => !is_number,
-        "minimum" => *value != 0,
-        "default" => !(value.is_null() || *value == false),
-        _ => true,
-    });
 }

@@ -55,7 +55,7 @@ impl Commands {
         let member = match args {
             [] | ["--help" | "-h"] => return Ok(help(name, &set, &members)),
             [tool, "--schema" | "--help"] => {
-                return Ok(find(Action::Call((*tool).into()))?.spec.parameters.to_string());
+                return Ok(find(Action::Call((*tool).into()))?.spec.parameters.as_str().into());
             }
             ["auth", step] => find(Action::Login(step.parse()?))?,
             [tool] => find(Action::Call((*tool).into()))?,

@@ -6,6 +6,7 @@ mod context;
 mod offer;
 mod policy;
 mod run;
+mod schema;
 mod source;
 mod tool;
 mod upload;
@@ -20,6 +21,7 @@ pub(crate) use self::offer::{Action, Program, toolset};
 pub(crate) use self::offer::{Offer, Toolbox};
 pub use self::policy::Policy;
 pub(crate) use self::run::contained;
+pub use self::schema::ToolSchema;
 pub use self::source::{Exposure, LoginStep, ToolSource, Toolset};
 pub use self::tool::{Clearance, DynTool, OutputFile, Tool, ToolError, ToolOutput};
 

@@ -64,8 +64,8 @@ async fn check(config: McpConfig) {
     let set = server.toolset().await;
     assert_eq!((set.exposure, &*set.about, set.has_login), (Exposure::Commands, "All.", false));
     for tool in &set.tools {
-        assert_eq!(tool.parameters["type"], "object");
-        assert!(tool.parameters.get("$schema").is_none());
+        assert_eq!(json!(tool.parameters)["type"], "object");
+        assert!(json!(tool.parameters).get("$schema").is_none());
     }
     check_tools(&server).await;
 

@@ -87,7 +87,7 @@ async fn schemas_and_images_are_made_fit_for_providers() {
     let kind = json!({ "anyOf": [{ "const": "a" }, { "const": "b" }] });
     let properties = json!({ "id": { "type": "string" }, "kind": kind });
     assert_eq!(
-        *server.toolset().await.tools[0].parameters,
+        json!(server.toolset().await.tools[0].parameters),
         json!({ "type": "object", "properties": properties, "required": ["id"] })
     );
     let output = call(&server, "mislabel", json!({})).await.unwrap();

@@ -1,7 +1,6 @@
-use cheliped_worker::ModelRequest;
+use cheliped_worker::{ModelRequest, ToolSchema};
 use reqwest::Url;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::messages::{self, Cacheable, Message, Part};
 use super::thinking::Plan;
@@ -26,7 +25,7 @@ struct Body<'a> {
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    input_schema: &'a Value,
+    input_schema: &'a ToolSchema,
 }
 
 /// Base URLs are written both with and without the version.

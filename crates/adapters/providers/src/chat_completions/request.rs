@@ -1,7 +1,6 @@
 use cheliped_protocol::ThinkingLevel;
-use cheliped_worker::ModelRequest;
+use cheliped_worker::{ModelRequest, ToolSchema};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::messages::{self, Message};
 use crate::openai;
@@ -64,7 +63,7 @@ struct Tool<'a> {
 struct Definition<'a> {
     name: &'a str,
     description: &'a str,
-    parameters: &'a Value,
+    parameters: &'a ToolSchema,
 }
 
 pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {

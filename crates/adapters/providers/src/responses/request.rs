@@ -1,7 +1,6 @@
 use cheliped_protocol::{Block, ThinkingLevel};
-use cheliped_worker::{ModelRequest, PromptMessage};
+use cheliped_worker::{ModelRequest, PromptMessage, ToolSchema};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Reasoning;
 use crate::openai;
@@ -42,7 +41,7 @@ struct Effort {
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    parameters: &'a Value,
+    parameters: &'a ToolSchema,
     /// Strict mode, the default, allows no optional parameter.
     strict: bool,
 }

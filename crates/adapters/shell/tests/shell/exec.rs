@@ -65,7 +65,7 @@ async fn long_output_keeps_its_ends_and_its_characters() {
 #[test]
 fn the_specs_are_small() {
     let shell = Bench::new(json!({})).shell;
-    assert_eq!(shell.exec().spec().parameters["required"], json!(["command"]));
+    assert_eq!(json!(shell.exec().spec().parameters)["required"], json!(["command"]));
     let specs = [shell.exec().spec(), shell.process().spec()].map(|spec| {
         json!({ "name": spec.name, "description": spec.description, "parameters": spec.parameters })
     });
