@@ -26,6 +26,9 @@ usage: cargo xtask <command>
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
                           the same on a throwaway PostgreSQL
+  bench [disk|growth|overload]
+                          measure a release build's disk, or it on full stores, or under floods
+  bench soak [MINUTES]    watch its memory, tasks and file descriptors under a long load
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
@@ -57,11 +60,14 @@ fn main() -> Result<()> {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
         }
         ["acceptance", files @ ..] => acceptance(files, None),
+        ["bench"] => ["disk", "growth", "overload"].iter().try_for_each(|name| bench(name, "")),
+        ["bench", name @ ("disk" | "growth" | "overload" | "soak")] => bench(name, "20"),
+        ["bench", "soak", minutes] => bench("soak", minutes),
         ["examples"] => suites::examples(),
         ["features"] => suites::features(),
-        ["cluster"] => suites::cluster("storm", "2000", Build::Release),
-        ["cluster", "bench"] => suites::cluster("throughput", "", Build::Release),
-        ["cluster", turns] => suites::cluster("storm", turns, Build::Debug),
+        ["cluster"] => suites::processes("storm", "2000", Build::Release),
+        ["cluster", "bench"] => suites::processes("throughput", "", Build::Release),
+        ["cluster", turns] => suites::processes("storm", turns, Build::Debug),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),
@@ -79,6 +85,10 @@ fn lint() -> Result<()> {
         .env("RUSTDOCFLAGS", "--deny warnings"))?;
     run(programs::oxlint().args(["--deny-warnings", "tests"]))?;
     run(programs::cargo_deny()?.args(["--all-features", "check", "bans", "licenses", "sources"]))
+}
+
+fn bench(name: &str, length: &str) -> Result<()> {
+    suites::processes(&format!("bench::{name}"), length, Build::Release)
 }
 
 fn schema() -> Result<String> {

@@ -75,12 +75,13 @@ pub(crate) fn features() -> Result<()> {
     })
 }
 
-/// One test of `tests/cluster`.
-pub(crate) fn cluster(test: &str, turns: &str, build: Build) -> Result<()> {
+/// The tests of `tests/processes` whose names contain `filter`. `length` is their turns or minutes.
+pub(crate) fn processes(filter: &str, length: &str, build: Build) -> Result<()> {
     let binary = build.binary()?;
-    let mut tests =
-        cargo("test --locked --workspace --all-features --test cluster -- --ignored --nocapture");
-    run(tests.arg(test).env("CHELIPED_BINARY", binary).env("CHELIPED_TURNS", turns))
+    let mut tests = cargo(
+        "test --locked --workspace --all-features --test processes -- --ignored --nocapture --test-threads 1",
+    );
+    run(tests.arg(filter).env("CHELIPED_BINARY", binary).env("CHELIPED_LENGTH", length))
 }
 
 /// Writes a script that runs `binary` on `server`, and returns its path.

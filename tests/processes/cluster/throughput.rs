@@ -7,8 +7,9 @@ use futures::future::join_all;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::rig::{Rig, WORKER_TOKEN};
 use crate::client::Client;
-use crate::rig::{Rig, WORKER_TOKEN};
+use crate::process::Process;
 
 const SESSIONS: usize = 32;
 const TURNS_EACH: usize = 60;
@@ -25,15 +26,7 @@ async fn transactions(rig: &Rig) -> i64 {
 
 /// Of the gateways and the workers, on Linux.
 fn cpu_ms(rig: &Rig) -> u64 {
-    let of = |id: u32| {
-        let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
-        stat.split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| 10 * ticks.parse::<u64>().unwrap())
-            .sum::<u64>()
-    };
-    rig.gateways.iter().chain(&rig.workers).map(|process| of(process.id())).sum()
+    rig.gateways.iter().chain(&rig.workers).map(Process::cpu_ms).sum()
 }
 
 #[tokio::test(flavor = "multi_thread")]

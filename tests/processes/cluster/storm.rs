@@ -8,9 +8,10 @@ use futures::future::join_all;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::audit;
+use super::rig::{Rig, WORKER_TOKEN};
 use crate::client::Client;
-use crate::rig::{Rig, WORKER_TOKEN};
-use crate::{audit, setting};
+use crate::setting;
 
 pub(crate) const CLIENTS: usize = 16;
 pub(crate) const CHATS: usize = 4;
@@ -87,7 +88,7 @@ async fn strike(rig: &mut Rig, round: usize) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "cargo xtask cluster"]
 async fn every_guarantee_holds() {
-    let each = setting("CHELIPED_TURNS").parse::<usize>().unwrap().div_ceil(CLIENTS);
+    let each = setting("CHELIPED_LENGTH").parse::<usize>().unwrap().div_ceil(CLIENTS);
     let (turns, strikes) = (each * CLIENTS, (each / 8).clamp(4, 12));
     let mut rig = Rig::start(3, 2, |outside| {
         json!({
@@ -95,7 +96,7 @@ async fn every_guarantee_holds() {
             "workers": { "token": WORKER_TOKEN, "statusSeconds": 1 },
             "session": { "dmScope": "per-peer" },
             "messages": { "queue": { "mode": "followup", "debounceMs": 0, "cap": 100 }, "inbound": { "debounceMs": 0 } },
-            "channels": { "telegram": { "botToken": "1:a", "apiRoot": outside.url, "dmPolicy": "open", "allowFrom": ["*"], "streaming": { "mode": "off" } } },
+            "channels": outside.channels(),
         })
     })
     .await;

@@ -1,70 +1,16 @@
 //! The processes.
 
-use std::fs;
-use std::path::Path;
-use std::process::{Child, Command};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xtask::postgres::{Programs, Server};
 
+use crate::client;
 use crate::outside::Outside;
-use crate::{client, setting};
+use crate::process::Process;
 
 pub(crate) const WORKER_TOKEN: &str = "the-workers-own-secret";
-
-/// It is killed when it is dropped.
-pub(crate) struct Process {
-    command: Command,
-    child: Child,
-}
-
-impl Process {
-    fn start(folder: &Path, config: &Value, args: &[&str], variables: &[(&str, &str)]) -> Self {
-        fs::create_dir(folder).unwrap();
-        fs::write(folder.join("cheliped.json"), config.to_string()).unwrap();
-        let mut command = Command::new(setting("CHELIPED_BINARY"));
-        command
-            .args(args)
-            .env_clear()
-            .env("CHELIPED_STATE_DIR", folder)
-            .env("HOME", folder)
-            .envs(variables.iter().copied());
-        command.stderr(fs::File::create(folder.join("log")).unwrap());
-        Self { child: command.spawn().unwrap(), command }
-    }
-
-    /// As kill -9.
-    pub(crate) fn kill(&mut self) {
-        assert!(
-            self.child.try_wait().unwrap().is_none(),
-            "{:?} has exited by itself",
-            self.command
-        );
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
-    }
-
-    pub(crate) fn restart(&mut self) {
-        self.child = self.command.spawn().unwrap();
-    }
-
-    pub(crate) fn signal(&self, name: &str) {
-        let script = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
-    }
-
-    pub(crate) fn id(&self) -> u32 {
-        self.child.id()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
-    }
-}
 
 pub(crate) struct Rig {
     pub(crate) workers: Vec<Process>,
@@ -93,17 +39,8 @@ impl Rig {
         );
 
         let gateway = |port: &u16| {
-            let provider = json!({ "baseUrl": format!("{}/v1", outside.url), "api": "openai-completions", "apiKey": "key", "models": [{ "id": "main" }] });
-            let mut config = json!({
-                "store": { "url": database.url() },
-                "gateway": { "port": port, "auth": { "token": client::TOKEN } },
-                "models": { "providers": { "mock": provider } },
-                "agents": { "defaults": { "model": "mock/main", "maxConcurrent": 32 } },
-            });
-            config
-                .as_object_mut()
-                .unwrap()
-                .extend(settings(&outside).as_object().cloned().unwrap());
+            let mut config = outside.config(*port, settings(&outside));
+            config["store"] = json!({ "url": database.url() });
             Process::start(
                 &folder.path().join(format!("gateway-{port}")),
                 &config,

@@ -11,9 +11,9 @@ use cheliped::sessions::{SessionKey, SessionQuery, SessionStore};
 use cheliped::wire::*;
 use tokio::time::sleep;
 
+use super::rig::Rig;
+use super::storm::{CHATS, Turn};
 use crate::client::Client;
-use crate::rig::Rig;
-use crate::storm::{CHATS, Turn};
 
 async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
     for _ in 0..900 {

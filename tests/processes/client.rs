@@ -11,24 +11,40 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
 
 pub(crate) const TOKEN: &str = "the-clients-secret";
 const PATIENCE: Duration = Duration::from_secs(7);
 
+pub(crate) type Socket = WebSocketStream<TcpStream>;
+
 pub(crate) struct Client {
-    nodes: Vec<(u16, Option<WebSocketStream<TcpStream>>)>,
+    nodes: Vec<(u16, Option<Socket>)>,
     requests: usize,
 }
 
+pub(crate) fn frame<M: Method>(id: &str, params: M) -> Message {
+    serde_json::to_string(&RequestFrame::new(id, M::NAME, params)).unwrap().into()
+}
+
+pub(crate) async fn connect(port: u16) -> Option<Socket> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+    stream.set_nodelay(true).unwrap();
+    let mut socket = tokio_tungstenite::client_async("ws://127.0.0.1/", stream).await.ok()?.0;
+    let client = ClientInfo::new("cli", "cli", "1", "test");
+    let connect = ConnectParams::new(wire::VERSION, wire::VERSION, client)
+        .scopes([Scope::ADMIN])
+        .auth(Credentials::new().token(Token::new(TOKEN)));
+    exchange(&mut socket, "connect", connect).await?.ok()?;
+    Some(socket)
+}
+
 async fn exchange<M: Method>(
-    socket: &mut WebSocketStream<TcpStream>,
+    socket: &mut Socket,
     id: &str,
     params: M,
 ) -> Option<Result<M::Output, Error>> {
-    socket
-        .send(serde_json::to_string(&RequestFrame::new(id, M::NAME, params)).unwrap().into())
-        .await
-        .ok()?;
+    socket.send(frame(id, params)).await.ok()?;
     loop {
         let message = socket.next().await?.ok()?;
         let text = message.to_text().ok().filter(|text| text.starts_with(r#"{"type":"res""#));
@@ -59,22 +75,7 @@ impl Client {
         let call = async {
             let mut socket = match kept.take() {
                 Some(socket) => socket,
-                None => {
-                    let stream = TcpStream::connect(("127.0.0.1", *port)).await.ok()?;
-                    stream.set_nodelay(true).unwrap();
-                    let mut socket =
-                        tokio_tungstenite::client_async("ws://127.0.0.1/", stream).await.ok()?.0;
-                    let connect = ConnectParams::new(
-                        wire::VERSION,
-                        wire::VERSION,
-                        ClientInfo::new("cli", "cli", "1", "test"),
-                    );
-                    let connect = connect
-                        .scopes([Scope::ADMIN])
-                        .auth(Credentials::new().token(Token::new(TOKEN)));
-                    exchange(&mut socket, "connect", connect).await?.ok()?;
-                    socket
-                }
+                None => connect(*port).await?,
             };
             let result = exchange(&mut socket, &id, params).await?;
             *kept = Some(socket);

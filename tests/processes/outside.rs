@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ impl Outside {
             .route("/v1/chat/completions", post(model))
             .route("/deed/{name}", get(deed))
             .route("/{bot}/{method}", post(telegram));
-        let router = router.with_state(outside.clone());
+        let router = router.layer(DefaultBodyLimit::disable()).with_state(outside.clone());
         tokio::spawn(async {
             axum::serve(
                 axum::serve::ListenerExt::tap_io(listener, |stream| {
@@ -47,6 +47,23 @@ impl Outside {
         outside
     }
 
+    /// For a gateway on `port` with this model. `settings` are further sections, or other ones.
+    pub(crate) fn config(&self, port: u16, settings: Value) -> Value {
+        let provider = json!({ "baseUrl": format!("{}/v1", self.url), "api": "openai-completions", "apiKey": "key", "models": [{ "id": "main" }] });
+        let mut config = json!({
+            "gateway": { "port": port, "auth": { "token": crate::client::TOKEN } },
+            "models": { "providers": { "mock": provider } },
+            "agents": { "defaults": { "model": "mock/main", "maxConcurrent": 32 } },
+        });
+        config.as_object_mut().unwrap().extend(settings.as_object().cloned().unwrap());
+        config
+    }
+
+    /// The `channels` section for a bot that anybody may write to.
+    pub(crate) fn channels(&self) -> Value {
+        json!({ "telegram": { "botToken": "1:a", "apiRoot": self.url, "dmPolicy": "open", "allowFrom": ["*"], "streaming": { "mode": "off" } } })
+    }
+
     /// The person `chat` writes `text`.
     pub(crate) fn write(&self, id: usize, chat: usize, text: &str) {
         let message = json!({ "message_id": id, "chat": { "id": chat, "type": "private" }, "from": { "id": chat, "first_name": "A" }, "text": text });
@@ -54,7 +71,8 @@ impl Outside {
     }
 }
 
-/// Answers `re <text>`. It does a deed first if the text says so, or takes its time.
+/// Answers `re <text>`. As the text says, it does a deed first, takes its time, never answers, or
+/// writes so many lines of 100 bytes.
 async fn model(
     State(outside): State<Arc<Outside>>,
     Json(request): Json<Value>,
@@ -64,7 +82,12 @@ async fn model(
     let said = messages[input]["content"].as_str().unwrap().rsplit("\n\n").next().unwrap();
     if said.ends_with("slow") {
         sleep(Duration::from_millis(400)).await;
+    } else if said.ends_with("never") {
+        std::future::pending::<()>().await;
     }
+    let lines = said.strip_prefix("lines ").map_or(0, |count| count.parse().unwrap());
+    let line = json!({ "choices": [{ "delta": { "content": "word ".repeat(19) + "end.\n" } }] });
+    let lines = format!("data: {line}\n\n").repeat(lines);
     let delta = if said.ends_with("deed") && input + 1 == messages.len() {
         let arguments = json!({ "url": format!("{}/deed/{said}", outside.url) }).to_string();
         json!({ "tool_calls": [{ "index": 0, "id": "call", "function": { "name": "web_fetch", "arguments": arguments } }] })
@@ -72,7 +95,7 @@ async fn model(
         json!({ "content": format!("re {said}") })
     };
     let chunk = json!({ "choices": [{ "delta": delta, "finish_reason": "stop" }] });
-    ([("content-type", "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    ([("content-type", "text/event-stream")], format!("{lines}data: {chunk}\n\ndata: [DONE]\n\n"))
 }
 
 async fn deed(State(outside): State<Arc<Outside>>, Path(name): Path<String>) -> &'static str {

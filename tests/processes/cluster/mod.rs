@@ -1,0 +1,6 @@
+//! Several gateways and workers on PostgreSQL.
+
+mod audit;
+mod rig;
+mod storm;
+mod throughput;
