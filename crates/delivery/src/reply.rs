@@ -21,31 +21,34 @@ fn is_silence(text: &str) -> bool {
     TOKENS.iter().any(|token| token.eq_ignore_ascii_case(bare))
 }
 
+/// In lower case and among other words, it may be a name that the answer is about.
+fn is_token(word: &str) -> bool {
+    !word.contains('`') && TOKENS.contains(&word.trim_matches(is_edge))
+}
+
 /// `text` without the silence tokens at its ends. It is empty if there is nothing to say.
-pub fn without_silence(mut text: &str) -> &str {
-    loop {
-        text = text.trim();
-        if is_silence(text) {
-            return "";
-        }
-        let words = (text.split_once(char::is_whitespace), text.rsplit_once(char::is_whitespace));
-        // In lower case and among other words, it may be a name that the answer is about.
-        let is_token =
-            |word: &str| !word.contains('`') && TOKENS.contains(&word.trim_matches(is_edge));
-        text = match words {
-            (_, Some((rest, last))) if is_token(last) => rest,
-            // A sentence may well start with the name `NO_REPLY`.
-            (Some((first, rest)), _)
-                if is_token(first)
-                    && (first.contains("HEARTBEAT_OK")
-                        || text.lines().next().is_some_and(is_silence)
-                        || is_token(rest)) =>
-            {
-                rest
-            }
-            _ => return text,
-        };
+pub fn without_silence(text: &str) -> &str {
+    let text = without_words(text, |text| {
+        text.rsplit_once(char::is_whitespace).filter(|(_, last)| is_token(last)).map(|it| it.0)
+    });
+    without_words(text, |text| {
+        let (first, rest) = text.split_once(char::is_whitespace).filter(|it| is_token(it.0))?;
+        // A sentence may well start with the name `NO_REPLY`.
+        let stands_apart = first.contains("HEARTBEAT_OK")
+            || text.lines().next().is_some_and(is_silence)
+            || is_token(rest);
+        stands_apart.then_some(rest)
+    })
+}
+
+/// What is left of `text` when `shorten` finds no more tokens to take from one end.
+fn without_words(text: &str, shorten: impl Fn(&str) -> Option<&str>) -> &str {
+    let (mut before, mut text) = ("", text.trim());
+    while let Some(rest) = shorten(text) {
+        (before, text) = (text, rest.trim());
     }
+    // Silence is one token, so the longer texts need no look, which would take quadratic time.
+    if is_silence(before) || is_silence(text) { "" } else { text }
 }
 
 /// What may be shown of `text` while more may follow: no silence token, not even half of one.
@@ -73,7 +76,7 @@ pub fn presentable(text: &str) -> String {
     let text = text
         .rsplit_once('\n')
         .or(Some(("", text)))
-        .filter(|(_, line)| "MEDIA:".starts_with(line.trim()))
+        .filter(|(_, line)| "MEDIA:".starts_with(line.trim().trim_end_matches(['"', ' '])))
         .map_or(text, |(before, _)| before);
     let mut payload = ReplyPayload::new(text);
     apply_directives(&mut payload);
@@ -91,12 +94,9 @@ pub fn apply_directives(payload: &mut ReplyPayload) -> Vec<String> {
     let (source, mut paths, mut fence) = (std::mem::take(&mut payload.text), Vec::new(), None);
     for line in source.split_inclusive('\n') {
         let content = line.trim_start_matches(' ');
-        let marker = ["```", "~~~"].into_iter().find(|marker| content.starts_with(marker));
-        let is_code = fence.is_some() || marker.is_some() || line.len() - content.len() > 3;
-        fence = match (fence, marker) {
-            (Some(open), Some(marker)) if open == marker => None,
-            (open, marker) => open.or(marker),
-        };
+        let was_open = fence.is_some();
+        fence = fence_after(fence, content);
+        let is_code = was_open || fence.is_some() || line.len() - content.len() > 3;
         match content.strip_prefix("MEDIA:").map(|value| value.trim().trim_matches('"')) {
             _ if is_code => payload.text.push_str(line),
             Some(url) if is_public_url(url) => payload.media.push(Media::Url(url.into())),
@@ -108,31 +108,51 @@ pub fn apply_directives(payload: &mut ReplyPayload) -> Vec<String> {
     paths
 }
 
+/// The marks of the code fence that is open after `line`, if `open` was before it.
+fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
+    let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
+    let marks = line.strip_suffix(rest).unwrap_or_default();
+    match open {
+        Some(open) => (!marks.starts_with(open) || !rest.trim().is_empty()).then_some(open),
+        None => {
+            let is_span = marks.starts_with('`') && rest.contains('`');
+            (marks.len() >= 3 && !is_span).then_some(marks)
+        }
+    }
+}
+
+/// How many backticks began the code span that is open after `text`, if `open` did before it.
+fn span_after(open: Option<usize>, text: &str) -> Option<usize> {
+    let runs = text.split(|c| c != '`').map(str::len).filter(|run| *run > 0);
+    runs.fold(open, |open, run| if open == Some(run) { None } else { open.or(Some(run)) })
+}
+
 fn take_tags(line: &str, payload: &mut ReplyPayload) {
-    let mut rest = line;
-    while let Some((before, after)) = rest.split_once("[[") {
-        let is_code = before.matches('`').count() % 2 == 1;
-        let tag = after.split_once("]]").filter(|_| !is_code).map(|(tag, tail)| (tag.trim(), tail));
-        payload.text.push_str(before);
-        match tag.map(|(tag, _)| {
-            tag.split_once(':').map_or((tag, ""), |(name, id)| (name.trim(), id.trim()))
-        }) {
-            Some(("reply_to_current", "")) => payload.reply_to_id = Some(CURRENT.into()),
-            Some(("reply_to", id)) if !id.is_empty() => payload.reply_to_id = Some(id.into()),
-            Some(("audio_as_voice", "")) => payload.audio_as_voice = true,
+    let mut span = None;
+    for (index, piece) in line.split("[[").enumerate() {
+        let text = match piece.split_once("]]") {
+            _ if index == 0 => piece,
+            Some((tag, rest)) if span.is_none() && apply_tag(tag, payload) => rest,
             _ => {
                 payload.text.push_str("[[");
-                rest = after;
-                // Without an end, no later tag has one either.
-                if tag.is_none() && !is_code {
-                    break;
-                }
-                continue;
+                piece
             }
-        }
-        rest = tag.map_or(after, |(_, tail)| tail);
+        };
+        payload.text.push_str(text);
+        span = span_after(span, text);
     }
-    payload.text.push_str(rest);
+}
+
+/// Says whether `tag` is one of ours.
+fn apply_tag(tag: &str, payload: &mut ReplyPayload) -> bool {
+    let (name, id) = tag.split_once(':').unwrap_or((tag, ""));
+    match (name.trim(), id.trim()) {
+        ("reply_to_current", "") => payload.reply_to_id = Some(CURRENT.into()),
+        ("reply_to", id) if !id.is_empty() => payload.reply_to_id = Some(id.into()),
+        ("audio_as_voice", "") => payload.audio_as_voice = true,
+        _ => return false,
+    }
+    true
 }
 
 /// Whether `url` is `https:` at a public name. We never fetch it; a chat's servers may.
@@ -143,8 +163,10 @@ pub fn is_public_url(url: &str) -> bool {
         return false;
     };
     let host = authority.split(':').next().unwrap_or_default().trim_end_matches('.').to_lowercase();
+    // A resolver maps other characters to these, so `lｏcal` would be `local`.
     let is_public_zone = |zone: &str| {
         zone.starts_with(|c: char| c.is_ascii_alphabetic())
+            && zone.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
             && !["localhost", "local", "internal", "lan", "home", "arpa"].contains(&zone)
     };
     !url.contains(char::is_whitespace)
