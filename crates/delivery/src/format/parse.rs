@@ -12,11 +12,18 @@ use super::{Format, Markup, Tables};
 
 /// Lists nested deeper than this are indented no further.
 const MAX_INDENT: usize = 8;
+/// The parser visits every open quote and list for each line, so a source that nests further into
+/// a line than this many bytes is shown as it was written.
+const MAX_NESTING: usize = 256;
 
 pub(super) fn parse(source: &str, format: Format) -> Document {
     let options =
         Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     let mut builder = Builder::new(format);
+    if source.split(['\n', '\r']).any(|line| nesting(line) > MAX_NESTING) {
+        builder.text(source);
+        return builder.document;
+    }
     let mut tokens = tokens(Parser::new_ext(source, options).into_offset_iter()).into_iter();
     let mut cell_end = 0;
     while let Some(token) = tokens.next() {
@@ -46,6 +53,21 @@ pub(super) fn parse(source: &str, format: Format) -> Document {
         builder.text(source);
     }
     builder.document
+}
+
+/// How many bytes of `line` the marks of quotes and list items take, with the blanks before them.
+fn nesting(line: &str) -> usize {
+    let mut rest = line;
+    loop {
+        let start = rest.trim_start_matches([' ', '\t']);
+        let number = start.trim_start_matches(|c: char| c.is_ascii_digit());
+        let item = start.strip_prefix(['-', '+', '*']).or(number.strip_prefix(['.', ')']));
+        let item = item.filter(|after| after.starts_with([' ', '\t']));
+        match start.strip_prefix('>').or(item) {
+            Some(after) => rest = after,
+            None => return line.len() - rest.len(),
+        }
+    }
 }
 
 /// What is left to do where an element ends.
