@@ -10,6 +10,9 @@ use crate::openai::{self, CacheShares};
 use crate::signature::Signature;
 use crate::stream::{Decode, Held, parse};
 
+/// Each delta is matched against the calls so far.
+const MAX_CALLS: usize = 1024;
+
 // Servers send `null` and leave fields out as they please, so nearly all of them are optional.
 
 #[derive(Deserialize)]
@@ -166,7 +169,14 @@ impl Decoder {
             None => {}
         }
         self.say(delta.refusal, out);
-        let bytes = delta.tool_calls.into_iter().flatten().map(|call| self.call(call)).sum();
+        let mut bytes = 0;
+        for call in delta.tool_calls.into_iter().flatten() {
+            bytes += self.call(call);
+            if self.calls.len() > MAX_CALLS {
+                let message = format!("its response has more than {MAX_CALLS} tool calls");
+                return Err(ModelError::new(FailureKind::Limit, message));
+            }
+        }
         self.held.add(bytes, out)
     }
 

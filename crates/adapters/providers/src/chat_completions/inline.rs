@@ -32,14 +32,13 @@ impl Splitter {
             let trimmed = text.trim_start();
             (self.state, text) = match self.state {
                 State::Answer => return (thought, text),
+                State::Start if text.len() - trimmed.len() > MAX_LEAD => (State::Answer, text),
                 State::Start => match TAGS
                     .iter()
                     .find_map(|(open, close)| Some((trimmed.strip_prefix(open)?, close)))
                 {
                     Some((rest, close)) => (State::Thought(close), rest.into()),
-                    None if text.len() < MAX_LEAD
-                        && TAGS.iter().any(|(open, _)| open.starts_with(trimmed)) =>
-                    {
+                    None if TAGS.iter().any(|(open, _)| open.starts_with(trimmed)) => {
                         self.held = text;
                         return (thought, String::new());
                     }
