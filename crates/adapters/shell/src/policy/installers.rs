@@ -19,17 +19,22 @@ const INSTALLERS: [(&str, &str); 7] = [
 
 /// Whether the words that are known say that the command installs something.
 pub(super) fn installs(mut words: &[Option<&str>]) -> bool {
-    let name = |path| program_name(path).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let name = |path| {
+        program_name(path).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
+    };
     if let [Some(python), Some("-m"), module @ ..] = words
         && name(python) == "python"
     {
         words = module;
     }
-    if let [Some("uv"), Some("pip"), ..] = words {
+    if let [Some(uv), Some("pip"), ..] = words
+        && name(uv) == "uv"
+    {
         words = words.get(1..).unwrap_or_default();
     }
     let [Some(program), args @ ..] = words else { return false };
-    let Some((_, verbs)) = INSTALLERS.iter().find(|(names, _)| is_in(names, name(program))) else {
+    let program = name(program);
+    let Some((_, verbs)) = INSTALLERS.iter().find(|(names, _)| is_in(names, &program)) else {
         return false;
     };
     let mut may_be_value = false;

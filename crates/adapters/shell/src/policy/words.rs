@@ -24,6 +24,7 @@ pub(super) fn unquote(source: &str) -> Word {
     quote.is_none().then_some(value)
 }
 
-pub(super) fn program_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// In lower case, since some file systems find `env` under `ENV`.
+pub(super) fn program_name(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase()
 }

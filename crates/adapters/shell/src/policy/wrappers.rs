@@ -44,7 +44,9 @@ impl Reading {
     /// Reads what the command runs in its turn. `None` if that cannot be told.
     fn look_behind(&mut self, words: &[Option<&str>], depth: usize) -> Option<()> {
         let (program, args) = words.split_first()?;
-        let name = program_name(program.filter(|program| !program.contains('='))?);
+        // An option here is a wrapper's: sudo takes them after its assignments too.
+        let program = program.filter(|word| !word.contains('=') && !word.starts_with('-'))?;
+        let name = &*program_name(program);
         let all = |check: fn(&str) -> bool| args.iter().all(|arg| arg.is_some_and(check));
         match (name, args) {
             ("command", [Some("-v" | "-V"), ..]) => Some(()),
