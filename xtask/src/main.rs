@@ -1,5 +1,6 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
+mod fuzz;
 mod layers;
 mod programs;
 mod suites;
@@ -25,6 +26,7 @@ usage: cargo xtask <command>
                           the same on a throwaway PostgreSQL
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
+  fuzz COUNT [FIRST]      run every fuzz test on COUNT seeds
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
@@ -58,6 +60,8 @@ fn main() -> Result<()> {
         ["cluster"] => suites::cluster("storm", "2000", Build::Release),
         ["cluster", "bench"] => suites::cluster("throughput", "", Build::Release),
         ["cluster", turns] => suites::cluster("storm", turns, Build::Debug),
+        ["fuzz", count] => fuzz::fuzz(count, "0"),
+        ["fuzz", count, first] => fuzz::fuzz(count, first),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),

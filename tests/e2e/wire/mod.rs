@@ -2,6 +2,7 @@
 
 mod auth;
 mod frames;
+mod fuzz;
 mod http;
 mod openai;
 
