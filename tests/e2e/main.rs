@@ -11,6 +11,7 @@ mod compaction;
 mod config;
 mod config_forms;
 mod fallback;
+mod formats;
 mod fuzz;
 mod history;
 mod ledger;

@@ -1,5 +1,6 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
+mod fixtures;
 mod fuzz;
 mod layers;
 mod programs;
@@ -26,6 +27,7 @@ usage: cargo xtask <command>
                           the same on a throwaway PostgreSQL
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
+  fixtures                write the fixtures that the current stored formats lack
   fuzz COUNT [FIRST]      run every fuzz test on COUNT seeds
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
@@ -60,6 +62,7 @@ fn main() -> Result<()> {
         ["cluster"] => suites::cluster("storm", "2000", Build::Release),
         ["cluster", "bench"] => suites::cluster("throughput", "", Build::Release),
         ["cluster", turns] => suites::cluster("storm", turns, Build::Debug),
+        ["fixtures"] => fixtures::write(),
         ["fuzz", count] => fuzz::fuzz(count, "0"),
         ["fuzz", count, first] => fuzz::fuzz(count, first),
         ["simulate", count] => simulate(count, "0"),

@@ -1,0 +1,13 @@
+//! The fixtures of stored formats.
+
+use anyhow::Result;
+use xtask::postgres::{Programs, Server, TEST_URL};
+
+use crate::programs::{cargo, run};
+
+/// Writes the fixture of each store whose current format has none.
+pub(crate) fn write() -> Result<()> {
+    let server = Server::start(&Programs::obtain()?)?;
+    let mut tests = cargo("test --locked --workspace --all-features --test e2e -- --ignored");
+    run(tests.arg("formats::write_fixtures").env(TEST_URL, server.url()))
+}
