@@ -11,6 +11,8 @@ mod compaction;
 mod config;
 mod config_forms;
 mod fallback;
+mod formats;
+mod fuzz;
 mod history;
 mod ledger;
 mod operations;

@@ -1,5 +1,7 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
+mod fixtures;
+mod fuzz;
 mod layers;
 mod programs;
 mod semver;
@@ -31,6 +33,8 @@ usage: cargo xtask <command>
   bench soak [MINUTES]    watch its memory, tasks and file descriptors under a long load
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
+  fixtures                write the fixtures that the current stored formats lack
+  fuzz COUNT [FIRST]      run every fuzz test on COUNT seeds
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
 const SCHEMA_FILE: &str = "docs/protocol.schema.json";
@@ -68,6 +72,9 @@ fn main() -> Result<()> {
         ["cluster"] => suites::processes("storm", "2000", Build::Release),
         ["cluster", "bench"] => suites::processes("throughput", "", Build::Release),
         ["cluster", turns] => suites::processes("storm", turns, Build::Debug),
+        ["fixtures"] => fixtures::write(),
+        ["fuzz", count] => fuzz::fuzz(count, "0"),
+        ["fuzz", count, first] => fuzz::fuzz(count, first),
         ["simulate", count] => simulate(count, "0"),
         ["simulate", count, first] => simulate(count, first),
         _ => bail!(USAGE),
