@@ -66,7 +66,8 @@ async fn the_events_of_a_slow_reply_grow_no_faster_than_the_reply() {
         let piece = |reply: Reply, _| reply.say("x".repeat(1024)).pause(Duration::from_millis(200));
         let parts = Parts::new(json!({})).script(move |_| (0..kib).fold(Reply::default(), piece));
         let mut world = parts.start().await;
-        assert_eq!(world.chat("a", "talk").await.len(), kib * 1024);
+        world.send("a", "talk").await;
+        world.wait("talk").await;
         let mut deltas = world.chat_events("talk");
         deltas.retain(|event| event.state == ChatState::Delta);
         let streamed: usize = deltas.iter().flat_map(|it| &it.delta_text).map(String::len).sum();

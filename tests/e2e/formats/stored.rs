@@ -166,7 +166,7 @@ fn standing(run: &Run) -> String {
         RunState::Queued { .. } => "queued".into(),
         RunState::Running { .. } => "running".into(),
         RunState::Parked { .. } => "parked".into(),
-        RunState::Merged { into } => format!("merged into {}", into.id()),
+        RunState::Merged { into, .. } => format!("merged into {}", into.id()),
         RunState::Ended(ending) => match &ending.outcome {
             Outcome::Ok => ending.text(),
             Outcome::Error(failure) => format!("failed with {}", failure.kind),

@@ -119,9 +119,9 @@ async fn unanswered_requests_are_bounded_for_each_client_and_for_all_but_never_b
     let server = Server::start().await;
     let params = json!({ "runId": "none", "timeoutMs": 3_600_000 });
     let wait = json!({ "type": "req", "id": "wait", "method": "agent.wait", "params": params });
-    // With the 4 KiB that each counts besides, five fill a connection's 50 MiB exactly.
+    // With the 8 KiB that each counts besides, five fill a connection's 50 MiB exactly.
     let mut wait = wait.to_string();
-    wait += &" ".repeat((10 << 20) - (4 << 10) - wait.len());
+    wait += &" ".repeat((10 << 20) - (8 << 10) - wait.len());
     server.world.send("a", "endless").await;
 
     let mut clients = Vec::new();

@@ -11,6 +11,7 @@ use cheliped::sqlite::Sqlite;
 use cheliped::store::{Clock, SystemClock};
 use cheliped::wire::*;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 use xtask::postgres::{Programs, Server};
 
 use super::line::{fresh_key, say};
@@ -82,7 +83,6 @@ async fn measure(folder: &Path, outside: &Outside, mut settings: Value, size: us
     rows! {
         "A turn in a new session" => line.turn(&fresh_key(), "hello"),
         "A turn in the long session" => line.turn("long", "hello"),
-        "`send` to a chat" => line.call(SendParams::new("1", fresh_key()).channel("telegram".to_owned()).message("hello".to_owned())),
         "`health`" => line.call(HealthParams::new()),
         "`chat.history`, the newest 100" => line.call(page(0)),
         "`chat.history`, 100 from the start" => line.call(page(size.saturating_sub(100))),
@@ -92,6 +92,14 @@ async fn measure(folder: &Path, outside: &Outside, mut settings: Value, size: us
         "`outbox.list`, 100" => line.call(OutboxListParams::new().limit(100)),
         "A reply of ten times as many bytes" => line.turn(&fresh_key(), &long_reply),
     }
+    let mut sends = Vec::new();
+    for _ in 0..41 {
+        // Longer than the pace that the Telegram adapter keeps.
+        sleep(Duration::from_millis(50)).await;
+        let send = SendParams::new("1", fresh_key()).channel("telegram".to_owned());
+        sends.push(time_ms(line.call(send.message("hello".to_owned()))).await);
+    }
+    column.push(("`send` to a chat", median(sends)));
     let sessions = SessionsListParams::new().search("s99".to_owned());
     let jobs = CronListParams::new().query("job 99".to_owned());
     column.extend([

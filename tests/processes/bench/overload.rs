@@ -30,7 +30,8 @@ async fn flood(gateway: &Gateway, count: usize, text: &str) -> usize {
     join_all(clients).await.into_iter().map(Result::unwrap).sum()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+// A thread for each client, so that making their requests does not delay the operator's answers.
+#[tokio::test(flavor = "multi_thread", worker_threads = 6)]
 #[ignore = "cargo xtask bench"]
 async fn floods() {
     println!(

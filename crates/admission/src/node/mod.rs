@@ -97,7 +97,8 @@ impl Node {
     }
 
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
-        let dropped = self.dropped.clone();
+        // Boxed, or the block below would have room for it twice.
+        let (dropped, task) = (self.dropped.clone(), Box::pin(task));
         let task = async move {
             tokio::select! {
                 biased;

@@ -33,13 +33,13 @@ pub(super) struct Client {
 
 impl Client {
     /// A request with files takes longer to reach its session, so later ones wait until it has.
-    pub(super) async fn in_order<T>(&self, has_files: bool, request: impl Future<Output = T>) -> T {
-        let _turn = if has_files {
+    /// Hold the result until then.
+    pub(super) async fn turn(&self, has_files: bool) -> impl Sized {
+        if has_files {
             Either::Left(self.order.write().await)
         } else {
             Either::Right(self.order.read().await)
-        };
-        request.await
+        }
     }
 }
 

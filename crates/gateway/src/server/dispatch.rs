@@ -186,17 +186,21 @@ async fn page(core: &Core, client: &Client, id: &str, params: impl Handler) {
 
 async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {
     let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    client.in_order(!params.attachments.is_empty(), call(core, client, id, params)).await;
+    let _turn = client.turn(!params.attachments.is_empty()).await;
+    call(core, client, id, params).await;
 }
 
 async fn chat_abort(core: &Core, client: &Client, id: &str, params: ChatAbortParams) {
-    client.in_order(false, call(core, client, id, params)).await;
+    let _turn = client.turn(false).await;
+    call(core, client, id, params).await;
 }
 
 async fn run_agent(core: &Core, client: &Client, id: &str, params: AgentParams) {
     let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let first =
-        client.in_order(!params.attachments.is_empty(), params.handle(core, &client.caller)).await;
+    let turn = client.turn(!params.attachments.is_empty()).await;
+    // Boxed, so that its room is freed before the long wait.
+    let first = Box::pin(params.handle(core, &client.caller)).await;
+    drop(turn);
     let accepted = first
         .as_ref()
         .ok()

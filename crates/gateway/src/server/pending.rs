@@ -9,8 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::socket::MAX_FRAME_BYTES;
 
-/// Each request counts this besides its frame.
-const REQUEST_BYTES: usize = 4 << 10;
+/// About what a request's future takes. Each counts this besides its frame.
+const REQUEST_BYTES: usize = 8 << 10;
 const CONNECTION_BYTES: usize = 2 * MAX_FRAME_BYTES;
 const SERVER_BYTES: usize = 4 * MAX_FRAME_BYTES;
 /// Each connection has this much more for [`URGENT`] requests, whatever the others hold.
