@@ -13,6 +13,7 @@ use tokio::io::AsyncWriteExt;
 
 use crate::client::Client;
 use crate::host::{self, Host};
+use crate::output::is_unsafe;
 use crate::signals::Signals;
 
 /// The shell's convention for a command that Ctrl-C ended.
@@ -133,9 +134,6 @@ impl Chat<'_> {
 /// A model's text stays text: control characters could drive the terminal.
 async fn print(text: &str) -> std::io::Result<()> {
     let mut out = tokio::io::stdout();
-    out.write_all(
-        text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "").as_bytes(),
-    )
-    .await?;
+    out.write_all(text.replace(is_unsafe, "").as_bytes()).await?;
     out.flush().await
 }

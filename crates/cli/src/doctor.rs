@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::host;
+use crate::output::{print, print_json};
 
 #[derive(Serialize)]
 struct Verdict<'a> {
@@ -26,21 +27,21 @@ pub(crate) async fn run(
     let findings = examine(file, environment).await;
     let ok = findings.iter().all(|finding| finding.status != Status::Failed);
     if json {
-        println!("{}", serde_json::to_string_pretty(&Verdict { ok, findings: &findings })?);
+        print_json(&Verdict { ok, findings: &findings })?;
     } else {
-        findings.iter().for_each(show);
+        findings.iter().try_for_each(show)?;
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn show(Finding { subject, status, detail, fix, .. }: &Finding) {
+fn show(Finding { subject, status, detail, fix, .. }: &Finding) -> std::io::Result<()> {
     let status = match status {
         Status::Ok => "ok",
         Status::Failed => "FAILED",
         _ => "note",
     };
-    println!("{status:<7}{subject}: {}", detail.replace(char::is_control, " "));
-    fix.iter().for_each(|fix| println!("       fix: {fix}"));
+    print(format_args!("{status:<7}{subject}: {}", detail.replace(char::is_control, " ")))?;
+    fix.iter().try_for_each(|fix| print(format_args!("       fix: {fix}")))
 }
 
 async fn examine(file: Option<&Path>, environment: &Environment) -> Vec<Finding> {

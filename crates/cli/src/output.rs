@@ -26,12 +26,7 @@ impl Output {
         if !self.json {
             return Ok(print(text)?);
         }
-        // serde_json escapes only the controls below the space. The others can only be in strings.
-        let mut json = String::new();
-        for c in serde_json::to_string_pretty(value)?.chars() {
-            if is_unsafe(c) { json += &format!("\\u{:04x}", u32::from(c)) } else { json.push(c) }
-        }
-        Ok(print(json)?)
+        print_json(value)
     }
 
     /// Adds a remark for people, apart from what a pipe reads.
@@ -40,6 +35,15 @@ impl Output {
             let _ = writeln!(io::stderr(), "{text}");
         }
     }
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    // serde_json escapes only the controls below the space. The others can only be in strings.
+    let mut json = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if is_unsafe(c) { json += &format!("\\u{:04x}", u32::from(c)) } else { json.push(c) }
+    }
+    Ok(print(json)?)
 }
 
 /// Prints `text` and a line break. A reader that has gone, such as `head`, is no error.
@@ -61,7 +65,7 @@ fn harmless(text: &str) -> String {
 }
 
 /// Controls start escape sequences, and the others reorder the text around them.
-fn is_unsafe(c: char) -> bool {
+pub(crate) fn is_unsafe(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -9,6 +9,7 @@ use cheliped::config::{Config, Environment};
 use cheliped::import::OpenClaw;
 use clap::Subcommand;
 
+use crate::output::{print, print_json};
 use crate::{BAD_CONFIG, doctor};
 
 #[derive(Subcommand)]
@@ -82,19 +83,19 @@ fn init(file: &Path) -> anyhow::Result<ExitCode> {
         }
         result => result.with_context(|| format!("cannot write {}", file.display()))?,
     }
-    println!("Wrote {}. Edit it, then try it with `cheliped doctor`.", file.display());
+    print(format_args!("Wrote {}. Edit it, then try it with `cheliped doctor`.", file.display()))?;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn check(config: Config, file: &Path) -> anyhow::Result<ExitCode> {
-    config.warnings.iter().for_each(|warning| println!("warning: {warning}"));
+    config.warnings.iter().try_for_each(|warning| print(format_args!("warning: {warning}")))?;
     if let Err(error) = config.check().await {
         eprintln!("cheliped: {}: {error}", file.display());
         return Ok(BAD_CONFIG.into());
     }
     match tokio::fs::try_exists(file).await? {
-        true => println!("{} is valid.", file.display()),
-        false => println!("There is no {}; the defaults are valid.", file.display()),
+        true => print(format_args!("{} is valid.", file.display()))?,
+        false => print(format_args!("There is no {}; the defaults are valid.", file.display()))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -106,11 +107,11 @@ async fn import(
 ) -> anyhow::Result<ExitCode> {
     let report = import.run(environment).await?;
     match (json, report.dry_run) {
-        (true, _) => println!("{}", serde_json::to_string_pretty(&report)?),
-        (false, true) => println!("{report}This was a dry run."),
-        (false, false) => println!(
+        (true, _) => print_json(&report)?,
+        (false, true) => print(format_args!("{report}This was a dry run."))?,
+        (false, false) => print(format_args!(
             "{report}Stop OpenClaw before you start the gateway. `cheliped doctor` tests the result."
-        ),
+        ))?,
     }
     Ok(report.config_problem.map_or(ExitCode::SUCCESS, |problem| {
         eprintln!("cheliped: the imported config needs an edit: {problem}");
