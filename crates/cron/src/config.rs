@@ -57,7 +57,7 @@ record! {
 
 impl CronConfig {
     /// Whether jobs run on their schedules.
-    pub fn is_enabled(&self) -> bool {
+    pub(crate) fn is_enabled(&self) -> bool {
         self.enabled != Some(false)
     }
 }

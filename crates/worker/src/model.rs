@@ -131,6 +131,9 @@ pub struct Image {
 }
 
 impl Image {
+    /// The media types that every provider takes.
+    pub const TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
+
     /// An image of the type `mime_type`.
     pub fn new(mime_type: impl Into<String>, bytes: impl Into<Bytes>) -> Self {
         Self { mime_type: mime_type.into(), bytes: bytes.into() }

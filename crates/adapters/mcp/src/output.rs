@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::secrets::Secrets;
 
 const MAX_IMAGES: usize = 8;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(crate) fn convert(result: CallToolResult, secrets: &Secrets) -> Result<ToolOutput, ToolError> {
     let mut output = ToolOutput::default();
@@ -50,7 +49,7 @@ fn describe(block: ContentBlock, images: &mut Vec<Image>) -> String {
 /// mislabelled image.
 fn binary(label: &str, base64: &str, images: &mut Vec<Image>) -> String {
     let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
-    match infer::get(&bytes).map(|kind| kind.mime_type()).filter(|it| IMAGE_TYPES.contains(it)) {
+    match infer::get(&bytes).map(|kind| kind.mime_type()).filter(|it| Image::TYPES.contains(it)) {
         None => format!("[{label}, left out: not PNG, JPEG, GIF or WebP]"),
         Some(_) if images.len() == MAX_IMAGES => format!("[{label}, left out: too many images]"),
         Some(mime_type) => {

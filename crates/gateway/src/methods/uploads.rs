@@ -9,7 +9,7 @@ use bytes::Bytes;
 use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
 use cheliped_protocol::{Attachment, text};
 use cheliped_store::StoreError;
-use cheliped_worker::OutputFile;
+use cheliped_worker::{Image, OutputFile};
 use sha2::{Digest, Sha256};
 
 use crate::Store;
@@ -18,7 +18,6 @@ use crate::core::Shared;
 const MAX_UPLOADS: usize = 32;
 const MAX_IMAGE_BYTES: usize = 6 << 20;
 /// The images that every vision model takes. Any other is just a file.
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
@@ -127,7 +126,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 /// false one would make the provider refuse every later turn of the conversation.
 fn media_type(bytes: &[u8], claimed: Option<&str>) -> String {
     let sniffed = infer::get(bytes).map(|kind| kind.mime_type());
-    if let Some(image) = sniffed.filter(|kind| IMAGE_TYPES.contains(kind)) {
+    if let Some(image) = sniffed.filter(|kind| Image::TYPES.contains(kind)) {
         return image.into();
     }
     let is_text = !bytes.contains(&0) && str::from_utf8(bytes).is_ok();

@@ -102,7 +102,7 @@ fn user(input: &UserPrompt) -> Vec<Part<'_>> {
 
 fn image(image: &Image) -> Part<'_> {
     match image.mime_type.as_str() {
-        media_type @ ("image/jpeg" | "image/png" | "image/gif" | "image/webp") => {
+        media_type if Image::TYPES.contains(&media_type) => {
             Part::Image { source: Source { media_type, data: STANDARD.encode(&image.bytes) } }
         }
         // It stays in the history, where it would fail every request.

@@ -10,7 +10,6 @@ use super::place::Place;
 use super::{Call, Scope};
 
 const MAX_LINES: usize = 2000;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 // The strictest provider takes 5 MB of base64 and 8000 pixels a side. An image that it refused
 // would stay in the transcript, and fail every later turn too.
 const MAX_IMAGE_BYTES: usize = 3_750_000;
@@ -40,7 +39,7 @@ impl Call for Read {
             // GIF's signature is three letters, with which a text may start too.
             let is_prose = head.starts_with(b"GIF") && !head.starts_with(b"GIF8");
             match infer::get(head).map(|format| format.mime_type()) {
-                Some(mime) if IMAGE_TYPES.contains(&mime) && !is_prose => image(place, mime),
+                Some(mime) if Image::TYPES.contains(&mime) && !is_prose => image(place, mime),
                 _ => Ok(lines(file, "offset", self.offset, self.limit)?.into()),
             }
         })
