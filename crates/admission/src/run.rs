@@ -138,11 +138,13 @@ words! {
 
 impl RunState {
     /// A run that waits for its turn, for a store's tests.
+    #[doc(hidden)]
     pub fn queued(ready_at: Timestamp) -> Self {
         Self::Queued { ready_at }
     }
 
     /// A run whose lease `node` holds, for a store's tests.
+    #[doc(hidden)]
     pub fn running(node: i64, expires_at: Timestamp) -> Self {
         Self::Running { node, expires_at }
     }

@@ -21,7 +21,8 @@ pub(crate) async fn say(
             .spec(TurnSpec::new().task(Task::Say(text.into())))
             .visibility(Visibility::AnswerOnly)
             .automated(true);
-    match core.ledger.transact(session, |draft: &mut Draft| draft.admit(request.clone())).await {
+    match core.ledger.transact(session, |draft: &mut Draft| draft.follow_up(request.clone())).await
+    {
         Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
         Err(error) => Err(Refusal::from(error).into()),
     }

@@ -46,9 +46,9 @@ use self::writer::Writer;
 #[derive(Debug, Clone)]
 pub struct Sqlite {
     writer: Writer,
-    /// For what a turn waits on, all of which an index finds at once.
+    /// For rows and ranges of rows that are asked for by key.
     lookups: Reader,
-    /// For lists and files, so that a long read holds up no turn.
+    /// For lists and files, so that a search does not hold up every turn.
     scans: Reader,
     clock: Arc<dyn Clock>,
     path: Arc<Path>,

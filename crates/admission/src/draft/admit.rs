@@ -26,11 +26,19 @@ impl Draft {
     /// A key that an ended run or another session has is found out by the commit, and the
     /// transaction then fails as [`Taken`](LedgerError::Taken) too.
     pub fn admit(&mut self, request: RunRequest) -> Result<Run, LedgerError> {
+        if self.intake == Intake::Overloaded {
+            self.check_key(&request.key)?;
+            return Err(LedgerError::Overloaded);
+        }
+        self.follow_up(request)
+    }
+
+    /// As [`admit`](Self::admit), for a run that completes work which was taken on before. A node
+    /// that is overloaded takes it too.
+    pub fn follow_up(&mut self, request: RunRequest) -> Result<Run, LedgerError> {
         self.check_key(&request.key)?;
-        match self.intake {
-            Intake::Draining => return Err(LedgerError::Draining),
-            Intake::Overloaded => return Err(LedgerError::Overloaded),
-            Intake::Open => {}
+        if self.intake == Intake::Draining {
+            return Err(LedgerError::Draining);
         }
         let mut wait_ms = request.hold_ms.unwrap_or(0);
         match request.queue {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{LedgerConfig, Run};
+use crate::{LedgerConfig, Run, RunRequest};
 
 /// About what an open run takes in memory besides its texts.
 const RUN_BYTES: usize = 2 << 10;
@@ -30,8 +30,9 @@ impl Share {
     /// Notes that the session's open runs are `runs`.
     pub(super) fn set(&mut self, runs: &[Run]) {
         let size = |run: &Run| {
-            let prompt = run.request.spec.extra_system_prompt.as_ref();
-            RUN_BYTES + run.request.input.text.len() + prompt.map_or(0, String::len)
+            let RunRequest { input, spec, .. } = &*run.request;
+            let texts = input.preamble.iter().chain(&spec.extra_system_prompt).chain([&input.text]);
+            RUN_BYTES + texts.map(String::len).sum::<usize>()
         };
         let before = std::mem::replace(&mut self.bytes, runs.iter().map(size).sum());
         let change = |total: &AtomicUsize, before: usize, after: usize| {

@@ -25,6 +25,8 @@ use crate::{VisibleReplies, tasks};
 const SOURCE: &str = "channel";
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
+const NOT_TAKEN: &str =
+    "Too many messages are waiting here, so that one was not taken. Send it again later.";
 const MAX_FILES: usize = 10;
 /// For all files of a message. A channel that polls receives nothing else meanwhile.
 const DOWNLOAD_TIME: Duration = Duration::from_secs(30);
@@ -197,14 +199,18 @@ impl Received<'_> {
             self.admit(draft, request.clone(), command.as_ref(), changes)
         };
         match submit(core, &caller, (session, &self.key), &uploads, decide).await {
-            Ok(Submitted::New(_)) if is_stop => tasks::abort_children(core, session, &caller.requester, None).await.map(drop),
+            Ok(Submitted::New(_)) if is_stop => {
+                tasks::abort_children(core, session, &caller.requester, None).await.map(drop)
+            }
             Ok(Submitted::New(run)) if run.is_open() && !history.is_empty() => {
-                let forget = |stored: &mut Option<Vec<_>>| stored.iter_mut().for_each(|all| all.retain(|said| !history.contains(said)));
+                let forget = |stored: &mut Option<Vec<_>>| {
+                    stored.iter_mut().for_each(|all| all.retain(|said| !history.contains(said)))
+                };
                 core.channels.overheard.update(&self.chat(), forget).await.map_err(store_failed)
             }
             Ok(_) => Ok(()),
-            Err(error) if error.details.as_ref().is_some_and(|details| details.reason.as_deref() == Some("queue-full")) => {
-                self.tell(&format!("refused:{}", self.key), "Too many messages are waiting here, so that one was not taken. Send it again later.").await
+            Err(error) if is_for_lack_of_room(&error) => {
+                self.tell(&format!("refused:{}", self.key), NOT_TAKEN).await
             }
             Err(error) => Err(error),
         }
@@ -324,4 +330,10 @@ impl Received<'_> {
                 .collect(),
         ))
     }
+}
+
+/// Left with the platform, such a message would hold up a `/stop` behind it, and might expire unseen.
+fn is_for_lack_of_room(error: &Error) -> bool {
+    let reason = error.details.as_ref().and_then(|details| details.reason.as_deref());
+    matches!(reason, Some("queue-full" | "overloaded"))
 }

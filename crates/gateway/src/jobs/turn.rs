@@ -6,7 +6,7 @@ use cheliped_admission::{AbortReason, Conversation, Draft, Outcome, Requester, R
 use cheliped_cron::Report;
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{RunKey, Task, UserMessage};
-use cheliped_sessions::SessionKey;
+use tokio::time::Instant;
 
 use super::{CRON, Offer, Place, policy, report, request};
 use crate::core::Core;
@@ -61,7 +61,10 @@ pub(super) async fn look(
 ) -> Result<Option<Report>, Error> {
     let Some(first) = core.store.run(&request::key(offer.slot)).await.map_err(store_failed)? else {
         let (session, request) = request::first(core, place, offer.slot).await?;
-        return admit(core, &session, request).await.map(|()| None);
+        // The time for which an overloaded node refused it is not the job's.
+        offer.since = Instant::now();
+        let admit = |draft: &mut Draft| draft.admit(request.clone());
+        return once(core, &session, admit).await.map(|()| None);
     };
     let left = place
         .job
@@ -95,7 +98,8 @@ pub(super) async fn look(
         nudge.key = RunKey::new(CRON, &format!("{}:nudge", nudge.key.id()));
         nudge.input = UserMessage::new(policy::NUDGE);
         if core.store.run(&nudge.key).await.map_err(store_failed)?.is_none() {
-            return admit(core, &work.first.session, nudge).await.map(|()| None);
+            let admit = |draft: &mut Draft| draft.follow_up(nudge.clone());
+            return once(core, &work.first.session, admit).await.map(|()| None);
         }
     }
 
@@ -104,10 +108,6 @@ pub(super) async fn look(
         core.store.settle_run(run.key()).await.map_err(store_failed)?;
     }
     Ok(report)
-}
-
-async fn admit(core: &Core, session: &SessionKey, request: RunRequest) -> Result<(), Error> {
-    once(core, session, |draft: &mut Draft| draft.admit(request.clone())).await
 }
 
 /// A run that continues another inherits its fingerprint.

@@ -338,7 +338,7 @@ pub(crate) fn start_anew(core: &Core, draft: &mut Draft) {
         .timeout_ms(input::timeout_ms(core, None))
         .visibility(Visibility::Internal)
         .automated(true);
-        if let Err(error) = draft.admit(flush) {
+        if let Err(error) = draft.follow_up(flush) {
             tracing::warn!(%error, "resetting without a memory flush");
         }
     }

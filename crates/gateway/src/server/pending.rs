@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use cheliped_protocol::wire::{
-    ChatAbortParams, Error, ErrorDetails, HealthParams, Method, RunsAbortParams,
+    ApprovalResolveParams, ChatAbortParams, Error, ErrorDetails, HealthParams, Method,
+    RunsAbortParams,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,7 +17,8 @@ const SERVER_BYTES: usize = 4 * MAX_FRAME_BYTES;
 /// Each connection has this much more for [`URGENT`] requests, whatever the others hold.
 const RESERVE_BYTES: usize = 16 * REQUEST_BYTES;
 /// They are how an overload is noticed and ended.
-const URGENT: [&str; 3] = [HealthParams::NAME, ChatAbortParams::NAME, RunsAbortParams::NAME];
+const URGENT: [&str; 4] =
+    [HealthParams::NAME, ApprovalResolveParams::NAME, ChatAbortParams::NAME, RunsAbortParams::NAME];
 /// A page may take megabytes while it is put together, so further ones wait their turn.
 const PAGES_AT_ONCE: usize = 8;
 

@@ -136,7 +136,7 @@ async fn announce(
         if is_task {
             draft.session_mut().entry_mut().task = Some(request.key.clone());
         }
-        draft.admit(request.clone()).map(drop)
+        draft.follow_up(request.clone()).map(drop)
     };
     once(core, &parent.session, admit).await
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 
-/// How long text waits for more, for every [`BATCH_BYTES`] that the response has. Each event
+/// How long text waits for more, for every [`BATCH_BYTES`] that have gone out. Each event
 /// repeats all text so far, so at a fixed pace the traffic would grow with the square of its length.
 const BATCH: Duration = Duration::from_millis(150);
 const BATCH_BYTES: usize = 16 << 10;
@@ -23,6 +23,7 @@ pub(super) struct Response<'a> {
     audience: Option<&'a dyn Host>,
     message: AssistantMessage,
     bytes: usize,
+    sent_bytes: usize,
     unsent: String,
     send_at: Option<Instant>,
 }
@@ -31,7 +32,7 @@ impl<'a> Response<'a> {
     pub(super) fn new(name: &ModelRef, audience: Option<&'a dyn Host>) -> Self {
         audience.inspect(|host| host.emit(TurnEvent::ResponseStarted));
         let message = AssistantMessage::new([], StopReason::Aborted).model(name.clone());
-        Self { audience, message, bytes: 0, unsent: String::new(), send_at: None }
+        Self { audience, message, bytes: 0, sent_bytes: 0, unsent: String::new(), send_at: None }
     }
 
     /// Makes the call, which may go for `idle` without progress, and reads it to its end.
@@ -77,7 +78,8 @@ impl<'a> Response<'a> {
         let content = &mut self.message.content;
         match event {
             ModelEvent::Text(text) if !text.is_empty() => {
-                let batches = u32::try_from(self.bytes / BATCH_BYTES).unwrap_or(u32::MAX).max(1);
+                let batches =
+                    u32::try_from(self.sent_bytes / BATCH_BYTES).unwrap_or(u32::MAX).max(1);
                 self.send_at.get_or_insert_with(|| Instant::now() + BATCH * batches);
                 self.bytes += text.len();
                 self.unsent.push_str(&text);
@@ -112,6 +114,7 @@ impl<'a> Response<'a> {
 
     fn send(&mut self) {
         let text = std::mem::take(&mut self.unsent);
+        self.sent_bytes += text.len();
         if let Some((host, _)) = self.audience.zip(self.send_at.take()) {
             host.emit(TurnEvent::Text(text));
         }
