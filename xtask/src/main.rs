@@ -1,7 +1,6 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
 mod fixtures;
-mod fuzz;
 mod layers;
 mod programs;
 mod semver;
@@ -73,10 +72,10 @@ fn main() -> Result<()> {
         ["cluster", "bench"] => suites::processes("throughput", "", Build::Release),
         ["cluster", turns] => suites::processes("storm", turns, Build::Debug),
         ["fixtures"] => fixtures::write(),
-        ["fuzz", count] => fuzz::fuzz(count, "0"),
-        ["fuzz", count, first] => fuzz::fuzz(count, first),
-        ["simulate", count] => simulate(count, "0"),
-        ["simulate", count, first] => simulate(count, first),
+        ["fuzz", count] => seeded("fuzz::", count, "0"),
+        ["fuzz", count, first] => seeded("fuzz::", count, first),
+        ["simulate", count] => seeded("simulation::seeds", count, "0"),
+        ["simulate", count, first] => seeded("simulation::seeds", count, first),
         _ => bail!(USAGE),
     }
 }
@@ -113,12 +112,11 @@ fn acceptance(files: &[&str], postgres: Option<&Server>) -> Result<()> {
     run(Command::new("bash").arg("tests/acceptance/run").arg(&binary).args(files))
 }
 
-fn simulate(count: &str, first: &str) -> Result<()> {
+/// The tests of `tests/e2e` whose names contain `filter`, on `count` seeds.
+fn seeded(filter: &str, count: &str, first: &str) -> Result<()> {
     let [count, first] = [count, first].map(|number| number.parse::<u64>().context(USAGE));
     let first = first?;
     let seeds = format!("{first}..{}", first.saturating_add(count?));
-    run(cargo(
-        "test --locked --workspace --all-features --test e2e simulation::seeds -- --nocapture",
-    )
-    .env("CHELIPED_SEEDS", seeds))
+    let mut tests = cargo("test --locked --workspace --all-features --test e2e -- --nocapture");
+    run(tests.arg(filter).env("CHELIPED_SEEDS", seeds))
 }

@@ -1,12 +1,12 @@
 //! Adding to a conversation what an agent has said elsewhere.
 
-use cheliped_admission::{Draft, LedgerError, RunRequest, Visibility};
+use cheliped_admission::{Draft, RunRequest, Visibility};
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{RunKey, Task, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
 
 use crate::core::Core;
-use crate::methods::Refusal;
+use crate::once::once;
 
 /// Makes `text` the agent's next message in `session`, once for each `cause`. It is a run, so that
 /// it never lands in the middle of another.
@@ -21,9 +21,5 @@ pub(crate) async fn say(
             .spec(TurnSpec::new().task(Task::Say(text.into())))
             .visibility(Visibility::AnswerOnly)
             .automated(true);
-    match core.ledger.transact(session, |draft: &mut Draft| draft.follow_up(request.clone())).await
-    {
-        Ok(_) | Err(LedgerError::Taken(_)) => Ok(()),
-        Err(error) => Err(Refusal::from(error).into()),
-    }
+    once(core, session, |draft: &mut Draft| draft.follow_up(request.clone())).await
 }

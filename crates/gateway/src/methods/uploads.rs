@@ -17,7 +17,6 @@ use crate::core::Shared;
 
 const MAX_UPLOADS: usize = 32;
 const MAX_IMAGE_BYTES: usize = 6 << 20;
-/// The images that every vision model takes. Any other is just a file.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
