@@ -1,9 +1,10 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use crate::FetchError;
 use crate::address::{is_benchmarking, is_public};
 
 const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
@@ -12,7 +13,7 @@ const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
 ///
 /// It reads OpenClaw's `ssrfPolicy`. As a resolver, it fails for a name with a refused address, so
 /// the addresses that it checked are those that the client connects to.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Guard {
@@ -67,9 +68,36 @@ impl Guard {
         if is_open || self.trusts(&host) { Ok(()) } else { Err(Refused::NotPublic) }
     }
 
-    fn trusts(&self, host: &str) -> bool {
+    /// Checks `host`, a name or an address in any spelling, without resolving it. Returns the
+    /// usual spelling, with brackets around an IPv6 address.
+    #[doc(hidden)]
+    pub fn check_host(&self, host: &str) -> Result<String, Refused> {
+        let url = Url::parse(&format!("http://{host}/")).map_err(|_| Refused::NotPublic)?;
+        self.check(&url)?;
+        url.host_str().map(str::to_owned).ok_or(Refused::NotPublic)
+    }
+
+    /// Checks and resolves `host`. The caller must connect to one of the returned addresses, since
+    /// a second lookup could give another answer.
+    #[doc(hidden)]
+    pub async fn addresses(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>, FetchError> {
+        let host = self.check_host(host)?;
+        let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
+        let found = found.map_err(|error| FetchError::Connection(error.to_string()))?;
+        Ok(self.check_found(&host, found.collect())?)
+    }
+
+    /// Whether `host` may have any address, private ones included.
+    #[doc(hidden)]
+    pub fn trusts(&self, host: &str) -> bool {
+        let host = normal(host);
         self.dangerously_allow_private_network
             || self.allowed_hostnames.iter().any(|allowed| normal(allowed) == host)
+    }
+
+    fn check_found(&self, host: &str, found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Refused> {
+        let is_open = found.iter().all(|socket| self.admits(socket.ip()));
+        if is_open || self.trusts(host) { Ok(found) } else { Err(Refused::NotPublic) }
     }
 
     fn admits(&self, address: IpAddr) -> bool {
@@ -87,10 +115,7 @@ impl Resolve for Guard {
         let guard = self.clone();
         Box::pin(async move {
             let found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
-            let is_open = found.iter().all(|socket| guard.admits(socket.ip()));
-            if !is_open && !guard.trusts(&normal(name.as_str())) {
-                return Err(Refused::NotPublic.into());
-            }
+            let found = guard.check_found(name.as_str(), found)?;
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }

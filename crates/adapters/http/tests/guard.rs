@@ -1,7 +1,7 @@
 //! The address guard. Nothing here connects to anything.
 #![cfg(test)]
 
-use cheliped_http::{Guard, Refused, is_public};
+use cheliped_http::{FetchError, Guard, Refused, is_public};
 use reqwest::dns::Resolve;
 use serde_json::{Value, json};
 
@@ -73,4 +73,17 @@ async fn a_name_is_judged_by_its_addresses() {
     guard.allowed_hostnames.push("localhost".into());
     let mut found = guard.resolve("localhost".parse().unwrap()).await.unwrap();
     assert!(found.next().unwrap().ip().is_loopback());
+}
+
+#[tokio::test]
+async fn a_host_yields_only_addresses_that_were_checked() {
+    let mut guard = Guard::default();
+    for host in ["localhost", "127.1", "0x7f000001", "[::ffff:7f00:1]", "10.0.0.1", "a b", ""] {
+        let error = guard.addresses(host, 80).await.unwrap_err();
+        assert!(matches!(error, FetchError::Refused(Refused::NotPublic)), "{host}: {error}");
+    }
+    assert_eq!(guard.addresses("0x01020304", 81).await.unwrap(), ["1.2.3.4:81".parse().unwrap()]);
+
+    guard.allowed_hostnames.push("::1".into());
+    assert_eq!(guard.addresses("[0::1]", 82).await.unwrap(), ["[::1]:82".parse().unwrap()]);
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use cheliped_http::Guard;
 use cheliped_protocol::words;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,7 @@ pub struct ShellConfig {
     /// What commands can reach.
     pub sandbox: SandboxConfig,
     /// The variables that commands start with, such as `PATH` and `LANG`. Models can read them.
+    /// Under [`Egress::Guarded`], a proxy that they name is used by the sandbox's own proxy.
     #[serde(skip)]
     pub env: BTreeMap<String, String>,
     /// Files and folders that the sandbox must not expose. If it would, commands are refused.
@@ -79,13 +81,18 @@ impl ShellConfig {
 
 /// What commands can reach besides the system's programs, the workspace and the skills.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(try_from = "SandboxSection", into = "SandboxSection")]
 #[non_exhaustive]
 pub struct SandboxConfig {
     /// If false, commands have all the rights of the gateway's user, and need no approval for it.
     pub enabled: bool,
-    /// Whether they may use the network, loopback included.
+    /// If false, commands can open no network socket. If true, which is the default, `egress` says
+    /// where they can connect.
     pub network: bool,
+    /// Where commands can connect. In a config file, `network: true` selects [`Egress::Open`].
+    pub egress: Egress,
+    /// The hosts that [`Egress::Guarded`] allows or blocks. By default it allows public hosts only.
+    pub ssrf_policy: Guard,
     /// Further files and folders that they may read and run.
     pub readable: Vec<PathBuf>,
     /// Further ones that they may also change.
@@ -94,7 +101,73 @@ pub struct SandboxConfig {
 
 impl Default for SandboxConfig {
     fn default() -> Self {
-        Self { enabled: true, network: true, readable: Vec::new(), writable: Vec::new() }
+        Self {
+            enabled: true,
+            network: true,
+            egress: Egress::default(),
+            ssrf_policy: Guard::default(),
+            readable: Vec::new(),
+            writable: Vec::new(),
+        }
+    }
+}
+
+/// Where a sandboxed command can connect.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Egress {
+    /// Commands connect through a proxy that enforces [`SandboxConfig::ssrf_policy`].
+    #[default]
+    Guarded,
+    /// Commands connect wherever the gateway can, loopback and private addresses included.
+    Open,
+}
+
+/// A [`SandboxConfig`] as a file spells it, where the key `network` is true, false or absent.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct SandboxSection {
+    enabled: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    network: Option<bool>,
+    ssrf_policy: Guard,
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+}
+
+impl TryFrom<SandboxSection> for SandboxConfig {
+    type Error = &'static str;
+
+    fn try_from(section: SandboxSection) -> Result<Self, Self::Error> {
+        let enabled = section.enabled.unwrap_or(true);
+        let egress = if section.network == Some(true) { Egress::Open } else { Egress::Guarded };
+        let is_guarded = enabled && egress == Egress::Guarded;
+        if !is_guarded && !section.ssrf_policy.blocked_hostnames.is_empty() {
+            return Err(
+                "ssrfPolicy.blockedHostnames cannot be enforced with `network: true` or `enabled: false`",
+            );
+        }
+        Ok(Self {
+            enabled,
+            network: section.network.unwrap_or(true),
+            egress,
+            ssrf_policy: section.ssrf_policy,
+            readable: section.readable,
+            writable: section.writable,
+        })
+    }
+}
+
+impl From<SandboxConfig> for SandboxSection {
+    fn from(config: SandboxConfig) -> Self {
+        let is_guarded = config.network && config.egress == Egress::Guarded;
+        Self {
+            enabled: Some(config.enabled),
+            network: (!is_guarded).then_some(config.network),
+            ssrf_policy: config.ssrf_policy,
+            readable: config.readable,
+            writable: config.writable,
+        }
     }
 }
 

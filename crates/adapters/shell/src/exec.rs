@@ -11,15 +11,17 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+use crate::access::{Access, Trust};
 use crate::run::{Jobs, Request};
-use crate::{ShellConfig, policy, sandbox};
+use crate::sandbox::Support;
+use crate::{ShellConfig, policy};
 
 const MAX_YIELD_MS: u64 = 120_000;
 
 pub(crate) struct Exec {
     config: Arc<ShellConfig>,
     jobs: Arc<Jobs>,
-    has_sandbox: OnceCell<bool>,
+    support: OnceCell<Support>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,7 +46,7 @@ pub(crate) struct Args {
 
 impl Exec {
     pub(crate) fn new(config: Arc<ShellConfig>, jobs: Arc<Jobs>) -> Self {
-        Self { config, jobs, has_sandbox: OnceCell::new() }
+        Self { config, jobs, support: OnceCell::new() }
     }
 
     /// What `args` would run and why that needs approval, if it does. A refusal is an error.
@@ -57,14 +59,17 @@ impl Exec {
             return Err(ToolError::new("commands cannot run elevated or on a node"));
         }
         let seconds = args.timeout_seconds.unwrap_or(self.config.timeout_seconds);
+        let support = match self.config.sandbox.enabled {
+            true => *self.support.get_or_init(Support::detect).await,
+            false => Support::None,
+        };
         let request = Request {
             command: args.command,
             workdir: args.workdir.filter(|workdir| !workdir.is_empty()),
             env: args.env.unwrap_or_default(),
             timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
             keeps_stdin: args.background == Some(true),
-            is_sandboxed: self.config.sandbox.enabled
-                && *self.has_sandbox.get_or_init(sandbox::is_available).await,
+            access: Access::new(&self.config, support, Trust::of(context))?,
         };
         let (config, context) = (self.config.clone(), context.clone());
         spawn_blocking(move || policy::judge(&request, &config, &context).map(|why| (request, why)))

@@ -1,7 +1,8 @@
 //! The tools `exec` and `process`: shell commands under a policy, in a sandbox.
 //!
-//! A command can read the system's programs and write to the workspace, and none of its processes
-//! outlives it. Where the kernel has no sandbox to offer, each command needs a person's approval.
+//! A command can read the system's programs, write to the workspace and reach public hosts, and
+//! none of its processes outlives it. Where the machine cannot enforce that, each command needs a
+//! person's approval.
 //!
 //! ```
 //! use cheliped_shell::{Mode, Shell, ShellConfig};
@@ -18,8 +19,10 @@
 
 #![cfg(unix)]
 
+mod access;
 mod config;
 mod exec;
+mod network;
 mod policy;
 mod process;
 mod run;
@@ -28,9 +31,10 @@ mod sandbox;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use cheliped_http::Guard;
 use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
 
-pub use crate::config::{Ask, Mode, SandboxConfig, Security, ShellConfig};
+pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
 use crate::exec::Exec;
 use crate::process::Process;
 use crate::run::Jobs;
@@ -52,6 +56,12 @@ impl Shell {
     /// Whether this machine can confine commands, and if not, why.
     pub async fn try_sandbox() -> std::io::Result<()> {
         sandbox::probe().await
+    }
+
+    /// Whether this machine can give commands mount and network namespaces, and if not, why. They
+    /// keep a command from private addresses and from changing the attributes of outside files.
+    pub async fn try_namespaces() -> std::io::Result<()> {
+        sandbox::probe_namespaces().await
     }
 
     /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but

@@ -75,12 +75,12 @@ pub(crate) fn judge(
     }
     let has_allowlist = security == Security::Allowlist;
     let miss = has_allowlist.then(|| doubt.or_else(|| miss(&reading, config, context))).flatten();
-    let lacks_sandbox = config.sandbox.enabled && !request.is_sandboxed;
+    let shortfall = request.access.shortfall;
     let reason = match (miss, ask) {
         (Some(miss), Ask::Off) => return Err(refused(&miss)),
-        (Some(miss), _) if lacks_sandbox => Some(format!("there is no sandbox, and {miss}")),
+        (Some(miss), _) if let Some(gap) = shortfall => Some(format!("{gap}, and {miss}")),
         (Some(miss), _) => Some(miss),
-        _ if lacks_sandbox => Some("there is no sandbox on this machine".into()),
+        _ if let Some(gap) = shortfall => Some(gap.into()),
         (None, Ask::Always) => Some("every command needs approval".into()),
         (None, _) => None,
     };

@@ -5,6 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::{env, io};
 
 use cheliped_worker::{ToolContext, ToolError};
@@ -14,6 +15,8 @@ use tokio::process::{self, ChildStdin, ChildStdout, Command};
 use super::Request;
 use super::bridge::{self, Bridge};
 use crate::ShellConfig;
+use crate::access::{Isolation, Sandbox};
+use crate::network::{Network, Networks};
 use crate::sandbox::{self, Grants};
 
 pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
@@ -37,6 +40,7 @@ pub(super) struct Child {
 pub(super) struct Group {
     shell: process::Child,
     reaper: process::Child,
+    _network: Option<Arc<Network>>,
 }
 
 impl Group {
@@ -60,6 +64,7 @@ impl Group {
 pub(super) fn spawn(
     request: &Request,
     config: &ShellConfig,
+    networks: &Networks,
     context: &ToolContext,
 ) -> Result<Child, ToolError> {
     let folder = tempfile::Builder::new()
@@ -73,9 +78,9 @@ pub(super) fn spawn(
     fs::create_dir(&home)?;
     let bridge = Bridge::create(folder.path(), &context.commands)?;
     let writable = [home.clone(), folder.path().join(bridge::CALLS)];
-    let grants =
-        request.is_sandboxed.then(|| Grants::new(folder.path(), &writable, config, context));
-    let grants = grants.transpose()?;
+    let access = &request.access;
+    let grant = |sandbox| Grants::new(folder.path(), &writable, sandbox, config, context);
+    let grants = access.sandbox.as_ref().map(grant).transpose()?;
     let is_reachable = |path: &Path| grants.as_ref().is_none_or(|grants| grants.cover(path));
 
     let mut workdir = context.workspace.as_ref().unwrap_or(&home).clone();
@@ -86,12 +91,19 @@ pub(super) fn spawn(
     }
 
     let mut command = gated_shell(request);
-    command.current_dir(workdir).envs(&config.env);
+    command.current_dir(workdir).envs(&access.env);
     command.env("PATH", search_path(bridge.as_ref(), config, is_reachable)?);
     command.env("HOME", &home).env("TMPDIR", &home).env(MARK, &id);
-    let mut shell = match &grants {
-        Some(grants) => sandbox::spawn(&mut command, grants)?,
+    let mut network = None;
+    let mut shell = match access.sandbox.as_ref().zip(grants.as_ref()) {
         None => command.spawn()?,
+        Some((Sandbox { isolation, .. }, grants)) => match isolation {
+            Isolation::None => sandbox::spawn(&mut command, grants)?,
+            Isolation::Mounts => sandbox::launch(&command, grants, None)?,
+            Isolation::MountsAndNetwork(guard) => network
+                .insert(networks.of(&context.session, access.trust, guard))
+                .launch(&mut command, grants)?,
+        },
     };
     let (Some(leader), Some(stdin), Some(output)) =
         (shell.id(), shell.stdin.take(), shell.stdout.take())
@@ -106,7 +118,7 @@ pub(super) fn spawn(
 
     // Opens the gate.
     rustix::io::write(&stdin, b"\n")?;
-    Ok(Child { id, group: Group { shell, reaper }, stdin, output, bridge })
+    Ok(Child { id, group: Group { shell, reaper, _network: network }, stdin, output, bridge })
 }
 
 fn gated_shell(request: &Request) -> Command {

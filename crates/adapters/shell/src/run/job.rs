@@ -22,6 +22,7 @@ use super::Request;
 use super::child::{Child, Group};
 use super::output::{Output, take_text};
 use crate::ShellConfig;
+use crate::access::Trust;
 
 /// How long the pipe is read after the end, in case a process has got away and holds it open.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
@@ -33,6 +34,7 @@ const NOTICE_BYTES: usize = 500;
 pub(crate) struct Job {
     pub(crate) id: String,
     pub(super) session: SessionKey,
+    pub(super) trust: Trust,
     title: String,
     state: Mutex<State>,
     stdin: tokio::sync::Mutex<Option<ChildStdin>>,
@@ -64,6 +66,7 @@ impl Job {
         let job = Arc::new(Self {
             id,
             session: context.session.clone(),
+            trust: request.access.trust,
             title: text::preview(&request.command, 80),
             state: Mutex::default(),
             stdin: Some(stdin).filter(|_| request.keeps_stdin).into(),

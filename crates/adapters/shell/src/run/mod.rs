@@ -18,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::job::Job;
 use crate::ShellConfig;
+use crate::access::{Access, Trust};
+use crate::network::Networks;
 
 const MAX_RUNNING: u32 = 128;
 const MAX_BACKGROUND_PER_SESSION: usize = 16;
@@ -30,7 +32,7 @@ pub(crate) struct Request {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) timeout: Duration,
     pub(crate) keeps_stdin: bool,
-    pub(crate) is_sandboxed: bool,
+    pub(crate) access: Access,
 }
 
 /// Dropping it kills every command.
@@ -41,13 +43,21 @@ pub(crate) struct Jobs {
     background: Mutex<Vec<Arc<Job>>>,
     /// A command holds one until its last process is dead.
     slots: Arc<Semaphore>,
+    networks: Arc<Networks>,
     stop: CancellationToken,
 }
 
 impl Jobs {
     pub(crate) fn new(config: Arc<ShellConfig>) -> Self {
         let slots = Arc::new(Semaphore::new(MAX_RUNNING as usize));
-        Self { config, background: Mutex::default(), slots, stop: CancellationToken::new() }
+        let networks = Arc::new(Networks::new(&config.env));
+        Self {
+            config,
+            background: Mutex::default(),
+            slots,
+            networks,
+            stop: CancellationToken::new(),
+        }
     }
 
     /// Runs a command, which moves to the background once `patience` is spent. Until then,
@@ -67,8 +77,9 @@ impl Jobs {
         let kill_on_drop = stop.clone().drop_guard();
 
         let (config, context) = (self.config.clone(), context.clone());
+        let networks = self.networks.clone();
         let (job, _attention) = spawn_blocking(move || {
-            let child = child::spawn(&request, &config, &context)?;
+            let child = child::spawn(&request, &config, &networks, &context)?;
             Job::start(child, &request, config, context, stop, slot)
         })
         .await??;
@@ -81,9 +92,11 @@ impl Jobs {
         Ok(report.to_string())
     }
 
-    /// The background commands of `session`.
-    pub(crate) fn of(&self, session: &SessionKey) -> Vec<Arc<Job>> {
-        self.pruned().iter().filter(|job| job.session == *session).cloned().collect()
+    /// The background commands of `session` that a turn with `trust` may use. In a shared session,
+    /// writing to a trusted command would give an untrusted turn that command's rights.
+    pub(crate) fn of(&self, session: &SessionKey, trust: Trust) -> Vec<Arc<Job>> {
+        let is_visible = |job: &&Arc<Job>| job.session == *session && job.trust <= trust;
+        self.pruned().iter().filter(is_visible).cloned().collect()
     }
 
     pub(crate) fn forget(&self, job: &Arc<Job>) {

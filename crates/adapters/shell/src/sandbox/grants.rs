@@ -5,6 +5,7 @@ use std::path::{self, Path, PathBuf};
 use cheliped_worker::{ToolContext, ToolError};
 
 use crate::ShellConfig;
+use crate::access::Sandbox;
 
 /// Programs, and what they need to link, resolve names, check certificates and tell the time.
 /// No process's folder in `/proc` is among them.
@@ -13,7 +14,8 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
     /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services \
     /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates \
     /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/crypto-policies \
-    /etc/localtime /etc/timezone /etc/os-release /etc/mime.types /etc/fonts /etc/terminfo \
+    /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/lsb-release \
+    /etc/mime.types /etc/fonts /etc/terminfo \
     /etc/gitconfig /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo /proc/loadavg /proc/stat \
     /proc/uptime /sys/devices/system/cpu";
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
@@ -32,13 +34,14 @@ impl Grants {
     pub(crate) fn new(
         own: &Path,
         own_writable: &[PathBuf],
+        sandbox: &Sandbox,
         config: &ShellConfig,
         context: &ToolContext,
     ) -> Result<Self, ToolError> {
-        let writable = context.workspace.iter().chain(&config.sandbox.writable).chain(own_writable);
+        let writable = context.workspace.iter().chain(&sandbox.writable).chain(own_writable);
         let writable: Vec<_> =
             writable.map(PathBuf::as_path).chain(DEVICES.map(Path::new)).collect();
-        let readable = [&context.readable, &config.sandbox.readable, &config.path_prepend];
+        let readable = [&context.readable, &sandbox.readable, &config.path_prepend];
         let readable = readable.into_iter().flatten().map(PathBuf::as_path);
         let readable = readable.chain([own]).chain(SYSTEM.split(' ').map(Path::new));
 
@@ -53,7 +56,7 @@ impl Grants {
         let grants = Self {
             readable: readable.filter_map(grant).collect(),
             writable: writable.into_iter().filter_map(grant).collect(),
-            network: config.sandbox.network,
+            network: sandbox.network,
         };
 
         let all: Vec<_> = grants.all().cloned().collect();

@@ -50,7 +50,8 @@ async fn arguments_are_heeded_ignored_or_refused() {
 async fn the_environment_holds_only_what_was_configured() {
     let bench =
         Bench::with(json!({}), |config, _| config.env = [("BASE".into(), "1".into())].into());
-    let names = bench.sh("env | cut -d= -f1 | grep -vxE '_|SHLVL|(OLD)?PWD' | sort").await;
+    let added = "_|SHLVL|(OLD)?PWD|(HTTPS?|NO|NODE_USE_ENV)_PROXY";
+    let names = bench.sh(&format!("env | cut -d= -f1 | grep -vixE '{added}' | sort")).await;
     assert_eq!(names, "BASE\nCHELIPED_COMMAND\nHOME\nPATH\nTMPDIR");
 }
 

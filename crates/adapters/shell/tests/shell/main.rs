@@ -5,10 +5,15 @@
 
 mod bench;
 mod commands;
+mod config;
 mod exec;
 #[cfg(target_os = "linux")]
 mod lifetime;
+#[cfg(target_os = "linux")]
+mod network;
 mod policy;
 mod process;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod server;

@@ -3,6 +3,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::{fs, process};
 
+use cheliped_shell::Shell;
 use cheliped_worker::Clearance;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
@@ -113,21 +114,88 @@ async fn a_local_socket_outside_is_out_of_reach() {
     assert!(server.accept().is_err());
 }
 
-/// Hides Landlock from this test's threads, as an older kernel would.
 #[tokio::test]
 async fn without_landlock_each_command_needs_approval() {
-    let filter = SeccompFilter::new(
-        [(libc::SYS_landlock_create_ruleset, vec![])].into(),
-        SeccompAction::Allow,
-        SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-
+    remove_system_call(libc::SYS_landlock_create_ruleset);
     let (bench, args) = (Bench::new(json!({})), json!({ "command": "echo approved" }));
     let Ok(Clearance::Ask(request)) = bench.review(args.clone()).await else { panic!() };
     assert!(request.reason.contains("no sandbox"));
     assert_eq!(bench.exec(args.clone()).await.unwrap(), "approved");
     let bench = Bench::new(json!({ "sandbox": { "enabled": false } }));
     assert_eq!(bench.review(args).await, Ok(Clearance::Run));
+}
+
+#[tokio::test]
+async fn without_namespaces_a_command_needs_approval_unless_the_network_is_on_or_off() {
+    remove_system_call(libc::SYS_unshare);
+    if !Bench::new(json!({ "sandbox": { "network": false } })).has_sandbox().await {
+        return;
+    }
+    assert!(Shell::try_namespaces().await.unwrap_err().to_string().contains("unshare"));
+
+    let bench = Bench::new(json!({}));
+    bench.write("secret", "hidden");
+    let args = json!({ "command": "cat ../secret" });
+    let Ok(Clearance::Ask(request)) = bench.review(args.clone()).await else { panic!() };
+    assert!(request.reason.contains("private addresses"), "{}", request.reason);
+    assert!(bench.exec(args.clone()).await.unwrap().contains("Permission denied"));
+    for network in [true, false] {
+        let bench = Bench::new(json!({ "sandbox": { "network": network } }));
+        assert_eq!(bench.review(args.clone()).await, Ok(Clearance::Run));
+    }
+}
+
+#[tokio::test]
+async fn the_attributes_of_outside_files_cannot_be_changed() {
+    for sandbox in [json!({}), json!({ "network": true }), json!({ "network": false })] {
+        if !Bench::new(json!({})).has_sandbox().await {
+            return;
+        }
+        let bench = Bench::with(json!({ "sandbox": sandbox }), |config, root| {
+            config.sandbox.readable = vec![root.join("docs")];
+        });
+        for name in ["state/store.db", "docs/guide"] {
+            let path = bench.write(name, "text");
+            let before = fs::metadata(&path).unwrap();
+            for command in [
+                format!("chmod 777 {path}"),
+                format!("chmod 777 ../{name}"),
+                format!("ln -sf {path} link; chmod 777 link"),
+                format!("chown $(id -u) {path}"),
+                format!("touch -c -d 2001-01-01 {path}"),
+            ] {
+                let output = bench.sh(&command).await;
+                assert!(output.contains("exited with"), "{command}: {output}");
+            }
+            let after = fs::metadata(&path).unwrap();
+            assert_eq!(after.permissions(), before.permissions());
+            assert_eq!(after.modified().unwrap(), before.modified().unwrap());
+        }
+        let inside = "echo 'echo ran' > a; chmod +x a && touch -d 2001-01-01 a && cp -p a ~ && ~/a";
+        assert_eq!(bench.sh(inside).await, "ran");
+    }
+}
+
+#[tokio::test]
+async fn a_command_has_no_capability_to_undo_its_mounts() {
+    let bench = Bench::with(json!({}), |config, _| config.sandbox.readable = vec!["/proc".into()]);
+    if !bench.has_sandbox().await {
+        return;
+    }
+    let status = bench.sh("grep -E '^(CapPrm|NoNewPrivs|Seccomp):' /proc/self/status").await;
+    let kept = if rustix::process::geteuid().is_root() { 2 } else { 0 };
+    assert_eq!(status, format!("CapPrm:\t{kept:016x}\nNoNewPrivs:\t1\nSeccomp:\t2"));
+    // The fourth descriptor is the folder that `ls` reads.
+    assert_eq!(bench.sh("ls /proc/self/fd").await, "0\n1\n2\n3");
+}
+
+/// Hides a system call from this test's threads, as an older kernel or a container would.
+fn remove_system_call(call: libc::c_long) {
+    let filter = SeccompFilter::new(
+        [(call, vec![])].into(),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
 }
