@@ -8,7 +8,7 @@ use cheliped_delivery::{Account, InboundError};
 use cheliped_protocol::{FailureKind, ModelRef};
 use cheliped_providers::Provider;
 use cheliped_runtimes::CliConfig;
-use cheliped_shell::Shell;
+use cheliped_shell::{Egress, Shell};
 use cheliped_worker::{Model, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage};
 use futures::StreamExt;
 use futures::future::{join_all, join3};
@@ -131,11 +131,29 @@ impl Config {
             return Finding::note("sandbox", "tools.exec.sandbox.enabled turns it off");
         }
         match Shell::try_sandbox().await {
-            Ok(()) => Finding::ok("sandbox", "confines commands"),
+            Ok(()) => self.examine_namespaces().await,
             Err(error) => Finding::failed(
                 "sandbox",
                 format!("{error}, so each command needs approval"),
                 "run on Linux with Landlock and seccomp allowed, or set tools.exec.sandbox.enabled to false to run commands unconfined",
+            ),
+        }
+    }
+
+    async fn examine_namespaces(&self) -> Finding {
+        let sandbox = &self.tools.shell.sandbox;
+        match Shell::try_namespaces().await {
+            Ok(()) => Finding::ok("sandbox", "confines commands"),
+            Err(error) if sandbox.network && sandbox.egress == Egress::Guarded => Finding::failed(
+                "sandbox",
+                format!("{error}, so each command needs approval"),
+                "allow user namespaces and install Perl, or set tools.exec.sandbox.network to false for no network or to true for an unguarded one",
+            ),
+            Err(error) => Finding::note(
+                "sandbox",
+                format!(
+                    "{error}, so only owners can run commands, and those can change the mode of outside files"
+                ),
             ),
         }
     }
