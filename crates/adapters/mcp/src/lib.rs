@@ -16,11 +16,13 @@
 //! ```
 
 mod catalog;
+mod cipher;
 mod config;
 mod connection;
 mod failure;
 mod handler;
 mod http;
+mod key;
 mod login;
 mod output;
 mod process;
@@ -30,5 +32,6 @@ mod settings;
 mod supervisor;
 
 pub use config::{Auth, Identity, McpConfig, OAuthConfig, ToolFilter, Transport};
+pub use key::SecretsKey;
 pub use server::McpServer;
 pub use settings::ConfigError;

@@ -18,10 +18,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::failure::{Failure, within};
-use crate::login::{Login, LoginError};
+use crate::login::{Login, LoginError, Storage};
 use crate::settings::{Settings, Target, wrong};
 use crate::supervisor::{Reconnect, Status, Supervisor};
-use crate::{ConfigError, McpConfig, output};
+use crate::{ConfigError, McpConfig, SecretsKey, output};
 
 /// For how long after the start turns wait for the tools, rather than go without.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -34,7 +34,8 @@ const MAX_ERROR_CHARS: usize = 4000;
 #[derive(Clone)]
 pub struct McpServer {
     settings: Arc<Settings>,
-    records: Arc<dyn Records>,
+    records: Option<Arc<dyn Records>>,
+    key: SecretsKey,
     http: LazyClient,
     stop: CancellationToken,
     running: Arc<OnceLock<Running>>,
@@ -53,17 +54,26 @@ impl McpServer {
     pub fn new(name: &str, config: McpConfig) -> Result<Self, ConfigError> {
         Ok(Self {
             settings: Settings::new(name, config)?.into(),
-            records: Arc::new(MemoryRecords::default()),
+            records: None,
+            key: SecretsKey::of_process(),
             http: LazyClient::default(),
             stop: CancellationToken::new(),
             running: Arc::default(),
         })
     }
 
-    /// Keeps the tokens of a login in `records` instead of memory. Set it before the first use.
+    /// Keeps the tokens of a login in `records`, encrypted, instead of in memory. A login outlasts
+    /// the process only if there is a [`secrets_key`](Self::secrets_key). Set it before the first use.
     #[must_use]
     pub fn records(self, records: Arc<dyn Records>) -> Self {
-        Self { records, ..self }
+        Self { records: Some(records), ..self }
+    }
+
+    /// Encrypts stored logins with `key`. The default is a random key that ends with the process,
+    /// so that the user has to log in after each restart. Set it before the first use.
+    #[must_use]
+    pub fn secrets_key(self, key: SecretsKey) -> Self {
+        Self { key, ..self }
     }
 
     /// Reaches HTTPS addresses by way of the proxy at `url`, apart from those that `except` lists as
@@ -78,7 +88,7 @@ impl McpServer {
             let (settings, http) = (self.settings.clone(), self.http.clone());
             let login = match &settings.target {
                 Target::Http { url, .. } if settings.config.auth.is_some() => {
-                    Some(Login::new(settings.clone(), url, http.clone(), self.records.clone()))
+                    Some(Login::new(settings.clone(), url, http.clone(), self.storage()))
                 }
                 _ => None,
             };
@@ -96,6 +106,15 @@ impl McpServer {
                 _supervisor: AbortOnDropHandle::new(task),
             }
         })
+    }
+
+    fn storage(&self) -> Storage {
+        if self.records.is_some() && !self.key.is_durable() {
+            let server = &self.settings.name;
+            tracing::warn!(server, "there is no secrets key, so a login ends with this process");
+        }
+        let records = self.records.clone().unwrap_or_else(|| Arc::new(MemoryRecords::default()));
+        Storage::new(records, self.key.clone())
     }
 
     async fn status(&self) -> Status {

@@ -168,7 +168,10 @@ impl Supervisor {
 
     fn report(&self, failure: &Failure, last_words: &str) {
         let problem = match failure {
-            Failure::Unauthorized if self.tokens.is_some() => "the user has to log in".into(),
+            Failure::Unauthorized if let Some(tokens) = &self.tokens => match tokens.unreadable() {
+                Some(error) => format!("the user has to log in, because {error}"),
+                None => "the user has to log in".into(),
+            },
             Failure::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
             _ => self.settings.secrets.hide_all(failure.to_string()) + last_words,
         };

@@ -11,7 +11,7 @@ use super::channels::Loader;
 use super::error::Mistake;
 use super::file::File;
 use super::source::Source;
-use super::tools::ToolSections;
+use super::tools::{SECRETS_KEY_FILE, ToolSections};
 use super::{Config, ConfigError, Environment, Outline, include, keys, references, spelling};
 
 impl Config {
@@ -49,6 +49,7 @@ impl Config {
         tried.extend_from_slice(&private);
         let mut config = config.map_err(|mistake| Source::locate(&sources, file, mistake))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
+        private.push(config.state_dir.join(SECRETS_KEY_FILE));
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
         private
             .extend(sources.iter().map(|source| environment.resolve(Path::new(""), &source.file)));
@@ -89,7 +90,7 @@ impl Config {
 
         let (address, server) = file.gateway.interpret(&environment)?;
         let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;
-        let tools = tools.interpret(folder, &environment, &providers, &mut warnings)?;
+        let tools = tools.interpret(folder, &state_dir, &environment, &providers, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
             (file.agents, file.bindings, file.session, file.messages);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cheliped_gateway::{GatewayBuilder, Store};
-use cheliped_mcp::{McpConfig, McpServer};
+use cheliped_mcp::{McpConfig, McpServer, SecretsKey};
 use cheliped_protocol::ModelRef;
 use cheliped_providers::Provider;
 use cheliped_shell::{Shell, ShellConfig};
@@ -17,6 +17,10 @@ use super::Environment;
 use super::error::Mistake;
 use super::path::KeyPath;
 use super::reader::Reader;
+
+/// The file in the state folder that holds the key for stored logins.
+pub(super) const SECRETS_KEY_FILE: &str = "secrets.key";
+const SECRETS_KEY_VARIABLE: &str = "CHELIPED_SECRETS_KEY";
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
@@ -94,6 +98,7 @@ impl ToolSections {
     pub(super) fn interpret(
         self,
         folder: &Path,
+        state_dir: &Path,
         environment: &Environment,
         providers: &[(String, Provider)],
         warnings: &mut Vec<String>,
@@ -112,13 +117,19 @@ impl ToolSections {
 
         let mut files = FilesConfig::default();
         files.home = environment.home().map(Into::into);
+        let secrets_key = match environment.get(SECRETS_KEY_VARIABLE) {
+            Some(secret) => SecretsKey::new(secret)
+                .map_err(|error| Mistake::new([SECRETS_KEY_VARIABLE], error.reason))?,
+            None => SecretsKey::file(state_dir.join(SECRETS_KEY_FILE)),
+        };
         let server = |(name, mut config): (String, McpConfig)| {
             if config.command.is_some() {
                 environment.pass_basics(&mut config.env);
                 config.cwd = config.cwd.map(|cwd| environment.resolve(folder, &cwd));
             }
             let path = KeyPath::from(["mcp", "servers", &name]);
-            McpServer::new(&name, config).map_err(|error| {
+            let server = McpServer::new(&name, config);
+            server.map(|server| server.secrets_key(secrets_key.clone())).map_err(|error| {
                 Mistake::new(
                     error.key.split('.').fold(path, |path, key| path.key(key)),
                     error.reason,

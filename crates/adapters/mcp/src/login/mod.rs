@@ -5,13 +5,14 @@ mod browser;
 mod client;
 mod device;
 mod request;
+mod storage;
 mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_store::{Records, StoreError};
+use cheliped_store::StoreError;
 use futures::future::BoxFuture;
 use reqwest::Url;
 use tokio::sync::Mutex;
@@ -21,6 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::authority::Authority;
 use self::client::Grant;
 use self::request::Web;
+pub(crate) use self::storage::Storage;
 pub(crate) use self::tokens::Tokens;
 use crate::settings::Settings;
 
@@ -40,6 +42,8 @@ pub(crate) enum LoginError {
     NotBegun,
     #[error("the login has expired; begin another")]
     Expired,
+    #[error("the stored login cannot be opened: {0}")]
+    Unreadable(String),
     #[error("cannot reach the stored login: {0}")]
     Store(#[from] StoreError),
 }
@@ -47,6 +51,10 @@ pub(crate) enum LoginError {
 impl LoginError {
     fn failed(reason: impl ToString) -> Self {
         Self::Failed(reason.to_string())
+    }
+
+    fn unreadable(reason: impl ToString) -> Self {
+        Self::Unreadable(reason.to_string())
     }
 }
 
@@ -77,10 +85,10 @@ impl Login {
         settings: Arc<Settings>,
         server: &Url,
         http: LazyClient,
-        records: Arc<dyn Records>,
+        storage: Storage,
     ) -> Self {
         let web = Web { http, server: server.clone() };
-        let tokens = Arc::new(Tokens::new(settings.clone(), web.clone(), records));
+        let tokens = Arc::new(Tokens::new(settings.clone(), web.clone(), storage));
         Self { settings, web, tokens, pending: Mutex::default() }
     }
 
@@ -114,7 +122,8 @@ impl Login {
     pub(crate) async fn check(&self) -> Result<(), LoginError> {
         let mut slot = self.pending.lock().await;
         let Some(Pending { task, lag }) = slot.as_mut() else {
-            return self.tokens.current().await?.map(drop).ok_or(LoginError::NotBegun);
+            let token = self.tokens.current().await?;
+            return token.map(drop).ok_or(self.tokens.unreadable().unwrap_or(LoginError::NotBegun));
         };
         let outcome = timeout(*lag, task).await.map_err(|_| LoginError::Unfinished)?;
         *slot = None;

@@ -4,21 +4,24 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cheliped_protocol::wire::Token;
-use cheliped_store::{Clock, Records, SystemClock, Table};
+use cheliped_store::{Clock, SystemClock};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::LoginError;
 use super::client::Grant;
 use super::request::Web;
+use super::{LoginError, Storage};
 use crate::settings::Settings;
 
 /// The store is read for every request, so a login or logout on another node counts at once.
 pub(crate) struct Tokens {
     settings: Arc<Settings>,
     web: Web,
-    grants: Table<Grant>,
+    storage: Storage,
+    /// The key of this server's record.
     key: String,
+    /// Why the record could not be opened when it was last read.
+    unreadable: Mutex<Option<String>>,
     /// The last token that the server refused.
     refused: Mutex<Option<Token>>,
     challenge: Mutex<String>,
@@ -27,12 +30,13 @@ pub(crate) struct Tokens {
 }
 
 impl Tokens {
-    pub(super) fn new(settings: Arc<Settings>, web: Web, records: Arc<dyn Records>) -> Self {
+    pub(super) fn new(settings: Arc<Settings>, web: Web, storage: Storage) -> Self {
         // A token must not follow the name to another address, which may itself hold a key.
         let address = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(web.server.as_str()));
         Self {
             key: format!("{}:{address}", settings.name),
-            grants: Table::new(records, "mcp.grants.v1"),
+            storage,
+            unreadable: Mutex::default(),
             settings,
             web,
             refused: Mutex::default(),
@@ -43,7 +47,7 @@ impl Tokens {
 
     /// The access token to send, renewed if it is due.
     pub(crate) async fn current(self: &Arc<Self>) -> Result<Option<Token>, LoginError> {
-        let mut grant = self.grants.get(&self.key).await?;
+        let mut grant = self.stored().await?;
         if grant.as_ref().is_some_and(|grant| self.due(grant).is_some()) {
             // Apart from the caller, who may be dropped after the old token has been spent.
             grant = tokio::spawn(self.clone().renew()).await.map_err(LoginError::failed)??;
@@ -65,7 +69,23 @@ impl Tokens {
     }
 
     pub(super) async fn replace(&self, grant: Option<Grant>) -> Result<(), LoginError> {
-        Ok(self.grants.update(&self.key, |stored| stored.clone_from(&grant)).await?)
+        self.storage.set(&self.key, grant.as_ref()).await
+    }
+
+    /// Why there is no token although a login is stored, if that is so.
+    pub(crate) fn unreadable(&self) -> Option<LoginError> {
+        self.unreadable.lock().clone().map(LoginError::Unreadable)
+    }
+
+    /// A login that cannot be opened counts as absent, so that the user can log in again. It stays
+    /// in the store until then, in case the right key comes back.
+    async fn stored(&self) -> Result<Option<Grant>, LoginError> {
+        let (grant, unreadable) = match self.storage.get(&self.key).await {
+            Err(LoginError::Unreadable(reason)) => (None, Some(reason)),
+            result => (result?, None),
+        };
+        *self.unreadable.lock() = unreadable;
+        Ok(grant)
     }
 
     /// The refresh token, if it is time to use it.
@@ -77,7 +97,7 @@ impl Tokens {
 
     async fn renew(self: Arc<Self>) -> Result<Option<Grant>, LoginError> {
         let _alone = self.renewing.lock().await;
-        let Some(old) = self.grants.get(&self.key).await? else { return Ok(None) };
+        let Some(old) = self.stored().await? else { return Ok(None) };
         let Some(refresh) = self.due(&old) else { return Ok(Some(old)) };
         let form = [("grant_type", "refresh_token"), ("refresh_token", refresh.expose())];
         let new = match old.client.redeem(&self.web, &form).await {
@@ -90,12 +110,7 @@ impl Tokens {
         };
         *self.refused.lock() = None;
         // A logout or a login in the meantime stands.
-        let store = |stored: &mut Option<Grant>| {
-            if stored.as_ref().is_some_and(|stored| stored.access == old.access) {
-                *stored = Some(new.clone());
-            }
-            stored.clone()
-        };
-        Ok(self.grants.update(&self.key, store).await?)
+        self.storage.swap(&self.key, &old, &new).await?;
+        self.stored().await
     }
 }

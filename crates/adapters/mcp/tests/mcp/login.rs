@@ -19,11 +19,11 @@ fn plain(authority: &Shared) -> McpConfig {
     McpConfig::http(&format!("{}/mcp", authority.lock().origin))
 }
 
-fn config(authority: &Shared) -> McpConfig {
+pub(crate) fn config(authority: &Shared) -> McpConfig {
     plain(authority).auth(Auth::OAuth)
 }
 
-async fn log_in(server: &McpServer, authority: &Shared) {
+pub(crate) async fn log_in(server: &McpServer, authority: &Shared) {
     authority.lock().approved = Some(Params::new());
     step(server, Start).await.unwrap();
     until(async || step(server, Check).await.is_ok()).await;

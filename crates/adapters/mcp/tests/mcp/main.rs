@@ -6,4 +6,5 @@ mod config;
 mod everything;
 mod faults;
 mod login;
+mod storage;
 mod support;
