@@ -27,5 +27,6 @@ mod sessions;
 mod simulation;
 mod tools;
 mod turns;
+mod verbatim;
 mod wire;
 mod world;

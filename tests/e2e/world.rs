@@ -151,7 +151,7 @@ impl Parts {
         self,
         more: impl FnOnce(GatewayBuilder) -> GatewayBuilder,
     ) -> World {
-        let gateway = more(self.builder()).start().await.unwrap();
+        let gateway = more(self.builder()).start().await.unwrap().as_chat_client();
         World { stream: gateway.events(), seen: Vec::new(), gateway, parts: self }
     }
 }

@@ -70,7 +70,7 @@ record! {
         debounce_ms: Option<u64>,
         /// The same, by channel.
         debounce_ms_by_channel: BTreeMap<String, u64>,
-        /// How much input a session may have queued. The default is 20.
+        /// How much input a session may have queued. The default is 100, or 20 where the oldest gives way.
         cap: Option<usize>,
         /// What gives way beyond that.
         #[serde(rename = "drop")]
@@ -95,11 +95,14 @@ impl QueueConfig {
     /// The settings for input that comes by `channel` to a session with its `own` overrides.
     pub fn settings(&self, channel: &str, own: QueueOverrides) -> QueueSettings {
         let debounce_ms = self.debounce_ms_by_channel.get(channel).copied().or(self.debounce_ms);
+        let overflow = own.overflow.unwrap_or(self.overflow);
+        // As many messages as a chat app forwards at once.
+        let usual_cap = if overflow == Overflow::New { MAX_QUEUE_CAP } else { 20 };
         QueueSettings {
             mode: own.mode.or(self.by_channel.get(channel).copied()).unwrap_or(self.mode),
             debounce_ms: own.debounce_ms.or(debounce_ms).unwrap_or(500),
-            cap: own.cap.or(self.cap).unwrap_or(20).clamp(1, MAX_QUEUE_CAP),
-            overflow: own.overflow.unwrap_or(self.overflow),
+            cap: own.cap.or(self.cap).unwrap_or(usual_cap).clamp(1, MAX_QUEUE_CAP),
+            overflow,
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use cheliped_protocol::{
-    Message, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
+    Message, Principal, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
 };
 use cheliped_sessions::{Audience, SessionKey};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,8 @@ record! {
         deliver_to: Option<Route>,
         /// The id that its input has in that chat.
         message_id: Option<String>,
+        /// Whether a program reads the reply, so that nothing in it is taken for a directive.
+        verbatim: bool,
         /// How much of its ending is sent there.
         discloses: Disclosure,
         /// The session that it works for, if that is not its own.
@@ -82,6 +84,9 @@ record! {
     /// Who asks for something.
     #[derive(Default)]
     pub struct Requester {} optional {
+        /// Whose authority the run has. The gateway names one on every run, except on those that
+        /// a store of format 1 holds.
+        principal: Option<Principal>,
         /// Whether they may do anything.
         admin: bool,
         /// Their device.
@@ -153,8 +158,17 @@ impl Visibility {
 }
 
 impl Requester {
-    /// Whether they may abort a run that `owner` asked for. A run without an owner is anyone's.
+    /// A requester with the authority of `principal`, and no connection.
+    pub fn of(principal: Principal) -> Self {
+        Self::new().principal(principal)
+    }
+
+    /// Whether they may abort a run that `owner` asked for. A guest may abort only their own.
+    /// Among clients, a run without a device or a connection is anyone's.
     pub fn may_abort(&self, owner: &Self) -> bool {
+        if let Some(guest) = self.principal.as_ref().filter(|principal| !principal.is_owner()) {
+            return owner.principal.as_ref().is_some_and(|theirs| guest.controls(theirs));
+        }
         let same = |a: &Option<String>, b: &Option<String>| a.is_some() && a == b;
         self.admin
             || (owner.device.is_none() && owner.connection.is_none())
@@ -187,6 +201,8 @@ impl RunRequest {
     pub(crate) fn can_share_turn(&self, other: &Self) -> bool {
         self.queue.is_some()
             && other.queue.is_some()
+            && self.requester.principal == other.requester.principal
+            && self.verbatim == other.verbatim
             && self.requester.admin == other.requester.admin
             && other.requester.may_abort(&self.requester)
             && self.spec == other.spec

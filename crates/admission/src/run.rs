@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use cheliped_protocol::{
-    Failure, Lease, ModelRef, ReplyPayload, RunKey, Timestamp, Usage, is_default, record, words,
+    Failure, Lease, ModelRef, ReplyPayload, RunKey, StopReason, Timestamp, Usage, is_default,
+    record, words,
 };
 use cheliped_sessions::SessionKey;
 use serde::{Deserialize, Serialize};
@@ -202,9 +203,15 @@ impl Run {
 }
 
 impl Ending {
+    /// What cut the reply short, if it is not whole.
+    pub fn cut_by(&self) -> Option<StopReason> {
+        self.reply.last()?.cut_by
+    }
+
     /// The reply's texts, as paragraphs.
     pub fn text(&self) -> String {
-        self.reply.iter().map(|payload| payload.text.as_str()).collect::<Vec<_>>().join("\n\n")
+        let texts = self.reply.iter().map(|payload| payload.text.as_str());
+        texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 }
 

@@ -112,7 +112,12 @@ impl Chat<'_> {
                 continue;
             }
             if let Some(text) = event.message.map(|message| message.content.text()) {
-                match text.strip_prefix(&shown) {
+                // The last event repeats what was said along with tool calls, before what is shown.
+                let after_shown = || {
+                    let (_, more) = text.rsplit_once(shown.trim())?;
+                    (event.state != ChatState::Delta).then_some(more)
+                };
+                match text.strip_prefix(&shown).or_else(after_shown) {
                     Some(more) => print(more).await?,
                     None => print(&format!("\n{text}")).await?,
                 }

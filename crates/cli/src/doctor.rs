@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use cheliped::config::{ChosenStore, Config, Environment, Finding, OpenStoreError, Status};
 use cheliped::sessions::{SessionQuery, SessionStore};
-use cheliped::wire::SessionsListParams;
+use cheliped::wire::{ChannelsStatusParams, SessionsListParams};
 use cheliped::{postgres, sqlite};
 use serde::Serialize;
 
@@ -92,7 +93,7 @@ async fn gateway_and_store(config: &Config) -> Vec<Finding> {
         }
     };
     if !is_running {
-        return vec![port(config).await, store(config).await];
+        return [vec![port(config).await], store(config).await].concat();
     }
     let address_file = host::address_file(&config.state_dir);
     let mut client = match Client::connect(&address_file, config.server.token.clone()).await {
@@ -107,7 +108,14 @@ async fn gateway_and_store(config: &Config) -> Vec<Finding> {
         Ok(_) => Finding::ok("store", "the running gateway reads it"),
         Err(error) => Finding::failed("store", format!("{error:#}"), store_fix(config)),
     };
-    vec![Finding::ok("gateway", "is running, and takes the token"), store]
+    let mut findings = vec![Finding::ok("gateway", "is running, and takes the token"), store];
+    let status = client.call(ChannelsStatusParams::new()).await;
+    for (channel, accounts) in status.map(|status| status.channel_accounts).unwrap_or_default() {
+        findings.extend(accounts.iter().map(|account| {
+            Finding::owners(&format!("{channel}/{}", account.account_id), &account.owners)
+        }));
+    }
+    findings
 }
 
 async fn port(config: &Config) -> Finding {
@@ -121,7 +129,7 @@ async fn port(config: &Config) -> Finding {
     }
 }
 
-async fn store(config: &Config) -> Finding {
+async fn store(config: &Config) -> Vec<Finding> {
     let store = match config.open_store().await {
         Ok(store) => store,
         Err(error) => {
@@ -133,24 +141,28 @@ async fn store(config: &Config) -> Finding {
                 }
                 _ => store_fix(config),
             };
-            return Finding::failed("store", error, fix);
+            return vec![Finding::failed("store", error, fix)];
         }
     };
-    let (name, page) = match &store {
+    let (name, page, owners) = match &store {
         ChosenStore::Sqlite(it) => (
             config.store_path().display().to_string(),
             it.list_sessions(SessionQuery::first(1)).await,
+            config.examine_owners(Arc::new(it.clone())).await,
         ),
-        ChosenStore::Postgres(it) => {
-            ("PostgreSQL".into(), it.list_sessions(SessionQuery::first(1)).await)
-        }
-        _ => return Finding::note("store", "opens, and was not read"),
+        ChosenStore::Postgres(it) => (
+            "PostgreSQL".into(),
+            it.list_sessions(SessionQuery::first(1)).await,
+            config.examine_owners(Arc::new(it.clone())).await,
+        ),
+        _ => return vec![Finding::note("store", "opens, and was not read")],
     };
     store.close().await;
-    match page {
+    let store = match page {
         Ok(page) => Finding::ok("store", format!("{name} opens, with {} sessions", page.total)),
         Err(error) => Finding::failed("store", error, store_fix(config)),
-    }
+    };
+    [vec![store], owners].concat()
 }
 
 fn store_fix(config: &Config) -> &'static str {

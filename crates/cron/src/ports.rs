@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_protocol::wire::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
 use cheliped_protocol::{
-    FailureKind, Route, Timestamp, ToolPolicy, Usage, is_default, record, words,
+    FailureKind, Principal, Route, Timestamp, ToolPolicy, Usage, is_default, record, words,
 };
 use cheliped_store::StoreError;
 
@@ -72,6 +72,8 @@ record! {
     /// shown to clients.
     #[derive(Default)]
     pub struct Authority {} optional {
+        /// Who made the job. An operator's job has none, and neither has one of format 1.
+        principal: Option<Principal>,
         /// The layers of the creator's tool policy.
         tools: Vec<ToolPolicy>,
         /// The chat in which the job was asked for.

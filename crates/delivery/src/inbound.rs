@@ -30,6 +30,12 @@ pub trait Inbound: Send + Sync {
         None
     }
 
+    /// What the ids of messages are counted within, besides the account's name and the chat: a bot's
+    /// own id, say, where another bot would count from one again. It is stored, so it must not be a secret.
+    fn id_scope(&self) -> Option<String> {
+        None
+    }
+
     /// What takes the platform's HTTP requests, if messages come that way.
     fn webhook(&self) -> Option<&dyn Webhook> {
         None
@@ -118,6 +124,12 @@ pub trait Inbox: Send + Sync {
     /// Calls may overlap, but those for one chat must come one after another, in order.
     async fn accept(&self, message: Incoming) -> Result<(), InboxError>;
 
+    /// As [`accept`](Self::accept), for a channel that can pass a refusal on to whoever sent the
+    /// message. With `accept`, the chat is told instead.
+    async fn offer(&self, message: Incoming) -> Result<Receipt, InboxError> {
+        self.accept(message).await.map(|()| Receipt::Settled)
+    }
+
     /// Hears that the account is connected and its credentials are good.
     fn connected(&self);
 
@@ -126,6 +138,16 @@ pub trait Inbox: Send + Sync {
 
     /// Stores the account's place in the platform's stream of messages.
     async fn set_cursor(&self, cursor: &str) -> Result<(), InboxError>;
+}
+
+/// What became of a message that was offered to an [`Inbox`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Receipt {
+    /// The message is on disk, or its sender is not heard.
+    Settled,
+    /// An earlier message with other content has its id, so it was not taken.
+    IdInUse,
 }
 
 /// The inbox cannot store anything now. Do not acknowledge the message; offer it again later.

@@ -55,7 +55,7 @@ pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
 pub use gate::{Admittance, Gate, Known};
 pub use inbound::{
-    Inbound, InboundError, Inbox, InboxError, Webhook, WebhookRequest, WebhookResponse,
+    Inbound, InboundError, Inbox, InboxError, Receipt, Webhook, WebhookRequest, WebhookResponse,
 };
 pub use incoming::{Incoming, IncomingFile, Mention, Sender};
 pub use memory::MemoryOutbox;

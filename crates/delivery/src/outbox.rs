@@ -60,6 +60,8 @@ record! {
         /// While it is open, when a sender may take it; afterwards, when it was closed.
         due_at: Timestamp,
     } optional {
+        /// A hash of the request for it, by which a repeat is told from another request with its key.
+        fingerprint: String,
         /// The agent whose words it carries.
         agent: Option<String>,
         /// The platform's ids of the messages that it answers, oldest first.

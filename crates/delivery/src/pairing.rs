@@ -6,7 +6,7 @@ use std::time::Duration;
 use cheliped_protocol::{Timestamp, record, text};
 use cheliped_store::{Records, StoreError, Table, Version};
 
-use crate::Sender;
+use crate::{Account, Sender};
 
 /// Without I, O, 0 and 1, which people confuse.
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
@@ -33,7 +33,7 @@ pub struct Pairings {
     pending: Table<Vec<PairingRequest>>,
     /// By account and sender.
     approved: Table<Timestamp>,
-    /// The first sender that was approved, by channel.
+    /// The first sender that was approved, by channel. It is empty once they are revoked.
     first: Table<String>,
 }
 
@@ -59,9 +59,27 @@ impl Pairings {
         Ok(self.approved.get(&format!("{account}/{sender}")).await?.is_some())
     }
 
-    /// The first sender that was approved on `channel`.
+    /// The first sender that was approved on `channel`, unless they have been revoked.
     pub async fn first(&self, channel: &str) -> Result<Option<String>, StoreError> {
-        self.first.get(channel).await
+        Ok(self.first.get(channel).await?.filter(|first| !first.is_empty()))
+    }
+
+    /// The owners on `account`, as entries of an allowlist. They are the `named` ones; without any,
+    /// the first sender that the account lists; and without one, the first that was approved.
+    pub async fn owners(
+        &self,
+        account: &Account,
+        named: &[String],
+    ) -> Result<Vec<String>, StoreError> {
+        if !named.is_empty() {
+            return Ok(named.to_vec());
+        }
+        let is_one_sender =
+            |entry: &&String| entry.trim() != "*" && !entry.trim().starts_with("accessGroup:");
+        Ok(match account.config().allow_from.iter().find(is_one_sender) {
+            Some(first) => vec![first.clone()],
+            None => Vec::from_iter(self.first(&account.info().id).await?),
+        })
     }
 
     /// The request of `sender`, who is in the chat `to`: the one that stands, else a new one if there is room.
@@ -131,7 +149,11 @@ impl Pairings {
     /// Takes back the approval of `sender`, and says whether there was one.
     pub async fn revoke(&self, account: &str, sender: &str) -> Result<bool, StoreError> {
         let channel = account.split('/').next().unwrap_or(account);
-        self.first.update(channel, |first| _ = first.take_if(|first| first == sender)).await?;
+        // The place stays taken, so that the next guest who is let in does not become the owner.
+        let vacate = |first: &mut Option<String>| {
+            first.iter_mut().filter(|first| *first == sender).for_each(String::clear)
+        };
+        self.first.update(channel, vacate).await?;
         self.approved.update(&format!("{account}/{sender}"), |since| since.take().is_some()).await
     }
 }

@@ -3,6 +3,10 @@
 use cheliped_protocol::{Media, ReplyPayload};
 
 const TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
+/// The extensions by which a bare name is known to be a file's, and not a web site's.
+const FILE_TYPES: &str = "aac avi bmp csv doc docx epub flac gif gz heic htm html ics jpeg jpg json log \
+    m4a md mkv mov mp3 mp4 odp ods odt oga ogg opus pdf png ppt pptx rtf svg tar tif tiff tsv txt vcf \
+    wav webm webp xls xlsx xml yaml yml zip";
 /// As a [`reply_to_id`](ReplyPayload#structfield.reply_to_id), the message that is being answered.
 pub(crate) const CURRENT: &str = "current";
 
@@ -21,23 +25,32 @@ fn is_silence(text: &str) -> bool {
     TOKENS.iter().any(|token| token.eq_ignore_ascii_case(bare))
 }
 
-/// In lower case and among other words, it may be a name that the answer is about.
+/// Whether `word` is a token as a model sets one apart: in capitals, and at most emphasized.
 fn is_token(word: &str) -> bool {
-    !word.contains('`') && TOKENS.contains(&word.trim_matches(is_edge))
+    TOKENS.contains(&word.trim().trim_matches('*'))
+}
+
+/// Whether whatever follows `before` on the same line cannot be a part of its last sentence.
+fn ends_sentence(before: &str) -> bool {
+    before.trim_end_matches([' ', '*']).ends_with(['.', '!', '?', '。', '！', '？'])
 }
 
 /// `text` without the silence tokens at its ends. It is empty if there is nothing to say.
+///
+/// A token counts only where it cannot be prose: as the whole text, as its first or last line, or
+/// after its last full sentence.
 pub fn without_silence(text: &str) -> &str {
     let text = without_words(text, |text| {
-        text.rsplit_once(char::is_whitespace).filter(|(_, last)| is_token(last)).map(|it| it.0)
+        let (before, last) = text.rsplit_once(char::is_whitespace)?;
+        // After a colon it is the value that the text gives, and indented it is code.
+        let is_own_line =
+            text.strip_suffix(last)?.ends_with('\n') && !before.trim_end().ends_with(':');
+        let follows_token = before.split_whitespace().next_back().is_some_and(is_token);
+        (is_token(last) && (is_own_line || follows_token || ends_sentence(before)))
+            .then_some(before)
     });
     without_words(text, |text| {
-        let (first, rest) = text.split_once(char::is_whitespace).filter(|it| is_token(it.0))?;
-        // A sentence may well start with the name `NO_REPLY`.
-        let stands_apart = first.contains("HEARTBEAT_OK")
-            || text.lines().next().is_some_and(is_silence)
-            || is_token(rest);
-        stands_apart.then_some(rest)
+        text.split_once('\n').filter(|(first, _)| is_token(first)).map(|(_, rest)| rest)
     })
 }
 
@@ -73,17 +86,16 @@ pub fn presentable(text: &str) -> String {
         .rsplit_once("[[")
         .filter(|(_, tag)| tag.len() < 64 && !tag.contains("]]"))
         .map_or(text, |(before, _)| before);
-    let text = text
-        .rsplit_once('\n')
-        .or(Some(("", text)))
-        .filter(|(_, line)| "MEDIA:".starts_with(line.trim().trim_end_matches(['"', ' '])))
-        .map_or(text, |(before, _)| before);
-    let mut payload = ReplyPayload::new(text);
+    // Only its end shows whether the last line is a directive.
+    let (before, line) = text.rsplit_once('\n').unwrap_or(("", text));
+    let may_be_media = "MEDIA:".starts_with(line.trim()) || line.trim().starts_with("MEDIA:");
+    let mut payload = ReplyPayload::new(if may_be_media { before } else { text });
     apply_directives(&mut payload);
     shown_so_far(&payload.text).into()
 }
 
 /// Takes the tags and the `MEDIA:` lines out of the text of `payload`, and sets its fields by them.
+/// Whatever could be prose or code stays as it is.
 ///
 /// Returns the files that the lines name and that are not public `https:` addresses, which only
 /// the caller can read or refuse.
@@ -91,21 +103,44 @@ pub fn apply_directives(payload: &mut ReplyPayload) -> Vec<String> {
     if !payload.text.contains("[[") && !payload.text.contains("MEDIA:") {
         return Vec::new();
     }
-    let (source, mut paths, mut fence) = (std::mem::take(&mut payload.text), Vec::new(), None);
-    for line in source.split_inclusive('\n') {
+    let source = std::mem::take(&mut payload.text);
+    let mut paths = Vec::new();
+    let mut fence = None;
+    let mut kept = String::new();
+    for line in take_leading_tags(&source, payload).split_inclusive('\n') {
         let content = line.trim_start_matches(' ');
         let was_open = fence.is_some();
         fence = fence_after(fence, content);
         let is_code = was_open || fence.is_some() || line.len() - content.len() > 3;
-        match content.strip_prefix("MEDIA:").map(|value| value.trim().trim_matches('"')) {
-            _ if is_code => payload.text.push_str(line),
+        match content.strip_prefix("MEDIA:").and_then(media_address) {
+            _ if is_code => kept.push_str(line),
             Some(url) if is_public_url(url) => payload.media.push(Media::Url(url.into())),
-            Some(path) if !path.is_empty() => paths.push(path.into()),
-            _ => take_tags(line, payload),
+            Some(path) => paths.push(path.into()),
+            None => kept.push_str(&without_closing_tags(line, payload)),
         }
     }
-    payload.text = payload.text.trim().into();
+    payload.text = if kept == source { source } else { kept.trim().into() };
     paths
+}
+
+/// The path or the address that `value` is, unless it reads as prose.
+fn media_address(value: &str) -> Option<&str> {
+    let value = value.trim();
+    let quoted = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let address = quoted.unwrap_or(value);
+    let is_one_word = !address.contains(char::is_whitespace);
+    let extension = address.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let has_extension = (1..=5).contains(&extension.len())
+        && extension.chars().all(|c| c.is_ascii_alphanumeric())
+        && extension.contains(char::is_alphabetic);
+    let is_rooted = ["/", "./", "../", "~/"].iter().any(|start| address.starts_with(start));
+    let first_word = address.split_whitespace().next().unwrap_or_default();
+    let is_file_name = (is_one_word || quoted.is_some())
+        && FILE_TYPES.split(' ').any(|known| known.eq_ignore_ascii_case(extension));
+    let is_address = is_file_name
+        || (is_one_word && (is_rooted || address.contains("://")))
+        || (first_word.contains('/') && has_extension);
+    is_address.then_some(address)
 }
 
 /// The marks of the code fence that is open after `line`, if `open` was before it.
@@ -121,26 +156,33 @@ fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
     }
 }
 
-/// How many backticks began the code span that is open after `text`, if `open` did before it.
-fn span_after(open: Option<usize>, text: &str) -> Option<usize> {
-    let runs = text.split(|c| c != '`').map(str::len).filter(|run| *run > 0);
-    runs.fold(open, |open, run| if open == Some(run) { None } else { open.or(Some(run)) })
+/// Applies the tags that `text` starts with, and returns the rest.
+fn take_leading_tags<'a>(mut text: &'a str, payload: &mut ReplyPayload) -> &'a str {
+    while let Some((tag, rest)) =
+        text.trim_start().strip_prefix("[[").and_then(|rest| rest.split_once("]]"))
+        && apply_tag(tag, payload)
+    {
+        text = rest.trim_start_matches(' ');
+    }
+    text
 }
 
-fn take_tags(line: &str, payload: &mut ReplyPayload) {
-    let mut span = None;
-    for (index, piece) in line.split("[[").enumerate() {
-        let text = match piece.split_once("]]") {
-            _ if index == 0 => piece,
-            Some((tag, rest)) if span.is_none() && apply_tag(tag, payload) => rest,
-            _ => {
-                payload.text.push_str("[[");
-                piece
-            }
-        };
-        payload.text.push_str(text);
-        span = span_after(span, text);
+/// Applies the tags that are all of `line` or follow its last full sentence, and returns the rest.
+fn without_closing_tags(line: &str, payload: &mut ReplyPayload) -> String {
+    let mut before = line.trim_end();
+    let mut tags = Vec::new();
+    while let Some((rest, tag)) = before.strip_suffix("]]").and_then(|rest| rest.rsplit_once("[["))
+        && apply_tag(tag, &mut ReplyPayload::new(""))
+    {
+        before = rest.trim_end();
+        tags.push(tag);
     }
+    if tags.is_empty() || !(before.is_empty() || ends_sentence(before)) {
+        return line.into();
+    }
+    tags.iter().rev().for_each(|tag| _ = apply_tag(tag, payload));
+    let line_end = if line.ends_with('\n') && !before.is_empty() { "\n" } else { "" };
+    format!("{before}{line_end}")
 }
 
 /// Says whether `tag` is one of ours.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, ThinkingLevel, ToolPolicy, TurnSpec};
+use cheliped_protocol::{ModelRef, Principal, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_sessions::{
     AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
 };
 use cheliped_worker::Worker;
 
 use crate::channels::Mentions;
-use crate::{AgentConfig, GatewayConfig, GroupChatConfig, StartError};
+use crate::{AgentConfig, GatewayConfig, GroupChatConfig, GuestsConfig, StartError};
 
 /// An agent, with the defaults filled in.
 pub(crate) struct Agent {
@@ -19,6 +19,7 @@ pub(crate) struct Agent {
     pub(crate) name: Option<String>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) mentions: Mentions,
+    pub(crate) guests: GuestsConfig,
     /// Its models, best first.
     models: Vec<ModelRef>,
     /// The layers of its tool policy.
@@ -29,7 +30,8 @@ pub(crate) struct Agent {
 }
 
 pub(crate) struct Agents {
-    all: BTreeMap<AgentId, Agent>,
+    /// By the form that their ids take in session keys.
+    all: BTreeMap<String, Agent>,
     /// The default agent, or with `has_default` false the one that stands in for it in reports.
     first: AgentId,
     has_default: bool,
@@ -70,6 +72,8 @@ impl Agent {
             .workspace(asked.workspace.clone().or_else(|| self.workspace.clone()))
             .identity(config.instructions.clone())
             .skills(config.provided_skills.clone())
+            .shared_folders(self.guests.readable.clone())
+            .shared_sources(self.guests.mcp_servers.clone())
             .tools(
                 self.tools
                     .iter()
@@ -94,16 +98,17 @@ impl Agent {
         asked
     }
 
+    /// Whether `principal` may choose `model`. Any but the agent's own may run on another's key.
+    pub(crate) fn offers(&self, model: &ModelRef, principal: &Principal) -> bool {
+        principal.is_owner() || self.models.contains(model)
+    }
+
     pub(crate) fn group_chat(&self) -> &GroupChatConfig {
         &self.config.group_chat
     }
 
     pub(crate) fn may_spawn(&self, other: &AgentId) -> bool {
-        *other == self.id
-            || self
-                .spawns
-                .iter()
-                .any(|name| name == "*" || name.eq_ignore_ascii_case(other.as_str()))
+        *other == self.id || self.spawns.iter().any(|name| name == "*" || other.answers_to(name))
     }
 
     /// The thinking level of the next turn in the session with `entry`.
@@ -140,6 +145,16 @@ impl Agents {
         if entries.is_empty() {
             entries.insert(AgentId::default(), AgentConfig::default());
         }
+        let mut pairs = entries.keys().zip(entries.keys().skip(1));
+        if let Some((first, second)) = pairs.find(|(a, b)| a.as_str() == b.as_str()) {
+            return Err(StartError::config(
+                format!("agents.entries.{}", second.name()),
+                format!(
+                    "it would share the sessions of {:?}, since both are written {first} in session keys; rename one",
+                    first.name()
+                ),
+            ));
+        }
         let marked: Vec<_> = entries
             .iter()
             .filter(|(_, entry)| entry.is_default)
@@ -152,10 +167,12 @@ impl Agents {
             ));
         }
         let mut bound = config.bindings.iter().map(|binding| &binding.agent_id).enumerate();
-        if let Some((index, id)) = bound.find(|(_, id)| !entries.contains_key(id)) {
+        if let Some((index, id)) =
+            bound.find(|(_, id)| !entries.keys().any(|known| known.answers_to(id.name())))
+        {
             return Err(StartError::config(
                 format!("bindings[{index}].agentId"),
-                format!("there is no agent {id}"),
+                format!("there is no agent {}", id.name()),
             ));
         }
         let has_default = !marked.is_empty() || entries.len() == 1;
@@ -190,9 +207,10 @@ impl Agents {
                     .unwrap_or(&defaults.subagents.allow_agents)
                     .clone(),
                 mentions: Mentions::new(&entry, &config.messages.group_chat),
+                guests: entry.guests.clone().unwrap_or_else(|| defaults.guests.clone()),
                 config: entry,
             };
-            (id, agent)
+            (id.to_string(), agent)
         };
         let all = entries.into_iter().map(agent).collect();
         Ok(Self {
@@ -214,8 +232,8 @@ impl Agents {
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Agent, Error> {
-        let named = name.contains(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        let agent = self.all.get(&AgentId::new(name)).filter(|_| named);
+        let agent = self.all.get(AgentId::new(name).as_str());
+        let agent = agent.filter(|agent| agent.id.answers_to(name.trim()));
         agent.ok_or_else(|| {
             Error::invalid(format!(
                 "unknown agent id {:?}",
@@ -235,8 +253,9 @@ impl Agents {
         }
     }
 
-    /// The session that a client means by `key`, which may be bare, and by its choice of `agent`.
-    pub(crate) fn session(
+    /// The exact key that a client means by `key`, which may be bare, and by its choice of `agent`.
+    /// [`Core::session`](crate::core::Core::session) finds where that session lies.
+    pub(crate) fn key(
         &self,
         key: &str,
         agent: Option<&str>,
@@ -245,7 +264,9 @@ impl Agents {
             .then(|| key.parse::<SessionKey>())
             .transpose()
             .map_err(bad_key)?;
-        let owner = self.named_or_default(qualified.as_ref().map(SessionKey::agent).or(agent))?;
+        // As it was written, since parsing gives different names the same form.
+        let named = key.split(':').nth(1).filter(|_| qualified.is_some());
+        let owner = self.named_or_default(named.or(agent))?;
         if let Some(chosen) =
             agent.map(|name| self.get(name)).transpose()?.filter(|chosen| chosen.id != owner.id)
         {
@@ -258,17 +279,21 @@ impl Agents {
         Ok((owner, self.sessions.key(&owner.id, name).map_err(bad_key)?))
     }
 
-    /// The session that messages from `origin` belong to. A chosen `agent` outranks the bindings.
-    pub(crate) fn route(
+    /// The agent that answers messages from `origin`. A chosen `agent` outranks the bindings.
+    pub(crate) fn bound_to(&self, origin: &Origin, agent: Option<&str>) -> Result<&Agent, Error> {
+        let bound = origin.binding(&self.bindings).map(|binding| binding.agent_id.name());
+        self.named_or_default(agent.or(bound))
+    }
+
+    /// The exact key of the session that messages from `origin` belong to, and its folded key.
+    pub(crate) fn keys_for(
         &self,
+        agent: &Agent,
         origin: &Origin,
-        agent: Option<&str>,
-    ) -> Result<(&Agent, SessionKey), Error> {
-        let binding = origin.binding(&self.bindings);
-        let agent =
-            self.named_or_default(agent.or(binding.map(|binding| binding.agent_id.as_str())))?;
-        let scopes = binding.map(|binding| binding.session).unwrap_or_default();
-        Ok((agent, self.sessions.key_for(&agent.id, origin, scopes).map_err(bad_key)?))
+    ) -> Result<(SessionKey, Option<SessionKey>), Error> {
+        let scopes = origin.binding(&self.bindings).map(|it| it.session).unwrap_or_default();
+        let exact = self.sessions.key_for(&agent.id, origin, scopes).map_err(bad_key)?;
+        Ok((exact, self.sessions.folded_key_for(&agent.id, origin, scopes)))
     }
 
     pub(crate) fn is_main(&self, key: &SessionKey) -> bool {

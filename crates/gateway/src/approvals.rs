@@ -8,13 +8,14 @@ use cheliped_admission::{Attempt, Run};
 use cheliped_protocol::wire::{
     ApprovalResolved, ApprovalSubject, Decision, Error, Event, PendingApproval,
 };
-use cheliped_protocol::{ApprovalRequest, ReplyPayload, RunKey};
+use cheliped_protocol::{ApprovalRequest, Principal, ReplyPayload, RunKey};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Records, StoreError, Table};
 use cheliped_worker::Approval;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use crate::access;
 use crate::core::{Core, Shared};
 use crate::digest::digest;
 use crate::methods::{Refusal, store_failed};
@@ -38,11 +39,14 @@ struct Waiter {
     run: RunKey,
     /// A run that has recorded more steps has gone on without the call.
     steps: u32,
+    /// The scope of the guest whose call it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scope: Option<String>,
 }
 
 pub(crate) struct Approvals {
     pub(crate) records: Table<Record>,
-    /// What was allowed always, by the digest of agent, folder and command.
+    /// What was allowed always, by the digest of agent, folder, command and, for a guest, scope.
     standing: Table<()>,
     pub(crate) decided: Notify,
 }
@@ -57,10 +61,10 @@ impl Approvals {
     }
 }
 
-fn standing_key(subject: &ApprovalSubject) -> String {
+fn standing_key(subject: &ApprovalSubject, scope: Option<&str>) -> String {
     let [agent, cwd] =
         [&subject.agent_id, &subject.cwd].map(|part| part.as_deref().unwrap_or_default());
-    digest(&[agent, cwd, &subject.command], 32)
+    digest(&[&[agent, cwd, &subject.command], scope.as_slice()].concat(), 32)
 }
 
 impl Record {
@@ -99,15 +103,20 @@ pub(crate) async fn file(shared: &Shared, new: &Record) -> Result<Record, StoreE
 pub(crate) async fn ask(
     shared: &Shared,
     attempt: &Attempt,
+    principal: &Principal,
     request: &ApprovalRequest,
 ) -> Result<Approval, StoreError> {
     let (run, steps, now) = (attempt.run(), attempt.steps().await, shared.clock.now());
+    let scope = principal.scope();
+    let guest = principal.person().filter(|_| !principal.is_owner()).map(|guest| {
+        format!("The guest {} on {} asks for it. ", serde_json::json!(guest.id), guest.channel)
+    });
     let subject = (ApprovalSubject::new(&request.subject).cwd(request.cwd.clone()))
-        .warning_text(request.reason.clone())
+        .warning_text(guest.unwrap_or_default() + &request.reason)
         .agent_id(run.session.agent().to_owned())
         .session_key(run.session.wire_name().to_owned())
         .run_id(run.key().id().to_owned());
-    let grant = standing_key(&subject);
+    let grant = standing_key(&subject, scope.as_deref());
     let id = digest(
         &[run.key().as_str(), &run.accepted_at.as_millis().to_string(), &steps.to_string(), &grant],
         ID_BYTES,
@@ -117,7 +126,7 @@ pub(crate) async fn ask(
     {
         return Ok(Approval::Granted);
     }
-    let waiter = Waiter { session: run.session.clone(), run: run.key().clone(), steps };
+    let waiter = Waiter { session: run.session.clone(), run: run.key().clone(), steps, scope };
     let new = Record {
         waiter: Some(waiter),
         ..Record::outside(PendingApproval::new(id, subject, now, now + PATIENCE))
@@ -130,22 +139,31 @@ pub(crate) async fn ask(
             Approval::Refused("nobody approved it in time".into())
         }
         None => {
-            ask_in_chat(shared, run, &approval).await?;
+            ask_in_chat(shared, run, principal, &approval).await?;
             Approval::Pending(approval.expires_at_ms)
         }
     })
 }
 
-/// A sub-agent has no chat of its own, and asks in that of whoever started the work.
+/// A sub-agent has no chat of its own, and asks in that of whoever started the work. A guest cannot
+/// decide, so an owner is asked.
 async fn ask_in_chat(
     shared: &Shared,
     run: &Run,
+    principal: &Principal,
     approval: &PendingApproval,
 ) -> Result<(), StoreError> {
-    let Some(route) = run.request.lineage().find_map(|request| request.deliver_to.clone()) else {
-        return Ok(());
-    };
     let PendingApproval { id, request, .. } = approval;
+    let mut route = run.request.lineage().find_map(|request| request.deliver_to.clone());
+    if !principal.is_owner() {
+        if let Some(own) = route {
+            let text =
+                ReplyPayload::new("This needs the owner's approval, which has been asked for.");
+            shared.courier.send(&format!("approval-awaited:{id}"), own, text).await?;
+        }
+        route = access::owner_route(shared, None).await?;
+    }
+    let Some(route) = route else { return Ok(()) };
     // Indented, so that nothing in the command can end the block and pass for our words.
     let command = request.command.replace("\r\n", "\n").replace(['\n', '\r'], "\n    ");
     let text = format!(
@@ -186,11 +204,11 @@ pub(crate) async fn resolve(core: &Core, id: &str, decision: Decision) -> Result
             &[],
         );
     }
-    let Some(Waiter { session, run, .. }) = found.waiter else { return Ok(()) };
+    let Some(Waiter { session, run, scope, .. }) = found.waiter else { return Ok(()) };
     if decision == Decision::AllowAlways {
         approvals
             .standing
-            .update(&standing_key(&request), |grant| *grant = Some(()))
+            .update(&standing_key(&request, scope.as_deref()), |grant| *grant = Some(()))
             .await
             .map_err(store_failed)?;
     }

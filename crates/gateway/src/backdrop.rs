@@ -1,6 +1,6 @@
 //! One session's conversation, for a run in another.
 
-use cheliped_protocol::{Message, Note, RunKey, UserMessage};
+use cheliped_protocol::{Message, Note, Principal, RunKey, UserMessage};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 
@@ -8,11 +8,12 @@ use crate::core::Shared;
 
 const MAX_ENTRIES: u64 = 1000;
 
-/// What the model of `reader` would see in `session`, or the newest part of that.
+/// What the model of `reader`, a run of `principal`, would see in `session`, or the newest part of that.
 pub(crate) async fn conversation(
     shared: &Shared,
     session: &SessionKey,
     reader: &RunKey,
+    principal: &Principal,
 ) -> Result<Vec<Message>, StoreError> {
     let range = shared
         .store
@@ -25,7 +26,8 @@ pub(crate) async fn conversation(
         .transcript(session, range.start.max(range.end.saturating_sub(MAX_ENTRIES))..range.end)
         .await?;
     let (mut summary, mut messages) = (None, Vec::new());
-    for entry in entries.into_iter().filter(|entry| entry.is_context_for(reader)) {
+    let entries = entries.into_iter().filter_map(|entry| entry.as_seen_by(principal));
+    for entry in entries.filter(|entry| entry.is_context_for(reader)) {
         match entry.message {
             Message::Note(Note::Compaction { summary: text, .. }) => {
                 summary = Some(Message::User(UserMessage::new(text)))

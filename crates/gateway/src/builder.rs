@@ -17,6 +17,7 @@ use crate::agents::Agents;
 use crate::approvals::Approvals;
 use crate::beats::{Beats, keep_beating};
 use crate::budget::Meter;
+use crate::caller::TextMode;
 use crate::channels::{self, Channels, Sending};
 use crate::core::{Core, Shared};
 use crate::devices::Devices;
@@ -236,6 +237,7 @@ impl GatewayBuilder {
             settling,
             workers,
             task_ended: Arc::default(),
+            process: Arc::downgrade(&site),
             core: Arc::default(),
             config,
             agents,
@@ -287,7 +289,7 @@ impl GatewayBuilder {
         }
         core.spawn(tasks::keep_reporting(weak, core.task_ended.clone()));
         core.spawn(async move { shared.meter.keep_saving().await });
-        Ok(Gateway { core })
+        Ok(Gateway { core, text: TextMode::Verbatim })
     }
 }
 

@@ -51,6 +51,8 @@ pub(crate) struct Shared {
     /// Something has happened that a scheduled job may be waiting for.
     pub(crate) settling: Arc<Notify>,
     pub(crate) task_ended: Arc<Notify>,
+    /// Leads to the gateway that takes requests now, also after this one has been replaced.
+    pub(crate) process: Weak<Site>,
     /// Set a moment after the ledger has started.
     pub(crate) core: Arc<SetOnce<Weak<Core>>>,
 }

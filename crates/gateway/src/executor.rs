@@ -4,34 +4,37 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
-use cheliped_delivery::reply;
 use cheliped_protocol::wire::ChangeReason;
 use cheliped_protocol::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_worker::{HostError, Turn};
 
-use crate::backdrop;
 use crate::beats::HEARTBEAT;
-use crate::channels::attach_files;
 use crate::core::Shared;
 use crate::host::LocalHost;
 use crate::methods::uploads;
 use crate::tasks::TASK;
 use crate::workers::dispatch;
+use crate::{access, backdrop, reply};
 
 #[async_trait]
 impl Executor for Shared {
     async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError> {
         let (run, session) = (attempt.run(), attempt.session());
-        let Ok(agent) = self.agents.get(run.session.agent()) else {
-            let why = format!("The agent {} is no longer configured.", run.session.agent());
-            return Ok(TurnOutcome::new(TurnStatus::Failed(Failure::new(
-                FailureKind::Unknown,
-                why,
-            ))));
+        let refuse = |why: &str| {
+            Ok(TurnOutcome::new(TurnStatus::Failed(Failure::new(FailureKind::Unknown, why))))
         };
-        let spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        let Ok(agent) = self.agents.get(run.session.agent()) else {
+            return refuse(&format!("The agent {} is no longer configured.", run.session.agent()));
+        };
+        let principal = attempt.patiently(|| access::of_run(self, agent, run)).await?;
+        if !attempt.patiently(|| access::run_stands(self, run)).await? {
+            return refuse(access::REVOKED);
+        }
+        let mut spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        // An outside runtime works with the gateway's own rights.
+        spec.needs_policy |= !principal.is_owner();
 
         let _running = self.metrics.running();
         self.live.started(run);
@@ -40,12 +43,17 @@ impl Executor for Shared {
         }
         let backdrop = match run.request.home.as_ref().filter(|home| home.is_shown) {
             Some(home) => {
-                attempt.patiently(|| backdrop::conversation(self, &home.session, run.key())).await?
+                attempt
+                    .patiently(|| {
+                        backdrop::conversation(self, &home.session, run.key(), &principal)
+                    })
+                    .await?
             }
             None => Vec::new(),
         };
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .home(run.request.home.as_ref().map(|home| home.session.clone()))
+            .principal(principal)
             .backdrop(backdrop)
             .resumed(run.token > 1)
             .unparked(run.is_unparked())
@@ -60,7 +68,7 @@ impl Executor for Shared {
         let preview = progress
             .as_ref()
             .filter(|_| request.discloses == Disclosure::All && self.worker.hooks().is_empty());
-        let host = LocalHost { preview, ..LocalHost::new(self, attempt, agent, &turn.spec) };
+        let host = LocalHost { preview, ..LocalHost::new(self, attempt, agent, &turn) };
         let mut outcome =
             match self.workers.as_ref().filter(|_| !matches!(turn.spec.task, Task::Say(_))) {
                 Some(workers) => Box::pin(dispatch(workers, &turn, &host)).await?,
@@ -78,21 +86,7 @@ impl Executor for Shared {
         if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
             self.courier.withdraw_preview(&request.delivery_key(0), route).await;
         }
-        // What a command has printed is text, and gives no directions.
-        for payload in outcome.reply.iter_mut().filter(|_| turn.spec.task == Task::Reply) {
-            let paths = reply::apply_directives(payload);
-            payload.is_repeat = said.iter().any(|said| said.trim() == payload.text.trim());
-            if !paths.is_empty() && outcome.status == TurnStatus::Completed {
-                let problems = Box::pin(attach_files(
-                    self,
-                    (run.key(), &run.session, &turn.spec),
-                    payload,
-                    paths,
-                ))
-                .await;
-                payload.text.extend(problems.iter().map(|problem| format!("\n\n({problem})")));
-            }
-        }
+        reply::prepare(self, run, &turn, &said, &mut outcome).await;
         Ok(outcome)
     }
 

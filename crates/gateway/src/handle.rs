@@ -3,24 +3,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_admission::{Ending, Outcome};
-use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::{AgentParams, ChatAbortParams, Error};
+use cheliped_protocol::{RunKey, StopReason};
 use cheliped_sessions::SessionKey;
 
 use futures::future::join_all;
 
-use crate::caller::Caller;
+use crate::caller::{Caller, TextMode};
 use crate::core::Core;
 use crate::methods::{self, Call};
 use crate::{Events, GatewayBuilder, Spender, Spending, StartError};
 
-/// A running gateway. Clones are cheap, and act with the admin scope.
+/// A running gateway. Clones are cheap, and act as its owner with the admin scope.
+///
+/// A message that you pass in is only text, never a chat command, and its reply comes back as the
+/// model wrote it. [`as_chat_client`](Self::as_chat_client) changes both.
 ///
 /// When the last clone is dropped the gateway stops as if it had crashed, which loses nothing that
 /// a durable store has acknowledged. [`shutdown`](Self::shutdown) lets running turns finish.
 #[derive(Clone)]
 pub struct Gateway {
     pub(crate) core: Arc<Core>,
+    pub(crate) text: TextMode,
 }
 
 /// A run that is stored, and will end whether or not this handle is kept.
@@ -38,6 +42,15 @@ pub enum ReplyError {
     /// The run ended without one.
     #[error("{}", .0.problem().unwrap_or_default())]
     Ended(Outcome),
+    /// The model's answer is not whole, as when it reaches its output limit.
+    #[error("the answer is cut off ({reason})")]
+    #[non_exhaustive]
+    CutOff {
+        /// What cut it off.
+        reason: StopReason,
+        /// As much of the answer as there is.
+        text: String,
+    },
     /// The gateway could not wait for the run, which may still go on.
     #[error(transparent)]
     Wait(#[from] Error),
@@ -49,6 +62,13 @@ impl Gateway {
         GatewayBuilder::default()
     }
 
+    /// A handle that treats text as a chat window does: `/new`, `/approve` and the other chat
+    /// commands are carried out, and so are the directives in a reply. Give it only what an owner types.
+    #[must_use]
+    pub fn as_chat_client(&self) -> Self {
+        Self { text: TextMode::Chat, ..self.clone() }
+    }
+
     /// Stores `message` as the next turn of `session`, such as `main` or `agent:ops:alerts`.
     ///
     /// To make a retry harmless, use [`run`](Self::run) with an idempotency key of your own.
@@ -57,12 +77,14 @@ impl Gateway {
         self.run(AgentParams::new(message, key).session_key(session.to_owned())).await
     }
 
-    /// Stores a run, as the method `agent` does. A repeated key gives the run that has it.
+    /// Stores a run, as the method `agent` does. A repeated key gives the run that has it, and
+    /// is refused if that run was for another message or session.
     ///
     /// If the future is dropped, the run may or may not have been stored.
     pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
-        let run =
-            methods::agent::admit(&self.core.latest(), &Caller::host(), params).await?.into_run();
+        let run = methods::agent::admit(&self.core.latest(), &Caller::host(self.text), params)
+            .await?
+            .into_run()?;
         Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
     }
 
@@ -70,7 +92,7 @@ impl Gateway {
     ///
     /// If the future is dropped, the call may or may not have taken effect.
     pub async fn call<M: Call>(&self, params: M) -> Result<M::Output, Error> {
-        params.handle(&self.core.latest(), &Caller::host()).await
+        params.handle(&self.core.latest(), &Caller::host(self.text)).await
     }
 
     /// The events of all sessions from now on.
@@ -100,7 +122,7 @@ impl Gateway {
     /// earlier handles carry on with the new gateway, for as long as its handle is kept. A mounted
     /// router has to be replaced by the new gateway's.
     pub async fn reload(&self, builder: GatewayBuilder) -> Result<Self, StartError> {
-        builder.start_at(self.core.site.clone()).await
+        Ok(Self { text: self.text, ..builder.start_at(self.core.site.clone()).await? })
     }
 
     /// Refuses new runs, gives running ones `patience` to end, and closes all connections. Runs
@@ -130,16 +152,23 @@ impl RunHandle {
 
     /// Waits for the run to end, in whatever way. Cancel-safe.
     pub async fn ending(&self) -> Result<Ending, Error> {
-        Ok(methods::wait::ended(&self.gateway.core, &Caller::host(), &self.key).await?.1)
+        Ok(methods::wait::ended(&self.gateway.core, &Caller::host(self.gateway.text), &self.key)
+            .await?
+            .1)
     }
 
-    /// Waits for the run's answer. Cancel-safe.
+    /// Waits for the run's answer: all that the model has said in it, or else the
+    /// [answer](cheliped_worker::ToolOutput::answer) of a tool. Cancel-safe.
     pub async fn reply(&self) -> Result<String, ReplyError> {
         let ending = self.ending().await?;
-        match ending.outcome {
-            Outcome::Ok => Ok(ending.text()),
-            other => Err(ReplyError::Ended(other)),
+        if ending.outcome != Outcome::Ok {
+            return Err(ReplyError::Ended(ending.outcome));
         }
+        if let Some(reason) = ending.cut_by() {
+            return Err(ReplyError::CutOff { reason, text: ending.text() });
+        }
+        let from_tool = ending.reply.last().filter(|last| last.is_tool_answer);
+        Ok(from_tool.map_or_else(|| ending.text(), |answer| answer.text.clone()))
     }
 
     /// Aborts the run, and says whether it was still going.

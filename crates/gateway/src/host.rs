@@ -7,11 +7,12 @@ use bytes::Bytes;
 use cheliped_admission::{Attempt, LedgerError};
 use cheliped_delivery::Progress;
 use cheliped_protocol::{
-    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, TurnSpec, Usage,
+    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage,
 };
 use cheliped_sessions::{Log, TranscriptEntry};
 use cheliped_worker::{
     Allowance, Approval, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec,
+    Turn,
 };
 
 use crate::agents::Agent;
@@ -35,12 +36,13 @@ impl<'a> LocalHost<'a> {
         shared: &'a Shared,
         attempt: &'a Attempt,
         agent: &'a Agent,
-        spec: &'a TurnSpec,
+        turn: &'a Turn,
     ) -> Self {
+        let Turn { spec, principal, .. } = turn;
         let tab = shared.meter.tab(&attempt.lease(), &agent.id, spec.job.as_deref());
         Self {
             shared,
-            calling: Calling { attempt, agent, spec, said: Default::default() },
+            calling: Calling { attempt, agent, spec, principal, said: Default::default() },
             tab,
             preview: None,
         }
@@ -59,7 +61,8 @@ impl Host for LocalHost<'_> {
     async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError> {
         let attempt = self.calling.attempt;
         let read = || self.shared.store.transcript(&attempt.run().session, range.clone());
-        attempt.patiently(read).await.map_err(host_error)
+        let entries = attempt.patiently(read).await.map_err(host_error)?.into_iter();
+        Ok(entries.filter_map(|entry| entry.as_seen_by(self.calling.principal)).collect())
     }
 
     async fn record(&self, messages: &[Message]) -> Result<Log, HostError> {
@@ -105,13 +108,13 @@ impl Host for LocalHost<'_> {
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError> {
         let attempt = self.calling.attempt;
         attempt
-            .patiently(|| approvals::ask(self.shared, attempt, request))
+            .patiently(|| approvals::ask(self.shared, attempt, self.calling.principal, request))
             .await
             .map_err(host_error)
     }
 
     fn notifier(&self) -> Notifier {
-        notices::notifier(self.shared, self.calling.attempt.run())
+        notices::notifier(self.shared, self.calling.attempt.run(), self.calling.principal)
     }
 
     async fn models(&self) -> Result<Vec<ModelRef>, HostError> {

@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+mod access;
 mod agents;
 mod approvals;
 mod backdrop;
@@ -35,12 +36,14 @@ mod handle;
 mod host;
 #[cfg(feature = "cron")]
 mod jobs;
+mod locate;
 mod maintenance;
 mod methods;
 mod metrics;
 mod notices;
 mod once;
 mod present;
+mod reply;
 mod say;
 #[cfg(feature = "server")]
 mod server;
@@ -53,8 +56,8 @@ pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
 pub use config::{
     AccessGroup, AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig,
-    CommandsConfig, CrossContext, GatewayConfig, GroupChatConfig, Identity, InboundConfig,
-    MessageToolConfig, MessagesConfig, ModelConfig, Permission, SessionToolsConfig,
+    CommandsConfig, CrossContext, GatewayConfig, GroupChatConfig, GuestsConfig, Identity,
+    InboundConfig, MessageToolConfig, MessagesConfig, ModelConfig, Permission, SessionToolsConfig,
     SessionVisibility, SilentReply, SubagentTools, SubagentsConfig, ToolsConfig, VisibleReplies,
 };
 pub use events::Events;

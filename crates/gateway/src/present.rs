@@ -1,6 +1,6 @@
 //! Stored values in their wire form.
 
-use cheliped_admission::Outcome;
+use cheliped_admission::{Outcome, Run};
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::{
     ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
@@ -84,9 +84,14 @@ pub(crate) fn media(file: &Attachment) -> MediaInfo {
 }
 
 /// `text` without its silence tokens, and otherwise exactly as it is.
-pub(crate) fn audible(text: &str) -> &str {
+fn audible(text: &str) -> &str {
     let said = reply::without_silence(text);
     if said.len() == text.trim().len() { text } else { said }
+}
+
+/// `text` of the reply of `run`, as its reader gets it.
+pub(crate) fn shown<'a>(run: &Run, text: &'a str) -> &'a str {
+    if run.request.verbatim { text } else { audible(text) }
 }
 
 /// Where a client gets a file of a reply.

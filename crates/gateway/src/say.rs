@@ -1,6 +1,6 @@
 //! Adding to a conversation what an agent has said elsewhere.
 
-use cheliped_admission::{Draft, RunRequest, Visibility};
+use cheliped_admission::{Draft, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{RunKey, Task, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
@@ -13,13 +13,16 @@ use crate::once::once;
 pub(crate) async fn say(
     core: &Core,
     session: &SessionKey,
-    cause: &RunKey,
+    cause: &Run,
     text: &str,
 ) -> Result<(), Error> {
-    let request =
-        RunRequest::new(RunKey::new("said", &format!("said:{}", cause.id())), UserMessage::new(""))
-            .spec(TurnSpec::new().task(Task::Say(text.into())))
-            .visibility(Visibility::AnswerOnly)
-            .automated(true);
+    let request = RunRequest::new(
+        RunKey::new("said", &format!("said:{}", cause.key().id())),
+        UserMessage::new(""),
+    )
+    .spec(TurnSpec::new().task(Task::Say(text.into())))
+    .requester(cause.request.requester.clone())
+    .visibility(Visibility::AnswerOnly)
+    .automated(true);
     once(core, session, |draft: &mut Draft| draft.follow_up(request.clone())).await
 }

@@ -157,6 +157,22 @@ pub fn classify(answer: &Answer) -> Verdict {
     }
 }
 
+/// `text` without the all-clear token at its ends. A beat is asked for that token, so there it
+/// counts within a sentence too.
+fn without_all_clear(text: &str) -> &str {
+    let is_token = |word: &str| {
+        !word.contains('`') && word.trim_matches(|c: char| c.is_ascii_punctuation()) == TOKEN
+    };
+    let mut text = text.trim();
+    while let Some((rest, _)) = text.rsplit_once(char::is_whitespace).filter(|it| is_token(it.1)) {
+        text = rest.trim_end();
+    }
+    while let Some((_, rest)) = text.split_once(char::is_whitespace).filter(|it| is_token(it.0)) {
+        text = rest.trim_start();
+    }
+    text
+}
+
 /// `reply` without what is meant for the gateway.
 fn normalize(reply: &ReplyPayload, answer: &Answer) -> Alert {
     let text = reply.text.trim();
@@ -169,7 +185,7 @@ fn normalize(reply: &ReplyPayload, answer: &Answer) -> Alert {
     let is_silent = last.replace(' ', "").eq_ignore_ascii_case("notify=false");
     let text = if is_silent { before } else { &text };
 
-    let said = without_silence(text);
+    let said = without_silence(without_all_clear(text));
     let had_token = said.matches(TOKEN).count() < text.matches(TOKEN).count();
     // A command's result may well be short.
     let is_ack = had_token && !answer.relays_exec && said.chars().count() <= MAX_ACK_CHARS;

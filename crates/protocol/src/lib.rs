@@ -23,6 +23,7 @@ mod error;
 mod id;
 mod message;
 mod model;
+mod principal;
 mod route;
 #[doc(hidden)]
 pub mod text;
@@ -40,6 +41,7 @@ pub use message::{
     ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
+pub use principal::{ChatRoom, Person, Principal};
 pub use route::{ChatType, Media, ReplyPayload, Route, SendAction};
 pub use time::Timestamp;
 pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};

@@ -154,6 +154,8 @@ record! {
         images: Vec<Attachment>,
         /// Files for the user.
         files: Vec<Attachment>,
+        /// Why the work failed although the call returned its output, such as a command's exit code.
+        failure: Option<String>,
     }
 
     /// A remark of the gateway's own, for people rather than models.

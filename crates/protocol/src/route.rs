@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, is_default};
+use crate::{Attachment, StopReason, is_default};
 
 record! {
     /// An address on a chat channel. It is kept byte for byte, and never rebuilt from a session key.
@@ -34,6 +34,10 @@ record! {
         audio_as_voice: bool,
         /// Whether its chat has had the same text from the same turn, and does not get it again.
         is_repeat: bool,
+        /// What cut the text short, if it is not whole.
+        cut_by: Option<StopReason>,
+        /// Whether a tool gave the text as the turn's answer, in the model's place.
+        is_tool_answer: bool,
     }
 }
 
@@ -52,6 +56,23 @@ impl ReplyPayload {
     /// Whether it has neither text nor a file.
     pub fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && self.media.is_empty()
+    }
+
+    /// Makes one message of this one and `next`, whose text becomes a further paragraph.
+    #[must_use]
+    pub fn followed_by(mut self, next: Self) -> Self {
+        if !self.text.is_empty() && !next.text.is_empty() {
+            self.text.push_str("\n\n");
+        }
+        self.text.push_str(&next.text);
+        self.media.extend(next.media);
+        Self {
+            is_error: self.is_error || next.is_error,
+            reply_to_id: next.reply_to_id.or(self.reply_to_id),
+            audio_as_voice: self.audio_as_voice || next.audio_as_voice,
+            cut_by: next.cut_by,
+            ..self
+        }
     }
 }
 

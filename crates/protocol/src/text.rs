@@ -11,6 +11,13 @@ pub fn prefix(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
 }
 
+/// The first `max_chars` characters of `text`, and a mark if it had more.
+pub fn cut(text: &str, max_chars: usize) -> String {
+    let kept = prefix(text, max_chars);
+    let mark = if kept.len() < text.len() { " [cut]" } else { "" };
+    format!("{kept}{mark}")
+}
+
 /// One line of at most `max_chars` characters, and an ellipsis if `text` had more.
 pub fn preview(text: &str, max_chars: usize) -> String {
     let kept = prefix(text, max_chars);

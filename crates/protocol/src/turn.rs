@@ -50,6 +50,10 @@ record! {
         unattended: bool,
         /// Whether it must not go to an outside runtime, which would not heed `tools`.
         needs_policy: bool,
+        /// The folders outside their own that a guest may read.
+        shared_folders: Vec<PathBuf>,
+        /// The names of the tool sources, such as MCP servers, that a guest may use.
+        shared_sources: Vec<String>,
         /// Names the turns that share a provider's prompt cache. The default is those of the session.
         cache_key: Option<String>,
     }
@@ -220,11 +224,11 @@ words! {
     #[derive(Default)]
     pub enum Overflow {
         /// The oldest input is dropped, and the next turn sees how it began.
-        #[default]
         Summarize = "summarize",
         /// The oldest input is dropped.
         Old = "old",
         /// The new input is refused.
+        #[default]
         New = "new",
     }
 }

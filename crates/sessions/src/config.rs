@@ -66,8 +66,10 @@ impl SessionConfig {
 
     /// The session that `agent` calls `name`.
     pub fn key(&self, agent: &AgentId, name: &str) -> Result<SessionKey, KeyError> {
-        let key = SessionKey::new(agent, name)?;
-        Ok(if key.rest() == "main" { self.main_key(agent) } else { key })
+        if name.trim().eq_ignore_ascii_case("main") {
+            return Ok(self.main_key(agent));
+        }
+        SessionKey::new(agent, name)
     }
 }
 
@@ -85,8 +87,10 @@ words! {
     /// Which direct messages share a session.
     #[derive(Default)]
     pub enum DmScope {
-        /// All of them, in the main session.
+        /// Those of owners, in the main session. Each guest has a session of their own.
         #[default]
+        Owners = "owners",
+        /// All of them, in the main session.
         Main = "main",
         /// Those of one person.
         PerPeer = "per-peer",

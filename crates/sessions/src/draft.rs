@@ -1,7 +1,11 @@
-use cheliped_protocol::{Message, Note, Notice, NoticeKind, RunKey, Timestamp, is_default, record};
+use cheliped_protocol::{
+    Message, Note, Notice, NoticeKind, Principal, RunKey, Timestamp, is_default, record,
+};
 use cheliped_store::{Version, Versioned};
 
-use crate::{Audience, Log, SessionEntry, SessionKey, SessionWrite, SystemEvents, TranscriptEntry};
+use crate::{
+    Audience, KeyForm, Log, SessionEntry, SessionKey, SessionWrite, SystemEvents, TranscriptEntry,
+};
 
 record! {
     /// All that is stored under a session key, apart from the transcript's entries.
@@ -63,7 +67,8 @@ impl SessionDraft {
     /// As [`entry_mut`](Self::entry_mut), with the id for the conversation if it is a new one.
     pub fn open(&mut self, session_id: Option<&str>) -> &mut SessionEntry {
         let now = self.now;
-        let create = || SessionEntry::new(id_or_fresh(session_id), now, now, now);
+        let create =
+            || SessionEntry::new(id_or_fresh(session_id), now, now, now).key_form(KeyForm::Exact);
         let entry = self.state.entry.get_or_insert_with(create);
         entry.updated_at = entry.updated_at.max(now);
         entry
@@ -76,6 +81,18 @@ impl SessionDraft {
 
     /// Adds `message` to the transcript.
     pub fn append(&mut self, run: Option<&RunKey>, audience: Audience, message: Message) {
+        self.append_for(None, run, audience, message);
+    }
+
+    /// Adds a `message` of a run of `principal`. Of an owner's messages, guests who share the
+    /// session are shown only what was said in the chat.
+    pub fn append_for(
+        &mut self,
+        principal: Option<&Principal>,
+        run: Option<&RunKey>,
+        audience: Audience,
+        message: Message,
+    ) {
         if let (Message::Note(Note::Compaction { first_kept, .. }), Audience::Models) =
             (&message, audience)
         {
@@ -84,7 +101,8 @@ impl SessionDraft {
         }
         let log = &mut self.state.log;
         let entry = TranscriptEntry::new(log.end, self.now, message);
-        self.appended.push(entry.run(run.cloned()).audience(audience));
+        let is_private = principal.is_some_and(Principal::is_owner);
+        self.appended.push(entry.run(run.cloned()).audience(audience).private(is_private));
         log.end += 1;
         log.shown += u64::from(audience.includes_people());
     }

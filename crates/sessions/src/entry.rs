@@ -1,7 +1,8 @@
 use cheliped_protocol::{
-    ChatType, FastMode, ModelRef, Overflow, QueueMode, Route, RunKey, SendAction, ThinkingLevel,
-    Timestamp, Usage, is_default, record, words,
+    ChatType, FastMode, ModelRef, Overflow, Principal, QueueMode, Route, RunKey, SendAction,
+    ThinkingLevel, Timestamp, Usage, is_default, record, words,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::SessionKey;
 
@@ -17,6 +18,10 @@ record! {
         /// When the session last changed.
         updated_at: Timestamp,
     } optional {
+        /// How the session's key relates to the id that it was made from.
+        key_form: KeyForm,
+        /// Whose session it is, if it is one guest's own or a sub-agent's.
+        principal: Option<Principal>,
         /// When a person last wrote. Automation does not move it.
         last_interaction_at: Option<Timestamp>,
         /// The conversation that expired before this one.
@@ -99,6 +104,21 @@ record! {
         /// What it used.
         usage: Usage,
     }
+}
+
+/// How a stored session's key relates to the id that it was made from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum KeyForm {
+    /// The key is in lower case, as in a store of format 1 and in OpenClaw, so it may stand for
+    /// several ids. The first of them to come back gets the session.
+    #[default]
+    Folded,
+    /// The key holds the id exactly.
+    Exact,
+    /// The key was folded, and the session now belongs to the id with this exact key.
+    ClaimedBy(SessionKey),
 }
 
 words! {

@@ -3,8 +3,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use cheliped_protocol::ChatType;
-use cheliped_protocol::text::{prefix, preview};
+use cheliped_protocol::text::preview;
 use serde::{Deserialize, Serialize};
+
+use crate::AgentId;
 
 const MAX_KEY_CHARS: usize = 512;
 
@@ -20,69 +22,37 @@ pub enum KeyError {
     Unprintable,
 }
 
-/// An agent's id: up to 64 of `a-z`, `0-9`, `_` and `-`. The default is `main`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "String")]
-pub struct AgentId(String);
-
-impl AgentId {
-    /// Lowers the case of `name` and turns each run of other characters into a dash.
-    pub fn new(name: &str) -> Self {
-        let lowered = name.to_lowercase();
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        let words: Vec<_> =
-            lowered.split(|c| !allowed(c)).filter(|word| !word.is_empty()).collect();
-        match prefix(words.join("-").trim_matches('-'), 64).trim_end_matches('-') {
-            "" => Self::default(),
-            id => Self(id.into()),
-        }
-    }
-
-    /// The id.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl Default for AgentId {
-    fn default() -> Self {
-        Self("main".into())
-    }
-}
-
-impl From<String> for AgentId {
-    fn from(name: String) -> Self {
-        Self::new(&name)
-    }
-}
-
-impl fmt::Display for AgentId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// A session's name in its canonical form, `agent:<id>:<rest>`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SessionKey(Arc<str>);
 
 impl SessionKey {
-    /// The session `rest` of `agent`, trimmed and in lower case. Only the ids of Matrix rooms and
-    /// Signal groups keep their case, since two of them may differ in nothing else.
+    /// The session `rest` of `agent`, trimmed. It keeps its case, unless it names a chat on Slack,
+    /// whose ids never differ in case alone.
     pub fn new(agent: &AgentId, rest: &str) -> Result<Self, KeyError> {
         let rest = rest.trim();
         if rest.is_empty() {
             return Err(KeyError::Malformed(format!("agent:{agent}:")));
         }
-        let opaque = ["matrix:channel:", "matrix:group:", "signal:group:"]
-            .into_iter()
-            .find_map(|kind| Some(format!("{kind}{}", strip_prefix_any_case(rest, kind)?)));
-        let key = format!("agent:{agent}:{}", opaque.unwrap_or_else(|| rest.to_lowercase()));
+        let key = match strip_prefix_any_case(rest, "slack:") {
+            Some(_) => format!("agent:{agent}:{}", rest.to_lowercase()),
+            None => format!("agent:{agent}:{rest}"),
+        };
         if key.chars().count() > MAX_KEY_CHARS || key.contains(char::is_control) {
             return Err(KeyError::Unprintable);
         }
         Ok(Self(key.into()))
+    }
+
+    /// The key under which this session lies if its [form](crate::KeyForm::Folded) is folded.
+    pub fn folded(&self) -> Self {
+        let rest = self.rest();
+        let with_opaque_id = ["matrix:channel:", "matrix:group:", "signal:group:"]
+            .into_iter()
+            .find_map(|kind| Some(format!("{kind}{}", strip_prefix_any_case(rest, kind)?)));
+        let rest = with_opaque_id.unwrap_or_else(|| rest.to_lowercase());
+        Self::new(&AgentId::new(self.agent()), &rest).unwrap_or_else(|_| self.clone())
     }
 
     /// Whether `text` sets out to be a full key rather than a bare name.

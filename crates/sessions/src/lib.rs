@@ -20,12 +20,14 @@
 //! # }
 //! ```
 
+mod agent;
 mod config;
 mod draft;
 mod entry;
 mod events;
 mod key;
 mod memory;
+pub mod outside_id;
 mod reset;
 mod routing;
 mod send_policy;
@@ -33,11 +35,12 @@ mod store;
 mod time;
 mod transcript;
 
+pub use agent::AgentId;
 pub use config::{DmScope, GroupScope, Maintenance, MaintenanceMode, SessionConfig, SessionScope};
 pub use draft::{SessionDraft, SessionState};
-pub use entry::{Group, LastRun, QueueOverrides, SessionEntry, SessionStatus};
+pub use entry::{Group, KeyForm, LastRun, QueueOverrides, SessionEntry, SessionStatus};
 pub use events::{SystemEvent, SystemEvents};
-pub use key::{AgentId, KeyError, SessionKey};
+pub use key::{KeyError, SessionKey};
 pub use memory::MemorySessions;
 pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};

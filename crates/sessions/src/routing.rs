@@ -2,9 +2,11 @@
 
 use cheliped_protocol::{ChatType, is_default, record, text};
 
-use crate::{AgentId, DmScope, GroupScope, KeyError, SessionConfig, SessionKey};
+use crate::{AgentId, DmScope, GroupScope, KeyError, SessionConfig, SessionKey, outside_id};
 
 const DEFAULT_ACCOUNT: &str = "default";
+/// On these platforms an id means the same to all accounts, and in any case of its letters.
+const WITH_GLOBAL_IDS: [&str; 3] = ["telegram", "slack", "discord"];
 
 record! {
     /// Where on a channel a message was written.
@@ -26,6 +28,8 @@ record! {
         team_id: Option<String>,
         /// The sender's roles on that server.
         roles: Vec<String>,
+        /// Whether the sender is a guest rather than an owner.
+        is_guest: bool,
     }
 
     /// A person or a group on a channel.
@@ -96,6 +100,10 @@ impl Origin {
         self.account_id.as_deref().unwrap_or(DEFAULT_ACCOUNT)
     }
 
+    fn has_global_ids(&self) -> bool {
+        WITH_GLOBAL_IDS.iter().any(|platform| platform.eq_ignore_ascii_case(&self.channel))
+    }
+
     /// The binding that fits most closely; among equals, the first.
     pub fn binding<'a>(&self, bindings: &'a [Binding]) -> Option<&'a Binding> {
         let fits = bindings.iter().filter_map(|binding| Some((self.tier(&binding.when)?, binding)));
@@ -136,20 +144,45 @@ impl Origin {
 }
 
 impl SessionConfig {
-    /// The session of `agent` that messages from `origin` belong to.
+    /// The session of `agent` that messages from `origin` belong to. Two ids that differ in any
+    /// byte get different sessions, unless a scope or an identity link joins them.
     pub fn key_for(
         &self,
         agent: &AgentId,
         origin: &Origin,
         scopes: BindingScopes,
     ) -> Result<SessionKey, KeyError> {
-        let (channel, id) = (origin.channel.to_lowercase(), origin.peer.id.trim());
+        let peer = self.linked_name(origin).unwrap_or_else(|| self.exact_peer(origin));
+        let thread = origin.thread_id.as_deref().map(outside_id::key_part);
+        self.key_of(agent, origin, scopes, &peer, thread.as_deref())
+    }
+
+    /// The key under which the session of `origin` lies if its [form](crate::KeyForm::Folded) is folded.
+    pub fn folded_key_for(
+        &self,
+        agent: &AgentId,
+        origin: &Origin,
+        scopes: BindingScopes,
+    ) -> Option<SessionKey> {
+        let peer = self.linked_name(origin).unwrap_or_else(|| origin.peer.id.trim().into());
+        let key = self.key_of(agent, origin, scopes, &peer, origin.thread_id.as_deref());
+        Some(key.ok()?.folded())
+    }
+
+    fn key_of(
+        &self,
+        agent: &AgentId,
+        origin: &Origin,
+        scopes: BindingScopes,
+        peer: &str,
+        thread: Option<&str>,
+    ) -> Result<SessionKey, KeyError> {
+        let channel = origin.channel.to_lowercase();
         let main = self.main_key(agent);
         let chat = if origin.peer.kind == ChatType::Direct {
-            let peer = self.linked_name(&channel, id).unwrap_or(id);
             match scopes.dm_scope.unwrap_or(self.dm_scope) {
-                _ if peer.is_empty() => main.rest().into(),
-                DmScope::Main => main.rest().into(),
+                DmScope::Owners if origin.is_guest => format!("{channel}:direct:{peer}"),
+                DmScope::Owners | DmScope::Main => main.rest().into(),
                 DmScope::PerPeer => format!("direct:{peer}"),
                 DmScope::PerChannelPeer => format!("{channel}:direct:{peer}"),
                 DmScope::PerAccountChannelPeer => {
@@ -159,22 +192,44 @@ impl SessionConfig {
         } else {
             match scopes.group_scope.unwrap_or(self.group_scope) {
                 GroupScope::Main => return Ok(main),
-                GroupScope::PerGroup => format!("{channel}:{}:{id}", origin.peer.kind),
+                GroupScope::PerGroup => format!("{channel}:{}:{peer}", origin.peer.kind),
             }
         };
         let is_forum = channel == "telegram" && origin.peer.kind != ChatType::Direct;
-        match &origin.thread_id {
+        match thread {
             Some(topic) if is_forum => SessionKey::new(agent, &format!("{chat}:topic:{topic}")),
             Some(thread) => SessionKey::new(agent, &format!("{chat}:thread:{thread}")),
             None => SessionKey::new(agent, &chat),
         }
     }
 
-    fn linked_name(&self, channel: &str, id: &str) -> Option<&str> {
-        let qualified = format!("{channel}:{id}");
-        let is_peer =
-            |link: &String| [id, &qualified].iter().any(|id| link.trim().eq_ignore_ascii_case(id));
-        let mut links = self.identity_links.iter();
-        links.find(|(_, ids)| ids.iter().any(is_peer)).map(|(name, _)| name.trim())
+    /// The peer's id with all that scopes it.
+    fn exact_peer(&self, origin: &Origin) -> String {
+        let has_global_ids = origin.has_global_ids();
+        let id = outside_id::key_part(&origin.peer.id);
+        let id = if has_global_ids { id.to_lowercase() } else { id };
+        let account = origin.account().to_lowercase();
+        // Nobody becomes a linked person by choosing that person's name as their id.
+        let is_link_name = self.identity_links.keys().any(|name| name.trim().to_lowercase() == id);
+        if is_link_name || (!has_global_ids && account != DEFAULT_ACCOUNT) {
+            return format!("{}/{id}", outside_id::key_part(&account));
+        }
+        id
+    }
+
+    fn linked_name(&self, origin: &Origin) -> Option<String> {
+        let is_id = |id: &str| match origin.has_global_ids() {
+            true => id.eq_ignore_ascii_case(&origin.peer.id),
+            false => id == origin.peer.id,
+        };
+        let is_peer = |link: &String| {
+            let qualified = link.trim().split_once(':');
+            is_id(link.trim())
+                || qualified.is_some_and(|(channel, id)| {
+                    channel.eq_ignore_ascii_case(&origin.channel) && is_id(id)
+                })
+        };
+        let (name, _) = self.identity_links.iter().find(|(_, ids)| ids.iter().any(is_peer))?;
+        (origin.peer.kind == ChatType::Direct).then(|| name.trim().to_lowercase())
     }
 }

@@ -1,4 +1,6 @@
-use cheliped_protocol::{Message, RunKey, Timestamp, is_default, record, words};
+use cheliped_protocol::{Block, Message, Principal, RunKey, Timestamp, is_default, record, words};
+
+use crate::events::LINE_START;
 
 record! {
     /// One message in a session's transcript.
@@ -14,6 +16,8 @@ record! {
         run: Option<RunKey>,
         /// Who is shown it.
         audience: Audience,
+        /// Whether an owner's run wrote it, so that it may hold what guests must not see.
+        private: bool,
     }
 
     /// The extent of a session's transcript.
@@ -62,6 +66,26 @@ impl Audience {
 }
 
 impl TranscriptEntry {
+    /// What `reader` may see of this entry. Of an owner's run, a guest sees the words of the chat,
+    /// and no tool call, result, reasoning, summary, notice or report.
+    pub fn as_seen_by(mut self, reader: &Principal) -> Option<Self> {
+        if reader.is_owner() || !self.private {
+            return Some(self);
+        }
+        let is_shown = match &mut self.message {
+            Message::User(input) => {
+                input.preamble.retain(|paragraph| !paragraph.starts_with(LINE_START));
+                input.provenance.is_none()
+            }
+            Message::Assistant(response) => {
+                response.content.retain(|block| matches!(block, Block::Text(_)));
+                !response.content.is_empty()
+            }
+            _ => false,
+        };
+        is_shown.then_some(self)
+    }
+
     /// Whether the model of `run` is shown this entry.
     pub fn is_context_for(&self, run: &RunKey) -> bool {
         match self.audience {

@@ -25,12 +25,12 @@ fn entry(started: Timestamp) -> SessionEntry {
 #[test]
 fn keys_have_one_canonical_form() {
     for (text, canonical) in [
-        (" Agent:Main:Work ", "agent:main:work"),
+        (" Agent:Main:Work ", "agent:main:Work"),
         ("agent:--My Bot!:x", "agent:my-bot:x"),
-        ("agent:main:Matrix:Channel:!AbC:x", "agent:main:matrix:channel:!AbC:x"),
+        ("agent:main:matrix:channel:!AbC:x", "agent:main:matrix:channel:!AbC:x"),
         ("agent:main:signal:group:Zm9v", "agent:main:signal:group:Zm9v"),
         ("agent:main:slack:channel:C1", "agent:main:slack:channel:c1"),
-        ("agent:main:Ünï", "agent:main:ünï"),
+        ("agent:main:Ünï", "agent:main:Ünï"),
     ] {
         let key: SessionKey = text.parse().unwrap();
         assert_eq!(key.as_str(), canonical);
@@ -79,7 +79,14 @@ fn scopes_and_identity_links_shape_the_key() {
     for (config, origin, rest) in [
         (json!({ "identityLinks": links }), dm("7"), "main"),
         (json!({ "dmScope": "per-peer" }), dm("7"), "direct:7"),
-        (json!({ "dmScope": "per-peer" }), dm(" "), "main"),
+        (json!({ "dmScope": "per-peer" }), dm(" "), "direct:%20"),
+        (json!({}), dm("7").is_guest(true), "telegram:direct:7"),
+        (json!({ "dmScope": "main" }), dm("7").is_guest(true), "main"),
+        (
+            json!({ "identityLinks": links }),
+            dm("ada").is_guest(true),
+            "telegram:direct:default/ada",
+        ),
         (json!({ "dmScope": "per-peer", "identityLinks": links }), dm("7"), "direct:ada"),
         (
             json!({ "dmScope": "per-channel-peer", "identityLinks": links }),

@@ -1,76 +1,104 @@
-//! The last look at an answer: links that the user cannot open, and a hint about audio.
+//! From the end of the loop to the turn's outcome.
 
-const BLANK: &str = "about:blank";
-const NOT_UPLOADED: &str = "[file not uploaded]";
-const OFFER: &str = "(The file was not uploaded, so you cannot open it. Ask me to upload it.)";
-const AUDIO_HINT: &str = "To make audio, an administrator has to connect a provider whose key may use its speech models.";
+use cheliped_protocol::{
+    AssistantMessage, Failure, FailureKind, Media, Message, ReplyPayload, StopReason, Task,
+    TurnEvent, TurnOutcome, TurnStatus,
+};
 
-const FOLDERS: [&str; 2] = ["/workspace/", "/app/workspaces/"];
-const LINK_OPENERS: [&str; 6] = ["](", "](<", "href=\"", "href='", "src=\"", "src='"];
-const CLAIMS: [&str; 9] = [
-    "saved to",
-    "saved at",
-    "saved in",
-    "saved as",
-    "written to",
-    "stored at",
-    "located at",
-    "available at",
-    "find it at",
-];
-const AUDIO_HANDLED: [&str; 4] = [
-    "settings button has been sent",
-    "connect button has been sent",
-    "open settings",
-    "secure connect link",
-];
+use crate::links;
+use crate::turn::Agent;
 
-/// `text` without the links to files that only the agent can reach, if it has any. `workspace` is a
-/// further folder that counts as out of reach.
-pub(crate) fn without_dead_links(text: &str, workspace: Option<&str>) -> Option<String> {
-    // Lowering ASCII alone keeps every offset.
-    let lowered = text.to_ascii_lowercase();
-    let workspace =
-        workspace.map(|path| format!("{}/", path.trim_end_matches('/').to_ascii_lowercase()));
-    let is_private = |path: &str| {
-        FOLDERS.into_iter().chain(workspace.as_deref()).any(|folder| path.starts_with(folder))
-    };
-    let is_delimiter = |c: char| c.is_whitespace() || "()<>\"'`[]".contains(c);
-
-    let (mut checked, mut start) = (String::new(), 0);
-    for piece in text.split_inclusive(is_delimiter) {
-        let (before, rest) = lowered.split_at_checked(start)?;
-        let word = rest
-            .get(..piece.len())?
-            .trim_end_matches(is_delimiter)
-            .trim_end_matches(['.', ',', ';', ':', '!', '*']);
-        start += piece.len();
-        let is_sandbox = word.starts_with("sandbox:/");
-        if !is_sandbox && !is_private(word.strip_prefix("file://").unwrap_or(word)) {
-            checked.push_str(piece);
-            continue;
-        }
-        let is_claimed = || {
-            let lead = before.trim_end_matches(|c: char| is_delimiter(c) || ":*".contains(c));
-            word.rsplit('/').next().is_some_and(|name| name.contains('.'))
-                && CLAIMS.iter().any(|claim| lead.ends_with(claim))
-        };
-        let (original, tail) = piece.split_at_checked(word.len())?;
-        checked.push_str(if LINK_OPENERS.iter().any(|opener| before.ends_with(opener)) {
-            BLANK
-        } else if is_sandbox || is_claimed() {
-            NOT_UPLOADED
-        } else {
-            original
-        });
-        checked.push_str(tail);
-    }
-    (checked != text).then(|| format!("{checked}\n\n{OFFER}"))
+/// The last word of a turn.
+pub(crate) enum Answer {
+    Response(AssistantMessage),
+    /// A tool has ended the turn with this text.
+    FromTool(String),
+    /// What the turn's only call returned.
+    Output {
+        text: String,
+        failure: Option<String>,
+    },
 }
 
-/// `text` and what to do about it, if it reports that a key may not make audio and offers no remedy.
-pub(crate) fn with_audio_hint(text: &str) -> Option<String> {
-    let is_handled = || AUDIO_HANDLED.iter().any(|words| text.to_lowercase().contains(words));
-    (text.contains("api.model.audio.request") && !is_handled())
-        .then(|| format!("{text}\n\n{AUDIO_HINT}"))
+impl Answer {
+    pub(crate) fn status(&self) -> TurnStatus {
+        match self {
+            Self::Output { failure: Some(why), .. } => {
+                TurnStatus::Failed(Failure::new(FailureKind::Unknown, why))
+            }
+            _ => TurnStatus::Completed,
+        }
+    }
+}
+
+impl Agent<'_> {
+    /// The last response is not recorded here, so that it is stored together with the run's ending.
+    pub(crate) async fn conclude(
+        &mut self,
+        status: TurnStatus,
+        last: Option<Answer>,
+    ) -> TurnOutcome {
+        self.files.extend(self.conversation.files_for_user());
+        let mut reply = self.said_with_calls();
+        let mut messages = Vec::new();
+        if let Some(last) = last {
+            let (message, payload) = self.last_word(last).await;
+            messages.push(message);
+            reply.push(payload);
+        }
+        reply.retain(|payload| !payload.is_empty());
+        if self.files.is_empty() {
+            self.redact_dead_links(&mut reply);
+        } else {
+            let mut last = reply.pop().unwrap_or_else(|| ReplyPayload::new(""));
+            last.media = self.files.drain(..).map(Media::File).collect();
+            reply.push(last);
+        }
+        (TurnOutcome::new(status).messages(messages).reply(reply))
+            .model(self.chain.last_asked.take())
+            .compactions(self.compactions)
+    }
+
+    /// What the model has said along with its tool calls. If nobody attends, that is only narration.
+    fn said_with_calls(&self) -> Vec<ReplyPayload> {
+        let spec = &self.turn.spec;
+        if spec.unattended || spec.task != Task::Reply {
+            return Vec::new();
+        }
+        self.conversation.own_responses().map(|said| ReplyPayload::new(said.text())).collect()
+    }
+
+    /// The message to store for `answer` and its part of the reply, as the hooks leave them.
+    async fn last_word(&self, answer: Answer) -> (Message, ReplyPayload) {
+        let is_tool_answer = matches!(answer, Answer::FromTool(_));
+        let response = match answer {
+            Answer::Response(response) => response,
+            Answer::FromTool(text) | Answer::Output { text, .. } => {
+                AssistantMessage::from_text(text)
+            }
+        };
+        let streamed = response.text();
+        let cut_by = Some(response.stop_reason).filter(|reason| *reason != StopReason::Stop);
+        let mut message = Message::Assistant(response);
+        self.worker.hooks.before_write(&self.turn.session, &mut message).await;
+        let text =
+            if let Message::Assistant(stored) = &message { stored.text() } else { String::new() };
+        if text != streamed {
+            self.host.emit(TurnEvent::ResponseStarted);
+            self.host.emit(TurnEvent::Text(text.clone()));
+        }
+        (message, ReplyPayload::new(text).cut_by(cut_by).is_tool_answer(is_tool_answer))
+    }
+
+    /// Whoever is not in a chat may well be able to open the workspace.
+    fn redact_dead_links(&self, reply: &mut [ReplyPayload]) {
+        let is_for_chat = self.turn.channel.is_some() && self.turn.spec.task == Task::Reply;
+        let workspace = self.turn.spec.workspace.as_deref().and_then(|path| path.to_str());
+        let Some(workspace) = workspace.filter(|_| is_for_chat) else { return };
+        for payload in reply.iter_mut().filter(|payload| !payload.is_tool_answer) {
+            if let Some(redacted) = links::without_dead(&payload.text, workspace) {
+                payload.text = redacted;
+            }
+        }
+    }
 }

@@ -1,23 +1,38 @@
-//! A session's own folder in the workspace, with `input/`, `output/` and `temp/`.
+//! A guest's folder in the workspace, and a session's, with `input/`, `output/` and `temp/`.
 //!
-//! It is made when a turn first needs it. A command may have left links in it, so everything goes
+//! Each is made when a turn first needs it. A command may have left links there, so everything goes
 //! through a handle on the workspace.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
-use cheliped_protocol::{Attachment, Message, Note, text};
-use cheliped_sessions::SessionKey;
+use cheliped_protocol::{Attachment, Message, Note, Principal, text};
+use cheliped_sessions::{SessionKey, outside_id};
 
 use crate::HostError;
 use crate::turn::Agent;
 
 const MAX_NAMESAKES: usize = 1000;
 
-/// The folder of `session`, relative to the workspace.
+/// Holds a folder for each guest and each room, in the agent's workspace.
+const GUESTS: &str = ".guests";
+
+/// The folder in which the tools of `principal` work, if the agent has `workspace`.
+pub(crate) fn of(principal: &Principal, workspace: &Path) -> PathBuf {
+    match principal.scope() {
+        Some(scope) => workspace.join(GUESTS).join(outside_id::folder_name(&scope, &scope)),
+        None => workspace.to_owned(),
+    }
+}
+
+/// The folder of `session`, relative to the one in which its tools work.
 pub(crate) fn name(session: &SessionKey) -> String {
-    // FNV-1a, which unlike the standard hasher is the same in every release.
+    format!(".sessions/{}", outside_id::folder_name(session.rest(), session.as_str()))
+}
+
+/// The name that the folder of `session` has beside a store of format 1. Its hash is FNV-1a.
+fn name_in_format_1(session: &SessionKey) -> String {
     let hash = session
         .as_str()
         .bytes()
@@ -29,11 +44,13 @@ pub(crate) fn name(session: &SessionKey) -> String {
 
 /// Deletes the folder that `session` has in `workspace`, if it has one.
 pub async fn remove_session_folder(workspace: &Path, session: &SessionKey) -> io::Result<()> {
-    let folder = name(session);
-    match within(workspace, move |workspace| workspace.remove_dir_all(folder)).await {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other,
+    for folder in [name(session), name_in_format_1(session)] {
+        match within(workspace, move |workspace| workspace.remove_dir_all(folder)).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            other => other?,
+        }
     }
+    Ok(())
 }
 
 async fn within<T: Send + 'static>(
@@ -54,7 +71,16 @@ impl Agent<'_> {
         self.context.workspace.as_deref().filter(|_| has_tool)
     }
 
-    /// Makes the three folders and empties `output/`, unless the run has used a tool before.
+    pub(crate) async fn make_guest_folder(&self) {
+        let own = self.context.workspace.as_ref().filter(|_| !self.turn.principal.is_owner());
+        if let Some(own) = own
+            && let Err(error) = tokio::fs::create_dir_all(own).await
+        {
+            tracing::warn!(folder = %own.display(), %error, "cannot create a guest's folder");
+        }
+    }
+
+    /// Makes the session's three folders, unless the run has used a tool before.
     pub(crate) async fn prepare_folder(&self) {
         let has_begun = self
             .conversation
@@ -66,11 +92,6 @@ impl Agent<'_> {
         let prepared = within(workspace, move |workspace| {
             for part in ["input", "output", "temp"] {
                 workspace.create_dir_all(format!("{folder}/{part}"))?;
-            }
-            // A link in its place would have another folder of the workspace emptied.
-            let output = format!("{folder}/output");
-            if workspace.canonicalize(&output)? == Path::new(&output) {
-                workspace.read_dir(output)?.flatten().for_each(|entry| _ = entry.remove_file());
             }
             Ok(())
         });

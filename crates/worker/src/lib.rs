@@ -35,6 +35,7 @@ mod context;
 mod delegate;
 mod folder;
 mod host;
+mod links;
 mod media;
 mod model;
 mod plugins;

@@ -1,15 +1,16 @@
 //! The agent loop.
 
 use cheliped_protocol::{
-    AssistantMessage, Attachment, Block, Failure, FailureKind, Media, Message, ReplyPayload,
-    StopReason, Task, Timestamp, TurnEvent, TurnOutcome, TurnStatus,
+    AssistantMessage, Attachment, Failure, FailureKind, Message, StopReason, Task, Timestamp,
+    TurnOutcome, TurnStatus,
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::answer::Answer;
 use crate::call::{Chain, Shown};
 use crate::context::Conversation;
-use crate::tools::{Offer, outcome_unknown};
-use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker, answer};
+use crate::tools::{Offer, failed, outcome_unknown};
+use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker};
 
 /// How often one model call may be answered with an overflow, and be tried again after compacting.
 const MAX_OVERFLOWS: u32 = 3;
@@ -81,18 +82,23 @@ pub(crate) async fn run(
         host,
     };
     let mut usage = agent.conversation.usage();
+    agent.make_guest_folder().await;
     agent.refresh_tools().await;
     agent.write_prompt().await;
     let result = match &turn.spec.task {
-        Task::Compact(instructions) => Box::pin(agent.compact_on_request(instructions)).await,
-        Task::Flush(_) => Box::pin(agent.flush_after_reset()).await,
+        Task::Compact(instructions) => {
+            Box::pin(agent.compact_on_request(instructions)).await.map(Answer::Response)
+        }
+        Task::Flush(_) => Box::pin(agent.flush_after_reset()).await.map(Answer::Response),
         Task::Call(call) => Box::pin(agent.run_background_call(call)).await,
-        Task::Say(text) => Ok(AssistantMessage::from_text(text)),
+        Task::Say(text) => Ok(Answer::Response(AssistantMessage::from_text(text))),
         _ => agent.reply().await,
     };
     let (status, last) = match result {
-        Ok(response) => (TurnStatus::Completed, Some(response)),
-        Err(Halt::Cancelled(partial)) => (TurnStatus::Cancelled, partial.map(|partial| *partial)),
+        Ok(answer) => (answer.status(), Some(answer)),
+        Err(Halt::Cancelled(partial)) => {
+            (TurnStatus::Cancelled, partial.map(|partial| Answer::Response(*partial)))
+        }
         Err(Halt::Failed(failure)) => (TurnStatus::Failed(failure), None),
         Err(Halt::Handover) => {
             let why = "An outside runtime manages this session's context itself.";
@@ -110,19 +116,18 @@ pub(crate) async fn run(
 }
 
 impl Agent<'_> {
-    async fn reply(&mut self) -> Result<AssistantMessage, Halt> {
+    async fn reply(&mut self) -> Result<Answer, Halt> {
         self.refuse_to_redo_delegated_work()?;
         let mut calls = self.conversation.unanswered_calls();
         // A parked turn stopped before its call. Any other may have stopped in the middle of it.
         let mut was_parked = self.turn.unparked;
         if !was_parked {
-            self.record(
-                calls
-                    .drain(..)
-                    .map(|call| Message::ToolResult(outcome_unknown(&call)))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
+            // Each result is stored before the next call starts, so only the first can have started.
+            let results = calls.drain(..).enumerate().map(|(index, call)| match index {
+                0 => outcome_unknown(&call),
+                _ => failed(&call, "not run: the run was interrupted before this call"),
+            });
+            self.record(results.map(Message::ToolResult).collect::<Vec<_>>()).await?;
             self.start_fresh_if_provider_changed().await?;
         }
 
@@ -132,7 +137,7 @@ impl Agent<'_> {
                 let using =
                     self.use_tools(std::mem::take(&mut calls), std::mem::take(&mut was_parked));
                 if let Some(answer) = Box::pin(using).await? {
-                    return Ok(AssistantMessage::from_text(answer));
+                    return Ok(Answer::FromTool(answer));
                 }
                 self.refresh_tools().await;
             }
@@ -149,7 +154,7 @@ impl Agent<'_> {
                 other => other?,
             };
             if response.stop_reason != StopReason::ToolUse {
-                return Ok(response);
+                return Ok(Answer::Response(response));
             }
             calls = response.tool_calls().cloned().collect();
             self.record([Message::Assistant(response)]).await?;
@@ -190,54 +195,5 @@ impl Agent<'_> {
             self.worker.hooks.before_write(&self.turn.session, message).await;
         }
         self.conversation.record(messages).await
-    }
-
-    /// The last response is not recorded here, so that it is stored together with the run's ending.
-    async fn conclude(
-        &mut self,
-        status: TurnStatus,
-        last: Option<AssistantMessage>,
-    ) -> TurnOutcome {
-        self.files.extend(self.conversation.files_for_user());
-        let (mut text, mut messages) = (String::new(), Vec::new());
-        if let Some(last) = last {
-            let streamed = last.text();
-            let mut message = Message::Assistant(self.checked(last));
-            self.worker.hooks.before_write(&self.turn.session, &mut message).await;
-            if let Message::Assistant(stored) = &message {
-                text = stored.text();
-            }
-            if text != streamed {
-                self.host.emit(TurnEvent::ResponseStarted);
-                self.host.emit(TurnEvent::Text(text.clone()));
-            }
-            messages.push(message);
-        }
-        let reply = ReplyPayload::new(text)
-            .media(self.files.drain(..).map(Media::File).collect::<Vec<_>>());
-        (TurnOutcome::new(status).messages(messages))
-            .reply(Vec::from_iter(Some(reply).filter(|reply| !reply.is_empty())))
-            .model(self.chain.last_asked.take())
-            .compactions(self.compactions)
-    }
-
-    fn checked(&self, mut response: AssistantMessage) -> AssistantMessage {
-        // Whoever is not in a chat may well be able to open the workspace.
-        let workspace = self
-            .turn
-            .channel
-            .as_ref()
-            .and(self.context.workspace.as_deref())
-            .and_then(|path| path.to_str());
-        let text = response.text();
-        let redacted =
-            self.files.is_empty().then(|| answer::without_dead_links(&text, workspace)).flatten();
-        if let Some(changed) =
-            answer::with_audio_hint(redacted.as_ref().unwrap_or(&text)).or(redacted)
-        {
-            response.content.retain(|block| !matches!(block, Block::Text(_)));
-            response.content.push(Block::Text(changed));
-        }
-        response
     }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use cheliped_protocol::{
-    Message, ModelRef, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
+    Message, ModelRef, Principal, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
 };
 use cheliped_sessions::{Log, SessionKey};
 use cheliped_store::{Clock, Records};
@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call::{Cooldowns, levels};
 use crate::context::Engine;
+use crate::prompt::Carried;
 use crate::tools::Toolbox;
 use crate::{
     ContextEngine, DynTool, HookChain, Host, HostError, Model, ModelInfo, Runtime, Service,
@@ -30,6 +31,8 @@ record! {
         /// How to run it.
         spec: TurnSpec,
     } optional {
+        /// Whose authority it has. The default is the operator's.
+        principal: Principal,
         /// Whether an earlier attempt has worked on it.
         resumed: bool,
         /// Whether the last one left it [parked](cheliped_protocol::TurnStatus::Parked).
@@ -59,6 +62,8 @@ pub struct Worker {
     /// Each with its plugin's name.
     pub(crate) services: Vec<(String, Box<dyn Service>)>,
     pub(crate) stopped: OnceCell<()>,
+    /// What a gateway has sent with the job, if this worker runs one remotely.
+    pub(crate) carried: Arc<Carried>,
 }
 
 impl Worker {

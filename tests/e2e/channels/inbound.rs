@@ -173,7 +173,10 @@ async fn commands_and_stops_work_in_a_chat_and_a_repeat_of_one_does_nothing() {
     channel.post(stop);
     pass(60).await;
     say(&channel, "eve", "/new").await;
-    assert_eq!(channel.texts("eve"), ["re /new"], "a stranger cannot reset a shared session");
+    assert!(
+        world.transcript("main").await.contains(&"slow two".into()),
+        "a guest resets only their own"
+    );
     say(&channel, "ada", "/new").await;
     assert_eq!(channel.texts("ada"), ["Stopped.", "re slow two", "Started a new session."]);
     assert!(!world.transcript("main").await.contains(&"slow two".into()));
@@ -189,7 +192,8 @@ async fn an_approval_is_asked_in_the_chat_and_given_by_the_owner_alone() {
         .start_with(|builder| builder.channel(account).tool(probe.clone()))
         .await;
     say(&channel, "ben", &tool_calls(json!([["exec", { "do": "risky" }]]))).await;
-    let prompt = channel.texts("ben").remove(0);
+    assert_has(&channel.texts("ben")[0], "the owner's approval");
+    let prompt = channel.texts("ada").remove(0);
     let command = format!(
         "/approve {} allow-once",
         prompt.split("/approve ").nth(1).unwrap().split(' ').next().unwrap()

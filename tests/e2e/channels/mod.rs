@@ -1,6 +1,9 @@
 //! Chat channels, on a platform in memory.
 
+mod bursts;
 mod gate;
+mod guests;
+mod ids;
 mod inbound;
 mod outbox;
 mod replies;
@@ -33,7 +36,7 @@ pub(crate) async fn say(channel: &RecordingChannel, sender: &str, text: &str) {
     pass(2).await;
 }
 
-fn in_room(message: Incoming, room: &str, mention: Mention) -> Incoming {
+pub(crate) fn in_room(message: Incoming, room: &str, mention: Mention) -> Incoming {
     let mut message = message.in_room(ChatType::Group, room);
     (message.reply_to, message.mention) = (Target::new(room), mention);
     message

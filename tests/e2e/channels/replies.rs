@@ -38,6 +38,10 @@ fn silence_tokens_are_taken_from_the_ends_alone() {
         ("Done. NO_REPLY", "Done."),
         ("NO_REPLY is my token", "NO_REPLY is my token"),
         ("NO_REPLY\nHello", "Hello"),
+        ("Hello\n\n**NO_REPLY**", "Hello"),
+        ("Call it NO_REPLY", "Call it NO_REPLY"),
+        ("Senders:\n- ann\n- NO_REPLY", "Senders:\n- ann\n- NO_REPLY"),
+        ("HEARTBEAT_OK is the token", "HEARTBEAT_OK is the token"),
         ("HEARTBEAT_OK\nDisk is full 🦀", "Disk is full 🦀"),
         ("Say NO_REPLY to skip", "Say NO_REPLY to skip"),
         ("The token is `NO_REPLY`", "The token is `NO_REPLY`"),
@@ -50,7 +54,7 @@ fn silence_tokens_are_taken_from_the_ends_alone() {
 
 #[test]
 fn directives_set_fields_outside_code_and_at_the_start_of_a_line() {
-    let text = "[[reply_to: 7]]Look [[audio_as_voice]]here [[x]] `[[reply_to_current]]`\n  MEDIA: \"a b.png\"\nMEDIA:https://example.com/c.png\nsee MEDIA:d.png\n```\nMEDIA:e.png\n```";
+    let text = "[[reply_to: 7]]Look here [[x]] `[[reply_to_current]]`\n[[audio_as_voice]]\n  MEDIA: \"a b.png\"\nMEDIA:https://example.com/c.png\nsee MEDIA:d.png\n```\nMEDIA:e.png\n```";
     let mut payload = ReplyPayload::new(text);
     assert_eq!(reply::apply_directives(&mut payload), ["a b.png"]);
     let expected = ReplyPayload::new(
@@ -95,11 +99,11 @@ async fn a_streamed_silence_token_shows_nowhere_and_is_not_retried() {
     );
     assert_eq!((world.model_calls(), world.transcript("main").await.len()), (2, 2));
 
-    say(&channel, "ada", "NO|T yet| NO_|REPLY").await;
+    say(&channel, "ada", "NO|T yet.| NO_|REPLY").await;
     pass(20).await;
-    assert_eq!(channel.texts("ada"), ["NOT yet"]);
+    assert_eq!(channel.texts("ada"), ["NOT yet."]);
     assert!(
-        channel.calls().iter().all(|call| ["", "NOT yet"].contains(&call.text.as_str())),
+        channel.calls().iter().all(|call| ["", "NOT yet."].contains(&call.text.as_str())),
         "{:?}",
         channel.calls()
     );
@@ -108,7 +112,7 @@ async fn a_streamed_silence_token_shows_nowhere_and_is_not_retried() {
 #[tokio::test(start_paused = true)]
 async fn a_preview_becomes_the_reply_also_across_a_crash() {
     let (channel, world) = previewed().await;
-    say(&channel, "ada", "One| two [[reply|_to_current]]| three| four").await;
+    say(&channel, "ada", "One| two.\n[[reply|_to_current]]|\nthree| four").await;
     pass(1).await;
     assert_eq!(channel.texts("ada").len(), 1);
     drop(world.gateway);
@@ -116,7 +120,7 @@ async fn a_preview_becomes_the_reply_also_across_a_crash() {
     pass(100).await;
     assert_eq!(
         (channel.texts("ada"), calls(&channel, "send")),
-        (vec!["One two  three four".to_owned()], vec!["One".to_owned()])
+        (vec!["One two.\nthree four".to_owned()], vec!["One".to_owned()])
     );
     assert!(calls(&channel, "edit").iter().all(|text| !text.contains('[')));
 }

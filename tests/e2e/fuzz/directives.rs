@@ -11,6 +11,7 @@ const LOOKALIKES: &[&str] = &[
     "[[wiki]]",
     "a[[0]]",
     "see MEDIA:a.png",
+    "a [[audio_as_voice]] tag",
     "`[[x]]`",
     "`[[audio_as_voice]]`",
     "`[[x]] [[reply_to_current]]`",
@@ -65,8 +66,8 @@ impl Written {
         for _ in 0..random.usize(..6) {
             match random.u8(..6) {
                 0 => {
-                    it.source += pick(random, &["MEDIA:a b.png\n", "  MEDIA: \"a b.png\"\r\n"]);
-                    it.paths.push("a b.png".into());
+                    it.source += pick(random, &["MEDIA:./a b.png\n", "  MEDIA: \"./a b.png\"\r\n"]);
+                    it.paths.push("./a b.png".into());
                 }
                 1 => {
                     it.source += "MEDIA:https://example.com/c.png\n";
@@ -74,8 +75,11 @@ impl Written {
                 }
                 2 => {
                     let [open, inner, close] = pick(random, FENCES);
-                    it.say(&format!("{open}\n{inner}\nMEDIA:d\n[[reply_to_current]]\n{close}\n"));
+                    it.say(&format!(
+                        "{open}\n{inner}\nMEDIA:d.png\n[[reply_to_current]]\n{close}\n"
+                    ));
                 }
+                3 => it.tags(random),
                 _ => it.line(random),
             }
         }
@@ -84,23 +88,22 @@ impl Written {
     }
 
     fn line(&mut self, random: &mut Rng) {
-        self.say(pick(random, &["Look ", "- ", "```a``` "]));
+        self.say(pick(random, &["Look ", "- ", "```a``` ", "MEDIA: DVD, "]));
         for _ in 0..random.usize(..6) {
-            match random.u8(..6) {
-                0 => {
-                    let id = random.u16(..).to_string();
-                    self.source += &format!("[[ reply_to: {id} ]]");
-                    self.meant.reply_to_id = Some(id);
-                }
-                1 => {
-                    self.source += "[[audio_as_voice]]";
-                    self.meant.audio_as_voice = true;
-                }
-                2 => self.say("蟹 "),
-                _ => self.say(&format!("{} ", pick(random, LOOKALIKES))),
-            }
+            self.say(&format!("{} ", pick(random, LOOKALIKES)));
         }
-        self.say("\n");
+        self.say("蟹\n");
+    }
+
+    /// A line of tags alone.
+    fn tags(&mut self, random: &mut Rng) {
+        if random.bool() {
+            let id = random.u16(..).to_string();
+            self.source += &format!("[[ reply_to: {id} ]]");
+            self.meant.reply_to_id = Some(id);
+        }
+        self.source += "[[audio_as_voice]]\n";
+        self.meant.audio_as_voice = true;
     }
 
     fn say(&mut self, text: &str) {
@@ -155,13 +158,13 @@ fn code_ends_where_markdown_ends_it() {
     for code in [
         "`[[x]] [[audio_as_voice]]`",
         "``[[audio_as_voice]]``",
-        "````\n```\nMEDIA:a\n```\n````",
-        "```\n```rust\nMEDIA:a\n```",
+        "````\n```\nMEDIA:a.png\n```\n````",
+        "```\n```rust\nMEDIA:a.png\n```",
     ] {
         assert_eq!(applied(code), (0, code.into()));
     }
-    assert_eq!(applied("`[[x]]` [[audio_as_voice]]"), (0, "`[[x]]`".into()));
-    assert_eq!(applied("```a```\nMEDIA:a"), (1, "```a```".into()));
+    assert_eq!(applied("`[[x]]`. [[audio_as_voice]]"), (0, "`[[x]]`.".into()));
+    assert_eq!(applied("```a```\nMEDIA:a.png"), (1, "```a```".into()));
 }
 
 #[test]
@@ -178,7 +181,7 @@ fn a_local_zone_in_wide_letters_is_not_public() {
 fn a_megabyte_of_tokens_or_brackets_is_handled() {
     let word = "a".repeat(1 << 19);
     for text in
-        [word.clone() + &" NO_REPLY".repeat(1 << 16), "HEARTBEAT_OK ".repeat(1 << 16) + &word]
+        [word.clone() + &"\nNO_REPLY".repeat(1 << 16), "HEARTBEAT_OK\n".repeat(1 << 16) + &word]
     {
         assert!(reply::without_silence(&text) == word);
     }

@@ -1,6 +1,7 @@
 //! Session keys and agents' ids.
 
-use cheliped::sessions::{AgentId, SessionKey};
+use cheliped::protocol::ChatType;
+use cheliped::sessions::{AgentId, Origin, Peer, SessionConfig, SessionKey};
 use fastrand::Rng;
 use serde_json::json;
 
@@ -23,7 +24,7 @@ fn canonical_keys_are_stable() {
         let agent = AgentId::new(text);
         let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
         assert!((1..=64).contains(&agent.as_str().len()) && agent.as_str().chars().all(is_allowed));
-        assert_eq!(AgentId::new(agent.as_str()), agent);
+        assert_eq!(AgentId::new(agent.as_str()).as_str(), agent.as_str());
 
         let parsed = text.parse::<SessionKey>().ok();
         assert!(parsed.is_none() || SessionKey::is_qualified(text));
@@ -34,13 +35,34 @@ fn canonical_keys_are_stable() {
             assert_eq!(key.as_str().parse().as_ref(), Ok(&key));
             assert_eq!(from::<SessionKey>(json!(key)), key);
             assert_eq!(SessionKey::new(&AgentId::new(key.agent()), key.rest()).as_ref(), Ok(&key));
-            let is_opaque = key.rest().starts_with("matrix:") || key.rest().starts_with("signal:");
-            let shouted = key.as_str().to_ascii_uppercase().parse();
-            assert!(is_opaque || shouted.as_ref() == Ok(&key));
+            assert_eq!(key.folded().folded(), key.folded());
             assert!(key.group_id().is_none() || key.chat_type().is_some());
             assert!(
                 key.group_id().into_iter().chain(key.channel()).all(|it| key.rest().contains(it))
             );
+        }
+    });
+}
+
+#[test]
+fn no_two_chats_share_a_session() {
+    const PIECES: &[&str] = &["a", "A", " ", "%", "%20", "/", "work", ":thread:", ":heartbeat"];
+    let origin = |random: &mut Rng| {
+        let kind = if random.bool() { ChatType::Direct } else { ChatType::Group };
+        Origin::new("chat", Peer::new(kind, soup(random, PIECES, 3)))
+            .account_id(random.bool().then(|| "work".to_owned()))
+            .thread_id(random.bool().then(|| soup(random, PIECES, 2)))
+            .is_guest(true)
+    };
+    let origins = |random: &mut Rng| Vec::from_iter((0..300).map(|_| origin(random)));
+    fuzz(20, origins, |origins| {
+        let mut seen = std::collections::HashMap::new();
+        for origin in origins {
+            let key =
+                SessionConfig::default().key_for(&AgentId::default(), origin, Default::default());
+            let key = key.unwrap();
+            assert!(!key.is_disposable() && key.chat_type() == Some(origin.peer.kind), "{key}");
+            assert_eq!(*seen.entry(key).or_insert(origin), origin);
         }
     });
 }

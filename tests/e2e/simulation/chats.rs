@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use cheliped::admission::{Outcome, RunStore};
 use cheliped::delivery::{
-    Account, ChannelInfo, DeliveryState, Format, Markup, Outbox, Part, SendError,
+    Account, ChannelInfo, DeliveryState, Format, Markup, Mention, Outbox, Part, SendError,
 };
-use cheliped::protocol::RunKey;
+use cheliped::protocol::{Principal, RunKey};
+use cheliped::worker::{ModelRequest, PromptMessage};
 use cheliped_testkit::{Fate, RecordingChannel};
 use fastrand::Rng;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::cluster::Cluster;
+use crate::channels::in_room;
 use crate::world::{from, pass, secs};
 
-const PEOPLE: [&str; 2] = ["ada", "ben"];
+/// The first is the owner, and the others are guests.
+const PEOPLE: [&str; 3] = ["ada", "ben", "cy"];
+const ROOM: &str = "hall";
 
 pub(super) fn platform(rng: &mut Rng) -> RecordingChannel {
     let mut info = ChannelInfo::new("chat", Format::new(Markup::Plain, 64_usize));
@@ -37,23 +41,60 @@ pub(super) fn account(channel: &RecordingChannel) -> Account {
     Account::new(
         channel.clone(),
         "default",
-        from(json!({ "allowFrom": PEOPLE, "responsePrefix": "word ".repeat(20) })),
+        from(
+            json!({ "allowFrom": PEOPLE, "groups": { ROOM: {} }, "responsePrefix": "word ".repeat(20) }),
+        ),
     )
 }
 
 /// Returns the keys of the runs that the messages must have become.
 pub(super) async fn write(cluster: &Cluster, seed: u64) -> Vec<RunKey> {
     let (mut rng, mut keys) = (Rng::with_seed(seed ^ 6), Vec::new());
-    for number in 0..3 {
+    for number in 0..4 {
         sleep(Duration::from_millis(rng.u64(..60_000))).await;
         let person = PEOPLE[rng.usize(..PEOPLE.len())];
-        let message = cluster
-            .channel
-            .message(person, &format!("c{number} {} {}", [0, 1, 9][rng.usize(..3)], rng.u8(..5)));
-        keys.push(RunKey::new("channel", &format!("chat/default:{person}:{}", message.id)));
+        // No more than the queue takes, since nobody may push another's message out.
+        let chat = if number < 3 && rng.bool() { ROOM } else { person };
+        let calls = [0, 1, 1, 9][rng.usize(..4)];
+        let question = format!("c{number}-{person}@{chat} {calls} {}", rng.u8(..5));
+        let mut message = cluster.channel.message(person, &question);
+        if chat == ROOM {
+            message = in_room(message, ROOM, Mention::Us);
+        }
+        keys.push(RunKey::new("channel", &format!("chat/default:{chat}:{}", message.id)));
         (0..rng.u8(1..=2)).for_each(|_| cluster.channel.post(message.clone()));
     }
     keys
+}
+
+/// Who has asked the question with `id`, and in which chat, unless it was a client.
+fn asker(id: &str) -> Option<(&str, &str)> {
+    id.split_once('-')?.1.split(['/', ' ', '.', '"']).next()?.split_once('@')
+}
+
+/// What `request` shows a guest that is not theirs to see.
+pub(super) fn leak(request: &ModelRequest) -> Option<String> {
+    let question = request.messages.iter().rfind(|it| matches!(it, PromptMessage::User(_)))?.text();
+    let (_, chat) = asker(question.lines().last()?).filter(|(person, _)| *person != PEOPLE[0])?;
+    let is_foreign = |message: &&PromptMessage| match message {
+        PromptMessage::User(input) => {
+            input.text.lines().last().and_then(asker).is_none_or(|(_, other)| other != chat)
+        }
+        // In a room, the owner's words are for all, and the owner's tool calls are not.
+        PromptMessage::Assistant(response) => response
+            .tool_calls()
+            .any(|call| asker(&call.arguments).is_none_or(|(person, _)| person == PEOPLE[0])),
+        PromptMessage::ToolResult(_) => false,
+    };
+    let foreign = request.messages.iter().find(is_foreign)?;
+    Some(format!("guarantee 8: {question:?} was shown {foreign:?}"))
+}
+
+/// Whether `principal` is whoever has asked for `deed`.
+pub(super) fn is_author(principal: &Principal, deed: &str) -> bool {
+    let person = principal.person().map(|person| person.id.as_str());
+    let asked_by = asker(deed).map(|(person, _)| person);
+    person == asked_by && principal.is_owner() == asked_by.is_none_or(|person| person == PEOPLE[0])
 }
 
 /// Returns a line for each reply, which starts with its final state.
@@ -77,8 +118,14 @@ pub(super) async fn check(cluster: &Cluster, keys: &[RunKey]) -> Vec<String> {
         .await
         .expect("guarantee 6: a message is lost, or a reply stays open");
 
-    let (shown, mut lines) =
-        (PEOPLE.map(|person| cluster.channel.messages(person)).concat(), Vec::new());
+    let (shown, mut lines) = (
+        PEOPLE
+            .iter()
+            .chain([&ROOM])
+            .flat_map(|chat| cluster.channel.messages(chat))
+            .collect::<Vec<_>>(),
+        Vec::new(),
+    );
     for key in keys {
         let run = cluster.disk.run(key).await.unwrap().unwrap();
         let (ending, delivery) = (

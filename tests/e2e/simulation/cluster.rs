@@ -137,16 +137,21 @@ impl Cluster {
             }
             cluster.fault(&dying)
         });
+        let watcher = self.clone();
+        let script = move |request: &_| {
+            watcher.breaches.lock().extend(super::chats::leak(request));
+            answer(request)
+        };
         let mut builder = Gateway::builder()
             .store(store)
             .clock(self.clock.clone())
-            .model("mock", ScriptedModel::new(answer))
+            .model("mock", ScriptedModel::new(script))
             .tool(Act(self.clone()))
             .channel(super::chats::account(&self.channel))
             .configure(|config| {
                 config.agents.defaults.max_concurrent = self.slots.try_into().ok();
                 config.messages.queue.cap = Some(3);
-                config.session.dm_scope = cheliped::sessions::DmScope::PerPeer;
+                config.messages.queue.overflow = cheliped::protocol::Overflow::Summarize;
             });
         if let Some(bus) = &self.bus {
             builder = builder.bus(bus.clone());

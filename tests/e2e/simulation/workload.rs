@@ -68,6 +68,10 @@ impl Tool for Act {
         let is_stored = self.0.disk.transcript(&context.session, 0..u64::MAX).await?.iter().any(|entry| {
             matches!(&entry.message, Message::Assistant(response) if response.tool_calls().any(|call| call.arguments.contains(&quoted)))
         });
+        if !super::chats::is_author(&context.principal, &deed) {
+            let breach = format!("guarantee 8: {deed} was done as {:?}", context.principal);
+            self.0.breaches.lock().push(breach);
+        }
         let is_first = self.0.deeds.lock().insert(deed.clone());
         if !is_stored || !is_first {
             self.0

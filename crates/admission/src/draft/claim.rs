@@ -85,16 +85,18 @@ impl Draft {
         let now = self.now();
         let Some(run) = self.runs.iter_mut().find(|run| run.key() == key) else { return };
         let request = &run.request;
+        let principal = request.requester.principal.as_ref();
         let mut input = request.input.clone();
         if request.visibility == Visibility::Full {
-            input
-                .preamble
-                .splice(..0, self.session.events_mut().consume(request.deliver_to.as_ref()));
+            let reader = principal.cloned().unwrap_or_default();
+            let events = self.session.events_mut().consume(&reader, request.deliver_to.as_ref());
+            input.preamble.splice(..0, events);
         }
         if request.visibility != Visibility::Internal && !request.automated {
             self.session.entry_mut().last_interaction_at = Some(now);
         }
-        self.session.append(Some(key), request.visibility.of_input(), Message::User(input));
+        let audience = request.visibility.of_input();
+        self.session.append_for(principal, Some(key), audience, Message::User(input));
         run.started_at = Some(now);
         run.session_id = self.session.entry().map(|entry| entry.session_id.clone());
     }

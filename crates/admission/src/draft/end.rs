@@ -100,17 +100,20 @@ impl Draft {
         let route =
             request.deliver_to.as_ref().filter(|_| request.discloses != Disclosure::Nothing);
         let Some(route) = route else { return };
-        let payloads = match unasked_for_problem(ending) {
-            // The files that were ready are still of use; half a sentence is not.
-            Some(problem) => {
-                let media = ending.reply.iter().flat_map(|payload| payload.media.clone());
-                vec![ReplyPayload::new(problem).is_error(true).media(media.collect::<Vec<_>>())]
+        let is_told = request.discloses == Disclosure::All;
+        let problem = unasked_for_problem(ending);
+        if problem.is_none() && !(ending.outcome == Outcome::Ok && is_told) {
+            return;
+        }
+        // Before a problem, whole answers and ready files are still of use; half a sentence is not.
+        let parts = ending.reply.iter().cloned().map(|mut part| {
+            if part.is_repeat || !is_told || (problem.is_some() && part.cut_by.is_some()) {
+                part.text.clear();
             }
-            None if ending.outcome == Outcome::Ok && request.discloses == Disclosure::All => {
-                ending.reply.clone()
-            }
-            None => Vec::new(),
-        };
+            part.is_repeat(false)
+        });
+        let last = problem.as_ref().map(|problem| ReplyPayload::new(problem).is_error(true));
+        let Some(payload) = parts.chain(last).reduce(ReplyPayload::followed_by) else { return };
         let is_answered =
             |run: &&Run| matches!(&run.state, RunState::Merged { into } if *into == request.key);
         let merged = self.runs.iter().filter(is_answered).map(|run| run.request.as_ref());
@@ -119,12 +122,10 @@ impl Draft {
             .chain(merged)
             .filter_map(|request| request.message_id.clone())
             .collect();
-        let agent = self.session.key().agent();
-        self.deliveries.extend(payloads.into_iter().enumerate().map(|(index, payload)| {
-            Delivery::pending(request.delivery_key(index), route.clone(), payload, ending.at)
-                .agent(agent.to_owned())
-                .answers(answers.clone())
-        }));
+        let delivery =
+            Delivery::pending(request.delivery_key(0), route.clone(), payload, ending.at);
+        let agent = self.session.key().agent().to_owned();
+        self.deliveries.push(delivery.agent(agent).answers(answers));
     }
 }
 

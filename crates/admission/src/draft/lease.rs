@@ -45,11 +45,12 @@ impl Draft {
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
-            let visibility = run.request.visibility;
+            let request = run.request.clone();
             for message in messages {
-                self.session.append(
+                self.session.append_for(
+                    request.requester.principal.as_ref(),
                     Some(&lease.run),
-                    visibility.of_output(message),
+                    request.visibility.of_output(message),
                     message.clone(),
                 );
             }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_delivery::{Account, InboundError};
+use cheliped_delivery::{Account, InboundError, Pairings};
 use cheliped_protocol::{FailureKind, ModelRef};
 use cheliped_providers::Provider;
 use cheliped_runtimes::CliConfig;
 use cheliped_shell::Shell;
+use cheliped_store::Records;
 use cheliped_worker::{Model, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage};
 use futures::StreamExt;
 use futures::future::{join_all, join3};
@@ -58,6 +60,15 @@ impl Finding {
         Self { status: Status::Note, ..Self::ok(subject, detail) }
     }
 
+    /// Says who the `owners` on the channel `account` are.
+    pub fn owners(account: &str, owners: &[String]) -> Self {
+        let detail = match owners {
+            [] => "nobody; commands.ownerAllowFrom names owners, and without it the first sender who is ever paired is one".into(),
+            owners => format!("{}; anyone else who is heard is a guest", owners.join(", ")),
+        };
+        Self::note(&format!("owners on {account}"), detail)
+    }
+
     /// `subject` does not work, until `fix` is done.
     pub fn failed(subject: &str, detail: impl ToString, fix: impl ToString) -> Self {
         Self { status: Status::Failed, fix: Some(fix.to_string()), ..Self::ok(subject, detail) }
@@ -71,7 +82,30 @@ impl Config {
         let channels = join_all(self.accounts.iter().map(examine_account));
         let (models, channels, sandbox) =
             join3(self.examine_models(), channels, self.examine_sandbox()).await;
-        models.into_iter().chain(channels).chain([sandbox]).collect()
+        models.into_iter().chain(channels).chain(self.examine_trust()).chain([sandbox]).collect()
+    }
+
+    /// Says who is an owner on each account, with the pairings in `records`.
+    pub async fn examine_owners(&self, records: Arc<dyn Records>) -> Vec<Finding> {
+        let pairings = Pairings::new(records);
+        let mut findings = Vec::new();
+        for account in &self.accounts {
+            let owners = pairings.owners(account, &self.gateway.commands.owner_allow_from).await;
+            findings.extend(owners.map(|owners| Finding::owners(&account.name(), &owners)));
+        }
+        findings
+    }
+
+    fn examine_trust(&self) -> impl Iterator<Item = Finding> {
+        let agents = &self.gateway.agents;
+        let own = agents.entries.iter().filter_map(|(id, agent)| {
+            Some((format!("agents.entries.{}", id.name()), agent.guests.as_ref()?))
+        });
+        let all = [("agents.defaults".to_owned(), &agents.defaults.guests)].into_iter().chain(own);
+        all.filter(|(_, guests)| guests.trusted).map(|(section, _)| {
+            let detail = "gives everyone who is heard an owner's conversation, files and tools";
+            Finding::note("owners", format!("{section}.guests.trusted {detail}"))
+        })
     }
 
     async fn examine_models(&self) -> Vec<Finding> {

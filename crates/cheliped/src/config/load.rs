@@ -124,6 +124,10 @@ impl Config {
         workspaces
             .flatten()
             .for_each(|workspace| *workspace = environment.resolve(folder, workspace));
+        let guests = agents.entries.values_mut().filter_map(|agent| agent.guests.as_mut());
+        for shared in guests.chain([&mut agents.defaults.guests]).flat_map(|it| &mut it.readable) {
+            *shared = environment.resolve(folder, shared);
+        }
         agents.defaults.workspace.get_or_insert_with(|| state_dir.join("workspace"));
         let default = agents
             .entries

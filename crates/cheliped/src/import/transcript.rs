@@ -9,7 +9,7 @@ use cheliped_protocol::{
     AssistantMessage, Attachment, Block, Message, ModelRef, Note, Notice, NoticeKind, Provenance,
     ProvenanceKind, StopReason, Thinking, Timestamp, ToolCall, ToolResult, Usage, UserMessage,
 };
-use cheliped_sessions::{Audience, SessionDraft, SessionWrite};
+use cheliped_sessions::{Audience, KeyForm, SessionDraft, SessionWrite};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -218,6 +218,8 @@ impl Transcript {
             }
         }
         entry.write_over(draft.entry_mut());
+        // OpenClaw writes its keys in lower case.
+        draft.entry_mut().key_form = KeyForm::Folded;
         let mut write = draft.into_write();
         let mut last = None;
         for (entry, at) in write.append.iter_mut().zip(times) {

@@ -61,7 +61,14 @@ impl Action {
                     )
                     .await?;
                 let sender = excerpt(&approved.sender_id);
-                output.print(&approved, format!("{sender} may now write on {channel}."))
+                let standing = match approved.command_owner_bootstrap.as_deref() {
+                    Some("configured") => "an owner",
+                    _ => "a guest",
+                };
+                output.print(
+                    &approved,
+                    format!("{sender} may now write on {channel}, as {standing}."),
+                )
             }
             Self::Revoke { channel, sender, account } => {
                 let params = PairingRevokeParams::new(&channel, &sender).account_id(account);

@@ -9,10 +9,10 @@ use cheliped_protocol::wire::{
 use cheliped_store::{StoreError, Version};
 
 use super::Scheduler;
-use crate::CronError;
 use crate::ledger::{
     Counts, DAMAGED, DISABLED, ENABLED, JOBS, LISTED, Logged, RUNS, Stored, decode, made_in,
 };
+use crate::{Authority, CronError};
 
 const MAX_PAGE: usize = 200;
 const RUNS_PAGE: usize = 50;
@@ -33,7 +33,7 @@ impl Scheduler {
         Ok(listing(jobs, total, &params, version))
     }
 
-    /// As [`list`](Self::list), among the jobs whose [`Authority`](crate::Authority) names the
+    /// As [`list`](Self::list), among the jobs whose [`Authority`] names the
     /// session `session_key`. It reads only those.
     pub async fn list_for(
         &self,
@@ -50,6 +50,23 @@ impl Scheduler {
         }
         let (jobs, total) = best.page();
         Ok(listing(jobs, total, &params, version))
+    }
+
+    /// The ids of the enabled jobs whose authority `is_meant` picks. It reads every job.
+    pub async fn enabled_with(
+        &self,
+        is_meant: impl Fn(&Authority) -> bool,
+    ) -> Result<Vec<String>, CronError> {
+        let mut ids = Vec::new();
+        let visit = |id: &str, json: &[u8]| {
+            let is_live = |stored: &Stored| stored.job.enabled && !stored.removed;
+            if decode(id, json).is_ok_and(|stored| is_live(&stored) && is_meant(&stored.authority))
+            {
+                ids.push(id.to_owned());
+            }
+        };
+        self.engine.ledger.scan(JOBS, "", visit).await?;
+        Ok(ids)
     }
 
     /// A page of history. A job's outlives the job, so an unknown id is no error.

@@ -29,8 +29,9 @@ pub(crate) async fn keep_beating(core: Weak<Core>, heart: Arc<Heart>) {
 /// Does what can be done now, and says when to look again.
 async fn step(core: &Core, heart: &Heart) -> Result<Duration, Error> {
     let now = core.clock.now();
+    let session = heart.session(core).await?;
     let tick = |schedule: &mut Schedule| {
-        schedule.tick(heart.config.interval(), &heart.session, now);
+        schedule.tick(heart.config.interval(), &session, now);
         schedule.clone()
     };
     let schedule = core.beats.change(heart.agent.as_str(), tick).await?;

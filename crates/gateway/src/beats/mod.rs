@@ -39,8 +39,7 @@ pub(crate) struct Beats {
 pub(crate) struct Heart {
     agent: AgentId,
     config: HeartbeatConfig,
-    /// The session of ticks, and of wakes that name none.
-    pub(crate) session: SessionKey,
+    key: SessionKey,
     /// Its schedule, its run or its alert has changed.
     stirred: Notify,
 }
@@ -64,7 +63,7 @@ impl Heart {
         let has_ticks = match entries.values().any(|entry| entry.heartbeat.is_some()) {
             true => own.is_some(),
             false => general.is_some_and(|general| {
-                general.agent_id.as_ref().is_none_or(|id| AgentId::new(id) == agent.id)
+                general.agent_id.as_ref().is_none_or(|id| agent.id.answers_to(id.trim()))
             }),
         };
         let mut merged =
@@ -73,11 +72,16 @@ impl Heart {
             merged.every = Some("0".into());
         }
         let named =
-            agents.session(merged.session.as_deref().unwrap_or("main"), Some(agent.id.as_str()));
+            agents.key(merged.session.as_deref().unwrap_or("main"), Some(agent.id.as_str()));
         // The general settings may name a session of one agent alone.
         let session =
             named.map_or_else(|_| config.session.main_key(&agent.id), |(_, session)| session);
-        Ok(Self { agent: agent.id.clone(), config: merged, session, stirred: Notify::new() })
+        Ok(Self { agent: agent.id.clone(), config: merged, key: session, stirred: Notify::new() })
+    }
+
+    /// The session of ticks, and of wakes that name none.
+    pub(crate) async fn session(&self, core: &Core) -> Result<SessionKey, Error> {
+        Ok(core.session(self.key.as_str(), None).await?.1)
     }
 
     pub(crate) fn info(&self) -> HeartbeatInfo {

@@ -6,6 +6,7 @@ use cheliped_protocol::Route;
 use cheliped_protocol::wire::Error;
 use cheliped_sessions::SessionEntry;
 
+use crate::access;
 use crate::core::Core;
 use crate::methods::input::given;
 use crate::methods::store_failed;
@@ -42,7 +43,8 @@ pub(super) async fn aim(
         (_, Some("none")) => Err(BY_CHOICE),
         (Some(route), _) => Ok(route),
         (None, None | Some("owner")) => {
-            owner(core, given(&config.account_id)).await?.ok_or(NO_ROUTE)
+            let owner = access::owner_route(core, given(&config.account_id)).await;
+            owner.map_err(store_failed)?.ok_or(NO_ROUTE)
         }
         (None, Some("last")) if last.is_none() => Err(NO_ROUTE),
         (None, Some(channel)) => {
@@ -70,28 +72,4 @@ pub(super) async fn aim(
         Ok(route) => beat.route(route).is_default_route(is_default),
         Err(reason) => beat.no_route(reason.to_owned()),
     })
-}
-
-/// The direct chat with the first owner that an account can reach.
-async fn owner(core: &Core, account_id: Option<&str>) -> Result<Option<Route>, Error> {
-    let is_meant =
-        |account: &&Account| account_id.is_none_or(|id| account.id().eq_ignore_ascii_case(id));
-    let accounts: Vec<_> =
-        core.courier.accounts().iter().map(AsRef::as_ref).filter(is_meant).collect();
-    let named = &core.config.commands.owner_allow_from;
-    if !named.is_empty() {
-        return Ok(named
-            .iter()
-            .find_map(|entry| accounts.iter().find_map(|account| account.direct_route(entry))));
-    }
-    for account in accounts {
-        let first = match account.config().allow_from.iter().find(|entry| entry.trim() != "*") {
-            Some(first) => Some(first.clone()),
-            None => core.channels.pairings.first(&account.info().id).await.map_err(store_failed)?,
-        };
-        if let Some(route) = first.and_then(|entry| account.direct_route(&entry)) {
-            return Ok(Some(route));
-        }
-    }
-    Ok(None)
 }

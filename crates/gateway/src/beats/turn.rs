@@ -6,16 +6,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cheliped_admission::{Disclosure, Draft, Ending, Home, Outcome, Run, RunRequest, Visibility};
+use cheliped_admission::{
+    Disclosure, Draft, Ending, Home, Outcome, Requester, Run, RunRequest, Visibility,
+};
 use cheliped_delivery::Delivery;
 use cheliped_heartbeat::{
     Alert, Answer, Beat, Cause, Conclusion, Finding, NOTE, Response, Schedule, Surroundings,
     classify, finalize,
 };
 use cheliped_protocol::wire::{Error, Event};
-use cheliped_protocol::{Bootstrap, FailureKind, RunKey, TurnSpec, text};
+use cheliped_protocol::{Bootstrap, FailureKind, Principal, RunKey, TurnSpec, text};
 use cheliped_sessions::{SessionKey, SystemEvent};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{HEARTBEAT, Heart, target};
 use crate::VisibleReplies;
@@ -127,6 +129,7 @@ async fn admit(core: &Core, heart: &Heart, beat: &Beat, key: RunKey) -> Result<(
         beat.prompt(config, checklist.as_deref(), &core.config.user_zone(), is_tool_only(core));
     let request = RunRequest::new(key, core.screened(&session, prompt).await)
         .fingerprint(fingerprint(checklist.as_deref()))
+        .requester(Requester::of(Principal::Operator))
         .spec(spec)
         .home(Home::new(beat.wake.session.clone()).is_shown(config.isolated_session != Some(true)))
         .lane(HEARTBEAT.to_owned())
@@ -209,7 +212,7 @@ async fn remember(
             response.outcome,
             text::prefix(&response.summary, MAX_NOTE_CHARS)
         );
-        SystemEvent::new(said, beat.started_at).context_key(NOTE.to_owned())
+        SystemEvent::new(said, beat.started_at).context_key(NOTE.to_owned()).private(true)
     });
     let consume = |draft: &mut Draft| {
         let events = draft.session_mut().events_mut();
@@ -218,7 +221,7 @@ async fn remember(
         Ok::<_, Refusal>(())
     };
     if let Some(said) = &conclusion.said {
-        say(core, &beat.wake.session, run.key(), said).await?;
+        say(core, &beat.wake.session, run, said).await?;
     }
     if conclusion.consumes {
         core.ledger.transact(&beat.wake.session, consume).await?;
@@ -232,9 +235,16 @@ async fn replace_checklist(core: &Core, heart: &Heart, run: &Run, scratch: &str)
         fingerprint(checklist(core, heart).await.as_deref()) == run.request.fingerprint;
     let Some(path) = checklist_path(core, heart).filter(|_| is_unchanged) else { return };
     let fresh = path.with_extension(uuid::Uuid::new_v4().to_string());
-    if let Err(error) =
-        tokio::fs::write(&fresh, scratch).await.and(tokio::fs::rename(&fresh, &path).await)
-    {
+    let replace = async {
+        let mut file = tokio::fs::File::create(&fresh).await?;
+        file.write_all(scratch.as_bytes()).await?;
+        // A write that fails in the background shows only when it is flushed.
+        file.flush().await?;
+        file.sync_all().await?;
+        tokio::fs::rename(&fresh, &path).await
+    };
+    if let Err(error) = replace.await {
+        let _ = tokio::fs::remove_file(&fresh).await;
         tracing::warn!(path = %path.display(), %error, "cannot replace the checklist");
     }
 }

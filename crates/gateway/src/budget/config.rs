@@ -70,7 +70,9 @@ impl Budgets {
     pub(super) fn of(&self, spender: &Spender) -> Option<Caps> {
         let caps = match spender {
             Spender::Everyone => Caps::new().daily(self.daily).monthly(self.monthly),
-            Spender::Agent(id) => *self.agents.get(id)?,
+            Spender::Agent(id) => {
+                *self.agents.iter().find(|(capped, _)| capped.as_str() == id.as_str())?.1
+            }
             Spender::Job(id) => *self.jobs.get(id)?,
         };
         Some(caps).filter(|caps| !is_default(caps))

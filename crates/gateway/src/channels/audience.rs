@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::core::Shared;
 use crate::{AgentConfig, GroupChatConfig, Permission};
 
-const MAX_QUOTED_CHARS: usize = 1000;
+const MAX_OVERHEARD_CHARS: usize = 1000;
 const MAX_HISTORY: usize = 200;
 
 /// The ways in which a room addresses an agent, besides the platform's own.
@@ -55,28 +55,6 @@ pub(super) struct Overheard {
     text: String,
 }
 
-/// The configured owners; without any, the account's first listed sender, else its first paired one.
-pub(super) async fn is_owner(
-    shared: &Shared,
-    account: &Account,
-    gate: &Gate<'_>,
-    sender: &str,
-) -> Result<bool, StoreError> {
-    let owners = &shared.config.commands.owner_allow_from;
-    if !owners.is_empty() {
-        return Ok(gate.names(owners, sender));
-    }
-    Ok(match account.config().allow_from.iter().find(|entry| entry.trim() != "*") {
-        Some(first) => gate.names(std::slice::from_ref(first), sender),
-        None => shared
-            .channels
-            .pairings
-            .first(&account.info().id)
-            .await?
-            .is_some_and(|first| first == sender),
-    })
-}
-
 pub(super) async fn overhear(
     shared: &Shared,
     account: &Account,
@@ -92,7 +70,7 @@ pub(super) async fn overhear(
     let said = Overheard {
         id: message.id.clone(),
         from: text::preview(&message.sender.name, 80),
-        text: text::prefix(&message.text, MAX_QUOTED_CHARS).into(),
+        text: text::cut(&message.text, MAX_OVERHEARD_CHARS),
     };
     let add = |stored: &mut Option<Vec<Overheard>>| {
         let mut history = stored.take().unwrap_or_default();
@@ -116,10 +94,7 @@ pub(super) fn preamble(shared: &Shared, message: &Incoming, history: &[Overheard
         json!({ "name": text::preview(&message.sender.name, 80), "id": message.sender.id });
     let now = cheliped_sessions::local_time(shared.clock.now(), &shared.config.user_zone());
     let sender = Some(format!("[From {sender}, on {now}]"));
-    let quoted = message
-        .quoted
-        .as_ref()
-        .map(|quoted| format!("[In reply to {}]", json!(text::prefix(quoted, MAX_QUOTED_CHARS))));
+    let quoted = message.quoted.as_ref().map(|quoted| format!("[In reply to {}]", json!(quoted)));
     [history, sender, quoted].into_iter().flatten().collect()
 }
 

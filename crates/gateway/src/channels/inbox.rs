@@ -1,10 +1,10 @@
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use cheliped_delivery::{Account, Inbox, InboxError, Incoming};
+use cheliped_delivery::{Account, Inbox, InboxError, Incoming, Receipt};
 use cheliped_protocol::wire::ErrorCode;
 
-use super::receive::receive;
+use super::receive::{OnConflict, receive};
 use crate::core::Core;
 use crate::methods::store_failed;
 
@@ -18,21 +18,33 @@ impl AccountInbox {
     fn core(&self) -> Result<Arc<Core>, InboxError> {
         self.core.upgrade().ok_or_else(|| InboxError::new("the gateway has stopped"))
     }
-}
 
-#[async_trait]
-impl Inbox for AccountInbox {
-    async fn accept(&self, message: Incoming) -> Result<(), InboxError> {
-        match receive(&*self.core()?, &self.account, &message).await {
+    async fn take(
+        &self,
+        message: Incoming,
+        on_conflict: OnConflict,
+    ) -> Result<Receipt, InboxError> {
+        match receive(&*self.core()?, &self.account, &message, on_conflict).await {
             Err(error) if error.retryable == Some(true) => Err(InboxError::new(error)),
             // It would be refused again, and hold up the messages behind it.
             Err(error) => {
                 let is_a_fault = error.code != ErrorCode::InvalidRequest;
                 tracing::warn!(account = self.account.name(), message = message.id, %error, is_a_fault, "a message is turned away");
-                Ok(())
+                Ok(Receipt::Settled)
             }
-            Ok(()) => Ok(()),
+            Ok(receipt) => Ok(receipt),
         }
+    }
+}
+
+#[async_trait]
+impl Inbox for AccountInbox {
+    async fn accept(&self, message: Incoming) -> Result<(), InboxError> {
+        self.take(message, OnConflict::TellChat).await.map(drop)
+    }
+
+    async fn offer(&self, message: Incoming) -> Result<Receipt, InboxError> {
+        self.take(message, OnConflict::Return).await
     }
 
     fn connected(&self) {

@@ -1,16 +1,18 @@
 //! The gateway's side of chat channels: keeping accounts connected, and turning messages into runs.
 
 mod audience;
+mod files;
 mod inbox;
 mod outbound;
 mod owner;
 mod receive;
+mod refusals;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use cheliped_delivery::{Account, Accounts, InboundError, Pairings};
+use cheliped_delivery::{Account, Accounts, Gate, InboundError, Pairings};
 use cheliped_protocol::wire::AccountStatus;
 use cheliped_store::{Records, Table};
 use futures::FutureExt;
@@ -38,6 +40,8 @@ pub(crate) struct Channels {
     overheard: Table<Vec<audience::Overheard>>,
     /// By chat: the delivery that may not have arrived, and that the chat has not been told of.
     doubts: Table<String>,
+    /// By chat and sender: their latest messages that found no room.
+    refusals: Table<refusals::Burst>,
     /// The members of each access group, by channel.
     access_groups: BTreeMap<String, BTreeMap<String, Vec<String>>>,
     /// By account. One that is not here has yet to connect.
@@ -60,7 +64,11 @@ fn section(account: &Account) -> String {
 pub(crate) fn check(accounts: &[Account]) -> Result<(), StartError> {
     let mut taken =
         ["/health", "/healthz", "/ready", "/readyz", "/metrics", "/v1/chat/completions"].to_vec();
-    for account in accounts {
+    for (index, account) in accounts.iter().enumerate() {
+        if accounts.iter().take(index).any(|other| other.name() == account.name()) {
+            let problem = "two accounts have this id, in which case does not count; rename one";
+            return Err(StartError::config(section(account), problem.into()));
+        }
         let fault = |key, problem: &str| {
             Err(StartError::config(format!("{}.{key}", section(account)), problem.into()))
         };
@@ -121,10 +129,18 @@ impl Channels {
             pairings: Pairings::new(records.clone()),
             cursors: Table::new(records.clone(), "channel-cursors"),
             overheard: Table::new(records.clone(), "overheard").expiring(WEEK),
+            refusals: Table::new(records.clone(), "refused-bursts").expiring(refusals::GAP),
             doubts: doubts(records),
             access_groups: accounts.channels().into_iter().map(groups_on).collect(),
             links: Mutex::default(),
         }
+    }
+
+    /// The rules on who is heard on `account`.
+    pub(crate) fn gate<'a>(&'a self, account: &'a Account) -> Gate<'a> {
+        const NO_GROUPS: &BTreeMap<String, Vec<String>> = &BTreeMap::new();
+        let channel = &account.info().id;
+        Gate::new(channel, account.config(), self.access_groups.get(channel).unwrap_or(NO_GROUPS))
     }
 
     pub(crate) fn status(&self, account: &Account) -> AccountStatus {

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cheliped_delivery::{Account, Delivery, DeliveryState, SendHooks, reply};
 use cheliped_protocol::wire::DeliveryStatus;
-use cheliped_protocol::{Media, ReplyPayload, Route, RunKey, TurnSpec, text};
-use cheliped_sessions::SessionKey;
+use cheliped_protocol::{Media, ReplyPayload, Route, text};
 use cheliped_store::{Records, Table};
-use cheliped_worker::{HookChain, Policy, ToolContext};
+use cheliped_worker::{HookChain, ToolContext};
 use tokio::sync::Notify;
 
 use crate::GatewayConfig;
@@ -120,16 +119,14 @@ impl SendHooks for Sending {
     }
 }
 
-/// Adds to `payload` the files at `addresses`, as far as the turn with `spec` may read them. Returns
+/// Adds to `payload` the files at `addresses`, as far as the turn with `context` may read them. Returns
 /// why the others are missing.
 pub(crate) async fn attach_files(
     shared: &Shared,
-    (run, session, spec): (&RunKey, &SessionKey, &TurnSpec),
+    context: &ToolContext,
     payload: &mut ReplyPayload,
     addresses: Vec<String>,
 ) -> Vec<String> {
-    let mut context = ToolContext::new(run.clone(), session.clone());
-    (context.workspace, context.policy) = (spec.workspace.clone(), Policy::new(&spec.tools));
     let mut problems = Vec::new();
     for (index, address) in addresses.into_iter().enumerate() {
         let attached = async {
@@ -142,7 +139,7 @@ pub(crate) async fn attach_files(
             }
             let file = shared
                 .worker
-                .upload(address.trim_start_matches("file://"), &context)
+                .upload(address.trim_start_matches("file://"), context)
                 .await
                 .map_err(|error| error.message)?;
             Ok(Media::File(

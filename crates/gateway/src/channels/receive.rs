@@ -1,35 +1,39 @@
 //! From a message on a channel to a run. Each step can be redone, since the platform offers a
 //! message again until this has returned.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
-use cheliped_delivery::{Account, Admittance, DeliveryState, Gate, Incoming, Known, Mention};
-use cheliped_protocol::wire::{ChangeReason, Error, Scope, Upload, UploadContent};
-use cheliped_protocol::{ChatType, ReplyPayload, Route, RunKey, TurnSpec, UserMessage};
+use cheliped_delivery::{
+    Account, Admittance, DeliveryState, Gate, Incoming, Known, Mention, Receipt,
+};
+use cheliped_protocol::wire::{ChangeReason, Error, ErrorCode, Scope};
+use cheliped_protocol::{
+    ChatType, Principal, ReplyPayload, Route, RunKey, TurnSpec, UserMessage, text,
+};
+use cheliped_sessions::outside_id::key_part;
 use cheliped_sessions::{Origin, Peer, SessionKey};
-use tokio::time::{Instant, timeout_at};
+use serde_json::json;
 
-use super::{audience, outbound};
+use super::{audience, files, outbound, refusals};
 use crate::agents::Agent;
 use crate::caller::Caller;
 use crate::core::Core;
 use crate::digest::digest;
-use crate::methods::commands::{self, Command, Effect};
-use crate::methods::submit::{Submitted, submit};
-use crate::methods::uploads::{self, Uploads};
-use crate::methods::{Refusal, check_open, check_send_policy, input, store_failed};
-use crate::{VisibleReplies, tasks};
+use crate::methods::commands::{Command, Effect, Place};
+use crate::methods::submit::{Submitted, is_repeat, submit};
+use crate::methods::uploads::Uploads;
+use crate::methods::{Refusal, check_open, check_send_policy, input, stop, store_failed};
+use crate::{VisibleReplies, access, tasks};
 
 const SOURCE: &str = "channel";
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
-const NOT_TAKEN: &str =
-    "Too many messages are waiting here, so that one was not taken. Send it again later.";
-const MAX_FILES: usize = 10;
-/// For all files of a message. A channel that polls receives nothing else meanwhile.
-const DOWNLOAD_TIME: Duration = Duration::from_secs(30);
+
+/// Who hears that a message has the id of another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnConflict {
+    TellChat,
+    Return,
+}
 
 /// A message with its place.
 struct Received<'a> {
@@ -40,6 +44,7 @@ struct Received<'a> {
     key: RunKey,
     route: Route,
     agent: &'a Agent,
+    principal: Principal,
     session: SessionKey,
 }
 
@@ -47,14 +52,10 @@ pub(super) async fn receive(
     core: &Core,
     account: &Account,
     message: &Incoming,
-) -> Result<(), Error> {
-    const NO_GROUPS: &BTreeMap<String, Vec<String>> = &BTreeMap::new();
+    on_conflict: OnConflict,
+) -> Result<Receipt, Error> {
     let channel = &account.info().id;
-    let gate = Gate::new(
-        channel,
-        account.config(),
-        core.channels.access_groups.get(channel).unwrap_or(NO_GROUPS),
-    );
+    let gate = core.channels.gate(account);
     let route = Route::new(channel)
         .account_id(account.id().to_owned())
         .to(message.reply_to.to.clone())
@@ -66,36 +67,47 @@ pub(super) async fn receive(
         .guild_id(message.guild_id.clone())
         .team_id(message.team_id.clone())
         .roles(message.sender.roles.clone());
-    let (agent, session) =
-        core.agents.route(&origin, gate.setting(message, |room| room.agent_id.as_deref()))?;
-    let id = format!("{}:{}:{}", account.name(), message.reply_to.to, message.id);
-    let key =
-        input::run_key(SOURCE, &id).unwrap_or_else(|_| RunKey::new(SOURCE, &digest(&[&id], 16)));
-    let received = Received { core, account, gate, message, key, route, agent, session };
+    let agent =
+        core.agents.bound_to(&origin, gate.setting(message, |room| room.agent_id.as_deref()))?;
+    let person = access::person(account, message);
+    let principal = access::principal(core, account, agent, person).await.map_err(store_failed)?;
+    let origin = origin.is_guest(!principal.is_owner());
 
     let mut known = Known::default();
     known.is_command = Command::parse(&message.text, &core.config.session).is_some()
-        || message.text.trim() == "/stop";
-    known.is_addressed = received.is_addressed().await?;
+        || message.text.trim() == stop::COMMAND;
     if gate.judge(message, known) == Admittance::Pair {
-        known.is_paired = core
-            .channels
-            .pairings
-            .has(&account.name(), &message.sender.id)
-            .await
-            .map_err(store_failed)?;
+        let paired = core.channels.pairings.has(&account.name(), &message.sender.id).await;
+        known.is_paired = paired.map_err(store_failed)?;
     }
+    // Only somebody who is let in may claim a stored session.
+    let session = match gate.judge(message, known) {
+        Admittance::Answer | Admittance::Overhear => core.session_for(agent, &origin).await?,
+        _ => core.agents.keys_for(agent, &origin)?.0,
+    };
+    let key = key(account, message);
+    let received = Received { core, account, gate, message, key, route, agent, principal, session };
+    known.is_addressed = received.is_addressed().await?;
     match gate.judge(message, known) {
-        Admittance::Answer => received.answer(known.is_paired).await,
+        Admittance::Answer => return received.answer(on_conflict).await,
         Admittance::Overhear => {
-            audience::overhear(core, account, &received.chat(), message).await.map_err(store_failed)
+            let chat = received.chat();
+            audience::overhear(core, account, &chat, message).await.map_err(store_failed)?
         }
-        Admittance::Pair => received.offer_pairing().await,
+        Admittance::Pair => received.offer_pairing().await?,
         other => {
             tracing::info!(account = account.name(), sender = message.sender.id, chat = message.peer_id, why = ?other, "a message is not let in");
-            Ok(())
         }
     }
+    Ok(Receipt::Settled)
+}
+
+/// The key that drops repeats of `message`. It names all that scopes the message's id.
+fn key(account: &Account, message: &Incoming) -> RunKey {
+    let scope = account.channel().inbound().and_then(|inbound| inbound.id_scope());
+    let scope = scope.map(|scope| format!("/{}", key_part(&scope))).unwrap_or_default();
+    let [chat, id] = [&message.reply_to.to, &message.id].map(|part| key_part(part));
+    RunKey::new(SOURCE, &format!("{}{scope}:{chat}:{id}", account.name()))
 }
 
 impl Received<'_> {
@@ -139,30 +151,19 @@ impl Received<'_> {
         self.tell(&format!("pairing:{name}:{code}"), &text).await
     }
 
-    async fn answer(&self, is_paired: bool) -> Result<(), Error> {
+    async fn answer(&self, on_conflict: OnConflict) -> Result<Receipt, Error> {
         let Self { core, message, session, .. } = self;
-        let is_owner = audience::is_owner(core, self.account, &self.gate, &message.sender.id)
-            .await
-            .map_err(store_failed)?;
-        let (is_direct, is_main) =
-            (message.chat_type == ChatType::Direct, core.agents.is_main(session));
-        // A stranger may command a session that is theirs alone.
-        let may_command = is_owner
-            || is_paired
-            || self.gate.knows(message)
-            || (is_direct && session.chat_type().is_some());
-        let requester = Requester::new().admin(may_command).connection(format!(
-            "{}:{}",
-            self.account.name(),
-            message.sender.id
-        ));
+        let is_owner =
+            access::is_owner(core, self.account, &message.sender.id).await.map_err(store_failed)?;
+        let requester = Requester::of(self.principal.clone())
+            .admin(self.principal.is_owner())
+            .connection(format!("{}:{}", self.account.name(), message.sender.id));
         let caller = Caller::sender(requester, is_owner.then_some(Scope::APPROVALS));
 
         self.tell_of_doubt().await?;
-        let history = if is_direct {
-            None
-        } else {
-            core.channels.overheard.get(&self.chat()).await.map_err(store_failed)?
+        let history = match message.chat_type {
+            ChatType::Direct => None,
+            _ => core.channels.overheard.get(&self.chat()).await.map_err(store_failed)?,
         };
         let history = history.unwrap_or_default();
         let (uploads, missing) = self.download().await?;
@@ -170,23 +171,28 @@ impl Received<'_> {
             .attachments(uploads.attachments.clone())
             .preamble([audience::preamble(core, message, &history), missing].concat());
         let input = core.screened(session, input).await;
-        if input.text.is_empty() && message.files.is_empty() {
-            return Ok(());
+        if (input.text.is_empty() && message.files.is_empty())
+            || self.was_taken_in_format_1(&input).await?
+        {
+            return Ok(Receipt::Settled);
         }
-        let is_stop = message.files.is_empty() && commands::is_stop(&input.text);
-        let command =
-            match Command::parse(&input.text, &core.config.session).filter(|_| may_command) {
-                Some(command) => Some(command.prepare(core, &caller).await?),
-                None => None,
-            };
+        let is_stop = message.files.is_empty()
+            && stop::is_meant(core, &caller, session, &self.key, &input.text).await?;
+        let command = match Command::parse(&input.text, &core.config.session) {
+            Some(command) => Some(command.prepare(core, &caller).await?),
+            None => None,
+        };
         let request = self.request(input, &caller, command.is_some());
 
         let decide = |draft: &mut Draft, changes: &mut Vec<ChangeReason>| {
             check_send_policy(core, draft.session())?;
             check_open(draft.session())?;
             // Others may share the owner's session, and must not become where its reports go.
-            if is_owner || !is_main {
+            if is_owner || !core.agents.is_main(session) {
                 draft.session_mut().entry_mut().route = Some(self.route.clone());
+            }
+            if self.is_guests_own() {
+                draft.session_mut().entry_mut().principal = Some(self.principal.clone());
             }
             if is_stop {
                 let stopped = draft.abort(AbortReason::Stop, |run| {
@@ -198,22 +204,75 @@ impl Received<'_> {
             }
             self.admit(draft, request.clone(), command.as_ref(), changes)
         };
-        match submit(core, &caller, (session, &self.key), &uploads, decide).await {
+        match submit(core, &caller, session, &request, &uploads, decide).await {
             Ok(Submitted::New(_)) if is_stop => {
-                tasks::abort_children(core, session, &caller.requester, None).await.map(drop)
+                tasks::abort_children(core, session, &caller.requester, None).await?;
             }
             Ok(Submitted::New(run)) if run.is_open() && !history.is_empty() => {
                 let forget = |stored: &mut Option<Vec<_>>| {
                     stored.iter_mut().for_each(|all| all.retain(|said| !history.contains(said)))
                 };
-                core.channels.overheard.update(&self.chat(), forget).await.map_err(store_failed)
+                core.channels.overheard.update(&self.chat(), forget).await.map_err(store_failed)?;
             }
-            Ok(_) => Ok(()),
-            Err(error) if is_for_lack_of_room(&error) => {
-                self.tell(&format!("refused:{}", self.key), NOT_TAKEN).await
+            Ok(Submitted::Conflict) if on_conflict == OnConflict::Return => {
+                return Ok(Receipt::IdInUse);
             }
-            Err(error) => Err(error),
+            Ok(Submitted::Conflict) => {
+                let key = format!("conflict:{}:{}", self.key, request.fingerprint);
+                let why = "was not taken, because an earlier one had the same id. Send it again.";
+                self.tell(&key, &format!("Your message {} {why}", self.start())).await?;
+            }
+            Ok(_) => {}
+            Err(error) => self.refuse(error).await?,
         }
+        Ok(Receipt::Settled)
+    }
+
+    /// Whether the sender is a guest in a session that nobody else writes in.
+    fn is_guests_own(&self) -> bool {
+        !self.principal.is_owner() && self.session.chat_type() == Some(ChatType::Direct)
+    }
+
+    /// How the message starts, for its sender to know it by.
+    fn start(&self) -> String {
+        json!(text::preview(&self.message.text, 40)).to_string()
+    }
+
+    /// Tells the chat why its message was not taken, or returns the `error` if that is not for the chat.
+    async fn refuse(&self, error: Error) -> Result<(), Error> {
+        let Self { core, message, session, key, .. } = self;
+        // Left with the platform, it would hold up a `/stop` behind it, and might expire unseen.
+        if is_for_lack_of_room(&error) {
+            let sender = digest(&[&self.chat(), &message.sender.id], 16);
+            let first = refusals::first_of_burst(core, &sender, session, key).await;
+            let notice = format!(
+                "Too many messages are waiting here. Your message {} was not taken, nor any that you sent right after it. Send them again later.",
+                self.start()
+            );
+            return self.tell(&format!("refused:{}", first.map_err(store_failed)?), &notice).await;
+        }
+        let state = core.store.session(session).await.map_err(store_failed)?;
+        let entry = state.and_then(|state| state.value.entry);
+        let may_tell = error.code == ErrorCode::InvalidRequest
+            && entry.as_ref().is_some_and(|entry| entry.archived_at.is_some())
+            && core.config.session.send_policy.allows(session, entry.as_ref());
+        if !may_tell {
+            return Err(error);
+        }
+        let notice = "This conversation is archived, so your message was not taken.";
+        self.tell(&format!("refused:{key}"), notice).await
+    }
+
+    /// A platform may offer a message again that a store of format 1 has under a key without a scope.
+    async fn was_taken_in_format_1(&self, input: &UserMessage) -> Result<bool, Error> {
+        let Self { core, account, message, session, .. } = self;
+        let id = format!("{}:{}:{}", account.name(), message.reply_to.to, message.id);
+        let Some(key) = input::run_key(SOURCE, &id).ok().filter(|key| *key != self.key) else {
+            return Ok(false);
+        };
+        let stored = core.store.run(&key).await.map_err(store_failed)?;
+        let stored = stored.filter(|run| run.request.requester.principal.is_none());
+        Ok(stored.is_some_and(|run| is_repeat(&run, session, &RunRequest::new(key, input.clone()))))
     }
 
     fn request(&self, input: UserMessage, caller: &Caller, is_command: bool) -> RunRequest {
@@ -236,6 +295,7 @@ impl Received<'_> {
             usual => usual,
         };
         RunRequest::new(self.key.clone(), input)
+            .fingerprint(digest(&[self.key.as_str(), &message.sender.id, &message.text], 16))
             .spec(TurnSpec::new().extra_system_prompt(audience::system_prompt(
                 core, account, &self.gate, message, is_private,
             )))
@@ -254,8 +314,10 @@ impl Received<'_> {
         command: Option<&Command>,
         changes: &mut Vec<ChangeReason>,
     ) -> Result<Run, Refusal> {
-        if let Some(Effect::Answer(reply)) = command
-            .map(|command| command.apply(self.core, self.agent, draft, &mut request, changes))
+        let may_change = self.principal.is_owner() || self.is_guests_own();
+        let place = Place { agent: self.agent, channel: &self.route.channel, may_change };
+        if let Some(Effect::Answer(reply)) =
+            command.map(|command| command.apply(self.core, place, draft, &mut request, changes))
         {
             return Ok(draft.answer(request, &reply)?);
         }
@@ -284,55 +346,16 @@ impl Received<'_> {
             .map_err(store_failed)
     }
 
-    /// The message's files, and a line for the model about each that is missing.
+    /// A repeat needs no files.
     async fn download(&self) -> Result<(Uploads, Vec<String>), Error> {
-        let Self { core, account, message, .. } = self;
-        let inbound = account.channel().inbound().filter(|_| !message.files.is_empty());
-        let Some(inbound) = inbound else { return Ok(Default::default()) };
-        if core.store.run(&self.key).await.map_err(store_failed)?.is_some() {
+        let Self { core, account, message, key, .. } = self;
+        if message.files.is_empty() || core.store.run(key).await.map_err(store_failed)?.is_some() {
             return Ok(Default::default());
         }
-        let own_limit = account
-            .config()
-            .media_max_mb
-            .map_or(usize::MAX, |mb| (mb * f64::from(1 << 20)) as usize);
-        let (max_bytes, mut fetched, mut problems) =
-            (own_limit.min(uploads::limits(core).max_bytes), Vec::new(), Vec::new());
-        let deadline = Instant::now() + DOWNLOAD_TIME;
-        for file in message.files.iter().take(MAX_FILES) {
-            let download = async || timeout_at(deadline, inbound.download(file, max_bytes)).await;
-            let result = match download().await {
-                Ok(Err(_)) => download().await,
-                other => other,
-            };
-            match result {
-                Ok(Ok(bytes)) => {
-                    let upload = Upload::new().content(UploadContent::Bytes(bytes.into()));
-                    fetched.push(
-                        upload.file_name(file.name.clone()).mime_type(file.mime_type.clone()),
-                    );
-                }
-                Ok(Err(error)) => problems.push(error.to_string()),
-                Err(_) => problems.push("it took too long".into()),
-            }
-        }
-        let uploads = Uploads::check(core, fetched)
-            .await
-            .map_err(|error| problems.push(error.message))
-            .unwrap_or_default();
-        Ok((
-            uploads,
-            problems
-                .iter()
-                .map(|problem| {
-                    format!("System: A file of this message could not be taken in: {problem}")
-                })
-                .collect(),
-        ))
+        Ok(files::download(core, account, message).await)
     }
 }
 
-/// Left with the platform, such a message would hold up a `/stop` behind it, and might expire unseen.
 fn is_for_lack_of_room(error: &Error) -> bool {
     let reason = error.details.as_ref().and_then(|details| details.reason.as_deref());
     matches!(reason, Some("queue-full" | "overloaded"))

@@ -84,6 +84,8 @@ record! {
         silent_reply: SilentReply,
         /// The heartbeat of every agent, unless some have their own. Without it there are no ticks.
         heartbeat: Option<HeartbeatConfig>,
+        /// What guests reach besides their own folders.
+        guests: GuestsConfig,
         /// The IANA zone in which agents are told the time. The default is that of sessions.
         user_timezone: Option<String>,
     }
@@ -119,6 +121,21 @@ record! {
         group_chat: GroupChatConfig,
         /// Its heartbeat. If any agent has one, only those that do get ticks.
         heartbeat: Option<HeartbeatConfig>,
+        /// What its guests reach besides their own folders, in place of the general setting.
+        guests: Option<GuestsConfig>,
+    }
+
+    /// What an agent's guests reach besides their own folders. A guest is any sender who is heard
+    /// and is not an owner.
+    #[derive(Default)]
+    pub struct GuestsConfig {} optional {
+        /// If true, everyone whom the agent hears has an owner's conversation, files and tools, but
+        /// cannot decide on approvals. Defaults to false.
+        trusted: bool,
+        /// Files and folders that guests may read.
+        readable: Vec<PathBuf>,
+        /// The MCP servers and other tool sources that guests may use, with the owner's credentials.
+        mcp_servers: Vec<String>,
     }
 
     /// One agent's say on sub-agents.

@@ -9,7 +9,7 @@ use cheliped_protocol::wire::{
     AgentEvent, AgentStep, AssistantText, ChatErrorKind, ChatEvent, ChatMessage, ChatState,
     Content, Event, Lifecycle, MessageMeta, Phase, Role, ToolOutput, ToolStep,
 };
-use cheliped_protocol::{FailureKind, Media, RunKey, TurnEvent};
+use cheliped_protocol::{FailureKind, Media, RunKey, StopReason, TurnEvent};
 use cheliped_store::Clock;
 use parking_lot::Mutex;
 
@@ -74,7 +74,10 @@ impl Live {
             }
             TurnEvent::Text(more) => {
                 feed.written.push_str(&more);
-                let shown = reply::shown_so_far(&feed.written);
+                let shown = match run.request.verbatim {
+                    true => &feed.written,
+                    false => reply::shown_so_far(&feed.written),
+                };
                 let shown =
                     if shown.len() == feed.written.trim().len() { &feed.written } else { shown };
                 // What is held back may have begun with the space that clients already have.
@@ -119,8 +122,8 @@ impl Live {
         let feed = &mut self.runs.lock().remove(run.key()).unwrap_or_default();
         feed.seq = self.parked.lock().remove(run.key()).unwrap_or(feed.seq);
         let outcome = &ending.outcome;
-        let stop_reason =
-            present::stop_reason(outcome).or((*outcome == Outcome::Ok).then(|| "stop".into()));
+        let stop_reason = present::stop_reason(outcome).or((*outcome == Outcome::Ok)
+            .then(|| ending.cut_by().unwrap_or(StopReason::Stop).to_string()));
         if run.token > 0 {
             let end = match outcome {
                 Outcome::Error(failure) => {
@@ -144,7 +147,7 @@ impl Live {
             })
             .collect();
         let text = ending.text();
-        let text = present::audible(&text);
+        let text = present::shown(run, &text);
         let is_shown = ending.merged_into.is_none() && !(text.is_empty() && files.is_empty());
         let message =
             is_shown.then(|| self.answer(text.into()).meta(MessageMeta::new().media(files)));

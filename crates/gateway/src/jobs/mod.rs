@@ -15,8 +15,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_cron::{Alert, JobRunner, Report, Scheduler, SchedulerBuilder, Slot};
-use cheliped_protocol::wire::{CronEvent, CronJob, CronPayload, Error, ErrorCode, Event};
+use cheliped_cron::{
+    Alert, Authority, CronError, JobRunner, Report, Scheduler, SchedulerBuilder, Slot,
+};
+use cheliped_protocol::wire::{
+    CronAgentTurn, CronDelivery, CronDeliveryMode, CronEvent, CronJob, CronPatch, CronPayload,
+    CronSessionTarget, CronUpdateParams, Error, ErrorCode, Event,
+};
 use cheliped_protocol::{FailureKind, ReplyPayload};
 use cheliped_sessions::SystemEvent;
 use cheliped_store::{Bus, StoreError};
@@ -24,10 +29,12 @@ use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, timeout};
 
 use self::place::Place;
-use crate::beats;
+pub(crate) use self::place::principal;
 use crate::core::{Core, Shared};
 use crate::events::Hub;
+use crate::methods::cron::refused;
 use crate::methods::store_failed;
+use crate::{access, beats};
 
 /// The source of jobs' runs, and their lane.
 const CRON: &str = "cron";
@@ -83,10 +90,23 @@ impl Runner {
 
     async fn look(&self, offer: &mut Offer<'_>) -> Result<Option<Report>, Error> {
         let (core, slot) = (self.core().await?, offer.slot);
-        let place = Place::of(&core, &slot.job, &slot.authority)?;
+        let place = Place::of(&core, &slot.job, &slot.authority).await?;
+        if !access::stands(&core, place.agent, &place.principal).await.map_err(store_failed)? {
+            turn::abandon(&core, slot).await?;
+            switch_off(&core, slot.job.id.clone()).await?;
+            return Ok(Some(Report::skipped(access::REVOKED)));
+        }
         match &slot.job.payload {
-            CronPayload::SystemEvent(event) => {
+            CronPayload::SystemEvent(event) if place.principal.is_owner() => {
                 reminder::look(&core, &place, offer, &event.text).await
+            }
+            // A heartbeat has the owner's authority, so a guest's reminder gets a turn of its own.
+            CronPayload::SystemEvent(event) => {
+                let mut job = slot.job.clone();
+                job.payload = reminder_turn(&event.text).into();
+                job.session_target = CronSessionTarget::Current;
+                job.delivery = Some(CronDelivery::new(CronDeliveryMode::Announce));
+                turn::look(&core, &Place { job: &job, ..place }, offer).await
             }
             _ => turn::look(&core, &place, offer).await,
         }
@@ -95,7 +115,10 @@ impl Runner {
     /// An alert with no chat to go to waits for the session's next turn.
     async fn tell(&self, alert: Alert) -> Result<(), Error> {
         let core = self.core().await?;
-        let place = Place::of(&core, &alert.job, &alert.authority)?;
+        let place = Place::of(&core, &alert.job, &alert.authority).await?;
+        if !access::stands(&core, place.agent, &place.principal).await.map_err(store_failed)? {
+            return Ok(());
+        }
         match place.alert_route(&core, alert.destination.as_ref()).await? {
             Some(route) => {
                 let key = format!("{CRON}-alert:{}", alert.key);
@@ -106,8 +129,9 @@ impl Runner {
             }
             None => {
                 let event = SystemEvent::new(alert.text, core.clock.now())
-                    .context_key(format!("{CRON}-alert"));
-                beats::leave(&core, &place.session(&core)?, event).await
+                    .context_key(format!("{CRON}-alert"))
+                    .private(place.principal.is_owner());
+                beats::leave(&core, &place.session(&core).await?, event).await
             }
         }
     }
@@ -137,9 +161,9 @@ impl JobRunner for Runner {
     async fn vet(&self, job: &CronJob) -> Result<(), String> {
         let vet = async {
             let (core, authority) = (self.core().await?, Default::default());
-            let place = Place::of(&core, job, &authority)?;
+            let place = Place::of(&core, job, &authority).await?;
             place.vet_delivery(&core)?;
-            request::vet(&core, &place)
+            request::vet(&core, &place).await
         };
         vet.await.map_err(|error| error.message)
     }
@@ -150,6 +174,30 @@ impl JobRunner for Runner {
 
     fn changed(&self, event: CronEvent) {
         self.hub.publish(Event::Cron(event), &[]);
+    }
+}
+
+/// The turn that stands in for a reminder whose creator may not wake the heartbeat.
+pub(crate) fn reminder_turn(text: &str) -> CronAgentTurn {
+    CronAgentTurn::new(format!("Pass this reminder on: {text}"))
+}
+
+/// Switches off the jobs whose authority `is_meant` picks.
+pub(crate) async fn disable(
+    core: &Core,
+    is_meant: impl Fn(&Authority) -> bool,
+) -> Result<(), Error> {
+    for id in core.scheduler.enabled_with(is_meant).await.map_err(refused)? {
+        switch_off(core, id).await?;
+    }
+    Ok(())
+}
+
+async fn switch_off(core: &Core, id: String) -> Result<(), Error> {
+    let update = CronUpdateParams::new(id, CronPatch::new().enabled(false));
+    match core.scheduler.update(update).await {
+        Ok(_) | Err(CronError::NotFound(_)) => Ok(()),
+        Err(error) => Err(refused(error)),
     }
 }
 

@@ -2,10 +2,11 @@
 
 use cheliped_cron::Authority;
 use cheliped_delivery::{Address, RouteError};
-use cheliped_protocol::Route;
 use cheliped_protocol::wire::{CronDelivery, CronDeliveryMode, CronJob, CronSessionTarget, Error};
-use cheliped_sessions::{SessionEntry, SessionKey};
+use cheliped_protocol::{ChatType, Principal, Route};
+use cheliped_sessions::{Origin, Peer, SessionEntry, SessionKey};
 
+use crate::access;
 use crate::agents::Agent;
 use crate::core::Core;
 use crate::methods::store_failed;
@@ -14,6 +15,7 @@ pub(super) struct Place<'a> {
     pub(super) job: &'a CronJob,
     pub(super) authority: &'a Authority,
     pub(super) agent: &'a Agent,
+    pub(super) principal: Principal,
     /// The session that the job names.
     pub(super) home: Option<SessionKey>,
 }
@@ -24,8 +26,26 @@ fn address(delivery: &CronDelivery) -> Address {
         .thread_id(delivery.thread_id.as_ref().map(ToString::to_string))
 }
 
+/// Whose authority a job of `agent` has.
+pub(crate) async fn principal(
+    core: &Core,
+    agent: &Agent,
+    authority: &Authority,
+) -> Result<Principal, Error> {
+    if let Some(principal) = &authority.principal {
+        return Ok(principal.clone());
+    }
+    let session = authority.session_key.as_ref().and_then(|key| key.parse().ok());
+    match authority.route.as_ref().zip(session) {
+        Some((route, session)) => {
+            access::of_chat(core, agent, route, &session).await.map_err(store_failed)
+        }
+        None => Ok(Principal::Operator),
+    }
+}
+
 impl<'a> Place<'a> {
-    pub(super) fn of(
+    pub(super) async fn of(
         core: &'a Core,
         job: &'a CronJob,
         authority: &'a Authority,
@@ -34,25 +54,36 @@ impl<'a> Place<'a> {
             CronSessionTarget::Session(key) => Some(key),
             _ => job.session_key.as_ref(),
         };
-        let (agent, home) = match key {
-            Some(key) => core
-                .agents
-                .session(key, job.agent_id.as_deref())
-                .map(|(agent, key)| (agent, Some(key)))?,
+        let (agent, mut home) = match key {
+            Some(key) => {
+                let (agent, key) = core.session(key, job.agent_id.as_deref()).await?;
+                (agent, Some(key))
+            }
             None => (core.agents.named_or_default(job.agent_id.as_deref())?, None),
         };
-        Ok(Self { job, authority, agent, home })
+        let principal = principal(core, agent, authority).await?;
+        // In format 1, guests made their jobs in the main session. They follow them to their own.
+        if let Principal::Guest(guest) = &principal
+            && guest.room.is_none()
+            && home.as_ref().is_some_and(|home| core.agents.is_main(home))
+        {
+            let origin = Origin::new(&guest.channel, Peer::new(ChatType::Direct, &guest.id));
+            let origin = origin.account_id(guest.account.clone()).is_guest(true);
+            home = Some(core.session_for(agent, &origin).await?);
+        }
+        Ok(Self { job, authority, agent, principal, home })
     }
 
     /// Its home, else the session of its agent's heartbeat.
-    pub(super) fn session(&self, core: &Core) -> Result<SessionKey, Error> {
-        self.home
-            .clone()
-            .map_or_else(|| Ok(core.beats.of(self.agent.id.as_str())?.session.clone()), Ok)
+    pub(super) async fn session(&self, core: &Core) -> Result<SessionKey, Error> {
+        match &self.home {
+            Some(home) => Ok(home.clone()),
+            None => core.beats.of(self.agent.id.as_str())?.session(core).await,
+        }
     }
 
     pub(super) async fn entry(&self, core: &Core) -> Result<Option<SessionEntry>, Error> {
-        let state = core.store.session(&self.session(core)?).await.map_err(store_failed)?;
+        let state = core.store.session(&self.session(core).await?).await.map_err(store_failed)?;
         Ok(state.and_then(|state| state.value.entry))
     }
 

@@ -1,28 +1,36 @@
 //! What a job's model is told, and how its words are read. No I/O.
 
+use std::time::Duration;
+
+use cheliped_cron::Slot;
 use cheliped_protocol::Route;
 use cheliped_protocol::wire::CronJob;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 const PROGRAMS: &str =
-    "bash bun cargo deno docker gh git go make node npm npx pnpm python python3 ruby sh tsx uv zsh";
-const ACKNOWLEDGEMENTS: [&str; 15] = [
-    "on it",
-    "pulling everything together",
-    "give me a few",
-    "few minutes",
-    "let me compile",
-    "i'll gather",
-    "i will gather",
-    "retrying now",
-    "should be about",
-    "should have your summary",
-    "auto-announce when done",
-    "subagent spawned",
-    "spawned a subagent",
-    "both subagents are running",
-    "wait for them to report back",
+    "bash bun cargo deno docker gh git make node npm npx pnpm python python3 ruby sh tsx uv zsh";
+/// Whole clauses that promise a result.
+const PROMISES: &str = "on it|i'm on it|working on it|i'm working on it|one moment|just a moment|\
+    one sec|stand by|hang on|hold on|will do|retrying now|pulling everything together|\
+    subagent spawned|spawned a subagent|both subagents are running";
+/// How other such clauses start.
+const PROMISE_STARTS: [&str; 10] = [
+    "give me a few ",
+    "give me a moment",
+    "let me compile ",
+    "let me gather ",
+    "i'll gather ",
+    "i will gather ",
+    "i'll wait for them ",
+    "it will auto-announce ",
+    "should have your summary ",
+    "i should have your summary ",
 ];
+/// Clauses that say nothing.
+const FILLERS: &str = "ok|okay|sure|alright|got it|understood|right away|please";
+/// A result that is later than this says so.
+const LATE: Duration = Duration::from_mins(15);
 const MAX_ACKNOWLEDGEMENT_WORDS: usize = 45;
 const MAX_TARGET_CHARS: usize = 1000;
 
@@ -44,7 +52,9 @@ pub(super) fn is_command(message: &str) -> bool {
     let words: Vec<_> = message.split_whitespace().skip_while(is_assignment).collect();
     !message.trim().contains('\n')
         && match words.as_slice() {
-            ["cd", _, ..] => true,
+            ["cd", _, ..] | ["go", "build" | "test" | "run" | "vet" | "mod" | "generate", ..] => {
+                true
+            }
             // A target has no article or pronoun, and seldom more than one other beside it.
             ["make", rest @ ..] => {
                 let plain: Vec<_> =
@@ -59,14 +69,29 @@ pub(super) fn is_command(message: &str) -> bool {
         }
 }
 
-/// Whether `reply` only promises a result.
+/// Whether `reply` is nothing but a promise of a result.
 pub(super) fn is_acknowledgement(reply: &str) -> bool {
     let lowered = reply.to_lowercase().replace('’', "'");
-    let words = lowered.split(|c: char| !c.is_alphanumeric() && !"'-".contains(c));
-    let spaced =
-        format!(" {} ", words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "));
+    let clauses = lowered.split(|c| ".,;:!?…—–\n".contains(c));
+    let clauses: Vec<_> = clauses
+        .map(|clause| clause.split_whitespace().collect::<Vec<_>>().join(" "))
+        .filter(|clause| clause.contains(char::is_alphanumeric))
+        .filter(|clause| !FILLERS.split('|').any(|filler| filler == clause))
+        .collect();
+    let is_promise = |clause: &String| {
+        PROMISES.split('|').any(|promise| promise == clause)
+            || PROMISE_STARTS.iter().any(|start| clause.starts_with(start))
+    };
     reply.split_whitespace().count() <= MAX_ACKNOWLEDGEMENT_WORDS
-        && ACKNOWLEDGEMENTS.iter().any(|phrase| spaced.contains(&format!(" {phrase} ")))
+        && !clauses.is_empty()
+        && clauses.iter().all(is_promise)
+}
+
+/// A sentence that says when `slot` was due, if it began late.
+pub(super) fn lateness(slot: &Slot, zone: &TimeZone) -> Option<String> {
+    let due = || cheliped_sessions::local_time(slot.due_at, zone);
+    (slot.started_at.since(slot.due_at) > LATE)
+        .then(|| format!("This is late: it was due on {}.", due()))
 }
 
 /// How a job's result reaches people.
@@ -150,6 +175,7 @@ mod tests {
             "cd",
             "git pull\nand report",
             "gopher news",
+            "go through my inbox",
             "x=1 git pull",
             "",
         ] {
@@ -158,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn an_acknowledgement_is_short_and_has_a_whole_phrase() {
+    fn an_acknowledgement_is_nothing_but_a_promise() {
         for promise in [
             "On it!",
             "ON   IT, one moment.",
@@ -168,7 +194,17 @@ mod tests {
             assert!(is_acknowledgement(promise), "{promise}");
         }
         let long = format!("on it{}", " word".repeat(44));
-        for result in ["Sales on items rose.", "London it is.", "NO_REPLY", "", &long] {
+        for result in [
+            "Sales on items rose.",
+            "London it is.",
+            "Your dentist appointment starts in a few minutes.",
+            "On it: the rent is due.",
+            "The cat is on it.",
+            "OK",
+            "NO_REPLY",
+            "",
+            &long,
+        ] {
             assert!(!is_acknowledgement(result), "{result}");
         }
     }

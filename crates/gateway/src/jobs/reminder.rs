@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Draft, RunRequest, Visibility};
+use cheliped_admission::{Draft, Requester, RunRequest, Visibility};
 use cheliped_cron::Report;
 use cheliped_heartbeat::{Cause, REMINDER};
 use cheliped_protocol::wire::{CronWakeMode, Error, HeartbeatOutcome};
-use cheliped_protocol::{FailureKind, UserMessage};
+use cheliped_protocol::{FailureKind, Principal, UserMessage};
 use cheliped_sessions::{SessionKey, SystemEvent};
 
-use super::{Offer, Place, request};
+use super::{Offer, Place, policy, request};
 use crate::beats;
 use crate::core::Core;
 use crate::methods::{Refusal, store_failed};
@@ -25,10 +25,12 @@ pub(super) async fn look(
     offer: &mut Offer<'_>,
     text: &str,
 ) -> Result<Option<Report>, Error> {
-    let (session, subject) = (place.session(core)?, format!("{REMINDER}{}", place.job.id));
+    let (session, subject) = (place.session(core).await?, format!("{REMINDER}{}", place.job.id));
     let done = Report::ok().summary(text.to_owned());
     let is_own = |event: &SystemEvent| event.context_key.as_ref() == Some(&subject);
     let Some(woken) = offer.woken else {
+        let late = policy::lateness(offer.slot, &core.config.user_zone());
+        let text = late.map_or_else(|| text.to_owned(), |late| format!("{text}\n{late} Say so."));
         let event = SystemEvent::new(text, offer.slot.started_at).context_key(subject.clone());
         queue(core, &session, offer, event.route(place.authority.route.clone())).await?;
         if place.job.wake_mode == CronWakeMode::NextHeartbeat {
@@ -74,6 +76,7 @@ async fn queue(
     event: SystemEvent,
 ) -> Result<(), Error> {
     let mark = RunRequest::new(request::key(offer.slot), UserMessage::new(""))
+        .requester(Requester::of(Principal::Operator))
         .visibility(Visibility::Internal);
     let queue = |draft: &mut Draft| {
         draft.session_mut().events_mut().push(event.clone());

@@ -13,16 +13,15 @@ use cheliped_protocol::{FailureKind, ReplyPayload, Route, Usage};
 use tokio::time::Instant;
 
 use super::turn::Work;
-use super::{Offer, Place};
+use super::{Offer, Place, policy};
 use crate::core::Core;
 use crate::methods::store_failed;
 use crate::say::say;
 
-/// A result that is this late would only confuse.
-const STALE: Duration = Duration::from_hours(3);
 /// After this the run is recorded, and the outbox goes on trying.
 const SEND_PATIENCE: Duration = Duration::from_mins(2);
-const EXITS: [&str; 2] = ["Command exited with code ", "Command was killed by signal "];
+/// What `exec` shows a model for a command that has printed nothing.
+const NO_OUTPUT: &str = "(no output)";
 const TIMED_OUT: &str =
     "The job reached its time limit, which is payload.timeoutSeconds or else an hour.";
 
@@ -33,7 +32,7 @@ pub(super) async fn deliver(
     offer: &mut Offer<'_>,
     work: &Work,
 ) -> Result<Option<Report>, Error> {
-    let Some(ending) = work.last().ending() else { return Ok(None) };
+    let Some(ending) = work.result().ending() else { return Ok(None) };
     let (mut report, mut payload) = read(&place.job.payload, ending, work.is_cut);
     let (request, mut usage) = (&work.first.request, Usage::default());
     work.runs().filter_map(|run| run.ending()).for_each(|ending| usage += ending.usage);
@@ -62,10 +61,14 @@ pub(super) async fn deliver(
             Status::NotRequested
         })));
     }
+    let late = policy::lateness(offer.slot, &core.config.user_zone());
+    if let Some(late) = late.filter(|_| !payload.is_empty()) {
+        payload = payload.followed_by(ReplyPayload::new(format!("({late})")));
+    }
     let home =
         place.home.as_ref().filter(|_| place.job.session_target == CronSessionTarget::Current);
     if let Some(home) = home.filter(|_| !payload.text.is_empty()) {
-        say(core, home, &request.key, &payload.text).await?;
+        say(core, home, &work.first, &payload.text).await?;
     }
     let withheld = |report: Report, why: &str| {
         report.delivery_status(Status::NotDelivered).suppressed(why.to_owned())
@@ -92,10 +95,6 @@ pub(super) async fn deliver(
                     .delivery_error(request.undeliverable.clone()),
             )
         }
-        _ if offer.slot.started_at.since(offer.slot.due_at) > STALE => {
-            let why = "the run began more than three hours late";
-            Some(report.delivery_status(Status::NotDelivered).delivery_error(why.to_owned()))
-        }
         (_, Some(route)) => {
             send(core, offer, work, route, payload).await?.map(|delivery| match delivery.state {
                 DeliveryState::Sent => report.delivery_status(Status::Delivered),
@@ -117,7 +116,7 @@ fn read(job: &CronPayload, ending: &Ending, is_cut: bool) -> (Report, ReplyPaylo
         .rfind(|payload| !payload.is_empty())
         .cloned()
         .unwrap_or_else(|| ReplyPayload::new(""));
-    let mut report = match &ending.outcome {
+    let report = match &ending.outcome {
         _ if is_cut => Report::failed(FailureKind::Timeout, TIMED_OUT),
         Outcome::Timeout | Outcome::Aborted(AbortReason::Parent) => {
             Report::failed(FailureKind::Timeout, TIMED_OUT)
@@ -127,22 +126,13 @@ fn read(job: &CronPayload, ending: &Ending, is_cut: bool) -> (Report, ReplyPaylo
         other => Report::failed(FailureKind::Unknown, other.problem().unwrap_or_default()),
     };
     if let CronPayload::Command(command) = job {
-        // `exec` tells in its last line of a command that failed, or said nothing.
-        match payload
-            .text
-            .lines()
-            .next_back()
-            .and_then(|line| line.strip_prefix('(')?.strip_suffix(')'))
-        {
-            Some("no output") => payload.text.clear(),
-            Some(exit) if EXITS.iter().any(|start| exit.starts_with(start)) => {
-                report = Report::failed(FailureKind::Unknown, exit)
-            }
-            _ => {}
+        if payload.text == NO_OUTPUT {
+            payload.text.clear();
         }
-        payload.text.truncate(
-            payload.text.floor_char_boundary(command.output_max_bytes.unwrap_or(usize::MAX)),
-        );
+        if let Some(most) = command.output_max_bytes.filter(|&most| most < payload.text.len()) {
+            payload.text.truncate(payload.text.floor_char_boundary(most));
+            payload.text.push_str(" [cut]");
+        }
     }
     (report.summary(Some(payload.text.clone()).filter(|text| !text.is_empty())), payload)
 }

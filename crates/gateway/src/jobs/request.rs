@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Conversation, Disclosure, Home, RunRequest};
+use cheliped_admission::{Conversation, Disclosure, Home, Requester, RunRequest};
 use cheliped_cron::Slot;
 use cheliped_protocol::wire::{CronAgentTurn, CronCommand, CronPayload, CronSessionTarget, Error};
 use cheliped_protocol::{
@@ -30,12 +30,12 @@ pub(super) fn millis(time: Duration) -> u64 {
 }
 
 /// Refuses a payload that could never run.
-pub(super) fn vet(core: &Core, place: &Place<'_>) -> Result<(), Error> {
+pub(super) async fn vet(core: &Core, place: &Place<'_>) -> Result<(), Error> {
     match &place.job.payload {
         CronPayload::SystemEvent(event) if cap(event.tools_allow.as_deref()).is_some() => Err(
             Error::invalid("payload.toolsAllow cannot limit a heartbeat's tools; use an agentTurn"),
         ),
-        CronPayload::SystemEvent(_) if place.session(core)?.is_disposable() => {
+        CronPayload::SystemEvent(_) if place.session(core).await?.is_disposable() => {
             Err(Error::invalid("the session of a job, a sub-agent or a heartbeat cannot be woken"))
         }
 
@@ -77,6 +77,7 @@ pub(super) async fn first(
 
     let request = RunRequest::new(key.clone(), UserMessage::new(""))
         .fingerprint(key.id().to_owned())
+        .requester(Requester::of(place.principal.clone()))
         .spec(spec)
         .lane(CRON.to_owned())
         .timeout_ms(job.payload.timeout().map(millis))
@@ -124,7 +125,7 @@ fn cap(allowed: Option<&[String]>) -> Option<ToolPolicy> {
 }
 
 fn turn_spec(core: &Core, place: &Place<'_>, turn: &CronAgentTurn) -> Result<TurnSpec, Error> {
-    let model = |choice: &String| input::model(core, place.agent, choice);
+    let model = |choice: &String| input::model_for(core, place.agent, &place.principal, choice);
     let thinking = turn.thinking.as_deref().map(str::parse).transpose();
     let is_light = turn.light_context.unwrap_or_else(|| policy::is_command(&turn.message));
     let cap = cap(turn.tools_allow.as_deref());

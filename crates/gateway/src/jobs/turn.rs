@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{AbortReason, Conversation, Draft, Outcome, Requester, Run, RunRequest};
-use cheliped_cron::Report;
+use cheliped_admission::{
+    AbortReason, Conversation, Draft, Ending, Outcome, Requester, Run, RunRequest,
+};
+use cheliped_cron::{Report, Slot};
+use cheliped_delivery::reply;
 use cheliped_protocol::wire::Error;
 use cheliped_protocol::{RunKey, Task, UserMessage};
 use tokio::time::Instant;
@@ -29,8 +32,22 @@ pub(super) struct Work {
 }
 
 impl Work {
-    pub(super) fn last(&self) -> &Run {
-        self.later.last().unwrap_or(&self.first)
+    /// The run whose ending is the result: the last, unless that is a nudge which got only silence.
+    pub(super) fn result(&self) -> &Run {
+        let is_silent = |ending: &Ending| {
+            ending.outcome == Outcome::Ok
+                && reply::without_silence(&ending.text()).is_empty()
+                && ending.reply.iter().all(|payload| payload.media.is_empty())
+        };
+        match self.later.last() {
+            Some(last)
+                if *last.key() == nudge_key(&self.first)
+                    && last.ending().is_some_and(is_silent) =>
+            {
+                &self.first
+            }
+            last => last.unwrap_or(&self.first),
+        }
     }
 
     pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
@@ -44,7 +61,7 @@ impl Work {
             .deliver_to
             .as_ref()
             .is_some_and(|route| self.deeds.messaged(core, route).is_some());
-        let is_promise = self.last().ending().is_some_and(|ending| {
+        let is_promise = self.result().ending().is_some_and(|ending| {
             ending.outcome == Outcome::Ok
                 && ending.reply.iter().all(|payload| payload.media.is_empty() && !payload.is_error)
                 && policy::is_acknowledgement(&ending.text())
@@ -95,7 +112,7 @@ pub(super) async fn look(
         let mut nudge = RunRequest::clone(&work.first.request)
             .conversation(Conversation::Current)
             .timeout_ms(left.map(request::millis));
-        nudge.key = RunKey::new(CRON, &format!("{}:nudge", nudge.key.id()));
+        nudge.key = nudge_key(&work.first);
         nudge.input = UserMessage::new(policy::NUDGE);
         if core.store.run(&nudge.key).await.map_err(store_failed)?.is_none() {
             let admit = |draft: &mut Draft| draft.follow_up(nudge.clone());
@@ -108,6 +125,23 @@ pub(super) async fn look(
         core.store.settle_run(run.key()).await.map_err(store_failed)?;
     }
     Ok(report)
+}
+
+/// Stops whatever `slot` has begun, and delivers none of it.
+pub(super) async fn abandon(core: &Core, slot: &Slot) -> Result<(), Error> {
+    let Some(first) = core.store.run(&request::key(slot)).await.map_err(store_failed)? else {
+        return Ok(());
+    };
+    let work = gather(core, first).await?;
+    stop(core, &work).await?;
+    for run in work.runs() {
+        core.store.settle_run(run.key()).await.map_err(store_failed)?;
+    }
+    Ok(())
+}
+
+fn nudge_key(first: &Run) -> RunKey {
+    RunKey::new(CRON, &format!("{}:nudge", first.key().id()))
 }
 
 /// A run that continues another inherits its fingerprint.

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Handler for ChatAbortParams {
     async fn handle(self, core: &Core, caller: &Caller) -> Result<Aborted, Error> {
-        let (_, named) = core.agents.session(&self.session_key, input::given(&self.agent_id))?;
+        let (_, named) = core.session(&self.session_key, input::given(&self.agent_id)).await?;
         let id = self.run_id.as_deref().filter(|id| !id.is_empty());
         let abort = |draft: &mut Draft| Ok(mark(draft, caller, AbortReason::Rpc, id)?);
         let result = run(core, caller, &named, id, abort).await?;

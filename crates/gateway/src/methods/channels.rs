@@ -12,7 +12,7 @@ use super::input::given;
 use super::{Handler, store_failed};
 use crate::caller::Caller;
 use crate::core::Core;
-use crate::present;
+use crate::{access, present};
 
 fn is_chosen(choice: &Option<String>, id: &str) -> bool {
     given(choice).is_none_or(|choice| choice.eq_ignore_ascii_case(id))
@@ -38,7 +38,14 @@ pub(super) fn status(core: &Core, only: &Option<String>) -> ChannelsStatus {
 
 impl Handler for ChannelsStatusParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<ChannelsStatus, Error> {
-        Ok(status(core, &self.channel))
+        let mut status = status(core, &self.channel);
+        for (channel, accounts) in &mut status.channel_accounts {
+            for state in accounts {
+                let account = account(core, channel, Some(&state.account_id))?;
+                state.owners = access::owners(core, account).await.map_err(store_failed)?;
+            }
+        }
+        Ok(status)
     }
 }
 
@@ -101,9 +108,13 @@ impl Handler for PairingApproveParams {
                 .await
                 .map_err(store_failed)?;
         }
+        let is_owner =
+            access::is_owner(core, account, &request.sender_id).await.map_err(store_failed)?;
         Ok(SenderResolved::new(request.code, request.sender_id)
             .notification(if route.is_some() { "sent" } else { "not-requested" }.to_owned())
-            .command_owner_bootstrap("not-requested".to_owned()))
+            .command_owner_bootstrap(
+                if is_owner { "configured" } else { "not-requested" }.to_owned(),
+            ))
     }
 }
 
@@ -125,6 +136,10 @@ impl Handler for PairingRevokeParams {
             .revoke(&account.name(), self.sender_id.trim())
             .await
             .map_err(store_failed)?;
+        // Also if they were not paired, which is how a retry finds them.
+        if !core.channels.gate(account).names(&account.config().allow_from, self.sender_id.trim()) {
+            access::stop_work_of(core, account, self.sender_id.trim()).await?;
+        }
         was_paired
             .then(|| Done::new(true))
             .ok_or_else(|| Error::invalid("that sender is not paired with this account"))

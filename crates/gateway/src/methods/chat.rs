@@ -5,19 +5,19 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use cheliped_admission::{AbortReason, Draft, Outcome, Run, RunRequest};
 use cheliped_delivery::Address;
 use cheliped_protocol::wire::{
-    ChangeReason, ChatAck, ChatSendParams, ChatSendResult, Error, ErrorDetails, RunStatus, Scope,
+    ChangeReason, ChatAck, ChatSendParams, ChatSendResult, Error, RunStatus, Scope,
 };
 use cheliped_protocol::{QueueMode, Route, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
 use sha2::Digest;
 
-use super::commands::{self, Command, Effect};
+use super::commands::{Command, Effect, Place};
 use super::refusal::Refusal;
 use super::submit::{Submitted, check_open, check_send_policy, submit};
 use super::uploads::Uploads;
-use super::{CHAT, Handler, abort, input, wait};
+use super::{CHAT, Handler, abort, input, stop, wait};
 use crate::agents::Agent;
-use crate::caller::Caller;
+use crate::caller::{Caller, TextMode};
 use crate::core::Core;
 use crate::present;
 
@@ -42,10 +42,13 @@ impl Handler for ChatSendParams {
             return Err(Error::invalid("message or attachment required"));
         }
         let (agent, session) =
-            core.agents.session(&self.session_key, input::given(&self.agent_id))?;
+            core.session(&self.session_key, input::given(&self.agent_id)).await?;
 
-        let interpret = !self.suppress_command_interpretation;
-        if interpret && commands::is_stop(&text) && uploads.attachments.is_empty() {
+        let interpret = caller.text == TextMode::Chat && !self.suppress_command_interpretation;
+        if interpret
+            && uploads.attachments.is_empty()
+            && stop::is_meant(core, caller, &session, &key, &text).await?
+        {
             let stopped = abort::run(core, caller, &session, None, |draft| {
                 check_send_policy(core, draft.session())?;
                 Ok(abort::mark(draft, caller, AbortReason::Stop, None)?)
@@ -64,7 +67,8 @@ impl Handler for ChatSendParams {
                 None => None,
             };
         let request = RunRequest::new(key.clone(), input)
-            .fingerprint(&fingerprint)
+            .fingerprint(fingerprint)
+            .verbatim(caller.text == TextMode::Verbatim)
             .spec(TurnSpec::new().thinking(self.thinking).fast(self.fast_mode))
             .requester(caller.requester.clone())
             .timeout_ms(input::timeout_ms(core, self.timeout_ms));
@@ -75,13 +79,9 @@ impl Handler for ChatSendParams {
             Incoming { agent, request, command, origin, queue_mode: self.queue_mode, delivers };
 
         let decide = |draft: &mut Draft, changes: &mut _| incoming.admit(core, draft, changes);
-        match submit(core, caller, (&session, &key), &uploads, decide).await? {
+        match submit(core, caller, &session, &incoming.request, &uploads, decide).await? {
             Submitted::New(_) => Ok(ChatAck::new(key.id(), RunStatus::Started)),
-            Submitted::Repeat(run) if run.request.fingerprint == fingerprint => report(&run),
-            Submitted::Repeat(_) => {
-                Err(Error::invalid("this idempotencyKey was used for another message or session")
-                    .with(ErrorDetails::new().reason("chat-request-conflict".to_owned())))
-            }
+            repeated => report(&repeated.into_run()?),
         }
         .map(ChatSendResult::Run)
     }
@@ -104,8 +104,11 @@ impl Incoming<'_> {
             .filter(|_| self.delivers);
         request.deliver_to =
             last.and_then(|last| core.courier.accounts().resolve(&Address::new(), Some(last)).ok());
+        request.verbatim &= request.deliver_to.is_none();
+        let channel = self.origin.as_ref().map_or("webchat", |origin| &origin.channel);
         if let Some(command) = &self.command {
-            match command.apply(core, self.agent, draft, &mut request, changes) {
+            let place = Place { agent: self.agent, channel, may_change: true };
+            match command.apply(core, place, draft, &mut request, changes) {
                 Effect::Answer(reply) => return Ok(draft.answer(request, &reply)?),
                 Effect::Run => {}
             }
@@ -116,7 +119,6 @@ impl Incoming<'_> {
             entry.suggest_route(origin.clone());
         }
         let own = entry.queue.mode(self.queue_mode.or(entry.queue.mode));
-        let channel = self.origin.as_ref().map_or("webchat", |origin| &origin.channel);
         changes.push(ChangeReason::Send);
         Ok(draft.admit(request.queue(core.config.messages.queue.settings(channel, own)))?)
     }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest, Visibility};
+use cheliped_admission::{Draft, MAX_QUEUE_CAP, Requester, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Decision, Error, ErrorCode, ResetReason, Scope};
-use cheliped_protocol::{ParseError, RunKey, Task, ThinkingLevel, TurnSpec, UserMessage, text};
+use cheliped_protocol::{
+    ModelRef, ParseError, RunKey, Task, ThinkingLevel, TurnSpec, UserMessage, text,
+};
 use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 
 use super::input;
@@ -27,51 +29,6 @@ const HELP: &str = "\
 /queue [steer | followup | collect | interrupt] [debounce:2s] [cap:20] [drop:summarize | old | new]: \
 show or choose what happens to messages while it is busy (/queue default to undo)";
 
-const STOP_WORDS: &[&str] = &[
-    "/stop",
-    "stop",
-    "esc",
-    "abort",
-    "exit",
-    "interrupt",
-    "halt",
-    "please stop",
-    "stop please",
-    "stop it",
-    "stop now",
-    "stop run",
-    "stop agent",
-    "stop the agent",
-    "stop action",
-    "stop current run",
-    "stop current action",
-    "stopp",
-    "anhalten",
-    "aufhören",
-    "arrête",
-    "arrete",
-    "arrêtez",
-    "detente",
-    "detén",
-    "pare",
-    "стоп",
-    "остановись",
-    "停止",
-    "停下",
-    "やめて",
-    "止めて",
-    "रुको",
-    "توقف",
-];
-
-/// Whether the whole message asks to stop.
-pub(crate) fn is_stop(message: &str) -> bool {
-    let bare = message.trim_end_matches(|c: char| {
-        c.is_ascii_punctuation() || c.is_whitespace() || "。！？，…؟".contains(c)
-    });
-    bare.len() < 64 && STOP_WORDS.contains(&bare.to_lowercase().as_str())
-}
-
 pub(crate) struct Command {
     kind: Kind,
     /// What follows the command's name.
@@ -93,6 +50,15 @@ enum Kind {
     Verbose,
     Think,
     Queue,
+}
+
+/// Where a command was written.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub(crate) agent: &'a Agent,
+    pub(crate) channel: &'a str,
+    /// False for a guest in a session that is not theirs alone.
+    pub(crate) may_change: bool,
 }
 
 /// What is left to do with a command's message.
@@ -169,11 +135,13 @@ impl Command {
     pub(crate) fn apply(
         &self,
         core: &Core,
-        agent: &Agent,
+        place: Place<'_>,
         draft: &mut Draft,
         request: &mut RunRequest,
         changes: &mut Vec<ChangeReason>,
     ) -> Effect {
+        let agent = place.agent;
+        let principal = request.requester.principal.clone().unwrap_or_default();
         let (word, text) = first_word(&self.rest);
         let clears = ["default", "reset"].iter().any(|name| name.eq_ignore_ascii_case(&self.rest));
         let asks = self.rest.is_empty() || self.rest.eq_ignore_ascii_case("status");
@@ -186,11 +154,15 @@ impl Command {
             changes.push(ChangeReason::Patch);
         };
         let changed = match self.kind {
-            Kind::Reset(_) if !request.requester.admin => {
+            _ if !place.may_change && self.changes_session(asks) => {
+                Err("only an owner can change a conversation that others share.".to_owned())
+            }
+            Kind::Reset(_) if principal.is_owner() && !request.requester.admin => {
                 Err("Resetting a session needs the scope operator.admin.".to_owned())
             }
             Kind::Reset(reason) => {
-                let model = input::known_model(core, word).filter(|_| reason == ResetReason::New);
+                let model = input::known_model(core, word)
+                    .filter(|model| reason == ResetReason::New && agent.offers(model, &principal));
                 let text = if model.is_some() { text } else { &self.rest };
                 if model.is_some() {
                     draft.session_mut().entry_mut().model = model;
@@ -206,10 +178,11 @@ impl Command {
             Kind::Approve | Kind::Done => return Effect::Answer(self.rest.clone()),
             Kind::Help => return Effect::Answer(HELP.into()),
             Kind::Models => {
-                let names = core
-                    .worker
-                    .catalog()
-                    .map(|(provider, info)| format!("\n- {provider}/{}", info.id));
+                let listed = core.worker.catalog();
+                let names = listed
+                    .map(|(provider, info)| ModelRef::new(provider, &info.id))
+                    .filter(|model| agent.offers(model, &principal))
+                    .map(|model| format!("\n- {model}"));
                 return Effect::Answer(format!("Models:{}", names.collect::<String>()));
             }
             Kind::Whoami => {
@@ -229,7 +202,7 @@ impl Command {
                 _ => Err("the level is one of off, on, full".into()),
             },
             Kind::Model => (!clears)
-                .then(|| input::model(core, agent, &self.rest))
+                .then(|| input::model_for(core, agent, &principal, &self.rest))
                 .transpose()
                 .map(|model| set(&|entry| entry.model.clone_from(&model)))
                 .map_err(|error| error.message),
@@ -257,11 +230,26 @@ impl Command {
         };
         Effect::Answer(changed.map_or_else(
             |problem| format!("Nothing was changed: {problem}"),
-            |()| self.describe(core, agent, draft),
+            |()| self.describe(core, place, draft),
         ))
     }
 
-    fn describe(&self, core: &Core, agent: &Agent, draft: &Draft) -> String {
+    /// `asks` is whether the command only asks for its setting.
+    fn changes_session(&self, asks: bool) -> bool {
+        match self.kind {
+            Kind::Reset(_) | Kind::Compact => true,
+            Kind::Model | Kind::Verbose | Kind::Think | Kind::Queue => !asks,
+            Kind::Approve
+            | Kind::Done
+            | Kind::Help
+            | Kind::Status
+            | Kind::Models
+            | Kind::Whoami => false,
+        }
+    }
+
+    fn describe(&self, core: &Core, place: Place<'_>, draft: &Draft) -> String {
+        let agent = place.agent;
         let entry = draft.session().entry();
         let chosen = agent.model(entry);
         let thinking = format!("Thinking: {}", agent.thinking(entry, &core.worker));
@@ -273,7 +261,7 @@ impl Command {
             .config
             .messages
             .queue
-            .settings("webchat", entry.map(|entry| entry.queue).unwrap_or_default());
+            .settings(place.channel, entry.map(|entry| entry.queue).unwrap_or_default());
         let queue = format!(
             "Queue: {} debounce:{}ms cap:{} drop:{}",
             queue.mode, queue.debounce_ms, queue.cap, queue.overflow
@@ -328,6 +316,8 @@ pub(crate) fn reset(
 /// Resets the session, and if so configured queues a memory flush of the conversation that ends.
 pub(crate) fn start_anew(core: &Core, draft: &mut Draft) {
     let earlier = draft.session().state().log.context();
+    // Whoever resets a guest's session, its notes go into the guest's folder.
+    let principal = draft.session().entry().and_then(|entry| entry.principal.clone());
     draft.reset();
     if core.config.worker.compaction.memory_flush.on_reset && !earlier.is_empty() {
         let flush = RunRequest::new(
@@ -335,6 +325,7 @@ pub(crate) fn start_anew(core: &Core, draft: &mut Draft) {
             UserMessage::new(""),
         )
         .spec(TurnSpec::new().task(Task::Flush(earlier)))
+        .requester(Requester::of(principal.unwrap_or_default()))
         .timeout_ms(input::timeout_ms(core, None))
         .visibility(Visibility::Internal)
         .automated(true);

@@ -20,9 +20,12 @@ impl Handler for WakeParams {
             return Err(Error::invalid("text must not be empty"));
         }
         let session = match (given(&self.session_key), given(&self.agent_id)) {
-            (Some(key), agent) => core.agents.session(key, agent)?.1,
+            (Some(key), agent) => core.session(key, agent).await?.1,
             (None, agent) => {
-                core.beats.of(core.agents.named_or_default(agent)?.id.as_str())?.session.clone()
+                core.beats
+                    .of(core.agents.named_or_default(agent)?.id.as_str())?
+                    .session(core)
+                    .await?
             }
         };
         if session.is_disposable() {

@@ -27,7 +27,7 @@ impl Handler for ChatHistoryParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<ChatHistory, Error> {
         let limit = within("limit", self.limit.unwrap_or(200), 1000)?;
         let max_chars = within("maxChars", self.max_chars.unwrap_or(8000), 500_000)?;
-        let (agent, key) = core.agents.session(&self.session_key, input::given(&self.agent_id))?;
+        let (agent, key) = core.session(&self.session_key, input::given(&self.agent_id)).await?;
 
         // One snapshot, so that no input is missed on its way from the queue to the transcript.
         let snapshot = core.store.snapshot(&key).await.map_err(store_failed)?;

@@ -1,7 +1,7 @@
 //! Checks on what callers send, shared by the methods that take it.
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, Route, RunKey, text};
+use cheliped_protocol::{ModelRef, Principal, Route, RunKey, text};
 use cheliped_worker::ModelSettings;
 use unicode_normalization::UnicodeNormalization;
 
@@ -102,4 +102,20 @@ pub(crate) fn model(shared: &Shared, agent: &Agent, choice: &str) -> Result<Mode
             text::preview(choice, 80)
         ))
     })
+}
+
+/// As [`model`], among those that `principal` may choose.
+pub(crate) fn model_for(
+    shared: &Shared,
+    agent: &Agent,
+    principal: &Principal,
+    choice: &str,
+) -> Result<ModelRef, Error> {
+    let chosen = model(shared, agent, choice);
+    if principal.is_owner() {
+        return chosen;
+    }
+    let offered = chosen.ok().filter(|model| agent.offers(model, principal));
+    offered
+        .ok_or_else(|| Error::invalid("only an owner can choose a model that is not this agent's"))
 }

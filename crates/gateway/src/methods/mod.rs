@@ -16,6 +16,7 @@ mod refusal;
 pub(crate) mod runs;
 pub(crate) mod send;
 pub(crate) mod sessions;
+pub(crate) mod stop;
 pub(crate) mod submit;
 pub(crate) mod system;
 pub(crate) mod uploads;

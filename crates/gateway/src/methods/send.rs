@@ -7,14 +7,16 @@ use cheliped_protocol::wire::{
     Done, Error, ErrorDetails, OutboxListParams, OutboxRetryParams, OutboxRow, SendParams, Sent,
     Upload, UploadContent,
 };
-use cheliped_protocol::{Media, ReplyPayload, TurnSpec, text};
+use cheliped_protocol::{Media, Principal, ReplyPayload, TurnSpec, text};
 
 use super::input::{self, given, optional_name};
+use super::submit::key_conflict;
 use super::uploads::Uploads;
 use super::{Handler, store_failed};
 use crate::caller::Caller;
 use crate::channels::attach_files;
 use crate::core::{Core, Shared};
+use crate::digest::digest;
 
 /// How long a caller waits to hear that its message has arrived. It goes out in any case.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -45,10 +47,15 @@ impl Handler for SendParams {
             .accounts()
             .resolve(&address, None)
             .map_err(|error| Error::invalid(error.to_string()))?;
+        let fingerprint = digest(&[&serde_json::to_string(&self).unwrap_or_default()], 16);
         let earlier = core.store.delivery(key.as_str()).await.map_err(store_failed)?;
         if earlier.as_ref().is_some_and(|earlier| earlier.value.route != route) {
             return Err(Error::invalid("this idempotencyKey was used for another chat"));
         }
+        let is_other = |earlier: &Delivery| {
+            // A delivery of format 1 has no fingerprint.
+            !earlier.fingerprint.is_empty() && earlier.fingerprint != fingerprint
+        };
         if earlier.is_none() {
             let mut payload =
                 ReplyPayload::new(input::message(self.message.as_deref().unwrap_or_default())?)
@@ -58,14 +65,10 @@ impl Handler for SendParams {
             addresses
                 .extend(given(&self.media_url).map(Into::into).into_iter().chain(self.media_urls));
             if !addresses.is_empty() {
-                let (agent, session) = core.agents.session("main", given(&self.agent_id))?;
-                let problems = attach_files(
-                    core,
-                    (&key, &session, &agent.spec(&TurnSpec::new(), None)),
-                    &mut payload,
-                    addresses,
-                )
-                .await;
+                let (agent, session) = core.agents.key("main", given(&self.agent_id))?;
+                let spec = agent.spec(&TurnSpec::new(), None);
+                let context = core.worker.tool_context(&key, &session, &Principal::Operator, &spec);
+                let problems = attach_files(core, &context, &mut payload, addresses).await;
                 problems
                     .into_iter()
                     .next()
@@ -85,12 +88,17 @@ impl Handler for SendParams {
             }
             let delivery =
                 Delivery::pending(key.as_str(), route.clone(), payload, core.clock.now());
-            core.courier.enqueue(delivery.silent(self.silent)).await.map_err(store_failed)?;
+            let delivery = delivery.silent(self.silent).fingerprint(&fingerprint);
+            core.courier.enqueue(delivery).await.map_err(store_failed)?;
         }
 
         let delivery = await_delivery(core, key.as_str())
             .await?
             .ok_or_else(|| Error::unavailable("the message is no longer kept"))?;
+        // Only now, since two requests with one key may have raced to store their messages.
+        if is_other(&delivery) {
+            return Err(key_conflict());
+        }
         let (reason, message) = match delivery.state {
             DeliveryState::Sent | DeliveryState::Suppressed => {
                 return Ok(Sent::new(key.id(), route.channel, delivery.state.as_str())

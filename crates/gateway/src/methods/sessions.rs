@@ -29,10 +29,9 @@ impl Handler for SessionsListParams {
         query.agent = given(&self.agent_id).map(|name| AgentId::new(name).to_string());
         query.label = given(&self.label).map(Into::into);
         query.search = given(&self.search).map(str::to_lowercase);
-        query.spawned_by = given(&self.spawned_by)
-            .map(|key| core.agents.session(key, None))
-            .transpose()?
-            .map(|(_, key)| key);
+        if let Some(parent) = given(&self.spawned_by) {
+            query.spawned_by = Some(core.session(parent, None).await?.1);
+        }
         query.updated_since =
             self.active_minutes.map(|minutes| now - Duration::from_mins(minutes.into()));
         query.archived = match self.archived.unwrap_or(Archived::Only(false)) {
@@ -68,7 +67,7 @@ impl Handler for SessionsPatchParams {
         {
             caller.require(Scope::ADMIN)?;
         }
-        let (agent, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        let (agent, key) = core.session(&self.key, given(&self.agent_id)).await?;
         let label =
             checked(&self.label, |label| Ok(input::name("label", label)?.trim().to_owned()))?;
         let model = checked(&self.model, |model| input::model(core, agent, model))?;
@@ -103,7 +102,7 @@ impl Handler for SessionsPatchParams {
 
 impl Handler for SessionsResetParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<SessionUpdated, Error> {
-        let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        let (_, key) = core.session(&self.key, given(&self.agent_id)).await?;
         let reset =
             update(core, &key, self.reason.map_or(ChangeReason::Reset, Into::into), |draft| {
                 commands::start_anew(core, draft);
@@ -120,7 +119,7 @@ impl Handler for SessionsDeleteParams {
         let key = match self.key.parse::<SessionKey>() {
             // What an agent leaves behind when it is taken out of the config can still be deleted.
             Ok(key) if core.agents.get(key.agent()).is_err() => key,
-            _ => match core.agents.session(&self.key, given(&self.agent_id))? {
+            _ => match core.session(&self.key, given(&self.agent_id)).await? {
                 (_, key) if core.agents.is_main(&key) => {
                     return Err(Error::invalid(
                         "the main session cannot be deleted; reset it instead",
@@ -163,7 +162,7 @@ impl Handler for SessionsDeleteParams {
 
 impl Handler for SessionsCompactParams {
     async fn handle(self, core: &Core, caller: &Caller) -> Result<SessionCompacted, Error> {
-        let (_, key) = core.agents.session(&self.key, given(&self.agent_id))?;
+        let (_, key) = core.session(&self.key, given(&self.agent_id)).await?;
         let request = RunRequest::new(
             RunKey::new("compact", &uuid::Uuid::new_v4().to_string()),
             UserMessage::new("/compact"),

@@ -1,9 +1,8 @@
 //! The one way by which a client's request becomes a run.
 
-use cheliped_admission::{Draft, LedgerError, Run};
-use cheliped_protocol::RunKey;
-use cheliped_protocol::wire::{ChangeReason, Error};
-use cheliped_sessions::{SessionDraft, SessionKey};
+use cheliped_admission::{Draft, LedgerError, Run, RunRequest, Visibility};
+use cheliped_protocol::wire::{ChangeReason, Error, ErrorDetails};
+use cheliped_sessions::{KeyForm, SessionDraft, SessionKey};
 use cheliped_store::StoreError;
 
 use super::refusal::{Refusal, store_failed};
@@ -14,24 +13,44 @@ use crate::tasks;
 
 pub(crate) enum Submitted {
     New(Run),
-    /// The key was taken, by this run.
+    /// The key was taken by this run, which is the same request.
     Repeat(Run),
+    /// The key was taken by another request.
+    Conflict,
 }
 
 impl Submitted {
-    pub(crate) fn into_run(self) -> Run {
+    pub(crate) fn into_run(self) -> Result<Run, Error> {
         match self {
-            Self::New(run) | Self::Repeat(run) => run,
+            Self::New(run) | Self::Repeat(run) => Ok(run),
+            Self::Conflict => Err(key_conflict()),
         }
     }
 }
 
-/// Stores the files, and then lets `decide` add the run `key` to the fresh session, noting what
+pub(crate) fn key_conflict() -> Error {
+    Error::invalid("this idempotencyKey was used for another message or session")
+        .with(ErrorDetails::new().reason("chat-request-conflict".to_owned()))
+}
+
+/// Whether `request`, for `session`, repeats the one that `stored` was admitted for.
+pub(crate) fn is_repeat(stored: &Run, session: &SessionKey, request: &RunRequest) -> bool {
+    if !stored.request.fingerprint.is_empty() {
+        return stored.request.fingerprint == request.fingerprint;
+    }
+    // In format 1 only `chat.send` has a fingerprint. A command's run may hold just the text's end.
+    let is_same_place =
+        stored.session == *session || stored.request.visibility == Visibility::Internal;
+    is_same_place && request.input.text.ends_with(&stored.request.input.text)
+}
+
+/// Stores the files, and then lets `decide` add the run for `request` to the fresh session, noting what
 /// else it changes. A refusal leaves nothing behind, and the key stays free.
 pub(crate) async fn submit(
     core: &Core,
     caller: &Caller,
-    (session, key): (&SessionKey, &RunKey),
+    session: &SessionKey,
+    request: &RunRequest,
     uploads: &Uploads,
     mut decide: impl FnMut(&mut Draft, &mut Vec<ChangeReason>) -> Result<Run, Refusal> + Send,
 ) -> Result<Submitted, Error> {
@@ -42,6 +61,10 @@ pub(crate) async fn submit(
     let admitted = core.ledger.transact(session, |draft| {
         let (existed, mut changes) = (draft.session().entry().is_some(), Vec::new());
         let run = decide(draft, &mut changes)?;
+        // Whoever writes under a folded key has it from now on, and no other spelling can claim it.
+        if draft.session().entry().is_some_and(|entry| entry.key_form == KeyForm::Folded) {
+            draft.session_mut().entry_mut().key_form = KeyForm::Exact;
+        }
         if !existed && draft.session().entry().is_some() {
             changes.insert(0, ChangeReason::Create);
         }
@@ -69,15 +92,13 @@ pub(crate) async fn submit(
     };
     uploads::discard(&*core.store, &uploads.attachments).await;
     // Whatever would refuse a new run now, one that was stored before has its answer.
-    match refusal {
-        Refusal::Blocked => Err(refusal.into()),
-        _ => core
-            .store
-            .run(key)
-            .await
-            .map_err(store_failed)?
-            .map(Submitted::Repeat)
-            .ok_or_else(|| refusal.into()),
+    if matches!(refusal, Refusal::Blocked) {
+        return Err(refusal.into());
+    }
+    match core.store.run(&request.key).await.map_err(store_failed)? {
+        Some(stored) if is_repeat(&stored, session, request) => Ok(Submitted::Repeat(stored)),
+        Some(_) => Ok(Submitted::Conflict),
+        None => Err(refusal.into()),
     }
 }
 

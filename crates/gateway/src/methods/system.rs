@@ -154,7 +154,7 @@ impl Handler for SystemEventParams {
             return Err(Error::invalid("text must not be empty"));
         }
         let (_, key) =
-            core.agents.session(input::given(&self.session_key).unwrap_or("main"), None)?;
+            core.session(input::given(&self.session_key).unwrap_or("main"), None).await?;
         beats::leave(core, &key, SystemEvent::new(text, core.clock.now())).await?;
         Ok(Done::new(true))
     }

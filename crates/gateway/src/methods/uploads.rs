@@ -47,19 +47,24 @@ impl Uploads {
                 "a message can have at most {MAX_UPLOADS} attachments"
             )));
         }
+        let (checked, problems) = Self::check_each(shared, uploads).await;
+        problems.into_iter().next().map_or(Ok(checked), |problem| Err(Error::invalid(problem)))
+    }
+
+    /// The files that can be taken, and why each of the others cannot.
+    pub(crate) async fn check_each(shared: &Shared, uploads: Vec<Upload>) -> (Self, Vec<String>) {
         let limits = limits(shared);
         let decode = move || {
             let mut checked = Self::default();
-            for (index, upload) in uploads.into_iter().enumerate() {
-                checked.add(upload, limits).map_err(|problem| {
-                    Error::invalid(format!("attachment {}: {problem}", index + 1))
-                })?;
+            let mut problems = Vec::new();
+            for (number, upload) in (1..).zip(uploads) {
+                let problem = checked.add(upload, limits).err();
+                problems.extend(problem.map(|problem| format!("attachment {number}: {problem}")));
             }
-            Ok(checked)
+            (checked, problems)
         };
-        tokio::task::spawn_blocking(decode)
-            .await
-            .map_err(|error| Error::unavailable(error.to_string()))?
+        let decoded = tokio::task::spawn_blocking(decode).await;
+        decoded.unwrap_or_else(|error| (Self::default(), vec![error.to_string()]))
     }
 
     fn add(&mut self, upload: Upload, limits: AttachmentPolicy) -> Result<(), String> {
@@ -93,6 +98,11 @@ impl Uploads {
         self.attachments.push(file);
         self.contents.push(bytes.into());
         Ok(())
+    }
+
+    /// Tells these files' contents from any others.
+    pub(crate) fn fingerprint(&self) -> String {
+        BASE64.encode(self.digest.clone().finalize())
     }
 
     pub(crate) fn into_files(self) -> Vec<OutputFile> {

@@ -50,9 +50,10 @@ impl Handler for AgentWaitParams {
             _ => RunStatus::Error,
         };
         let result = result(status).started_at(run.started_at).ended_at(ending.at);
-        Ok(result
-            .error(ending.outcome.problem())
-            .stop_reason(present::stop_reason(&ending.outcome)))
+        Ok(result.error(ending.outcome.problem()).stop_reason(
+            present::stop_reason(&ending.outcome)
+                .or(ending.cut_by().map(|reason| reason.to_string())),
+        ))
     }
 }
 

@@ -20,7 +20,7 @@ use super::peer::Peer;
 use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
 use super::{Server, auth};
 use crate::VERSION;
-use crate::caller::Caller;
+use crate::caller::{Caller, TextMode};
 use crate::methods::{system, uploads};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);
@@ -102,12 +102,13 @@ async fn admit(
     let grant = auth::authenticate(server, peer, &params, nonce).await?;
 
     let connection = uuid::Uuid::new_v4().to_string();
-    let requester = Requester::new()
+    let requester = Requester::of(cheliped_protocol::Principal::Operator)
         .admin(Scope::ADMIN.is_within(&grant.scopes))
         .device(params.device.map(|proof| proof.id));
     let caller = Arc::new(Caller {
         scopes: grant.scopes.clone(),
         requester: requester.connection(connection.clone()),
+        text: TextMode::Chat,
         is_backend: params.client.mode == "backend",
         is_webchat: params.client.mode == "webchat",
         gone: CancellationToken::new(),

@@ -125,7 +125,9 @@ impl Gateway {
         let current = Mutex::new((self.clone(), self.router(config.clone())));
         let router = move || {
             let mut current = current.lock();
-            if let Some(successor) = current.0.core.successor().map(|core| Self { core }) {
+            if let Some(successor) =
+                current.0.core.successor().map(|core| Self { core, ..current.0.clone() })
+            {
                 *current = (successor.clone(), successor.router(config.clone()));
             }
             current.1.clone()

@@ -8,12 +8,12 @@ mod report;
 mod spawn;
 
 use cheliped_admission::{AbortReason, Draft, Requester};
-use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::Error;
+use cheliped_protocol::{Principal, RunKey};
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
 
-pub(crate) use self::report::keep_reporting;
-pub(crate) use self::spawn::{Spawn, child_request, inter_session};
+pub(crate) use self::report::{continuation, keep_reporting};
+pub(crate) use self::spawn::{MAX_HOPS, Spawn, at_home, child_request, inter_session};
 use crate::core::{Core, Shared};
 use crate::methods::{Refusal, store_failed};
 
@@ -33,6 +33,17 @@ pub(crate) async fn working(
     let mut query = SessionQuery::first(MAX_LISTED);
     (query.spawned_by, query.has_task) = (Some(parent.clone()), Some(true));
     Ok(shared.store.list_sessions(query).await.map_err(store_failed)?.sessions)
+}
+
+/// Those of them that `principal` controls.
+pub(crate) async fn working_for(
+    shared: &Shared,
+    parent: &SessionKey,
+    principal: &Principal,
+) -> Result<Vec<(SessionKey, SessionEntry)>, Error> {
+    let mut tasks = working(shared, parent).await?;
+    tasks.retain(|(_, entry)| principal.controls(&entry.principal.clone().unwrap_or_default()));
+    Ok(tasks)
 }
 
 /// Aborts the tasks of `parent` that `by` may abort, and all that descend from them. With

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use cheliped_admission::{Conversation, Draft, Ending, Outcome, Parent, Run, Visibility};
+use cheliped_admission::{
+    Conversation, Draft, Ending, Outcome, Parent, Run, RunRequest, Visibility,
+};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{FailureKind, Media, RunKey, Task, text};
+use cheliped_protocol::{FailureKind, Media, RunKey, Task, UserMessage, text};
 use cheliped_sessions::SessionKey;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -99,7 +101,23 @@ async fn report(core: &Core, session: &SessionKey, parent: &Parent) -> Result<()
     Ok(core.ledger.transact(session, close).await?)
 }
 
-/// Continues the parent's request, under its own model, tools and chat.
+/// A run that brings `input` to the conversation of `asked`, under that request's principal, model,
+/// tools and chat.
+pub(crate) fn continuation(asked: &RunRequest, key: RunKey, input: UserMessage) -> RunRequest {
+    let mut request = asked.clone();
+    request.key = key;
+    request.input = input;
+    request.spec.task = Task::Reply;
+    request.spec.files.clear();
+    request
+        .queue(None)
+        .conversation(Conversation::Current)
+        .visibility(Visibility::Full)
+        .automated(true)
+        .hold_ms(None)
+        .message_id(None)
+}
+
 async fn announce(
     core: &Core,
     child: &SessionKey,
@@ -107,25 +125,17 @@ async fn announce(
     last: Option<&Run>,
     parent: &Parent,
 ) -> Result<(), Error> {
-    let (mut request, ending) = (parent.request.as_ref().clone(), last.and_then(Run::ending));
-    let source = if request.needs_settling { request.key.source() } else { ANNOUNCE };
-    request.key = RunKey::new(source, &format!("announce:{}", task.id()));
-    request.input = inter_session(describe(child, &parent.label, last), child, "subagent_announce");
-    request.input = core.screened(&parent.session, request.input).await;
+    let ending = last.and_then(Run::ending);
+    let asked = parent.request.as_ref();
+    let source = if asked.needs_settling { asked.key.source() } else { ANNOUNCE };
+    let key = RunKey::new(source, &format!("announce:{}", task.id()));
+    let input = inter_session(describe(child, &parent.label, last), child, "subagent_announce");
+    let mut request = continuation(asked, key, core.screened(&parent.session, input).await);
     let media = ending.iter().flat_map(|ending| &ending.reply).flat_map(|payload| &payload.media);
     request.spec.files = media
         .filter_map(|media| if let Media::File(file) = media { Some(file.clone()) } else { None })
         .collect();
-    request.spec.task = Task::Reply;
-    let hops = last.map_or(0, |run| run.request.hops).max(request.hops + 1);
-    let request = request
-        .queue(None)
-        .conversation(Conversation::Current)
-        .visibility(Visibility::Full)
-        .automated(true)
-        .hold_ms(None)
-        .message_id(None)
-        .hops(hops);
+    request.hops = last.map_or(0, |run| run.request.hops).max(request.hops + 1);
 
     let admit = |draft: &mut Draft| {
         let is_task = request.parent.is_some();

@@ -17,7 +17,7 @@ use crate::methods::{Refusal, store_failed};
 use crate::tools::Calling;
 
 /// How many runs may follow from one another with no person or schedule between them.
-const MAX_HOPS: u32 = 25;
+pub(crate) const MAX_HOPS: u32 = 25;
 /// About 100,000 tokens.
 const MAX_FORK_BYTES: usize = 400_000;
 
@@ -36,6 +36,11 @@ pub(crate) fn inter_session(text: impl Into<String>, from: &SessionKey, tool: &s
     UserMessage::new(text).provenance(provenance.source_tool(tool.to_owned()))
 }
 
+/// `request` of a job or a beat, as an ordinary turn in the session that it worked for.
+pub(crate) fn at_home(request: RunRequest) -> RunRequest {
+    request.discloses(Disclosure::All).needs_settling(false).lane(None)
+}
+
 /// A request that reports to the calling run's session, and has no more authority than that run.
 pub(crate) fn child_request(
     calling: &Calling<'_>,
@@ -48,19 +53,21 @@ pub(crate) fn child_request(
         let why = "this run has no conversation that a result could come back to";
         // Its source will be done with it by then, so the result is an ordinary turn at its home.
         session = asked.home.take().ok_or_else(|| Error::invalid(why))?.session;
-        asked = asked.discloses(Disclosure::All).needs_settling(false).lane(None);
+        asked = at_home(asked);
     }
     if run.request.hops >= MAX_HOPS {
         return Err(Error::invalid(format!(
             "{MAX_HOPS} runs have followed from one request; ask the user before going on"
         )));
     }
+    asked.requester.principal = Some(calling.principal.clone());
+    let requester = asked.requester.clone();
     (asked.input, asked.spec.files) = (UserMessage::new(""), Vec::new());
     let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
     Ok(RunRequest::new(RunKey::new(TASK, &uuid::Uuid::new_v4().to_string()), input)
         .parent(Parent::new(session, Arc::new(asked), text::preview(label, 80)))
         .spec(spec)
-        .requester(run.request.requester.clone())
+        .requester(requester)
         .lane("subagent".to_owned())
         .hops(run.request.hops + 1)
         .automated(true)
@@ -96,6 +103,7 @@ impl<'a> Spawn<'a> {
         let admit = |draft: &mut Draft| {
             let entry = draft.session_mut().entry_mut();
             (entry.spawned_by, entry.task) = (Some(parent.clone()), Some(self.request.key.clone()));
+            entry.principal.clone_from(&self.request.requester.principal);
             history.iter().for_each(|message| {
                 draft.session_mut().append(None, Audience::Models, message.clone())
             });
@@ -107,15 +115,18 @@ impl<'a> Spawn<'a> {
     }
 }
 
-/// The calling run's conversation up to the call, or nothing if that is too long.
+/// The calling run's conversation up to the call.
 async fn history(core: &Core, calling: &Calling<'_>) -> Result<Vec<Message>, Error> {
     let run = calling.attempt.run();
-    let mut messages =
-        backdrop::conversation(core, &run.session, run.key()).await.map_err(store_failed)?;
+    let mut messages = backdrop::conversation(core, &run.session, run.key(), calling.principal)
+        .await
+        .map_err(store_failed)?;
     messages.truncate(
         messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0),
     );
 
     let fits = serde_json::to_vec(&messages).is_ok_and(|json| json.len() <= MAX_FORK_BYTES);
-    Ok(if fits { messages } else { Vec::new() })
+    let too_long =
+        || Error::invalid("this conversation is too long to fork; put what it needs in the task");
+    fits.then_some(messages).ok_or_else(too_long)
 }

@@ -51,6 +51,14 @@ impl GatewayTool for GetChannelHistory {
         "Shows this conversation's messages, also those that were summarized.";
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
-        sessions::page(core, &calling.attempt.run().session, self.limit, self.before, false).await
+        sessions::page(
+            core,
+            calling,
+            &calling.attempt.run().session,
+            self.limit,
+            self.before,
+            false,
+        )
+        .await
     }
 }

@@ -1,11 +1,12 @@
-//! The `cron` tool. A session sees only the jobs that it has made, and they can do only what it could.
+//! The `cron` tool. A session sees only the jobs that it has made, a guest only their own, and a
+//! job can do only what its creator could.
 
 use cheliped_cron::{Authority, schedule};
 use cheliped_protocol::TurnSpec;
 use cheliped_protocol::wire::{
-    CronAddParams, CronAgentTurn, CronDeliveryMode, CronJob, CronListParams, CronPatch,
-    CronPayload, CronPayloadPatch, CronRemoveParams, CronRunParams, CronRunsParams, CronSchedule,
-    CronSessionTarget, CronUpdateParams,
+    CronAddParams, CronDeliveryMode, CronJob, CronListParams, CronPatch, CronPayload,
+    CronPayloadPatch, CronRemoveParams, CronRunParams, CronRunsParams, CronSchedule,
+    CronSessionTarget, CronUpdateParams, Error,
 };
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
@@ -15,6 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Calling, GatewayTool};
 use crate::core::Core;
+use crate::jobs;
 use crate::methods::cron::refused;
 
 const MAX_JOBS: usize = 100;
@@ -63,12 +65,14 @@ impl GatewayTool for Cron {
         let (scheduler, run) = (&core.scheduler, calling.attempt.run());
         let session = run.home().to_string();
         let authority = Authority::new()
+            .principal(calling.principal.clone())
             .tools(calling.spec.tools.clone())
             .route(run.request.lineage().find_map(|request| request.deliver_to.clone()))
             .session_key(session.clone())
             .runtime("built-in".to_owned());
-        let all = CronListParams::new().include_disabled(true).limit(MAX_JOBS);
-        let own = scheduler.list_for(&session, all).await.map_err(refused)?.jobs;
+        let made_here = jobs_of(core, &session).await?;
+        let is_full = made_here.len() >= MAX_JOBS;
+        let own = controlled(core, calling, made_here).await?;
         let id = || {
             let job = own.iter().find(|job| Some(&job.id) == self.job_id.as_ref());
             job.map(|job| job.id.clone())
@@ -76,7 +80,7 @@ impl GatewayTool for Cron {
         };
         let result = match self.action {
             Action::List => own.iter().map(|job| describe(core, job)).collect(),
-            Action::Add if own.len() >= MAX_JOBS => {
+            Action::Add if is_full => {
                 return Err(ToolError::new(format!(
                     "this session has {MAX_JOBS} jobs; remove some first"
                 )));
@@ -86,9 +90,11 @@ impl GatewayTool for Cron {
                 describe(core, &scheduler.add_as(job, authority).await.map_err(refused)?)
             }
             Action::Update => {
-                // It keeps its chat, wherever it is edited from.
-                let authority =
-                    authority.route(scheduler.authority(&id()?).await.map_err(refused)?.route);
+                // It keeps its chat, wherever it is edited from, and a guest's job stays the guest's.
+                let before = scheduler.authority(&id()?).await.map_err(refused)?;
+                let guest = before.principal.filter(|principal| !principal.is_owner());
+                let principal = guest.unwrap_or_else(|| calling.principal.clone());
+                let authority = authority.route(before.route).principal(principal);
                 let update = CronUpdateParams::new(id()?, self.patch(core, &authority)?);
                 describe(core, &scheduler.update_as(update, authority).await.map_err(refused)?)
             }
@@ -142,8 +148,9 @@ impl Cron {
     ) -> Result<CronAddParams, ToolError> {
         let mut job: CronAddParams = Self::read(self.job.clone(), authority)?;
         localize(core, &mut job.schedule)?;
-        // A heartbeat has all of the agent's tools.
-        let may_wake = calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
+        // A heartbeat has the owner's authority and all of the agent's tools.
+        let may_wake = calling.principal.is_owner()
+            && calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
             && !calling.attempt.run().home().is_disposable();
         match (&job.payload, &job.session_target) {
             (CronPayload::Command(_), _) | (_, Some(CronSessionTarget::Session(_))) => {
@@ -151,8 +158,7 @@ impl Cron {
             }
             (CronPayload::SystemEvent(_), _) if may_wake => {}
             (CronPayload::SystemEvent(event), _) => {
-                job.payload =
-                    CronAgentTurn::new(format!("Pass this reminder on: {}", event.text)).into();
+                job.payload = jobs::reminder_turn(&event.text).into();
                 job.session_target = Some(CronSessionTarget::Current);
             }
             _ => _ = job.session_target.get_or_insert(CronSessionTarget::Current),
@@ -169,6 +175,35 @@ impl Cron {
             _ => Ok(patch),
         }
     }
+}
+
+async fn jobs_of(core: &Core, session: &str) -> Result<Vec<CronJob>, Error> {
+    let all = CronListParams::new().include_disabled(true).limit(MAX_JOBS);
+    Ok(core.scheduler.list_for(session, all).await.map_err(refused)?.jobs)
+}
+
+/// Those of the session's `jobs` that the caller may see and change.
+async fn controlled(
+    core: &Core,
+    calling: &Calling<'_>,
+    mut jobs: Vec<CronJob>,
+) -> Result<Vec<CronJob>, Error> {
+    if calling.principal.is_owner() {
+        return Ok(jobs);
+    }
+    // In format 1, guests made their jobs in the main session.
+    let main = core.config.session.main_key(&calling.agent.id);
+    if main != *calling.attempt.run().home() {
+        jobs.extend(jobs_of(core, main.as_str()).await?);
+    }
+    let mut own = Vec::new();
+    for job in jobs {
+        let authority = core.scheduler.authority(&job.id).await.map_err(refused)?;
+        if calling.principal.controls(&jobs::principal(core, calling.agent, &authority).await?) {
+            own.push(job);
+        }
+    }
+    Ok(own)
 }
 
 fn beyond() -> ToolError {

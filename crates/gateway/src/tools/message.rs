@@ -73,7 +73,13 @@ impl GatewayTool for Message {
         }
         let run = calling.attempt.run();
         let own = run.request.lineage().find_map(|request| request.deliver_to.as_ref());
-        let route = self.route(core, own)?;
+        let route = self.route(core, own);
+        if !calling.principal.is_owner() && (own.is_none() || route.as_ref().ok() != own) {
+            return Err(ToolError::new(
+                "this turn may write only to its own chat; leave the target out",
+            ));
+        }
+        let route = route?;
         let reach = &core.config.tools.message.cross_context;
         if let Some(own) = own.filter(|own| own.to != route.to || own.channel != route.channel) {
             let (is_allowed, key) = match own.channel == route.channel {
@@ -91,9 +97,9 @@ impl GatewayTool for Message {
             ReplyPayload::new(self.message.unwrap_or_default()).reply_to_id(self.reply_to);
         let mut addresses = reply::apply_directives(&mut payload);
         addresses.extend(given(&self.media).map(Into::into));
-        let problems =
-            attach_files(core, (run.key(), &run.session, calling.spec), &mut payload, addresses)
-                .await;
+        let context =
+            core.worker.tool_context(run.key(), &run.session, calling.principal, calling.spec);
+        let problems = attach_files(core, &context, &mut payload, addresses).await;
         if let Some(problem) = problems
             .into_iter()
             .next()

@@ -9,7 +9,7 @@ mod sessions;
 mod subagents;
 
 use cheliped_admission::Attempt;
-use cheliped_protocol::{ToolCall, TurnSpec};
+use cheliped_protocol::{Principal, ToolCall, TurnSpec};
 use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -26,6 +26,7 @@ pub(crate) struct Calling<'a> {
     pub(crate) agent: &'a Agent,
     /// With what the request left open filled in.
     pub(crate) spec: &'a TurnSpec,
+    pub(crate) principal: &'a Principal,
     /// The texts that this attempt has sent to the run's own chat.
     pub(crate) said: Mutex<Vec<String>>,
 }

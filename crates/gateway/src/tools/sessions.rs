@@ -29,15 +29,21 @@ async fn entry(core: &Core, key: &SessionKey) -> Result<Option<SessionEntry>, Er
 
 async fn is_visible(
     core: &Core,
-    own: &SessionKey,
+    calling: &Calling<'_>,
     key: &SessionKey,
     found: &SessionEntry,
 ) -> Result<bool, Error> {
+    let own = &calling.attempt.run().session;
     let tools = &core.config.tools;
     let is_same_agent = key.agent() == own.agent();
     match tools.sessions.visibility {
         _ if key == own => return Ok(true),
         SessionVisibility::Own => return Ok(false),
+        // Whatever the setting, a guest sees only the sub-agents that they have started.
+        _ if !calling.principal.controls(&found.principal.clone().unwrap_or_default()) => {
+            return Ok(false);
+        }
+        _ if !calling.principal.is_owner() => {}
         SessionVisibility::Agent | SessionVisibility::All if is_same_agent => return Ok(true),
         SessionVisibility::All if tools.agent_to_agent.connects(own.agent(), key.agent()) => {
             return Ok(true);
@@ -65,11 +71,16 @@ pub(super) async fn find(
     let key = match name.trim() {
         "current" => own.clone(),
         name => {
-            core.agents.session(name, (!SessionKey::is_qualified(name)).then(|| own.agent()))?.1
+            let agent = (!SessionKey::is_qualified(name)).then(|| own.agent());
+            match calling.principal.is_owner() {
+                true => core.session(name, agent).await?.1,
+                // Looking a session up may claim it.
+                false => core.agents.key(name, agent)?.1,
+            }
         }
     };
     match entry(core, &key).await? {
-        Some(found) if is_visible(core, own, &key, &found).await? => Ok((key, found)),
+        Some(found) if is_visible(core, calling, &key, &found).await? => Ok((key, found)),
         _ => Err(Error::invalid(format!(
             "there is no session {key}, or tools.sessions.visibility hides it"
         ))),
@@ -90,6 +101,7 @@ pub(super) fn row(core: &Core, key: &SessionKey, entry: &SessionEntry) -> Value 
 /// The newest messages of `session` that come before the position `before`, oldest first.
 pub(super) async fn page(
     core: &Core,
+    calling: &Calling<'_>,
     session: &SessionKey,
     limit: Option<usize>,
     before: Option<u64>,
@@ -100,9 +112,8 @@ pub(super) async fn page(
     let end = before.unwrap_or(log.end).clamp(log.start, log.end);
     let mut start = end.saturating_sub(MAX_ENTRIES).max(log.start);
     let (limit, mut messages) = (limit.unwrap_or(50).clamp(1, MAX_ROWS), Vec::new());
-    for entry in
-        core.store.transcript(session, start..end).await.map_err(store_failed)?.into_iter().rev()
-    {
+    let entries = core.store.transcript(session, start..end).await.map_err(store_failed)?;
+    for entry in entries.into_iter().rev().filter_map(|entry| entry.as_seen_by(calling.principal)) {
         let (role, said) = match entry.message {
             _ if !entry.audience.includes_people() => continue,
             Message::User(input) => ("user", input.text),
@@ -112,10 +123,8 @@ pub(super) async fn page(
             Message::ToolResult(result) if with_tools => ("tool", result.text),
             _ => continue,
         };
-        let kept = text::prefix(&said, MAX_TEXT_CHARS);
-        let mark = if kept.len() < said.len() { " [cut]" } else { "" };
         messages.push(
-            json!({ "role": role, "at": present::time(entry.at), "text": format!("{kept}{mark}") }),
+            json!({ "role": role, "at": present::time(entry.at), "text": text::cut(&said, MAX_TEXT_CHARS) }),
         );
         if messages.len() == limit {
             start = entry.seq;
@@ -164,7 +173,7 @@ impl GatewayTool for List {
         found.dedup_by(|(a, _), (b, _)| a == b);
         let mut rows = Vec::new();
         for (key, entry) in &found {
-            if rows.len() < limit && is_visible(core, own, key, entry).await? {
+            if rows.len() < limit && is_visible(core, calling, key, entry).await? {
                 rows.push(row(core, key, entry));
             }
         }
@@ -188,7 +197,7 @@ impl GatewayTool for History {
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
         let (key, _) = find(core, calling, &self.session_key).await?;
-        page(core, &key, self.limit, self.before, self.include_tools).await
+        page(core, calling, &key, self.limit, self.before, self.include_tools).await
     }
 }
 

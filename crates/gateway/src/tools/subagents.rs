@@ -113,7 +113,7 @@ impl GatewayTool for SpawnAgent {
 
         let (spec, inherited) = (&mut request.spec, Some(calling.spec).filter(|_| is_same));
         (spec.model, spec.fallbacks) = match given(&self.model) {
-            Some(choice) => (Some(input::model(core, agent, choice)?), None),
+            Some(choice) => (Some(input::model_for(core, agent, calling.principal, choice)?), None),
             None if config.model.primary.is_some() => {
                 (config.model.primary.clone(), config.model.fallbacks.clone())
             }
@@ -152,7 +152,8 @@ impl GatewayTool for Subagents {
     const DESCRIPTION: &str = "Lists or stops your background tasks.";
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {
-        let mut working = tasks::working(core, &calling.attempt.run().session).await?;
+        let mut working =
+            tasks::working_for(core, &calling.attempt.run().session, calling.principal).await?;
         if self.action != Some(Action::Kill) {
             return Ok(working
                 .iter()
@@ -182,7 +183,7 @@ impl GatewayTool for AgentsList {
     const DESCRIPTION: &str = "Lists the agents that sessions_spawn may start.";
 
     fn is_useful(setup: Setup<'_>) -> bool {
-        setup.config.agents.entries.len() > 1
+        setup.has_gateway_tools && setup.config.agents.entries.len() > 1
     }
 
     async fn run(self, core: &Core, calling: &Calling<'_>) -> Result<ToolOutput, ToolError> {

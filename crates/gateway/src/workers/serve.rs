@@ -110,7 +110,7 @@ fn host<'a>(
         .agents
         .get(job.turn.session.agent())
         .map_err(|error| DispatchError::Unavailable(error.message))?;
-    Ok(LocalHost::new(core, attempt, agent, &job.turn.spec))
+    Ok(LocalHost::new(core, attempt, agent, &job.turn))
 }
 
 async fn claim(
@@ -126,7 +126,7 @@ async fn claim(
         workers.jobs.update(&id, take).await.map_err(unavailable)?.ok_or(DispatchError::Fenced)?;
     workers.tell(&id, &News::Taken);
     let (attempt, good_for_ms) = join(core, &job).await?;
-    let setup = core.worker.setup(&host(core, &attempt, &job)?);
+    let setup = core.worker.setup(&job.turn, &host(core, &attempt, &job)?).await;
     one(Assignment {
         token: JobToken { id: &id, secret: job.secret.expose() }.write(),
         lease: job.lease,
@@ -170,7 +170,8 @@ async fn work(
             let run = run.filter(|run| {
                 run.token == job.lease.token || matches!(job.end, Some(End::Outcome(_)))
             });
-            notices::notifier(core, &run.ok_or(DispatchError::Fenced)?).notify(text);
+            let run = run.ok_or(DispatchError::Fenced)?;
+            notices::notifier(core, &run, &job.turn.principal).notify(text);
             one(())
         }
         Post::Status => {

@@ -165,6 +165,8 @@ wire! {
     } optional {
         /// Why it does not.
         last_error: Option<String>,
+        /// The senders who own the gateway on this account. Only `channels.status` gives them.
+        owners: Vec<String>,
     }
 
     /// The result of `channels.pairing.list`.

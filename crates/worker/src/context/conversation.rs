@@ -215,7 +215,8 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    fn own_responses(&self) -> impl Iterator<Item = &AssistantMessage> {
+    /// The responses with tool calls that this run has stored.
+    pub(crate) fn own_responses(&self) -> impl Iterator<Item = &AssistantMessage> {
         self.own().filter_map(|message| match message {
             Message::Assistant(response) => Some(response),
             _ => None,

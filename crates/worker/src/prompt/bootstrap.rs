@@ -1,37 +1,84 @@
 //! The workspace's files that tell an agent who it is and what it knows.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use cheliped_protocol::text;
+use cheliped_protocol::{Bootstrap, text};
 
 use super::files;
+use crate::tools::may_show_notes;
+use crate::{Turn, Worker, folder};
 
+/// These say who the agent is, and are the same for everyone.
+pub(super) const ROLE: [&str; 3] = ["AGENTS.md", "SOUL.md", "IDENTITY.md"];
+/// These are about a person, so a guest has their own.
+const NOTES: [&str; 3] = ["USER.md", "BOOTSTRAP.md", "MEMORY.md"];
 const MAX_USER_CHARS: usize = 4000;
 
-#[derive(Clone, Copy)]
-pub(super) struct Caps {
-    pub(super) each: usize,
-    pub(super) total: usize,
-    pub(super) marks_missing: bool,
+/// Texts by the names of their files.
+pub(super) type Texts = BTreeMap<String, String>;
+
+/// The files that one turn's prompt takes in, and where they are.
+pub(super) struct Sources {
+    /// The agent's workspace, which has the role.
+    pub(super) workspace: PathBuf,
+    /// The principal's folder, which has the notes.
+    pub(super) own: PathBuf,
+    names: Vec<&'static str>,
+    max_chars_each: usize,
+    max_chars: usize,
+    marks_missing: bool,
 }
 
-pub(super) fn sections(workspace: &Path, names: &[&str], caps: Caps) -> Vec<String> {
-    let mut left = caps.total;
-    let section = |&name: &&str| {
-        let cap =
-            left.min(if name == "USER.md" { caps.each.min(MAX_USER_CHARS) } else { caps.each });
-        // Enough bytes for one character more than the cap.
-        let Some(whole) =
-            files::read(workspace, Path::new(name), cap.saturating_add(2).saturating_mul(4))
-        else {
-            return (name == "AGENTS.md" && caps.marks_missing)
-                .then(|| format!("# {name}\n[The workspace does not have this file.]"));
+impl Sources {
+    /// `None` if the turn has no workspace.
+    pub(super) fn of(worker: &Worker, turn: &Turn) -> Option<Self> {
+        let workspace = turn.spec.workspace.clone()?;
+        let names = if turn.spec.bootstrap == Bootstrap::Lightweight {
+            Vec::new()
+        } else if turn.session.rest().starts_with("subagent:") {
+            vec!["AGENTS.md"]
+        } else if may_show_notes(&turn.principal, turn.home.as_ref().unwrap_or(&turn.session)) {
+            [ROLE, NOTES].concat()
+        } else {
+            ROLE.to_vec()
         };
-        let (whole, kept) = (whole.trim_end(), text::prefix(whole.trim_end(), cap));
-        left -= kept.chars().count();
-        let notice =
-            if kept.len() < whole.len() { "\n[Cut here. Read the file for the rest.]" } else { "" };
-        (!whole.is_empty()).then(|| format!("# {name}\n{kept}{notice}"))
-    };
-    names.iter().filter_map(section).collect()
+        Some(Self {
+            own: folder::of(&turn.principal, &workspace),
+            workspace,
+            names,
+            max_chars_each: worker.config.bootstrap_max_chars,
+            max_chars: worker.config.bootstrap_total_max_chars,
+            marks_missing: !worker.config.skip_bootstrap,
+        })
+    }
+
+    /// The starts of those that exist. Blocks.
+    pub(super) fn read(&self) -> Texts {
+        // Enough bytes for one character more than the cap.
+        let max_bytes = self.max_chars_each.saturating_add(2).saturating_mul(4);
+        let read = |&name: &&str| {
+            let root = if ROLE.contains(&name) { &self.workspace } else { &self.own };
+            Some((name.to_owned(), files::read(root, Path::new(name), max_bytes)?))
+        };
+        self.names.iter().filter_map(read).collect()
+    }
+
+    pub(super) fn sections(&self, mut texts: Texts) -> Vec<String> {
+        let mut left = self.max_chars;
+        let section = |&name: &&str| {
+            let Some(whole) = texts.remove(name) else {
+                return (name == "AGENTS.md" && self.marks_missing)
+                    .then(|| format!("# {name}\n[The workspace does not have this file.]"));
+            };
+            let own_cap = if name == "USER.md" { MAX_USER_CHARS } else { usize::MAX };
+            let whole = whole.trim_end();
+            let kept = text::prefix(whole, left.min(self.max_chars_each).min(own_cap));
+            left -= kept.chars().count();
+            let is_cut = kept.len() < whole.len();
+            let notice = if is_cut { "\n[Cut here. Read the file for the rest.]" } else { "" };
+            (!whole.is_empty()).then(|| format!("# {name}\n{kept}{notice}"))
+        };
+        self.names.iter().filter_map(section).collect()
+    }
 }

@@ -1,6 +1,8 @@
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
 use std::path::Path;
+
+use cap_std::fs::{Dir, OpenOptions};
 
 const MAX_LISTED: usize = 2000;
 
@@ -9,12 +11,20 @@ const MAX_LISTED: usize = 2000;
 pub(super) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<String> {
     let path = root.join(relative);
     let path = path.is_file().then(|| path.canonicalize().ok())??;
-    if !path.starts_with(root.canonicalize().ok()?) {
+    let real_root = root.canonicalize().ok()?;
+    let Ok(inside) = path.strip_prefix(&real_root) else {
         tracing::warn!(file = %root.join(relative).display(), "ignoring a link that leads out of its folder");
         return None;
-    }
+    };
+    // Through a handle on the folder, since a command may swap the file for a link at any moment.
+    let folder = Dir::open_ambient_dir(&real_root, cap_std::ambient_authority()).ok()?;
+    let mut options = OpenOptions::new();
+    // Opening a pipe would wait for a writer.
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let file = folder.open_with(inside, options.read(true)).ok()?;
     let mut bytes = Vec::new();
-    File::open(path).ok()?.take(max_bytes as u64).read_to_end(&mut bytes).ok()?;
+    file.take(max_bytes as u64).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 

@@ -74,7 +74,7 @@ impl Agent<'_> {
             ""
         };
         Some(format!(
-            "# Files\nIn {}, input/ has the user's files, output/ is for this turn's results, and temp/ is for scratch work.{upload}",
+            "# Files\nIn {}, input/ has the user's files, output/ is for results, and temp/ is for scratch work.{upload}",
             folder::name(&self.turn.session)
         ))
     }

@@ -1,15 +1,17 @@
 //! The system prompt. It changes only when the workspace's files do, so that providers can cache it.
 
 mod bootstrap;
+mod carried;
 mod files;
 mod guidance;
 mod skills;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use cheliped_protocol::{Bootstrap, ChatType, PromptMode, Task};
+use cheliped_protocol::{PromptMode, Task};
 
-use self::bootstrap::Caps;
+use self::bootstrap::Sources;
+pub(crate) use self::carried::Carried;
 use crate::turn::Agent;
 use crate::{Turn, TurnStart, Worker};
 
@@ -26,6 +28,7 @@ const MANIFESTS: [&str; 7] = [
     "build.gradle",
     "Makefile",
 ];
+const SKILL_FOLDERS: [&str; 3] = ["skills", ".agents/skills", ".skills"];
 const MAX_PROJECTS: usize = 30;
 
 impl Agent<'_> {
@@ -77,30 +80,27 @@ impl Agent<'_> {
     }
 }
 
+/// The files and folders of an agent's `workspace` that guests may read: its role and its skills.
+pub(crate) fn public_paths(workspace: &Path) -> impl Iterator<Item = PathBuf> {
+    bootstrap::ROLE.into_iter().chain(SKILL_FOLDERS).map(|name| workspace.join(name))
+}
+
 async fn from_workspace(worker: &Worker, turn: &Turn) -> Vec<String> {
-    let Some(workspace) = turn.spec.workspace.clone() else { return Vec::new() };
-    let config = &worker.config;
-    let names: &[&str] = match turn.home.as_ref().unwrap_or(&turn.session).chat_type() {
-        _ if turn.spec.bootstrap == Bootstrap::Lightweight => &[],
-        _ if turn.session.rest().starts_with("subagent:") => &["AGENTS.md"],
-        // The owner's memories are not for a room full of people.
-        Some(ChatType::Group | ChatType::Channel) => {
-            &["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"]
-        }
-        _ => &["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "BOOTSTRAP.md", "MEMORY.md"],
-    };
-    let caps = Caps {
-        each: config.bootstrap_max_chars,
-        total: config.bootstrap_total_max_chars,
-        marks_missing: !config.skip_bootstrap,
-    };
-    let (provided, shared) = (turn.spec.skills.clone(), config.skill_dirs.clone());
+    let Some(sources) = Sources::of(worker, turn) else { return Vec::new() };
+    let carried = worker.carried.clone();
+    let provided = carried.skills_with(turn.spec.skills.clone());
+    let mut shared = worker.config.skill_dirs.clone();
+    if !turn.principal.is_owner() {
+        shared.splice(..0, SKILL_FOLDERS.map(|name| sources.workspace.join(name)));
+    }
     let read = move || {
-        if let Some(Err(error)) = provided.map(|provided| skills::install(&workspace, &provided)) {
+        let Sources { workspace, own, .. } = &sources;
+        if let Some(Err(error)) = provided.map(|provided| skills::install(workspace, &provided)) {
             tracing::warn!(%error, workspace = %workspace.display(), "cannot install the agent's skills");
         }
-        let lists = [skills::section(&workspace, &shared), projects(&workspace)];
-        lists.into_iter().flatten().chain(bootstrap::sections(&workspace, names, caps)).collect()
+        let lists = [skills::section(own, &shared), projects(own)];
+        let files = carried.files_with(sources.read());
+        lists.into_iter().flatten().chain(sources.sections(files)).collect()
     };
     tokio::task::spawn_blocking(read).await.unwrap_or_default()
 }

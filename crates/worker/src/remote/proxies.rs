@@ -26,6 +26,7 @@ impl Worker {
             engine: self.engine.clone(),
             cooldowns: self.cooldowns.clone(),
             hooks: self.hooks.clone(),
+            carried: Arc::new(setup.carried),
             ..Self::default()
         };
         for (provider, (keys, catalog)) in setup.providers {

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Answer;
 use super::wire::{Ask, Blob, Setup, line};
+use crate::prompt::Carried;
 use crate::tools::{Action, Program, contained, toolset};
 use crate::{
     Host, HostError, ModelError, ModelRequest, ToolContext, ToolError, ToolOutput, Turn, Verdict,
@@ -24,7 +25,7 @@ fn not_offered() -> ToolError {
 
 impl Worker {
     #[doc(hidden)]
-    pub fn setup(&self, host: &dyn Host) -> Setup {
+    pub async fn setup(&self, turn: &Turn, host: &dyn Host) -> Setup {
         let provider = |keys: &Vec<Arc<dyn crate::Model>>| {
             (keys.len(), keys.first().map(|key| key.catalog().to_vec()).unwrap_or_default())
         };
@@ -39,6 +40,7 @@ impl Worker {
             host_tools: host.tools().to_vec(),
             sources: self.tools.sources().keys().cloned().collect(),
             has_hooks: !self.hooks.is_empty(),
+            carried: Carried::gather(self, turn).await,
         }
     }
 

@@ -11,11 +11,12 @@ use cheliped_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::prompt::Carried;
 use crate::{
     LoginStep, ModelInfo, ModelRequest, OutputFile, ToolSpec, Turn, TurnStart, WorkerConfig,
 };
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A message of the job stream.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +69,7 @@ pub struct Setup {
     pub(crate) host_tools: Vec<ToolSpec>,
     pub(crate) sources: Vec<String>,
     pub(crate) has_hooks: bool,
+    pub(crate) carried: Carried,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

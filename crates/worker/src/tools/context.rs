@@ -2,12 +2,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cheliped_protocol::RunKey;
+use cheliped_protocol::{ChatType, Principal, RunKey, TurnSpec};
 use cheliped_sessions::SessionKey;
 use tokio_util::sync::CancellationToken;
 
 use super::{Commands, Policy};
-use crate::{Host, Turn, Worker};
+use crate::{Host, Turn, Worker, folder, prompt};
 
 /// Where a tool call or a hook happens. A clone may outlive the turn.
 #[derive(Debug, Clone)]
@@ -17,11 +17,14 @@ pub struct ToolContext {
     pub run: RunKey,
     /// Its session.
     pub session: SessionKey,
+    /// Whose authority the run has. A tool that holds an owner's data or credentials should check it.
+    pub principal: Principal,
     /// The chat channel that its reply goes to, if any.
     pub channel: Option<String>,
-    /// The folder to work in, if the agent has one.
+    /// The folder to work in, if the agent has one. For a guest, this is the guest's own folder.
     pub workspace: Option<PathBuf>,
-    /// Folders outside the workspace that may be read: those that hold skills.
+    /// What may be read outside that folder: skills, and for a guest the agent's role and the
+    /// shared folders.
     pub readable: Vec<PathBuf>,
     /// What the turn may use.
     pub policy: Policy,
@@ -34,16 +37,47 @@ pub struct ToolContext {
     pub cancellation: CancellationToken,
 }
 
+/// Whether a turn of `principal` that speaks in `session` may show the notes in its folder.
+pub(crate) fn may_show_notes(principal: &Principal, session: &SessionKey) -> bool {
+    let is_room = session.chat_type().is_some_and(|kind| kind != ChatType::Direct);
+    !principal.is_owner() || !(is_room || principal.is_in_room())
+}
+
+impl Worker {
+    /// What the tools of a run reach. This is where a guest is confined to a folder of their own.
+    pub fn tool_context(
+        &self,
+        run: &RunKey,
+        session: &SessionKey,
+        principal: &Principal,
+        spec: &TurnSpec,
+    ) -> ToolContext {
+        let mut context = ToolContext::new(run.clone(), session.clone());
+        context.principal = principal.clone();
+        context.workspace = spec.workspace.as_deref().map(|it| folder::of(principal, it));
+        context.readable.clone_from(&self.config.skill_dirs);
+        context.policy = Policy::new(&spec.tools);
+        if !principal.is_owner() {
+            context.readable.extend(spec.workspace.iter().flat_map(|it| prompt::public_paths(it)));
+            context.readable.extend_from_slice(&spec.shared_folders);
+            context.policy = context.policy.for_guest(&spec.shared_sources);
+        }
+        context
+    }
+}
+
 impl ToolContext {
     pub(crate) fn of(worker: &Worker, turn: &Turn, host: &dyn Host) -> Self {
         Self {
             channel: turn.channel.clone(),
-            workspace: turn.spec.workspace.clone(),
-            readable: worker.config.skill_dirs.clone(),
-            policy: Policy::new(&turn.spec.tools),
             notifier: host.notifier(),
-            ..Self::new(turn.run.clone(), turn.session.clone())
+            ..worker.tool_context(&turn.run, &turn.session, &turn.principal, &turn.spec)
         }
+    }
+
+    /// Whether the notes in the workspace may be shown. An owner's notes are not for a room.
+    pub fn may_show_notes(&self) -> bool {
+        may_show_notes(&self.principal, &self.session)
     }
 
     /// A context without a workspace or restrictions, for testing a tool.
@@ -51,6 +85,7 @@ impl ToolContext {
         Self {
             run,
             session,
+            principal: Principal::Operator,
             channel: None,
             workspace: None,
             readable: Vec::new(),

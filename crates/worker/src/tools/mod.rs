@@ -16,6 +16,7 @@ use serde_json::json;
 
 pub use self::arguments::{ToolSpec, parse_args};
 pub use self::commands::Commands;
+pub(crate) use self::context::may_show_notes;
 pub use self::context::{Notifier, ToolContext};
 pub(crate) use self::offer::{Action, Program, toolset};
 pub(crate) use self::offer::{Offer, Toolbox};

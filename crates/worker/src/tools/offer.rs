@@ -72,9 +72,7 @@ impl Toolbox {
     }
 
     pub(crate) fn add_source(&mut self, name: &str, source: Arc<dyn ToolSource>) {
-        let name = plain(name.trim()).to_lowercase();
-        let prefix = if name.starts_with(char::is_alphabetic) { "" } else { "mcp-" };
-        self.sources.insert(format!("{prefix}{}", text::prefix(&name, 30)), source);
+        self.sources.insert(source_name(name), source);
     }
 
     /// Adds all of `other`, in place of what has its names.
@@ -108,8 +106,9 @@ impl Toolbox {
         for spec in hosted.iter().filter(|spec| policy.allows(&spec.name, "")) {
             offer.add(Entry { spec: spec.clone(), tool: None });
         }
-        let sets = join_all(self.sources.values().map(|source| toolset(source.as_ref()))).await;
-        for ((name, source), set) in self.sources.iter().zip(sets) {
+        let sources = || self.sources.iter().filter(|(name, _)| policy.allows_source(name));
+        let sets = join_all(sources().map(|(_, source)| toolset(source.as_ref()))).await;
+        for ((name, source), set) in sources().zip(sets) {
             let program =
                 Program { name: name.clone(), about: set.about.clone(), source: source.clone() };
             let members = program.members(&set, policy);
@@ -179,12 +178,16 @@ impl Program {
             ),
             (LoginStep::Logout, "logout", "Logs out."),
         ];
-        for (step, suffix, description) in steps.into_iter().filter(|_| set.has_login) {
+        for (step, suffix, description) in
+            steps.into_iter().filter(|_| set.has_login && policy.allows_logins())
+        {
             let no_args = serde_json::json!({ "type": "object", "properties": {} });
             let spec = ToolSpec::new(&format!("{}_{suffix}", self.name), description, no_args);
             members.push(member(spec, Action::Login(step)));
         }
-        members.retain(|member| policy.allows(&member.spec.name, SOURCES));
+        members.retain(|member| {
+            policy.allows_source(&self.name) && policy.allows(&member.spec.name, SOURCES)
+        });
         members
     }
 }
@@ -215,6 +218,13 @@ pub(crate) async fn toolset(source: &dyn ToolSource) -> Arc<Toolset> {
         Err(_) => "it did not list them in time",
     };
     Arc::new(Toolset { problem: Some(problem.into()), ..Toolset::default() })
+}
+
+/// What models call the source that was added as `name`.
+pub(super) fn source_name(name: &str) -> String {
+    let name = plain(name.trim()).to_lowercase();
+    let prefix = if name.starts_with(char::is_alphabetic) { "" } else { "mcp-" };
+    format!("{prefix}{}", text::prefix(&name, 30))
 }
 
 fn plain(name: &str) -> String {

@@ -33,7 +33,11 @@ const MESSAGING: &str = "group:messaging group:sessions askuserquestion bundle-m
 
 /// What a turn may use. The default allows everything.
 #[derive(Debug, Clone, Default)]
-pub struct Policy(Arc<[Layer]>);
+pub struct Policy {
+    layers: Arc<[Layer]>,
+    /// In a guest's turn, the only tool sources that it may use.
+    shared_sources: Option<Arc<[String]>>,
+}
 
 #[derive(Debug)]
 struct Layer {
@@ -48,12 +52,27 @@ struct Layer {
 impl Policy {
     /// Allows what every one of `layers` does.
     pub fn new(layers: &[ToolPolicy]) -> Self {
-        Self(layers.iter().map(Layer::new).collect())
+        Self { layers: layers.iter().map(Layer::new).collect(), shared_sources: None }
+    }
+
+    /// A tool source acts with its owner's credentials, so a guest gets only the `shared` ones.
+    pub(crate) fn for_guest(self, shared: &[String]) -> Self {
+        let shared = shared.iter().map(|name| super::offer::source_name(name));
+        Self { shared_sources: Some(shared.collect()), ..self }
+    }
+
+    pub(super) fn allows_source(&self, name: &str) -> bool {
+        self.shared_sources.as_ref().is_none_or(|shared| shared.iter().any(|it| it == name))
+    }
+
+    /// A login holds for everyone who uses the source, so no guest may change it.
+    pub(super) fn allows_logins(&self) -> bool {
+        self.shared_sources.is_none()
     }
 
     /// Whether the tool `name`, which comes from the plugin `origin`, may be used.
     pub fn allows(&self, name: &str, origin: &str) -> bool {
-        self.0.iter().all(|layer| {
+        self.layers.iter().all(|layer| {
             let name = name.to_lowercase();
             let lists = |list: &Vec<String>| list.iter().any(|entry| covers(entry, &name, origin));
             // A beat that is offered this has no other way to speak.
@@ -63,7 +82,7 @@ impl Policy {
 
     /// Whether it has any rule for shell commands. If so, a command that cannot be read cannot be allowed.
     pub fn has_command_rules(&self) -> bool {
-        self.0
+        self.layers
             .iter()
             .any(|layer| !layer.allow_commands.is_empty() || !layer.deny_commands.is_empty())
     }
@@ -93,7 +112,7 @@ impl Policy {
                         args.any(|word| word.is_some_and(|word| word.eq_ignore_ascii_case(wanted)))
                     }))
         };
-        self.0.iter().all(|layer| {
+        self.layers.iter().all(|layer| {
             !layer.deny_commands.iter().any(may_match)
                 && (layer.allow_commands.is_empty() || layer.allow_commands.iter().any(starts_with))
         })

@@ -3,14 +3,15 @@
 use std::panic::AssertUnwindSafe;
 
 use cheliped_protocol::{
-    ApprovalRequest, AssistantMessage, Attachment, FailureKind, Message, Task, Timestamp, ToolCall,
-    ToolResult, TurnEvent,
+    ApprovalRequest, Attachment, FailureKind, Message, Task, Timestamp, ToolCall, ToolResult,
+    TurnEvent,
 };
 use futures::FutureExt;
 use tracing::Instrument;
 
 use super::offer::Entry;
 use super::{Commands, cut, failed, outcome_unknown};
+use crate::answer::Answer;
 use crate::turn::{Agent, Halt};
 use crate::{Approval, Clearance, HostError, OutputFile, ToolError, ToolOutput, spans};
 
@@ -119,10 +120,7 @@ impl Agent<'_> {
     }
 
     /// Runs a call that an earlier turn cleared and sent to the background.
-    pub(crate) async fn run_background_call(
-        &mut self,
-        call: &ToolCall,
-    ) -> Result<AssistantMessage, Halt> {
+    pub(crate) async fn run_background_call(&mut self, call: &ToolCall) -> Result<Answer, Halt> {
         if self.turn.resumed {
             let why =
                 "The task was interrupted, so its outcome is unknown. It was not started again.";
@@ -144,7 +142,7 @@ impl Agent<'_> {
             return Err(Halt::failed(FailureKind::Unknown, why));
         }
         self.files.extend(result.files);
-        Ok(AssistantMessage::from_text(result.text))
+        Ok(Answer::Output { text: result.text, failure: result.failure })
     }
 
     fn find(&self, call: &ToolCall) -> Result<Entry, ToolError> {
@@ -223,23 +221,30 @@ impl Agent<'_> {
             Some(tool) => tool.call_json(&call.arguments, &self.context),
             None => self.host.call_tool(&call),
         };
-        let (mut result, answer) =
-            match self.context.cancellation.run_until_cancelled(contained(work)).await {
-                None => return Ok((outcome_unknown(asked), None)),
-                Some(Err(error)) => (failed(asked, &cut(error.message, max_chars)), None),
-                Some(Ok(ToolOutput { text, images, files, answer })) => {
-                    let images = images
-                        .into_iter()
-                        .map(|image| OutputFile::new("image", image.mime_type, image.bytes));
-                    let result = ToolResult::new(&asked.id, &asked.name, text);
-                    (
-                        result
-                            .images(self.store(images.collect()).await?)
-                            .files(self.store(files).await?),
-                        answer,
-                    )
+        let (mut result, answer) = match self
+            .context
+            .cancellation
+            .run_until_cancelled(contained(work))
+            .await
+        {
+            None => return Ok((outcome_unknown(asked), None)),
+            Some(Err(error)) => (failed(asked, &cut(error.message, max_chars)), None),
+            Some(Ok(ToolOutput { mut text, images, files, answer, failure })) => {
+                if images.len().max(files.len()) > MAX_FILES {
+                    text.insert_str(0, &format!("[Only the first {MAX_FILES} images and the first {MAX_FILES} files of this result were taken.]\n"));
                 }
-            };
+                let images = images
+                    .into_iter()
+                    .map(|image| OutputFile::new("image", image.mime_type, image.bytes));
+                let result = ToolResult::new(&asked.id, &asked.name, text).failure(failure);
+                (
+                    result
+                        .images(self.store(images.collect()).await?)
+                        .files(self.store(files).await?),
+                    answer,
+                )
+            }
+        };
         self.worker.hooks.after_tool(&self.context, &call, &mut result).await;
         if !result.is_error {
             result.text = cut(result.text, max_chars);

@@ -95,6 +95,9 @@ pub struct ToolOutput {
     pub files: Vec<OutputFile>,
     /// Ends the turn with this as its answer, without asking the model again.
     pub answer: Option<String>,
+    /// Why the work failed although there is output to show, such as a command's exit code. A job
+    /// or a background task that consists of this call then counts as failed.
+    pub failure: Option<String>,
 }
 
 impl<T: Into<String>> From<T> for ToolOutput {

@@ -43,6 +43,11 @@ impl Api {
         Self { root, token: Token::new(token.trim()), http, is_rejected: watch::Sender::new(false) }
     }
 
+    /// The bot's own id, with which its token starts. Telegram shows it to everyone.
+    pub(super) fn bot_id(&self) -> Option<&str> {
+        self.token.expose().split_once(':').map(|(id, _)| id)
+    }
+
     /// Whether this is Telegram's own server, whose limits on files are known.
     pub(super) fn is_public(&self) -> bool {
         self.root == PUBLIC_ROOT

@@ -73,6 +73,11 @@ impl Inbound for Telegram {
         self.api.fetch(&stored.file_path, max_bytes).await?.ok_or_else(too_large)
     }
 
+    /// Each bot counts the messages of a direct chat from one.
+    fn id_scope(&self) -> Option<String> {
+        self.api.bot_id().map(Into::into)
+    }
+
     fn webhook(&self) -> Option<&dyn Webhook> {
         self.hook.as_ref().map(|hook| hook as _)
     }

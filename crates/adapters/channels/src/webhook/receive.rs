@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{
-    Inbound, InboundError, Inbox, IncomingFile, Webhook, WebhookRequest, WebhookResponse,
+    Inbound, InboundError, Inbox, IncomingFile, Receipt, Webhook, WebhookRequest, WebhookResponse,
 };
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -47,6 +47,11 @@ impl Inbound for Listener {
         }
     }
 
+    /// Whoever has another secret may be another application, with ids of its own.
+    fn id_scope(&self) -> Option<String> {
+        Some(self.key.id())
+    }
+
     fn webhook(&self) -> Option<&dyn Webhook> {
         Some(self)
     }
@@ -68,8 +73,11 @@ impl Webhook for Listener {
             Err(error) => return WebhookResponse::new(400, error.to_string()),
         };
         let _turn = self.turn(&message.reply_to.to).await;
-        match inbox.accept(message).await {
-            Ok(()) => WebhookResponse::new(202, ""),
+        match inbox.offer(message).await {
+            Ok(Receipt::IdInUse) => {
+                WebhookResponse::new(409, "another message has this webhook-id; give each its own")
+            }
+            Ok(_) => WebhookResponse::new(202, ""),
             Err(_) => WebhookResponse::new(503, "the message could not be stored; post it again"),
         }
     }

@@ -35,6 +35,12 @@ impl Key {
         (bytes.len() >= MIN_KEY_BYTES).then(|| Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
     }
 
+    /// Tells this key from another, without giving it away. It is no valid signature of a request.
+    pub(super) fn id(&self) -> String {
+        let tag = hmac::sign(&self.0, b"key id");
+        tag.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+    }
+
     /// The value for [`SIGNATURE`].
     pub(super) fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
         format!("v1,{}", STANDARD.encode(hmac::sign(&self.0, &signed(id, timestamp, body))))

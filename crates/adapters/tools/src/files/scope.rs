@@ -84,6 +84,9 @@ impl<'a> Scope<'a> {
             (Some(root), None, None) => (root, path.as_path(), None),
             (None, _, None) => return Err(ToolError::new("this agent has no workspace")),
         };
+        if readable_root.is_some() && root.real.is_file() {
+            return self.only_file(root, path).ok_or_else(|| outside(written))?;
+        }
         let dir = Dir::open_ambient_dir(&root.real, cap_std::ambient_authority());
         Ok(Place {
             dir: dir.map_err(cannot_open)?,
@@ -91,6 +94,20 @@ impl<'a> Scope<'a> {
             readable_root,
             stop: &self.context.cancellation,
         })
+    }
+
+    /// The place of a readable `root` that is a file. `None` if a path goes on to a `rest` below it.
+    fn only_file(&self, root: &Root<'a>, rest: &Path) -> Option<Result<Place<'_>, ToolError>> {
+        let name = root.real.file_name().filter(|_| rest.as_os_str().is_empty())?;
+        let dir = Dir::open_ambient_dir(root.real.parent()?, cap_std::ambient_authority());
+        let readable_root = Some(root.given.parent()?);
+        let stop = &self.context.cancellation;
+        Some(dir.map_err(cannot_open).map(|dir| Place {
+            dir,
+            path: name.into(),
+            readable_root,
+            stop,
+        }))
     }
 }
 

@@ -13,8 +13,8 @@ use super::place::{Place, or_dot};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_GLOB_BYTES: usize = 1000;
-/// Entered only when a walk starts there. The last holds other conversations' files.
-const SKIPPED: [&str; 3] = [".git", "node_modules", ".sessions"];
+/// Entered only when a walk starts there. The last two hold other conversations' files.
+const SKIPPED: [&str; 4] = [".git", "node_modules", ".sessions", ".guests"];
 
 /// What is under a folder, in order of path.
 #[derive(Default)]

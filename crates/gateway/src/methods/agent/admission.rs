@@ -20,7 +20,7 @@ pub(super) async fn admit(
     caller: &Caller,
 ) -> Result<Submitted, Error> {
     let decide = |draft: &mut Draft, changes: &mut _| ready.decide(core, draft, changes);
-    submit(core, caller, (&ready.session, &ready.request.key), &ready.uploads, decide).await
+    submit(core, caller, &ready.session, &ready.request, &ready.uploads, decide).await
 }
 
 impl Ready<'_> {
@@ -114,7 +114,10 @@ impl Ready<'_> {
         let by_default =
             core.agents.is_main(&self.session) && self.request.visibility != Visibility::Internal;
         match core.courier.accounts().resolve(&address, last) {
-            Ok(route) => request.deliver_to = Some(route),
+            Ok(route) => {
+                request.deliver_to = Some(route);
+                request.verbatim = false;
+            }
             Err(error) if params.best_effort_deliver.unwrap_or(by_default) => {
                 request.undeliverable = Some(error.reason().into())
             }

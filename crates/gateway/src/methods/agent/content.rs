@@ -9,8 +9,9 @@ use serde_json::json;
 use super::preflight::Checked;
 use super::routing::Routed;
 use crate::agents::Agent;
-use crate::caller::Caller;
+use crate::caller::{Caller, TextMode};
 use crate::core::Core;
+use crate::digest::digest;
 use crate::methods::commands::Command;
 use crate::methods::input::{self, given, optional_name};
 use crate::methods::uploads::Uploads;
@@ -55,9 +56,10 @@ pub(super) async fn prepare<'a>(
             file.mime_type
         )));
     }
+    let fingerprint = fingerprint(&params, &uploads);
     let reset = Command::parse(&text, &core.config.session)
         .and_then(Command::into_reset)
-        .filter(|_| visibility != Visibility::Internal);
+        .filter(|_| caller.text == TextMode::Chat && visibility != Visibility::Internal);
     if reset.is_some() {
         caller.require(Scope::ADMIN)?;
     }
@@ -78,6 +80,8 @@ pub(super) async fn prepare<'a>(
         .one_shot(params.model_run)
         .workspace(params.cwd.clone());
     let request = RunRequest::new(key, input)
+        .fingerprint(fingerprint)
+        .verbatim(caller.text == TextMode::Verbatim)
         .spec(spec)
         .requester(caller.requester.clone())
         .lane(optional_name("lane", &params.lane)?.map(str::to_owned))
@@ -92,6 +96,12 @@ pub(super) async fn prepare<'a>(
                 || !params.internal_events.is_empty(),
         );
     Ok(Ready { params, agent, session, hint, reset, request, uploads })
+}
+
+/// Of all that the request asks for. Only the time limit may differ in a retry.
+fn fingerprint(params: &AgentParams, uploads: &Uploads) -> String {
+    let asked = serde_json::to_string(&params.clone().timeout(None)).unwrap_or_default();
+    digest(&[&asked, &uploads.fingerprint()], 16)
 }
 
 fn model(params: &AgentParams, core: &Core, agent: &Agent) -> Result<Option<ModelRef>, Error> {

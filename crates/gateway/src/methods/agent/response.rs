@@ -20,7 +20,7 @@ pub(super) async fn first(core: &Core, submitted: Submitted) -> Result<AgentResp
     } else {
         RunStatus::InFlight
     };
-    let run = submitted.into_run();
+    let run = submitted.into_run()?;
     match run.ending() {
         Some(ending) => last(core, &run, ending).await,
         None => Ok(AgentResponse::new(run.key().id(), status)
@@ -51,17 +51,17 @@ async fn last(core: &Core, run: &Run, ending: &Ending) -> Result<AgentResponse, 
         .iter()
         .flat_map(|reply| {
             let mut files = reply.media.iter().filter_map(present::address);
-            let first =
-                Payload::new(present::audible(&reply.text), files.next()).is_error(reply.is_error);
+            let first = Payload::new(present::shown(run, &reply.text), files.next())
+                .is_error(reply.is_error);
             let first =
                 Some(first).filter(|first| !first.text.is_empty() || first.media_url.is_some());
             first.into_iter().chain(files.map(|address| Payload::new("", address)))
         })
         .collect();
     let response = match &ending.outcome {
-        Outcome::Ok => {
-            AgentResponse::new(run.key().id(), RunStatus::Ok).summary("completed".to_owned())
-        }
+        Outcome::Ok => AgentResponse::new(run.key().id(), RunStatus::Ok)
+            .summary("completed".to_owned())
+            .stop_reason(ending.cut_by().map(|reason| reason.to_string())),
         Outcome::Error(failure) => return Err(wait::failed(run, failure)),
         stopped => {
             if !matches!(stopped, Outcome::Aborted(_)) {

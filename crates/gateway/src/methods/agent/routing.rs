@@ -50,19 +50,20 @@ pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, E
         .transpose()?;
 
     let (agent, session) = if let Some(key) = given(&params.session_key) {
-        core.agents.session(key, chosen)?
+        core.session(key, chosen).await?
     } else if let Some(id) = session_id {
-        core.agents.session(&key_of_conversation(core, id, chosen).await?, chosen)?
+        core.session(&key_of_conversation(core, id, chosen).await?, chosen).await?
     } else if let Some(key) = to_session {
-        core.agents.session(key, chosen)?
+        core.session(key, chosen).await?
     } else if let Some(origin) = hint.as_ref().and_then(origin) {
-        core.agents.route(&origin, chosen)?
+        let agent = core.agents.bound_to(&origin, chosen)?;
+        (agent, core.session_for(agent, &origin).await?)
     } else if chosen.is_some() {
-        core.agents.session("main", chosen)?
+        core.agents.key("main", chosen)?
     } else {
         // Nothing names a session, so the run gets one that vanishes with it.
         visibility = Visibility::Internal;
-        core.agents.session(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()), None)?
+        core.agents.key(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()), None)?
     };
     let conversation = conversation(params, session_id)?;
     Ok(Routed { checked: Checked { visibility, ..checked }, agent, session, conversation, hint })

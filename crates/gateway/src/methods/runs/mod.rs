@@ -46,8 +46,10 @@ impl Handler for RunsListParams {
             let (unknown, known) = (text::preview(unknown, 64), SOURCES.join(", "));
             return Err(Error::invalid(format!("source: {unknown:?} is not one of {known}")));
         }
-        let session = given(&self.session_key).map(|key| core.agents.session(key, None));
-        let session = session.transpose()?.map(|(_, key)| key);
+        let session = match given(&self.session_key) {
+            Some(key) => Some(core.session(key, None).await?.1),
+            None => None,
+        };
         let list = async |mut query: RunQuery| {
             query.session.clone_from(&session);
             core.store.list_runs(query).await.map_err(store_failed)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cheliped_delivery::reply;
 use cheliped_protocol::wire::{AgentStep, Event};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -22,8 +21,8 @@ pub(super) struct Feed {
 pub(super) struct Sent {
     /// Of the model's current response.
     current: String,
-    /// Whether a response before it, which led to tool calls, had text.
-    has_earlier: bool,
+    /// Of all responses, as paragraphs.
+    all: String,
 }
 
 fn step(event: &Event) -> Option<&AgentStep> {
@@ -40,11 +39,12 @@ impl Feed {
         let (unread, mut more) = (std::mem::take(&mut *self.unread.lock()), String::new());
         for step in unread.iter().filter_map(|event| step(event)) {
             if let AgentStep::Assistant(so_far) = step {
-                // A bracket may be the start of a directive.
-                let shown = reply::presentable(so_far.text.trim_end_matches('['));
-                more.extend(sent.extend_to(&shown));
+                // A response that stays blank is no part of the answer.
+                if !so_far.text.trim().is_empty() {
+                    more.extend(sent.extend_to(&so_far.text));
+                }
             } else {
-                sent.has_earlier |= !std::mem::take(&mut sent.current).is_empty();
+                sent.current.clear();
             }
         }
         more
@@ -69,10 +69,17 @@ impl Subscriber for Feed {
 
 impl Sent {
     /// What to send so that the current response reads `text`; `None` if it has begun otherwise.
-    pub(super) fn extend_to(&mut self, text: &str) -> Option<String> {
+    fn extend_to(&mut self, text: &str) -> Option<String> {
         let more = text.strip_prefix(&self.current)?;
-        let starts_paragraph = self.has_earlier && self.current.is_empty() && !more.is_empty();
+        let starts_paragraph = !self.all.is_empty() && self.current.is_empty() && !more.is_empty();
         self.current.push_str(more);
-        Some(if starts_paragraph { format!("\n\n{more}") } else { more.into() })
+        let more = if starts_paragraph { format!("\n\n{more}") } else { more.into() };
+        self.all.push_str(&more);
+        Some(more)
+    }
+
+    /// What is left to send of the `whole` answer; `None` if it has begun otherwise.
+    pub(super) fn rest_of<'a>(&self, whole: &'a str) -> Option<&'a str> {
+        whole.strip_prefix(&self.all)
     }
 }

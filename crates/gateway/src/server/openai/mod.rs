@@ -48,7 +48,8 @@ async fn complete(
     let chat = ChatRequest::parse(&body)?;
     drop(body);
     let (shape, core) = (chat.shape(), &server.core);
-    let turn = Turn::start(core, chat.into_params(core, &head.headers)?, shape.is_streamed).await?;
+    let turn =
+        Turn::start(core, chat.into_params(core, &head.headers).await?, shape.is_streamed).await?;
     if shape.is_streamed {
         Ok(response::streamed(turn, shape))
     } else {

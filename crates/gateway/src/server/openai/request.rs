@@ -3,6 +3,7 @@
 use axum::http::{HeaderMap, StatusCode};
 use cheliped_protocol::wire::{AgentParams, SessionEffects, Upload, UploadContent};
 use cheliped_protocol::{ThinkingLevel, text};
+use cheliped_sessions::outside_id;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -111,7 +112,7 @@ impl ChatRequest {
         }
     }
 
-    pub(super) fn into_params(
+    pub(super) async fn into_params(
         self,
         core: &Core,
         headers: &HeaderMap,
@@ -124,13 +125,19 @@ impl ChatRequest {
         let agent = header("x-openclaw-agent-id").or(by_model);
         let id = format!("chatcmpl-{}", uuid::Uuid::new_v4().simple());
 
-        let named = header("x-openclaw-session-key")
-            .or_else(|| given(&self.user).map(|user| format!("openai-user:{user}")));
-        // A session that nobody can come back to is not kept.
-        let effects =
-            if named.is_some() { SessionEffects::Visible } else { SessionEffects::Internal };
-        let name = named.unwrap_or_else(|| format!("openai:{id}"));
-        let (_, session) = core.agents.session(&name, agent.as_deref())?;
+        let key = |name: &str| core.agents.key(name, agent.as_deref()).map(|(_, key)| key);
+        let user = self.user.as_deref().filter(|user| !user.is_empty());
+        let (session, effects) = match (header("x-openclaw-session-key"), user) {
+            (Some(name), _) => (key(&name)?, SessionEffects::Visible),
+            (None, Some(user)) => {
+                let exact = key(&format!("openai-user:{}", outside_id::key_part(user)))?;
+                let folded = key(&format!("openai-user:{}", user.trim())).map(|key| key.folded());
+                let folded = folded.unwrap_or_else(|_| exact.clone());
+                (core.locate(exact, folded).await?, SessionEffects::Visible)
+            }
+            // A session that nobody can come back to is not kept.
+            (None, None) => (key(&format!("openai:{id}"))?, SessionEffects::Internal),
+        };
         if RESERVED.iter().any(|prefix| session.rest().starts_with(prefix)) {
             return Err(ApiError::invalid(
                 "x-openclaw-session-key",

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use cheliped_admission::Ending;
-use cheliped_protocol::Usage;
+use cheliped_protocol::{StopReason, Usage};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -39,8 +39,7 @@ struct Envelope {
 pub(super) async fn whole(mut turn: Turn, shape: Shape) -> Result<Response, ApiError> {
     let ending = turn.answer().await?;
     let message = json!({ "role": "assistant", "content": text(&ending), "refusal": null });
-    let choice =
-        json!({ "index": 0, "message": message, "logprobs": null, "finish_reason": "stop" });
+    let choice = json!({ "index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(&ending) });
     Ok(Json(Envelope::new(&turn, shape).around(&[choice], Some(ending.usage))).into_response())
 }
 
@@ -57,7 +56,7 @@ pub(super) fn streamed(mut turn: Turn, shape: Shape) -> Response {
             () = feed.changed.notified() => envelope.content(&feed.read(&mut sent)),
             answer = &mut answer => {
                 let unread = envelope.content(&feed.read(&mut sent));
-                let end = answer.and_then(|ending| envelope.end(&ending, &mut sent));
+                let end = answer.and_then(|ending| envelope.end(&ending, &sent));
                 let end = end.unwrap_or_else(|error| event(&error.body()));
                 return Some((unread + &end + "data: [DONE]\n\n", None));
             }
@@ -102,12 +101,13 @@ impl Envelope {
         if more.is_empty() { String::new() } else { self.chunk(&json!({ "content": more }), None) }
     }
 
-    fn end(&self, ending: &Ending, sent: &mut Sent) -> Result<String, ApiError> {
-        let rest = sent.extend_to(&text(ending)).ok_or_else(|| {
+    fn end(&self, ending: &Ending, sent: &Sent) -> Result<String, ApiError> {
+        let whole = text(ending);
+        let rest = sent.rest_of(&whole).ok_or_else(|| {
             let why = "The answer changed after part of it was sent, as it does when a model fails midway.";
             ApiError::new(StatusCode::BAD_GATEWAY, why)
         })?;
-        let mut events = self.content(&rest) + &self.chunk(&json!({}), Some("stop"));
+        let mut events = self.content(rest) + &self.chunk(&json!({}), Some(finish_reason(ending)));
         if self.shape.streams_usage {
             events += &event(&self.around(&[], Some(ending.usage)));
         }
@@ -119,10 +119,18 @@ fn event(data: &Value) -> String {
     format!("data: {data}\n\n")
 }
 
+fn finish_reason(ending: &Ending) -> &'static str {
+    match ending.cut_by() {
+        None => "stop",
+        Some(StopReason::Length) => "length",
+        Some(_) => "content_filter",
+    }
+}
+
 /// The reply, and then the address of each of its files.
 fn text(ending: &Ending) -> String {
     let files = ending.reply.iter().flat_map(|payload| &payload.media).filter_map(present::address);
-    let said = present::audible(&ending.text()).trim().to_owned();
-    let paragraphs: Vec<_> = [said].into_iter().chain(files).filter(|it| !it.is_empty()).collect();
+    let paragraphs: Vec<_> =
+        [ending.text()].into_iter().chain(files).filter(|it| !it.is_empty()).collect();
     paragraphs.join("\n\n")
 }

@@ -8,7 +8,7 @@ use cheliped_protocol::{RunKey, Timestamp};
 
 use super::error::ApiError;
 use super::feed::Feed;
-use crate::caller::Caller;
+use crate::caller::{Caller, TextMode};
 use crate::core::Core;
 use crate::methods::{AGENT, Handler, agent, wait};
 
@@ -40,7 +40,7 @@ impl Turn {
         }
         // In a task of its own, so that a run that is stored just as the client goes is still aborted.
         let admitted = tokio::spawn(async move {
-            let result = agent::admit(&turn.core, &Caller::host(), params).await;
+            let result = agent::admit(&turn.core, &Caller::host(TextMode::Verbatim), params).await;
             // A store that fails may have taken it all the same.
             turn.is_open =
                 result.as_ref().map_or_else(|error| error.retryable == Some(true), |_| true);
@@ -51,7 +51,7 @@ impl Turn {
 
     /// Waits for the answer. Cancel-safe.
     pub(super) async fn answer(&mut self) -> Result<Ending, ApiError> {
-        let ended = wait::ended(&self.core, &Caller::host(), &self.key).await;
+        let ended = wait::ended(&self.core, &Caller::host(TextMode::Verbatim), &self.key).await;
         let (_, ending) = ended.map_err(|error| ApiError::from(error).not_to_repeat())?;
         self.is_open = false;
         if ending.outcome == Outcome::Ok {
@@ -70,8 +70,9 @@ impl Drop for Turn {
         }
         let (core, key) = (self.core.clone(), self.key.clone());
         self.core.spawn(async move {
-            if let Err(error) =
-                RunsAbortParams::new(key.as_str()).handle(&core, &Caller::host()).await
+            if let Err(error) = RunsAbortParams::new(key.as_str())
+                .handle(&core, &Caller::host(TextMode::Verbatim))
+                .await
             {
                 tracing::info!(run = %key, %error, "cannot abort a run whose client has gone");
             }

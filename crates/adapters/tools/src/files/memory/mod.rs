@@ -6,7 +6,6 @@ use std::io::{self, BufReader};
 use std::num::NonZeroUsize;
 use std::path::{Component, Path};
 
-use cheliped_protocol::ChatType;
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -122,8 +121,6 @@ fn is_note(path: &Path) -> bool {
 }
 
 fn refuse_in_company(scope: &Scope) -> Result<(), ToolError> {
-    match scope.context.session.chat_type() {
-        None | Some(ChatType::Direct) => Ok(()),
-        Some(_) => Err(ToolError::new("memory is private, and this is a group or channel")),
-    }
+    let refusal = || ToolError::new("memory is private, and this is a group or channel");
+    scope.context.may_show_notes().then_some(()).ok_or_else(refusal)
 }

@@ -1,0 +1,101 @@
+//! Who a run is for.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ChatType, is_default};
+
+/// Whose authority a run has. Its sub-agents, jobs, background commands and approvals inherit it.
+///
+/// An owner reaches the agent's workspace and all that the tool policy allows. Anyone else reaches
+/// only what lies in their [scope](Self::scope).
+///
+/// ```
+/// use cheliped_protocol::{Person, Principal};
+///
+/// let guest = Principal::Guest(Person::new("telegram", "default", "202").into());
+/// assert_eq!(guest.scope().as_deref(), Some("telegram/default/direct/202"));
+/// assert!(Principal::Operator.controls(&guest) && !guest.controls(&Principal::Operator));
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Principal {
+    /// An owner who holds the gateway's token or its handle.
+    #[default]
+    Operator,
+    /// An owner who writes on a channel.
+    Owner(Arc<Person>),
+    /// Any other sender who is heard on a channel.
+    Guest(Arc<Person>),
+}
+
+record! {
+    /// A sender on a channel, and the place in which they wrote.
+    pub struct Person {
+        /// The channel, such as `telegram`.
+        channel: String,
+        /// Our account on that channel.
+        account: String,
+        /// The platform's id for the sender, byte for byte.
+        id: String,
+    } optional {
+        /// The room in which they wrote. A direct chat has none.
+        room: Option<ChatRoom>,
+    }
+
+    /// A group or a channel in which somebody wrote.
+    pub struct ChatRoom {
+        /// Which of the two it is.
+        kind: ChatType,
+        /// The platform's id for the room, byte for byte.
+        id: String,
+    } optional {
+        /// The ids under which the configuration knows the room, outermost first.
+        path: Vec<String>,
+        /// The sender's roles in the room.
+        roles: Vec<String>,
+    }
+}
+
+impl Principal {
+    /// Whether this principal owns the gateway.
+    pub fn is_owner(&self) -> bool {
+        matches!(self, Self::Operator | Self::Owner(_))
+    }
+
+    /// The sender, if the principal wrote on a channel.
+    pub fn person(&self) -> Option<&Person> {
+        match self {
+            Self::Operator => None,
+            Self::Owner(person) | Self::Guest(person) => Some(person),
+        }
+    }
+
+    /// Names the files, the memory and the standing approvals that the principal has in place of
+    /// the agent's. The guests of one room share a scope, and an owner has none.
+    pub fn scope(&self) -> Option<String> {
+        let Self::Guest(person) = self else { return None };
+        let Person { channel, account, id, room } = person.as_ref();
+        Some(match room {
+            Some(room) => format!("{channel}/{account}/room/{}", room.id),
+            None => format!("{channel}/{account}/direct/{id}"),
+        })
+    }
+
+    /// Whether this principal may see, change and stop the work that `other` has started.
+    pub fn controls(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Guest(own), Self::Guest(theirs)) => {
+                own.id == theirs.id && self.scope() == other.scope()
+            }
+            _ => self.is_owner(),
+        }
+    }
+
+    /// Whether the principal wrote in a room, where other people read the reply.
+    pub fn is_in_room(&self) -> bool {
+        self.person().is_some_and(|person| person.room.is_some())
+    }
+}

@@ -1,0 +1,70 @@
+//! The prompt files and skills that a gateway sends with a job, since a remote worker has other folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cheliped_protocol::Skill;
+use serde::{Deserialize, Serialize};
+
+use super::bootstrap::{ROLE, Sources, Texts};
+use super::files;
+use crate::{Turn, Worker};
+
+const MAX_SKILLS: usize = 150;
+const MAX_SKILL_BYTES: usize = 128 << 10;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Carried {
+    files: Texts,
+    skills: Vec<Skill>,
+}
+
+impl Carried {
+    /// What `turn` would find if `worker` ran it here.
+    pub(crate) async fn gather(worker: &Worker, turn: &Turn) -> Self {
+        let Some(sources) = Sources::of(worker, turn) else { return Self::default() };
+        let own = ["skills", ".agents/skills"].map(|name| sources.workspace.join(name));
+        let folders = [own.as_slice(), &worker.config.skill_dirs].concat();
+        let read = move || Self { files: sources.read(), skills: skills_in(&folders) };
+        tokio::task::spawn_blocking(read).await.unwrap_or_default()
+    }
+
+    /// The gateway's role stands. Notes that the agent has made on this worker follow the gateway's.
+    pub(super) fn files_with(&self, mut local: Texts) -> Texts {
+        for (name, carried) in &self.files {
+            let own = local.remove(name).filter(|_| !ROLE.contains(&name.as_str()));
+            let text = match own {
+                Some(own) if own.contains(carried.trim()) => own,
+                Some(own) => format!("{}\n\n{own}", carried.trim_end()),
+                None => carried.clone(),
+            };
+            local.insert(name.clone(), text);
+        }
+        local
+    }
+
+    /// The skills to install, if any are given. Of two with one name, the later stands.
+    pub(super) fn skills_with(&self, provided: Option<Vec<Skill>>) -> Option<Vec<Skill>> {
+        if self.skills.is_empty() {
+            return provided;
+        }
+        Some([provided.unwrap_or_default(), self.skills.clone()].concat())
+    }
+}
+
+/// Of two with one name, the one in the earlier folder. Blocks.
+fn skills_in(folders: &[PathBuf]) -> Vec<Skill> {
+    let mut found = BTreeMap::new();
+    for parent in folders {
+        for name in files::folders(parent) {
+            let file = Path::new(&name).join("SKILL.md");
+            if let Some(mut content) = files::read(parent, &file, MAX_SKILL_BYTES) {
+                if content.len() >= MAX_SKILL_BYTES {
+                    content.push_str("\n[Cut here.]");
+                }
+                found.entry(name).or_insert(content);
+            }
+        }
+    }
+    found.into_iter().take(MAX_SKILLS).map(|(name, content)| Skill::new(name, content)).collect()
+}
