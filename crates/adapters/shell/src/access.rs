@@ -4,38 +4,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use cheliped_http::Guard;
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_protocol::Principal;
+use cheliped_worker::ToolError;
 
 use crate::sandbox::Support;
 use crate::{Egress, SandboxConfig, ShellConfig};
 
-/// The configured variables that an untrusted turn gets. Any other may hold a secret.
+/// The configured variables that a guest gets. Any other may hold a secret.
 const HARMLESS_VARIABLES: [&str; 7] =
     ["PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TERM", "TZ"];
-
-/// Whether the turn acts for an owner of the gateway.
-fn is_trusted(context: &ToolContext) -> bool {
-    let _ = context;
-    true
-}
-
-/// Whether a turn gets what the operator has granted beyond the defaults. Less trust sorts first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Trust {
-    Untrusted,
-    Trusted,
-}
-
-impl Trust {
-    pub(crate) fn of(context: &ToolContext) -> Self {
-        if is_trusted(context) { Self::Trusted } else { Self::Untrusted }
-    }
-}
 
 /// What a command is given besides its workspace, its skills and the system's programs.
 #[derive(Debug)]
 pub(crate) struct Access {
-    pub(crate) trust: Trust,
     /// The configured variables that the command gets.
     pub(crate) env: BTreeMap<String, String>,
     /// Without a sandbox, the command has the gateway's own rights.
@@ -65,19 +46,20 @@ pub(crate) enum Isolation {
 }
 
 impl Access {
-    /// Fails if the turn is untrusted and the sandbox is off or incomplete.
+    /// Fails if `principal` is a guest and the sandbox is off or incomplete.
     pub(crate) fn new(
         config: &ShellConfig,
         support: Support,
-        trust: Trust,
+        principal: &Principal,
     ) -> Result<Self, ToolError> {
-        match trust {
-            Trust::Trusted => Ok(Self::trusted(config, support)),
-            Trust::Untrusted => Self::untrusted(config, support),
+        if principal.is_owner() {
+            Ok(Self::owner(config, support))
+        } else {
+            Self::guest(config, support)
         }
     }
 
-    fn trusted(config: &ShellConfig, support: Support) -> Self {
+    fn owner(config: &ShellConfig, support: Support) -> Self {
         let SandboxConfig { enabled, network, egress, ssrf_policy, readable, writable } =
             config.sandbox.clone();
         let is_guarded = network && egress == Egress::Guarded;
@@ -96,10 +78,10 @@ impl Access {
             _ => None,
         };
         let sandbox = isolation.map(|isolation| Sandbox { readable, writable, network, isolation });
-        Self { trust: Trust::Trusted, env: config.env.clone(), sandbox, shortfall }
+        Self { env: config.env.clone(), sandbox, shortfall }
     }
 
-    fn untrusted(config: &ShellConfig, support: Support) -> Result<Self, ToolError> {
+    fn guest(config: &ShellConfig, support: Support) -> Result<Self, ToolError> {
         let refuse = |why| {
             let rule = "only an owner's commands can run without the full sandbox";
             Err(ToolError::new(format!("not run: {rule}, and {why}")))
@@ -119,34 +101,39 @@ impl Access {
         let sandbox = Sandbox { readable: Vec::new(), writable: Vec::new(), network, isolation };
         let mut env = config.env.clone();
         env.retain(|name, _| HARMLESS_VARIABLES.contains(&name.as_str()));
-        Ok(Self { trust: Trust::Untrusted, env, sandbox: Some(sandbox), shortfall: None })
+        Ok(Self { env, sandbox: Some(sandbox), shortfall: None })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use cheliped_protocol::Person;
     use serde_json::{Value, json};
 
     use super::*;
+
+    fn guest() -> Principal {
+        Principal::Guest(Person::new("chat", "default", "ann").into())
+    }
 
     fn config(sandbox: Value) -> ShellConfig {
         serde_json::from_value(json!({ "sandbox": sandbox })).unwrap()
     }
 
     #[test]
-    fn an_untrusted_turn_runs_only_in_the_full_sandbox() {
+    fn a_guest_runs_only_in_the_full_sandbox() {
         for (sandbox, support, reason) in [
             (json!({ "enabled": false }), Support::Namespaces, "turned off"),
             (json!({}), Support::None, "no sandbox on this machine"),
             (json!({ "network": true }), Support::Landlock, "no namespaces"),
         ] {
-            let error = Access::new(&config(sandbox), support, Trust::Untrusted).unwrap_err();
+            let error = Access::new(&config(sandbox), support, &guest()).unwrap_err();
             assert!(error.message.contains(reason), "{}", error.message);
         }
     }
 
     #[test]
-    fn an_untrusted_turn_gets_the_operators_restrictions_and_no_grants() {
+    fn a_guest_gets_the_operators_restrictions_and_no_grants() {
         let mut config = config(json!({
             "readable": ["/srv/docs"],
             "writable": ["/srv/shared"],
@@ -161,7 +148,7 @@ mod tests {
         config.env =
             ["API_KEY", "HTTPS_PROXY", "PATH", "TZ"].map(|it| (it.into(), "x".into())).into();
 
-        let access = Access::new(&config, Support::Namespaces, Trust::Untrusted).unwrap();
+        let access = Access::new(&config, Support::Namespaces, &guest()).unwrap();
         assert_eq!(Vec::from_iter(access.env.keys()), ["PATH", "TZ"]);
         let guard = serde_json::from_value(json!({ "blockedHostnames": ["ads.example"] })).unwrap();
         let isolation = Isolation::MountsAndNetwork(guard);
@@ -169,7 +156,7 @@ mod tests {
         assert_eq!(access.sandbox, Some(expected));
 
         config.sandbox.network = false;
-        let access = Access::new(&config, Support::Namespaces, Trust::Untrusted).unwrap();
+        let access = Access::new(&config, Support::Namespaces, &guest()).unwrap();
         assert!(!access.sandbox.unwrap().network);
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-use crate::access::{Access, Trust};
+use crate::access::Access;
 use crate::run::{Jobs, Request};
 use crate::sandbox::Support;
 use crate::{ShellConfig, policy};
@@ -69,7 +69,7 @@ impl Exec {
             env: args.env.unwrap_or_default(),
             timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
             keeps_stdin: args.background == Some(true),
-            access: Access::new(&self.config, support, Trust::of(context))?,
+            access: Access::new(&self.config, support, &context.principal)?,
         };
         let (config, context) = (self.config.clone(), context.clone());
         spawn_blocking(move || policy::judge(&request, &config, &context).map(|why| (request, why)))
@@ -100,7 +100,7 @@ impl Tool for Exec {
             true => Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms }),
             false => Duration::MAX,
         };
-        Ok(self.jobs.run(request, patience, context).await?.into())
+        self.jobs.run(request, patience, context).await
     }
 }
 

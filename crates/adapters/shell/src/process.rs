@@ -7,7 +7,6 @@ use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::access::Trust;
 use crate::run::Jobs;
 
 const MAX_POLL_MS: u64 = 30_000;
@@ -47,7 +46,7 @@ impl Tool for Process {
     type Args = Args;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let jobs = self.0.of(&context.session, Trust::of(context));
+        let jobs = self.0.of(&context.session, &context.principal);
         let job = jobs.iter().find(|job| Some(&job.id) == args.session_id.as_ref());
         let text = match (args.action, job) {
             (Action::List, _) if jobs.is_empty() => "There are no background commands.".into(),

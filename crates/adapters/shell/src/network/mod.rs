@@ -18,7 +18,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::dialer::Dialer;
 use self::proxy::Proxy;
-use crate::access::Trust;
 use crate::sandbox::{self, Grants, NetworkNamespace, NewNetwork};
 
 /// Any port is free in a new namespace. This one lies above the ephemeral range, and no server
@@ -30,7 +29,7 @@ const LOOPBACK_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 #[derive(Debug)]
 pub(crate) struct Networks {
     proxy: Arc<Proxy>,
-    in_use: Mutex<HashMap<(SessionKey, Trust), Weak<Network>>>,
+    in_use: Mutex<HashMap<(SessionKey, Option<String>), Weak<Network>>>,
 }
 
 impl Networks {
@@ -41,10 +40,15 @@ impl Networks {
 
     /// The network that a session's commands share, so that one can reach a server that another
     /// has started. It ends when the last of them drops it.
-    pub(crate) fn of(&self, session: &SessionKey, trust: Trust, guard: &Guard) -> Arc<Network> {
+    pub(crate) fn of(
+        &self,
+        session: &SessionKey,
+        scope: Option<String>,
+        guard: &Guard,
+    ) -> Arc<Network> {
         let mut in_use = self.in_use.lock();
         in_use.retain(|_, network| network.strong_count() > 0);
-        let entry = in_use.entry((session.clone(), trust)).or_default();
+        let entry = in_use.entry((session.clone(), scope)).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let guard = Arc::new(guard.clone());
             let network = Network { guard, proxy: self.proxy.clone(), running: Mutex::default() };

@@ -101,7 +101,7 @@ pub(super) fn spawn(
             Isolation::None => sandbox::spawn(&mut command, grants)?,
             Isolation::Mounts => sandbox::launch(&command, grants, None)?,
             Isolation::MountsAndNetwork(guard) => network
-                .insert(networks.of(&context.session, access.trust, guard))
+                .insert(networks.of(&context.session, context.principal.scope(), guard))
                 .launch(&mut command, grants)?,
         },
     };

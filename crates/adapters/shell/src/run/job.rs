@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use cheliped_protocol::text;
+use cheliped_protocol::{Principal, text};
 use cheliped_sessions::SessionKey;
 use cheliped_worker::{ToolContext, ToolError};
 use futures::future::maybe_done;
@@ -22,7 +22,6 @@ use super::Request;
 use super::child::{Child, Group};
 use super::output::{Output, take_text};
 use crate::ShellConfig;
-use crate::access::Trust;
 
 /// How long the pipe is read after the end, in case a process has got away and holds it open.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
@@ -34,7 +33,7 @@ const NOTICE_BYTES: usize = 500;
 pub(crate) struct Job {
     pub(crate) id: String,
     pub(super) session: SessionKey,
-    pub(super) trust: Trust,
+    pub(super) principal: Principal,
     title: String,
     state: Mutex<State>,
     stdin: tokio::sync::Mutex<Option<ChildStdin>>,
@@ -66,7 +65,7 @@ impl Job {
         let job = Arc::new(Self {
             id,
             session: context.session.clone(),
-            trust: request.access.trust,
+            principal: context.principal.clone(),
             title: text::preview(&request.command, 80),
             state: Mutex::default(),
             stdin: Some(stdin).filter(|_| request.keeps_stdin).into(),
@@ -204,6 +203,13 @@ pub(crate) struct Report {
     id: String,
     output: String,
     pub(super) exit: Option<Exit>,
+}
+
+impl Report {
+    /// Why the command failed, if it has ended in any other way than with code 0.
+    pub(super) fn failure(&self) -> Option<String> {
+        self.exit.filter(|exit| *exit != Exit::Code(0)).map(|exit| format!("Command {exit}"))
+    }
 }
 
 impl fmt::Display for Report {

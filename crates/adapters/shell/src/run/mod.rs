@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cheliped_protocol::Principal;
 use cheliped_sessions::SessionKey;
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_worker::{ToolContext, ToolError, ToolOutput};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::job::Job;
 use crate::ShellConfig;
-use crate::access::{Access, Trust};
+use crate::access::Access;
 use crate::network::Networks;
 
 const MAX_RUNNING: u32 = 128;
@@ -67,7 +68,7 @@ impl Jobs {
         request: Request,
         patience: Duration,
         context: &ToolContext,
-    ) -> Result<String, ToolError> {
+    ) -> Result<ToolOutput, ToolError> {
         let slot = self.slots.clone().try_acquire_owned();
         let stop = self.stop.child_token();
         if stop.is_cancelled() || context.cancellation.is_cancelled() {
@@ -89,13 +90,16 @@ impl Jobs {
             self.remember(job)?;
             kill_on_drop.disarm();
         }
-        Ok(report.to_string())
+        let mut output = ToolOutput::from(report.to_string());
+        output.failure = report.failure();
+        Ok(output)
     }
 
-    /// The background commands of `session` that a turn with `trust` may use. In a shared session,
-    /// writing to a trusted command would give an untrusted turn that command's rights.
-    pub(crate) fn of(&self, session: &SessionKey, trust: Trust) -> Vec<Arc<Job>> {
-        let is_visible = |job: &&Arc<Job>| job.session == *session && job.trust <= trust;
+    /// The background commands of `session` that `principal` may use. In a shared session, writing
+    /// to someone else's command would give a guest that command's rights.
+    pub(crate) fn of(&self, session: &SessionKey, principal: &Principal) -> Vec<Arc<Job>> {
+        let is_visible =
+            |job: &&Arc<Job>| job.session == *session && principal.controls(&job.principal);
         self.pruned().iter().filter(is_visible).cloned().collect()
     }
 

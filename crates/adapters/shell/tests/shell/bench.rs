@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cheliped_protocol::RunKey;
+use cheliped_protocol::{Person, Principal, RunKey};
 use cheliped_shell::{Shell, ShellConfig};
 use cheliped_worker::{Clearance, DynTool, Notifier, ToolContext};
 use serde_json::{Value, json};
@@ -38,6 +38,15 @@ impl Bench {
         context.workspace = Some(root.path().join("work"));
         context.notifier = Notifier::new(move |notice| drop(sender.send(notice)));
         Self { shell: Shell::new(config), context, notices, root }
+    }
+
+    /// Makes the further calls those of the guest `name`, with the folders that a worker gives one.
+    pub(crate) fn become_guest(&mut self, name: &str) {
+        let folder = self.path(&format!("work/.guests/{name}"));
+        fs::create_dir_all(&folder).unwrap();
+        self.context.principal = Principal::Guest(Person::new("chat", "default", name).into());
+        self.context.workspace = Some(folder);
+        self.context.readable = vec![self.path("work/AGENTS.md"), self.path("work/skills")];
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

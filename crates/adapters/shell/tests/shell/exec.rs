@@ -27,6 +27,21 @@ async fn a_command_runs_in_the_workspace_and_reports_output_and_exit() {
 }
 
 #[tokio::test]
+async fn a_command_that_fails_in_the_foreground_is_a_failure() {
+    let bench = Bench::new(json!({}));
+    for (args, failure) in [
+        (json!({ "command": "echo fine" }), None),
+        (json!({ "command": "cat", "background": true }), None),
+        (json!({ "command": "exit 3" }), Some("Command exited with code 3")),
+        (json!({ "command": "kill -9 $$" }), Some("Command was killed by signal 9")),
+        (json!({ "command": "sleep 90", "timeout": 1 }), Some("Command timed out after 1s")),
+    ] {
+        let output = bench.shell.exec().call_json(&args.to_string(), &bench.context).await;
+        assert_eq!(output.unwrap().failure.as_deref(), failure, "{args}");
+    }
+}
+
+#[tokio::test]
 async fn arguments_are_heeded_ignored_or_refused() {
     let bench = Bench::new(json!({}));
     bench.write("work/sub/file", "");

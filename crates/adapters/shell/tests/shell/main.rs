@@ -8,6 +8,8 @@ mod commands;
 mod config;
 mod exec;
 #[cfg(target_os = "linux")]
+mod guests;
+#[cfg(target_os = "linux")]
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod network;

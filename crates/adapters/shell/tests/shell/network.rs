@@ -163,7 +163,7 @@ async fn npm_installs_through_the_guard() {
 }
 
 #[tokio::test]
-async fn a_server_that_a_command_starts_is_reached_by_its_session_alone() {
+async fn a_server_that_a_command_starts_is_reached_by_its_session_and_scope_alone() {
     let mut bench = Bench::new(json!({}));
     if serve(&bench, "curl").await.is_none() {
         return;
@@ -172,8 +172,17 @@ async fn a_server_that_a_command_starts_is_reached_by_its_session_alone() {
     until(async || bench.path("work/ready").exists()).await;
     assert_eq!(bench.sh("curl -sS http://localhost:8000").await, "own");
 
-    bench.context.session = "agent:main:other".parse().unwrap();
+    let own = std::mem::replace(&mut bench.context.session, "agent:main:other".parse().unwrap());
     assert!(bench.sh("curl -sS http://localhost:8000").await.contains("code 7"));
+
+    bench.context.session = own;
+    for guest in ["ann", "bob"] {
+        bench.become_guest(guest);
+        assert!(bench.sh("curl -sS http://localhost:8000").await.contains("code 7"), "{guest}");
+        bench.start(OWN_SERVER).await;
+        until(async || bench.path(&format!("work/.guests/{guest}/ready")).exists()).await;
+        assert_eq!(bench.sh("curl -sS http://localhost:8000").await, "own");
+    }
 }
 
 #[tokio::test]
