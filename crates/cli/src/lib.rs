@@ -27,6 +27,7 @@ use std::process::ExitCode;
 use cheliped::GatewayBuilder;
 use cheliped::config::{Config, ConfigError, Environment};
 use cheliped::gateway::StartError;
+use cheliped::shell::Launcher;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -90,7 +91,11 @@ enum Command {
 ///
 /// `extend` may add to each gateway that it starts, after the config file has had its say. It is
 /// called again whenever that file changes.
+///
+/// Call this first in your `main`. The program is also the [`Launcher`] of each shell command, so
+/// whatever comes before this call runs again for each command.
 pub fn main(extend: impl Fn(GatewayBuilder) -> GatewayBuilder + 'static) -> ExitCode {
+    let _ = Launcher::init();
     run(Cli::parse(), Box::new(extend)).unwrap_or_else(|error| {
         output::complain(&error);
         if error.is::<NoGateway>() {
@@ -100,6 +105,11 @@ pub fn main(extend: impl Fn(GatewayBuilder) -> GatewayBuilder + 'static) -> Exit
             || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
         if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
     })
+}
+
+/// What every configuration is read with: this process's variables, and this program as launcher.
+fn environment() -> Environment {
+    Environment::from_process().launcher(Launcher::init())
 }
 
 fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
@@ -126,7 +136,7 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     if let Command::Setup(command) = &cli.command {
         return command.run(cli.config.as_deref());
     }
-    let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
+    let mut config = Config::load(cli.config.as_deref(), &environment())?;
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
     })?;

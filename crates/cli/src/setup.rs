@@ -57,7 +57,7 @@ pub(crate) enum Import {
 impl Setup {
     /// `file` is the config that the command line names.
     pub(crate) fn run(&self, file: Option<&Path>) -> anyhow::Result<ExitCode> {
-        let (environment, runtime) = (Environment::from_process(), tokio::runtime::Runtime::new()?);
+        let (environment, runtime) = (crate::environment(), tokio::runtime::Runtime::new()?);
         match self {
             Self::Init => init(&Config::file(file, &environment)?),
             Self::Config(ConfigCommand::Check) => {

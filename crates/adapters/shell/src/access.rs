@@ -7,12 +7,13 @@ use cheliped_http::Guard;
 use cheliped_protocol::Principal;
 use cheliped_worker::ToolError;
 
-use crate::sandbox::Support;
-use crate::{Egress, SandboxConfig, ShellConfig};
+use crate::sandbox::{Attributes, Support};
+use crate::{Egress, Launcher, SandboxConfig, ShellConfig};
 
 /// The configured variables that a guest gets. Any other may hold a secret.
 const HARMLESS_VARIABLES: [&str; 7] =
     ["PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TERM", "TZ"];
+const UNGUARDED: &str = "there is no sandbox for the network on this machine, so the command can reach local and private addresses";
 
 /// What a command is given besides its workspace, its skills and the system's programs.
 #[derive(Debug)]
@@ -30,26 +31,44 @@ pub(crate) struct Access {
 pub(crate) struct Sandbox {
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
-    /// Whether the command may open network sockets.
-    pub(crate) network: bool,
+    pub(crate) reach: Reach,
     pub(crate) isolation: Isolation,
 }
 
-/// The namespaces that a sandboxed command gets.
+/// Where a sandboxed command can connect.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Reach {
+    Nothing,
+    /// The only way out is a proxy under this guard.
+    Guarded(Guard),
+    Open,
+}
+
+/// How a command enters its sandbox.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Isolation {
-    None,
-    /// Every mount is read-only, apart from the writable folders.
-    Mounts,
-    /// The command also has a network whose only way out is a proxy under this guard.
-    MountsAndNetwork(Guard),
+    /// The launcher makes every mount read-only, apart from the writable folders.
+    Namespaces(Launcher),
+    /// A confined thread starts the command, in the gateway's own namespaces.
+    Thread(Attributes),
+}
+
+impl Isolation {
+    /// The best that `support` allows. `attributes` holds where no mount protects outside files.
+    fn best(support: &Support, attributes: Attributes) -> Option<Self> {
+        match support {
+            Support::None => None,
+            Support::Files | Support::Ports => Some(Self::Thread(attributes)),
+            Support::Namespaces(launcher) => Some(Self::Namespaces(launcher.clone())),
+        }
+    }
 }
 
 impl Access {
     /// Fails if `principal` is a guest and the sandbox is off or incomplete.
     pub(crate) fn new(
         config: &ShellConfig,
-        support: Support,
+        support: &Support,
         principal: &Principal,
     ) -> Result<Self, ToolError> {
         if principal.is_owner() {
@@ -59,46 +78,44 @@ impl Access {
         }
     }
 
-    fn owner(config: &ShellConfig, support: Support) -> Self {
+    fn owner(config: &ShellConfig, support: &Support) -> Self {
         let SandboxConfig { enabled, network, egress, ssrf_policy, readable, writable } =
             config.sandbox.clone();
-        let is_guarded = network && egress == Egress::Guarded;
-        let isolation = match support {
-            _ if !enabled => None,
-            Support::None => None,
-            Support::Landlock => Some(Isolation::None),
-            Support::Namespaces if is_guarded => Some(Isolation::MountsAndNetwork(ssrf_policy)),
-            Support::Namespaces => Some(Isolation::Mounts),
+        let env = config.env.clone();
+        // git, pip and npm all fail without `chmod`.
+        let isolation = Isolation::best(support, Attributes::Changeable);
+        let Some(isolation) = isolation.filter(|_| enabled) else {
+            let shortfall = enabled.then_some("there is no sandbox on this machine");
+            return Self { env, sandbox: None, shortfall };
         };
-        let shortfall = match isolation {
-            None if enabled => Some("there is no sandbox on this machine"),
-            Some(Isolation::None) if is_guarded => Some(
-                "there is no sandbox for the network on this machine, so the command can reach local and private addresses",
-            ),
-            _ => None,
+        let (reach, shortfall) = match egress {
+            _ if !network => (Reach::Nothing, None),
+            Egress::Open => (Reach::Open, None),
+            Egress::Guarded if *support == Support::Files => (Reach::Open, Some(UNGUARDED)),
+            Egress::Guarded => (Reach::Guarded(ssrf_policy), None),
         };
-        let sandbox = isolation.map(|isolation| Sandbox { readable, writable, network, isolation });
-        Self { env: config.env.clone(), sandbox, shortfall }
+        Self { env, sandbox: Some(Sandbox { readable, writable, reach, isolation }), shortfall }
     }
 
-    fn guest(config: &ShellConfig, support: Support) -> Result<Self, ToolError> {
+    fn guest(config: &ShellConfig, support: &Support) -> Result<Self, ToolError> {
         let refuse = |why| {
             let rule = "only an owner's commands can run without the full sandbox";
             Err(ToolError::new(format!("not run: {rule}, and {why}")))
         };
-        match support {
-            _ if !config.sandbox.enabled => return refuse("the sandbox is turned off"),
-            Support::None => return refuse("there is no sandbox on this machine"),
-            // The command could change the mode of other people's files.
-            Support::Landlock => return refuse("this machine offers no namespaces"),
-            Support::Namespaces => {}
+        if !config.sandbox.enabled {
+            return refuse("the sandbox is turned off");
         }
+        let Some(isolation) = Isolation::best(support, Attributes::Frozen) else {
+            return refuse("there is no sandbox on this machine");
+        };
         let mut guard = Guard::default();
         guard.blocked_hostnames.clone_from(&config.sandbox.ssrf_policy.blocked_hostnames);
-        let network = config.sandbox.network;
-        let isolation =
-            if network { Isolation::MountsAndNetwork(guard) } else { Isolation::Mounts };
-        let sandbox = Sandbox { readable: Vec::new(), writable: Vec::new(), network, isolation };
+        let reach = match support {
+            _ if !config.sandbox.network => Reach::Nothing,
+            Support::Files => return refuse("this machine cannot guard the network"),
+            _ => Reach::Guarded(guard),
+        };
+        let sandbox = Sandbox { readable: Vec::new(), writable: Vec::new(), reach, isolation };
         let mut env = config.env.clone();
         env.retain(|name, _| HARMLESS_VARIABLES.contains(&name.as_str()));
         Ok(Self { env, sandbox: Some(sandbox), shortfall: None })
@@ -121,13 +138,27 @@ mod tests {
     }
 
     #[test]
+    fn an_owner_is_asked_only_about_a_limit_that_the_kernel_cannot_enforce() {
+        for (sandbox, support, shortfall) in [
+            (json!({}), Support::Ports, None),
+            (json!({}), Support::Files, Some(UNGUARDED)),
+            (json!({ "network": true }), Support::Files, None),
+            (json!({ "network": false }), Support::Files, None),
+        ] {
+            let access = Access::new(&config(sandbox), &support, &Principal::Operator).unwrap();
+            assert!(access.sandbox.is_some());
+            assert_eq!(access.shortfall, shortfall);
+        }
+    }
+
+    #[test]
     fn a_guest_runs_only_in_the_full_sandbox() {
         for (sandbox, support, reason) in [
-            (json!({ "enabled": false }), Support::Namespaces, "turned off"),
+            (json!({ "enabled": false }), Support::Ports, "turned off"),
             (json!({}), Support::None, "no sandbox on this machine"),
-            (json!({ "network": true }), Support::Landlock, "no namespaces"),
+            (json!({ "network": true }), Support::Files, "cannot guard the network"),
         ] {
-            let error = Access::new(&config(sandbox), support, &guest()).unwrap_err();
+            let error = Access::new(&config(sandbox), &support, &guest()).unwrap_err();
             assert!(error.message.contains(reason), "{}", error.message);
         }
     }
@@ -148,15 +179,19 @@ mod tests {
         config.env =
             ["API_KEY", "HTTPS_PROXY", "PATH", "TZ"].map(|it| (it.into(), "x".into())).into();
 
-        let access = Access::new(&config, Support::Namespaces, &guest()).unwrap();
+        let access = Access::new(&config, &Support::Ports, &guest()).unwrap();
         assert_eq!(Vec::from_iter(access.env.keys()), ["PATH", "TZ"]);
         let guard = serde_json::from_value(json!({ "blockedHostnames": ["ads.example"] })).unwrap();
-        let isolation = Isolation::MountsAndNetwork(guard);
-        let expected = Sandbox { readable: vec![], writable: vec![], network: true, isolation };
+        let expected = Sandbox {
+            readable: vec![],
+            writable: vec![],
+            reach: Reach::Guarded(guard),
+            isolation: Isolation::Thread(Attributes::Frozen),
+        };
         assert_eq!(access.sandbox, Some(expected));
 
         config.sandbox.network = false;
-        let access = Access::new(&config, Support::Namespaces, &guest()).unwrap();
-        assert!(!access.sandbox.unwrap().network);
+        let access = Access::new(&config, &Support::Files, &guest()).unwrap();
+        assert_eq!(access.sandbox.unwrap().reach, Reach::Nothing);
     }
 }

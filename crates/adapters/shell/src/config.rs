@@ -5,6 +5,8 @@ use cheliped_http::Guard;
 use cheliped_protocol::words;
 use serde::{Deserialize, Serialize};
 
+use crate::Launcher;
+
 /// How commands are run: the section `tools.exec` of the configuration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +45,10 @@ pub struct ShellConfig {
     /// Files and folders that the sandbox must not expose. If it would, commands are refused.
     #[serde(skip)]
     pub private: Vec<PathBuf>,
+    /// Gives commands namespaces where the machine allows them. The default is none, so that the
+    /// sandbox uses Landlock and seccomp alone.
+    #[serde(skip)]
+    pub launcher: Option<Launcher>,
 }
 
 impl Default for ShellConfig {
@@ -63,6 +69,7 @@ impl Default for ShellConfig {
             sandbox: SandboxConfig::default(),
             env: BTreeMap::new(),
             private: Vec::new(),
+            launcher: None,
         }
     }
 }

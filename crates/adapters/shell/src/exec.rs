@@ -60,8 +60,10 @@ impl Exec {
         }
         let seconds = args.timeout_seconds.unwrap_or(self.config.timeout_seconds);
         let support = match self.config.sandbox.enabled {
-            true => *self.support.get_or_init(Support::detect).await,
-            false => Support::None,
+            true => {
+                self.support.get_or_init(|| Support::detect(self.config.launcher.as_ref())).await
+            }
+            false => &Support::None,
         };
         let request = Request {
             command: args.command,

@@ -2,7 +2,7 @@
 //!
 //! A command can read the system's programs, write to the workspace and reach public hosts, and
 //! none of its processes outlives it. Where the machine cannot enforce that, each command needs a
-//! person's approval.
+//! person's approval. A [`Launcher`] adds namespaces to the sandbox.
 //!
 //! ```
 //! use cheliped_shell::{Mode, Shell, ShellConfig};
@@ -22,6 +22,7 @@
 mod access;
 mod config;
 mod exec;
+mod launcher;
 mod network;
 mod policy;
 mod process;
@@ -36,8 +37,10 @@ use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
 
 pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
 use crate::exec::Exec;
+pub use crate::launcher::Launcher;
 use crate::process::Process;
 use crate::run::Jobs;
+use crate::sandbox::Sockets;
 
 /// The plugin. Its commands die when it is stopped, or when it and its tools have been dropped.
 #[derive(Debug)]
@@ -55,13 +58,13 @@ impl Shell {
 
     /// Whether this machine can confine commands, and if not, why.
     pub async fn try_sandbox() -> std::io::Result<()> {
-        sandbox::probe().await
+        sandbox::probe(Sockets::None).await
     }
 
-    /// Whether this machine can give commands mount and network namespaces, and if not, why. They
-    /// keep a command from private addresses and from changing the attributes of outside files.
-    pub async fn try_namespaces() -> std::io::Result<()> {
-        sandbox::probe_namespaces().await
+    /// Whether this machine can keep commands from private addresses without a [`Launcher`], by
+    /// Landlock's rules for TCP ports, and if not, why.
+    pub async fn try_port_rules() -> std::io::Result<()> {
+        sandbox::probe(Sockets::TcpPort(0)).await
     }
 
     /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but

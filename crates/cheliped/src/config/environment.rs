@@ -3,6 +3,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use cheliped_protocol::wire::Token;
+use cheliped_shell::Launcher;
 
 use super::ConfigError;
 
@@ -10,6 +11,7 @@ use super::ConfigError;
 #[derive(Clone, Default)]
 pub struct Environment {
     vars: BTreeMap<String, String>,
+    pub(super) launcher: Option<Launcher>,
 }
 
 impl Environment {
@@ -18,6 +20,12 @@ impl Environment {
         std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
             .collect()
+    }
+
+    /// Gives the shell of each configuration that is read with this environment `launcher`.
+    #[must_use]
+    pub fn launcher(self, launcher: Launcher) -> Self {
+        Self { launcher: Some(launcher), ..self }
     }
 
     /// An empty variable counts as unset.
@@ -71,7 +79,8 @@ impl Environment {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(vars: I) -> Self {
-        Self { vars: vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect() }
+        let vars = vars.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { vars: vars.collect(), launcher: None }
     }
 }
 

@@ -175,21 +175,24 @@ impl Config {
     }
 
     async fn examine_namespaces(&self) -> Finding {
-        let sandbox = &self.tools.shell.sandbox;
-        match Shell::try_namespaces().await {
-            Ok(()) => Finding::ok("sandbox", "confines commands"),
-            Err(error) if sandbox.network && sandbox.egress == Egress::Guarded => Finding::failed(
+        let shell = &self.tools.shell;
+        let reason = match &shell.launcher {
+            Some(launcher) => match launcher.try_namespaces().await {
+                Ok(()) => return Finding::ok("sandbox", "confines commands"),
+                Err(error) => error.to_string(),
+            },
+            None => "this program has no launcher".into(),
+        };
+        let is_guarded = shell.sandbox.network && shell.sandbox.egress == Egress::Guarded;
+        if is_guarded && Shell::try_port_rules().await.is_err() {
+            return Finding::failed(
                 "sandbox",
-                format!("{error}, so each command needs approval"),
-                "allow user namespaces and install Perl, or set tools.exec.sandbox.network to false for no network or to true for an unguarded one",
-            ),
-            Err(error) => Finding::note(
-                "sandbox",
-                format!(
-                    "{error}, so only owners can run commands, and those can change the mode of outside files"
-                ),
-            ),
+                format!("there are no namespaces ({reason}) and no port rules, so each command needs approval"),
+                "allow user namespaces or run on Linux 6.7 or later, or set tools.exec.sandbox.network to false for no network or to true for an unguarded one",
+            );
         }
+        let limits = "an owner's command can change the mode of outside files, and the network is guarded by port";
+        Finding::note("sandbox", format!("confines commands without namespaces ({reason}): {limits}"))
     }
 }
 

@@ -113,6 +113,7 @@ impl ToolSections {
         shell.env = variables
             .filter_map(|name| Some((name.into(), environment.get(name)?.into())))
             .collect();
+        shell.launcher.clone_from(&environment.launcher);
         sandbox.narrow(&mut shell, warnings)?;
 
         let mut files = FilesConfig::default();

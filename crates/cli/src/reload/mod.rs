@@ -4,7 +4,7 @@ mod watch;
 
 use std::time::Duration;
 
-use cheliped::config::{Config, Environment, Outline};
+use cheliped::config::{Config, Outline};
 use cheliped::wire::{AgentsListParams, SystemEventParams};
 
 use self::watch::Watch;
@@ -44,7 +44,7 @@ pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::conver
 /// The next edit, or the fix for this one, will be in a file that this load has tried.
 async fn load(running: &Outline, watch: &mut Watch) -> anyhow::Result<Config> {
     let file = running.files.first().cloned();
-    let load = move || Config::load(file.as_deref(), &Environment::from_process());
+    let load = move || Config::load(file.as_deref(), &crate::environment());
     let loaded = tokio::task::spawn_blocking(load).await?;
     watch.files.clone_from(match &loaded {
         Ok(config) => &config.outline.files,

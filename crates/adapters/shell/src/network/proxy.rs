@@ -1,4 +1,4 @@
-//! The HTTP proxy through which commands leave their network namespace.
+//! The HTTP proxy through which commands reach the network.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use cheliped_http::{FetchError, Guard};
 use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue};
+use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue, PROXY_AUTHENTICATE};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri, client, server};
@@ -21,6 +21,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::dialer::{Dialer, Stream, Target, failed};
+use super::password::Password;
 
 const MAX_CONNECTIONS_PER_NETWORK: usize = 64;
 /// Each connection takes two of the gateway's file descriptors.
@@ -37,6 +38,14 @@ const HOP_BY_HOP: [&str; 6] =
 /// A server's body, or a message of the proxy's own.
 type Body = Either<Incoming, Full<Bytes>>;
 
+/// Who may use the proxy of one network, and where it may connect.
+#[derive(Clone)]
+pub(super) struct Rules {
+    pub(super) guard: Arc<Guard>,
+    /// A proxy in a namespace needs none, since only its own commands can reach it.
+    pub(super) password: Option<Password>,
+}
+
 /// What the proxies of all networks share.
 #[derive(Debug)]
 pub(super) struct Proxy {
@@ -50,7 +59,7 @@ impl Proxy {
     }
 
     /// Serves one network until the future is dropped, which closes all of its connections.
-    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener, guard: Arc<Guard>) {
+    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener, rules: Rules) {
         let mut clients = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -64,7 +73,7 @@ impl Proxy {
             };
             let Ok(permit) = self.connections.clone().acquire_owned().await else { return };
             let client =
-                Client { proxy: self.clone(), guard: guard.clone(), onward: Mutex::default() };
+                Client { proxy: self.clone(), rules: rules.clone(), onward: Mutex::default() };
             clients.spawn(async move {
                 let _permit = permit;
                 client.serve(stream).await;
@@ -76,7 +85,7 @@ impl Proxy {
 /// One connection from a command. Every request on it is checked by itself.
 struct Client {
     proxy: Arc<Proxy>,
-    guard: Arc<Guard>,
+    rules: Rules,
     onward: Mutex<Option<Onward>>,
 }
 
@@ -109,6 +118,9 @@ impl Client {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        if self.rules.password.as_ref().is_some_and(|password| !password.is_in(request.headers())) {
+            return challenge();
+        }
         let uri = request.uri().clone();
         let host = uri.host().unwrap_or_default();
         let result = match (request.method(), uri.scheme_str(), uri.port_u16()) {
@@ -138,7 +150,7 @@ impl Client {
         request: Request<Incoming>,
         target: Target<'_>,
     ) -> Result<Response<Body>, FetchError> {
-        let server = self.proxy.dialer.connect(&self.guard, target).await?;
+        let server = self.proxy.dialer.connect(&self.rules.guard, target).await?;
         *self.onward.lock() = Some(Onward::Tunnel { client: hyper::upgrade::on(request), server });
         Ok(message(StatusCode::OK, String::new()))
     }
@@ -152,7 +164,7 @@ impl Client {
             80 => target.host.to_owned(),
             port => format!("{}:{port}", target.host),
         };
-        let server = self.proxy.dialer.connect(&self.guard, target).await?;
+        let server = self.proxy.dialer.connect(&self.rules.guard, target).await?;
         let (mut sender, connection) = client::conn::http1::Builder::new()
             .max_buf_size(MAX_BUFFER_BYTES)
             .preserve_header_case(true)
@@ -178,6 +190,15 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for name in HOP_BY_HOP {
         headers.remove(name);
     }
+}
+
+/// git sends its password only after this answer.
+fn challenge() -> Response<Body> {
+    let text = "The sandbox's proxy needs the password that is in HTTP_PROXY.\n";
+    let mut response = message(StatusCode::PROXY_AUTHENTICATION_REQUIRED, text.into());
+    let scheme = HeaderValue::from_static(r#"Basic realm="sandbox""#);
+    response.headers_mut().insert(PROXY_AUTHENTICATE, scheme);
+    response
 }
 
 fn message(status: StatusCode, text: String) -> Response<Body> {

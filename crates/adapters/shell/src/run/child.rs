@@ -15,7 +15,7 @@ use tokio::process::{self, ChildStdin, ChildStdout, Command};
 use super::Request;
 use super::bridge::{self, Bridge};
 use crate::ShellConfig;
-use crate::access::{Isolation, Sandbox};
+use crate::access::{Isolation, Reach, Sandbox};
 use crate::network::{Network, Networks};
 use crate::sandbox::{self, Grants};
 
@@ -95,15 +95,14 @@ pub(super) fn spawn(
     command.env("PATH", search_path(bridge.as_ref(), config, is_reachable)?);
     command.env("HOME", &home).env("TMPDIR", &home).env(MARK, &id);
     let mut network = None;
-    let mut shell = match access.sandbox.as_ref().zip(grants.as_ref()) {
+    let mut shell = match access.sandbox.as_ref().zip(grants) {
         None => command.spawn()?,
-        Some((Sandbox { isolation, .. }, grants)) => match isolation {
-            Isolation::None => sandbox::spawn(&mut command, grants)?,
-            Isolation::Mounts => sandbox::launch(&command, grants, None)?,
-            Isolation::MountsAndNetwork(guard) => network
-                .insert(networks.of(&context.session, context.principal.scope(), guard))
-                .launch(&mut command, grants)?,
-        },
+        Some((Sandbox { reach, isolation, .. }, grants)) => {
+            if let Reach::Guarded(guard) = reach {
+                network = Some(networks.of(context, guard));
+            }
+            confine(&mut command, grants, isolation, network.as_deref())?
+        }
     };
     let (Some(leader), Some(stdin), Some(output)) =
         (shell.id(), shell.stdin.take(), shell.stdout.take())
@@ -119,6 +118,25 @@ pub(super) fn spawn(
     // Opens the gate.
     rustix::io::write(&stdin, b"\n")?;
     Ok(Child { id, group: Group { shell, reaper, _network: network }, stdin, output, bridge })
+}
+
+/// Starts `command` in the sandbox, and in the guarded `network` if there is one. Blocks.
+fn confine(
+    command: &mut Command,
+    grants: Grants,
+    isolation: &Isolation,
+    network: Option<&Network>,
+) -> io::Result<process::Child> {
+    match (isolation, network) {
+        (Isolation::Namespaces(launcher), Some(network)) => {
+            network.launch(launcher, command, &grants)
+        }
+        (Isolation::Namespaces(launcher), None) => {
+            sandbox::launch(launcher, command, &grants, None)
+        }
+        (Isolation::Thread(_), Some(network)) => network.spawn(command, grants),
+        (Isolation::Thread(_), None) => sandbox::spawn(command, &grants),
+    }
 }
 
 fn gated_shell(request: &Request) -> Command {

@@ -3,9 +3,10 @@
 use std::path::{self, Path, PathBuf};
 
 use cheliped_worker::{ToolContext, ToolError};
+use serde::{Deserialize, Serialize};
 
 use crate::ShellConfig;
-use crate::access::Sandbox;
+use crate::access::{Isolation, Reach, Sandbox};
 
 /// Programs, and what they need to link, resolve names, check certificates and tell the time.
 /// No process's folder in `/proc` is among them.
@@ -21,12 +22,32 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
 /// Its paths exist and hold no links. The default grants nothing.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Grants {
     pub(super) readable: Vec<PathBuf>,
     pub(super) writable: Vec<PathBuf>,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-    pub(super) network: bool,
+    pub(crate) sockets: Sockets,
+    pub(super) attributes: Attributes,
+}
+
+/// The network sockets that a command may use.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Sockets {
+    #[default]
+    None,
+    /// The command may make TCP connections to this port, and accept none.
+    TcpPort(u16),
+    /// The command may use any protocol that its network carries.
+    Any,
+}
+
+/// Whether a command may make the calls that change a file's mode, owner, times or extended
+/// attributes. Seccomp cannot tell which file a call names.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Attributes {
+    #[default]
+    Frozen,
+    Changeable,
 }
 
 impl Grants {
@@ -56,7 +77,15 @@ impl Grants {
         let grants = Self {
             readable: readable.filter_map(grant).collect(),
             writable: writable.into_iter().filter_map(grant).collect(),
-            network: sandbox.network,
+            sockets: match (&sandbox.reach, &sandbox.isolation) {
+                (Reach::Open, _) | (Reach::Guarded(_), Isolation::Namespaces(_)) => Sockets::Any,
+                // The guarded network adds the port of its proxy.
+                (Reach::Nothing, _) | (Reach::Guarded(_), Isolation::Thread(_)) => Sockets::None,
+            },
+            attributes: match sandbox.isolation {
+                Isolation::Namespaces(_) => Attributes::Changeable,
+                Isolation::Thread(attributes) => attributes,
+            },
         };
 
         let all: Vec<_> = grants.all().cloned().collect();

@@ -1,8 +1,10 @@
 //! Confines a command to the files and the network that it is granted.
 
+#[cfg(target_os = "linux")]
+mod filter;
 mod grants;
 #[cfg(target_os = "linux")]
-mod launcher;
+mod namespaces;
 #[cfg(target_os = "linux")]
 mod rules;
 #[cfg(target_os = "linux")]
@@ -16,37 +18,46 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::grants::Grants;
+pub(crate) use self::grants::{Attributes, Grants, Sockets};
 #[cfg(target_os = "linux")]
-pub(crate) use self::launcher::{launch, launch_in_new_network};
+pub(crate) use self::namespaces::{enter_if_launcher, launch, launch_in_new_network};
 #[cfg(target_os = "linux")]
 use self::thread::confined;
 #[cfg(not(target_os = "linux"))]
 use self::unsupported::confined;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use self::unsupported::{launch, launch_in_new_network};
+use crate::Launcher;
 
 /// How much of the sandbox this machine can enforce.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Support {
     None,
-    /// Landlock and seccomp work, but namespaces do not.
-    Landlock,
-    /// Landlock, seccomp and namespaces all work.
-    Namespaces,
+    /// Seccomp and Landlock's file rules work.
+    Files,
+    /// Landlock's rules for TCP ports work too.
+    Ports,
+    /// Seccomp and Landlock's file rules work, and this launcher can create namespaces.
+    Namespaces(Launcher),
 }
 
 impl Support {
-    pub(crate) async fn detect() -> Self {
-        if let Err(error) = probe().await {
+    pub(crate) async fn detect(launcher: Option<&Launcher>) -> Self {
+        if let Err(error) = probe(Sockets::None).await {
             tracing::warn!(%error, "no sandbox, so commands need approval");
             return Self::None;
         }
-        if let Err(error) = probe_namespaces().await {
-            tracing::warn!(%error, "no namespaces, so the sandbox cannot guard the network");
-            return Self::Landlock;
+        if let Some(launcher) = launcher {
+            match launcher.try_namespaces().await {
+                Ok(()) => return Self::Namespaces(launcher.clone()),
+                Err(error) => tracing::info!(%error, "the sandbox runs without namespaces"),
+            }
         }
-        Self::Namespaces
+        if let Err(error) = probe(Sockets::TcpPort(0)).await {
+            tracing::warn!(%error, "the sandbox cannot guard the network");
+            return Self::Files;
+        }
+        Self::Ports
     }
 }
 
@@ -67,20 +78,27 @@ pub(crate) struct NewNetwork {
     pub(crate) listener: TcpListener,
 }
 
-/// Tries out the strictest sandbox that needs no namespaces.
-pub(crate) async fn probe() -> io::Result<()> {
-    spawn_blocking(|| confined(&Grants::default(), || Ok(()))).await?
+/// Tries out a sandbox that needs no namespaces, and that grants nothing but `sockets`.
+pub(crate) async fn probe(sockets: Sockets) -> io::Result<()> {
+    spawn_blocking(move || confined(&Grants { sockets, ..Grants::default() }, || Ok(()))).await?
 }
 
 /// Tries out the sandbox with namespaces.
-pub(crate) async fn probe_namespaces() -> io::Result<()> {
+pub(crate) async fn probe_namespaces(launcher: Launcher) -> io::Result<()> {
     // Nothing is granted, so the launcher ends when it fails to run the program.
-    let launch = || launch_in_new_network(&Command::new("/bin/sh"), &Grants::default(), 0);
-    spawn_blocking(launch).await??.child.wait().await.map(drop)
+    let command = Command::new("/bin/sh");
+    let launch = move || launch_in_new_network(&launcher, &command, &Grants::default(), 0);
+    let output = spawn_blocking(launch).await??.child.wait_with_output().await?;
+    if !output.stdout.is_empty() {
+        return Err(io::Error::other(
+            "the launcher prints text that would join a command's output",
+        ));
+    }
+    Ok(())
 }
 
-/// Starts `command` in a sandbox without namespaces, or not at all. It must run nothing untrusted
-/// until this has returned. Blocks.
+/// Starts `command` in a sandbox without namespaces, or not at all. It must run nothing that a
+/// model chose until this has returned. Blocks.
 pub(crate) fn spawn(command: &mut Command, grants: &Grants) -> io::Result<Child> {
     let runtime = Handle::current();
     confined(grants, || {
@@ -91,7 +109,7 @@ pub(crate) fn spawn(command: &mut Command, grants: &Grants) -> io::Result<Child>
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
-    use super::{Child, Command, Grants, NetworkNamespace, NewNetwork, io};
+    use super::{Child, Command, Grants, Launcher, NetworkNamespace, NewNetwork, io};
 
     fn needs_linux<T>() -> io::Result<T> {
         Err(io::Error::other("the sandbox needs Linux"))
@@ -102,6 +120,7 @@ mod unsupported {
     }
 
     pub(crate) fn launch(
+        _: &Launcher,
         _: &Command,
         _: &Grants,
         _: Option<&NetworkNamespace>,
@@ -109,7 +128,12 @@ mod unsupported {
         needs_linux()
     }
 
-    pub(crate) fn launch_in_new_network(_: &Command, _: &Grants, _: u16) -> io::Result<NewNetwork> {
+    pub(crate) fn launch_in_new_network(
+        _: &Launcher,
+        _: &Command,
+        _: &Grants,
+        _: u16,
+    ) -> io::Result<NewNetwork> {
         needs_linux()
     }
 }

@@ -4,11 +4,61 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cheliped_protocol::{Person, Principal, RunKey};
-use cheliped_shell::{Shell, ShellConfig};
+use cheliped_shell::{Launcher, Shell, ShellConfig};
 use cheliped_worker::{Clearance, DynTool, Notifier, ToolContext};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+/// The two ways in which a command is confined.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Isolation {
+    Namespaces,
+    PortRules,
+}
+
+/// Makes two tests of each function that takes an [`Isolation`].
+#[cfg(target_os = "linux")]
+macro_rules! on_both_paths {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::bench::Isolation;
+
+            #[tokio::test]
+            async fn in_namespaces() {
+                super::$test(Isolation::Namespaces).await;
+            }
+
+            #[tokio::test]
+            async fn by_port_rules() {
+                super::$test(Isolation::PortRules).await;
+            }
+        }
+    )*};
+}
+#[cfg(target_os = "linux")]
+pub(crate) use on_both_paths;
+
+impl Isolation {
+    pub(crate) fn bench(self, config: Value) -> Bench {
+        self.bench_with(config, |_, _| {})
+    }
+
+    pub(crate) fn bench_with(
+        self,
+        config: Value,
+        adjust: impl FnOnce(&mut ShellConfig, PathBuf),
+    ) -> Bench {
+        Bench::with(config, |config, root| {
+            config.launcher.take_if(|_| self == Self::PortRules);
+            adjust(config, root);
+        })
+    }
+}
+
+pub(crate) fn launcher() -> Launcher {
+    Launcher::at(env!("CARGO_BIN_EXE_cheliped-launcher"))
+}
 
 /// A shell whose workspace and temporary folder lie in a folder of the test's.
 pub(crate) struct Bench {
@@ -16,11 +66,12 @@ pub(crate) struct Bench {
     pub(crate) context: ToolContext,
     pub(crate) notices: UnboundedReceiver<String>,
     pub(crate) root: TempDir,
+    launcher: Option<Launcher>,
 }
 
 impl Bench {
     pub(crate) fn new(config: Value) -> Self {
-        Self::with(config, |_, _| {})
+        Isolation::Namespaces.bench(config)
     }
 
     pub(crate) fn with(config: Value, adjust: impl FnOnce(&mut ShellConfig, PathBuf)) -> Self {
@@ -28,6 +79,7 @@ impl Bench {
         let mut config: ShellConfig = serde_json::from_value(config).unwrap();
         config.temp_dir = root.path().join("temp");
         config.background_ms = 60_000;
+        config.launcher = Some(launcher());
         fs::create_dir(&config.temp_dir).unwrap();
         fs::create_dir(root.path().join("work")).unwrap();
         adjust(&mut config, root.path().into());
@@ -37,7 +89,13 @@ impl Bench {
             ToolContext::new(RunKey::new("test", "1"), "agent:main:main".parse().unwrap());
         context.workspace = Some(root.path().join("work"));
         context.notifier = Notifier::new(move |notice| drop(sender.send(notice)));
-        Self { shell: Shell::new(config), context, notices, root }
+        Self {
+            launcher: config.launcher.clone(),
+            shell: Shell::new(config),
+            context,
+            notices,
+            root,
+        }
     }
 
     /// Makes the further calls those of the guest `name`, with the folders that a worker gives one.
@@ -90,18 +148,19 @@ impl Bench {
         tokio::join!(biased; self.process(poll), self.process(close)).0.unwrap()
     }
 
-    /// Where there is none, checks that commands need approval and reports the skip.
+    /// Whether the machine has the isolation that this bench asks for. If not, reports the skip.
     pub(crate) async fn has_sandbox(&self) -> bool {
-        match self.review(json!({ "command": "true" })).await.unwrap() {
-            Clearance::Ask(request) => {
-                assert!(request.reason.contains("no sandbox"));
-                let test = std::thread::current().name().unwrap_or_default().to_owned();
-                // Not `eprintln!`, which the harness hides.
-                writeln!(std::io::stderr(), "SKIPPED, AS THERE IS NO SANDBOX: {test}").unwrap();
-                false
-            }
-            _ => true,
+        let support = match &self.launcher {
+            Some(launcher) => launcher.try_namespaces().await,
+            None => Shell::try_port_rules().await,
+        };
+        if let Err(error) = &support {
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            // Not `eprintln!`, which the harness hides.
+            writeln!(std::io::stderr(), "SKIPPED, AS THERE IS NO SANDBOX ({error}): {test}")
+                .unwrap();
         }
+        support.is_ok()
     }
 
     async fn call(&self, tool: impl DynTool, args: Value) -> Result<String, String> {

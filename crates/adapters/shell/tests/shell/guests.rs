@@ -5,11 +5,10 @@ use std::fs;
 use cheliped_protocol::Principal;
 use serde_json::json;
 
-use crate::bench::Bench;
+use crate::bench::{Isolation, on_both_paths};
 
-#[tokio::test]
-async fn a_guest_reaches_its_own_folder_and_the_agents_public_files_alone() {
-    let mut bench = Bench::new(json!({}));
+async fn a_guest_reaches_its_own_folder_and_the_agents_public_files_alone(isolation: Isolation) {
+    let mut bench = isolation.bench(json!({}));
     if !bench.has_sandbox().await {
         return;
     }
@@ -51,9 +50,8 @@ async fn a_guest_reaches_its_own_folder_and_the_agents_public_files_alone() {
     assert_eq!(files.each_ref().map(state), before);
 }
 
-#[tokio::test]
-async fn a_guest_sees_only_its_own_background_commands() {
-    let mut bench = Bench::new(json!({}));
+async fn a_guest_sees_only_its_own_background_commands(isolation: Isolation) {
+    let mut bench = isolation.bench(json!({}));
     if !bench.has_sandbox().await {
         return;
     }
@@ -72,3 +70,8 @@ async fn a_guest_sees_only_its_own_background_commands() {
     bench.context.principal = Principal::Operator;
     assert_eq!(bench.process(list).await.unwrap().lines().count(), 3);
 }
+
+on_both_paths!(
+    a_guest_reaches_its_own_folder_and_the_agents_public_files_alone,
+    a_guest_sees_only_its_own_background_commands,
+);

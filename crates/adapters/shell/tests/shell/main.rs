@@ -14,6 +14,8 @@ mod lifetime;
 #[cfg(target_os = "linux")]
 mod network;
 mod policy;
+#[cfg(target_os = "linux")]
+mod ports;
 mod process;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 
-use crate::bench::{Bench, until};
+use crate::bench::{Bench, Isolation, on_both_paths, until};
 use crate::server::Server;
 
 /// Answers every connection to port 8000 with a page that says "own".
@@ -19,6 +19,15 @@ const OWN_SERVER: &str = r#"perl -MIO::Socket::INET -e '
         print $client "HTTP/1.0 200 OK\r\n\r\nown";
         close $client;
     }'"#;
+
+/// A script that opens descriptor 3 to the proxy and sends a request, with `rest` behind its head.
+fn ask_proxy(request: &str, rest: &str) -> String {
+    format!(
+        r#"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; user=${{http_proxy#*//}}
+        printf '{request} HTTP/1.0\r\nProxy-Authorization: Basic %s\r\n\r\n{rest}' \
+            "$(printf %s "${{user%@*}}" | base64 -w0)" >&3"#
+    )
+}
 
 fn allowing(host: &str) -> Value {
     json!({ "allowInstallers": true, "sandbox": { "ssrfPolicy": { "allowedHostnames": [host] } } })
@@ -38,20 +47,21 @@ async fn serve(bench: &Bench, program: &str) -> Option<Server> {
     Some(Server::start(bench.path("work/site")).await)
 }
 
-#[tokio::test]
-async fn a_local_service_is_out_of_reach_by_default() {
-    let bench = Bench::new(json!({}));
+async fn a_local_service_is_out_of_reach_by_default(isolation: Isolation) {
+    let bench = isolation.bench(json!({}));
     let Some(server) = serve(&bench, "curl").await else { return };
     let port = server.port;
 
     let output = bench.sh(&format!(": > /dev/tcp/127.0.0.1/{port}")).await;
-    assert!(output.contains("Connection refused"), "{output}");
+    let refusal = match isolation {
+        Isolation::Namespaces => "Connection refused",
+        Isolation::PortRules => "Permission denied",
+    };
+    assert!(output.contains(refusal), "{output}");
     for host in ["127.0.0.1", "localhost", "127.1", "0x7f000001", "[::ffff:127.0.0.1]"] {
         for request in [format!("GET http://{host}:{port}/page"), format!("CONNECT {host}:{port}")]
         {
-            let send = format!(r"printf '{request} HTTP/1.0\r\n\r\n' >&3");
-            let script = format!("exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; {send}; cat <&3");
-            let output = bench.sh(&script).await;
+            let output = bench.sh(&format!("{}; cat <&3", ask_proxy(&request, ""))).await;
             assert!(output.contains("403") && output.contains("not on the public"), "{output}");
         }
     }
@@ -73,14 +83,13 @@ async fn the_network_has_no_interface_but_loopback() {
     }
 }
 
-#[tokio::test]
-async fn curl_reaches_an_allowed_host_and_no_other_name_for_it() {
-    let bench = Bench::new(allowing("127.0.0.1"));
+async fn curl_reaches_an_allowed_host_and_no_other_name_for_it(isolation: Isolation) {
+    let bench = isolation.bench(allowing("127.0.0.1"));
     let Some(server) = serve(&bench, "curl").await else { return };
     let allowed = format!("http://127.0.0.1:{}/page", server.port);
     let other = format!("http://localhost:{}/page", server.port);
 
-    assert_eq!(bench.sh(&format!("curl -sS -U a:b '{allowed}?q=1'")).await, "served");
+    assert_eq!(bench.sh(&format!("curl -sS '{allowed}?q=1'")).await, "served");
     let head = server.heads().concat();
     assert!(head.starts_with("get /page?q=1 http/1.1\r\n") && !head.contains("proxy-"), "{head}");
     assert_eq!(bench.sh(&format!("curl -sS --proxytunnel {allowed}")).await, "served");
@@ -95,19 +104,17 @@ async fn curl_reaches_an_allowed_host_and_no_other_name_for_it() {
     assert_eq!(server.heads().len(), 4);
 }
 
-#[tokio::test]
-async fn a_blocked_host_is_refused() {
+async fn a_blocked_host_is_refused(isolation: Isolation) {
     let mut config = allowing("127.0.0.1");
     config["sandbox"]["ssrfPolicy"]["blockedHostnames"] = json!(["127.0.0.1"]);
-    let bench = Bench::new(config);
+    let bench = isolation.bench(config);
     let Some(server) = serve(&bench, "curl").await else { return };
     let output = bench.sh(&format!("curl -sS http://127.0.0.1:{}/page", server.port)).await;
     assert!(output.contains("the host is blocked"), "{output}");
 }
 
-#[tokio::test]
-async fn git_clones_through_the_guard() {
-    let bench = Bench::new(allowing("localhost"));
+async fn git_clones_through_the_guard(isolation: Isolation) {
+    let bench = isolation.bench(allowing("localhost"));
     let Some(Server { port, .. }) = &serve(&bench, "git").await else { return };
     let script = format!(
         "set -e; git init -q -b main site/repo; cd site/repo
@@ -118,9 +125,8 @@ async fn git_clones_through_the_guard() {
     assert_eq!(bench.sh(&script).await, "cloned");
 }
 
-#[tokio::test]
-async fn pip_installs_through_the_guard() {
-    let bench = Bench::new(allowing("localhost"));
+async fn pip_installs_through_the_guard(isolation: Isolation) {
+    let bench = isolation.bench(allowing("localhost"));
     let Some(Server { port, .. }) = &serve(&bench, "pip").await else { return };
     bench.write("work/src/crab.py", "print('installed')");
     bench.write(
@@ -138,9 +144,8 @@ async fn pip_installs_through_the_guard() {
     assert_eq!(bench.sh(&script).await, "installed");
 }
 
-#[tokio::test]
-async fn npm_installs_through_the_guard() {
-    let bench = Bench::new(allowing("localhost"));
+async fn npm_installs_through_the_guard(isolation: Isolation) {
+    let bench = isolation.bench(allowing("localhost"));
     let Some(Server { port, .. }) = &serve(&bench, "npm").await else { return };
     let origin = format!("http://localhost:{port}");
     let package = json!({
@@ -185,12 +190,11 @@ async fn a_server_that_a_command_starts_is_reached_by_its_session_and_scope_alon
     }
 }
 
-#[tokio::test]
-async fn the_operators_proxy_carries_only_what_the_guard_allows() {
+async fn the_operators_proxy_carries_only_what_the_guard_allows(isolation: Isolation) {
     let site = tempfile::tempdir().unwrap();
     std::fs::write(site.path().join("page"), "by proxy").unwrap();
     let upstream = Server::start(site.path().into()).await;
-    let bench = Bench::with(allowing("localhost"), |config, _| {
+    let bench = isolation.bench_with(allowing("localhost"), |config, _| {
         let url = format!("http://ann:secret@127.0.0.1:{}", upstream.port);
         config.env = [("HTTP_PROXY".into(), url.clone()), ("ALL_PROXY".into(), url)].into();
     });
@@ -205,16 +209,14 @@ async fn the_operators_proxy_carries_only_what_the_guard_allows() {
     assert!(!bench.sh("env").await.contains("secret"));
 }
 
-#[tokio::test]
-async fn a_tunnel_ends_with_the_last_command_of_its_session() {
-    let bench = Bench::new(allowing("127.0.0.1"));
+async fn a_tunnel_ends_with_the_last_command_of_its_session(isolation: Isolation) {
+    let bench = isolation.bench(allowing("127.0.0.1"));
     if !bench.has_sandbox().await {
         return;
     }
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let request = format!(r"CONNECT {} HTTP/1.1\r\n\r\nearly", server.local_addr().unwrap());
-    let open = "exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}";
-    let id = bench.start(&format!("{open}; printf '{request}' >&3; cat")).await;
+    let request = format!("CONNECT {}", server.local_addr().unwrap());
+    let id = bench.start(&format!("{}; cat", ask_proxy(&request, "early"))).await;
     let (mut stream, _) = server.accept().await.unwrap();
     let mut early = [0; 5];
     stream.read_exact(&mut early).await.unwrap();
@@ -224,3 +226,14 @@ async fn a_tunnel_ends_with_the_last_command_of_its_session() {
     // A proxy that merely passed on the end of the command's half would go on accepting data.
     until(async || stream.try_write(b"late").is_err()).await;
 }
+
+on_both_paths!(
+    a_local_service_is_out_of_reach_by_default,
+    curl_reaches_an_allowed_host_and_no_other_name_for_it,
+    a_blocked_host_is_refused,
+    git_clones_through_the_guard,
+    pip_installs_through_the_guard,
+    npm_installs_through_the_guard,
+    the_operators_proxy_carries_only_what_the_guard_allows,
+    a_tunnel_ends_with_the_last_command_of_its_session,
+);

@@ -3,16 +3,16 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::{fs, process};
 
-use cheliped_shell::Shell;
+use cheliped_shell::Launcher;
 use cheliped_worker::Clearance;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, Isolation, launcher, on_both_paths};
 
-#[tokio::test]
-async fn files_outside_the_workspace_are_out_of_reach() {
-    let bench = Bench::with(json!({}), |config, root| config.private = vec![root.join("state")]);
+async fn files_outside_the_workspace_are_out_of_reach(isolation: Isolation) {
+    let bench =
+        isolation.bench_with(json!({}), |config, root| config.private = vec![root.join("state")]);
     if !bench.has_sandbox().await {
         return;
     }
@@ -36,9 +36,8 @@ async fn files_outside_the_workspace_are_out_of_reach() {
     assert!(bench.exec(json!({ "command": "ls", "workdir": "../home" })).await.is_err());
 }
 
-#[tokio::test]
-async fn the_gateways_process_is_out_of_reach() {
-    let bench = Bench::new(json!({}));
+async fn the_gateways_process_is_out_of_reach(isolation: Isolation) {
+    let bench = isolation.bench(json!({}));
     if !bench.has_sandbox().await {
         return;
     }
@@ -51,9 +50,8 @@ async fn the_gateways_process_is_out_of_reach() {
     fs::read("/proc/self/environ").unwrap();
 }
 
-#[tokio::test]
-async fn granted_folders_are_readable_or_writable() {
-    let mut bench = Bench::with(json!({}), |config, root| {
+async fn granted_folders_are_readable_or_writable(isolation: Isolation) {
+    let mut bench = isolation.bench_with(json!({}), |config, root| {
         config.sandbox.readable = vec![root.join("docs"), root.join("work/link")];
         config.sandbox.writable = vec![root.join("shared")];
     });
@@ -69,11 +67,10 @@ async fn granted_folders_are_readable_or_writable() {
     }
 }
 
-#[tokio::test]
-async fn a_private_path_within_reach_stops_every_command() {
+async fn a_private_path_within_reach_stops_every_command(isolation: Isolation) {
     for private in ["work/not/yet/state.db", "work/link", "alias/state.db", "skills/token"] {
-        let mut bench =
-            Bench::with(json!({}), |config, root| config.private = vec![root.join(private)]);
+        let mut bench = isolation
+            .bench_with(json!({}), |config, root| config.private = vec![root.join(private)]);
         if !bench.has_sandbox().await {
             return;
         }
@@ -86,12 +83,11 @@ async fn a_private_path_within_reach_stops_every_command() {
     }
 }
 
-#[tokio::test]
-async fn the_network_can_be_turned_off() {
+async fn the_network_can_be_turned_off(isolation: Isolation) {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();
     for (network, protocol) in [(true, "tcp"), (true, "udp"), (false, "tcp"), (false, "udp")] {
-        let bench = Bench::new(json!({ "sandbox": { "network": network } }));
+        let bench = isolation.bench(json!({ "sandbox": { "network": network } }));
         if !bench.has_sandbox().await {
             return;
         }
@@ -100,9 +96,8 @@ async fn the_network_can_be_turned_off() {
     }
 }
 
-#[tokio::test]
-async fn a_local_socket_outside_is_out_of_reach() {
-    let bench = Bench::new(json!({}));
+async fn a_local_socket_outside_is_out_of_reach(isolation: Isolation) {
+    let bench = isolation.bench(json!({}));
     if !bench.has_sandbox().await {
         return;
     }
@@ -126,22 +121,25 @@ async fn without_landlock_each_command_needs_approval() {
 }
 
 #[tokio::test]
-async fn without_namespaces_a_command_needs_approval_unless_the_network_is_on_or_off() {
+async fn where_namespaces_are_forbidden_port_rules_take_over() {
     remove_system_call(libc::SYS_unshare);
-    if !Bench::new(json!({ "sandbox": { "network": false } })).has_sandbox().await {
+    if !Isolation::PortRules.bench(json!({})).has_sandbox().await {
         return;
     }
-    assert!(Shell::try_namespaces().await.unwrap_err().to_string().contains("unshare"));
+    let error = launcher().try_namespaces().await.unwrap_err().to_string();
+    assert!(error.contains("namespace failed"), "{error}");
 
     let bench = Bench::new(json!({}));
-    bench.write("secret", "hidden");
-    let args = json!({ "command": "cat ../secret" });
-    let Ok(Clearance::Ask(request)) = bench.review(args.clone()).await else { panic!() };
-    assert!(request.reason.contains("private addresses"), "{}", request.reason);
-    assert!(bench.exec(args.clone()).await.unwrap().contains("Permission denied"));
-    for network in [true, false] {
-        let bench = Bench::new(json!({ "sandbox": { "network": network } }));
-        assert_eq!(bench.review(args.clone()).await, Ok(Clearance::Run));
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let command = format!(": > /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
+    assert_eq!(bench.review(json!({ "command": command })).await, Ok(Clearance::Run));
+    assert!(bench.sh(&command).await.contains("Permission denied"));
+}
+
+#[tokio::test]
+async fn a_program_that_is_no_launcher_is_not_taken_for_one() {
+    for program in ["/bin/true", "/bin/cat", "/missing"] {
+        assert!(Launcher::at(program).try_namespaces().await.is_err(), "{program}");
     }
 }
 
@@ -185,6 +183,7 @@ async fn a_command_has_no_capability_to_undo_its_mounts() {
     let status = bench.sh("grep -E '^(CapPrm|NoNewPrivs|Seccomp):' /proc/self/status").await;
     let kept = if rustix::process::geteuid().is_root() { 2 } else { 0 };
     assert_eq!(status, format!("CapPrm:\t{kept:016x}\nNoNewPrivs:\t1\nSeccomp:\t2"));
+    let _inherited = rustix::io::dup(std::io::stderr()).unwrap();
     // The fourth descriptor is the folder that `ls` reads.
     assert_eq!(bench.sh("ls /proc/self/fd").await, "0\n1\n2\n3");
 }
@@ -199,3 +198,12 @@ fn remove_system_call(call: libc::c_long) {
     );
     seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
 }
+
+on_both_paths!(
+    files_outside_the_workspace_are_out_of_reach,
+    the_gateways_process_is_out_of_reach,
+    granted_folders_are_readable_or_writable,
+    a_private_path_within_reach_stops_every_command,
+    the_network_can_be_turned_off,
+    a_local_socket_outside_is_out_of_reach,
+);
