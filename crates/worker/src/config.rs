@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_protocol::{FastMode, ModelRef, ThinkingLevel, is_default, record};
@@ -38,6 +39,9 @@ pub struct WorkerConfig {
     pub skill_dirs: Vec<PathBuf>,
     /// The command lines of coding agents that a model may run in its shell, by name.
     pub coding_agents: BTreeMap<String, String>,
+    /// The gateway's settings for plugins that run on remote workers, by plugin name. They travel
+    /// with each job, so they must hold no secret. A tool enforces them besides its own settings.
+    pub plugin_limits: Arc<BTreeMap<String, serde_json::Value>>,
 }
 
 impl Default for WorkerConfig {
@@ -57,6 +61,7 @@ impl Default for WorkerConfig {
             bootstrap_total_max_chars: 60_000,
             skill_dirs: Vec::new(),
             coding_agents: BTreeMap::new(),
+            plugin_limits: Arc::default(),
         }
     }
 }

@@ -52,6 +52,20 @@ impl GuardedClient {
         Self { client: LazyClient::resolving_with(guard.clone()), guard, max_redirects }
     }
 
+    /// This client, with its connections, but refusing the hosts in `blocked` too and following no
+    /// more than `max_redirects` redirects.
+    #[must_use]
+    pub fn narrowed(&self, blocked: &[String], max_redirects: u8) -> Self {
+        // Blocks go by name and are checked before each request, so the resolver needs none.
+        let mut guard = Guard::clone(&self.guard);
+        guard.blocked_hostnames.extend_from_slice(blocked);
+        Self {
+            guard: Arc::new(guard),
+            max_redirects: self.max_redirects.min(max_redirects),
+            client: self.client.clone(),
+        }
+    }
+
     /// Gets `url`, whatever its status. The caller bounds the time and the body.
     ///
     /// `headers` go to every host along the way, so they must hold no secret.

@@ -75,6 +75,25 @@ impl Default for ShellConfig {
 }
 
 impl ShellConfig {
+    /// This configuration with the stricter sandbox and timeout of itself and `gateway`. Nothing
+    /// that `gateway` grants is taken over.
+    pub(crate) fn within(&self, gateway: &Self) -> Self {
+        let mut config = self.clone();
+        let timeouts = [self.timeout_seconds, gateway.timeout_seconds];
+        config.timeout_seconds = timeouts.into_iter().filter(|it| *it > 0).min().unwrap_or(0);
+        if gateway.sandbox.enabled {
+            let sandbox = &mut config.sandbox;
+            sandbox.enabled = true;
+            sandbox.network &= gateway.sandbox.network;
+            if gateway.sandbox.egress == Egress::Guarded {
+                sandbox.egress = Egress::Guarded;
+            }
+            let blocked = &gateway.sandbox.ssrf_policy.blocked_hostnames;
+            sandbox.ssrf_policy.blocked_hostnames.extend_from_slice(blocked);
+        }
+        config
+    }
+
     pub(crate) fn strictest(&self) -> (Security, Ask) {
         let (security, ask) = match self.mode {
             Some(Mode::Deny) => (Security::Deny, Ask::Off),

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::access::Access;
 use crate::run::{Jobs, Request};
 use crate::sandbox::Support;
-use crate::{ShellConfig, policy};
+use crate::{Shell, ShellConfig, policy};
 
 const MAX_YIELD_MS: u64 = 120_000;
 
@@ -58,11 +58,14 @@ impl Exec {
         if args.elevated == Some(true) || args.host.as_deref() == Some("node") {
             return Err(ToolError::new("commands cannot run elevated or on a node"));
         }
-        let seconds = args.timeout_seconds.unwrap_or(self.config.timeout_seconds);
-        let support = match self.config.sandbox.enabled {
-            true => {
-                self.support.get_or_init(|| Support::detect(self.config.launcher.as_ref())).await
-            }
+        let gateway = context.limits::<ShellConfig>(Shell::NAME)?;
+        let config = match &gateway {
+            Some(gateway) => Arc::new(self.config.within(gateway)),
+            None => self.config.clone(),
+        };
+        let seconds = args.timeout_seconds.unwrap_or(config.timeout_seconds);
+        let support = match config.sandbox.enabled {
+            true => self.support.get_or_init(|| Support::detect(config.launcher.as_ref())).await,
             false => &Support::None,
         };
         let request = Request {
@@ -71,11 +74,18 @@ impl Exec {
             env: args.env.unwrap_or_default(),
             timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
             keeps_stdin: args.background == Some(true),
-            access: Access::new(&self.config, support, &context.principal)?,
+            access: Access::new(&config, support, &context.principal)?,
         };
-        let (config, context) = (self.config.clone(), context.clone());
-        spawn_blocking(move || policy::judge(&request, &config, &context).map(|why| (request, why)))
-            .await?
+        let context = context.clone();
+        spawn_blocking(move || {
+            let mut reason = policy::judge(&request, &config, &context)?;
+            // Each policy is applied by itself, since two allowlists cannot be merged into one.
+            if let Some(gateway) = &gateway {
+                reason = reason.or(policy::judge(&request, gateway, &context)?);
+            }
+            Ok((request, reason))
+        })
+        .await?
     }
 }
 
@@ -98,7 +108,7 @@ impl Tool for Exec {
         let yield_ms = args.yield_ms.unwrap_or(self.config.background_ms).min(MAX_YIELD_MS);
         let (request, _) = self.vet(args, context).await?;
         // Without `process`, nobody could look after a command in the background.
-        let patience = match context.policy.allows("process", "shell") {
+        let patience = match context.policy.allows("process", Shell::NAME) {
             true => Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms }),
             false => Duration::MAX,
         };

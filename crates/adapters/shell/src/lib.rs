@@ -50,6 +50,10 @@ pub struct Shell {
 }
 
 impl Shell {
+    /// The plugin's name. A [`ShellConfig`] under this name in a turn's
+    /// [`plugin_limits`](cheliped_worker::ToolContext::plugin_limits) holds besides the shell's own.
+    pub const NAME: &str = "shell";
+
     /// A shell that follows `config`. It does nothing until the first command.
     pub fn new(config: ShellConfig) -> Self {
         let config = Arc::new(config);
@@ -81,7 +85,7 @@ impl Shell {
 
 impl Plugin for Shell {
     fn name(&self) -> &str {
-        "shell"
+        Self::NAME
     }
 
     fn register(self, registry: &mut Registry) -> Result<(), BoxError> {

@@ -187,12 +187,17 @@ impl Config {
         if is_guarded && Shell::try_port_rules().await.is_err() {
             return Finding::failed(
                 "sandbox",
-                format!("there are no namespaces ({reason}) and no port rules, so each command needs approval"),
+                format!(
+                    "there are no namespaces ({reason}) and no port rules, so each command needs approval"
+                ),
                 "allow user namespaces or run on Linux 6.7 or later, or set tools.exec.sandbox.network to false for no network or to true for an unguarded one",
             );
         }
         let limits = "an owner's command can change the mode of outside files, and the network is guarded by port";
-        Finding::note("sandbox", format!("confines commands without namespaces ({reason}): {limits}"))
+        Finding::note(
+            "sandbox",
+            format!("confines commands without namespaces ({reason}): {limits}"),
+        )
     }
 }
 

@@ -98,18 +98,14 @@ impl Config {
         gateway.cron = file.cron;
         file.cluster.apply(&mut gateway.ledger);
         gateway.workers = file.workers;
-        if gateway.workers.is_some()
-            && ["/tools/exec", "/tools/web", "/agents/defaults/sandbox"]
-                .iter()
-                .any(|key| tree.pointer(key).is_some())
-        {
-            warnings.push("tools.exec, tools.web and the sandbox hold where the tools run: each worker reads them from its own config".into());
-        }
         if environment.get("OPENCLAW_SKIP_CRON") == Some("1") {
             gateway.cron.enabled = Some(false);
         }
         gateway.session.time_zone = TimeZone::system();
         (gateway.budgets, gateway.tools, gateway.worker) = (file.budgets, file.tools, file.worker);
+        if gateway.workers.is_some() {
+            gateway.worker.plugin_limits = tools.limits(&tree)?.into();
+        }
         let skill_dirs = &mut gateway.worker.skill_dirs;
         skill_dirs.extend(["~/.agents/skills".into(), state_dir.join("skills")]);
         skill_dirs.iter_mut().for_each(|skills| *skills = environment.resolve(folder, skills));

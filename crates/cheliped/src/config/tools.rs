@@ -12,6 +12,7 @@ use cheliped_shell::{Shell, ShellConfig};
 use cheliped_tools::{Files, FilesConfig, WebFetch, WebFetchConfig};
 use cheliped_worker::{Generate, MediaKind};
 use serde::Deserialize;
+use serde_json::{Value, to_value};
 
 use super::Environment;
 use super::error::Mistake;
@@ -192,6 +193,21 @@ impl Tools {
     pub(super) fn hide(&mut self, private: &[PathBuf]) {
         self.files.private.extend_from_slice(private);
         self.shell.private.extend_from_slice(private);
+    }
+
+    /// The settings that hold on remote workers too, by plugin name. Where the file's `tree` has no
+    /// section for a plugin, each worker follows its own config alone.
+    pub(super) fn limits(&self, tree: &Value) -> Result<BTreeMap<String, Value>, Mistake> {
+        let has = |section| tree.pointer(section).is_some();
+        let unsendable = |error: serde_json::Error| Mistake::new(["tools"], error.to_string());
+        let mut limits = BTreeMap::new();
+        if has("/tools/exec") || has("/agents/defaults/sandbox") {
+            limits.insert(Shell::NAME.into(), to_value(&self.shell).map_err(unsendable)?);
+        }
+        if has("/tools/web/fetch") {
+            limits.insert(WebFetch::NAME.into(), to_value(&self.fetch).map_err(unsendable)?);
+        }
+        Ok(limits)
     }
 
     /// Those that run wherever turns do.

@@ -1,12 +1,14 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use cheliped_protocol::{ChatType, Principal, RunKey, TurnSpec};
 use cheliped_sessions::SessionKey;
+use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::{Commands, Policy};
+use super::{Commands, Policy, ToolError};
 use crate::{Host, Turn, Worker, folder, prompt};
 
 /// Where a tool call or a hook happens. A clone may outlive the turn.
@@ -28,6 +30,8 @@ pub struct ToolContext {
     pub readable: Vec<PathBuf>,
     /// What the turn may use.
     pub policy: Policy,
+    /// The gateway's settings for the plugins of a remote worker: see [`limits`](Self::limits).
+    pub plugin_limits: Arc<BTreeMap<String, serde_json::Value>>,
     /// The tools that a shell should offer as commands.
     pub commands: Commands,
     /// Reaches the session, also after the turn.
@@ -57,6 +61,7 @@ impl Worker {
         context.workspace = spec.workspace.as_deref().map(|it| folder::of(principal, it));
         context.readable.clone_from(&self.config.skill_dirs);
         context.policy = Policy::new(&spec.tools);
+        context.plugin_limits = self.config.plugin_limits.clone();
         if !principal.is_owner() {
             context.readable.extend(spec.workspace.iter().flat_map(|it| prompt::public_paths(it)));
             context.readable.extend_from_slice(&spec.shared_folders);
@@ -80,6 +85,14 @@ impl ToolContext {
         may_show_notes(&self.principal, &self.session)
     }
 
+    /// The settings that the gateway has sent for `plugin`, if any. A tool must allow only what both
+    /// they and its own settings allow. Fails if they are not a `T`.
+    pub fn limits<T: DeserializeOwned>(&self, plugin: &str) -> Result<Option<T>, ToolError> {
+        self.plugin_limits.get(plugin).map(T::deserialize).transpose().map_err(|error| {
+            ToolError::new(format!("the gateway's settings for {plugin} cannot be read: {error}"))
+        })
+    }
+
     /// A context without a workspace or restrictions, for testing a tool.
     pub fn new(run: RunKey, session: SessionKey) -> Self {
         Self {
@@ -90,6 +103,7 @@ impl ToolContext {
             workspace: None,
             readable: Vec::new(),
             policy: Policy::default(),
+            plugin_limits: Arc::default(),
             commands: Commands::default(),
             notifier: Notifier::new(drop),
             cancellation: CancellationToken::new(),

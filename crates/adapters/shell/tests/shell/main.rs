@@ -11,6 +11,7 @@ mod exec;
 mod guests;
 #[cfg(target_os = "linux")]
 mod lifetime;
+mod limits;
 #[cfg(target_os = "linux")]
 mod network;
 mod policy;

@@ -1,8 +1,8 @@
 use cheliped_http::Guard;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The settings of [`WebFetch`](crate::WebFetch): OpenClaw's `tools.web.fetch`.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WebFetchConfig {

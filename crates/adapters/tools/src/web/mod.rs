@@ -41,12 +41,42 @@ struct Args {
 }
 
 impl WebFetch {
+    /// The plugin's name. A [`WebFetchConfig`] under this name in a turn's
+    /// [`plugin_limits`](ToolContext::plugin_limits) holds besides the tool's own.
+    pub const NAME: &str = "web";
+
     /// The tool under `config`.
     pub fn new(config: WebFetchConfig) -> Self {
         Self {
             client: GuardedClient::new(config.ssrf_policy.clone(), config.max_redirects),
             config,
         }
+    }
+
+    /// This tool with the stricter of each of its limits and the `gateway`'s. Nothing that the
+    /// gateway grants is taken over.
+    fn within(&self, gateway: &WebFetchConfig) -> Self {
+        let mut config = self.config.clone();
+        config.max_chars = config.max_chars.min(gateway.max_chars);
+        config.max_chars_cap = config.max_chars_cap.min(gateway.max_chars_cap);
+        config.max_response_bytes = config.max_response_bytes.min(gateway.max_response_bytes);
+        config.timeout_seconds = config.timeout_seconds.min(gateway.timeout_seconds);
+        let blocked = &gateway.ssrf_policy.blocked_hostnames;
+        Self { config, client: self.client.narrowed(blocked, gateway.max_redirects) }
+    }
+
+    async fn fetch(&self, args: Args) -> Result<ToolOutput, ToolError> {
+        let Args { url, extract_mode, max_chars, offset } = args;
+        let url = url.parse().map_err(|why| ToolError::new(format!("invalid URL: {why}")))?;
+        let max_chars = max_chars.map_or(self.config.max_chars, NonZeroUsize::get);
+        let max_chars = max_chars.min(self.config.max_chars_cap).max(1);
+        let seconds = self.config.timeout_seconds.max(1);
+        let document = tokio::time::timeout(Duration::from_secs(seconds), self.download(url))
+            .await
+            .map_err(|_| ToolError::new(format!("the fetch took more than {seconds} s")))??;
+        let mode = extract_mode.unwrap_or(Mode::Markdown);
+        tokio::task::spawn_blocking(move || show(&document, mode, offset.unwrap_or(0), max_chars))
+            .await?
     }
 
     async fn download(&self, url: Url) -> Result<Document, ToolError> {
@@ -74,7 +104,7 @@ impl Default for WebFetch {
 
 impl Plugin for WebFetch {
     fn name(&self) -> &str {
-        "web"
+        Self::NAME
     }
 
     fn register(self, registry: &mut Registry) -> Result<(), BoxError> {
@@ -91,18 +121,13 @@ impl DynTool for WebFetch {
         ToolSpec::of::<Args>("web_fetch", "Gets the text of an http(s) URL. Runs no scripts.")
     }
 
-    async fn call_json(&self, args: &str, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let Args { url, extract_mode, max_chars, offset } = parse_args(args)?;
-        let url = url.parse().map_err(|why| ToolError::new(format!("invalid URL: {why}")))?;
-        let max_chars = max_chars.map_or(self.config.max_chars, NonZeroUsize::get);
-        let max_chars = max_chars.min(self.config.max_chars_cap).max(1);
-        let seconds = self.config.timeout_seconds.max(1);
-        let document = tokio::time::timeout(Duration::from_secs(seconds), self.download(url))
-            .await
-            .map_err(|_| ToolError::new(format!("the fetch took more than {seconds} s")))??;
-        let mode = extract_mode.unwrap_or(Mode::Markdown);
-        tokio::task::spawn_blocking(move || show(&document, mode, offset.unwrap_or(0), max_chars))
-            .await?
+    async fn call_json(&self, args: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let args = parse_args(args)?;
+        match context.limits::<WebFetchConfig>(Self::NAME)? {
+            None => self.fetch(args).await,
+            Some(gateway) if gateway.enabled => self.within(&gateway).fetch(args).await,
+            Some(_) => Err(ToolError::new("the gateway's configuration turns web_fetch off")),
+        }
     }
 }
 

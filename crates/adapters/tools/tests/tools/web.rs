@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use cheliped_tools::WebFetch;
 use cheliped_worker::DynTool;
 use serde_json::{Value, json};
@@ -124,4 +126,35 @@ async fn loopback_takes_a_setting_and_a_stalled_body_times_out() {
         json!({ "ssrfPolicy": { "allowedHostnames": ["127.0.0.1"] }, "timeoutSeconds": 1 });
     let error = fetch_under(config, json!({ "url": url + "/stall" })).await.unwrap_err();
     assert_eq!(error, "the fetch took more than 1 s");
+}
+
+#[tokio::test]
+async fn the_gateways_settings_narrow_a_workers_and_never_widen_them() {
+    let url = page("text/plain", "x".repeat(40_000) + "end").await;
+    let moved = redirect(&url).await;
+    let open = json!({ "ssrfPolicy": { "allowedHostnames": ["127.0.0.1"] } });
+    let blocked = json!({ "ssrfPolicy": { "blockedHostnames": ["127.0.0.1"] } });
+    let plain = json!({ "url": url });
+    let far = json!({ "url": url, "offset": 31_000, "maxChars": 10_000 });
+    let stalled = json!({ "url": page("text/plain", "").await + "/stall" });
+    for (own, gateway, args, expected) in [
+        (&open, json!({}), &far, "xend"),
+        (&open, json!({ "enabled": false }), &plain, "turns web_fetch off"),
+        (&open, json!({ "enabled": "no" }), &plain, "cannot be read"),
+        (&open, blocked, &plain, "the host is blocked"),
+        (&open, json!({ "maxRedirects": 0 }), &json!({ "url": moved }), "too many redirects"),
+        (&open, json!({ "maxChars": 7 }), &plain, "offset=7."),
+        (&open, json!({ "maxCharsCap": 7 }), &far, "offset=31007."),
+        (&open, json!({ "maxResponseBytes": 32_000 }), &far, "cut at its size limit"),
+        (&open, json!({ "timeoutSeconds": 1 }), &stalled, "more than 1 s"),
+        (&open, json!({ "maxChars": 30_000, "maxCharsCap": 30_000 }), &plain, "offset=20000."),
+        (&json!({}), open.clone(), &plain, "not on the public internet"),
+    ] {
+        let tool = WebFetch::new(serde_json::from_value(own.clone()).unwrap());
+        let mut context = crate::context();
+        context.plugin_limits = Arc::new([(WebFetch::NAME.into(), gateway.clone())].into());
+        let result = tool.call_json(&args.to_string(), &context).await;
+        let text = result.map_or_else(|error| error.message, |output| output.text);
+        assert!(text.contains(expected), "{gateway}");
+    }
 }
