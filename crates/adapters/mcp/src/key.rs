@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::rand::{SecureRandom, SystemRandom};
@@ -36,17 +36,12 @@ const TOO_SHORT: &str = "must have at least 32 characters, as from `openssl rand
 /// # Ok::<(), cheliped_mcp::ConfigError>(())
 /// ```
 #[derive(Clone)]
-pub struct SecretsKey {
-    source: Source,
-    cipher: Arc<OnceCell<Cipher>>,
-}
+pub struct SecretsKey(Source);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone)]
 enum Source {
-    Given,
-    File(PathBuf),
-    /// The key is random, and ends with the process.
-    Process,
+    Given(Arc<Cipher>),
+    File { path: PathBuf, cipher: Arc<OnceCell<Cipher>> },
 }
 
 /// Why there is no key.
@@ -67,25 +62,13 @@ impl SecretsKey {
     /// if it has fewer than 32 bytes.
     pub fn new(secret: &str) -> Result<Self, ConfigError> {
         let cipher = derive(secret).ok_or_else(|| wrong("secretsKey", TOO_SHORT))?;
-        Ok(Self { source: Source::Given, cipher: Arc::new(cipher.into()) })
+        Ok(Self(Source::Given(Arc::new(cipher))))
     }
 
     /// The key derived from the text in the file at `path`. This does no I/O. If the file is missing
     /// when a login is to be stored, it is created with a random secret and mode 0600.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self { source: Source::File(path.into()), cipher: Arc::default() }
-    }
-
-    /// The key of a server that was given none. All such servers share it, so that rebuilding one
-    /// does not end its login.
-    pub(crate) fn of_process() -> Self {
-        static CIPHER: LazyLock<Arc<OnceCell<Cipher>>> = LazyLock::new(Arc::default);
-        Self { source: Source::Process, cipher: CIPHER.clone() }
-    }
-
-    /// Whether the key is still known after a restart.
-    pub(crate) fn is_durable(&self) -> bool {
-        self.source != Source::Process
+        Self(Source::File { path: path.into(), cipher: Arc::default() })
     }
 
     /// The cipher for reading. A missing file is not created, since a new key could open nothing.
@@ -99,10 +82,11 @@ impl SecretsKey {
     }
 
     async fn load(&self, read: fn(&Path) -> io::Result<String>) -> Result<&Cipher, KeyError> {
+        let (path, cipher) = match &self.0 {
+            Source::Given(cipher) => return Ok(cipher),
+            Source::File { path, cipher } => (path.clone(), cipher),
+        };
         let load = || async {
-            let Source::File(path) = self.source.clone() else {
-                return Ok(derive(&random_secret()?).ok_or_else(|| io::Error::other(TOO_SHORT))?);
-            };
             let from_file = move || match read(&path) {
                 Ok(secret) if secret.trim().is_empty() => Err(KeyError::Missing(path)),
                 Ok(secret) => derive(&secret).ok_or(KeyError::TooShort(path)),
@@ -113,13 +97,17 @@ impl SecretsKey {
             };
             spawn_blocking(from_file).await.map_err(io::Error::other)?
         };
-        self.cipher.get_or_try_init(load).await
+        cipher.get_or_try_init(load).await
     }
 }
 
 impl fmt::Debug for SecretsKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SecretsKey").field("source", &self.source).finish_non_exhaustive()
+        let mut key = f.debug_struct("SecretsKey");
+        if let Source::File { path, .. } = &self.0 {
+            key.field("path", path);
+        }
+        key.finish_non_exhaustive()
     }
 }
 

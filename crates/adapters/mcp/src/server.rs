@@ -35,7 +35,7 @@ const MAX_ERROR_CHARS: usize = 4000;
 pub struct McpServer {
     settings: Arc<Settings>,
     records: Option<Arc<dyn Records>>,
-    key: SecretsKey,
+    key: Option<SecretsKey>,
     http: LazyClient,
     stop: CancellationToken,
     running: Arc<OnceLock<Running>>,
@@ -55,25 +55,25 @@ impl McpServer {
         Ok(Self {
             settings: Settings::new(name, config)?.into(),
             records: None,
-            key: SecretsKey::of_process(),
+            key: None,
             http: LazyClient::default(),
             stop: CancellationToken::new(),
             running: Arc::default(),
         })
     }
 
-    /// Keeps the tokens of a login in `records`, encrypted, instead of in memory. A login outlasts
-    /// the process only if there is a [`secrets_key`](Self::secrets_key). Set it before the first use.
+    /// Keeps the tokens of a login in `records`, encrypted, instead of in memory. Nothing is
+    /// written without a [`secrets_key`](Self::secrets_key). Set it before the first use.
     #[must_use]
     pub fn records(self, records: Arc<dyn Records>) -> Self {
         Self { records: Some(records), ..self }
     }
 
-    /// Encrypts stored logins with `key`. The default is a random key that ends with the process,
+    /// Encrypts stored logins with `key`. Without a key, a login is kept in memory only,
     /// so that the user has to log in after each restart. Set it before the first use.
     #[must_use]
     pub fn secrets_key(self, key: SecretsKey) -> Self {
-        Self { key, ..self }
+        Self { key: Some(key), ..self }
     }
 
     /// Reaches HTTPS addresses by way of the proxy at `url`, apart from those that `except` lists as
@@ -109,9 +109,9 @@ impl McpServer {
     }
 
     fn storage(&self) -> Storage {
-        if self.records.is_some() && !self.key.is_durable() {
+        if self.records.is_some() && self.key.is_none() {
             let server = &self.settings.name;
-            tracing::warn!(server, "there is no secrets key, so a login ends with this process");
+            tracing::warn!(server, "there is no secrets key, so a login is kept in memory only");
         }
         let records = self.records.clone().unwrap_or_else(|| Arc::new(MemoryRecords::default()));
         Storage::new(records, self.key.clone())

@@ -13,6 +13,7 @@ use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 
 use crate::authority::{self, Params, Shared};
+use crate::storage::key;
 use crate::support::{connected, names, problem, server, step, text, until};
 
 fn plain(authority: &Shared) -> McpConfig {
@@ -47,7 +48,7 @@ async fn redirect(asked: &Params, query: &[(&str, &str)]) -> StatusCode {
 #[tokio::test]
 async fn a_device_login_lasts_until_the_logout_and_only_for_its_address() {
     let (authority, records) = (authority::start().await, Arc::new(MemoryRecords::default()));
-    let first = server(config(&authority)).records(records.clone());
+    let first = server(config(&authority)).records(records.clone()).secrets_key(key());
     problem(&first, "has to log in").await;
     assert!(first.toolset().await.has_login);
     assert!(step(&first, Check).await.unwrap_err().contains("no login"));
@@ -60,10 +61,14 @@ async fn a_device_login_lasts_until_the_logout_and_only_for_its_address() {
     assert_eq!(text(&first, "whoami").await.unwrap(), "Bearer [hidden]");
 
     let moved = McpConfig::http(&format!("{}/mcp?other", authority.lock().origin));
-    problem(&server(moved.auth(Auth::OAuth)).records(records.clone()), "has to log in").await;
+    problem(
+        &server(moved.auth(Auth::OAuth)).records(records.clone()).secrets_key(key()),
+        "has to log in",
+    )
+    .await;
 
     authority.lock().access_is_revoked = true;
-    let restarted = server(config(&authority)).records(records);
+    let restarted = server(config(&authority)).records(records).secrets_key(key());
     assert_eq!(names(&restarted).await, ["whoami"]);
 
     step(&restarted, Logout).await.unwrap();

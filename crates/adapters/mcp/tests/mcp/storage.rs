@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::authority::{self, Shared};
 use crate::login::{config, log_in};
-use crate::support::{names, problem, server, step};
+use crate::support::{names, problem, server, step, text};
 
 const SECRET: &str = "0123456789abcdef0123456789abcdef";
 
@@ -34,7 +34,18 @@ impl Bench {
     }
 
     fn server(&self, key: SecretsKey) -> McpServer {
-        server(config(&self.authority)).records(self.records.clone()).secrets_key(key)
+        self.keyless_server().secrets_key(key)
+    }
+
+    fn keyless_server(&self) -> McpServer {
+        server(config(&self.authority)).records(self.records.clone())
+    }
+
+    /// Revokes the access token, and checks that `server` works again with a renewed one.
+    async fn renew(&self, server: &McpServer) {
+        self.authority.lock().access_is_revoked = true;
+        assert!(text(server, "whoami").await.unwrap_err().contains("try once more"));
+        assert_eq!(text(server, "whoami").await.unwrap(), "Bearer [hidden]");
     }
 
     async fn put(&self, record: &str, value: Value) {
@@ -54,7 +65,16 @@ impl Bench {
     }
 }
 
-fn key() -> SecretsKey {
+fn plain_login() -> Value {
+    json!({
+        "client": { "id": "me", "secret": null, "secret_in_body": false, "token_endpoint": "", "resource": "" },
+        "access": "access-0",
+        "refresh": "refresh-0",
+        "renew_at": null,
+    })
+}
+
+pub(crate) fn key() -> SecretsKey {
     SecretsKey::new(SECRET).unwrap()
 }
 
@@ -82,11 +102,33 @@ async fn the_key_file_is_made_by_the_first_login_and_its_text_is_the_key() {
 }
 
 #[tokio::test]
-async fn a_server_without_a_key_stores_no_plain_text() {
+async fn a_server_without_a_key_keeps_its_login_in_memory() {
     let bench = Bench::new().await;
-    let server = server(config(&bench.authority)).records(bench.records.clone());
+    log_in(&bench.server(key()), &bench.authority).await;
+    let server = bench.keyless_server();
+    problem(&server, "no secrets key").await;
+
     log_in(&server, &bench.authority).await;
-    bench.assert_sealed(1).await;
+    bench.renew(&server).await;
+    bench.assert_sealed(0).await;
+    problem(&bench.keyless_server(), "has to log in").await;
+}
+
+#[tokio::test]
+async fn a_server_without_a_key_reads_an_unencrypted_login_until_the_logout() {
+    let bench = Bench::new().await;
+    let mut plain = plain_login();
+    plain["client"]["token_endpoint"] = json!(format!("{}/token", bench.authority.lock().origin));
+    bench.put(&bench.record, plain.clone()).await;
+    let server = bench.keyless_server();
+    assert_eq!(names(&server).await, ["whoami"]);
+    // The renewed tokens are not written.
+    bench.renew(&server).await;
+    assert_eq!(bench.table.all("").await.unwrap(), [plain]);
+
+    step(&server, Logout).await.unwrap();
+    bench.assert_sealed(0).await;
+    problem(&server, "has to log in").await;
 }
 
 #[tokio::test]
@@ -139,14 +181,8 @@ async fn a_login_opens_only_unchanged_and_in_its_own_record() {
 #[tokio::test]
 async fn unencrypted_logins_open_and_are_all_encrypted_at_the_start() {
     let bench = Bench::new().await;
-    let plain = json!({
-        "client": { "id": "me", "secret": null, "secret_in_body": false, "token_endpoint": "", "resource": "" },
-        "access": "access-0",
-        "refresh": "refresh-0",
-        "renew_at": null,
-    });
-    bench.put(&bench.record, plain.clone()).await;
-    bench.put("removed:server", plain).await;
+    bench.put(&bench.record, plain_login()).await;
+    bench.put("removed:server", plain_login()).await;
     for _ in 0..2 {
         assert_eq!(names(&bench.server(key())).await, ["whoami"]);
         bench.assert_sealed(2).await;
