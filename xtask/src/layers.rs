@@ -1,7 +1,7 @@
 //! Which crate may use which, as docs/architecture.md draws it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -48,19 +48,6 @@ pub(crate) struct Package {
     pub(crate) name: String,
     pub(crate) features: BTreeMap<String, Vec<String>>,
     dependencies: Vec<Dependency>,
-    /// The registries that it may go to. `None` is any.
-    publish: Option<Vec<String>>,
-}
-
-impl Package {
-    pub(crate) fn is_published(&self) -> bool {
-        self.publish.as_ref().is_none_or(|registries| !registries.is_empty())
-    }
-
-    /// The packages that its library depends on.
-    pub(crate) fn uses(&self) -> impl Iterator<Item = &str> {
-        self.dependencies.iter().filter(|it| it.kind.is_none()).map(|it| it.name.as_str())
-    }
 }
 
 #[derive(Deserialize)]
@@ -71,11 +58,7 @@ struct Dependency {
 }
 
 pub(crate) fn metadata() -> Result<Metadata> {
-    metadata_in(Path::new("."))
-}
-
-pub(crate) fn metadata_in(root: &Path) -> Result<Metadata> {
-    let output = cargo("metadata --format-version 1 --no-deps").current_dir(root).output()?;
+    let output = cargo("metadata --format-version 1 --no-deps").output()?;
     ensure!(
         output.status.success(),
         "cargo metadata failed: {}",

@@ -3,7 +3,6 @@
 mod fixtures;
 mod layers;
 mod programs;
-mod semver;
 mod suites;
 
 use std::path::Path;
@@ -21,8 +20,6 @@ usage: cargo xtask <command>
   examples                run every example
   features                check the facade with each of its features alone
   lint                    format, clippy, oxlint, rustdoc, cargo-deny, layers and schema drift
-  semver REV [PACKAGE ...]
-                          fail if the public API that the git revision REV had is broken
   schema                  write the protocol's JSON Schema
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
@@ -49,6 +46,7 @@ const CASES: &[&str] = &[
     "cases/cli.test.mjs",
     "cases/openai.test.mjs",
     "cases/devices.test.mjs",
+    "faults/defaults.test.mjs",
 ];
 
 fn main() -> Result<()> {
@@ -57,7 +55,6 @@ fn main() -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["test", args @ ..] => suites::test(args),
         ["lint"] => lint(),
-        ["semver", revision, packages @ ..] => semver::check(revision, packages),
         ["schema"] => Ok(std::fs::write(SCHEMA_FILE, schema()?)?),
         ["acceptance", "--postgres", files @ ..] => {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
