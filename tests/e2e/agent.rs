@@ -17,12 +17,12 @@ async fn the_first_selector_that_is_given_picks_the_session() {
     .await;
     for (n, (selectors, session)) in [
         (json!({ "agentId": "home" }), "agent:home:main"),
-        (json!({ "agentId": "WORK" }), "agent:work:main"),
+        (json!({ "agentId": "Work" }), "agent:work:main"),
         (
             json!({ "agentId": "work", "sessionKey": "Notes", "sessionId": "id-1" }),
-            "agent:work:notes",
+            "agent:work:Notes",
         ),
-        (json!({ "sessionId": "id-1", "to": "agent:home:x" }), "agent:work:notes"),
+        (json!({ "sessionId": "id-1", "to": "agent:home:x" }), "agent:work:Notes"),
         (json!({ "sessionId": "id-2" }), "agent:home:explicit:id-2"),
         (json!({ "to": "agent:work:x", "channel": "telegram" }), "agent:work:x"),
         (json!({ "channel": "telegram", "to": "telegram:7" }), "agent:home:telegram:direct:ada"),
@@ -275,8 +275,10 @@ async fn a_wait_may_begin_before_its_run() {
 async fn a_run_that_names_no_session_sees_and_leaves_none() {
     let mut world = World::new(json!({})).await;
     world.chat("main", "private").await;
-    let run = world.gateway.run(from(json!({ "message": "slow", "idempotencyKey": "k", "attachments": [{ "content": PNG }] }))).await.unwrap();
-    assert_eq!(world.gateway.call(AgentParams::new("slow", "k")).await.unwrap().session_key, None);
+    let params =
+        json!({ "message": "slow", "idempotencyKey": "k", "attachments": [{ "content": PNG }] });
+    let run = world.gateway.run(from(params.clone())).await.unwrap();
+    assert_eq!(world.call::<AgentParams>(params).await.unwrap().session_key, None);
     assert_eq!(
         (run.reply().await.unwrap(), world.last_request().messages.len()),
         ("re slow".into(), 1)

@@ -14,7 +14,7 @@ use crate::world::*;
 async fn one_key_is_one_run_during_it_after_it_and_after_a_restart() {
     let world = World::new(json!({})).await;
     assert_eq!(world.send("a", "slow").await, RunStatus::Started);
-    assert_eq!(world.send("agent:main:A", "slow").await, RunStatus::InFlight);
+    assert_eq!(world.send("agent:main:a", "slow").await, RunStatus::InFlight);
     world.wait("slow").await;
     assert_eq!(world.send("a", "slow").await, RunStatus::Ok);
 
@@ -269,7 +269,7 @@ async fn commands_show_and_change_settings_without_the_model() {
         ),
         ("/queue cap:0", "Nothing was changed"),
         ("/queue followup", "Queue: followup debounce:2000ms cap:5 drop:old"),
-        ("/queue default", "Queue: steer debounce:500ms cap:20 drop:summarize"),
+        ("/queue default", "Queue: steer debounce:500ms cap:100 drop:new"),
         ("/status", "Session: agent:main:a\nModel: mock/wise\nThinking: high"),
         ("/help", "/queue"),
     ] {

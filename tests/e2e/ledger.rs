@@ -71,7 +71,8 @@ async fn rooms_that_differ_in_case_get_their_own_sessions_and_their_exact_addres
     let ledger = start(&store);
     for room in rooms {
         let run = ledger.wait(&request(room).key).await.unwrap().unwrap();
-        assert_eq!((run.session.group_id(), run.attempts), (Some(room), 2));
+        let in_key = cheliped::sessions::outside_id::key_part(room);
+        assert_eq!((run.session.group_id(), run.attempts), (Some(&*in_key), 2));
     }
     let owed = store.list_deliveries(DeliveryState::Pending, 9).await.unwrap();
     let owed: Vec<_> =

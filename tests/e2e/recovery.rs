@@ -266,3 +266,15 @@ async fn a_full_store_refuses_and_service_resumes_when_there_is_room() {
         assert_eq!(world.transcript(&format!("s{n}")).await.len(), 2);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_crash_kept_from_starting_is_not_in_doubt() {
+    let world = World::new(json!({})).await;
+    world.send("a", "naps").await;
+    pass(5).await;
+    let world = world.crash().await;
+    world.wait("naps").await;
+    let results = texts(&world.last_request());
+    assert_has(&results[2], "outcome unknown");
+    assert_has(&results[3], "not run");
+}

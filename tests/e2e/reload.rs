@@ -2,6 +2,7 @@
 
 use cheliped::delivery::Account;
 use cheliped::wire::*;
+use cheliped::{ToolContext, ToolError, ToolOutput};
 use cheliped_testkit::RecordingChannel;
 use serde_json::json;
 
@@ -79,4 +80,31 @@ async fn reloads_add_no_places_to_a_lane() {
     assert_eq!(world.model_calls(), 1);
     pass(100).await;
     assert_eq!(world.transcript("c").await, ["slow c", "re slow c"]);
+}
+
+/// Keeps the notifier of its call, as a command in the background does.
+#[derive(Clone, Default)]
+struct Starter(std::sync::Arc<std::sync::OnceLock<cheliped::worker::Notifier>>);
+
+impl cheliped::Tool for Starter {
+    const NAME: &str = "nap";
+    const DESCRIPTION: &str = "Starts work.";
+    type Args = NoArgs;
+
+    async fn call(&self, _: NoArgs, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        self.0.get_or_init(|| context.notifier.clone());
+        Ok("started".into())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_from_before_a_reload_still_arrives() {
+    let starter = Starter::default();
+    let mut world = Parts::new(json!({})).start_with(|builder| builder.tool(starter.clone())).await;
+    world.chat("main", "naps").await;
+    world.gateway = world.gateway.reload(world.parts.builder()).await.unwrap();
+    pass(60).await;
+    starter.0.get().unwrap().notify("The export is done.");
+    pass(60).await;
+    assert_has(texts(&world.last_request()).concat(), "The export is done.");
 }

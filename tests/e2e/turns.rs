@@ -55,7 +55,7 @@ async fn whatever_goes_wrong_in_a_tool_the_model_sees_it_and_the_run_goes_on() {
         .await;
     let result = world.agent("go", json!({})).await.unwrap().result.unwrap();
     assert_eq!(
-        (&*result.payloads[0].text, result.meta.agent_meta.usage.unwrap().total),
+        (&*result.payloads[1].text, result.meta.agent_meta.usage.unwrap().total),
         ("done", 30)
     );
 

@@ -145,6 +145,13 @@ pub(crate) async fn stands(
         // Nothing reaches them while their account is switched off, which revokes nobody.
         return Ok(true);
     };
+    let needs_ownership = principal.is_owner() && !agent.guests.trusted;
+    Ok(is_heard(shared, account, person).await?
+        && (!needs_ownership || is_owner(shared, account, &person.id).await?))
+}
+
+/// Whether a message that `person` wrote now, in the same place, would be answered.
+async fn is_heard(shared: &Shared, account: &Account, person: &Person) -> Result<bool, StoreError> {
     let mut sender = Sender::new(&person.id, "");
     sender.roles = person.room.iter().flat_map(|room| room.roles.clone()).collect();
     let mut message = Incoming::new("", Target::new(""), sender, "");
@@ -157,9 +164,7 @@ pub(crate) async fn stands(
     }
     let mut known = Known::default();
     known.is_paired = shared.channels.pairings.has(&account.name(), &person.id).await?;
-    let is_heard = shared.channels.gate(account).judge(&message, known) == Admittance::Answer;
-    let needs_ownership = principal.is_owner() && !agent.guests.trusted;
-    Ok(is_heard && (!needs_ownership || is_owner(shared, account, &person.id).await?))
+    Ok(shared.channels.gate(account).judge(&message, known) == Admittance::Answer)
 }
 
 /// As [`stands`], for a run that no message has just caused.
@@ -171,13 +176,17 @@ pub(crate) async fn run_stands(shared: &Shared, run: &Run) -> Result<bool, Store
     }
 }
 
-/// Stops the runs and switches off the jobs that `sender` has asked for in their direct chat with `account`.
+/// Stops the runs and switches off the jobs that `sender` has asked for in their direct chat with
+/// `account`, unless the configuration still lets them in.
 pub(crate) async fn stop_work_of(
     core: &Core,
     account: &Account,
     sender: &str,
 ) -> Result<(), Error> {
     let revoked = Person::new(&account.info().id, account.id(), sender);
+    if is_heard(core, account, &revoked).await.map_err(store_failed)? {
+        return Ok(());
+    }
     let is_theirs = |principal: &Option<Principal>| {
         principal.as_ref().and_then(Principal::person) == Some(&revoked)
     };

@@ -241,6 +241,8 @@ async fn a_bare_acknowledgement_gets_one_nudge_and_silence_none() {
             1,
             json!({ "completionStatus": "succeeded", "deliverySuppressionReason": "silent" }),
         ),
+        ("On it|NO_REPLY", 2, json!({ "delivered": true })),
+        ("The dentist is in a few minutes|never", 1, json!({ "completionStatus": "succeeded" })),
         ("|never", 1, json!({ "status": "ok", "delivered": false })),
         ("All fine. HEARTBEAT_OK", 1, json!({ "deliverySuppressionReason": "heartbeat" })),
     ];
@@ -249,7 +251,26 @@ async fn a_bare_acknowledgement_gets_one_nudge_and_silence_none() {
         assert_fields(&once(&world, json!({ "message": message }), json!({})).await, expected);
         assert_eq!(world.model_calls() - before, calls, "{message}");
     }
-    assert_eq!(channel.texts("ada"), ["Sales rose", "Retrying now"]);
+    assert_eq!(
+        channel.texts("ada"),
+        ["Sales rose", "Retrying now", "On it", "The dentist is in a few minutes"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_result_is_sent_and_says_when_it_was_due() {
+    let (channel, world) = scripted(json!({}), obey).await;
+    add(
+        &world,
+        job(json!({}), json!({ "schedule": { "kind": "at", "at": "2026-01-01T13:00:00Z" } })),
+    )
+    .await;
+    drop(world.gateway);
+    pass(6 * 3600).await;
+    let _world = start(world.parts, &channel, json!({})).await;
+    pass(300).await;
+    assert_has(&channel.texts("ada")[0], "re report\n\n(This is late: it was due on ");
+    assert_has(&channel.texts("ada")[0], "2026-01-01T13:00");
 }
 
 fn delegating(task: &'static str) -> impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static {

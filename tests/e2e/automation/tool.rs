@@ -1,3 +1,5 @@
+use cheliped::cron::{Authority, Report, Scheduler};
+use cheliped::protocol::Route;
 use cheliped::wire::*;
 use cheliped::worker::ModelRequest;
 use cheliped_testkit::Reply;
@@ -36,14 +38,15 @@ async fn a_reminder_comes_at_the_users_nine_to_the_chat_that_asked() {
             scripted(json!({ "agents": { "defaults": defaults } }), scheduling).await;
         say(&channel, "ben", &adding(payload, json!({}))).await;
         assert_has(&channel.texts("ben")[0], "2026-01-01T21:00:00+01");
-        say(&channel, "ada", "hello").await;
+        say(&channel, "ben", "hello").await;
+        say(&channel, "ada", "private").await;
 
         pass(8 * 3600 - 10).await;
-        assert_eq!(channel.texts("ben").len(), 1);
+        assert_eq!(channel.texts("ben").len(), 2);
         pass(20).await;
-        assert_eq!((&*channel.texts("ben")[1], channel.texts("ada").len()), ("Tea time", 1));
+        assert_eq!((&*channel.texts("ben")[2], channel.texts("ada").len()), ("Tea time", 1));
         assert!(texts(&world.last_request()).contains(&"re hello".to_owned()));
-        assert_eq!(world.transcript("main").await.last().unwrap(), "Tea time");
+        assert_eq!(world.transcript("chat:direct:ben").await.last().unwrap(), "Tea time");
         assert_eq!(world.call::<CronStatusParams>(json!({})).await.unwrap().jobs, 0);
     }
 }
@@ -116,4 +119,38 @@ async fn a_reminder_outlasts_an_edit_elsewhere_another_chats_turns_and_a_failed_
     pass(300).await;
     assert_eq!(channel.texts("ada"), ["re slow", "re again"]);
     assert_eq!(channel.texts("ben").last().unwrap(), "Tea time");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_of_format_1_keeps_its_creators_chat_and_gains_no_authority() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("MEMORY.md"), "The PIN is 7391.").unwrap();
+    let config = json!({ "agents": { "defaults": { "workspace": folder.path() } } });
+    for payload in [turn(), json!({ "kind": "systemEvent", "text": "[tea]" })] {
+        for (creator, is_owner) in [("ada", true), ("ben", false)] {
+            let (channel, world) = scripted(config.clone(), scheduling).await;
+            say(&channel, "ada", "my diagnosis").await;
+            // Format 1 has no principal, and everyone's jobs in the main session.
+            let route = Route::new("chat").account_id("default".to_owned()).to(creator.to_owned());
+            let authority = Authority::new().route(route).session_key("agent:main:main".to_owned());
+            let target = if payload["kind"] == "agentTurn" { "current" } else { "main" };
+            let job = json!({
+                "name": "tea", "schedule": { "kind": "every", "everyMs": 600_000 },
+                "payload": payload, "sessionTarget": target, "sessionKey": "agent:main:main",
+            });
+            let writer = Scheduler::builder(world.parts.store.clone(), async |_| Report::ok());
+            let writer = writer.clock(world.parts.clock.clone()).start();
+            writer.add_as(from(job), authority).await.unwrap();
+            writer.shutdown(secs(1)).await;
+
+            pass(700).await;
+            assert_eq!(channel.texts(creator).last().unwrap(), "Tea time");
+            let request = world.last_request();
+            let shown =
+                [request.system.contains("7391"), texts(&request).concat().contains("diagnosis")];
+            assert_eq!(shown, [is_owner; 2], "{creator}: {payload}");
+            say(&channel, "ben", r#"{"action":"list"}"#).await;
+            assert_eq!(channel.texts("ben").last().unwrap().contains("tea"), !is_owner);
+        }
+    }
 }

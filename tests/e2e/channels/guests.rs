@@ -209,7 +209,7 @@ async fn a_guest_commands_only_a_session_of_their_own() {
     assert_eq!(house.channel.texts("room").last().unwrap(), "re slow question");
 
     assert_eq!(house.write("ben", "ben", "/new").await, "Started a new session.");
-    assert_eq!(house.write("ben", "ben", "/models").await, "Models:\n- mock/main");
+    assert_eq!(house.write("ben", "ben", "/models").await, "Models:\n\n• mock/main");
     assert_has(house.write("ben", "ben", "/model mock/wise").await, "only an owner can choose");
 }
 

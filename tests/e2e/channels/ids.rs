@@ -1,5 +1,6 @@
 //! No two outside ids share a session, an agent or a key.
 
+use cheliped::delivery::{Channel, ChannelInfo, Inbound, InboundError, Inbox, Outgoing, SendError};
 use cheliped::protocol::{AssistantMessage, Message};
 use cheliped::sessions::{Audience, KeyForm, SessionDraft, SessionKey};
 use cheliped::wire::*;
@@ -109,4 +110,45 @@ async fn a_repeated_key_with_other_content_is_refused_on_every_path() {
     let replies = channel.texts("ada");
     assert_eq!((replies.len(), &*replies[0]), (2, "re one"));
     assert_has(&replies[1], "\"two\" was not taken");
+}
+
+/// A bot on the platform of a [`RecordingChannel`], which counts its messages by itself.
+struct Bot(&'static str, RecordingChannel);
+
+#[cheliped::async_trait]
+impl Channel for Bot {
+    fn info(&self) -> ChannelInfo {
+        self.1.info()
+    }
+
+    async fn send(&self, message: &Outgoing) -> Result<String, SendError> {
+        self.1.send(message).await
+    }
+
+    fn inbound(&self) -> Option<&dyn Inbound> {
+        Some(self)
+    }
+}
+
+#[cheliped::async_trait]
+impl Inbound for Bot {
+    async fn receive(&self, inbox: &dyn Inbox) -> InboundError {
+        self.1.receive(inbox).await
+    }
+
+    fn id_scope(&self) -> Option<String> {
+        Some(self.0.into())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_bot_on_the_same_account_does_not_swallow_a_message_with_an_old_id() {
+    let parts = Parts::new(json!({}));
+    for (bot, answers) in [("first", 1), ("first", 0), ("second", 1)] {
+        let channel = RecordingChannel::new("chat");
+        let account = Account::new(Bot(bot, channel.clone()), "default", from(open()));
+        let _world = parts.clone().start_with(|builder| builder.channel(account)).await;
+        say(&channel, "ada", "hello").await;
+        assert_eq!(channel.texts("ada").len(), answers, "{bot}");
+    }
 }

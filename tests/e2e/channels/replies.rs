@@ -307,7 +307,9 @@ async fn hooks_change_or_cancel_a_send_and_no_preview_gets_past_them() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_never_ends_up_above_or_beside_what_the_message_tool_sent() {
-    for (answer, shown) in [("Done", vec!["Soon", "Done"]), ("Soon", vec!["Soon"])] {
+    for (answer, shown) in
+        [("Done", ["Soon", "Let me see\n\nDone"]), ("Soon", ["Soon", "Let me see"])]
+    {
         let script = move |request: &cheliped::worker::ModelRequest| match request.messages.len() {
             1 => Reply::text("Let me see").pause(secs(3)).call("message", r#"{"message":"Soon"}"#),
             _ => Reply::text(answer).pause(secs(3)),

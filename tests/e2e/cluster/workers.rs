@@ -301,3 +301,30 @@ async fn over_http_a_worker_needs_its_token_and_then_runs_turns() {
         answer = world.chat("main", &long) => assert!(answer == format!("re {long}")),
     }
 }
+
+#[tokio::test]
+async fn a_remote_turn_has_the_agents_prompt_files_and_skills_and_its_own_notes() {
+    let [at_gateway, at_worker] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let write = |path: std::path::PathBuf, text: &str| {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    };
+    write(at_gateway.path().join("AGENTS.md"), "Use furlongs.");
+    write(at_gateway.path().join("MEMORY.md"), "Likes tea.");
+    write(at_gateway.path().join("skills/tea/SKILL.md"), "---\ndescription: Brews\n---\nBoil.");
+    write(at_worker.path().join("main/MEMORY.md"), "Likes cake.");
+    let config = json!({ "agents": { "defaults": { "workspace": at_gateway.path() } } });
+    let mut world = parts(config).start().await;
+    let worker = RemoteWorker::new(Worker::default(), "w1", TOKEN).workspaces(at_worker.path());
+    let stop = CancellationToken::new();
+    tokio::select! {
+        ended = worker.run(world.gateway.clone(), &stop) => panic!("{ended:?}"),
+        _ = world.chat("main", "hello") => {}
+    }
+    for part in ["Use furlongs.", "Likes tea.\n\nLikes cake.", "tea: Brews (.skills/tea/SKILL.md)"]
+    {
+        assert_has(world.last_request().system, part);
+    }
+    let skill = std::fs::read_to_string(at_worker.path().join("main/.skills/tea/SKILL.md"));
+    assert_has(skill.unwrap(), "Boil.");
+}

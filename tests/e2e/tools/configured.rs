@@ -211,8 +211,22 @@ async fn a_job_may_be_a_command_whose_words_stay_words() {
     let home = start("", "").await;
     let cases = [
         (json!({ "argv": ["echo", "it's $HOME; id"] }), "ok", Some("it's $HOME; id")),
-        (json!({ "argv": ["cat"], "input": "a'b %s", "outputMaxBytes": 5 }), "ok", Some("a'b %")),
+        (
+            json!({ "argv": ["cat"], "input": "a'b %s", "outputMaxBytes": 5 }),
+            "ok",
+            Some("a'b % [cut]"),
+        ),
         (json!({ "argv": ["true"] }), "ok", None),
+        (
+            json!({ "argv": ["echo", "(Command exited with code 3)"] }),
+            "ok",
+            Some("(Command exited with code 3)"),
+        ),
+        (
+            json!({ "argv": ["sh", "-c", "echo Saved to /workspace/a.csv; exit 1"], "outputMaxBytes": 25 }),
+            "error",
+            Some("Saved to /workspace/a.csv [cut]"),
+        ),
         (
             json!({ "argv": ["printf", "MEDIA: a\\n(Command post)"] }),
             "ok",

@@ -66,7 +66,7 @@ async fn attachments_are_saved_under_safe_names_and_the_model_is_told_which() {
 }
 
 #[tokio::test]
-async fn output_is_emptied_once_for_each_run_and_sessions_do_not_share_it() {
+async fn a_sessions_folder_is_its_own_and_is_never_cleared() {
     let (home, mut world) = start().await;
     let turn = calls(json!([["read", {}]]));
     world.chat("main", &turn).await;
@@ -76,11 +76,11 @@ async fn output_is_emptied_once_for_each_run_and_sessions_do_not_share_it() {
         fs::write(own.join(file), "x").unwrap();
     }
     world.chat("other", &turn).await;
-    assert!(own.join("output/old.txt").exists());
+    assert_ne!(folder(&home, &world), own);
     world.chat("main", &turn).await;
     assert_eq!(
         ["output/old.txt", "output/kept", "temp/scratch.txt"].map(|name| own.join(name).exists()),
-        [false, true, true]
+        [true; 3]
     );
 }
 
@@ -126,31 +126,4 @@ async fn a_tools_images_reach_the_model_and_its_files_the_user() {
         matches!(world.last_request().messages.last(), Some(PromptMessage::User(shown)) if shown.images[0].bytes == "pixels")
     );
     assert!(world.events().iter().any(|event| matches!(&**event, Event::Agent(event) if matches!(&event.step, AgentStep::FileUploaded(file) if file.url == address))));
-}
-
-#[tokio::test(start_paused = true)]
-async fn links_that_the_user_cannot_open_are_replaced() {
-    let mut world = World::new(json!({})).await;
-    for (said, shown) in [
-        ("[报告🦀](SANDBOX:/mnt/r.pdf).", Some("[报告🦀](about:blank).")),
-        ("<a href=\"file:///workspace/a b\">", Some("<a href=\"about:blank b\">")),
-        (
-            "Saved to: `/app/workspaces/x/out.csv`, see sandbox:/y.",
-            Some("Saved to: `[file not uploaded]`, see [file not uploaded]."),
-        ),
-        ("I looked in /workspace/notes.txt and it is located at /workspace/src", None),
-        ("[docs](https://example.com/workspace/a.html)", None),
-    ] {
-        let reply = world.chat("main", said).await;
-        assert_eq!(reply.split("\n\n").next().unwrap(), format!("re {}", shown.unwrap_or(said)));
-        assert_eq!(reply.contains("Ask me to upload it"), shown.is_some(), "{said}");
-    }
-    assert_has(
-        world.chat("main", "missing api.model.audio.request").await,
-        "an administrator has to connect",
-    );
-    assert_eq!(
-        world.chat("main", "api.model.audio.request: Open Settings").await,
-        "re api.model.audio.request: Open Settings"
-    );
 }

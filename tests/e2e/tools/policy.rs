@@ -91,3 +91,11 @@ fn command_rules_count_doubt_against_the_command() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_builder_offers_only_the_tools_that_it_was_given() {
+    let agents = json!({ "entries": { "main": { "default": true }, "ops": {} } });
+    let mut world = World::new(json!({ "agents": agents })).await;
+    world.chat("main", "hello").await;
+    assert_eq!(offered(&world), ["nap"]);
+}

@@ -183,7 +183,7 @@ async fn a_bad_request_is_told_its_fault_and_starts_no_run() {
 }
 
 #[tokio::test]
-async fn a_stream_holds_every_response_of_the_run_without_directives() {
+async fn a_stream_holds_every_response_of_the_run_as_it_was_written() {
     let server =
         Server::with(Parts::new(json!({})).script(|request| match request.messages.len() {
             1 => Reply::text("Looking").say(" it up.").call("missing", "{}"),
@@ -191,7 +191,7 @@ async fn a_stream_holds_every_response_of_the_run_without_directives() {
         }))
         .await;
     let (text, chunks) = server.stream("hi").await;
-    assert_eq!(text, "Looking it up.\n\nLooking good.");
+    assert_eq!(text, "Looking it up.\n\n[[reply_to_current]] Looking good.\n");
     let [first, .., last, usage] = &chunks[..] else { panic!("{chunks:?}") };
     assert_eq!(first["choices"][0]["delta"]["role"], "assistant");
     assert_eq!(last["choices"][0]["finish_reason"], "stop");

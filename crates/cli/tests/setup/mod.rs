@@ -215,3 +215,13 @@ async fn a_channel_without_a_group_policy_takes_the_general_one() {
     let _gateway = machine.gateway().await;
     assert_has(&sent.recv().await.unwrap(), &["-5", "1q 0a"]);
 }
+
+#[tokio::test]
+async fn doctor_says_who_is_an_owner_with_and_without_a_gateway() {
+    let machine = Machine::new().await;
+    let hook = json!({ "secret": "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "url": "http://127.0.0.1:1/", "allowFrom": ["ada", "ben"] });
+    configure(&machine, json!({ "gateway": { "port": 0 }, "channels": { "webhook": hook } }));
+    assert_has(&machine.run(&["doctor"]).await.1, &["owners on webhook/default: ada; anyone else"]);
+    let _gateway = machine.gateway().await;
+    assert_has(&machine.run(&["doctor"]).await.1, &["owners on webhook/default: ada; anyone else"]);
+}

@@ -182,7 +182,8 @@ impl Received<'_> {
             Some(command) => Some(command.prepare(core, &caller).await?),
             None => None,
         };
-        let request = self.request(input, &caller, command.is_some());
+        let fingerprint = self.fingerprint(on_conflict);
+        let request = self.request(input, &caller, command.is_some()).fingerprint(fingerprint);
 
         let decide = |draft: &mut Draft, changes: &mut Vec<ChangeReason>| {
             check_send_policy(core, draft.session())?;
@@ -226,6 +227,15 @@ impl Received<'_> {
             Err(error) => self.refuse(error).await?,
         }
         Ok(Receipt::Settled)
+    }
+
+    /// A platform may report one message in several events, not all with its files. A sender who
+    /// hears of a conflict repeats the very same request.
+    fn fingerprint(&self, on_conflict: OnConflict) -> String {
+        let Incoming { sender, text, files, .. } = self.message;
+        let files = files.iter().filter(|_| on_conflict == OnConflict::Return);
+        let parts = [self.key.as_str(), &sender.id, text].into_iter();
+        digest(&Vec::from_iter(parts.chain(files.map(|file| file.locator.as_str()))), 16)
     }
 
     /// Whether the sender is a guest in a session that nobody else writes in.
@@ -295,7 +305,6 @@ impl Received<'_> {
             usual => usual,
         };
         RunRequest::new(self.key.clone(), input)
-            .fingerprint(digest(&[self.key.as_str(), &message.sender.id, &message.text], 16))
             .spec(TurnSpec::new().extra_system_prompt(audience::system_prompt(
                 core, account, &self.gate, message, is_private,
             )))

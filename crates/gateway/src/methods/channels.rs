@@ -137,9 +137,7 @@ impl Handler for PairingRevokeParams {
             .await
             .map_err(store_failed)?;
         // Also if they were not paired, which is how a retry finds them.
-        if !core.channels.gate(account).names(&account.config().allow_from, self.sender_id.trim()) {
-            access::stop_work_of(core, account, self.sender_id.trim()).await?;
-        }
+        access::stop_work_of(core, account, self.sender_id.trim()).await?;
         was_paired
             .then(|| Done::new(true))
             .ok_or_else(|| Error::invalid("that sender is not paired with this account"))

@@ -7,7 +7,7 @@ use cheliped_sessions::SessionKey;
 use serde_json::json;
 
 use super::preflight::Checked;
-use super::routing::Routed;
+use super::routing::{ONE_OFF, Routed};
 use crate::agents::Agent;
 use crate::caller::{Caller, TextMode};
 use crate::core::Core;
@@ -56,7 +56,7 @@ pub(super) async fn prepare<'a>(
             file.mime_type
         )));
     }
-    let fingerprint = fingerprint(&params, &uploads);
+    let fingerprint = fingerprint(&params, &session, &uploads);
     let reset = Command::parse(&text, &core.config.session)
         .and_then(Command::into_reset)
         .filter(|_| caller.text == TextMode::Chat && visibility != Visibility::Internal);
@@ -98,10 +98,12 @@ pub(super) async fn prepare<'a>(
     Ok(Ready { params, agent, session, hint, reset, request, uploads })
 }
 
-/// Of all that the request asks for. Only the time limit may differ in a retry.
-fn fingerprint(params: &AgentParams, uploads: &Uploads) -> String {
-    let asked = serde_json::to_string(&params.clone().timeout(None)).unwrap_or_default();
-    digest(&[&asked, &uploads.fingerprint()], 16)
+/// Of all that the request asks for. A retry may name its session otherwise, or have less time left.
+fn fingerprint(params: &AgentParams, session: &SessionKey, uploads: &Uploads) -> String {
+    let asked = params.clone().session_key(None).agent_id(None).timeout(None);
+    let asked = serde_json::to_string(&asked).unwrap_or_default();
+    let place = if session.rest().starts_with(ONE_OFF) { "" } else { session.as_str() };
+    digest(&[&asked, place, &uploads.fingerprint()], 16)
 }
 
 fn model(params: &AgentParams, core: &Core, agent: &Agent) -> Result<Option<ModelRef>, Error> {

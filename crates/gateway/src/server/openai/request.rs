@@ -138,7 +138,7 @@ impl ChatRequest {
             // A session that nobody can come back to is not kept.
             (None, None) => (key(&format!("openai:{id}"))?, SessionEffects::Internal),
         };
-        if RESERVED.iter().any(|prefix| session.rest().starts_with(prefix)) {
+        if RESERVED.iter().any(|prefix| session.folded().rest().starts_with(prefix)) {
             return Err(ApiError::invalid(
                 "x-openclaw-session-key",
                 "this kind of session is reserved",

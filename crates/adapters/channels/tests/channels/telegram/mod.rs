@@ -55,3 +55,9 @@ fn a_bad_setting_is_named_and_no_secret_is_shown() {
     let config: TelegramConfig = serde_json::from_value(settings).unwrap();
     assert!(!format!("{config:?} {:?}", Telegram::from_config(&config).unwrap()).contains(TOKEN));
 }
+
+#[test]
+fn message_ids_are_scoped_by_the_bot_and_not_by_its_secret() {
+    let scope = |token| Telegram::new(token).inbound().unwrap().id_scope();
+    assert_eq!(["7:old", "7:new", "8:old"].map(scope), ["7", "7", "8"].map(|id| Some(id.into())));
+}
