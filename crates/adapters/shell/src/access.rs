@@ -88,11 +88,12 @@ impl Access {
             let shortfall = enabled.then_some("there is no sandbox on this machine");
             return Self { env, sandbox: None, shortfall };
         };
-        let (reach, shortfall) = match egress {
-            _ if !network => (Reach::Nothing, None),
-            Egress::Open => (Reach::Open, None),
-            Egress::Guarded if *support == Support::Files => (Reach::Open, Some(UNGUARDED)),
-            Egress::Guarded => (Reach::Guarded(ssrf_policy), None),
+        let is_guarded = network && egress == Egress::Guarded;
+        let shortfall = (is_guarded && *support == Support::Files).then_some(UNGUARDED);
+        let reach = match shortfall {
+            _ if !network => Reach::Nothing,
+            None if is_guarded => Reach::Guarded(ssrf_policy),
+            _ => Reach::Open,
         };
         Self { env, sandbox: Some(Sandbox { readable, writable, reach, isolation }), shortfall }
     }

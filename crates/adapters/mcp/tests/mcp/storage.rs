@@ -118,7 +118,9 @@ async fn a_server_without_a_key_keeps_its_login_in_memory() {
 async fn a_server_without_a_key_reads_an_unencrypted_login_until_the_logout() {
     let bench = Bench::new().await;
     let mut plain = plain_login();
-    plain["client"]["token_endpoint"] = json!(format!("{}/token", bench.authority.lock().origin));
+    let origin = bench.authority.lock().origin.clone();
+    plain["client"]["token_endpoint"] = json!(format!("{origin}/token"));
+    plain["client"]["resource"] = json!(format!("{origin}/mcp"));
     bench.put(&bench.record, plain.clone()).await;
     let server = bench.keyless_server();
     assert_eq!(names(&server).await, ["whoami"]);

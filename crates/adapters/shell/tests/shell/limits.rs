@@ -40,7 +40,8 @@ async fn the_stricter_policy_holds_whichever_side_has_it() {
         (git, listing("ask", json!(["ls"])), "ls", "refuse"),
         (json!({ "allowInstallers": true }), json!({}), "apt install x", "refuse"),
     ] {
-        let [one, other] = [one, other].map(unconfined);
+        let one = unconfined(one);
+        let other = unconfined(other);
         for bench in [worker(&one, &other), worker(&other, &one)] {
             let verdict = match bench.review(json!({ "command": command })).await {
                 Ok(Clearance::Ask(_)) => "ask",
@@ -54,7 +55,8 @@ async fn the_stricter_policy_holds_whichever_side_has_it() {
 
 #[tokio::test]
 async fn the_shorter_timeout_holds() {
-    let [short, endless] = [1, 0].map(|seconds| unconfined(json!({ "timeoutSeconds": seconds })));
+    let short = unconfined(json!({ "timeoutSeconds": 1 }));
+    let endless = unconfined(json!({ "timeoutSeconds": 0 }));
     for bench in [worker(&short, &endless), worker(&endless, &short)] {
         assert_eq!(bench.sh("sleep 90").await, "(Command timed out after 1s)");
     }

@@ -55,9 +55,10 @@ fn become_command(mut command: Command) -> Result<Infallible, BoxError> {
 /// A descriptor that the gateway inherited would lead out of the namespaces. Nothing in this
 /// process owns one yet.
 fn close_inherited() -> io::Result<()> {
-    let entries = fs::read_dir("/proc/self/fd")?.collect::<io::Result<Vec<_>>>()?;
-    let numbers = entries.into_iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for number in Vec::<RawFd>::from_iter(numbers).into_iter().filter(|number| *number > 2) {
+    let names = fs::read_dir("/proc/self/fd")?.map(|entry| Ok(entry?.file_name()));
+    let names = names.collect::<io::Result<Vec<_>>>()?;
+    let numbers = names.iter().filter_map(|name| name.to_str()?.parse::<RawFd>().ok());
+    for number in numbers.filter(|number| *number > 2) {
         // The listing's own descriptor is among them, and is closed already.
         let _ = nix::unistd::close(number);
     }
