@@ -37,6 +37,7 @@
 
 mod config;
 mod draft;
+mod erase;
 mod error;
 mod executor;
 mod ledger;

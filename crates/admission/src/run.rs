@@ -44,6 +44,8 @@ record! {
         woken: bool,
         /// Whether it has ended and its source has yet to act on that.
         unsettled: bool,
+        /// Whether its session has been erased, so that its input and its reply are gone.
+        is_erased: bool,
     }
 
     /// How a run ended.

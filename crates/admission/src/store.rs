@@ -40,6 +40,16 @@ pub trait RunStore: SessionStore + Outbox {
     /// Deletes up to `limit` runs that ended more than `age` ago and are not unsettled, and says
     /// how many there were.
     async fn prune_runs(&self, age: Duration, limit: usize) -> Result<usize, StoreError>;
+
+    /// Removes from the store's files all that has been deleted or replaced through any port, and
+    /// gives the room back to the disk. The gateway calls this after it has erased a session, and
+    /// before that if the store is [full](StoreError::Full). It may take long, and hold up writes.
+    ///
+    /// The default does nothing. That suits a store that keeps no deleted data, and a database
+    /// server that does its own vacuuming.
+    async fn purge(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }
 
 /// Which runs to list.
@@ -100,7 +110,7 @@ pub struct Commit {
     pub session: SessionWrite,
     /// Runs to add.
     pub new_runs: Vec<Run>,
-    /// Runs to replace.
+    /// Runs to replace, which may have ended.
     pub changed_runs: Vec<Run>,
     /// Deliveries to [enqueue](Outbox::enqueue).
     pub deliveries: Vec<Delivery>,

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -31,6 +32,27 @@ pub trait Outbox: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<Versioned<Delivery>>, StoreError>;
 
+    /// Up to `limit` deliveries in any state, in a fixed order of their keys, starting behind the
+    /// key `after`. No delivery needs to have that key.
+    ///
+    /// The default reads the whole outbox for each page, so a store that can seek should replace it.
+    async fn scan_deliveries(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Versioned<Delivery>>, StoreError> {
+        use DeliveryState::{Failed, Pending, Sending, Sent, Suppressed, Unknown};
+
+        let mut rows = BTreeMap::new();
+        // Open deliveries come first, so that one that is closed meanwhile is not missed.
+        for state in [Pending, Sending, Pending, Sent, Suppressed, Failed, Unknown] {
+            let listed = self.list_deliveries(state, usize::MAX).await?.into_iter();
+            let later = listed.filter(|row| Some(row.value.key.as_str()) > after);
+            rows.extend(later.map(|row| (row.value.key.clone(), row)));
+        }
+        Ok(rows.into_values().take(limit).collect())
+    }
+
     /// Replaces the delivery with the key of `next`, if it still has the version `expected`. It
     /// keeps its place in the order.
     async fn update_delivery(
@@ -62,6 +84,8 @@ record! {
     } optional {
         /// The agent whose words it carries.
         agent: Option<String>,
+        /// The keys of the conversations that the message comes from. Erasing one erases the message.
+        sessions: Vec<String>,
         /// The platform's ids of the messages that it answers, oldest first.
         answers: Vec<String>,
         /// Whether it should arrive without a notification.
@@ -127,6 +151,19 @@ impl Delivery {
         self.parts
             .iter()
             .filter_map(|part| if let Part::Sent(id) = part { Some(id.as_str()) } else { None })
+    }
+
+    /// The delivery without its message and its recipient. The key stays, so that the message is
+    /// not enqueued again. Unless it has been sent, the delivery is closed as suppressed.
+    #[must_use]
+    pub fn erased(&self, now: Timestamp) -> Self {
+        let state = match self.state {
+            DeliveryState::Sent => DeliveryState::Sent,
+            _ => DeliveryState::Suppressed,
+        };
+        let closed_at = if self.state.is_open() { now } else { self.due_at };
+        let route = Route::new(&self.route.channel);
+        Self::new(&self.key, route, ReplyPayload::new(""), state, self.created_at, closed_at)
     }
 
     /// A delivery that is due at once.

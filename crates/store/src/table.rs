@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{MAX_CONFLICTS, RecordQuery, RecordWrite, Records, StoreError, WriteError};
 
+const PAGE: usize = 500;
+
 /// One namespace of [`Records`], holding values of one type as JSON.
 pub struct Table<T> {
     records: Arc<dyn Records>,
@@ -44,7 +46,6 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
 
     /// Every value whose key starts with `prefix`, read page by page.
     pub async fn all(&self, prefix: &str) -> Result<Vec<T>, StoreError> {
-        const PAGE: usize = 500;
         let (mut values, mut query) = (Vec::new(), RecordQuery::new(self.namespace, prefix, PAGE));
         loop {
             let page = self.records.list_records(query.clone()).await?;
@@ -57,6 +58,33 @@ impl<T: Serialize + DeserializeOwned> Table<T> {
                 return Ok(values);
             }
         }
+    }
+
+    /// The values that `is_wanted` picks, with their keys. This reads the whole table page by page,
+    /// and passes over damaged values.
+    pub async fn find(
+        &self,
+        mut is_wanted: impl FnMut(&T) -> bool,
+    ) -> Result<Vec<(String, T)>, StoreError> {
+        let mut found = Vec::new();
+        let mut query = RecordQuery::new(self.namespace, "", PAGE);
+        loop {
+            let page = self.records.list_records(query.clone()).await?;
+            let is_last = page.len() < PAGE;
+            for (key, record) in page {
+                let value = serde_json::from_slice(&record.value).ok().filter(&mut is_wanted);
+                found.extend(value.map(|value| (key.clone(), value)));
+                query.after = Some(key);
+            }
+            if is_last {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Deletes the value under `key`, if there is one.
+    pub async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.update(key, |value| *value = None).await
     }
 
     /// Changes the value under `key` atomically; `None` stands for an absent one.

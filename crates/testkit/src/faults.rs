@@ -103,6 +103,7 @@ forward! {
         fn list_runs(query: RunQuery) -> Result<Vec<Run>, StoreError>, Access::Read;
         fn due_sessions(limit: usize) -> Result<Vec<SessionKey>, StoreError>, Access::Read;
         fn unsettled_runs(source: &str, limit: usize) -> Result<Vec<Run>, StoreError>, Access::Read;
+        fn purge() -> Result<(), StoreError>, Access::Write;
         fn settle_run(key: &RunKey) -> Result<(), StoreError>, Access::Write;
         fn prune_runs(age: Duration, limit: usize) -> Result<usize, StoreError>, Access::Write;
     }
@@ -118,6 +119,7 @@ forward! {
         fn has_open_delivery(route: &cheliped_protocol::Route) -> Result<bool, StoreError>, Access::Read;
         fn due_deliveries(limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn list_deliveries(state: DeliveryState, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
+        fn scan_deliveries(after: Option<&str>, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn update_delivery(expected: Version, next: Versioned<Delivery>) -> Result<(), WriteError>, Access::Write;
         fn prune_deliveries(state: DeliveryState, age: Duration) -> Result<(), StoreError>, Access::Write;
     }

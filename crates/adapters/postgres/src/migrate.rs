@@ -10,7 +10,8 @@ use crate::rows::{digest, quoted};
 
 /// A released migration is never edited. The table `cheliped_migrations` lists those that a schema
 /// has had.
-pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+pub(crate) const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
 /// For the migrations, and the wait for another node's.
 const PATIENCE: Duration = Duration::from_mins(10);
 

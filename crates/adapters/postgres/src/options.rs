@@ -26,6 +26,8 @@ pub struct PostgresOptions {
 impl PostgresOptions {
     /// For the database at `url`, which is written as for `psql`:
     /// `postgres://user:password@host:port/database?sslmode=verify-full&sslrootcert=ca.pem`.
+    ///
+    /// Without an `sslmode`, a server on another machine must pass `verify-full`.
     pub fn new(url: &str) -> Result<Self, OptionsError> {
         Ok(Self {
             url: url.parse()?,
@@ -81,7 +83,10 @@ impl PostgresOptions {
         let connector = Connector { config, tls, schema: schema.clone(), timeout };
         let db = Database::new(connector.clone(), pool_size)?;
         migrate::run(&db, &schema).await?;
-        let relay = Arc::new(Relay::start(connector).await?);
+        let rows = db.query("SELECT channel FROM bus", &[]).await?;
+        let channel = (rows.first().and_then(|row| row.try_get(0).ok()))
+            .ok_or_else(|| OpenError::Failed("the table bus names no channel".into()))?;
+        let relay = Arc::new(Relay::start(connector, channel).await?);
         Ok(Postgres { db, relay, schema, clock })
     }
 }

@@ -44,6 +44,18 @@ impl Outbox for Postgres {
         self.db.all(SQL, &[&bytes(state.as_str()), &bounded(limit)], versioned).await
     }
 
+    async fn scan_deliveries(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Versioned<Delivery>>, StoreError> {
+        const SQL: &str =
+            "SELECT delivery, version FROM outbox WHERE key >= $1 ORDER BY key LIMIT $2";
+        // The next key after any is that key and a NUL.
+        let from = after.map(|key| [indexed(key), vec![0]].concat()).unwrap_or_default();
+        self.db.all(SQL, &[&from, &bounded(limit)], versioned).await
+    }
+
     async fn update_delivery(
         &self,
         expected: Version,

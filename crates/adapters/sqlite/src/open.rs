@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use cheliped_store::{BoxError, Clock, SystemClock};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use crate::reserve::Reserve;
 use crate::{Reader, Sqlite, Writer, runs};
 
 /// A released migration is never edited. The file's `user_version` counts those that it has had.
-pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+pub(crate) const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
 /// "CHLP", in the file's header.
 const APPLICATION_ID: i64 = 0x4348_4c50;
 
@@ -62,7 +64,8 @@ impl SqliteOptions {
         Self { clock, ..self }
     }
 
-    /// Refuses writes that would grow the file past `max_bytes`, as a full disk does.
+    /// Refuses writes that would grow the file past `max_bytes`, as a full disk does. The last
+    /// sixteenth of that is kept for erasing a session.
     #[must_use]
     pub fn max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes: Some(max_bytes), ..self }
@@ -84,33 +87,46 @@ impl SqliteOptions {
         // SQLite gives its journals the permissions of the file that it finds.
         private_file(path)?;
 
-        let mut db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        let format = format_of(&db)?;
-        let pending = MIGRATIONS
-            .get(format..)
-            .ok_or(OpenError::Newer { path: path.into(), found: format })?;
-        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")?;
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (migration, format) in pending.iter().zip(format + 1..) {
-            transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", format)?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        }
-        runs::expire_leases(&transaction)?;
-        crate::outbox::expire_leases(&transaction)?;
-        transaction.commit()?;
-        if let Some(max_bytes) = self.max_bytes {
-            let page_size: u64 = db.pragma_query_value(None, "page_size", |row| row.get(0))?;
-            db.pragma_update(None, "max_page_count", (max_bytes / page_size).max(1))?;
-        }
+        let reserve = Reserve::new(path, self.max_bytes);
+        let db = match prepare(path) {
+            // The gateway has to start on a full disk, since only it can erase a session.
+            Err(error) if may_lack_room(&error) && reserve.remove_file() => prepare(path)?,
+            other => other?,
+        };
+        reserve.hold(&db)?;
         Ok(Sqlite {
-            writer: Writer::start(db, lock)?,
+            writer: Writer::start(db, reserve, lock)?,
             lookups: Reader::start(path)?,
             scans: Reader::start(path)?,
             clock: self.clock,
             path: path.into(),
         })
     }
+}
+
+/// Connects for writing, migrates the file, and ends the leases of its last holder.
+fn prepare(path: &Path) -> Result<Connection, BoxError> {
+    let mut db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let format = format_of(&db)?;
+    let pending =
+        MIGRATIONS.get(format..).ok_or(OpenError::Newer { path: path.into(), found: format })?;
+    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216")?;
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (migration, format) in pending.iter().zip(format + 1..) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", format)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    }
+    runs::expire_leases(&transaction)?;
+    crate::outbox::expire_leases(&transaction)?;
+    transaction.commit()?;
+    Ok(db)
+}
+
+/// SQLite reports a journal's index that it cannot extend as a failure of I/O.
+fn may_lack_room(error: &BoxError) -> bool {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
 }
 
 /// Does `work` on the file, on one of tokio's blocking threads.

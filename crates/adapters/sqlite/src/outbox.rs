@@ -50,6 +50,17 @@ impl Outbox for Sqlite {
         self.scans.read(move |db| db.all(SQL, (state.as_str(), bounded(limit)), versioned)).await
     }
 
+    async fn scan_deliveries(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Versioned<Delivery>>, StoreError> {
+        const SQL: &str = "SELECT delivery, version FROM outbox
+            WHERE key >= coalesce(?1, '') AND key IS NOT ?1 ORDER BY key LIMIT ?2";
+        let after = after.map(str::to_owned);
+        self.scans.read(move |db| db.all(SQL, (after, bounded(limit)), versioned)).await
+    }
+
     async fn update_delivery(
         &self,
         expected: Version,

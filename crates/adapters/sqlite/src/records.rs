@@ -67,7 +67,9 @@ impl Records for Sqlite {
     async fn prune_records(&self) -> Result<(), StoreError> {
         const SQL: &str = "DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires_at <= ? LIMIT 500)";
         let now = self.clock.now().as_millis();
-        self.writer.prune(move |db| db.run(SQL, [now])).await
+        self.writer.prune(move |db| db.run(SQL, [now])).await?;
+        // This is the store's periodic call, and somebody may have made room on the disk.
+        self.writer.hold_reserve().await
     }
 }
 

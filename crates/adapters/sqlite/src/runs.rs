@@ -95,6 +95,10 @@ impl RunStore for Sqlite {
         let cutoff = (self.clock.now() - age).as_millis();
         self.writer.write(move |db| db.run(SQL, (cutoff, bounded(limit)))).await
     }
+
+    async fn purge(&self) -> Result<(), StoreError> {
+        self.writer.purge().await
+    }
 }
 
 fn read(db: &Connection, key: &RunKey) -> rusqlite::Result<Option<Run>> {

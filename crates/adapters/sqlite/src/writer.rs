@@ -8,15 +8,25 @@ use cheliped_store::{StoreError, WriteError};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use crate::purge::purge;
 use crate::queue::Queue;
+use crate::reserve::Reserve;
 use crate::rows::{Rejected, Statements, closed, store_error};
 
 #[derive(Debug, Clone)]
-pub(crate) struct Writer(Queue<Box<dyn Job>>);
+pub(crate) struct Writer(Queue<Request>);
+
+enum Request {
+    Write(Box<dyn Job>),
+    /// This runs outside any transaction. Those that have queued up together share one purge.
+    Purge(oneshot::Sender<Result<(), StoreError>>),
+    HoldReserve,
+}
 
 /// In this order, so that the file is closed before its lock is let go.
 struct Held {
     db: Connection,
+    reserve: Reserve,
     _lock: File,
 }
 
@@ -56,9 +66,9 @@ impl<F: FnOnce(&Connection) -> Result<T, Rejected> + Send, T: Send> Job for Writ
 }
 
 impl Writer {
-    pub(crate) fn start(db: Connection, lock: File) -> io::Result<Self> {
-        let file = Held { db, _lock: lock };
-        Queue::start("cheliped-write", move |jobs| file.write(jobs)).map(Self)
+    pub(crate) fn start(db: Connection, reserve: Reserve, lock: File) -> io::Result<Self> {
+        let file = Held { db, reserve, _lock: lock };
+        Queue::start("cheliped-write", move |requests| file.serve(requests)).map(Self)
     }
 
     /// Runs `work` atomically if its condition holds, and returns once that is on disk.
@@ -68,7 +78,7 @@ impl Writer {
     ) -> Result<T, WriteError> {
         let (caller, answer) = oneshot::channel();
         let job = Write { work: Some(work), result: None, caller };
-        self.0.push(Box::new(job)).await?;
+        self.0.push(Request::Write(Box::new(job))).await?;
         answer.await.map_err(|_| closed())?
     }
 
@@ -92,12 +102,45 @@ impl Writer {
         Ok(())
     }
 
+    /// Rewrites the file without what has been deleted. Other writes wait meanwhile.
+    pub(crate) async fn purge(&self) -> Result<(), StoreError> {
+        let (caller, answer) = oneshot::channel();
+        self.0.push(Request::Purge(caller)).await?;
+        answer.await.map_err(|_| closed())?
+    }
+
+    /// Has the reserve set aside again, if it was used up and there is room by now.
+    pub(crate) async fn hold_reserve(&self) -> Result<(), StoreError> {
+        self.0.push(Request::HoldReserve).await
+    }
+
     pub(crate) async fn close(&self) {
         self.0.close().await;
     }
 }
 
 impl Held {
+    fn serve(&self, requests: Vec<Request>) {
+        let mut jobs = Vec::new();
+        let mut purgers = Vec::new();
+        for request in requests {
+            match request {
+                Request::Write(job) => jobs.push(job),
+                Request::Purge(caller) => purgers.push(caller),
+                Request::HoldReserve => _ = self.reserve.hold(&self.db),
+            }
+        }
+        if !jobs.is_empty() {
+            self.write(jobs);
+        }
+        let mut is_purged = false;
+        for caller in purgers {
+            let result = if is_purged { Ok(()) } else { purge(&self.db, &self.reserve) };
+            is_purged = result.is_ok();
+            let _ = caller.send(result);
+        }
+    }
+
     fn write(&self, mut jobs: Vec<Box<dyn Job>>) {
         let lost = commit(&self.db, &mut jobs).err();
         if !self.db.is_autocommit() {

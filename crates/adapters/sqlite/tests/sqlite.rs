@@ -114,3 +114,39 @@ async fn only_its_owner_can_read_the_store() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_purge_leaves_no_deleted_byte_and_gives_the_room_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Sqlite::open(folder.path().join("state.db")).await.unwrap();
+    let word = |number: usize| if number.is_multiple_of(2) { "deleted." } else { "retained" };
+    // Rows that grow among others make SQLite move them from page to page.
+    for size in [10, 60, 1000] {
+        let put = |number: usize| {
+            let bytes = word(number).repeat(size + number % 40).into();
+            let store = &store;
+            async move { store.put_blob(&number.to_string(), bytes, None).await }
+        };
+        futures::future::try_join_all((0..400).map(put)).await.unwrap();
+    }
+    let doomed: Vec<_> = (0..400).step_by(2).map(|number| number.to_string()).collect();
+    store.delete_blobs(&doomed).await.unwrap();
+    let files = || {
+        let bytes =
+            ["state.db", "state.db-wal"].map(|name| std::fs::read(folder.path().join(name)));
+        String::from_utf8_lossy(&bytes.map(Result::unwrap).concat()).into_owned()
+    };
+    let before = files();
+    assert!(before.contains("deleted."));
+
+    let reader = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM blobs").unwrap();
+    let refusal = store.purge().await.unwrap_err().to_string();
+    assert!(refusal.contains("a long read"), "{refusal}");
+    reader.execute_batch("COMMIT").unwrap();
+
+    store.purge().await.unwrap();
+    let after = files();
+    assert!(!after.contains("deleted.") && after.len() < before.len() * 2 / 3);
+    assert!(store.blob("1").await.unwrap().unwrap().starts_with(b"retained"));
+}

@@ -124,6 +124,7 @@ impl Draft {
             Delivery::pending(request.delivery_key(index), route.clone(), payload, ending.at)
                 .agent(agent.to_owned())
                 .answers(answers.clone())
+                .sessions(request.session_names(self.session.key()))
         }));
     }
 }

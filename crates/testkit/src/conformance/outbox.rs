@@ -8,6 +8,7 @@ use crate::TestClock;
 suite! {
     /// Checks [`Outbox`].
     outbox for Outbox: a_key_is_enqueued_once_and_taken_once, each_chat_keeps_its_order, pruning_goes_by_state_and_age,
+        a_scan_meets_each_delivery_once, an_erased_delivery_keeps_its_key_and_holds_up_nobody,
 }
 
 fn keys(rows: Vec<Versioned<Delivery>>) -> Vec<String> {
@@ -79,4 +80,40 @@ async fn pruning_goes_by_state_and_age(store: &impl Outbox, clock: &TestClock) {
     assert_eq!(keys(store.due_deliveries(9).await.unwrap()), ["open"]);
     assert_eq!(keys(store.list_deliveries(DeliveryState::Sent, 9).await.unwrap()), ["new"]);
     assert_eq!(keys(store.list_deliveries(DeliveryState::Failed, 9).await.unwrap()), ["failed"]);
+}
+
+async fn a_scan_meets_each_delivery_once(store: &impl Outbox, clock: &TestClock) {
+    let long = "long".repeat(1000);
+    let mut all = ["m", "", &long, "a", "z"];
+    store.enqueue(all.map(|key| delivery(key, "a", clock.now())).into()).await.unwrap();
+    set(store, "a", DeliveryState::Failed, clock.now()).await;
+
+    let mut seen = Vec::<String>::new();
+    loop {
+        let page = keys(store.scan_deliveries(seen.last().map(String::as_str), 2).await.unwrap());
+        let Some(last) = page.last() else { break };
+        assert!(page.len() <= 2 && seen.len() < all.len(), "{page:?}");
+        // The scan goes on behind a key that is gone.
+        set(store, last, DeliveryState::Sent, clock.now() - 2 * HOUR).await;
+        store.prune_deliveries(DeliveryState::Sent, HOUR).await.unwrap();
+        seen.extend(page);
+    }
+    seen.sort();
+    all.sort_unstable();
+    assert_eq!(seen, all);
+}
+
+async fn an_erased_delivery_keeps_its_key_and_holds_up_nobody(
+    store: &impl Outbox,
+    clock: &TestClock,
+) {
+    let both = ["first", "second"].map(|key| delivery(key, "a", clock.now()));
+    store.enqueue(both.to_vec()).await.unwrap();
+    let stored = store.delivery("first").await.unwrap().unwrap();
+    let erased = Versioned::fresh(stored.value.erased(clock.now()));
+    store.update_delivery(stored.version, erased.clone()).await.unwrap();
+
+    store.enqueue(both.to_vec()).await.unwrap();
+    assert_eq!(store.delivery("first").await.unwrap(), Some(erased));
+    assert_eq!(keys(store.due_deliveries(9).await.unwrap()), ["second"]);
 }

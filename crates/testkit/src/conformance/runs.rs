@@ -9,6 +9,7 @@ use crate::TestClock;
 suite! {
     /// Checks [`RunStore`], apart from the ports that it extends.
     runs for RunStore: a_commit_is_all_or_nothing, snapshots_hold_the_open_runs_in_order, runs_fall_due_by_the_stores_clock, only_old_settled_runs_are_pruned, open_runs_are_listed_apart, ended_runs_are_paged_from_the_latest,
+        an_erased_run_keeps_its_key, purging_keeps_all_that_was_not_deleted,
 }
 
 fn queued(session: &str, id: &str) -> Run {
@@ -134,4 +135,46 @@ async fn ended_runs_are_paged_from_the_latest(store: &impl RunStore, clock: &Tes
         query.after = Some((run.ending().unwrap().at, run.key().clone()));
     }
     assert_eq!(store.list_runs(query).await.unwrap(), []);
+}
+
+async fn an_erased_run_keeps_its_key(store: &impl RunStore, clock: &TestClock) {
+    let done = ended("x", clock.now()).unsettled(true);
+    put_runs(store, vec![done.clone()], vec![]).await.unwrap();
+    let erased = done.erased().unwrap();
+    // The first commit deletes the session, and the second finds none.
+    for changed_runs in [vec![], vec![erased.clone()]] {
+        let mut session = draft(store, &done.session, 0).await;
+        session.erase();
+        let mut commit = Commit::new(session.into_write());
+        commit.changed_runs = changed_runs;
+        store.commit(commit).await.unwrap();
+        assert_eq!(store.session(&done.session).await.unwrap(), None);
+    }
+    assert_eq!(store.list_runs(RunQuery::ended(9)).await.unwrap(), [erased]);
+    assert_eq!(store.unsettled_runs("test", 9).await.unwrap(), []);
+    let repeat = put_runs(store, vec![queued("a", "x")], vec![]).await;
+    assert!(matches!(repeat, Err(WriteError::Taken(Unique::RunKey))));
+
+    clock.advance(2 * HOUR);
+    assert_eq!(store.prune_runs(HOUR, 9).await.unwrap(), 1);
+}
+
+async fn purging_keeps_all_that_was_not_deleted(store: &impl RunStore, clock: &TestClock) {
+    let open = queued("a", "open");
+    let mut session = draft(store, &open.session, 1).await;
+    session.append(None, Audience::All, said("hello"));
+    let mut commit = Commit::new(session.into_write());
+    commit.new_runs.push(open.clone());
+    commit.deliveries = ["z", "a"].map(|key| delivery(key, "chat", clock.now())).into();
+    store.commit(commit).await.unwrap();
+    let contents = async || {
+        let snapshot = store.snapshot(&open.session).await.unwrap();
+        let transcript = store.transcript(&open.session, 0..9).await.unwrap();
+        (snapshot.session, snapshot.runs, transcript, store.due_deliveries(9).await.unwrap())
+    };
+
+    let before = contents().await;
+    store.purge().await.unwrap();
+    assert_eq!(contents().await, before);
+    put_runs(store, vec![], vec![ended("open", clock.now())]).await.unwrap();
 }

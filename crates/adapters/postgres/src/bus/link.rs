@@ -14,7 +14,6 @@ use super::Queued;
 use super::wire::{Assembler, Batch};
 use crate::database::{Connector, within};
 use crate::error::Failure;
-use crate::rows::digest;
 
 /// A connection that is quiet for this long is tried out.
 const QUIET: Duration = Duration::from_secs(5);
@@ -28,7 +27,7 @@ pub(super) struct Link {
     connector: Connector,
     local: Arc<MemoryBus>,
     closing: Arc<Notify>,
-    /// Channels belong to the whole database, so each schema names its own.
+    /// Channels belong to the whole database, so each schema has its own, under a secret name.
     channel: String,
     /// Marks our own notifications, whose messages have been delivered here already.
     node: i64,
@@ -41,8 +40,12 @@ struct Progress {
 }
 
 impl Link {
-    pub(super) fn new(connector: Connector, local: Arc<MemoryBus>, closing: Arc<Notify>) -> Self {
-        let channel = format!("cheliped_{:x}", digest(&connector.schema));
+    pub(super) fn new(
+        connector: Connector,
+        channel: String,
+        local: Arc<MemoryBus>,
+        closing: Arc<Notify>,
+    ) -> Self {
         Self { connector, local, closing, channel, node: Version::fresh().into() }
     }
 

@@ -55,7 +55,7 @@ struct Queued {
 
 impl Relay {
     /// Returns once it is listening.
-    pub(crate) async fn start(connector: Connector) -> Result<Self, Failure> {
+    pub(crate) async fn start(connector: Connector, channel: String) -> Result<Self, Failure> {
         let (queue, queued) = mpsc::channel(QUEUE_MESSAGES);
         let relay = Self {
             local: Arc::default(),
@@ -65,7 +65,7 @@ impl Relay {
             timeout: connector.timeout,
         };
         let (started, listening) = oneshot::channel();
-        let link = Link::new(connector, relay.local.clone(), relay.closing.clone());
+        let link = Link::new(connector, channel, relay.local.clone(), relay.closing.clone());
         tokio::spawn(link.run(queued, started));
         listening.await.map_err(|_| Failure::Closed)??;
         Ok(relay)
