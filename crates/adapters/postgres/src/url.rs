@@ -1,11 +1,12 @@
 //! A connection URL. The driver reads all of it but the settings for TLS.
 
 use std::error::Error as _;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{Host, SslMode};
 
 use crate::OptionsError;
 use crate::tls::Trust;
@@ -42,10 +43,25 @@ impl FromStr for Url {
         if config.get_hosts().is_empty() {
             return Err(wrong("names no host"));
         }
+        // libpq's default would let whoever is on the way read the password and every conversation.
+        let mode = mode.or((!is_local(&config)).then_some("verify-full"));
         let (mode, trust) = security(mode, roots.as_deref())?;
         config.ssl_mode(mode);
         Ok(Self { config, trust })
     }
+}
+
+/// Whether every server that `config` names is on this machine.
+fn is_local(config: &Config) -> bool {
+    let is_local_host = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_local_host)
+        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
 /// What `sslmode` and `sslrootcert` mean, as in libpq.

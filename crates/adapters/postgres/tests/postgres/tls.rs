@@ -36,6 +36,9 @@ async fn sslmode_decides_which_server_is_believed() {
     assert_eq!(connect(&url, "localhost", "sslmode=prefer").await, Ok(false));
     let refused = connect(&url, "localhost", "sslmode=require").await.unwrap_err();
     assert!(refused.contains("does not support TLS"), "{refused}");
+    // The name is only checked: every connection goes to the loopback address.
+    let refused = connect(&url, "db.example", "").await.unwrap_err();
+    assert!(refused.contains("does not support TLS"), "{refused}");
 
     let folder = tempfile::tempdir().unwrap();
     certify(folder.path(), "ours", "");
@@ -53,6 +56,9 @@ async fn sslmode_decides_which_server_is_believed() {
     for (host, query, expected) in [
         ("localhost", "sslmode=disable", Ok(false)),
         ("localhost", "", Ok(true)),
+        ("db.example", "", Err("certificate")),
+        ("db.example", "sslrootcert=~/ours.crt", Err("not valid for name")),
+        ("db.example", "sslmode=prefer", Ok(true)),
         ("127.0.0.1", "sslmode=require&channel_binding=require", Ok(true)),
         ("localhost", "sslmode=require&sslrootcert=~/theirs.crt", Err("UnknownIssuer")),
         ("127.0.0.1", "sslmode=verify-ca&sslrootcert=~/ours.crt", Ok(true)),
