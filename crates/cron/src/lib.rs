@@ -51,4 +51,4 @@ pub use adopt::AdoptedJob;
 pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy};
 pub use error::CronError;
 pub use ports::{Alert, AlertKind, Authority, JobRunner, Report, Slot, WebhookError, Webhooks};
-pub use scheduler::{Scheduler, SchedulerBuilder};
+pub use scheduler::{LoggedRun, Scheduler, SchedulerBuilder};

@@ -86,6 +86,7 @@ pub(crate) fn log(stored: &mut Stored, run: CronRun, now: Timestamp) -> Logged {
     Logged {
         number: stored.runs,
         agent_id: job.agent_id.clone(),
+        home: job.session_key.clone(),
         entry: entry.job_name(job.name.clone()),
     }
 }

@@ -164,13 +164,6 @@ impl Agents {
         let listed =
             worker.catalog().next().map(|(provider, info)| ModelRef::new(provider, &info.id));
         let agent = |(id, entry): (AgentId, AgentConfig)| {
-            let inherited = defaults.workspace.as_ref().map(|shared| {
-                let mut own = shared.components().as_path().as_os_str().to_owned();
-                if !(has_default && id == first) {
-                    own.push(format!("-{id}"));
-                }
-                PathBuf::from(own)
-            });
             let (own, shared) = (&entry.model, &defaults.model);
             let primary = own.primary.as_ref().or(shared.primary.as_ref()).or(listed.as_ref());
             let fallbacks = own
@@ -180,7 +173,7 @@ impl Agents {
             let agent = Agent {
                 id: id.clone(),
                 name: entry.name.clone(),
-                workspace: entry.workspace.clone().or(inherited),
+                workspace: config.agents.workspace(&id),
                 models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
                 tools: tool_layers(&config.tools.policy, &entry.tools),
                 spawns: entry

@@ -1,10 +1,13 @@
 //! Calls that wait for a person. The record holds the decision; the run is parked, and reads it
 //! whenever it is woken.
 
+mod erase;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_admission::{Attempt, Run};
+use cheliped_delivery::Delivery;
 use cheliped_protocol::wire::{
     ApprovalResolved, ApprovalSubject, Decision, Error, Event, PendingApproval,
 };
@@ -152,7 +155,9 @@ async fn ask_in_chat(
         "This needs your approval. {}\n\n    {command}\n\nAnswer `/approve {id} allow-once`, or with `allow-always` or `deny`.",
         request.warning_text.as_deref().unwrap_or_default()
     );
-    shared.courier.send(&format!("approval:{id}"), route, ReplyPayload::new(text)).await
+    let question = ReplyPayload::new(text);
+    let delivery = Delivery::pending(format!("approval:{id}"), route, question, shared.clock.now());
+    shared.courier.enqueue(delivery.sessions(run.session_names())).await
 }
 
 /// Records `decision` and wakes the run. After a failure, the same call again completes it.
@@ -188,6 +193,9 @@ pub(crate) async fn resolve(core: &Core, id: &str, decision: Decision) -> Result
     }
     let Some(Waiter { session, run, .. }) = found.waiter else { return Ok(()) };
     if decision == Decision::AllowAlways {
+        crate::erase::note_grant(core, &run, &standing_key(&request))
+            .await
+            .map_err(store_failed)?;
         approvals
             .standing
             .update(&standing_key(&request), |grant| *grant = Some(()))

@@ -1,11 +1,10 @@
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use cheliped_admission::Ledger;
 use cheliped_delivery::Courier;
 use cheliped_protocol::wire::{ChangeReason, Error, Event, SessionChanged};
-use cheliped_protocol::{Attachment, Message, UserMessage, text};
+use cheliped_protocol::{Attachment, Message, RunKey, UserMessage, text};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Clock, StoreError};
 use cheliped_worker::{OutputFile, ToolSpec, Worker};
@@ -24,9 +23,6 @@ use crate::metrics::Metrics;
 use crate::site::Site;
 use crate::workers::Workers;
 use crate::{GatewayConfig, Store};
-
-/// How long a file for a user is kept. Nothing else owns it, so nothing else deletes it.
-const FILE_LIFE: Duration = Duration::from_hours(30 * 24);
 
 /// What running turns need. The ledger holds it as its executor, so it holds the ledger weakly.
 pub(crate) struct Shared {
@@ -84,9 +80,13 @@ impl Shared {
             .ok_or_else(|| Error::unavailable("the gateway has stopped"))
     }
 
-    pub(crate) async fn put_file(&self, file: &OutputFile) -> Result<Attachment, StoreError> {
+    pub(crate) async fn put_file(
+        &self,
+        run: &RunKey,
+        file: &OutputFile,
+    ) -> Result<Attachment, StoreError> {
         let key = format!("outbound/{}", uuid::Uuid::new_v4());
-        self.store.put_blob(&key, file.bytes.clone(), Some(FILE_LIFE)).await?;
+        crate::files::put_output(self, run, &key, file.bytes.clone()).await?;
         Ok(Attachment::new(key, &file.mime_type, file.bytes.len() as u64)
             .name(text::preview(&file.name, 255)))
     }

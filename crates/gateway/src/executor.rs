@@ -32,6 +32,7 @@ impl Executor for Shared {
             ))));
         };
         let spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        crate::erase::note_turn(self, attempt, spec.workspace.as_deref()).await?;
 
         let _running = self.metrics.running();
         self.live.started(run);
@@ -110,8 +111,7 @@ impl Executor for Shared {
         }
         let (request, started) = (&run.request, run.started_at.is_some());
         if !started || request.visibility != Visibility::Full {
-            // No later turn will see its input, so nothing needs its files.
-            uploads::discard_later(&self.store, &request.input.attachments);
+            uploads::discard_later(&self.store, run);
         }
         if started && request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunEnded);

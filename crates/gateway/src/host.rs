@@ -79,7 +79,8 @@ impl Host for LocalHost<'_> {
     }
 
     async fn put_file(&self, file: &OutputFile) -> Result<Attachment, HostError> {
-        self.calling.attempt.patiently(|| self.shared.put_file(file)).await.map_err(host_error)
+        let run = self.calling.attempt.run().key();
+        self.calling.attempt.patiently(|| self.shared.put_file(run, file)).await.map_err(host_error)
     }
 
     fn tools(&self) -> &[ToolSpec] {

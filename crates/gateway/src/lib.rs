@@ -27,10 +27,13 @@ mod channels;
 mod config;
 mod core;
 mod deeds;
+mod deleted;
 mod devices;
 mod digest;
+mod erase;
 mod events;
 mod executor;
+mod files;
 mod handle;
 mod host;
 #[cfg(feature = "cron")]
@@ -58,6 +61,7 @@ pub use config::{
     SessionVisibility, SilentReply, SubagentTools, SubagentsConfig, ToolsConfig, VisibleReplies,
 };
 pub use events::Events;
+pub use files::put_attachment;
 pub use handle::{Gateway, ReplyError, RunHandle};
 pub use methods::Call;
 #[cfg(feature = "server")]

@@ -6,24 +6,51 @@ use std::time::Duration;
 use cheliped_admission::Draft;
 use cheliped_protocol::wire::Error;
 use cheliped_sessions::{MaintenanceMode, SessionEntry, SessionQuery};
+use tokio::time::Instant;
 
 use crate::core::Core;
-use crate::methods::{Refusal, sessions, store_failed};
+use crate::methods::{Refusal, store_failed};
+use crate::{erase, files};
 
 const INTERVAL: Duration = Duration::from_mins(30);
+/// How soon an erase that has failed, or that a dead node has left, is taken up again.
+const ERASE_RETRY: Duration = Duration::from_mins(1);
 const PAGE: usize = 200;
 
 pub(crate) async fn run(core: Weak<Core>) {
+    tokio::join!(biased; keep_pruning(&core), keep_erasing(&core));
+}
+
+async fn keep_pruning(core: &Weak<Core>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let Some(core) = core.upgrade() else { return };
+        let now = core.clock.now();
         let expired = core.store.prune_records().await.and(core.store.prune_blobs().await);
+        let expired = expired.and(files::collect(&core.store, |file| file.due_at <= now).await);
         let sessions = prune_sessions(&core).await.and(archive_subagents(&core).await);
         #[cfg(feature = "cron")]
         let sessions = sessions.and(crate::jobs::settle_forgotten(&core).await);
         if let Err(error) = expired.map_err(store_failed).and(sessions) {
             tracing::warn!(%error, "maintenance did not finish");
         }
+    }
+}
+
+async fn keep_erasing(core: &Weak<Core>) {
+    // A purge holds up writes, so one that fails is tried again only rarely.
+    let mut purge_at = Instant::now();
+    while let Some(core) = core.upgrade() {
+        // The store's failure has been logged, and the next round tries again.
+        let is_any_finished = erase::finish_interrupted(&core).await.unwrap_or(false);
+        if is_any_finished || purge_at <= Instant::now() {
+            purge_at = Instant::now() + INTERVAL;
+            if let Err(error) = erase::purge(&core).await {
+                tracing::warn!(%error, "cannot purge the store's files of erased sessions yet");
+            }
+        }
+        drop(core);
+        tokio::time::sleep(ERASE_RETRY).await;
     }
 }
 
@@ -67,11 +94,11 @@ async fn prune_sessions(core: &Core) -> Result<(), Error> {
                     .then(|| tracing::warn!(session = %key, "this session is due to be pruned"))
                     .is_some()
             } else {
-                sessions::erase(core, &key, |draft| {
-                    Ok(draft.open_runs().next().is_none()
-                        && draft.session().entry().is_some_and(is_spare))
-                })
-                .await?
+                let is_still_spare = |draft: &Draft| {
+                    draft.open_runs().next().is_none()
+                        && draft.session().entry().is_some_and(is_spare)
+                };
+                is_spare(&seen) && erase::prune(core, &key, is_still_spare).await?
             };
             excess = excess.saturating_sub(usize::from(pruned && seen.archived_at.is_none()));
         }

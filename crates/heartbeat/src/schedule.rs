@@ -93,6 +93,9 @@ pub(crate) struct Sent {
     pub(crate) text: String,
     pub(crate) route: Route,
     pub(crate) at: Timestamp,
+    /// The session that the alert was about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) session: Option<SessionKey>,
 }
 
 /// One agent's heartbeat, as it is stored. It has one beat at a time.
@@ -219,6 +222,19 @@ impl Schedule {
         }
     }
 
+    /// Gives up the beat that is under way without a result.
+    pub fn drop_beat(&mut self) {
+        self.beat = None;
+    }
+
+    /// Drops the words that earlier beats about `session` have left here.
+    pub fn forget(&mut self, session: &SessionKey) {
+        self.last_alert.take_if(|sent| sent.session.as_ref().is_none_or(|about| about == session));
+        if let Some(last) = self.last.as_mut().filter(|last| last.session == *session) {
+            last.event = HeartbeatEvent::new(last.event.ts, last.event.status);
+        }
+    }
+
     /// Ends the beat that is under way. `failure` is why its run failed, if it did.
     pub fn finish(
         &mut self,
@@ -231,7 +247,8 @@ impl Schedule {
             return;
         };
         if let Some((text, route)) = conclusion.sent.clone().zip(route) {
-            self.last_alert = Some(Sent { text, route, at: started_at });
+            self.last_alert =
+                Some(Sent { text, route, at: started_at, session: Some(wake.session.clone()) });
         }
         self.failures = if conclusion.has_run_failed { self.failures.saturating_add(1) } else { 0 };
         let is_refused = matches!(

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cheliped_delivery::{PairingRequest, Pairings};
-use cheliped_gateway::{Store, adopt_device};
+use cheliped_gateway::{Store, adopt_device, put_attachment};
 use cheliped_sessions::{AgentId, SessionDraft, SessionKey};
 use cheliped_store::{Clock, StoreError, SystemClock, Table, WriteError};
 
@@ -139,7 +139,7 @@ impl<'a> Target<'a> {
                 return Ok(());
             }
             for (key, bytes) in std::mem::take(&mut transcript.blobs) {
-                store.put_blob(&key, bytes.into(), None).await?;
+                put_attachment(&store, &place, &key, bytes.into(), SystemClock.now()).await?;
             }
             let draft =
                 SessionDraft::new(place.clone(), store.session(&place).await?, entry.updated_at);

@@ -24,6 +24,9 @@ pub(crate) enum Action {
         /// Archived ones too
         #[arg(long)]
         all: bool,
+        /// Those that are deleted and not erased, instead of the others
+        #[arg(long)]
+        deleted: bool,
         /// The most to show
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: usize,
@@ -43,10 +46,10 @@ pub(crate) enum Action {
     },
     /// Abort a session's runs, and start its conversation anew
     Reset { key: String },
-    /// Abort a session's runs, and remove it
+    /// Abort a session's runs, and take it off the list. Its transcript and files are kept
     Delete {
         key: String,
-        /// Erase its transcript from the store too
+        /// Erase all that holds its words, for good. This works for main and for a deleted session too
         #[arg(long)]
         erase: bool,
     },
@@ -55,9 +58,10 @@ pub(crate) enum Action {
 impl Action {
     pub(super) async fn run(self, mut client: Client, output: Output) -> anyhow::Result<()> {
         match self {
-            Self::List { agent, search, all, limit, offset } => {
+            Self::List { agent, search, all, deleted, limit, offset } => {
                 let params = (SessionsListParams::new().agent_id(agent).search(search))
                     .archived(all.then_some(Archived::All))
+                    .deleted(deleted)
                     .include_global(true)
                     .include_unknown(true);
                 let list = client.call(params.limit(limit).offset(offset)).await?;
@@ -88,7 +92,15 @@ impl Action {
                 let result =
                     client.call(SessionsDeleteParams::new(key).delete_transcript(erase)).await?;
                 ensure!(result.deleted, "there is no session {}", result.key);
-                output.print(&result, format!("Deleted {}.", result.key))
+                let key = &result.key;
+                let done = if erase {
+                    format!("Erased {key}.")
+                } else {
+                    format!(
+                        "Took {key} off the list. Its transcript and files are kept: `cheliped sessions list --deleted` lists it, and --erase erases it."
+                    )
+                };
+                output.print(&result, done)
             }
         }
     }

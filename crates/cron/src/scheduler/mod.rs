@@ -1,6 +1,7 @@
 //! The handle, with one method for each of `cron.*`.
 
 mod edit;
+mod erase;
 mod list;
 mod scratch;
 
@@ -13,6 +14,7 @@ use cheliped_store::{Bus, Clock, MemoryBus, Records, SystemClock, Versioned};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
+pub use self::erase::LoggedRun;
 pub(crate) use self::scratch::MAX_BYTES as MAX_NOTES_BYTES;
 use crate::engine::{Activity, Engine};
 use crate::ledger::{DAMAGED, ENABLED, IndexKey, Ledger, Stored};

@@ -4,6 +4,7 @@
 //! step can be redone, so it does not matter which node takes it, or how many do.
 
 mod driver;
+mod erase;
 mod target;
 mod turn;
 
@@ -19,6 +20,7 @@ use cheliped_store::{Records, Table};
 use tokio::sync::Notify;
 
 pub(crate) use self::driver::keep_beating;
+pub(crate) use self::erase::erase;
 use crate::agents::{Agent, Agents};
 use crate::core::Core;
 use crate::methods::{Refusal, store_failed};
@@ -26,6 +28,8 @@ use crate::{GatewayConfig, StartError};
 
 /// The source of beats' runs, and their lane.
 pub(crate) const HEARTBEAT: &str = "heartbeat";
+/// The name of the session in which an agent's beats run.
+const SESSION: &str = "internal:heartbeat";
 
 pub(crate) struct Beats {
     /// By agent.

@@ -107,7 +107,7 @@ pub(super) async fn follow(
 
 async fn admit(core: &Core, heart: &Heart, beat: &Beat, key: RunKey) -> Result<(), Error> {
     let (config, agent) = (&heart.config, core.agents.get(heart.agent.as_str())?);
-    let session = SessionKey::new(&agent.id, "internal:heartbeat")
+    let session = SessionKey::new(&agent.id, super::SESSION)
         .map_err(|error| Error::invalid(error.to_string()))?;
     let home = core.store.session(&beat.wake.session).await.map_err(store_failed)?;
     let model = input::given(&config.model).and_then(|choice| {
@@ -185,6 +185,7 @@ async fn deliver(
         let delivery = Delivery::pending(key, route.clone(), payload.clone(), core.clock.now());
         let delivery =
             delivery.agent(run.session.agent().to_owned()).silent(*is_silent).keeps_tokens(true);
+        let delivery = delivery.sessions(run.session_names());
         return core.courier.enqueue(delivery).await.map(|()| None).map_err(store_failed);
     }
     let now = core.clock.now();

@@ -1,6 +1,7 @@
 //! The gateway's side of chat channels: keeping accounts connected, and turning messages into runs.
 
 mod audience;
+mod erase;
 mod inbox;
 mod outbound;
 mod owner;

@@ -146,7 +146,7 @@ pub(crate) async fn attach_files(
                 .await
                 .map_err(|error| error.message)?;
             Ok(Media::File(
-                shared.put_file(&file).await.map_err(|error| store_failed(error).message)?,
+                shared.put_file(run, &file).await.map_err(|error| store_failed(error).message)?,
             ))
         };
         match attached.await {

@@ -1,5 +1,6 @@
 mod messages;
 mod tools;
+mod workspaces;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

@@ -3,6 +3,7 @@
 //! A slot may be offered again at any point, on any node. So the runner keeps no state: each look
 //! reads how far the slot has come, and takes the next step under a key that derives from the slot.
 
+mod erase;
 mod place;
 mod policy;
 mod reminder;
@@ -23,6 +24,7 @@ use cheliped_store::{Bus, StoreError};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, timeout};
 
+pub(crate) use self::erase::erase;
 use self::place::Place;
 use crate::beats;
 use crate::core::{Core, Shared};

@@ -161,6 +161,7 @@ async fn send(
         return Ok(Some(row.value).filter(|delivery| is_overdue || !delivery.state.is_open()));
     }
     let delivery = Delivery::pending(key, route.clone(), payload, core.clock.now());
+    let delivery = delivery.sessions(work.first.session_names());
     core.courier
         .enqueue(delivery.agent(work.first.session.agent().to_owned()))
         .await

@@ -78,6 +78,7 @@ impl Handler for ChatSendParams {
         match submit(core, caller, (&session, &key), &uploads, decide).await? {
             Submitted::New(_) => Ok(ChatAck::new(key.id(), RunStatus::Started)),
             Submitted::Repeat(run) if run.request.fingerprint == fingerprint => report(&run),
+            Submitted::Repeat(run) if run.is_erased && run.session == session => report(&run),
             Submitted::Repeat(_) => {
                 Err(Error::invalid("this idempotencyKey was used for another message or session")
                     .with(ErrorDetails::new().reason("chat-request-conflict".to_owned())))

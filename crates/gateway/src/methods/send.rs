@@ -78,7 +78,9 @@ impl Handler for SendParams {
                     .mime_type(self.content_type)
             });
             for file in Uploads::check(core, Vec::from_iter(upload)).await?.into_files() {
-                payload.media.push(Media::File(core.put_file(&file).await.map_err(store_failed)?));
+                payload
+                    .media
+                    .push(Media::File(core.put_file(&key, &file).await.map_err(store_failed)?));
             }
             if payload.is_empty() {
                 return Err(Error::invalid("message or media required"));

@@ -8,15 +8,15 @@ use cheliped_protocol::wire::{
     SessionsCompactParams, SessionsDeleteParams, SessionsList, SessionsListParams,
     SessionsPatchParams, SessionsResetParams,
 };
-use cheliped_protocol::{Attachment, Message, RunKey, Task, Timestamp, TurnSpec, UserMessage};
+use cheliped_protocol::{RunKey, Task, Timestamp, TurnSpec, UserMessage};
 use cheliped_sessions::{AgentId, SessionEntry, SessionKey, SessionQuery};
 
 use super::input::{self, given};
 use super::refusal::Refusal;
-use super::{Handler, commands, store_failed, uploads, wait};
+use super::{Handler, commands, store_failed, wait};
 use crate::caller::Caller;
 use crate::core::Core;
-use crate::{present, tasks};
+use crate::{deleted, erase, present, tasks};
 
 impl Handler for SessionsListParams {
     async fn handle(self, core: &Core, _: &Caller) -> Result<SessionsList, Error> {
@@ -35,7 +35,8 @@ impl Handler for SessionsListParams {
             .map(|(_, key)| key);
         query.updated_since =
             self.active_minutes.map(|minutes| now - Duration::from_mins(minutes.into()));
-        query.archived = match self.archived.unwrap_or(Archived::Only(false)) {
+        let usual = if self.deleted { Archived::All } else { Archived::Only(false) };
+        query.archived = match self.archived.unwrap_or(usual) {
             Archived::Only(archived) => Some(archived),
             _ => None,
         };
@@ -49,7 +50,12 @@ impl Handler for SessionsListParams {
         let agent = query.agent.as_deref().unwrap_or(core.agents.first().as_str());
         let defaults =
             present::resolved(core.agents.get(agent).ok().and_then(|agent| agent.model(None)));
-        let page = core.store.list_sessions(query).await.map_err(store_failed)?;
+        let page = if self.deleted {
+            deleted::list(core, query).await
+        } else {
+            core.store.list_sessions(query).await
+        };
+        let page = page.map_err(store_failed)?;
         let rows: Vec<_> = page
             .sessions
             .into_iter()
@@ -121,16 +127,16 @@ impl Handler for SessionsDeleteParams {
             // What an agent leaves behind when it is taken out of the config can still be deleted.
             Ok(key) if core.agents.get(key.agent()).is_err() => key,
             _ => match core.agents.session(&self.key, given(&self.agent_id))? {
-                (_, key) if core.agents.is_main(&key) => {
+                (_, key) if core.agents.is_main(&key) && self.delete_transcript != Some(true) => {
                     return Err(Error::invalid(
-                        "the main session cannot be deleted; reset it instead",
+                        "the main session cannot be deleted; reset it, or erase it with deleteTranscript (--erase)",
                     ));
                 }
                 (_, key) => key,
             },
         };
-        let exists = |draft: &Draft| {
-            let Some(entry) = draft.session().entry() else { return Ok(false) };
+        let check = |draft: &Draft| {
+            let Some(entry) = draft.session().entry() else { return Ok(()) };
             check_expected(Some(entry), &self.expected_session_id)?;
             if self.expected_session_updated_at.is_some_and(|at| at != entry.updated_at) {
                 return Err(Error::invalid(
@@ -140,24 +146,24 @@ impl Handler for SessionsDeleteParams {
             if self.archived_only && entry.archived_at.is_none() {
                 return Err(Error::invalid("archivedOnly is set, and the session is not archived"));
             }
-            Ok(true)
+            Ok(())
         };
         if self.delete_transcript == Some(true) {
-            // Also what an earlier delete left in the store.
-            let is_left_over = |draft: &Draft| {
-                draft.session().entry().is_none() && draft.session().state().log.start > 0
-            };
-            let deleted =
-                erase(core, &key, |draft| Ok(exists(draft)? || is_left_over(draft))).await?;
-            return Ok(SessionDeleted::new(true, key.wire_name(), deleted, []));
+            let existed = Box::pin(erase::erase(core, &key, check)).await?;
+            return Ok(SessionDeleted::new(true, key.wire_name(), existed, []));
         }
-        let deleted = remove(core, &key, exists, Draft::remove_entry).await?;
-        Ok(SessionDeleted::new(
-            true,
-            key.wire_name(),
-            deleted,
-            Vec::from_iter(deleted.then(|| key.to_string())),
-        ))
+
+        deleted::remember(core, &key).await.map_err(store_failed)?;
+        let remove = |draft: &mut Draft| {
+            check(draft)?;
+            Ok::<_, Refusal>(draft.session().entry().is_some().then(|| draft.remove_entry()))
+        };
+        let kept = core.ledger.transact(&key, remove).await?.map(|()| key.to_string());
+        if kept.is_some() {
+            core.session_changed(&key, ChangeReason::Delete);
+            tasks::abandon(core, &key).await;
+        }
+        Ok(SessionDeleted::new(true, key.wire_name(), kept.is_some(), Vec::from_iter(kept)))
     }
 }
 
@@ -213,63 +219,6 @@ async fn update(
         present::session_info(core, key, entry),
         resolved,
     ))
-}
-
-/// Deletes a session with its transcript and its files, if `condition` holds of it.
-pub(crate) async fn erase(
-    core: &Core,
-    key: &SessionKey,
-    condition: impl Fn(&Draft) -> Result<bool, Error> + Sync,
-) -> Result<bool, Error> {
-    let files = attachments(core, key).await?;
-    let erased = remove(core, key, condition, Draft::erase).await?;
-    if erased {
-        uploads::discard(&*core.store, &files).await;
-        if let Some(workspace) =
-            core.agents.get(key.agent()).ok().and_then(|agent| agent.workspace.as_ref())
-            && let Err(error) = cheliped_worker::remove_session_folder(workspace, key).await
-        {
-            tracing::warn!(session = %key, %error, "cannot remove the session's folder");
-        }
-    }
-    Ok(erased)
-}
-
-async fn remove(
-    core: &Core,
-    key: &SessionKey,
-    condition: impl Fn(&Draft) -> Result<bool, Error> + Sync,
-    how: fn(&mut Draft),
-) -> Result<bool, Error> {
-    let removed = core
-        .ledger
-        .transact(key, |draft| Ok::<_, Refusal>(condition(draft)?.then(|| how(draft)).is_some()))
-        .await?;
-    if removed {
-        core.session_changed(key, ChangeReason::Delete);
-        tasks::abandon(core, key).await;
-    }
-    Ok(removed)
-}
-
-async fn attachments(core: &Core, key: &SessionKey) -> Result<Vec<Attachment>, Error> {
-    const BATCH: u64 = 256;
-    let mut files = Vec::new();
-    for start in (0..).map(|batch| batch * BATCH) {
-        let entries = match core.store.transcript(key, start..start + BATCH).await {
-            Ok(entries) if entries.is_empty() => break,
-            Ok(entries) => entries,
-            // Deleting is the way to be rid of a damaged transcript.
-            Err(cheliped_store::StoreError::Damaged(_)) => continue,
-            Err(error) => return Err(store_failed(error)),
-        };
-        for entry in entries {
-            if let Message::User(input) = entry.message {
-                files.extend(input.attachments);
-            }
-        }
-    }
-    Ok(files)
 }
 
 fn check_expected(entry: Option<&SessionEntry>, expected: &Option<String>) -> Result<(), Error> {

@@ -35,7 +35,7 @@ pub(crate) async fn submit(
     uploads: &Uploads,
     mut decide: impl FnMut(&mut Draft, &mut Vec<ChangeReason>) -> Result<Run, Refusal> + Send,
 ) -> Result<Submitted, Error> {
-    if let Err(error) = uploads.store(&*core.store).await {
+    if let Err(error) = uploads.store(core, session).await {
         uploads::discard(&*core.store, &uploads.attachments).await;
         return Err(store_failed(error));
     }

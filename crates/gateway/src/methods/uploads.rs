@@ -1,19 +1,22 @@
 //! Files that come with a message: checked first, stored before the run, removed if it is refused.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
+use cheliped_admission::Run;
 use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
 use cheliped_protocol::{Attachment, text};
+use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_worker::{Image, OutputFile};
 use sha2::{Digest, Sha256};
 
-use crate::Store;
 use crate::core::Shared;
+use crate::{Store, files};
 
 const MAX_UPLOADS: usize = 32;
 const MAX_IMAGE_BYTES: usize = 6 << 20;
@@ -104,9 +107,14 @@ impl Uploads {
             .collect()
     }
 
-    pub(crate) async fn store(&self, store: &dyn Store) -> Result<(), StoreError> {
+    pub(crate) async fn store(
+        &self,
+        shared: &Shared,
+        session: &SessionKey,
+    ) -> Result<(), StoreError> {
         for (file, bytes) in self.attachments.iter().zip(&self.contents) {
-            store.put_blob(&file.blob, bytes.clone(), None).await?;
+            let now = shared.clock.now();
+            files::put_attachment(&shared.store, session, &file.blob, bytes.clone(), now).await?;
         }
         Ok(())
     }
@@ -138,7 +146,7 @@ fn media_type(bytes: &[u8], claimed: Option<&str>) -> String {
     }
 }
 
-/// Removes files that nothing refers to. A failure only wastes room, so it is only logged.
+/// Removes files that nothing refers to. After a failure, maintenance does.
 pub(crate) async fn discard(store: &dyn Store, files: &[Attachment]) {
     let keys: Vec<_> = files.iter().map(|file| file.blob.clone()).collect();
     if !keys.is_empty()
@@ -148,9 +156,18 @@ pub(crate) async fn discard(store: &dyn Store, files: &[Attachment]) {
     }
 }
 
-pub(crate) fn discard_later(store: &Arc<dyn Store>, files: &[Attachment]) {
-    if !files.is_empty() {
-        let (store, files) = (store.clone(), files.to_vec());
-        tokio::spawn(async move { discard(&*store, &files).await });
+/// Removes the files of `run`, which has ended, unless its input is in the transcript.
+pub(crate) fn discard_later(store: &Arc<dyn Store>, run: &Run) {
+    let attachments = run.request.input.attachments.iter();
+    let keys: BTreeSet<_> = attachments.map(|file| file.blob.clone()).collect();
+    if keys.is_empty() {
+        return;
     }
+    let store = store.clone();
+    let session = run.session.clone();
+    tokio::spawn(async move {
+        if let Err(error) = files::discard_unreferenced(&*store, &session, keys).await {
+            tracing::warn!(%error, %session, "cannot remove attachments that are no longer needed");
+        }
+    });
 }

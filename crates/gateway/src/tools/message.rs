@@ -109,6 +109,7 @@ impl GatewayTool for Message {
         let key = format!("tool:{}", uuid::Uuid::new_v4());
         let delivery = Delivery::pending(&key, route, payload, core.clock.now())
             .agent(run.session.agent().to_owned())
+            .sessions(run.session_names())
             .answers(Vec::from_iter(answered));
         core.courier.enqueue(delivery).await.map_err(|error| {
             ToolError::new(format!("it may or may not be sent: {}", store_failed(error)))

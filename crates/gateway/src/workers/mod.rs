@@ -5,6 +5,7 @@
 //! The job's record holds what must not be lost, and the bus carries the rest.
 
 mod dispatch;
+mod erase;
 mod pass;
 mod serve;
 
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dispatch::dispatch;
+pub(crate) use self::erase::erase;
 #[cfg(feature = "server")]
 pub(crate) use self::{pass::authorize, serve::answer};
 use crate::StartError;
@@ -30,6 +32,8 @@ use crate::StartError;
 const SIGNALS: &str = "workers";
 /// Each status renews a job's token.
 const TOKEN_LIFE: Duration = Duration::from_hours(2);
+const JOBS: &str = "worker-jobs";
+const HOMES: &str = "worker-homes";
 const JOB_ID_BYTES: usize = 16;
 const MIN_TOKEN_CHARS: usize = 16;
 
@@ -103,8 +107,8 @@ impl Workers {
             status_every: Duration::from_secs(
                 config.status_seconds.map_or(20, |seconds| seconds.get().min(600)),
             ),
-            jobs: Table::new(records.clone(), "worker-jobs").expiring(TOKEN_LIFE),
-            homes: Table::new(records, "worker-homes").expiring(Duration::from_hours(90 * 24)),
+            jobs: Table::new(records.clone(), JOBS).expiring(TOKEN_LIFE),
+            homes: Table::new(records, HOMES).expiring(Duration::from_hours(90 * 24)),
             held: Mutex::default(),
             bus,
         })

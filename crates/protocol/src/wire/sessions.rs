@@ -28,6 +28,8 @@ params! {
         active_minutes: Option<u32>,
         /// Archived sessions instead of the others, or `"all"` for both.
         archived: Option<Archived>,
+        /// The sessions that have been deleted and not erased, instead of the others.
+        deleted: bool,
         /// Also the `global` sessions.
         include_global: bool,
         /// Also the `unknown` sessions.
@@ -95,7 +97,8 @@ params! {
     } optional {
         /// The agent that owns a short key.
         agent_id: Option<String>,
-        /// True erases the transcript and its files too. Otherwise they stay in the store.
+        /// True erases all that holds the session's words, also of the main session. Otherwise the
+        /// transcript and its files stay in the store, and `sessions.list` with `deleted` shows it.
         delete_transcript: Option<bool>,
         /// Refuses to delete any other conversation.
         expected_session_id: Option<String>,

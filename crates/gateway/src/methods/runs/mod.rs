@@ -17,7 +17,7 @@ use crate::caller::Caller;
 use crate::core::Core;
 
 /// The sources of the runs that the gateway starts.
-pub(crate) const SOURCES: [&str; 10] = [
+pub(crate) const SOURCES: [&str; 11] = [
     "chat",
     "agent",
     "channel",
@@ -28,6 +28,7 @@ pub(crate) const SOURCES: [&str; 10] = [
     "compact",
     "flush",
     "said",
+    "erase",
 ];
 const MAX_LISTED: usize = 1000;
 /// Ended runs are searched in pages of this many, and no further back than [`MAX_PAGES`].

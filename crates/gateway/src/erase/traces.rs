@@ -1,0 +1,152 @@
+//! What a session has outside its entry and its transcript. That is noted before it comes to be, so
+//! that an erase can find it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use cheliped_admission::{Attempt, LedgerError};
+use cheliped_protocol::RunKey;
+use cheliped_sessions::{AgentId, SessionKey};
+use cheliped_store::{StoreError, Table};
+use serde::{Deserialize, Serialize};
+
+use crate::core::Shared;
+
+/// The record of one session. A session that works for no other, and only in its agent's own
+/// workspace, needs none, so that its turns write nothing more.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Trace {
+    pub(super) session: SessionKey,
+    /// The sessions that it has worked for.
+    pub(super) origins: BTreeSet<SessionKey>,
+    /// The other workspaces that its turns have used. One inside the agent's own is relative to
+    /// that, so that it is still found after both have moved.
+    workspaces: BTreeSet<PathBuf>,
+    /// The keys of the standing approvals that were given in it, or in a session that worked for it.
+    pub(super) grants: BTreeSet<String>,
+    /// Whether an erase has yet to remove its folders.
+    are_folders_doomed: bool,
+}
+
+fn records(shared: &Shared) -> Table<Trace> {
+    Table::new(shared.store.clone(), "session-traces")
+}
+
+async fn update(
+    shared: &Shared,
+    session: &SessionKey,
+    change: impl Fn(&mut Trace),
+) -> Result<(), StoreError> {
+    let empty = || Trace {
+        session: session.clone(),
+        origins: BTreeSet::new(),
+        workspaces: BTreeSet::new(),
+        grants: BTreeSet::new(),
+        are_folders_doomed: false,
+    };
+    records(shared)
+        .update(session.as_str(), |stored| change(stored.get_or_insert_with(empty)))
+        .await
+}
+
+fn agent_workspace(shared: &Shared, session: &SessionKey) -> Option<PathBuf> {
+    shared.config.agents.workspace(&AgentId::new(session.agent()))
+}
+
+/// Notes whom the turn of `attempt` works for, and the `workspace` that it is about to use.
+pub(crate) async fn note_turn(
+    shared: &Shared,
+    attempt: &Attempt,
+    workspace: Option<&Path>,
+) -> Result<(), LedgerError> {
+    let run = attempt.run();
+    let own = agent_workspace(shared, &run.session);
+    let other = workspace
+        .map(|path| own.and_then(|own| path.strip_prefix(own).ok()).unwrap_or(path))
+        .filter(|path| !path.as_os_str().is_empty());
+    let is_plain = other.is_none() && run.request.origins().next().is_none();
+    // Without an entry there is no session that anybody could erase.
+    if is_plain || attempt.session().entry.is_none() {
+        return Ok(());
+    }
+    let note = |trace: &mut Trace| {
+        trace.origins.extend(run.request.origins().cloned());
+        trace.workspaces.extend(other.map(Path::to_owned));
+    };
+    attempt.patiently(|| update(shared, &run.session, note)).await
+}
+
+/// Notes that the standing approval `grant` is about to be given for a call of `run`.
+pub(crate) async fn note_grant(
+    shared: &Shared,
+    run: &RunKey,
+    grant: &str,
+) -> Result<(), StoreError> {
+    let Some(run) = shared.store.run(run).await? else { return Ok(()) };
+    // The approval outlives the session of a job, so those that it works for have it too.
+    for session in Vec::from_iter(run.sessions()) {
+        update(shared, session, |trace| _ = trace.grants.insert(grant.into())).await?;
+    }
+    Ok(())
+}
+
+/// Notes that `session` is being erased with `origin`, so that it is found again without its entry.
+pub(super) async fn note_origin(
+    shared: &Shared,
+    session: &SessionKey,
+    origin: &SessionKey,
+) -> Result<(), StoreError> {
+    let note = |trace: &mut Trace| {
+        trace.origins.insert(origin.clone());
+        trace.are_folders_doomed = true;
+    };
+    update(shared, session, note).await
+}
+
+/// Has the next [`remove_folders`] for `session` take effect.
+pub(super) async fn doom_folders(shared: &Shared, session: &SessionKey) -> Result<(), StoreError> {
+    update(shared, session, |trace| trace.are_folders_doomed = true).await
+}
+
+/// The records of the sessions that `is_erased` picks, and of those that have worked for them.
+pub(super) async fn under(
+    shared: &Shared,
+    is_erased: impl Fn(&SessionKey) -> bool,
+) -> Result<Vec<Trace>, StoreError> {
+    let is_under =
+        |trace: &Trace| is_erased(&trace.session) || trace.origins.iter().any(&is_erased);
+    Ok(records(shared).find(is_under).await?.into_iter().map(|(_, trace)| trace).collect())
+}
+
+/// Removes the folders that `session` has in its agent's workspace, in those that its turns have
+/// used, and in `workspaces`, unless that has been tried since they were doomed. Returns why each
+/// that is left could not be removed.
+pub(super) async fn remove_folders(
+    shared: &Shared,
+    session: &SessionKey,
+    mut workspaces: BTreeSet<PathBuf>,
+) -> Result<Vec<String>, StoreError> {
+    let records = records(shared);
+    let trace = records.get(session.as_str()).await?.filter(|trace| trace.are_folders_doomed);
+    let Some(trace) = trace else { return Ok(Vec::new()) };
+    let own = agent_workspace(shared, session);
+    let base = own.clone().unwrap_or_default();
+    workspaces.extend(trace.workspaces.iter().map(|workspace| base.join(workspace)).chain(own));
+
+    let mut problems = Vec::new();
+    for workspace in workspaces {
+        if let Err(error) = cheliped_worker::remove_session_folder(&workspace, session).await {
+            let workspace = workspace.display();
+            tracing::warn!(%session, %workspace, %error, "cannot remove the session's folder");
+            problems
+                .push(format!("the folder of {session} in {workspace} cannot be removed: {error}"));
+        }
+    }
+    if problems.is_empty() {
+        records.remove(session.as_str()).await?;
+    } else {
+        update(shared, session, |trace| trace.are_folders_doomed = false).await?;
+    }
+    Ok(problems)
+}

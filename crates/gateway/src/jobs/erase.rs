@@ -1,0 +1,22 @@
+//! Erasing the results that jobs have had in a session, or for it.
+
+use cheliped_cron::LoggedRun;
+use cheliped_store::StoreError;
+
+use crate::core::Core;
+use crate::erase::Scope;
+
+/// The jobs themselves stay, since they are part of the schedule and not of a conversation.
+pub(crate) async fn erase(core: &Core, scope: &Scope) -> Result<(), StoreError> {
+    let is_erased = |run: LoggedRun<'_>| {
+        let is_in_scope = |name: &str| {
+            let session = match name.parse() {
+                Ok(session) => Ok(session),
+                Err(_) => core.agents.session(name, run.agent_id).map(|(_, session)| session),
+            };
+            session.is_ok_and(|session| scope.covers(&session, run.started_at))
+        };
+        run.session.into_iter().chain(run.home).any(is_in_scope)
+    };
+    core.scheduler.erase_history(is_erased).await
+}
