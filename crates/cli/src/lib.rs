@@ -77,6 +77,8 @@ enum Command {
     Cron(Box<cron::Cron>),
     #[command(flatten)]
     Operate(operate::Operate),
+    /// Bring back what `backup` has written, while no gateway runs
+    Restore(operate::Restore),
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Move to another store
@@ -126,6 +128,10 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     if let Command::Setup(command) = &cli.command {
         return command.run(cli.config.as_deref());
     }
+    // The config and the token are among the things that it brings back.
+    if let Command::Restore(command) = cli.command {
+        return command.run(cli.config.as_deref()).map(|()| ExitCode::SUCCESS);
+    }
     let mut config = Config::load(cli.config.as_deref(), &Environment::from_process())?;
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
@@ -145,7 +151,9 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
             Command::Operate(command) => command.run(&config).await.map(|()| ExitCode::SUCCESS),
             Command::Completions { .. } => Ok(ExitCode::SUCCESS),
             Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
-            Command::Setup(_) => anyhow::bail!("this command runs without a loaded config"),
+            Command::Setup(_) | Command::Restore(_) => {
+                anyhow::bail!("this command runs without a loaded config")
+            }
             Command::Chat { message, session } => {
                 chat::run(config, extend, &session, &message.join(" ")).await
             }

@@ -40,7 +40,8 @@ impl Environment {
         }
     }
 
-    pub(super) fn home(&self) -> Option<&Path> {
+    /// The user's home folder, which `~` stands for.
+    pub fn home(&self) -> Option<&Path> {
         self.get("HOME").or_else(|| self.get("USERPROFILE")).map(Path::new)
     }
 
@@ -57,7 +58,8 @@ impl Environment {
         self.get(name).map(|path| self.resolve(Path::new(""), Path::new(path)))
     }
 
-    pub(crate) fn state_dir(&self) -> Result<PathBuf, ConfigError> {
+    /// The state folder: `CHELIPED_STATE_DIR`, else `.cheliped` in the home folder.
+    pub fn state_dir(&self) -> Result<PathBuf, ConfigError> {
         self.path("CHELIPED_STATE_DIR").or_else(|| Some(self.home()?.join(".cheliped"))).ok_or_else(
             || {
                 ConfigError::new(

@@ -12,6 +12,7 @@ mod usage;
 use cheliped::config::Config;
 use clap::{Args, Subcommand};
 
+pub(crate) use self::backup::Restore;
 use crate::client::Client;
 use crate::output::{self, Output};
 
@@ -31,7 +32,7 @@ pub(crate) enum Operate {
     Pairing(Group<pairing::Action>),
     /// Approve and remove the devices that log in with a key
     Devices(Group<devices::Action>),
-    /// Copy the SQLite store to a file, whether or not a gateway runs
+    /// Write the store, the workspaces and the config to one file, whether or not a gateway runs
     Backup(backup::Backup),
 }
 
