@@ -10,6 +10,7 @@ mod cluster;
 mod compaction;
 mod config;
 mod config_forms;
+mod erase;
 mod fallback;
 mod formats;
 mod fuzz;

@@ -4,6 +4,7 @@
 #![cfg(unix)]
 
 mod device;
+mod erased;
 mod postgres;
 mod resumed;
 mod rig;

@@ -12,7 +12,7 @@ use cheliped_testkit::TestClock;
 use tokio_postgres::{Client, NoTls};
 use xtask::postgres::TEST_URL;
 
-use super::{check, clock, read, story};
+use super::{check, clock, erased, read, story};
 
 /// The schema's name in a dump.
 const DUMPED: &str = "cheliped_fixture";
@@ -103,4 +103,18 @@ async fn every_format_opens_whole_and_work_goes_on() {
         assert_eq!(schema.layout().await, new, "a migration has changed since {name} was written");
         check(Arc::new(schema.open(&clock).await), clock).await;
     }
+}
+
+#[tokio::test]
+async fn sessions_of_the_first_format_are_erased() {
+    if std::env::var_os(TEST_URL).is_none() {
+        let line = "SKIPPED, NOT PASSED: erasing PostgreSQL's first format; use `cargo xtask test`";
+        return writeln!(std::io::stderr(), "{line}").unwrap();
+    }
+    let schema = Schema::fresh();
+    let dump = String::from_utf8(read(&name(1))).unwrap().replace(DUMPED, &schema.name);
+    let setup = format!("{dump} SET search_path = {}; {}", schema.name, erased::LEFTOVERS);
+    schema.client().await.batch_execute(&setup).await.unwrap();
+    let clock = clock();
+    erased::check(Arc::new(schema.open(&clock).await), clock).await;
 }

@@ -7,7 +7,7 @@ use cheliped::sqlite::{Sqlite, SqliteOptions};
 use cheliped_testkit::TestClock;
 use rusqlite::Connection;
 
-use super::{check, clock, read, story};
+use super::{check, clock, erased, read, story};
 
 fn name(format: u32) -> String {
     format!("sqlite-{format}.db")
@@ -51,4 +51,24 @@ async fn every_format_opens_whole_and_work_goes_on() {
         assert_eq!(layout(&path).await, new, "a migration has changed since {name} was written");
         check(Arc::new(open(&path, &clock).await), clock).await;
     }
+}
+
+#[tokio::test]
+async fn sessions_of_the_first_format_are_erased_from_the_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    std::fs::write(&path, read(&name(1))).unwrap();
+    Connection::open(&path).unwrap().execute_batch(erased::LEFTOVERS).unwrap();
+    let words = || {
+        let files =
+            ["state.db", "state.db-wal"].map(|name| std::fs::read(folder.path().join(name)));
+        let bytes = files.map(Result::unwrap_or_default).concat();
+        let text = String::from_utf8_lossy(&bytes);
+        erased::WORDS.into_iter().filter(|word| text.contains(word)).collect::<Vec<_>>()
+    };
+    assert_eq!(words(), erased::WORDS);
+
+    let clock = clock();
+    erased::check(Arc::new(open(&path, &clock).await), clock).await;
+    assert_eq!(words(), [""; 0]);
 }

@@ -91,8 +91,9 @@ impl Action {
             Self::Delete { key, erase } => {
                 let result =
                     client.call(SessionsDeleteParams::new(key).delete_transcript(erase)).await?;
-                ensure!(result.deleted, "there is no session {}", result.key);
                 let key = &result.key;
+                let remains = if erase { "; whatever was left of one is erased" } else { "" };
+                ensure!(result.deleted, "there is no session {key}{remains}");
                 let done = if erase {
                     format!("Erased {key}.")
                 } else {

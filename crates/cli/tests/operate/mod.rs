@@ -1,5 +1,7 @@
 //! The operator's commands.
 
+mod backup;
+
 use serde_json::Value;
 
 use super::{Machine, finish};
@@ -73,6 +75,8 @@ async fn sessions_are_shown_harmlessly_and_can_be_reset_and_deleted() {
 
     machine.text("sessions reset side").await;
     assert_eq!(machine.text("chat --session side again").await, "1q 0a\n");
+    assert!(machine.text("sessions delete side").await.contains("transcript and files are kept"));
+    assert!(machine.text("sessions list --deleted").await.contains("\nagent:main:side  "));
     assert_eq!(machine.json("sessions delete side --erase").await["deleted"], true);
     for action in ["show", "reset", "delete"] {
         machine.fails(&format!("sessions {action} side"), 1, "there is no session").await;
@@ -99,30 +103,6 @@ async fn exit_codes_tell_the_causes_apart() {
     assert_eq!(machine.json("outbox list").await, Value::Array(Vec::new()));
     assert_eq!(machine.json("devices list").await["pending"], Value::Array(Vec::new()));
     assert_eq!(machine.json("pairing list").await["requests"], Value::Array(Vec::new()));
-}
-
-#[tokio::test]
-async fn a_backup_of_a_running_gateway_is_a_store_to_go_on_from() {
-    let (machine, other) = (Machine::new().await, Machine::new().await);
-    let copy = other.home.path().join("state.db");
-    let backup = format!("backup {}", copy.display());
-    machine.fails(&backup, 1, "cannot open").await;
-
-    let _gateway = machine.gateway().await;
-    machine.text("chat kept").await;
-    assert_eq!(machine.json(&backup).await["bytes"], copy.metadata().unwrap().len());
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&copy.metadata().unwrap()) & 0o777, 0o600);
-    assert_eq!(std::fs::read_dir(other.home.path()).unwrap().count(), 2);
-    machine.text("chat later").await;
-    machine.fails(&backup, 1, "exists already").await;
-    machine.fails(&format!("{backup}.d/none/x"), 1, "cannot write the backup").await;
-    assert_eq!(other.text("chat restored").await, "2q 1a\n");
-
-    let stopped = format!("backup {}.again", copy.display());
-    other.text(&stopped).await;
-    let config = "{ store: { url: 'postgres://127.0.0.1:1/none' } }";
-    std::fs::write(other.home.path().join("cheliped.json"), config).unwrap();
-    other.fails(&stopped, 1, "pg_dump").await;
 }
 
 #[tokio::test]

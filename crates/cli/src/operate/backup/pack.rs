@@ -70,10 +70,13 @@ impl Contents {
         Ok(())
     }
 
-    /// A place that lies in another is added once, as itself.
+    /// A place that lies in another is added once, as itself. A link on the way to it is left out,
+    /// since a restore writes through no link.
     fn is_wanted(&self, path: &Path) -> bool {
-        let places = self.places.iter().map(|(_, path)| path);
-        !places.chain(&self.excluded).any(|other| other == path)
+        let stands_for =
+            |place: &PathBuf| place == path || (place.starts_with(path) && path.is_symlink());
+        !self.places.iter().any(|(_, place)| stands_for(place))
+            && !self.excluded.iter().any(|excluded| excluded == path)
     }
 }
 
