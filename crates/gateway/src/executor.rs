@@ -8,7 +8,7 @@ use cheliped_protocol::wire::ChangeReason;
 use cheliped_protocol::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
-use cheliped_worker::{HostError, Turn};
+use cheliped_worker::{HostError, Turn, working_folder};
 
 use crate::beats::HEARTBEAT;
 use crate::core::Shared;
@@ -16,7 +16,7 @@ use crate::host::LocalHost;
 use crate::methods::uploads;
 use crate::tasks::TASK;
 use crate::workers::dispatch;
-use crate::{access, backdrop, reply};
+use crate::{access, backdrop, erase, reply};
 
 #[async_trait]
 impl Executor for Shared {
@@ -35,6 +35,8 @@ impl Executor for Shared {
         let mut spec = agent.spec(&run.request.spec, session.entry.as_ref());
         // An outside runtime works with the gateway's own rights.
         spec.needs_policy |= !principal.is_owner();
+        let folder = spec.workspace.as_deref().map(|path| working_folder(&principal, path));
+        erase::note_turn(self, attempt, folder.as_deref()).await?;
 
         let _running = self.metrics.running();
         self.live.started(run);
@@ -104,8 +106,7 @@ impl Executor for Shared {
         }
         let (request, started) = (&run.request, run.started_at.is_some());
         if !started || request.visibility != Visibility::Full {
-            // No later turn will see its input, so nothing needs its files.
-            uploads::discard_later(&self.store, &request.input.attachments);
+            uploads::discard_later(&self.store, run);
         }
         if started && request.visibility != Visibility::Internal {
             self.session_changed(&run.session, ChangeReason::RunEnded);

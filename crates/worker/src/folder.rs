@@ -19,7 +19,7 @@ const MAX_NAMESAKES: usize = 1000;
 const GUESTS: &str = ".guests";
 
 /// The folder in which the tools of `principal` work, if the agent has `workspace`.
-pub(crate) fn of(principal: &Principal, workspace: &Path) -> PathBuf {
+pub fn working_folder(principal: &Principal, workspace: &Path) -> PathBuf {
     match principal.scope() {
         Some(scope) => workspace.join(GUESTS).join(outside_id::folder_name(&scope, &scope)),
         None => workspace.to_owned(),

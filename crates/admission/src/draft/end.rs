@@ -125,7 +125,8 @@ impl Draft {
         let delivery =
             Delivery::pending(request.delivery_key(0), route.clone(), payload, ending.at);
         let agent = self.session.key().agent().to_owned();
-        self.deliveries.push(delivery.agent(agent).answers(answers));
+        let sessions = request.session_names(self.session.key());
+ self.deliveries.push(delivery.agent(agent).answers(answers).sessions(sessions));
     }
 }
 

@@ -35,6 +35,9 @@ pub(crate) fn key_conflict() -> Error {
 
 /// Whether `request`, for `session`, repeats the one that `stored` was admitted for.
 pub(crate) fn is_repeat(stored: &Run, session: &SessionKey, request: &RunRequest) -> bool {
+    if stored.is_erased {
+        return stored.session == *session;
+    }
     if !stored.request.fingerprint.is_empty() {
         return stored.request.fingerprint == request.fingerprint;
     }
@@ -54,7 +57,7 @@ pub(crate) async fn submit(
     uploads: &Uploads,
     mut decide: impl FnMut(&mut Draft, &mut Vec<ChangeReason>) -> Result<Run, Refusal> + Send,
 ) -> Result<Submitted, Error> {
-    if let Err(error) = uploads.store(&*core.store).await {
+    if let Err(error) = uploads.store(core, session).await {
         uploads::discard(&*core.store, &uploads.attachments).await;
         return Err(store_failed(error));
     }

@@ -44,7 +44,7 @@ impl Sources {
             ROLE.to_vec()
         };
         Some(Self {
-            own: folder::of(&turn.principal, &workspace),
+            own: folder::working_folder(&turn.principal, &workspace),
             workspace,
             names,
             max_chars_each: worker.config.bootstrap_max_chars,
