@@ -58,7 +58,7 @@ impl Worker {
     ) -> ToolContext {
         let mut context = ToolContext::new(run.clone(), session.clone());
         context.principal = principal.clone();
-        context.workspace = spec.workspace.as_deref().map(|it| folder::of(principal, it));
+        context.workspace = spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
         context.readable.clone_from(&self.config.skill_dirs);
         context.policy = Policy::new(&spec.tools);
         context.plugin_limits = self.config.plugin_limits.clone();
