@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{Timestamp, record, text};
+use cheliped_protocol::{Timestamp, has_global_ids, record, text};
 use cheliped_store::{Records, StoreError, Table, Version};
 
 use crate::{Account, Sender};
@@ -35,6 +35,8 @@ pub struct Pairings {
     approved: Table<Timestamp>,
     /// The first sender that was approved, by channel. It is empty once they are revoked.
     first: Table<String>,
+    /// The accounts on which a later sender has the id of the channel's first one.
+    namesakes: Table<()>,
 }
 
 impl Pairings {
@@ -50,7 +52,8 @@ impl Pairings {
         Self {
             pending: Table::new(records.clone(), "pairing-requests").expiring(Self::LIFE),
             approved: Table::new(records.clone(), "paired-senders"),
-            first: Table::new(records, "first-paired"),
+            first: Table::new(records.clone(), "first-paired"),
+            namesakes: Table::new(records, "first-paired-namesakes"),
         }
     }
 
@@ -78,8 +81,18 @@ impl Pairings {
             |entry: &&String| entry.trim() != "*" && !entry.trim().starts_with("accessGroup:");
         Ok(match account.config().allow_from.iter().find(is_one_sender) {
             Some(first) => vec![first.clone()],
-            None => Vec::from_iter(self.first(&account.info().id).await?),
+            None => Vec::from_iter(self.first_on(account).await?),
         })
+    }
+
+    /// The channel's first sender, unless their id stands for somebody else on `account`.
+    async fn first_on(&self, account: &Account) -> Result<Option<String>, StoreError> {
+        let channel = &account.info().id;
+        let Some(first) = self.first(channel).await? else { return Ok(None) };
+        let name = account.name();
+        let is_same_person = has_global_ids(channel)
+            || (self.has(&name, &first).await? && self.namesakes.get(&name).await?.is_none());
+        Ok(is_same_person.then_some(first))
     }
 
     /// The request of `sender`, who is in the chat `to`: the one that stands, else a new one if there is room.
@@ -129,6 +142,10 @@ impl Pairings {
         now: Timestamp,
     ) -> Result<(), StoreError> {
         let (channel, sender) = (account.split('/').next().unwrap_or(account), &request.sender_id);
+        if self.first(channel).await?.as_ref() == Some(sender) && !self.has(account, sender).await?
+        {
+            self.namesakes.update(account, |namesake| *namesake = Some(())).await?;
+        }
         self.approved
             .update(&format!("{account}/{sender}"), |since| *since = since.or(Some(now)))
             .await?;
@@ -149,9 +166,14 @@ impl Pairings {
     /// Takes back the approval of `sender`, and says whether there was one.
     pub async fn revoke(&self, account: &str, sender: &str) -> Result<bool, StoreError> {
         let channel = account.split('/').next().unwrap_or(account);
+        let is_namesake = !has_global_ids(channel) && self.namesakes.get(account).await?.is_some();
+        let is_first_here = !is_namesake && self.has(account, sender).await?;
         // The place stays taken, so that the next guest who is let in does not become the owner.
         let vacate = |first: &mut Option<String>| {
-            first.iter_mut().filter(|first| *first == sender).for_each(String::clear)
+            first
+                .iter_mut()
+                .filter(|first| is_first_here && *first == sender)
+                .for_each(String::clear)
         };
         self.first.update(channel, vacate).await?;
         self.approved.update(&format!("{account}/{sender}"), |since| since.take().is_some()).await

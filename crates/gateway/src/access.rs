@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cheliped_admission::{AbortReason, Draft, Run, RunQuery, RunRequest};
 use cheliped_delivery::{Account, Admittance, Incoming, Known, Mention, Sender, Target};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ChatRoom, ChatType, Person, Principal, Route};
+use cheliped_protocol::{ChatRoom, ChatType, Person, Principal, Route, Task, has_global_ids};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 
@@ -116,11 +116,17 @@ pub(crate) async fn of_chat(
     session: &SessionKey,
 ) -> Result<Principal, StoreError> {
     let to = route.to.as_deref().unwrap_or_default();
-    let room = room_of(session);
-    let sender = if room.is_some() { "" } else { to.strip_prefix("user:").unwrap_or(to) };
     let account_id = route.account_id.as_deref();
+    let account = shared.courier.accounts().find(&route.channel, account_id);
+    // Other channels' addresses do not tell a person from a room.
+    let is_room = has_global_ids(&route.channel)
+        && account.is_some_and(|account| !account.channel().is_direct(to));
+    let room_id = to.strip_prefix("channel:").unwrap_or(to);
+    let room =
+        room_of(session).or_else(|| is_room.then(|| ChatRoom::new(ChatType::Group, room_id)));
+    let sender = if room.is_some() { "" } else { to.strip_prefix("user:").unwrap_or(to) };
     let person = Person::new(&route.channel, account_id.unwrap_or("default"), sender).room(room);
-    match shared.courier.accounts().find(&route.channel, account_id) {
+    match account {
         Some(account) => principal(shared, account, agent, person).await,
         None => Ok(Principal::Guest(person.into())),
     }
@@ -169,7 +175,10 @@ async fn is_heard(shared: &Shared, account: &Account, person: &Person) -> Result
 
 /// As [`stands`], for a run that no message has just caused.
 pub(crate) async fn run_stands(shared: &Shared, run: &Run) -> Result<bool, StoreError> {
-    let principal = run.request.requester.principal.as_ref().filter(|_| run.request.automated);
+    let principal =
+        run.request.requester.principal.as_ref().filter(|_| {
+            run.request.automated && !matches!(run.request.spec.task, Task::Compact(_))
+        });
     match principal.zip(shared.agents.get(origin_of(run).1.agent()).ok()) {
         Some((principal, agent)) => stands(shared, agent, principal).await,
         None => Ok(true),

@@ -211,7 +211,7 @@ pub(crate) async fn resolve(core: &Core, id: &str, decision: Decision) -> Result
     }
     let Some(Waiter { session, run, scope, .. }) = found.waiter else { return Ok(()) };
     if decision == Decision::AllowAlways {
-        crate::erase::note_grant(core, &run, &standing_key(&request))
+        crate::erase::note_grant(core, &run, &standing_key(&request, scope.as_deref()))
             .await
             .map_err(store_failed)?;
         approvals

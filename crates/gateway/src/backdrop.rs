@@ -26,7 +26,7 @@ pub(crate) async fn conversation(
         .transcript(session, range.start.max(range.end.saturating_sub(MAX_ENTRIES))..range.end)
         .await?;
     let (mut summary, mut messages) = (None, Vec::new());
-    let entries = entries.into_iter().filter_map(|entry| entry.as_seen_by(principal));
+    let entries = entries.into_iter().filter_map(|entry| entry.as_seen_by(principal, reader));
     for entry in entries.filter(|entry| entry.is_context_for(reader)) {
         match entry.message {
             Message::Note(Note::Compaction { summary: text, .. }) => {

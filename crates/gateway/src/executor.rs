@@ -56,6 +56,9 @@ impl Executor for Shared {
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .home(run.request.home.as_ref().map(|home| home.session.clone()))
             .principal(principal)
+            .has_guests(
+                session.entry.as_ref().is_some_and(|entry| entry.is_open_to_guests(&run.session)),
+            )
             .backdrop(backdrop)
             .resumed(run.token > 1)
             .unparked(run.is_unparked())

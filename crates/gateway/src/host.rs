@@ -62,7 +62,15 @@ impl Host for LocalHost<'_> {
         let attempt = self.calling.attempt;
         let read = || self.shared.store.transcript(&attempt.run().session, range.clone());
         let entries = attempt.patiently(read).await.map_err(host_error)?.into_iter();
-        Ok(entries.filter_map(|entry| entry.as_seen_by(self.calling.principal)).collect())
+        let run = attempt.run();
+        let principal = self.calling.principal;
+        // A store of format 1 may hold a guest's open run in the owner's own session.
+        let is_misplaced = run.request.requester.principal.is_none()
+            && !principal.is_owner()
+            && self.shared.agents.is_main(&run.session);
+        let entries =
+            entries.filter(|entry| !is_misplaced || entry.run.as_ref() == Some(run.key()));
+        Ok(entries.filter_map(|entry| entry.as_seen_by(principal, run.key())).collect())
     }
 
     async fn record(&self, messages: &[Message]) -> Result<Log, HostError> {

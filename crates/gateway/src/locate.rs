@@ -5,7 +5,7 @@
 
 use cheliped_admission::Draft;
 use cheliped_protocol::wire::Error;
-use cheliped_sessions::{KeyForm, Origin, SessionKey};
+use cheliped_sessions::{KeyForm, Origin, SessionDraft, SessionKey};
 
 use crate::agents::Agent;
 use crate::core::Core;
@@ -13,6 +13,7 @@ use crate::methods::{Refusal, store_failed};
 
 impl Core {
     /// The session that a client means by `key`, which may be bare, and by its choice of `agent`.
+    /// It changes nothing: a run takes a folded session for its spelling with [`claim`].
     pub(crate) async fn session(
         &self,
         key: &str,
@@ -20,50 +21,77 @@ impl Core {
     ) -> Result<(&Agent, SessionKey), Error> {
         let (agent, exact) = self.agents.key(key, agent)?;
         let folded = exact.folded();
-        // A key in lower case may come from a list of sessions, so it always names what lies there.
         if folded == exact {
             return Ok((agent, exact));
         }
-        Ok((agent, self.locate(exact, folded).await?))
+        let is_there = match self.key_form(&folded).await? {
+            Some(KeyForm::ClaimedBy(claimant)) => claimant == exact,
+            form => form == Some(KeyForm::Folded),
+        };
+        Ok((agent, if is_there { folded } else { exact }))
     }
 
-    /// The session of `agent` that messages from `origin` belong to.
+    /// The session of `agent` that a message from `origin` belongs to.
     pub(crate) async fn session_for(
         &self,
         agent: &Agent,
         origin: &Origin,
     ) -> Result<SessionKey, Error> {
         match self.agents.keys_for(agent, origin)? {
-            (exact, Some(folded)) if !self.agents.is_main(&exact) => {
-                self.locate(exact, folded).await
-            }
+            (exact, Some(folded)) if !self.agents.is_main(&exact) => self.take(exact, folded).await,
             (exact, _) => Ok(exact),
         }
     }
 
-    /// The session of the id that has the keys `exact` and `folded`.
-    pub(crate) async fn locate(
+    /// The session for a message of the outside id that has the keys `exact` and `folded`.
+    pub(crate) async fn take(
         &self,
         exact: SessionKey,
         folded: SessionKey,
     ) -> Result<SessionKey, Error> {
-        let own = if exact == folded { KeyForm::Exact } else { KeyForm::ClaimedBy(exact.clone()) };
-        let state = self.store.session(&folded).await.map_err(store_failed)?;
-        let mut form = state.and_then(|state| state.value.entry).map(|entry| entry.key_form);
+        let mut form = self.key_form(&folded).await?;
         if form == Some(KeyForm::Folded) {
-            let claim = |draft: &mut Draft| {
-                if draft.session().entry().is_some_and(|entry| entry.key_form == KeyForm::Folded) {
-                    draft.session_mut().entry_mut().key_form = own.clone();
-                }
-                Ok::<_, Refusal>(draft.session().entry().map(|entry| entry.key_form.clone()))
-            };
-            form = Box::pin(self.ledger.transact(&folded, claim)).await?;
+            let take = |draft: &mut Draft| Ok::<_, Refusal>(settle(draft.session_mut(), &exact));
+            form = Box::pin(self.ledger.transact(&folded, take)).await?;
         }
         match form {
-            Some(form) if form == own => Ok(folded),
+            Some(form) if form == form_for(&exact, &folded) => Ok(folded),
             // Another spelling has this one's key. No escaped id ends like this.
             Some(_) if exact == folded => Ok(self.agents.key(&format!("{exact}%"), None)?.1),
             _ => Ok(exact),
         }
     }
+
+    async fn key_form(&self, key: &SessionKey) -> Result<Option<KeyForm>, Error> {
+        let state = self.store.session(key).await.map_err(store_failed)?;
+        Ok(state.and_then(|state| state.value.entry).map(|entry| entry.key_form))
+    }
+}
+
+/// Takes `session` for a run whose caller wrote its key as `spelled`, unless another spelling has it.
+pub(crate) fn claim(session: &mut SessionDraft, spelled: &SessionKey) -> Result<(), Error> {
+    let key = session.key().clone();
+    match settle(session, spelled) {
+        Some(KeyForm::ClaimedBy(claimant)) if claimant != *spelled && claimant.folded() == key => {
+            Err(Error::invalid(format!(
+                "the session {key} is from before keys kept their case, and belongs to another spelling of that key; write it in its own case, or choose another key"
+            )))
+        }
+        Some(KeyForm::Exact) if *spelled != key => {
+            Err(Error::try_again("another spelling of the session's key has just taken it"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives `session` to the id with the key `exact` if no id has it yet, and returns its form.
+fn settle(session: &mut SessionDraft, exact: &SessionKey) -> Option<KeyForm> {
+    if session.entry()?.key_form == KeyForm::Folded {
+        session.entry_mut().key_form = form_for(exact, session.key());
+    }
+    Some(session.entry()?.key_form.clone())
+}
+
+fn form_for(exact: &SessionKey, stored: &SessionKey) -> KeyForm {
+    if exact == stored { KeyForm::Exact } else { KeyForm::ClaimedBy(exact.clone()) }
 }

@@ -21,10 +21,6 @@ pub(crate) async fn prepare(
     if run.request.verbatim || turn.spec.task != Task::Reply {
         return;
     }
-    // A sub-agent's parent wants its result, and not what it said on the way.
-    if run.request.parent.is_some() {
-        outcome.reply.drain(..outcome.reply.len().saturating_sub(1));
-    }
     let has_several_parts = outcome.reply.len() > 1;
     for payload in outcome.reply.iter_mut().filter(|payload| !payload.is_tool_answer) {
         let paths = reply::apply_directives(payload);

@@ -42,7 +42,7 @@ pub use message::{
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use principal::{ChatRoom, Person, Principal};
-pub use route::{ChatType, Media, ReplyPayload, Route, SendAction};
+pub use route::{ChatType, Media, ReplyPayload, Route, SendAction, has_global_ids};
 pub use time::Timestamp;
 pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
 pub use turn::{

@@ -99,3 +99,8 @@ words! {
         Deny = "deny",
     }
 }
+
+/// Whether an id on `channel` means the same to all of our accounts, and in any case of its letters.
+pub fn has_global_ids(channel: &str) -> bool {
+    ["telegram", "slack", "discord"].iter().any(|platform| platform.eq_ignore_ascii_case(channel))
+}

@@ -84,8 +84,7 @@ impl SessionDraft {
         self.append_for(None, run, audience, message);
     }
 
-    /// Adds a `message` of a run of `principal`. Of an owner's messages, guests who share the
-    /// session are shown only what was said in the chat.
+    /// Adds a `message` of a run of `principal`. Guests are shown it whole only if that is a guest.
     pub fn append_for(
         &mut self,
         principal: Option<&Principal>,
@@ -99,10 +98,13 @@ impl SessionDraft {
             self.state.log.summarized = *first_kept;
             self.entry_mut().compaction_count += 1;
         }
+        let by_guest = principal.is_some_and(|principal| !principal.is_owner());
+        if let Some(entry) = &mut self.state.entry {
+            entry.has_guests |= by_guest;
+        }
         let log = &mut self.state.log;
         let entry = TranscriptEntry::new(log.end, self.now, message);
-        let is_private = principal.is_some_and(Principal::is_owner);
-        self.appended.push(entry.run(run.cloned()).audience(audience).private(is_private));
+        self.appended.push(entry.run(run.cloned()).audience(audience).by_guest(by_guest));
         log.end += 1;
         log.shown += u64::from(audience.includes_people());
     }

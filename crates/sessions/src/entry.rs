@@ -22,6 +22,8 @@ record! {
         key_form: KeyForm,
         /// Whose session it is, if it is one guest's own or a sub-agent's.
         principal: Option<Principal>,
+        /// Whether a guest's run has written in it.
+        has_guests: bool,
         /// When a person last wrote. Automation does not move it.
         last_interaction_at: Option<Timestamp>,
         /// The conversation that expired before this one.
@@ -141,6 +143,11 @@ impl SessionEntry {
     /// The session's channel: that of its route, else the one that `key` names.
     pub fn channel<'a>(&'a self, key: &'a SessionKey) -> Option<&'a str> {
         self.route.as_ref().map(|route| route.channel.as_str()).or_else(|| key.channel())
+    }
+
+    /// Whether guests read the session under `key`, or may come to, as in any room.
+    pub fn is_open_to_guests(&self, key: &SessionKey) -> bool {
+        self.has_guests || key.group_id().is_some()
     }
 
     /// Fills gaps in the stored route from a caller's `hint`. A stored part is never replaced, and

@@ -2,8 +2,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use cheliped_protocol::ChatType;
 use cheliped_protocol::text::preview;
+use cheliped_protocol::{ChatType, has_global_ids};
 use serde::{Deserialize, Serialize};
 
 use crate::AgentId;
@@ -28,16 +28,18 @@ pub enum KeyError {
 pub struct SessionKey(Arc<str>);
 
 impl SessionKey {
-    /// The session `rest` of `agent`, trimmed. It keeps its case, unless it names a chat on Slack,
-    /// whose ids never differ in case alone.
+    /// The session `rest` of `agent`, trimmed. It keeps its case, unless it names a chat on a
+    /// platform whose ids [never differ in case alone](has_global_ids).
     pub fn new(agent: &AgentId, rest: &str) -> Result<Self, KeyError> {
         let rest = rest.trim();
         if rest.is_empty() {
             return Err(KeyError::Malformed(format!("agent:{agent}:")));
         }
-        let key = match strip_prefix_any_case(rest, "slack:") {
-            Some(_) => format!("agent:{agent}:{}", rest.to_lowercase()),
-            None => format!("agent:{agent}:{rest}"),
+        let key = match rest.split_once(':') {
+            Some((channel, _)) if has_global_ids(channel) => {
+                format!("agent:{agent}:{}", rest.to_lowercase())
+            }
+            _ => format!("agent:{agent}:{rest}"),
         };
         if key.chars().count() > MAX_KEY_CHARS || key.contains(char::is_control) {
             return Err(KeyError::Unprintable);

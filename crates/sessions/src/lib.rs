@@ -48,4 +48,4 @@ pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
 #[doc(hidden)]
 pub use time::local_time;
-pub use transcript::{Audience, Log, TranscriptEntry};
+pub use transcript::{Audience, Log, TranscriptEntry, said_in_chat};

@@ -1,12 +1,10 @@
 //! From a chat on a channel to an agent and a session.
 
-use cheliped_protocol::{ChatType, is_default, record, text};
+use cheliped_protocol::{ChatType, has_global_ids, is_default, record, text};
 
 use crate::{AgentId, DmScope, GroupScope, KeyError, SessionConfig, SessionKey, outside_id};
 
 const DEFAULT_ACCOUNT: &str = "default";
-/// On these platforms an id means the same to all accounts, and in any case of its letters.
-const WITH_GLOBAL_IDS: [&str; 3] = ["telegram", "slack", "discord"];
 
 record! {
     /// Where on a channel a message was written.
@@ -98,10 +96,6 @@ enum Tier {
 impl Origin {
     fn account(&self) -> &str {
         self.account_id.as_deref().unwrap_or(DEFAULT_ACCOUNT)
-    }
-
-    fn has_global_ids(&self) -> bool {
-        WITH_GLOBAL_IDS.iter().any(|platform| platform.eq_ignore_ascii_case(&self.channel))
     }
 
     /// The binding that fits most closely; among equals, the first.
@@ -205,20 +199,20 @@ impl SessionConfig {
 
     /// The peer's id with all that scopes it.
     fn exact_peer(&self, origin: &Origin) -> String {
-        let has_global_ids = origin.has_global_ids();
+        let is_global = has_global_ids(&origin.channel);
         let id = outside_id::key_part(&origin.peer.id);
-        let id = if has_global_ids { id.to_lowercase() } else { id };
+        let id = if is_global { id.to_lowercase() } else { id };
         let account = origin.account().to_lowercase();
         // Nobody becomes a linked person by choosing that person's name as their id.
         let is_link_name = self.identity_links.keys().any(|name| name.trim().to_lowercase() == id);
-        if is_link_name || (!has_global_ids && account != DEFAULT_ACCOUNT) {
+        if is_link_name || (!is_global && account != DEFAULT_ACCOUNT) {
             return format!("{}/{id}", outside_id::key_part(&account));
         }
         id
     }
 
     fn linked_name(&self, origin: &Origin) -> Option<String> {
-        let is_id = |id: &str| match origin.has_global_ids() {
+        let is_id = |id: &str| match has_global_ids(&origin.channel) {
             true => id.eq_ignore_ascii_case(&origin.peer.id),
             false => id == origin.peer.id,
         };

@@ -1,4 +1,6 @@
-use cheliped_protocol::{Block, Message, Principal, RunKey, Timestamp, is_default, record, words};
+use cheliped_protocol::{
+    Block, Message, Note, Principal, ProvenanceKind, RunKey, Timestamp, is_default, record, words,
+};
 
 use crate::events::LINE_START;
 
@@ -16,8 +18,8 @@ record! {
         run: Option<RunKey>,
         /// Who is shown it.
         audience: Audience,
-        /// Whether an owner's run wrote it, so that it may hold what guests must not see.
-        private: bool,
+        /// Whether a guest's run wrote it. Any other entry may hold what guests must not see.
+        by_guest: bool,
     }
 
     /// The extent of a session's transcript.
@@ -65,25 +67,41 @@ impl Audience {
     }
 }
 
+/// The part of `message` that everyone in its chat has read: no tool call or result, no reasoning,
+/// and no notice or report of the gateway's. A summary passes, since in a session with guests it is
+/// made of these parts alone.
+pub fn said_in_chat(mut message: Message) -> Option<Message> {
+    let is_said = match &mut message {
+        Message::User(input) => {
+            input.preamble.retain(|paragraph| !paragraph.starts_with(LINE_START));
+            input.provenance.as_ref().is_none_or(|from| from.kind == ProvenanceKind::ExternalUser)
+        }
+        Message::Assistant(response) => {
+            response.content.retain(|block| matches!(block, Block::Text(_)));
+            !response.content.is_empty()
+        }
+        Message::Note(Note::Compaction { .. }) => true,
+        _ => false,
+    };
+    is_said.then_some(message)
+}
+
 impl TranscriptEntry {
-    /// What `reader` may see of this entry. Of an owner's run, a guest sees the words of the chat,
-    /// and no tool call, result, reasoning, summary, notice or report.
-    pub fn as_seen_by(mut self, reader: &Principal) -> Option<Self> {
-        if reader.is_owner() || !self.private {
+    /// What the run `run` of `reader` may see of this entry. A guest sees what guests' runs have
+    /// written, and of all else only [what was said in the chat](said_in_chat).
+    pub fn as_seen_by(mut self, reader: &Principal, run: &RunKey) -> Option<Self> {
+        if self.run.as_ref() == Some(run) {
             return Some(self);
         }
-        let is_shown = match &mut self.message {
-            Message::User(input) => {
-                input.preamble.retain(|paragraph| !paragraph.starts_with(LINE_START));
-                input.provenance.is_none()
+        match (reader.is_owner(), self.by_guest) {
+            // That copy of the file is in the guest's folder, and the owner's run makes its own.
+            (true, true) if matches!(self.message, Message::Note(Note::Saved { .. })) => {
+                return None;
             }
-            Message::Assistant(response) => {
-                response.content.retain(|block| matches!(block, Block::Text(_)));
-                !response.content.is_empty()
-            }
-            _ => false,
-        };
-        is_shown.then_some(self)
+            (false, false) => self.message = said_in_chat(self.message)?,
+            _ => {}
+        }
+        Some(self)
     }
 
     /// Whether the model of `run` is shown this entry.

@@ -17,6 +17,7 @@ const MAX_NAMESAKES: usize = 1000;
 
 /// Holds a folder for each guest and each room, in the agent's workspace.
 const GUESTS: &str = ".guests";
+const SESSIONS: &str = ".sessions";
 
 /// The folder in which the tools of `principal` work, if the agent has `workspace`.
 pub fn working_folder(principal: &Principal, workspace: &Path) -> PathBuf {
@@ -28,7 +29,7 @@ pub fn working_folder(principal: &Principal, workspace: &Path) -> PathBuf {
 
 /// The folder of `session`, relative to the one in which its tools work.
 pub(crate) fn name(session: &SessionKey) -> String {
-    format!(".sessions/{}", outside_id::folder_name(session.rest(), session.as_str()))
+    format!("{SESSIONS}/{}", outside_id::folder_name(session.rest(), session.as_str()))
 }
 
 /// The name that the folder of `session` has beside a store of format 1. Its hash is FNV-1a.
@@ -39,7 +40,7 @@ fn name_in_format_1(session: &SessionKey) -> String {
         .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     let readable =
         text::prefix(session.rest(), 48).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!(".sessions/{readable}-{hash:08x}")
+    format!("{SESSIONS}/{readable}-{hash:08x}")
 }
 
 /// Deletes the folder that `session` has in `workspace`, if it has one.
@@ -50,6 +51,32 @@ pub async fn remove_session_folder(workspace: &Path, session: &SessionKey) -> io
             other => other?,
         }
     }
+    Ok(())
+}
+
+/// If `folder` is a guest's [working folder](working_folder), deletes the notes and files in it.
+/// The folders of sessions stay, since each goes with its own session.
+pub async fn clear_guest_folder(folder: &Path) -> io::Result<()> {
+    if !folder.parent().is_some_and(|parent| parent.ends_with(GUESTS)) {
+        return Ok(());
+    }
+    let clear = |folder: &Dir| {
+        for entry in folder.entries()? {
+            let entry = entry?;
+            match entry.file_type()?.is_dir() {
+                true if entry.file_name() == SESSIONS => _ = entry.remove_dir(),
+                true => folder.remove_dir_all(entry.file_name())?,
+                false => entry.remove_file()?,
+            }
+        }
+        Ok(())
+    };
+    match within(folder, clear).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        cleared => cleared?,
+    }
+    // Its name tells who has written. It stays only if it holds another session's folder.
+    let _ = tokio::fs::remove_dir(folder).await;
     Ok(())
 }
 
@@ -100,7 +127,7 @@ impl Agent<'_> {
         }
     }
 
-    /// Puts the files that came with this run's input into `input/`, and notes where they are.
+    /// Puts the files that came with the input into `input/`, and notes where they are.
     pub(crate) async fn save_input_files(&mut self) -> Result<(), HostError> {
         let Some(workspace) = self.usable_workspace() else { return Ok(()) };
         let mut saved = Vec::new();

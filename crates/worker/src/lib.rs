@@ -53,7 +53,7 @@ pub use config::{
     WorkerConfig,
 };
 pub use context::{Assembled, ContextEngine};
-pub use folder::{remove_session_folder, working_folder};
+pub use folder::{clear_guest_folder, remove_session_folder, working_folder};
 pub use host::{Allowance, Approval, Host, HostError};
 pub use media::{Generate, MediaKind, MediaModel, MediaRequest};
 pub use model::{

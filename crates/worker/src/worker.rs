@@ -33,6 +33,8 @@ record! {
     } optional {
         /// Whose authority it has. The default is the operator's.
         principal: Principal,
+        /// Whether guests read its session, or may come to.
+        has_guests: bool,
         /// Whether an earlier attempt has worked on it.
         resumed: bool,
         /// Whether the last one left it [parked](cheliped_protocol::TurnStatus::Parked).

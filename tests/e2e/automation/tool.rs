@@ -143,7 +143,14 @@ async fn a_job_of_format_1_keeps_its_creators_chat_and_gains_no_authority() {
             writer.add_as(from(job), authority).await.unwrap();
             writer.shutdown(secs(1)).await;
 
+            let id = world.call::<CronListParams>(json!({})).await.unwrap().jobs.remove(0).id;
+            let edit =
+                json!({ "action": "update", "jobId": id, "job": { "description": "Green." } });
             pass(700).await;
+            assert_eq!(channel.texts(creator).last().unwrap(), "Tea time");
+            say(&channel, "ada", &edit.to_string()).await;
+            assert_has(channel.texts("ada").last().unwrap(), "nextRun");
+            pass(600).await;
             assert_eq!(channel.texts(creator).last().unwrap(), "Tea time");
             let request = world.last_request();
             let shown =

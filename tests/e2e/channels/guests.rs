@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use cheliped::delivery::IncomingFile;
 use cheliped::tools::Files;
 use cheliped::wire::*;
 use cheliped::worker::{BoxError, Plugin, Registry, ToolSource, ToolSpec, Toolset};
@@ -335,4 +336,51 @@ async fn an_operator_shares_folders_and_servers_or_trusts_everyone() {
     house.write("ada", "ada", "we need milk").await;
     house.write("ben", "ben", "what do we need?").await;
     assert!(house.shown().contains("we need milk") && house.shown().contains("7391"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owners_summary_of_a_room_serves_guests_and_holds_no_tool_result() {
+    let house = House::new().await;
+    let read = tool_calls(json!([["read", { "path": "memory/safe.md" }], ["nap", {}]]));
+    for text in [&read, "/stop", "lunch is at noon", "tea is at four", "dinner is at eight"] {
+        house.write("ada", "room", text).await;
+    }
+    house.write("ada", "room", &"and so on ".repeat(100)).await;
+    house.write("ada", "room", "/compact").await;
+    assert!(house.shown().contains("lunch is at noon") && !house.shown().contains("880412"));
+    house.write("ben", "room", "when is lunch?").await;
+    assert_has(house.shown(), "is summarized here");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_posted_in_a_room_can_be_opened_by_owners_and_guests() {
+    for (poster, reader) in [("ben", "ada"), ("ada", "ben")] {
+        let house = House::new().await;
+        let mut message = in_room(house.channel.message(poster, "look"), "room", Mention::Us);
+        message.files = vec![IncomingFile::new("We meet at six.", Some("plan.txt".into()), None)];
+        house.channel.post(message);
+        pass(5).await;
+        house.write(reader, "room", "where is it?").await;
+        let shown = house.shown();
+        let path = shown.split_whitespace().find(|word| word.contains("/input/plan.txt")).unwrap();
+        let read = json!({ "path": path.trim_end_matches('.') });
+        assert_has(house.call(reader, "room", "read", read).await, "We meet at six.");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn erasing_a_guests_chat_takes_their_notes_and_nobody_elses() {
+    let house = House::new().await;
+    for guest in ["ben", "cy"] {
+        house.call(guest, guest, "write", json!({ "path": "MEMORY.md", "content": guest })).await;
+    }
+    for key in ["chat:direct:ben", "main"] {
+        let erase = json!({ "key": key, "deleteTranscript": true });
+        house.world.call::<SessionsDeleteParams>(erase).await.unwrap();
+    }
+    let left = fs::read_dir(house.folder.path().join(".guests")).unwrap();
+    let notes =
+        left.map(|folder| fs::read_to_string(folder.unwrap().path().join("MEMORY.md")).unwrap());
+    assert_eq!(Vec::from_iter(notes), ["cy"]);
+    assert!(house.folder.path().join("MEMORY.md").exists());
 }

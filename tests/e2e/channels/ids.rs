@@ -57,6 +57,9 @@ async fn a_session_with_a_folded_key_goes_to_the_first_spelling_that_comes_back(
     store_folded(&parts, "agent:main:user:ab3x").await;
     let channel = RecordingChannel::new("chat");
     let mut world = start(parts, &channel, open()).await;
+    for key in ["CHAT:direct:AB3X", "USER:AB3X"] {
+        assert_eq!(world.transcript(key).await, ["from before"], "reading takes nothing");
+    }
     for (id, is_heir) in [("aB3x", true), ("Ab3X", false), ("ab3x", false), ("aB3x", true)] {
         say(&channel, id, "hello").await;
         assert_eq!(is_shown(&world, "from before"), is_heir, "{id}");
@@ -65,6 +68,7 @@ async fn a_session_with_a_folded_key_goes_to_the_first_spelling_that_comes_back(
         world.chat(key, "hello").await;
         assert_eq!(is_shown(&world, "from before"), is_heir, "{key}");
     }
+    refused(world.gateway.send("user:ab3x", "hello").await, ErrorCode::InvalidRequest);
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,4 +155,25 @@ async fn a_new_bot_on_the_same_account_does_not_swallow_a_message_with_an_old_id
         say(&channel, "ada", "hello").await;
         assert_eq!(channel.texts("ada").len(), answers, "{bot}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_paired_id_is_an_owner_only_on_its_own_account() {
+    let channels = ["default", "work"].map(|account| (account, RecordingChannel::new("chat")));
+    let add = |builder: cheliped::GatewayBuilder| {
+        channels.iter().fold(builder, |builder, (id, channel)| {
+            builder.channel(Account::new(channel.clone(), id, Default::default()))
+        })
+    };
+    let world = Parts::new(json!({})).start_with(add).await;
+    for (account, channel) in &channels {
+        say(channel, "1", "hello").await;
+        let request =
+            world.gateway.call(PairingListParams::new()).await.unwrap().requests.remove(0);
+        let approval = PairingApproveParams::new("chat", *account, request.request_id);
+        world.gateway.call(approval).await.unwrap();
+    }
+    let status = world.gateway.call(ChannelsStatusParams::new()).await.unwrap();
+    let owners = status.channel_accounts["chat"].iter().map(|account| account.owners.len());
+    assert_eq!(Vec::from_iter(owners), [1, 0]);
 }

@@ -126,7 +126,7 @@ impl Draft {
             Delivery::pending(request.delivery_key(0), route.clone(), payload, ending.at);
         let agent = self.session.key().agent().to_owned();
         let sessions = request.session_names(self.session.key());
- self.deliveries.push(delivery.agent(agent).answers(answers).sessions(sessions));
+        self.deliveries.push(delivery.agent(agent).answers(answers).sessions(sessions));
     }
 }
 

@@ -20,7 +20,8 @@ impl super::Approvals {
         }
         for (id, record) in self.records.find(is_erased).await? {
             if record.decision == Some(Decision::AllowAlways) {
-                self.standing.remove(&standing_key(&record.approval.request)).await?;
+                let guest = record.waiter.as_ref().and_then(|waiter| waiter.scope.as_deref());
+                self.standing.remove(&standing_key(&record.approval.request, guest)).await?;
             }
             self.records.remove(&id).await?;
         }
@@ -35,6 +36,6 @@ fn session(shared: &Shared, record: &Record) -> Option<SessionKey> {
         return Some(waiter.session.clone());
     }
     let request = &record.approval.request;
-    let named = shared.agents.session(request.session_key.as_ref()?, request.agent_id.as_deref());
+    let named = shared.agents.key(request.session_key.as_ref()?, request.agent_id.as_deref());
     named.ok().map(|(_, session)| session)
 }

@@ -143,7 +143,10 @@ pub(crate) async fn attach_files(
                 .await
                 .map_err(|error| error.message)?;
             Ok(Media::File(
-                shared.put_file(run, &file).await.map_err(|error| store_failed(error).message)?,
+                shared
+                    .put_file(&context.run, &file)
+                    .await
+                    .map_err(|error| store_failed(error).message)?,
             ))
         };
         match attached.await {

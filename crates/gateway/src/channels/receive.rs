@@ -3,7 +3,7 @@
 
 use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
 use cheliped_delivery::{
-    Account, Admittance, DeliveryState, Gate, Incoming, Known, Mention, Receipt,
+    Account, Admittance, Delivery, DeliveryState, Gate, Incoming, Known, Mention, Receipt,
 };
 use cheliped_protocol::wire::{ChangeReason, Error, ErrorCode, Scope};
 use cheliped_protocol::{
@@ -127,11 +127,10 @@ impl Received<'_> {
 
     /// Says `text` in the chat, once for each `key`.
     async fn tell(&self, key: &str, text: &str) -> Result<(), Error> {
-        self.core
-            .courier
-            .send(key, self.route.clone(), ReplyPayload::new(text))
-            .await
-            .map_err(store_failed)
+        let Self { core, route, session, .. } = self;
+        let delivery =
+            Delivery::pending(key, route.clone(), ReplyPayload::new(text), core.clock.now());
+        core.courier.enqueue(delivery.sessions([session.to_string()])).await.map_err(store_failed)
     }
 
     async fn offer_pairing(&self) -> Result<(), Error> {

@@ -8,6 +8,7 @@ use cheliped_admission::{Attempt, LedgerError};
 use cheliped_protocol::RunKey;
 use cheliped_sessions::{AgentId, SessionKey};
 use cheliped_store::{StoreError, Table};
+use cheliped_worker::{clear_guest_folder, remove_session_folder};
 use serde::{Deserialize, Serialize};
 
 use crate::core::Shared;
@@ -51,7 +52,8 @@ async fn update(
 }
 
 fn agent_workspace(shared: &Shared, session: &SessionKey) -> Option<PathBuf> {
-    shared.config.agents.workspace(&AgentId::new(session.agent()))
+    let configured = shared.agents.get(session.agent()).map(|agent| agent.id.clone());
+    shared.config.agents.workspace(&configured.unwrap_or_else(|_| AgentId::new(session.agent())))
 }
 
 /// Notes whom the turn of `attempt` works for, and the `workspace` that it is about to use.
@@ -136,7 +138,15 @@ pub(super) async fn remove_folders(
 
     let mut problems = Vec::new();
     for workspace in workspaces {
-        if let Err(error) = cheliped_worker::remove_session_folder(&workspace, session).await {
+        let remove = async {
+            remove_session_folder(&workspace, session).await?;
+            // A guest's notes come from their chat, and not from one of its threads or tasks.
+            match session.is_disposable() || session.is_thread() {
+                true => Ok(()),
+                false => clear_guest_folder(&workspace).await,
+            }
+        };
+        if let Err(error) = remove.await {
             let workspace = workspace.display();
             tracing::warn!(%session, %workspace, %error, "cannot remove the session's folder");
             problems

@@ -12,7 +12,7 @@ pub(crate) async fn erase(core: &Core, scope: &Scope) -> Result<(), StoreError> 
         let is_in_scope = |name: &str| {
             let session = match name.parse() {
                 Ok(session) => Ok(session),
-                Err(_) => core.agents.session(name, run.agent_id).map(|(_, session)| session),
+                Err(_) => core.agents.key(name, run.agent_id).map(|(_, session)| session),
             };
             session.is_ok_and(|session| scope.covers(&session, run.started_at))
         };

@@ -64,10 +64,13 @@ impl<'a> Place<'a> {
         let principal = principal(core, agent, authority).await?;
         // In format 1, guests made their jobs in the main session. They follow them to their own.
         if let Principal::Guest(guest) = &principal
-            && guest.room.is_none()
             && home.as_ref().is_some_and(|home| core.agents.is_main(home))
         {
-            let origin = Origin::new(&guest.channel, Peer::new(ChatType::Direct, &guest.id));
+            let peer = match &guest.room {
+                Some(room) => Peer::new(room.kind, &room.id),
+                None => Peer::new(ChatType::Direct, &guest.id),
+            };
+            let origin = Origin::new(&guest.channel, peer);
             let origin = origin.account_id(guest.account.clone()).is_guest(true);
             home = Some(core.session_for(agent, &origin).await?);
         }

@@ -19,7 +19,7 @@ use super::{CHAT, Handler, abort, input, stop, wait};
 use crate::agents::Agent;
 use crate::caller::{Caller, TextMode};
 use crate::core::Core;
-use crate::present;
+use crate::{locate, present};
 
 /// A message that has passed every check that needs no store.
 struct Incoming<'a> {
@@ -78,7 +78,11 @@ impl Handler for ChatSendParams {
         let incoming =
             Incoming { agent, request, command, origin, queue_mode: self.queue_mode, delivers };
 
-        let decide = |draft: &mut Draft, changes: &mut _| incoming.admit(core, draft, changes);
+        let (_, spelled) = core.agents.key(&self.session_key, input::given(&self.agent_id))?;
+        let decide = |draft: &mut Draft, changes: &mut _| {
+            locate::claim(draft.session_mut(), &spelled)?;
+            incoming.admit(core, draft, changes)
+        };
         match submit(core, caller, &session, &incoming.request, &uploads, decide).await? {
             Submitted::New(_) => Ok(ChatAck::new(key.id(), RunStatus::Started)),
             repeated => report(&repeated.into_run()?),

@@ -9,7 +9,7 @@ use cheliped_protocol::wire::{
     SessionsPatchParams, SessionsResetParams,
 };
 use cheliped_protocol::{RunKey, Task, Timestamp, TurnSpec, UserMessage};
-use cheliped_sessions::{AgentId, SessionEntry, SessionKey, SessionQuery};
+use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
 
 use super::input::{self, given};
 use super::refusal::Refusal;
@@ -26,7 +26,8 @@ impl Handler for SessionsListParams {
         let now = core.clock.now();
         let mut query = SessionQuery::first(self.limit.unwrap_or(100).min(1000));
         query.offset = self.offset;
-        query.agent = given(&self.agent_id).map(|name| AgentId::new(name).to_string());
+        query.agent = given(&self.agent_id)
+            .map(|name| core.agents.get(name).map_or(name, |agent| agent.id.as_str()).to_owned());
         query.label = given(&self.label).map(Into::into);
         query.search = given(&self.search).map(str::to_lowercase);
         if let Some(parent) = given(&self.spawned_by) {
@@ -179,14 +180,11 @@ impl Handler for SessionsCompactParams {
         .visibility(Visibility::Command)
         .automated(true);
         let admit = |draft: &mut Draft| {
-            Ok::<_, Refusal>(
-                draft
-                    .session()
-                    .entry()
-                    .is_some()
-                    .then(|| draft.admit(request.clone()))
-                    .transpose()?,
-            )
+            let Some(entry) = draft.session().entry() else { return Ok(None) };
+            let mut request = request.clone();
+            // The memory flush of a guest's session belongs in the guest's folder.
+            request.requester.principal = entry.principal.clone().or(request.requester.principal);
+            Ok::<_, Refusal>(Some(draft.admit(request)?))
         };
         if core.ledger.transact(&key, admit).await?.is_none() {
             return Ok(SessionCompacted::new(true, key.wire_name(), false));

@@ -2,7 +2,7 @@
 
 use cheliped_admission::{Draft, LedgerError, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Error, ErrorDetails};
-use cheliped_sessions::{KeyForm, SessionDraft, SessionKey};
+use cheliped_sessions::{SessionDraft, SessionKey};
 use cheliped_store::StoreError;
 
 use super::refusal::{Refusal, store_failed};
@@ -64,10 +64,6 @@ pub(crate) async fn submit(
     let admitted = core.ledger.transact(session, |draft| {
         let (existed, mut changes) = (draft.session().entry().is_some(), Vec::new());
         let run = decide(draft, &mut changes)?;
-        // Whoever writes under a folded key has it from now on, and no other spelling can claim it.
-        if draft.session().entry().is_some_and(|entry| entry.key_form == KeyForm::Folded) {
-            draft.session_mut().entry_mut().key_form = KeyForm::Exact;
-        }
         if !existed && draft.session().entry().is_some() {
             changes.insert(0, ChangeReason::Create);
         }

@@ -85,7 +85,8 @@ async fn report(core: &Core, session: &SessionKey, parent: &Parent) -> Result<()
     let is_skipped = last
         .as_ref()
         .and_then(Run::ending)
-        .is_some_and(|ending| ending.text().trim() == "ANNOUNCE_SKIP");
+        .and_then(|ending| ending.reply.last())
+        .is_some_and(|last| last.text.trim() == "ANNOUNCE_SKIP");
     if !parent.silent && !is_skipped {
         announce(core, session, &key, last.as_ref(), parent).await?;
     }

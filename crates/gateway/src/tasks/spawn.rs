@@ -105,7 +105,12 @@ impl<'a> Spawn<'a> {
             (entry.spawned_by, entry.task) = (Some(parent.clone()), Some(self.request.key.clone()));
             entry.principal.clone_from(&self.request.requester.principal);
             history.iter().for_each(|message| {
-                draft.session_mut().append(None, Audience::Models, message.clone())
+                draft.session_mut().append_for(
+                    Some(calling.principal),
+                    None,
+                    Audience::Models,
+                    message.clone(),
+                )
             });
             Ok::<_, Refusal>(draft.admit(self.request.clone())?)
         };

@@ -92,8 +92,9 @@ impl GatewayTool for Cron {
             Action::Update => {
                 // It keeps its chat, wherever it is edited from, and a guest's job stays the guest's.
                 let before = scheduler.authority(&id()?).await.map_err(refused)?;
-                let guest = before.principal.filter(|principal| !principal.is_owner());
-                let principal = guest.unwrap_or_else(|| calling.principal.clone());
+                let creator = jobs::principal(core, calling.agent, &before).await?;
+                let principal =
+                    if creator.is_owner() { calling.principal.clone() } else { creator };
                 let authority = authority.route(before.route).principal(principal);
                 let update = CronUpdateParams::new(id()?, self.patch(core, &authority)?);
                 describe(core, &scheduler.update_as(update, authority).await.map_err(refused)?)

@@ -70,14 +70,7 @@ pub(super) async fn find(
     let own = &calling.attempt.run().session;
     let key = match name.trim() {
         "current" => own.clone(),
-        name => {
-            let agent = (!SessionKey::is_qualified(name)).then(|| own.agent());
-            match calling.principal.is_owner() {
-                true => core.session(name, agent).await?.1,
-                // Looking a session up may claim it.
-                false => core.agents.key(name, agent)?.1,
-            }
-        }
+        name => core.session(name, (!SessionKey::is_qualified(name)).then(|| own.agent())).await?.1,
     };
     match entry(core, &key).await? {
         Some(found) if is_visible(core, calling, &key, &found).await? => Ok((key, found)),
@@ -113,7 +106,11 @@ pub(super) async fn page(
     let mut start = end.saturating_sub(MAX_ENTRIES).max(log.start);
     let (limit, mut messages) = (limit.unwrap_or(50).clamp(1, MAX_ROWS), Vec::new());
     let entries = core.store.transcript(session, start..end).await.map_err(store_failed)?;
-    for entry in entries.into_iter().rev().filter_map(|entry| entry.as_seen_by(calling.principal)) {
+    for entry in entries
+        .into_iter()
+        .rev()
+        .filter_map(|entry| entry.as_seen_by(calling.principal, calling.attempt.run().key()))
+    {
         let (role, said) = match entry.message {
             _ if !entry.audience.includes_people() => continue,
             Message::User(input) => ("user", input.text),

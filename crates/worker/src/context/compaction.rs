@@ -126,7 +126,12 @@ impl Agent<'_> {
             .kept()
             .take_while(|item| item.seq < first_kept)
             .map(|item| &item.message);
-        let older: Vec<_> = self.conversation.summary().into_iter().chain(older).cloned().collect();
+        let older = self.conversation.summary().into_iter().chain(older).cloned();
+        // Guests will read the summary.
+        let older: Vec<_> = match self.turn.has_guests && self.turn.principal.is_owner() {
+            true => older.filter_map(cheliped_sessions::said_in_chat).collect(),
+            false => older.collect(),
+        };
         let summary = match self.worker.engine.compact(self.turn, &older).await {
             Some(summary) => summary,
             None => self.summarize(&older, room, instructions).await?,

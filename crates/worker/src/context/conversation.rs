@@ -190,9 +190,11 @@ impl<'a> Conversation<'a> {
         self.items.iter().filter(|item| item.is_own).map(|item| &item.message)
     }
 
-    /// The attachments of this run's input that are not in the workspace.
+    /// The attachments of this run's input that are not in the workspace. Where owners and guests
+    /// meet, those of earlier input count too, since the two work in different folders.
     pub(crate) fn unsaved_files(&self) -> Vec<Attachment> {
-        let files = self.own().flat_map(|message| match message {
+        let items = self.kept().filter(|item| item.is_own || self.turn.has_guests);
+        let files = items.flat_map(|item| match &item.message {
             Message::User(input) => input.attachments.as_slice(),
             _ => &[],
         });

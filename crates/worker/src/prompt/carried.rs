@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cheliped_protocol::Skill;
+use cheliped_sessions::outside_id;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{ROLE, Sources, Texts};
@@ -62,6 +63,9 @@ fn skills_in(folders: &[PathBuf]) -> Vec<Skill> {
                 if content.len() >= MAX_SKILL_BYTES {
                     content.push_str("\n[Cut here.]");
                 }
+                // The worker takes only plain names for its folders.
+                let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+                let name = if is_plain { name } else { outside_id::folder_name(&name, &name) };
                 found.entry(name).or_insert(content);
             }
         }

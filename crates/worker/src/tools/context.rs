@@ -17,6 +17,8 @@ pub struct ToolContext {
     pub run: RunKey,
     /// Its session.
     pub session: SessionKey,
+    /// The session that the run works for, if that is not its own, as for a job or a heartbeat.
+    pub home: Option<SessionKey>,
     /// Whose authority the run has. A tool that holds an owner's data or credentials should check it.
     pub principal: Principal,
     /// The chat channel that its reply goes to, if any.
@@ -54,7 +56,8 @@ impl Worker {
     ) -> ToolContext {
         let mut context = ToolContext::new(run.clone(), session.clone());
         context.principal = principal.clone();
-        context.workspace = spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
+        context.workspace =
+            spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
         context.readable.clone_from(&self.config.skill_dirs);
         context.policy = Policy::new(&spec.tools);
         if !principal.is_owner() {
@@ -69,6 +72,7 @@ impl Worker {
 impl ToolContext {
     pub(crate) fn of(worker: &Worker, turn: &Turn, host: &dyn Host) -> Self {
         Self {
+            home: turn.home.clone(),
             channel: turn.channel.clone(),
             notifier: host.notifier(),
             ..worker.tool_context(&turn.run, &turn.session, &turn.principal, &turn.spec)
@@ -77,7 +81,7 @@ impl ToolContext {
 
     /// Whether the notes in the workspace may be shown. An owner's notes are not for a room.
     pub fn may_show_notes(&self) -> bool {
-        may_show_notes(&self.principal, &self.session)
+        may_show_notes(&self.principal, self.home.as_ref().unwrap_or(&self.session))
     }
 
     /// A context without a workspace or restrictions, for testing a tool.
@@ -85,6 +89,7 @@ impl ToolContext {
         Self {
             run,
             session,
+            home: None,
             principal: Principal::Operator,
             channel: None,
             workspace: None,

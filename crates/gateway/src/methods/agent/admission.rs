@@ -9,6 +9,7 @@ use super::content::Ready;
 use super::routing::chat_channel;
 use crate::caller::Caller;
 use crate::core::Core;
+use crate::locate;
 use crate::methods::commands::{self, Effect};
 use crate::methods::input::given;
 use crate::methods::refusal::Refusal;
@@ -30,6 +31,10 @@ impl Ready<'_> {
         draft: &mut Draft,
         changes: &mut Vec<ChangeReason>,
     ) -> Result<Run, Refusal> {
+        if let Some(key) = given(&self.params.session_key) {
+            let (_, spelled) = core.agents.key(key, given(&self.params.agent_id))?;
+            locate::claim(draft.session_mut(), &spelled)?;
+        }
         self.check_expected(draft.session())?;
         check_open(draft.session())?;
         self.check_vision(core, draft.session())?;

@@ -133,7 +133,9 @@ impl ChatRequest {
                 let exact = key(&format!("openai-user:{}", outside_id::key_part(user)))?;
                 let folded = key(&format!("openai-user:{}", user.trim())).map(|key| key.folded());
                 let folded = folded.unwrap_or_else(|_| exact.clone());
-                (core.locate(exact, folded).await?, SessionEffects::Visible)
+                let session = core.take(exact.clone(), folded).await?;
+                // Only its own spelling may write in a session that an id has taken.
+                (if session == exact.folded() { exact } else { session }, SessionEffects::Visible)
             }
             // A session that nobody can come back to is not kept.
             (None, None) => (key(&format!("openai:{id}"))?, SessionEffects::Internal),
