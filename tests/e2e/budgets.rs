@@ -1,12 +1,20 @@
 //! Usage, cost, and the caps on them.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use cheliped::gateway::Spender;
 use cheliped::protocol::Usage;
 use cheliped::sessions::AgentId;
 use cheliped::wire::*;
+use cheliped::worker::{
+    Generate, MediaKind, MediaModel, MediaPrices, MediaRequest, ModelError, OutputFile, Runtime,
+    RuntimeError, RuntimeReply, RuntimeRequest,
+};
 use cheliped_testkit::{Reply, ScriptedModel};
 use serde_json::{Value, json};
 
+use crate::tools::{calls, follow};
 use crate::world::*;
 
 /// Each call takes five seconds, uses 100 tokens in and 900 out, and costs a cent.
@@ -94,4 +102,98 @@ async fn a_call_that_a_crash_cut_off_stays_charged() {
     assert_eq!((world.ending("hi").await.state, world.model_calls()), (ChatState::Error, 1));
     pass(3600).await;
     assert!(world.gateway.spending(&Spender::Everyone).await.unwrap().today.total() > 1000);
+}
+
+async fn spent(world: &World) -> Usage {
+    world.gateway.spending(&Spender::Everyone).await.unwrap().total
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_without_a_price_is_refused_only_under_a_cap_in_dollars() {
+    let budgets =
+        json!({ "daily": { "tokens": 99_999 }, "agents": { "main": { "daily": { "usd": 1 } } } });
+    let world = parts(budgets).start().await;
+    let unpriced = |session| json!({ "model": "mock/unlisted", "sessionKey": session });
+    let refusal = world.agent("one", unpriced("main")).await.unwrap_err().message;
+    assert_has(&refusal, "budgets.agents.main.daily.usd");
+    assert_has(&refusal, r#"set agents.defaults.models["mock/unlisted"].cost"#);
+    assert_eq!(world.model_calls(), 0);
+    world.agent("two", unpriced("agent:other:main")).await.unwrap();
+    assert_eq!(world.model_calls(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cached_tokens_and_long_prompts_are_never_free() {
+    let tiers = json!([{ "range": [0, 1000], "input": 1, "output": 1 }, { "range": [1000], "input": 5, "output": 1 }]);
+    for (cost, micros) in [
+        (json!({ "input": 2, "output": 1 }), 2010),
+        (json!({ "input": 2, "output": 1, "cacheRead": 0 }), 210),
+        (json!({ "input": 2, "output": 1, "tieredPricing": tiers }), 5010),
+    ] {
+        let parts =
+            Parts::new(json!({ "worker": { "models": { "mock/main": { "cost": cost } } } }));
+        let usage = Usage::new(100_u64, 10_u64).cache_read(900_u64);
+        let mut world = parts.script(move |_| Reply::text("ok").usage(usage)).start().await;
+        world.chat("main", "hi").await;
+        assert_eq!(spent(&world).await.cost_micros, micros);
+    }
+}
+
+#[derive(Clone, Default)]
+struct Painter(Arc<AtomicUsize>);
+
+#[cheliped::async_trait]
+impl MediaModel for Painter {
+    async fn generate(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
+        if request.text == "nothing" {
+            return Err(ModelError::new(cheliped::protocol::FailureKind::Refusal, "no"));
+        }
+        self.0.fetch_add(1, Ordering::SeqCst);
+        Ok(OutputFile::new("image.png", "image/png", "png"))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn images_count_against_a_cap_and_stop_at_it() {
+    let free = json!({ "models": { "mock/main": { "cost": {} } } });
+    let parts = Parts::new(json!({ "budgets": { "daily": { "usd": 0.1 } }, "worker": free }));
+    let painter = Painter::default();
+    let tool = Generate::new(MediaKind::Image, painter.clone(), "any")
+        .prices(MediaPrices::new().per_call(0.04));
+    let mut world = parts.script(follow).start_with(|builder| builder.tool(tool)).await;
+    for prompt in ["nothing", "a crab", "a shell", "a wave"] {
+        world.chat("main", &calls(json!([["GenerateImage", { "prompt": prompt }]]))).await;
+        pass(60).await;
+    }
+    assert_eq!((painter.0.load(Ordering::SeqCst), spent(&world).await.cost_micros), (2, 80_000));
+    assert_has(texts(&world.last_request()).pop().unwrap(), "budgets.daily.usd");
+}
+
+/// Takes as many hours as its prompt's last word says, and reports a dollar for each.
+struct Hourly;
+
+#[cheliped::async_trait]
+impl Runtime for Hourly {
+    async fn run(&self, request: &RuntimeRequest) -> Result<RuntimeReply, RuntimeError> {
+        let hours: u64 = request.prompt.rsplit(' ').next().unwrap().parse().unwrap();
+        pass(hours * 3600).await;
+        let mut reply = RuntimeReply::default();
+        reply.text = "done".into();
+        reply.usage = Usage::new(1_u64, 1_u64).cost_micros(hours * 1_000_000);
+        Ok(reply)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runtimes_long_turn_is_counted_in_full_and_the_next_is_stopped() {
+    let mut world = Parts::new(json!({
+        "budgets": { "monthly": { "usd": 1.5 } },
+        "agents": { "defaults": { "model": "cli/big" } },
+        "worker": { "models": { "cli/big": { "cost": { "input": 1, "output": 1 } } } },
+    }))
+    .start_with(|builder| builder.runtime("cli", Hourly))
+    .await;
+    world.agent("work 2", json!({})).await.unwrap();
+    assert_eq!(spent(&world).await.cost_micros, 2_000_000);
+    assert_has(world.chat("main", "work 0").await, "budgets.monthly.usd");
 }

@@ -165,3 +165,26 @@ async fn a_job_with_limited_tools_never_goes_to_an_outside_program() {
     }
     assert_eq!(rig.calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_turn_is_counted_even_if_the_program_fails_or_reports_nothing() {
+    let failure = r#"echo '{"is_error":true,"usage":{"input_tokens":70000},"total_cost_usd":0.5}'"#;
+    for (script, output, tokens, dollars) in
+        [("echo done", "text", 20..5000, 0.0), (failure, "json", 70_000..70_001, 0.5)]
+    {
+        let rig = Rig::new(script, json!({ "output": output }));
+        let mut world = rig.start().await;
+        world.chat("a", "hi").await;
+        let spent = world.gateway.spending(&cheliped::gateway::Spender::Everyone).await.unwrap();
+        assert!(tokens.contains(&spent.total.total()), "{spent:?}");
+        assert_eq!(spent.total.dollars(), dollars);
+    }
+}
+
+#[tokio::test]
+async fn a_turn_with_sampling_settings_never_goes_to_an_outside_program() {
+    let mut rig = Rig::new("echo outside", json!({}));
+    rig.parts.config.worker.params.temperature = Some(0.0);
+    assert_eq!(rig.start().await.chat("a", "hi").await, "re hi");
+    assert_eq!(rig.calls().len(), 0);
+}

@@ -269,3 +269,25 @@ async fn a_good_edit_takes_effect_and_a_bad_one_changes_nothing() {
     machine.run(&["--config", good.to_str().unwrap(), "chat", "again"]).await;
     assert!(machine.model.requests()[2].body.contains("The configuration has changed"));
 }
+
+#[tokio::test]
+async fn a_cli_backend_does_not_outlive_a_killed_process() {
+    use tokio::net::unix::pipe;
+
+    let machine = Machine::new().await;
+    let fifo = machine.home.path().join("alive");
+    assert!(Command::new("mkfifo").arg(&fifo).status().await.unwrap().success());
+    let script = format!("/bin/cat; exec > {}; echo up; exec /bin/sleep 600", fifo.display());
+    let backend = format!("{{ command: '/bin/sh', args: ['-c', '{script}'], input: 'stdin' }}");
+    let defaults = format!("{{ model: 'cli/any', cliBackends: {{ cli: {backend} }} }}");
+    let config = format!("{{ agents: {{ defaults: {defaults} }} }}");
+    std::fs::write(machine.home.path().join("cheliped.json"), config).unwrap();
+
+    let mut alive = pipe::OpenOptions::new().open_receiver(&fifo).unwrap();
+    let keeps_it_open = pipe::OpenOptions::new().open_sender(&fifo).unwrap();
+    let mut chat = machine.spawn(&["chat", "hi"]);
+    alive.read_exact(&mut [0; 3]).await.unwrap();
+    drop(keeps_it_open);
+    chat.kill().await.unwrap();
+    assert_eq!(alive.read(&mut [0]).await.unwrap(), 0, "the pipe ends when the program is dead");
+}

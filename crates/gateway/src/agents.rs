@@ -59,7 +59,7 @@ impl Agent {
     /// What a request `asked` for, with what it left open taken from the session and the agent.
     pub(crate) fn spec(&self, asked: &TurnSpec, entry: Option<&SessionEntry>) -> TurnSpec {
         let (mut models, config) = (self.models(asked, entry).into_iter(), &self.config);
-        (asked.clone().model(models.next()).fallbacks(models.collect::<Vec<_>>()))
+        (config.applied_to(asked).model(models.next()).fallbacks(models.collect::<Vec<_>>()))
             .thinking(
                 asked
                     .thinking
@@ -201,7 +201,7 @@ impl Agents {
                     .clone(),
                 mentions: Mentions::new(&entry, &config.messages.group_chat),
                 guests: entry.guests.clone().unwrap_or_else(|| defaults.guests.clone()),
-                config: entry,
+                config: entry.inheriting(defaults),
             };
             (id.to_string(), agent)
         };

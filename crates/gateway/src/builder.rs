@@ -170,6 +170,7 @@ impl GatewayBuilder {
         check::time_zone(&config)?;
         worker.configure(config.worker.clone());
         let agents = Agents::new(&config, &worker)?;
+        crate::budget::check_prices(&config, &agents, &worker)?;
         let workspaces: Vec<_> =
             agents.iter().filter_map(|agent| agent.workspace.clone()).collect();
         for path in workspaces {

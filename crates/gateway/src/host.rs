@@ -124,14 +124,13 @@ impl Host for LocalHost<'_> {
         Ok(agent.models(&attempt.run().request.spec, entry.as_ref()))
     }
 
-    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError> {
-        self.calling.attempt.patiently(|| self.tab.reserve(most)).await.map_err(host_error)
+    async fn reserve(&self, estimate: &cheliped_worker::Estimate) -> Result<Allowance, HostError> {
+        self.calling.attempt.patiently(|| self.tab.reserve(estimate)).await.map_err(host_error)
     }
 
-    async fn settle(&self, used: Usage) -> Result<(), HostError> {
-        self.shared.metrics.used(used);
-        self.tab.count(used);
-        self.calling.attempt.patiently(|| self.tab.settle(used)).await.map_err(host_error)
+    async fn settle(&self, call: u32, used: Usage) -> Result<(), HostError> {
+        let settle = || self.tab.settle(call, used, || self.shared.metrics.used(used));
+        self.calling.attempt.patiently(settle).await.map_err(host_error)
     }
 
     fn emit(&self, event: TurnEvent) {

@@ -57,6 +57,7 @@ mod workers;
 
 pub use budget::{Budgets, Cap, Caps, Spender, Spending};
 pub use builder::{GatewayBuilder, StartError, Store};
+pub use config::ContextInjection;
 pub use config::{
     AccessGroup, AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig,
     CommandsConfig, CrossContext, GatewayConfig, GroupChatConfig, GuestsConfig, Identity,

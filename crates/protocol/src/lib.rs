@@ -25,6 +25,7 @@ mod message;
 mod model;
 mod principal;
 mod route;
+mod sampling;
 #[doc(hidden)]
 pub mod text;
 mod time;
@@ -43,6 +44,7 @@ pub use message::{
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use principal::{ChatRoom, Person, Principal};
 pub use route::{ChatType, Media, ReplyPayload, Route, SendAction};
+pub use sampling::Sampling;
 pub use time::Timestamp;
 pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
 pub use turn::{

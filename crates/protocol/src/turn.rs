@@ -23,6 +23,8 @@ record! {
         thinking: Option<ThinkingLevel>,
         /// Whether to pay for a faster tier.
         fast: Option<FastMode>,
+        /// The sampling settings of the turn's replies. They outrank those of its model.
+        sampling: crate::Sampling,
         /// What the turn is for.
         task: Task,
         /// Who the agent is, in place of the standing role.
@@ -31,6 +33,8 @@ record! {
         bootstrap: Bootstrap,
         /// The skills to keep in the workspace's `.skills`, in place of those that are there.
         skills: Option<Vec<Skill>>,
+        /// The names of the only skills that the system prompt lists. The default is all skills.
+        allowed_skills: Option<Vec<String>>,
         /// The job that the turn's spending counts against, besides its agent.
         job: Option<String>,
         /// How much of the standing system prompt it gets.

@@ -1,9 +1,12 @@
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cheliped_protocol::{FastMode, ModelRef, ThinkingLevel, is_default, record};
+use cheliped_protocol::{FastMode, ModelRef, Sampling, ThinkingLevel, is_default, record};
 use serde::{Deserialize, Serialize};
+
+use crate::{ModelInfo, Prices};
 
 /// How turns are run: the keys of `agents.defaults` in the configuration that concern a worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +23,8 @@ pub struct WorkerConfig {
     pub thinking_default: Option<ThinkingLevel>,
     /// Whether to pay for a faster tier, unless a request, a session or an agent says otherwise.
     pub fast_mode_default: Option<FastMode>,
+    /// The defaults of every model, which a model's own `params` outrank.
+    pub params: ModelParams,
     /// Settings for single models.
     pub models: HashMap<ModelRef, ModelSettings>,
     /// When a failing model is given up on.
@@ -36,6 +41,8 @@ pub struct WorkerConfig {
     pub bootstrap_total_max_chars: usize,
     /// Folders of skills besides the workspace's own, which outrank them; the first outranks the rest.
     pub skill_dirs: Vec<PathBuf>,
+    /// The names of the skills that no agent is offered.
+    pub disabled_skills: Vec<String>,
     /// The command lines of coding agents that a model may run in its shell, by name.
     pub coding_agents: BTreeMap<String, String>,
 }
@@ -48,6 +55,7 @@ impl Default for WorkerConfig {
             model_idle_seconds: 180,
             thinking_default: None,
             fast_mode_default: None,
+            params: ModelParams::default(),
             models: HashMap::new(),
             retry: RetryConfig::default(),
             compaction: CompactionConfig::default(),
@@ -56,12 +64,20 @@ impl Default for WorkerConfig {
             bootstrap_max_chars: 20_000,
             bootstrap_total_max_chars: 60_000,
             skill_dirs: Vec::new(),
+            disabled_skills: Vec::new(),
             coding_agents: BTreeMap::new(),
         }
     }
 }
 
 impl WorkerConfig {
+    /// Returns the prices of `model`: those that are set here, else those in its provider's `info`.
+    pub fn prices(&self, model: &ModelRef, info: &ModelInfo) -> Option<Prices> {
+        let names = [&ModelRef::new(&model.provider, &info.id), model];
+        let set = names.into_iter().find_map(|name| self.models.get(name)?.cost.as_ref());
+        set.or(info.cost.as_ref()).cloned()
+    }
+
     pub(crate) fn model_idle_timeout(&self) -> Duration {
         Duration::from_secs(self.model_idle_seconds.into())
     }
@@ -77,6 +93,8 @@ record! {
         params: ModelParams,
         /// What runs its turns, if not the built-in loop.
         agent_runtime: Option<RuntimeChoice>,
+        /// The model's prices, in place of any that its provider lists.
+        cost: Option<Prices>,
     }
 
     /// One model's defaults.
@@ -86,12 +104,32 @@ record! {
         thinking: Option<ThinkingLevel>,
         /// Whether to pay for its faster tier.
         fast_mode: Option<FastMode>,
+        /// The most tokens of one reply.
+        #[serde(alias = "max_tokens")]
+        max_tokens: Option<NonZeroU64>,
+        /// How random the choice of tokens is, from 0 to 2.
+        temperature: Option<f64>,
+        /// The share of the probability from which tokens are chosen, from 0 to 1.
+        #[serde(alias = "top_p")]
+        top_p: Option<f64>,
+        /// A reply ends before the first of these texts.
+        stop: Vec<String>,
     }
 
     /// Names a [`Runtime`](crate::Runtime).
     pub struct RuntimeChoice {
         /// The name under which it was added. Any other means the built-in loop.
         id: String,
+    }
+}
+
+impl ModelParams {
+    pub(crate) fn sampling(&self) -> Sampling {
+        Sampling::new()
+            .max_tokens(self.max_tokens)
+            .temperature(self.temperature)
+            .top_p(self.top_p)
+            .stop(self.stop.clone())
     }
 }
 

@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, text};
+use cheliped_protocol::{
+    AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, is_default, text,
+};
 use tracing::Instrument;
 
-use crate::call::Candidate;
+use crate::call::{Candidate, DEFAULT_MAX_TOKENS};
 use crate::context::{as_text, view};
 use crate::turn::{Agent, Halt};
-use crate::{ModelError, PromptMessage, Runtime, RuntimeError, RuntimeRequest, spans};
+use crate::{
+    MissingPrice, ModelError, Prices, PromptMessage, Runtime, RuntimeError, RuntimeReply,
+    RuntimeRequest, spans,
+};
 
 /// How much of the conversation a runtime is told when it does not know it.
 const MAX_RECAP_CHARS: usize = 40_000;
@@ -36,38 +41,44 @@ impl Agent<'_> {
             self.chain.move_on(model.name.clone(), ModelError::new(FailureKind::Unknown, why))?;
             return Err(Halt::Handover);
         }
+        if !is_default(&model.sampling) {
+            let why = format!(
+                "the runtime {name} cannot keep to a token limit, a temperature, a top-p or a stop sequence. Choose a model without a runtime, or leave those out of the request and of params"
+            );
+            self.chain.move_on(model.name.clone(), ModelError::new(FailureKind::Unknown, why))?;
+            return Err(Halt::Handover);
+        }
         let identity = format!("{name}:{}", runtime.identity());
-        let mut resume =
-            self.conversation.items().iter().rev().find_map(|item| match &item.message {
-                Message::Note(Note::RuntimeSession { runtime, id }) if *runtime == identity => {
-                    Some((id.clone(), item.seq))
-                }
-                _ => None,
-            });
-        // What it will use cannot be bounded, so it only needs a budget that is not used up.
-        self.chain
-            .reserve(model.info.cost.charge(Usage::new(1_u64, 0_u64)).cost_micros(1_u64))
-            .await?;
+        let resume = self.conversation.items().iter().rev().find_map(|item| match &item.message {
+            Message::Note(Note::RuntimeSession { runtime, id }) if *runtime == identity => {
+                Some((id.clone(), item.seq))
+            }
+            _ => None,
+        });
+        let mut request = self.runtime_request(model, resume);
+        let prices = model.info.cost.as_ref();
+        // What a program will use cannot be bounded, so a budget needs room for one model call.
+        let max_tokens = model.info.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
+        let most = prices.cloned().unwrap_or_default().most(prompt_bytes(&request), max_tokens);
+        self.chain.reserve(most, prices.is_none().then(|| MissingPrice::of(&model.name))).await?;
         self.conversation.note(Note::Delegated).await?;
         self.chain.last_asked = Some(model.name.clone());
         let span = spans::model_call(&model.name);
         let result = loop {
-            let request = self.runtime_request(model, resume.take());
             let running = runtime.run(&request).instrument(span.clone());
             match self.context.cancellation.run_until_cancelled(running).await {
-                Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {}
+                Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {
+                    request = self.runtime_request(model, None);
+                }
                 other => break other,
             }
         };
-        let usage = result
-            .as_ref()
-            .and_then(|result| result.as_ref().ok())
-            .map(|reply| reply.usage)
-            .unwrap_or_default();
-        let usage = if usage.cost_micros > 0 { usage } else { model.info.cost.charge(usage) };
+        let usage = charged(prices, used(&request, result.as_ref()));
         let failure = result.as_ref().map(|result| match result {
             Ok(_) => None,
-            Err(RuntimeError::Failed(error)) => Some(error.kind),
+            Err(RuntimeError::Failed(error) | RuntimeError::FailedWithUsage(error, _)) => {
+                Some(error.kind)
+            }
             Err(_) => Some(FailureKind::Unknown),
         });
         spans::model_answered(span, failure, usage);
@@ -75,7 +86,7 @@ impl Agent<'_> {
 
         let reply = match result.ok_or(Halt::Cancelled(None))? {
             Ok(reply) => reply,
-            Err(RuntimeError::Failed(error)) => {
+            Err(RuntimeError::Failed(error) | RuntimeError::FailedWithUsage(error, _)) => {
                 return Err(Halt::failed(error.kind, format!("{} failed: {error}", model.name)));
             }
             Err(error) => {
@@ -112,8 +123,9 @@ impl Agent<'_> {
         let recap = as_text(earlier.iter().copied());
         let skipped = text::prefix(&recap, recap.chars().count().saturating_sub(MAX_RECAP_CHARS));
         let recap = recap.strip_prefix(skipped).filter(|recap| !recap.is_empty());
+        let cut = if skipped.is_empty() { "" } else { "[Its beginning is left out.]\n" };
         let mut paragraphs = Vec::from_iter(
-            recap.map(|recap| format!("The conversation so far:\n\n{recap}\n\nNow:")),
+            recap.map(|recap| format!("The conversation so far:\n\n{cut}{recap}\n\nNow:")),
         );
         let mut images = Vec::new();
         for message in view::build(inputs.iter().copied(), conversation, model) {
@@ -131,5 +143,36 @@ impl Agent<'_> {
             timeout: self.turn.timeout_ms.map(Duration::from_millis),
             images,
         }
+    }
+}
+
+fn prompt_bytes(request: &RuntimeRequest) -> u64 {
+    (request.system.len() + request.prompt.len()) as u64
+}
+
+/// Returns what the runtime reported, else an estimate from the text that went in and came out.
+/// A `result` of `None` is a turn that was stopped.
+fn used(request: &RuntimeRequest, result: Option<&Result<RuntimeReply, RuntimeError>>) -> Usage {
+    let (reported, answer) = match result {
+        Some(Ok(reply)) => (reply.usage, reply.text.as_str()),
+        Some(Err(RuntimeError::FailedWithUsage(_, usage))) => (*usage, ""),
+        Some(Err(RuntimeError::Failed(_))) | None => (Usage::default(), ""),
+        Some(Err(RuntimeError::NotStarted(_) | RuntimeError::SessionExpired)) => {
+            return Usage::default();
+        }
+    };
+    if reported.total() > 0 {
+        return reported;
+    }
+    Usage::new(prompt_bytes(request).div_ceil(4), answer.len().div_ceil(4) as u64)
+        .cost_micros(reported.cost_micros)
+}
+
+/// A program may call several models, so the cost that it reports outranks the prices. Under a
+/// subscription it reports a cost that nobody pays, so prices of zero outrank that.
+fn charged(prices: Option<&Prices>, usage: Usage) -> Usage {
+    match prices {
+        Some(prices) if prices.is_free() || usage.cost_micros == 0 => prices.charge(usage),
+        _ => usage,
     }
 }

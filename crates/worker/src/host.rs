@@ -8,7 +8,7 @@ use cheliped_protocol::{
 use cheliped_sessions::{Log, TranscriptEntry};
 use serde::{Deserialize, Serialize};
 
-use crate::{Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};
+use crate::{MissingPrice, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};
 
 /// All that a turn may ask of its gateway. One host serves one attempt at one run.
 #[async_trait]
@@ -50,14 +50,26 @@ pub trait Host: Send + Sync {
     /// The models that the turn should use, best first. They change if its session's choice does.
     async fn models(&self) -> Result<Vec<ModelRef>, HostError>;
 
-    /// Sets aside the `most` that the next model call can use, in every budget that applies.
-    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError>;
+    /// Sets aside the most that a call can use, in every budget that applies. Safe to repeat.
+    async fn reserve(&self, estimate: &Estimate) -> Result<Allowance, HostError>;
 
-    /// Replaces that reservation by what the call `used`.
-    async fn settle(&self, used: Usage) -> Result<(), HostError>;
+    /// Replaces the reservation of the call with the number `call` by what that call `used`.
+    async fn settle(&self, call: u32, used: Usage) -> Result<(), HostError>;
 
     /// Reports progress. Never waits, and may lose the event.
     fn emit(&self, event: TurnEvent);
+}
+
+/// The most that one call of a model can use.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The call's number within its attempt, from 1. It tells a repeated request from a new one.
+    pub call: u32,
+    /// The most tokens, and their cost if the model has a price.
+    pub most: Usage,
+    /// Present if the model has no price. A cap in dollars then denies the call.
+    pub missing_price: Option<MissingPrice>,
 }
 
 /// A host's answer to a reservation.

@@ -39,6 +39,7 @@ mod links;
 mod media;
 mod model;
 mod plugins;
+mod prices;
 mod prompt;
 pub mod remote;
 mod runtime;
@@ -54,13 +55,14 @@ pub use config::{
 };
 pub use context::{Assembled, ContextEngine};
 pub use folder::{remove_session_folder, working_folder};
-pub use host::{Allowance, Approval, Host, HostError};
+pub use host::{Allowance, Approval, Estimate, Host, HostError};
 pub use media::{Generate, MediaKind, MediaModel, MediaRequest};
 pub use model::{
-    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
+    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream,
     PromptMessage, UserPrompt,
 };
 pub use plugins::{HookChain, Hooks, Plugin, Registry, Service, TurnStart, Verdict};
+pub use prices::{MediaPrices, MissingPrice, PriceTier, Prices};
 pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use tokio_util::sync::CancellationToken;
 pub use tools::{

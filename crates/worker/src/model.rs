@@ -3,13 +3,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_protocol::{
-    AssistantMessage, FailureKind, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult,
-    Usage, is_default, record, words,
+    AssistantMessage, FailureKind, Sampling, StopReason, Thinking, ThinkingLevel, ToolCall,
+    ToolResult, Usage, is_default, record, words,
 };
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::ToolSpec;
+use crate::{Prices, ToolSpec};
 
 /// A provider of language models.
 #[async_trait]
@@ -60,6 +60,10 @@ pub struct ModelRequest {
     pub tools: Vec<ToolSpec>,
     /// How much it should reason.
     pub thinking: ThinkingLevel,
+    /// How the response is sampled. A worker enforces `stop` itself, and has lowered the
+    /// `max_tokens` of `model` to the limit here.
+    #[serde(default)]
+    pub sampling: Sampling,
     /// Whether to pay for the provider's faster tier. `None` leaves that to the account's default.
     pub fast: Option<bool>,
     /// The same for calls that start alike, for providers that route by it to reach their cache.
@@ -75,9 +79,15 @@ impl ModelRequest {
             messages,
             tools: Vec::new(),
             thinking: ThinkingLevel::Off,
+            sampling: Sampling::default(),
             fast: None,
             cache_key: None,
         }
+    }
+
+    /// Returns the most tokens of the response: the lower of the model's limit and that of `sampling`.
+    pub fn max_tokens(&self) -> Option<u64> {
+        self.model.max_tokens.into_iter().chain(self.sampling.max_tokens.map(u64::from)).min()
     }
 }
 
@@ -160,21 +170,10 @@ record! {
         max_tokens: Option<u64>,
         /// The levels at which it can reason. Empty means `off` to `high` for a model that can.
         thinking_levels: Vec<ThinkingLevel>,
-        /// Its prices. Without them its calls count as free.
-        cost: Prices,
-    }
-
-    /// What a model charges, in US dollars for a million tokens.
-    #[derive(Default)]
-    pub struct Prices {} optional {
-        /// For prompt tokens.
-        input: f64,
-        /// For generated tokens.
-        output: f64,
-        /// For prompt tokens that a cache serves.
-        cache_read: f64,
-        /// For prompt tokens that are written to a cache.
-        cache_write: f64,
+        /// The model's sampling settings, which every other source of them outranks.
+        params: Sampling,
+        /// The model's prices. Without them its cost is unknown, and a cap in dollars refuses it.
+        cost: Option<Prices>,
     }
 }
 
@@ -189,21 +188,6 @@ words! {
         Audio = "audio",
         /// Video.
         Video = "video",
-    }
-}
-
-impl Prices {
-    /// `usage` with its cost.
-    pub(crate) fn charge(&self, usage: Usage) -> Usage {
-        let parts = [
-            (usage.input, self.input),
-            (usage.output, self.output),
-            (usage.cache_read, self.cache_read),
-            (usage.cache_write, self.cache_write),
-        ];
-        usage.cost_micros(
-            parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>().ceil() as u64,
-        )
     }
 }
 

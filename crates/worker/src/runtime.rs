@@ -69,4 +69,7 @@ pub enum RuntimeError {
     /// It may have acted.
     #[error(transparent)]
     Failed(ModelError),
+    /// The runtime failed after it had acted, and has reported what the turn used.
+    #[error("{0}")]
+    FailedWithUsage(ModelError, Usage),
 }

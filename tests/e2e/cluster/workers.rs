@@ -328,3 +328,28 @@ async fn a_remote_turn_has_the_agents_prompt_files_and_skills_and_its_own_notes(
     let skill = std::fs::read_to_string(at_worker.path().join("main/.skills/tea/SKILL.md"));
     assert_has(skill.unwrap(), "Boil.");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_settlement_is_counted_once_on_any_node() {
+    for budgets in [json!({}), json!({ "daily": { "tokens": 99_999 } })] {
+        let (first, second) = pair(&parts(json!({ "budgets": budgets })), |it| it).await;
+        let machine = Machine::start("one", &[&first, &second]);
+        first.send("main", &calls(json!([["nap", {}], ["nap", {}]]))).await;
+        // The second nap is under way, after two model calls.
+        while machine.nap.counts()[0] < 2 {
+            pass(1).await;
+        }
+        let repeats = [machine.posts(r#""settle":"#), machine.posts(r#""reserve":"#)].concat();
+        assert_eq!(repeats.len(), 4);
+        for (token, body) in repeats {
+            for node in [&first, &second] {
+                let answer = node.gateway.request(Endpoint::Response, &token, body.clone()).await;
+                assert!(answer.is_ok());
+            }
+        }
+        // A reservation that was left behind would count as spent by then.
+        pass(2 * 3600).await;
+        let spent = first.gateway.spending(&cheliped::gateway::Spender::Everyone).await.unwrap();
+        assert_eq!((first.model_calls(), spent.total.total()), (3, 45));
+    }
+}

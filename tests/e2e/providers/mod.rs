@@ -195,3 +195,24 @@ async fn a_server_that_is_not_there_is_unreachable() {
             .unwrap_err();
     assert_eq!(error.kind, FailureKind::Unreachable);
 }
+
+#[tokio::test]
+async fn each_format_gets_the_sampling_settings_under_its_own_names() {
+    let mut request = hello();
+    request.model.max_tokens = Some(4000);
+    request.sampling = crate::world::from(
+        json!({ "maxTokens": 32, "temperature": 0.25, "topP": 0.5, "stop": ["END", "\n"] }),
+    );
+    for (api, limit, stop) in [
+        (Api::ChatCompletions, "max_tokens", json!([["END", "\n"], null])),
+        (Api::Responses, "max_output_tokens", json!([null, null])),
+        (Api::AnthropicMessages, "max_tokens", json!([null, ["END"]])),
+    ] {
+        let body = sent_body(api, &request).await;
+        assert_eq!(
+            json!([body[limit], body["temperature"], body["top_p"]]),
+            json!([32, 0.25, 0.5])
+        );
+        assert_eq!(json!([body["stop"], body["stop_sequences"]]), stop, "{api}");
+    }
+}

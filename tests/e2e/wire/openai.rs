@@ -138,6 +138,35 @@ async fn a_user_or_a_header_names_a_session_that_lasts() {
 }
 
 #[tokio::test]
+async fn sampling_settings_reach_the_model_and_neutral_values_pass() {
+    let server = Server::start().await;
+    let settings = json!({
+        "max_tokens": 99, "max_completion_tokens": 16, "temperature": 0, "top_p": 0.5, "stop": " two",
+        "n": 1, "frequency_penalty": 0.0, "seed": null, "logprobs": false, "store": true,
+    });
+    let answer = server.ask("one two", settings).await.json();
+    assert_eq!(answer["choices"][0]["message"]["content"], "re one");
+    let request = server.world.last_request();
+    assert_eq!(
+        json!(request.sampling),
+        json!({ "maxTokens": 16, "temperature": 0.0, "topP": 0.5, "stop": [" two"] })
+    );
+    assert_eq!(request.model.max_tokens, Some(16));
+}
+
+#[tokio::test]
+async fn earlier_images_are_shown_while_there_is_room_and_the_rest_are_counted() {
+    let server = Server::start().await;
+    let image = json!({ "type": "image_url", "image_url": { "url": format!("data:image/png;base64,{PNG}") } });
+    let with = |count| json!({ "role": "user", "content": vec![&image; count] });
+    server.ask("", json!({ "messages": [with(3), with(6)] })).await;
+    let request = server.world.last_request();
+    let [PromptMessage::User(input)] = &request.messages[..] else { panic!("{request:?}") };
+    assert_eq!(input.images.len(), 8);
+    assert_has(&input.text, r#""attachedImages":[7,8],"imagesLeftOut":1"#);
+}
+
+#[tokio::test]
 async fn a_bad_request_is_told_its_fault_and_starts_no_run() {
     let server = Server::start().await;
     let only = |role, content: Value| {
@@ -156,6 +185,15 @@ async fn a_bad_request_is_told_its_fault_and_starts_no_run() {
             None,
             "response_format: ",
         ),
+        (asking("x", json!({ "temperature": 2.5 })), None, "temperature: "),
+        (asking("x", json!({ "top_p": -0.1 })), None, "top_p: "),
+        (asking("x", json!({ "max_tokens": 0 })), None, "max_tokens: "),
+        (asking("x", json!({ "stop": [""] })), None, "stop: "),
+        (asking("x", json!({ "stop": ["a", "b", "c", "d", "e"] })), None, "stop: "),
+        (asking("x", json!({ "seed": 1 })), None, "seed: "),
+        (asking("x", json!({ "presence_penalty": 0.5 })), None, "presence_penalty: "),
+        (asking("x", json!({ "tool_choice": "none" })), None, "tool_choice: "),
+        (asking("x", json!({ "top_k": 40 })), None, "top_k: "),
         (only("tool", json!("x")), None, "messages[0].role"),
         (only("assistant", json!("x")), None, "must be the user's"),
         (image("https://example.invalid/a.png"), None, "data: URL"),

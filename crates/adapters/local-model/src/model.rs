@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cheliped_protocol::StopReason;
 use cheliped_worker::{
-    InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream,
+    InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
 };
 use futures::future::select;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
@@ -67,6 +67,7 @@ impl LocalModel {
     fn list(mut self, id: &str) -> Self {
         if !self.serves(id) {
             let info = ModelInfo::new(id).input([InputKind::Text]).no_tools(true);
+            let info = info.cost(Prices::default());
             self.catalog.push(info.context_window(WINDOW).max_tokens(MAX_RESPONSE_TOKENS));
         }
         self

@@ -24,4 +24,4 @@ mod stream;
 mod vendor;
 
 pub use presets::Preset;
-pub use provider::{Api, InvalidSetting, Provider};
+pub use provider::{Api, InvalidSetting, MaxTokensField, Provider};

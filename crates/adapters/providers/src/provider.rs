@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
 use cheliped_protocol::{FailureKind, words};
@@ -25,6 +27,14 @@ words! {
         Responses = "openai-responses",
         /// Anthropic's Messages.
         AnthropicMessages = "anthropic-messages",
+    }
+
+    /// The field in which a Chat Completions server takes the limit on a response.
+    pub enum MaxTokensField {
+        /// The field that most servers take.
+        MaxTokens = "max_tokens",
+        /// The field that OpenAI's newer models take.
+        MaxCompletionTokens = "max_completion_tokens",
     }
 }
 
@@ -55,6 +65,9 @@ pub struct Provider {
     secrets: Vec<SecretString>,
     catalog: Vec<ModelInfo>,
     voice: Option<String>,
+    max_tokens_field: Option<MaxTokensField>,
+    /// By id, the models that are called with other settings or at another server.
+    routes: BTreeMap<String, Provider>,
     client: LazyClient,
 }
 
@@ -70,7 +83,18 @@ impl Provider {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         let (secrets, catalog, voice, client) = Default::default();
-        Self { api, base_url: base_url.into(), key_vars, headers, secrets, catalog, voice, client }
+        Self {
+            api,
+            base_url: base_url.into(),
+            key_vars,
+            headers,
+            secrets,
+            catalog,
+            voice,
+            max_tokens_field: None,
+            routes: BTreeMap::new(),
+            client,
+        }
     }
 
     /// Authenticates with `key`, in place of any earlier one. A blank key is no key.
@@ -118,6 +142,25 @@ impl Provider {
         Self { voice: Some(name.into()), ..self }
     }
 
+    /// Sends the limit on a response in `field`. The default is `max_completion_tokens` for OpenAI's
+    /// own host, and `max_tokens` for any other. Only Chat Completions has the choice.
+    #[must_use]
+    pub fn max_tokens_field(self, field: MaxTokensField) -> Self {
+        Self { max_tokens_field: Some(field), ..self }
+    }
+
+    /// Sends the calls of the model `id` to `server`, which has its own address, format, key and
+    /// headers. Nothing that is set on this provider applies to them.
+    #[must_use]
+    pub fn route(mut self, id: &str, server: Self) -> Self {
+        self.routes.insert(id.into(), server);
+        self
+    }
+
+    fn server_of(&self, id: &str) -> &Self {
+        self.routes.get(id).unwrap_or(self)
+    }
+
     /// The base URL, unless a key is needed and missing.
     fn ready(&self) -> Result<Url, ModelError> {
         let has_key =
@@ -133,9 +176,10 @@ impl Provider {
         let url = self.ready()?;
         let (vendor, mut headers) = (Vendor::at(&url), self.headers.clone());
         let (path, body): (&[&str], _) = match self.api {
-            Api::ChatCompletions => {
-                (&["chat", "completions"], chat_completions::body(request, vendor))
-            }
+            Api::ChatCompletions => (
+                &["chat", "completions"],
+                chat_completions::body(request, vendor, self.max_tokens_field),
+            ),
             Api::Responses => (&["responses"], responses::body(request)),
             Api::AnthropicMessages => {
                 if let Some(beta) = anthropic::beta(request, vendor) {
@@ -199,9 +243,10 @@ fn unsendable(error: impl std::error::Error) -> ModelError {
 #[async_trait]
 impl Model for Provider {
     async fn stream(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
-        let secrets = self.secrets.clone();
+        let server = self.server_of(&request.model.id);
+        let secrets = server.secrets.clone();
         let events =
-            self.call(request).await.map_err(|error| errors::presentable(error, &secrets))?;
+            server.call(request).await.map_err(|error| errors::presentable(error, &secrets))?;
         Ok(events.map_err(move |error| errors::presentable(error, &secrets)).boxed())
     }
 
@@ -213,10 +258,11 @@ impl Model for Provider {
 #[async_trait]
 impl MediaModel for Provider {
     async fn generate(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
-        tokio::time::timeout(media::PATIENCE, self.make(request))
+        let server = self.server_of(&request.model);
+        tokio::time::timeout(media::PATIENCE, server.make(request))
             .await
             .unwrap_or_else(|_| Err(ModelError::new(FailureKind::Timeout, "it took too long")))
-            .map_err(|error| errors::presentable(error, &self.secrets))
+            .map_err(|error| errors::presentable(error, &server.secrets))
     }
 }
 

@@ -2,7 +2,7 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::{FailureKind, text};
+use cheliped_protocol::{FailureKind, Usage, text};
 use cheliped_worker::{ModelError, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -24,7 +24,8 @@ const SESSION_IS_GONE: [&str; 5] = [
 /// A [`Runtime`] that starts a program for each turn.
 ///
 /// The program is not sandboxed, and runs with the rights of this process. It is killed with its
-/// whole process group when its turn ends or is stopped, or when it has been silent for too long.
+/// whole process group when its turn ends or is stopped, when it has been silent for too long,
+/// and when this process dies.
 #[derive(Debug)]
 pub struct CliBackend {
     config: CliConfig,
@@ -87,7 +88,7 @@ impl CliBackend {
         (command, String::new())
     }
 
-    fn failed(&self, kind: FailureKind, mut why: String) -> RuntimeError {
+    fn failed(&self, kind: FailureKind, mut why: String, usage: Usage) -> RuntimeError {
         for secret in self
             .config
             .env
@@ -98,7 +99,12 @@ impl CliBackend {
         {
             why = why.replace(secret, "[redacted]");
         }
-        RuntimeError::Failed(ModelError::new(kind, text::preview(why.trim(), 400)))
+        let error = ModelError::new(kind, text::preview(why.trim(), 400));
+        if usage == Usage::default() {
+            RuntimeError::Failed(error)
+        } else {
+            RuntimeError::FailedWithUsage(error, usage)
+        }
     }
 }
 
@@ -127,7 +133,7 @@ impl Runtime for CliBackend {
                 } else {
                     FailureKind::Unknown
                 };
-                self.failed(kind, error.to_string())
+                self.failed(kind, error.to_string(), Usage::default())
             })?;
         let report = output::read(config.output, &exit.stdout);
         if !exit.status.success() || report.is_error {
@@ -140,6 +146,7 @@ impl Runtime for CliBackend {
             return Err(self.failed(
                 FailureKind::Unknown,
                 format!("{} ({}): {}", config.command, exit.status, said.trim()),
+                report.reply.usage,
             ));
         }
         let mut reply = report.reply;
@@ -147,6 +154,7 @@ impl Runtime for CliBackend {
             return Err(self.failed(
                 FailureKind::EmptyResponse,
                 format!("{} printed no answer as {}", config.command, config.output),
+                reply.usage,
             ));
         }
         reply.session =

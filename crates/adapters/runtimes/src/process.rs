@@ -14,11 +14,15 @@ const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
 /// Dropping it kills the whole process group.
-pub(crate) struct Child(Box<dyn ChildWrapper>);
+pub(crate) struct Child {
+    process: Box<dyn ChildWrapper>,
+    #[cfg(unix)]
+    _guard: Option<tokio::process::Child>,
+}
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let _ = self.0.start_kill();
+        let _ = self.process.start_kill();
     }
 }
 
@@ -33,13 +37,31 @@ pub(crate) fn spawn(mut command: Command) -> io::Result<Child> {
     let mut command = CommandWrap::from(command);
     #[cfg(unix)]
     command.wrap(process_wrap::tokio::ProcessGroup::leader());
-    command.wrap(KillOnDrop).spawn().map(Child)
+    let process = command.wrap(KillOnDrop).spawn()?;
+    Ok(Child {
+        #[cfg(unix)]
+        _guard: process.id().and_then(guard),
+        process,
+    })
+}
+
+/// Puts a shell into the process group of `leader`, which kills that group when its input ends.
+/// Only this process holds the other end of the pipe, so the input ends even on a `kill -9`.
+#[cfg(unix)]
+fn guard(leader: u32) -> Option<tokio::process::Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "read -r line; kill -s KILL 0"]).env_clear();
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.process_group(i32::try_from(leader).ok()?).spawn().ok()
 }
 
 /// Feeds the child `input` and waits for its end, unless it prints nothing for `silence`.
 pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> io::Result<Exit> {
-    let (stdin, stdout, stderr) =
-        (child.0.stdin().take(), child.0.stdout().take(), child.0.stderr().take());
+    let (stdin, stdout, stderr) = (
+        child.process.stdin().take(),
+        child.process.stdout().take(),
+        child.process.stderr().take(),
+    );
     let spoke = Notify::new();
     let feed = async {
         if let Some(mut stdin) = stdin {
@@ -49,9 +71,9 @@ pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> 
         Ok(())
     };
     let wait = async {
-        let status = child.0.inner_mut().wait().await;
+        let status = child.process.inner_mut().wait().await;
         // What it left running would hold the pipes open.
-        let _ = child.0.start_kill();
+        let _ = child.process.start_kill();
         status
     };
     let work = async {

@@ -11,6 +11,8 @@ use super::Caps;
 
 /// A reservation that is not settled by then was cut off, and counts as spent.
 const HOLD: Duration = Duration::from_hours(1);
+/// A CLI backend's turn can outlast its reservation. For this long it can still add what it used.
+const LATE: Duration = Duration::from_hours(24 * 7);
 
 record! {
     /// What a spender has used.
@@ -43,8 +45,11 @@ impl Moment {
 pub(super) struct Account {
     date: (i16, i8, i8),
     pub(super) spending: Spending,
-    /// By attempt: what is set aside, and until when.
+    /// By call: what is set aside, and until when.
     holds: BTreeMap<String, (Usage, Timestamp)>,
+    /// By call: the reservations that have been counted as spent, and when to forget them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lapsed: BTreeMap<String, (Usage, Timestamp)>,
 }
 
 impl Account {
@@ -52,7 +57,11 @@ impl Account {
     pub(super) fn advance(&mut self, now: &Moment) {
         let lapsed: Vec<_> =
             self.holds.extract_if(.., |_, (_, until)| *until <= now.time).collect();
-        lapsed.into_iter().for_each(|(_, (held, _))| self.spend(held));
+        for (id, (held, until)) in lapsed {
+            self.spend(held);
+            self.lapsed.insert(id, (held, until + LATE));
+        }
+        self.lapsed.retain(|_, (_, until)| now.time < *until);
         if now.date > self.date {
             if (now.date.0, now.date.1) != (self.date.0, self.date.1) {
                 self.spending.this_month = Usage::default();
@@ -104,6 +113,10 @@ impl Account {
     pub(super) fn release(&mut self, id: &str, used: Usage) {
         if self.holds.remove(id).is_some() {
             self.spend(used);
+        } else if let Some((counted, _)) = self.lapsed.remove(id) {
+            let tokens = used.total().saturating_sub(counted.total());
+            let cost = used.cost_micros.saturating_sub(counted.cost_micros);
+            self.spend(Usage::new(tokens, 0_u64).cost_micros(cost));
         }
     }
 }

@@ -31,7 +31,7 @@ record! {
     pub struct Cap {} optional {
         /// In tokens, read and written.
         tokens: Option<u64>,
-        /// In US dollars. A model without prices costs nothing.
+        /// In US dollars. A model that has no price is refused under such a cap.
         usd: Option<f64>,
     }
 }
@@ -67,6 +67,14 @@ impl Spender {
 }
 
 impl Budgets {
+    /// Returns the key of a cap in dollars on `spender`, if there is one.
+    pub(super) fn dollar_cap(&self, spender: &Spender) -> Option<String> {
+        let caps = self.of(spender)?;
+        let periods = [("daily", caps.daily), ("monthly", caps.monthly)];
+        let (period, _) = periods.into_iter().find(|(_, cap)| cap.usd.is_some())?;
+        Some(format!("{}.{period}.usd", spender.setting()))
+    }
+
     pub(super) fn of(&self, spender: &Spender) -> Option<Caps> {
         let caps = match spender {
             Spender::Everyone => Caps::new().daily(self.daily).monthly(self.monthly),

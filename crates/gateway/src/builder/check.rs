@@ -18,6 +18,7 @@ impl GatewayBuilder {
         channels::check(&self.accounts)?;
         time_zone(&self.config)?;
         let agents = Agents::new(&self.config, &self.worker)?;
+        crate::budget::check_prices(&self.config, &agents, &self.worker)?;
         let (records, bus) = (Arc::new(MemoryRecords::default()), Arc::new(MemoryBus::default()));
         Beats::new(&self.config, &agents, records.clone())?;
         self.config

@@ -1,3 +1,4 @@
+mod injection;
 mod messages;
 mod tools;
 mod workspaces;
@@ -13,6 +14,7 @@ use cheliped_sessions::{AgentId, Binding, SessionConfig};
 use cheliped_worker::WorkerConfig;
 use jiff::tz::TimeZone;
 
+pub use self::injection::ContextInjection;
 pub use self::messages::{
     AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
     Permission, SilentReply, VisibleReplies,
@@ -89,6 +91,10 @@ record! {
         guests: GuestsConfig,
         /// The IANA zone in which agents are told the time. The default is that of sessions.
         user_timezone: Option<String>,
+        /// The names of the only skills that agents are offered. The default is all skills.
+        skills: Option<Vec<String>>,
+        /// Whether the workspace's files go into the system prompt. The default is that they do.
+        context_injection: Option<ContextInjection>,
     }
 
     /// One agent.
@@ -112,6 +118,12 @@ record! {
         instructions: Option<String>,
         /// Skills to keep in its workspace's `.skills`, in place of those that are there.
         provided_skills: Option<Vec<Skill>>,
+        /// The names of the only skills that this agent is offered, in place of the general list.
+        skills: Option<Vec<String>>,
+        /// Whether the workspace's files go into this agent's system prompt.
+        context_injection: Option<ContextInjection>,
+        /// The sampling settings of this agent's replies. They outrank those of its models.
+        params: cheliped_protocol::Sampling,
         /// Narrows the tools that it may use. Its `profile` replaces the general one.
         tools: ToolPolicy,
         /// Its own say on sub-agents.

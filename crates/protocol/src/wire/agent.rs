@@ -41,6 +41,9 @@ params! {
         lane: Option<String>,
         /// An absolute folder for tools to work in. Refused on the wire.
         cwd: Option<PathBuf>,
+        /// The sampling settings of this run. Only a caller in the gateway's process can set them.
+        #[serde(skip)]
+        sampling: crate::Sampling,
         /// A bare model call that leaves no trace in the session.
         model_run: bool,
         /// How much of the system prompt to send. `none` needs `modelRun`.

@@ -1,16 +1,32 @@
-//! The thinking level and the tier for one model.
+//! The thinking level, the tier and the sampling settings for one model.
 
 use std::time::Duration;
 
 use cheliped_protocol::ThinkingLevel::{self, Adaptive, High, Low, Medium, Minimal, Off};
-use cheliped_protocol::{FastMode, ModelRef};
+use cheliped_protocol::{FastMode, ModelRef, Sampling};
 
 use crate::{ModelInfo, ModelParams, WorkerConfig};
 
 const AUTO_FAST: Duration = Duration::from_mins(1);
 
 fn params(config: &WorkerConfig, model: &ModelRef) -> ModelParams {
-    config.models.get(model).map(|settings| settings.params.clone()).unwrap_or_default()
+    let own = config.models.get(model).map(|settings| settings.params.clone()).unwrap_or_default();
+    let thinking = own.thinking.or(config.params.thinking);
+    let fast_mode = own.fast_mode.or(config.params.fast_mode);
+    own.thinking(thinking).fast_mode(fast_mode)
+}
+
+/// Takes each setting from the first that has it: the turn, the model, all models, the provider.
+/// `chosen` is the model as it was named, which may be `auto`.
+pub(super) fn sampling(
+    config: &WorkerConfig,
+    chosen: &ModelRef,
+    info: &ModelInfo,
+    wanted: &Sampling,
+) -> Sampling {
+    let resolved = ModelRef::new(&chosen.provider, &info.id);
+    let layers = [params(config, &resolved), params(config, chosen), config.params.clone()];
+    layers.iter().fold(wanted.clone(), |all, layer| all.or(&layer.sampling())).or(&info.params)
 }
 
 /// The highest level of the model that is not above the wanted one, else its lowest.

@@ -7,11 +7,14 @@ mod explain;
 pub(crate) mod levels;
 mod response;
 mod retry;
+mod stop;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use cheliped_protocol::{AssistantMessage, Block, FailureKind, ModelRef, TurnEvent, Usage};
+use cheliped_protocol::{
+    AssistantMessage, Block, FailureKind, ModelRef, Sampling, TurnEvent, Usage,
+};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -22,16 +25,19 @@ use self::retry::{Failing, is_transient};
 use crate::context::size;
 use crate::turn::Halt;
 use crate::{
-    Allowance, Host, Model, ModelError, ModelInfo, ModelRequest, PromptMessage, Turn, Worker, spans,
+    Allowance, Estimate, Host, MissingPrice, Model, ModelError, ModelInfo, ModelRequest,
+    PromptMessage, Turn, Worker, spans,
 };
 
 /// The output that a budget sets aside for a model whose limit is not known.
-const DEFAULT_MAX_TOKENS: u64 = 16_384;
+pub(crate) const DEFAULT_MAX_TOKENS: u64 = 16_384;
 
 /// A model, with what is known about it.
 pub(crate) struct Candidate {
     pub(crate) name: ModelRef,
     pub(crate) info: ModelInfo,
+    /// The settings for a reply of this model.
+    pub(crate) sampling: Sampling,
 }
 
 /// Whether clients see a response's text.
@@ -55,6 +61,8 @@ pub(crate) struct Chain<'a> {
     /// The providers that have been tried in spite of a cooldown.
     probed: HashSet<String>,
     pub(crate) last_asked: Option<ModelRef>,
+    /// The number of the call that was reserved last.
+    calls: u32,
     /// Of all calls, the failed and the silent ones too.
     pub(crate) usage: Usage,
 }
@@ -94,6 +102,7 @@ impl<'a> Chain<'a> {
             failures,
             probed,
             last_asked,
+            calls: 0,
             usage,
         }
     }
@@ -109,8 +118,11 @@ impl<'a> Chain<'a> {
         }
         self.follow_switch().await?;
         let name = self.models.get(self.index).ok_or_else(|| Halt::Failed(explain::no_model()))?;
-        let info = self.worker.model_info(name).unwrap_or_else(|| ModelInfo::new(&name.model));
-        Ok(Candidate { name: ModelRef::new(&name.provider, &info.id), info })
+        let config = &self.worker.config;
+        let mut info = self.worker.model_info(name).unwrap_or_else(|| ModelInfo::new(&name.model));
+        info.cost = config.prices(name, &info);
+        let sampling = levels::sampling(config, name, &info, &self.turn.spec.sampling);
+        Ok(Candidate { name: ModelRef::new(&name.provider, &info.id), info, sampling })
     }
 
     async fn follow_switch(&mut self) -> Result<bool, Halt> {
@@ -156,6 +168,11 @@ impl<'a> Chain<'a> {
             let (config, spec) = (&self.worker.config, &self.turn.spec);
             let mut request = build(&model);
             request.thinking = levels::thinking(config, &model.name, &model.info, spec.thinking);
+            // A reply's limit or stop text would ruin a summary or a saved memory.
+            if shown == Shown::Streamed {
+                request.sampling = model.sampling;
+                request.model.max_tokens = request.max_tokens();
+            }
             let of_session = || format!("cheliped-{:016x}", hash(&self.turn.session));
             request.cache_key = Some(spec.cache_key.clone().unwrap_or_else(of_session));
             match self.ask_model(&model.name, &mut request, shown).await {
@@ -281,16 +298,19 @@ impl<'a> Chain<'a> {
         request: &mut ModelRequest,
         shown: Shown,
     ) -> Result<AssistantMessage, Miss> {
-        let (config, prices) = (&self.worker.config, request.model.cost.clone());
+        let config = &self.worker.config;
+        let prices = request.model.cost.clone().unwrap_or_default();
         request.fast = levels::fast(config, name, self.turn.spec.fast, self.started.elapsed());
         let max_tokens = request.model.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
-        let dearest = prices.clone().input(prices.input.max(prices.cache_write));
-        if self.reserve(dearest.charge(Usage::new(size::most_tokens(request), max_tokens))).await? {
+        let most = prices.most(size::most_tokens(request), max_tokens);
+        let missing_price = request.model.cost.is_none().then(|| MissingPrice::of(name));
+        if self.reserve(most, missing_price).await? {
             request.model.max_tokens = Some(max_tokens);
         }
 
         self.last_asked = Some(name.clone());
-        let mut response = Response::new(name, (shown == Shown::Streamed).then_some(self.host));
+        let audience = (shown == Shown::Streamed).then_some(self.host);
+        let mut response = Response::new(name, &request.sampling.stop, audience);
         let span = spans::model_call(name);
         let read = self
             .cancellation
@@ -317,8 +337,13 @@ impl<'a> Chain<'a> {
     }
 
     /// Says whether a budget holds the call to `most`.
-    pub(crate) async fn reserve(&self, most: Usage) -> Result<bool, Halt> {
-        match self.host.reserve(most).await? {
+    pub(crate) async fn reserve(
+        &mut self,
+        most: Usage,
+        missing_price: Option<MissingPrice>,
+    ) -> Result<bool, Halt> {
+        self.calls += 1;
+        match self.host.reserve(&Estimate { call: self.calls, most, missing_price }).await? {
             Allowance::Denied(failure) => Err(Halt::Failed(failure)),
             allowance => Ok(allowance == Allowance::Reserved),
         }
@@ -326,7 +351,7 @@ impl<'a> Chain<'a> {
 
     pub(crate) async fn settle(&mut self, used: Usage) -> Result<(), Halt> {
         self.usage += used;
-        Ok(self.host.settle(used).await?)
+        Ok(self.host.settle(self.calls, used).await?)
     }
 }
 

@@ -9,6 +9,7 @@ use cheliped_protocol::{
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
+use super::stop::StopFilter;
 use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 
 /// How long text waits for more, for every [`BATCH_BYTES`] that have gone out. Each event
@@ -22,6 +23,7 @@ pub(super) struct Response<'a> {
     /// Who is shown the text, if anybody.
     audience: Option<&'a dyn Host>,
     message: AssistantMessage,
+    stop: StopFilter,
     bytes: usize,
     sent_bytes: usize,
     unsent: String,
@@ -29,10 +31,18 @@ pub(super) struct Response<'a> {
 }
 
 impl<'a> Response<'a> {
-    pub(super) fn new(name: &ModelRef, audience: Option<&'a dyn Host>) -> Self {
+    pub(super) fn new(name: &ModelRef, stop: &[String], audience: Option<&'a dyn Host>) -> Self {
         audience.inspect(|host| host.emit(TurnEvent::ResponseStarted));
         let message = AssistantMessage::new([], StopReason::Aborted).model(name.clone());
-        Self { audience, message, bytes: 0, sent_bytes: 0, unsent: String::new(), send_at: None }
+        Self {
+            audience,
+            message,
+            stop: StopFilter::new(stop),
+            bytes: 0,
+            sent_bytes: 0,
+            unsent: String::new(),
+            send_at: None,
+        }
     }
 
     /// Makes the call, which may go for `idle` without progress, and reads it to its end.
@@ -59,7 +69,13 @@ impl<'a> Response<'a> {
             match event.ok_or_else(|| {
                 ModelError::new(FailureKind::ServerError, "its response broke off")
             })?? {
-                ModelEvent::Finished(reason) => return Ok(reason),
+                // What follows a stop sequence is read only for the usage that comes last.
+                ModelEvent::Finished(_) if self.stop.has_stopped() => return Ok(StopReason::Stop),
+                ModelEvent::Finished(reason) => {
+                    let held = self.stop.take_held();
+                    self.add_text(held);
+                    return Ok(reason);
+                }
                 event => self.add(event)?,
             }
             stalled_at = Instant::now() + idle;
@@ -74,30 +90,40 @@ impl<'a> Response<'a> {
         }
     }
 
+    fn add_text(&mut self, text: String) {
+        if text.is_empty() {
+            return;
+        }
+        let batches = u32::try_from(self.sent_bytes / BATCH_BYTES).unwrap_or(u32::MAX).max(1);
+        self.send_at.get_or_insert_with(|| Instant::now() + BATCH * batches);
+        self.unsent.push_str(&text);
+        match self.message.content.last_mut() {
+            Some(Block::Text(last)) => last.push_str(&text),
+            _ => self.message.content.push(Block::Text(text)),
+        }
+    }
+
     fn add(&mut self, event: ModelEvent) -> Result<(), ModelError> {
-        let content = &mut self.message.content;
         match event {
-            ModelEvent::Text(text) if !text.is_empty() => {
-                let batches =
-                    u32::try_from(self.sent_bytes / BATCH_BYTES).unwrap_or(u32::MAX).max(1);
-                self.send_at.get_or_insert_with(|| Instant::now() + BATCH * batches);
+            ModelEvent::Text(text) => {
                 self.bytes += text.len();
-                self.unsent.push_str(&text);
-                match content.last_mut() {
-                    Some(Block::Text(last)) => last.push_str(&text),
-                    _ => content.push(Block::Text(text)),
-                }
+                let passed = self.stop.pass(text);
+                self.add_text(passed);
             }
             ModelEvent::Thinking(thinking) => {
                 self.bytes += size_of::<Block>()
                     + thinking.text.len()
                     + thinking.signature.as_ref().map_or(0, String::len);
-                content.push(Block::Thinking(thinking));
+                if !self.stop.has_stopped() {
+                    self.message.content.push(Block::Thinking(thinking));
+                }
             }
             ModelEvent::ToolCall(call) => {
                 self.bytes +=
                     size_of::<Block>() + call.id.len() + call.name.len() + call.arguments.len();
-                content.push(Block::ToolCall(call));
+                if !self.stop.has_stopped() {
+                    self.message.content.push(Block::ToolCall(call));
+                }
             }
             ModelEvent::Usage(usage) => self.message.usage = usage,
             _ => {}

@@ -93,12 +93,13 @@ async fn from_workspace(worker: &Worker, turn: &Turn) -> Vec<String> {
     if !turn.principal.is_owner() {
         shared.splice(..0, SKILL_FOLDERS.map(|name| sources.workspace.join(name)));
     }
+    let filter = skills::Filter::new(&worker.config, &turn.spec);
     let read = move || {
         let Sources { workspace, own, .. } = &sources;
         if let Some(Err(error)) = provided.map(|provided| skills::install(workspace, &provided)) {
             tracing::warn!(%error, workspace = %workspace.display(), "cannot install the agent's skills");
         }
-        let lists = [skills::section(own, &shared), projects(own)];
+        let lists = [skills::section(own, &shared, &filter), projects(own)];
         let files = carried.files_with(sources.read());
         lists.into_iter().flatten().chain(sources.sections(files)).collect()
     };

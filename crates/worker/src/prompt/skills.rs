@@ -4,15 +4,46 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use cheliped_protocol::{Skill, text};
+use cheliped_protocol::{Skill, TurnSpec, text};
 
 use super::files;
+use crate::WorkerConfig;
 
 const PROVIDED: &str = ".skills";
 const MAX_SKILLS: usize = 150;
 const MAX_FRONT_MATTER_BYTES: usize = 8 << 10;
 
-pub(super) fn section(workspace: &Path, shared: &[PathBuf]) -> Option<String> {
+/// Which skills a turn is offered.
+pub(super) struct Filter {
+    /// `None` allows all.
+    allowed: Option<Vec<String>>,
+    disabled: Vec<String>,
+}
+
+impl Filter {
+    pub(super) fn new(config: &WorkerConfig, spec: &TurnSpec) -> Self {
+        Self { allowed: spec.allowed_skills.clone(), disabled: config.disabled_skills.clone() }
+    }
+
+    /// Says whether to offer the skill `name`, whose file in `folder` starts with `head`.
+    fn offers(&self, name: &str, folder: &str, head: &str) -> bool {
+        let metadata = field(head, "metadata").unwrap_or_default();
+        let keys = [Some(name), Some(folder), skill_key(&metadata)];
+        let is_for_people = field(head, "disable-model-invocation")
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        !is_for_people
+            && !self.disabled.iter().any(|key| keys.contains(&Some(key)))
+            && self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|it| it == name))
+    }
+}
+
+/// Finds the name under which a skill asks to be configured. `metadata` may be JSON5 or YAML.
+fn skill_key(metadata: &str) -> Option<&str> {
+    let (_, value) = metadata.split_once("skillKey")?.1.split_once(':')?;
+    value.split([' ', '"', '\'', ',', '}']).find(|word| !word.is_empty())
+}
+
+pub(super) fn section(workspace: &Path, shared: &[PathBuf], filter: &Filter) -> Option<String> {
     let own = ["skills", ".agents/skills", PROVIDED].map(|folder| (workspace, Path::new(folder)));
     let mut found = BTreeMap::new();
     for (root, parent) in
@@ -23,9 +54,13 @@ pub(super) fn section(workspace: &Path, shared: &[PathBuf]) -> Option<String> {
             let Some(head) = files::read(root, &file, MAX_FRONT_MATTER_BYTES) else { continue };
             let Some(description) = field(&head, "description") else { continue };
             let location = if root == workspace { file } else { root.join(file) };
-            found.entry(field(&head, "name").unwrap_or(folder)).or_insert((description, location));
+            let name = field(&head, "name").unwrap_or_else(|| folder.clone());
+            let is_offered = filter.offers(&name, &folder, &head);
+            // A skill that is left out still hides the later ones of its name.
+            found.entry(name).or_insert(is_offered.then_some((description, location)));
         }
     }
+    let found: Vec<_> = found.into_iter().filter_map(|(name, it)| Some((name, it?))).collect();
     let lines = found.iter().take(MAX_SKILLS).map(|(name, (description, location))| {
         format!(
             "\n- {}: {} ({})",

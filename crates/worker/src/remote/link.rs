@@ -189,12 +189,12 @@ impl Host for RemoteHost {
         Ok(self.link.ask(Ask::Models).await?)
     }
 
-    async fn reserve(&self, most: Usage) -> Result<Allowance, HostError> {
-        Ok(self.link.ask(Ask::Reserve(most)).await?)
+    async fn reserve(&self, estimate: &crate::Estimate) -> Result<Allowance, HostError> {
+        Ok(self.link.ask(Ask::Reserve(estimate.clone())).await?)
     }
 
-    async fn settle(&self, used: Usage) -> Result<(), HostError> {
-        Ok(self.link.ask(Ask::Settle(used)).await?)
+    async fn settle(&self, call: u32, used: Usage) -> Result<(), HostError> {
+        Ok(self.link.ask(Ask::Settle { call, used }).await?)
     }
 
     fn emit(&self, event: TurnEvent) {

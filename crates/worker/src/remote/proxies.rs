@@ -78,8 +78,11 @@ impl Model for LentModel {
             }
             _ => ModelError::new(FailureKind::Unknown, error.to_string()),
         };
-        let ask =
-            Ask::Model { provider: self.provider.clone(), key: self.key, request: request.clone() };
+        let ask = Ask::Model {
+            provider: self.provider.clone(),
+            key: self.key,
+            request: request.clone().into(),
+        };
         let answer = self.link.open(Post::Ask(ask.into())).await.map_err(broken)?;
         Ok(answer.map(move |message| decode(&message.map_err(broken)?).map_err(broken)?).boxed())
     }

@@ -65,8 +65,8 @@ impl Worker {
             Ask::StartTask(call) => one(host.start_task(&call).await),
             Ask::Approval(request) => one(host.approval(&request).await?),
             Ask::Models => one(host.models().await?),
-            Ask::Reserve(most) => one(host.reserve(most).await?),
-            Ask::Settle(used) => one(host.settle(used).await?),
+            Ask::Reserve(estimate) => one(host.reserve(&estimate).await?),
+            Ask::Settle { call, used } => one(host.settle(call, used).await?),
             Ask::Model { provider, key, request } => {
                 self.serve_model(host, &provider, key, &request).await?
             }

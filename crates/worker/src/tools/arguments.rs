@@ -45,17 +45,25 @@ pub struct ToolSpec {
     pub description: Arc<str>,
     /// The JSON Schema of its arguments.
     pub parameters: ToolSchema,
+    /// The model that the tool pays for an image or for speech.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) media_model: Option<crate::media::PricedModel>,
 }
 
 impl ToolSpec {
     /// A tool whose arguments have the JSON Schema `parameters`.
     pub fn new(name: &str, description: &str, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters: parameters.into() }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters: parameters.into(),
+            media_model: None,
+        }
     }
 
     /// A tool whose arguments are an `Args`.
     pub fn of<Args: JsonSchema>(name: &str, description: &str) -> Self {
         let parameters = ToolSchema::of::<Args>();
-        Self { name: name.into(), description: description.into(), parameters }
+        Self { name: name.into(), description: description.into(), parameters, media_model: None }
     }
 }

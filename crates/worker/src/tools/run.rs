@@ -132,7 +132,9 @@ impl Agent<'_> {
             approvals: Vec::new(),
             in_background: false,
         });
+        let reserved = self.reserve_media(call).await?;
         let (result, _) = self.execute(call, cleared).await?;
+        self.settle_media(reserved, &result).await?;
         if self.context.cancellation.is_cancelled() {
             return Err(Halt::Cancelled(None));
         }

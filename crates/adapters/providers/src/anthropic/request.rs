@@ -13,6 +13,12 @@ struct Body<'a> {
     #[serde(flatten)]
     plan: Plan,
     #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_p: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stop_sequences: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     service_tier: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Cacheable<Tool<'a>>>,
@@ -49,9 +55,16 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
         description: &tool.description,
         input_schema: &tool.parameters,
     });
+    let sampling = &request.sampling;
+    // The API rejects a sequence that is only white space. The worker cuts the text there instead.
+    let stops = sampling.stop.iter().map(String::as_str).filter(|stop| !stop.trim().is_empty());
     let mut body = Body {
         model: &request.model.id,
         stream: true,
+        // Both are 1 by default, and some models reject a request that has the two together.
+        temperature: sampling.temperature.filter(|&value| value != 1.0),
+        top_p: sampling.top_p.filter(|&value| value != 1.0),
+        stop_sequences: stops.collect(),
         service_tier: request.fast.map(|fast| if fast { "auto" } else { "standard_only" }),
         tools: tools.map(Cacheable::new).collect(),
         system: Part::text(&request.system).map(Cacheable::new).into_iter().collect(),

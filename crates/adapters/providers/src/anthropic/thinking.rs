@@ -56,7 +56,7 @@ impl Plan {
             || ["claude-fable", "claude-mythos"].iter().any(|family| id.contains(family));
         match request.thinking {
             ThinkingLevel::Off if !always_thinks => Self {
-                max_tokens: request.model.max_tokens.unwrap_or(ANSWER_TOKENS),
+                max_tokens: request.max_tokens().unwrap_or(ANSWER_TOKENS),
                 // From this version on, thinking is the default.
                 thinking: (version >= (5, 0)).then_some(Mode::Disabled),
                 output_config: None,
@@ -87,7 +87,7 @@ impl Plan {
         let block_binding = (vendor == Vendor::Anthropic)
             .then_some(Binding { prefix_mismatch_behavior: "drop_block" });
         Self {
-            max_tokens: request.model.max_tokens.unwrap_or(ADAPTIVE_TOKENS),
+            max_tokens: request.max_tokens().unwrap_or(ADAPTIVE_TOKENS),
             thinking: Some(Mode::Adaptive { display: "summarized", block_binding }),
             output_config: effort.map(|effort| OutputConfig { effort }),
         }
@@ -101,7 +101,7 @@ impl Plan {
             ThinkingLevel::High => 16_384,
             _ => 22_528,
         };
-        let max_tokens = request.model.max_tokens.unwrap_or(wanted + ANSWER_TOKENS);
+        let max_tokens = request.max_tokens().unwrap_or(wanted + ANSWER_TOKENS);
         // The budget comes out of the limit, and the answer needs some of that too.
         let budget_tokens = wanted.min(max_tokens - max_tokens / 4);
         let thinking = (budget_tokens >= MIN_BUDGET).then_some(Mode::Enabled { budget_tokens });

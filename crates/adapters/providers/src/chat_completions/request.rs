@@ -3,8 +3,8 @@ use cheliped_worker::{ModelRequest, ToolSchema};
 use serde::Serialize;
 
 use super::messages::{self, Message};
-use crate::openai;
 use crate::vendor::Vendor;
+use crate::{MaxTokensField, openai};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -20,6 +20,14 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_p: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<Switch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<&'static str>,
@@ -32,9 +40,6 @@ struct Body<'a> {
 #[derive(Serialize)]
 struct OpenAiOnly<'a> {
     store: bool,
-    /// Its newer models reject `max_tokens`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_completion_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,13 +71,25 @@ struct Definition<'a> {
     parameters: &'a ToolSchema,
 }
 
-pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
+pub(crate) fn body(
+    request: &ModelRequest,
+    vendor: Vendor,
+    limit_field: Option<MaxTokensField>,
+) -> serde_json::Result<Vec<u8>> {
     let openai = (vendor == Vendor::OpenAi).then(|| OpenAiOnly {
         store: false,
-        max_completion_tokens: request.model.max_tokens,
         prompt_cache_key: openai::cache_key(request),
         service_tier: openai::service_tier(request),
     });
+    // OpenAI's newer models reject `max_tokens`.
+    let usual = match vendor {
+        Vendor::OpenAi => MaxTokensField::MaxCompletionTokens,
+        _ => MaxTokensField::MaxTokens,
+    };
+    let limit = |field| request.max_tokens().filter(|_| field == limit_field.unwrap_or(usual));
+    let sampling = &request.sampling;
+    // OpenAI's reasoning models reject `stop`. The worker cuts their text instead.
+    let takes_stop = !(vendor == Vendor::OpenAi && request.model.reasoning);
     let (thinking, reasoning_effort) = reasoning(request, vendor);
     let definitions = request.tools.iter().map(|tool| Definition {
         name: &tool.name,
@@ -86,7 +103,11 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
         stream_options: (vendor != Vendor::Mistral)
             .then_some(StreamOptions { include_usage: true }),
         tool_stream: (vendor == Vendor::Zai && !request.tools.is_empty()).then_some(true),
-        max_tokens: request.model.max_tokens.filter(|_| openai.is_none()),
+        max_tokens: limit(MaxTokensField::MaxTokens),
+        max_completion_tokens: limit(MaxTokensField::MaxCompletionTokens),
+        temperature: sampling.temperature,
+        top_p: sampling.top_p,
+        stop: (takes_stop && !sampling.stop.is_empty()).then_some(&sampling.stop),
         openai,
         thinking,
         reasoning_effort,

@@ -14,6 +14,10 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_output_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_p: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<Effort>,
     #[serde(skip_serializing_if = "Option::is_none")]
     include: Option<[&'static str; 1]>,
@@ -81,7 +85,10 @@ pub(crate) fn body(request: &ModelRequest) -> serde_json::Result<Vec<u8>> {
         model: &request.model.id,
         stream: true,
         store: false,
-        max_output_tokens: request.model.max_tokens,
+        // This format has no stop sequences. The worker cuts the text instead.
+        max_output_tokens: request.max_tokens(),
+        temperature: request.sampling.temperature,
+        top_p: request.sampling.top_p,
         reasoning: openai::effort(request)
             .map(|effort| Effort { effort, summary: thinks.then_some("auto") }),
         // A model that cannot reason rejects this.

@@ -71,6 +71,7 @@ pub(super) async fn prepare<'a>(
     let spec = TurnSpec::new()
         .model(model(&params, core, agent)?)
         .thinking(params.thinking)
+        .sampling(params.sampling.clone())
         .prompt_mode(if params.model_run { PromptMode::None } else { params.prompt_mode })
         .extra_system_prompt(given(&params.extra_system_prompt).map(str::to_owned))
         .bootstrap(params.bootstrap_context_mode)

@@ -1,12 +1,14 @@
 //! From a request for a completion to the parameters of a run.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
 use axum::http::{HeaderMap, StatusCode};
 use cheliped_protocol::wire::{AgentParams, SessionEffects, Upload, UploadContent};
-use cheliped_protocol::{ThinkingLevel, text};
+use cheliped_protocol::{Sampling, ThinkingLevel, is_default, text};
 use cheliped_sessions::outside_id;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::error::ApiError;
 use super::models;
@@ -15,10 +17,24 @@ use crate::core::Core;
 use crate::methods::input::given;
 
 const MAX_IMAGES: usize = 8;
+const MAX_STOPS: usize = 4;
+const MAX_STOP_BYTES: usize = 1000;
 /// The sessions that belong to the gateway's own machinery.
 const RESERVED: [&str; 3] = ["subagent:", "cron:", "acp:"];
 
-/// Other fields, such as those for sampling, are hints and are ignored.
+/// The fields that cannot change a completion, whatever their value.
+const HINTS: [&str; 9] = [
+    "metadata",
+    "parallel_tool_calls",
+    "prediction",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+    "safety_identifier",
+    "service_tier",
+    "store",
+];
+
 #[derive(Deserialize)]
 pub(super) struct ChatRequest {
     messages: Vec<Message>,
@@ -27,20 +43,26 @@ pub(super) struct ChatRequest {
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     reasoning_effort: Option<ThinkingLevel>,
-    n: Option<u64>,
-    tools: Option<Vec<IgnoredAny>>,
-    functions: Option<Vec<IgnoredAny>>,
-    response_format: Option<ResponseFormat>,
+    max_tokens: Option<NonZeroU64>,
+    max_completion_tokens: Option<NonZeroU64>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    stop: Option<Stop>,
+    /// The fields that are not honoured. Each must be a hint, or ask for what happens anyway.
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string, or an array of strings")]
+enum Stop {
+    One(String),
+    Several(Vec<String>),
 }
 
 #[derive(Deserialize)]
 struct StreamOptions {
     include_usage: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct ResponseFormat {
-    r#type: String,
 }
 
 #[derive(Deserialize)]
@@ -88,19 +110,36 @@ impl ChatRequest {
             serde_path_to_error::deserialize(&mut json).map_err(|error| bad(error.to_string()))?;
         json.end().map_err(|error| bad(error.to_string()))?;
 
-        let own_tools = "a client's tools are not supported; the agent uses its own";
-        let is_given = |list: &Option<Vec<_>>| list.as_ref().is_some_and(|list| !list.is_empty());
-        let is_text = request.response_format.as_ref().is_none_or(|format| format.r#type == "text");
+        request.others.iter().try_for_each(|(name, value)| check_unhonoured(name, value))?;
+        let Sampling { temperature, top_p, stop, .. } = request.sampling();
+        let is_outside = |value: Option<f64>, most| value.is_some_and(|it| it < 0.0 || it > most);
+        let is_usable = |text: &String| (1..=MAX_STOP_BYTES).contains(&text.len());
         let faults = [
-            (is_given(&request.tools), "tools", own_tools),
-            (is_given(&request.functions), "functions", own_tools),
-            (request.n.is_some_and(|n| n != 1), "n", "there is only ever one choice"),
-            (!is_text, "response_format", "only the type text is supported"),
+            (is_outside(temperature, 2.0), "temperature", "expected a number from 0 to 2"),
+            (is_outside(top_p, 1.0), "top_p", "expected a number from 0 to 1"),
+            (
+                stop.len() > MAX_STOPS || !stop.iter().all(is_usable),
+                "stop",
+                "expected up to four texts, each of 1 to 1000 bytes",
+            ),
         ];
         match faults.into_iter().find(|(applies, ..)| *applies) {
             Some((_, param, problem)) => Err(ApiError::invalid(param, problem)),
             None => Ok(request),
         }
+    }
+
+    fn sampling(&self) -> Sampling {
+        let stop = match &self.stop {
+            Some(Stop::One(text)) => vec![text.clone()],
+            Some(Stop::Several(texts)) => texts.clone(),
+            None => Vec::new(),
+        };
+        Sampling::new()
+            .max_tokens(self.max_completion_tokens.or(self.max_tokens))
+            .temperature(self.temperature)
+            .top_p(self.top_p)
+            .stop(stop)
     }
 
     pub(super) fn shape(&self) -> Shape {
@@ -144,11 +183,50 @@ impl ChatRequest {
                 "this kind of session is reserved",
             ));
         }
+        let sampling = self.sampling();
         Ok(prompt(self.messages, id)?
+            .sampling(sampling)
             .session_key(session.to_string())
             .session_effects(effects)
             .model(header("x-openclaw-model"))
             .thinking(self.reasoning_effort))
+    }
+}
+
+/// Refuses a field that is not honoured, unless ignoring it cannot change the completion.
+fn check_unhonoured(name: &str, value: &Value) -> Result<(), ApiError> {
+    let own_tools = "a client's tools are not supported; the agent uses its own";
+    let unsupported = "this parameter is not supported, and would change the result; leave it out";
+    let is_zero = value.as_f64() == Some(0.0);
+    let is_text = value.get("type").is_some_and(|kind| kind == "text");
+    // Each field of OpenAI's API, and whether its value asks for what happens anyway.
+    let fields = [
+        ("tools", *value == json!([]), own_tools),
+        ("functions", *value == json!([]), own_tools),
+        ("tool_choice", value == "auto", own_tools),
+        ("function_call", value == "auto", own_tools),
+        ("n", value == 1, "there is only ever one choice"),
+        ("response_format", is_text, "only the type text is supported"),
+        ("modalities", *value == json!(["text"]), "only text is supported"),
+        ("frequency_penalty", is_zero, "only 0 is supported"),
+        ("presence_penalty", is_zero, "only 0 is supported"),
+        ("logit_bias", *value == json!({}), unsupported),
+        ("logprobs", value == false, unsupported),
+        ("top_logprobs", is_zero, unsupported),
+        ("verbosity", value == "medium", "only medium is supported"),
+        ("audio", false, unsupported),
+        ("moderation", false, unsupported),
+        ("seed", false, unsupported),
+        ("web_search_options", false, unsupported),
+    ];
+    match fields.into_iter().find(|(field, ..)| *field == name) {
+        _ if value.is_null() || HINTS.contains(&name) => Ok(()),
+        Some((_, true, _)) => Ok(()),
+        Some((field, false, problem)) => Err(ApiError::invalid(field, problem)),
+        None => {
+            let name = text::preview(name, 64);
+            Err(ApiError::new(StatusCode::BAD_REQUEST, format!("{name}: {unsupported}")))
+        }
     }
 }
 
@@ -158,7 +236,7 @@ fn prompt(messages: Vec<Message>, id: String) -> Result<AgentParams, ApiError> {
     let (system, mut said): (Vec<_>, Vec<_>) =
         messages.into_iter().partition(|message| message.role == Role::System);
     let last = said.pop().filter(|last| last.role == Role::User);
-    let (text, images) = last
+    let (text, mut images) = last
         .ok_or_else(|| ApiError::invalid("messages", "the last one must be the user's"))?
         .split();
     if images.len() > MAX_IMAGES || images.iter().any(|url| !url.starts_with("data:")) {
@@ -170,9 +248,9 @@ fn prompt(messages: Vec<Message>, id: String) -> Result<AgentParams, ApiError> {
         ("", _) => "(An image, without text.)",
         (text, _) => text,
     };
-    let earlier: Vec<_> = (said.into_iter())
-        .map(|message| json!({ "role": message.role, "text": message.split().0 }).to_string())
-        .collect();
+    // From the newest back, so that the oldest images are the ones to find no room.
+    let mut earlier: Vec<_> = said.into_iter().rev().map(|it| it.quote(&mut images)).collect();
+    earlier.reverse();
     let input = match earlier.join("\n") {
         none if none.is_empty() => text.to_owned(),
         earlier => format!("The conversation so far:\n{earlier}\n\nThe user now says:\n\n{text}"),
@@ -184,7 +262,36 @@ fn prompt(messages: Vec<Message>, id: String) -> Result<AgentParams, ApiError> {
         .attachments(images.collect::<Vec<_>>()))
 }
 
+/// An earlier message as the model is shown it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Quote {
+    role: Role,
+    text: String,
+    /// The positions of its images among those of the input, from 1.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attached_images: Vec<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    images_left_out: usize,
+}
+
 impl Message {
+    /// Returns the message as one line of JSON, and adds its images to `images` while there is room.
+    fn quote(self, images: &mut Vec<String>) -> String {
+        let role = self.role;
+        let (text, own) = self.split();
+        let mut quote = Quote { role, text, attached_images: Vec::new(), images_left_out: 0 };
+        for url in own {
+            if url.starts_with("data:") && images.len() < MAX_IMAGES {
+                images.push(url);
+                quote.attached_images.push(images.len());
+            } else {
+                quote.images_left_out += 1;
+            }
+        }
+        json!(quote).to_string()
+    }
+
     /// Its text, and the addresses of its images.
     fn split(self) -> (String, Vec<String>) {
         let (mut texts, mut images) = (Vec::new(), Vec::new());

@@ -1,0 +1,44 @@
+//! The check at the start that every cap in dollars can hold.
+
+use std::collections::BTreeSet;
+
+use cheliped_protocol::TurnSpec;
+use cheliped_worker::{MissingPrice, Worker};
+
+use super::Spender;
+use crate::agents::Agents;
+use crate::{GatewayConfig, StartError};
+
+/// Refuses a cap in dollars over a configured model that has no price. A model that is chosen
+/// later, by a session or a job, is refused when it is called.
+pub(crate) fn check_prices(
+    config: &GatewayConfig,
+    agents: &Agents,
+    worker: &Worker,
+) -> Result<(), StartError> {
+    let delegated = &config.agents.defaults.subagents.model;
+    let mut first_cap = None;
+    let mut problems = BTreeSet::new();
+    for agent in agents.iter() {
+        let spenders = [Spender::Everyone, Spender::Agent(agent.id.clone())];
+        let Some(cap) = spenders.iter().find_map(|spender| config.budgets.dollar_cap(spender))
+        else {
+            continue;
+        };
+        let mut models = agent.models(&TurnSpec::new(), None);
+        models
+            .extend(delegated.primary.iter().chain(delegated.fallbacks.iter().flatten()).cloned());
+        let unpriced = models.iter().filter(|model| {
+            worker
+                .model_info(model)
+                .is_some_and(|info| config.worker.prices(model, &info).is_none())
+        });
+        for missing in unpriced.map(MissingPrice::of).chain(worker.unpriced_media_models()) {
+            first_cap.get_or_insert_with(|| cap.clone());
+            problems.insert(missing.to_string());
+        }
+    }
+    let Some(cap) = first_cap else { return Ok(()) };
+    let problems = Vec::from_iter(problems).join("; ");
+    Err(StartError::config(cap, format!("a cap in dollars needs prices, and {problems}")))
+}
