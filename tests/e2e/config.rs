@@ -169,7 +169,7 @@ fn what_only_openclaw_has_gives_one_warning_each() {
     let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { loopDetection: {} } }").unwrap();
     assert_eq!(
         config.warnings,
-        ["browser", "gateway.tls", "tools.loopDetection"]
+        ["browser", "tools.loopDetection"]
             .map(|key| format!("{key} is not supported, and is ignored"))
     );
 }

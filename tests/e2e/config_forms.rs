@@ -46,9 +46,10 @@ fn what_openclaw_has_beyond_us_loads_with_a_warning() {
         ("channels: { reef: { handle: 'a' } }", "channels.reef is not supported"),
         ("models: { providers: { acme: { params: {} } } }", "models.providers.acme is left out"),
         (
-            "agents: { defaults: { models: { 'a/b': { params: { thinking: { type: 'on' } } } } } }",
-            "a/b.params.thinking is ignored",
+            "agents: { defaults: { models: { 'a/b': { agentRuntime: { id: 'codex' } } } } }",
+            "cliBackends has no codex",
         ),
+        ("env: { shellEnv: { enabled: true } }", "env.shellEnv is not supported"),
         (
             "agents: { defaults: { sandbox: { backend: 'docker' } } }",
             "sandbox.backend is not supported",

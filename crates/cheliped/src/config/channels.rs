@@ -56,6 +56,38 @@ struct ChannelSection {
 struct Loading {
     enabled: Option<bool>,
     token_file: Option<PathBuf>,
+    actions: Actions,
+}
+
+/// What an agent may do on a channel. Telegram has the first key, and Slack and Discord the second.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct Actions {
+    send_message: Option<bool>,
+    messages: Option<bool>,
+}
+
+impl Actions {
+    /// Returns the key that forbids agents to send, if one does.
+    fn muted_by(&self) -> Option<KeyPath> {
+        let keys = [("sendMessage", self.send_message), ("messages", self.messages)];
+        let (key, _) = keys.into_iter().find(|(_, is_allowed)| *is_allowed == Some(false))?;
+        Some(["actions", key].into())
+    }
+}
+
+/// The accounts of all channels.
+pub(super) struct Channels {
+    pub(super) accounts: Vec<Account>,
+    /// For each account on which agents may not use the `message` tool, the key that says so.
+    pub(super) muted: Vec<KeyPath>,
+}
+
+/// An account whose settings have the right types. Its paths start at the account.
+struct Loaded {
+    account: Result<Account, Mistake>,
+    unread: Vec<KeyPath>,
+    muted_by: Option<KeyPath>,
 }
 
 /// What the loader needs to know of an adapter.
@@ -121,10 +153,14 @@ pub(super) struct Loader<'a> {
     pub(super) ignored: &'a mut Vec<KeyPath>,
     /// Gains the files that hold tokens.
     pub(super) private: &'a mut Vec<PathBuf>,
+    /// Gains the reason for each account that cannot be made.
+    pub(super) mistakes: &'a mut Vec<Mistake>,
+    /// Gains the keys that become [`Channels::muted`].
+    pub(super) muted: Vec<KeyPath>,
 }
 
 impl Loader<'_> {
-    pub(super) fn accounts(mut self, section: ChannelsSection) -> Result<Vec<Account>, Mistake> {
+    pub(super) fn accounts(mut self, section: ChannelsSection) -> Result<Channels, Mistake> {
         let ChannelsSection { telegram, slack, discord, webhook, defaults } = section;
         let all = [
             self.channel::<TelegramConfig>(telegram, &defaults)?,
@@ -132,7 +168,7 @@ impl Loader<'_> {
             self.channel::<DiscordConfig>(discord, &defaults)?,
             self.channel::<SignedWebhookConfig>(webhook, &defaults)?,
         ];
-        Ok(all.into_iter().flatten().collect())
+        Ok(Channels { accounts: all.into_iter().flatten().collect(), muted: self.muted })
     }
 
     /// The default account comes first.
@@ -195,35 +231,53 @@ impl Loader<'_> {
                 let root = KeyPath::from(["channels", A::ID]);
                 if is_own { root.key("accounts").key(&id) } else { root }.join(path)
             };
-            let (account, unread) = self
-                .account::<A>(&id, &merged.into())
-                .map_err(|mistake| Mistake { path: place(&mistake.path), ..mistake })?;
+            let placed = |mistake: Mistake| Mistake { path: place(&mistake.path), ..mistake };
+            let Some(Loaded { account, unread, muted_by }) =
+                self.load::<A>(&id, &merged.into()).map_err(placed)?
+            else {
+                continue;
+            };
             for path in unread.iter().map(place) {
                 self.ignored.extend((!self.ignored.contains(&path)).then_some(path));
             }
-            loaded.extend(account);
+            match account {
+                Ok(account) => {
+                    loaded.push(account);
+                    self.muted.extend(muted_by.as_ref().map(place));
+                }
+                Err(mistake) => self.mistakes.push(placed(mistake)),
+            }
         }
         Ok(loaded)
+    }
+
+    /// Returns `None` for an account that is turned off.
+    fn load<A: Adapter>(&mut self, id: &str, settings: &Value) -> Result<Option<Loaded>, Mistake> {
+        let (Loading { enabled, token_file, actions }, mut reader) = Reader::first(settings)?;
+        let adapter: A = reader.more(&KeyPath::default())?;
+        let config: AccountConfig = reader.more(&KeyPath::default())?;
+        if enabled == Some(false) {
+            return Ok(None);
+        }
+        let account = self.account(id, adapter, config, token_file, &reader.ignored);
+        Ok(Some(Loaded { account, unread: reader.ignored, muted_by: actions.muted_by() }))
     }
 
     fn account<A: Adapter>(
         &mut self,
         id: &str,
-        settings: &Value,
-    ) -> Result<(Option<Account>, Vec<KeyPath>), Mistake> {
-        let (Loading { enabled, token_file }, mut reader) = Reader::first(settings)?;
-        let (adapter, config): (A, AccountConfig) =
-            (reader.more(&KeyPath::default())?, reader.more(&KeyPath::default())?);
-        if enabled == Some(false) {
-            return Ok((None, Vec::new()));
-        }
+        adapter: A,
+        config: AccountConfig,
+        token_file: Option<PathBuf>,
+        unread: &[KeyPath],
+    ) -> Result<Account, Mistake> {
         let token = token_file
             .map(|file| self.token(&file))
             .transpose()
             .map_err(|problem| Mistake::new(["tokenFile"], problem))?;
         let channel = adapter.build(token).map_err(|error| {
             // A misspelt key is the likelier cause of a missing one.
-            let misspelt = reader.ignored.iter().find(|path| {
+            let misspelt = unread.iter().find(|path| {
                 strsim::damerau_levenshtein(
                     &path.to_string().to_lowercase(),
                     &error.key.to_lowercase(),
@@ -246,7 +300,7 @@ impl Loader<'_> {
         })?;
         match config.contradiction() {
             Some((key, problem)) => Err(Mistake::new([key], problem)),
-            None => Ok((Some(Account::new(channel, id, config)), reader.ignored)),
+            None => Ok(Account::new(channel, id, config)),
         }
     }
 
@@ -257,7 +311,9 @@ impl Loader<'_> {
         let token = text
             .map(|text| Token::new(text.trim()))
             .map_err(|problem| format!("{} {problem}", file.display()));
-        self.private.push(file);
+        if !self.private.contains(&file) {
+            self.private.push(file);
+        }
         token
     }
 }

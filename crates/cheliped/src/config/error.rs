@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use super::path::KeyPath;
 
 /// Why a configuration cannot be used. It never quotes a string, which might be a secret.
+///
+/// The fields describe the first mistake. [`all`](Self::all) lists every one, as the text does.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub struct ConfigError {
@@ -18,12 +20,19 @@ pub struct ConfigError {
     /// The files that [`Config::load`](super::Config::load) read or looked for. It fails in the same
     /// way until one of them changes, or the environment does.
     pub tried: Vec<PathBuf>,
+    /// The next mistake in the same configuration.
+    pub(super) next: Option<Box<ConfigError>>,
 }
 
 impl ConfigError {
     pub(super) fn new(key: impl ToString, problem: impl ToString) -> Self {
         let (key, problem) = (key.to_string(), problem.to_string());
-        Self { file: None, line: None, key, problem, tried: Vec::new() }
+        Self { file: None, line: None, key, problem, tried: Vec::new(), next: None }
+    }
+
+    /// Returns this mistake and the others that were found with it.
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |error| error.next.as_deref())
     }
 
     pub(super) fn in_file(file: impl Into<PathBuf>, problem: impl ToString) -> Self {
@@ -41,7 +50,8 @@ impl fmt::Display for ConfigError {
         if !self.key.is_empty() {
             write!(f, "{}: ", self.key)?;
         }
-        f.write_str(&self.problem)
+        f.write_str(&self.problem)?;
+        self.next.as_ref().map_or(Ok(()), |next| write!(f, "\n{next}"))
     }
 }
 

@@ -10,9 +10,26 @@ use serde_json::Value;
 use super::channels::Loader;
 use super::error::Mistake;
 use super::file::File;
+use super::path::KeyPath;
+use super::plugins::Plugins;
+use super::restrictions::Restrictions;
 use super::source::Source;
 use super::tools::ToolSections;
-use super::{Config, ConfigError, Environment, Outline, include, keys, references, spelling};
+use super::{
+    Config, ConfigError, Environment, Outline, include, keys, mistakes, model_settings, references,
+    spelling,
+};
+
+/// What a file is read against.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    /// The folder at which relative paths start.
+    folder: &'a Path,
+    state_dir: &'a Path,
+    environment: &'a Environment,
+    /// The references that led nowhere.
+    unresolved: &'a [Mistake],
+}
 
 impl Config {
     /// Reads the file at `path`, else at `CHELIPED_CONFIG_PATH`, else `cheliped.json` in the state
@@ -47,7 +64,7 @@ impl Config {
         let mut private = Vec::new();
         let config = Self::interpret(tree, folder, state_dir, environment, &mut private);
         tried.extend_from_slice(&private);
-        let mut config = config.map_err(|mistake| Source::locate(&sources, file, mistake))?;
+        let mut config = config.map_err(|found| Source::locate_all(&sources, file, found))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
         private
@@ -68,27 +85,58 @@ impl Config {
         state_dir: PathBuf,
         environment: &Environment,
         private: &mut Vec<PathBuf>,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, Vec<Mistake>> {
         let (environment, unresolved) =
             references::resolve(&mut tree, folder, environment, private);
-        let dropped = spelling::normalize(&mut tree);
-        let explain = |mistake: Mistake| mistake.or_cause(&unresolved);
-        let (mut file, mut reader) = File::read(&tree).map_err(explain)?;
-        let tools = ToolSections::read(&mut reader, file.mcp).map_err(explain)?;
+        spelling::normalize(&mut tree);
+        mistakes::gather(tree, &unresolved, |tree, found| {
+            let context = Context {
+                folder,
+                state_dir: &state_dir,
+                environment: &environment,
+                unresolved: &unresolved,
+            };
+            Self::assemble(tree, context, private, found)
+        })
+    }
+
+    /// Fails with the first mistake that it cannot read past, and adds the others to `mistakes`.
+    fn assemble(
+        tree: &Value,
+        context: Context<'_>,
+        private: &mut Vec<PathBuf>,
+        mistakes: &mut Vec<Mistake>,
+    ) -> Result<Self, Mistake> {
+        let Context { folder, state_dir, environment, unresolved } = context;
+        let state_dir = state_dir.to_owned();
+        let environment = environment.clone();
+        let (mut file, mut reader) = File::read(tree)?;
+        let tools = ToolSections::read(&mut reader, file.mcp)?;
+        let restrictions: Restrictions = reader.more(&KeyPath::default())?;
+        let plugins = Plugins::read(tree)?;
+        file.models.read_servers(&mut reader)?;
+        let mut warnings = model_settings::check(&mut reader, &file.cli_backends, mistakes)?;
         let mut ignored = reader.ignored;
-        let accounts = Loader { folder, environment: &environment, ignored: &mut ignored, private }
-            .accounts(file.channels);
+        let loader = Loader {
+            folder,
+            environment: &environment,
+            ignored: &mut ignored,
+            private,
+            mistakes,
+            muted: Vec::new(),
+        };
+        let channels = loader.accounts(file.channels)?;
         // A secret that only an ignored setting needs may well be missing.
-        if let Some(mistake) =
-            unresolved.into_iter().find(|it| !ignored.iter().any(|key| it.path.starts_with(key)))
-        {
-            return Err(mistake);
-        }
-        let (accounts, mut warnings) = (accounts?, keys::judge(&tree, &ignored)?);
-        warnings.extend(dropped);
+        let is_needed = |it: &&Mistake| !ignored.iter().any(|key| it.path.starts_with(key));
+        mistakes.extend(unresolved.iter().filter(is_needed).cloned());
+        // Nothing is sent to a provider that is left out, so its keys cannot matter.
+        let left_out = file.models.left_out();
+        ignored.retain(|key| !left_out.iter().any(|(provider, _)| key.starts_with(provider)));
+        warnings.extend(keys::judge(tree, &ignored, mistakes));
+        warnings.extend(left_out.iter().map(|(path, why)| format!("{path} is left out: {why}")));
 
         let (address, server) = file.gateway.interpret(&environment)?;
-        let providers = file.models.interpret(&mut file.agents, &environment, &mut warnings)?;
+        let providers = file.models.interpret(&mut file.agents, &environment, &plugins)?;
         let tools = tools.interpret(folder, &environment, &providers, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
         (gateway.agents, gateway.bindings, gateway.session, gateway.messages) =
@@ -109,6 +157,7 @@ impl Config {
         }
         gateway.session.time_zone = TimeZone::system();
         (gateway.budgets, gateway.tools, gateway.worker) = (file.budgets, file.tools, file.worker);
+        restrictions.apply(&mut gateway, &channels, &plugins, mistakes);
         let skill_dirs = &mut gateway.worker.skill_dirs;
         skill_dirs.extend(["~/.agents/skills".into(), state_dir.join("skills")]);
         skill_dirs.iter_mut().for_each(|skills| *skills = environment.resolve(folder, skills));
@@ -153,12 +202,12 @@ impl Config {
             server,
             postgres: file.store.interpret(&environment)?,
             gateway,
-            outline: Outline::of(&tree),
+            outline: Outline::of(tree),
             warnings,
             providers,
             cli_backends: file.cli_backends,
             tools,
-            accounts,
+            accounts: channels.accounts,
         })
     }
 }

@@ -24,13 +24,18 @@ mod keys;
 mod load;
 #[cfg(feature = "local-model")]
 mod local;
+mod mistakes;
+mod model_settings;
 mod models;
 #[cfg(feature = "import")]
 pub(crate) mod moving;
 mod outline;
 mod path;
+mod plugins;
+mod provider;
 mod reader;
 mod references;
+mod restrictions;
 mod setup;
 mod source;
 mod spelling;

@@ -48,6 +48,8 @@ impl MovedConfig {
             None => Map::new().into(),
         };
         name_listed_agents(&mut tree);
+        move_memory_search(&mut tree);
+        name_streaming_modes(&mut tree);
         let mut resolved = tree.clone();
         references::resolve(&mut resolved, folder, environment, &mut Vec::new());
         if let Some(secrets) = tree.get("secrets") {
@@ -120,7 +122,7 @@ impl MovedConfig {
 fn interpret(tree: Value, file: &Path, environment: &Environment) -> Result<Config, ConfigError> {
     let folder = file.parent().unwrap_or(Path::new(""));
     Config::interpret(tree, folder, environment.state_dir()?, environment, &mut Vec::new())
-        .map_err(|mistake| Source::locate(&[], file, mistake))
+        .map_err(|mistakes| Source::locate_all(&[], file, mistakes))
 }
 
 fn leads_down(path: &Path) -> bool {
@@ -147,6 +149,38 @@ fn name_listed_agents(tree: &mut Value) {
     }
     agents.remove("list");
     agents.insert("entries".into(), list.into_iter().collect());
+}
+
+/// Earlier releases have `memorySearch` among an agent's keys, for what is now `memory.search`.
+fn move_memory_search(tree: &mut Value) {
+    let take = |section: &mut Value| section.as_object_mut()?.remove("memorySearch");
+    let put = |section: &mut Value, search: Option<Value>| {
+        let members = section.as_object_mut().filter(|_| search.is_some())?;
+        let memory = members.entry("memory").or_insert_with(|| Map::new().into());
+        memory.as_object_mut()?.entry("search").or_insert(search?);
+        Some(())
+    };
+    let general = tree.pointer_mut("/agents/defaults").and_then(take);
+    put(tree, general);
+    for (_, agent) in KeyPath::matches("agents.entries.*", tree) {
+        let own = take(agent);
+        put(agent, own);
+    }
+}
+
+/// Earlier releases have a channel's `streaming` as a word or a flag, for what is now its `mode`.
+fn name_streaming_modes(tree: &mut Value) {
+    for pattern in ["channels.*.streaming", "channels.*.accounts.*.streaming"] {
+        for (_, streaming) in KeyPath::matches(pattern, tree) {
+            let mode = match &*streaming {
+                Value::String(mode) => mode.as_str(),
+                Value::Bool(true) => "partial",
+                Value::Bool(false) => "off",
+                _ => continue,
+            };
+            *streaming = Value::from_iter([("mode", mode)]);
+        }
+    }
 }
 
 /// OpenClaw derives other folders than we do for agents that name none, so they are spelled out.

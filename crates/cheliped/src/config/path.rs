@@ -36,6 +36,13 @@ impl KeyPath {
         })
     }
 
+    pub(super) fn find_mut<'a>(&self, tree: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(tree, |value, step| match step {
+            Step::Key(key) => value.get_mut(key),
+            Step::Index(index) => value.get_mut(index),
+        })
+    }
+
     /// The values in `tree` at a dotted `pattern`, in which `*` is any key or index.
     pub(super) fn matches<'a>(pattern: &str, tree: &'a mut Value) -> Vec<(Self, &'a mut Value)> {
         pattern.split('.').fold(vec![(Self::default(), tree)], |found, part| {
@@ -49,11 +56,7 @@ impl KeyPath {
     #[cfg(feature = "import")]
     pub(super) fn set(&self, tree: &mut Value, value: Value) {
         let Some((Step::Key(key), section)) = self.0.split_last() else { return };
-        let section = section.iter().try_fold(tree, |value, step| match step {
-            Step::Key(key) => value.get_mut(key),
-            Step::Index(index) => value.get_mut(index),
-        });
-        if let Some(Value::Object(members)) = section {
+        if let Some(Value::Object(members)) = Self(section.into()).find_mut(tree) {
             members.insert(key.clone(), value);
         }
     }

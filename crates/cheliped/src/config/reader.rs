@@ -45,13 +45,16 @@ pub(super) fn read<T: DeserializeOwned>(
     Ok((value, ignored))
 }
 
-/// Takes from `ignored` the keys of `section` that a further type has read, and adds what that
-/// type left `unread` inside them.
+/// Keeps, inside `section`, only what was `ignored` before and is `unread` by a further type too.
 fn narrow(ignored: &mut Vec<KeyPath>, unread: Vec<KeyPath>, section: &KeyPath) {
-    let is_own_key =
-        |path: &KeyPath| path.starts_with(section) && path.0.len() == section.0.len() + 1;
-    ignored.retain(|path| !is_own_key(path) || unread.contains(path));
-    ignored.extend(unread.into_iter().filter(|path| !is_own_key(path)));
+    let is_within =
+        |path: &KeyPath, others: &[KeyPath]| others.iter().any(|it| path.starts_with(it));
+    let inner: Vec<_> = (unread.iter())
+        .filter(|path| is_within(path, ignored) && !ignored.contains(path))
+        .cloned()
+        .collect();
+    ignored.retain(|path| !path.starts_with(section) || is_within(path, &unread));
+    ignored.extend(inner);
 }
 
 /// A secret in the wrong place is still a secret.
@@ -60,6 +63,7 @@ fn without_value(problem: &str) -> String {
         Some((found, expected)) => {
             let expected = match expected {
                 "u16" | "u32" | "u64" | "usize" | "i8" => "a whole number",
+                "a nonzero u64" => "a whole number above 0",
                 "f64" => "a number",
                 section if section.starts_with("struct ") => "an object",
                 other => other,

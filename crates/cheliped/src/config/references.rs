@@ -69,6 +69,10 @@ pub(super) fn resolve(
             resolver.environment.set_default(name, value);
         }
     }
+    let unread = [
+        ("env", "shellEnv", env.get("shellEnv").cloned()),
+        ("secrets", "egressProxy", secrets.as_ref().and_then(|it| it.get("egressProxy")).cloned()),
+    ];
     match secrets.map(serde_json::from_value).transpose() {
         Ok(secrets) => resolver.secrets = secrets.unwrap_or_default(),
         Err(error) => resolver.unresolved.push(Mistake::new(["secrets"], error)),
@@ -76,6 +80,12 @@ pub(super) fn resolve(
     let files = resolver.secrets.providers.values().filter_map(|provider| provider.path.as_ref());
     private.extend(files.map(|file| resolver.environment.resolve(folder, file)));
     resolver.walk(tree, &KeyPath::default());
+    // These go back, to be judged with the other keys that nothing reads.
+    for (section, key, value) in unread {
+        if let (Some(root), Some(value)) = (tree.as_object_mut(), value) {
+            root.insert(section.into(), Value::from_iter([(key, value)]));
+        }
+    }
     (resolver.environment, resolver.unresolved)
 }
 

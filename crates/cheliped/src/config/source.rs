@@ -54,6 +54,13 @@ impl Source {
         Ok((Self { file: file.into(), mount, text }, tree))
     }
 
+    /// Traces each of `mistakes` to its file, and makes one error of them.
+    pub(super) fn locate_all(sources: &[Self], root: &Path, mistakes: Vec<Mistake>) -> ConfigError {
+        let located = mistakes.into_iter().rev().map(|it| Self::locate(sources, root, it));
+        (located.reduce(|next, error| ConfigError { next: Some(Box::new(next)), ..error }))
+            .unwrap_or_else(|| ConfigError::in_file(root, "it cannot be used"))
+    }
+
     /// Finds the mistake's setting, or else the nearest section around it, in the file whose word
     /// counts: the last of `sources` that has it.
     pub(super) fn locate(

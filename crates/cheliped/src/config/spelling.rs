@@ -1,6 +1,6 @@
 //! Values that a file may write in more ways than our types take.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::path::KeyPath;
 
@@ -21,8 +21,8 @@ const IDS: [&str; 13] = [
     "session.identityLinks.*.*",
 ];
 
-/// Rewrites `tree` in the one way that is read, and warns of what that drops.
-pub(super) fn normalize(tree: &mut Value) -> Vec<String> {
+/// Rewrites `tree` in the one way that is read.
+pub(super) fn normalize(tree: &mut Value) {
     drop_points(tree);
     for pattern in IDS {
         for (_, id) in KeyPath::matches(pattern, tree) {
@@ -31,14 +31,21 @@ pub(super) fn normalize(tree: &mut Value) -> Vec<String> {
             }
         }
     }
-    // OpenClaw hands an object here to the vendor as it is.
-    let levels = KeyPath::matches("agents.defaults.models.*.params.thinking", tree).into_iter();
-    (levels.filter(|(_, level)| level.is_object()))
-        .map(|(path, level)| {
-            level.take();
-            format!("{path} is ignored: only a level such as \"low\" is supported")
-        })
-        .collect()
+    for kind in ["image", "speech"] {
+        for (_, choice) in KeyPath::matches(&format!("agents.defaults.mediaModels.{kind}"), tree) {
+            if choice.is_string() {
+                *choice = json!({ "primary": choice.take() });
+            }
+        }
+    }
+    // These two of Anthropic's own settings say no more than a level does.
+    for (_, level) in KeyPath::matches("agents.defaults.models.*.params.thinking", tree) {
+        if *level == json!({ "type": "disabled" }) {
+            *level = "off".into();
+        } else if *level == json!({ "type": "adaptive" }) {
+            *level = "adaptive".into();
+        }
+    }
 }
 
 /// JSON has one kind of number, so `9.0` is `9`, up to the size at which digits get lost.

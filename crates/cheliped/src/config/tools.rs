@@ -10,7 +10,7 @@ use cheliped_protocol::ModelRef;
 use cheliped_providers::Provider;
 use cheliped_shell::{Shell, ShellConfig};
 use cheliped_tools::{Files, FilesConfig, WebFetch, WebFetchConfig};
-use cheliped_worker::{Generate, MediaKind};
+use cheliped_worker::{Generate, MediaKind, MediaPrices};
 use serde::Deserialize;
 
 use super::Environment;
@@ -53,10 +53,10 @@ struct MediaModels {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected \"provider/model\", or an object with `primary`")]
-enum Choice {
-    Short(ModelRef),
-    Long { primary: ModelRef },
+#[serde(expecting = "\"provider/model\", or an object with `primary`")]
+struct Choice {
+    primary: ModelRef,
+    cost: Option<MediaPrices>,
 }
 
 /// Asks for containers. Ours is on in any case, so this can only narrow it.
@@ -160,13 +160,11 @@ impl MediaModels {
         for (key, kind, choice) in
             [("image", MediaKind::Image, self.image), ("speech", MediaKind::Speech, self.speech)]
         {
-            let Some(Choice::Short(model) | Choice::Long { primary: model }) = choice else {
-                continue;
-            };
+            let Some(Choice { primary: model, cost }) = choice else { continue };
             match providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(&model.provider)) {
                 Some((_, provider)) => {
                     let provider = self.voice.iter().fold(provider.clone(), |provider, voice| provider.voice(voice));
-                    tools.push(Generate::new(kind, provider, model.model));
+                    tools.push(Generate::new(kind, provider, model.model).prices(cost));
                 }
                 None => warnings.push(format!("agents.defaults.mediaModels.{key} is ignored: there is no provider {}, or it has no key", model.provider)),
             }
