@@ -201,7 +201,7 @@ impl Restrictions {
         };
         for (id, agent) in &self.agents.entries {
             if flags(&agent.tools.message.reach(&general)) != flags(&general) {
-                let path = ["agents", "entries", id.as_str(), "tools", "message"];
+                let path = ["agents", "entries", id.name(), "tools", "message"];
                 let problem = "an agent cannot have a crossContext of its own; set tools.message.crossContext for all agents, or deny this agent the tool message";
                 mistakes.push(Mistake::new(path, problem));
             }
