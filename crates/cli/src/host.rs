@@ -51,6 +51,9 @@ impl Host {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (wanted, server, address_file) =
             (config.address, config.server.clone(), address_file(&config.state_dir));
+        let builder = extend(store.builder(config));
+        // Whoever waits for the port must not take a gateway that is about to refuse for a live one.
+        builder.check().await?;
         // Before any run is resumed, so that a port in use costs none of them an attempt.
         let listener = TcpListener::bind(wanted)
             .await
@@ -64,7 +67,7 @@ impl Host {
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
-        let gateway = extend(store.builder(config)).start().await?;
+        let gateway = builder.start().await?;
         let serving = gateway.clone();
         tokio::spawn(async move { serving.serve(listener, server).await });
         Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })
