@@ -1,7 +1,7 @@
 //! Keys, routing and policies, as tables.
 #![cfg(test)]
 
-use cheliped_protocol::{ChatType, Route, SendAction, Timestamp};
+use cheliped_protocol::{ChatType, Principal, Route, SendAction, Timestamp};
 use cheliped_sessions::*;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -241,7 +241,10 @@ fn system_events_drop_repeats_and_keep_the_newest() {
     events.replace(keyed("fine\nagain"));
     let texts: Vec<_> = events.as_slice().iter().map(|event| event.text.as_str()).collect();
     assert_eq!(texts, ["a", "b", "a", "fine\nagain"]);
-    assert_eq!(events.consume(None)[3], "System: [2026-01-02T03:04:05Z] fine\nSystem: again");
+    assert_eq!(
+        events.consume(&Principal::Operator, None)[3],
+        "System: [2026-01-02T03:04:05Z] fine\nSystem: again"
+    );
 
     (0..25).for_each(|n| events.push(event(&n.to_string())));
     assert_eq!((events.as_slice().len(), events.as_slice()[0].text.as_str()), (20, "5"));
