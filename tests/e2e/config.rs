@@ -133,6 +133,11 @@ fn a_mistake_is_named_with_its_line() {
             "agents.defaults.sandbox.workspaceAccess",
             "restriction",
         ),
+        (
+            "agents: { defaults: { sandbox: { mode: 'all' } } }",
+            "agents.defaults.sandbox.workspaceAccess",
+            "restriction",
+        ),
         ("tools: { byProvider: { x: { deny: ['read'] } } }", "tools.byProvider", "restriction"),
         (
             "tools: { exec: { sandbox: { netwrok: false } } }",

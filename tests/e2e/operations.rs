@@ -127,9 +127,11 @@ async fn the_runs_of_jobs_and_channels_can_be_aborted() {
 
 #[tokio::test(start_paused = true)]
 async fn spending_is_reported_by_agent_and_job_with_its_caps() {
-    let mut world =
-        World::new(json!({ "budgets": { "agents": { "main": { "monthly": { "usd": 5 } } } } }))
-            .await;
+    let mut world = World::new(json!({
+        "worker": { "models": { "mock/main": { "cost": { "input": 1, "output": 1 } } } },
+        "budgets": { "agents": { "main": { "monthly": { "usd": 5 } } } },
+    }))
+    .await;
     world.chat("main", "one").await;
     run_job(&world.gateway, job("two")).await;
     // Before the totals are saved, and after.

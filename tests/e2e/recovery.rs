@@ -259,7 +259,10 @@ async fn a_full_store_refuses_and_service_resumes_when_there_is_room() {
     );
     assert_eq!(world.entry(&format!("s{accepted}")).await, None);
 
-    world.parts.store.delete_blobs(&["ballast".into()]).await.unwrap();
+    // A write fails with any other of its batch that does not fit.
+    let ballast = ["ballast".into()];
+    crate::formats::until("room", async || world.parts.store.delete_blobs(&ballast).await.ok())
+        .await;
     send(accepted).await.unwrap();
     for n in 0..=accepted {
         assert_eq!(world.wait(&n.to_string()).await.status, RunStatus::Ok);

@@ -45,7 +45,7 @@ async fn check(store: Arc<dyn Store>, clock: Arc<TestClock>) {
 }
 
 /// Polls, since time cannot be paused while a real database is at work.
-async fn until<T>(what: &str, mut found: impl AsyncFnMut() -> Option<T>) -> T {
+pub(crate) async fn until<T>(what: &str, mut found: impl AsyncFnMut() -> Option<T>) -> T {
     let poll = async {
         loop {
             match found().await {

@@ -115,7 +115,7 @@ impl ToolSections {
             .filter_map(|name| Some((name.into(), environment.get(name)?.into())))
             .collect();
         shell.launcher.clone_from(&environment.launcher);
-        sandbox.narrow(&mut shell, warnings)?;
+        sandbox.narrow(&mut shell)?;
 
         let mut files = FilesConfig::default();
         files.home = environment.home().map(Into::into);
@@ -149,17 +149,14 @@ impl ToolSections {
 }
 
 impl OpenClawSandbox {
-    fn narrow(self, shell: &mut ShellConfig, warnings: &mut Vec<String>) -> Result<(), Mistake> {
+    fn narrow(self, shell: &mut ShellConfig) -> Result<(), Mistake> {
         if self.mode.is_none_or(|mode| mode == "off") {
             return Ok(());
         }
-        match self.workspace_access.as_deref() {
-            Some("rw") => {}
-            None => warnings.push("agents.defaults.sandbox: commands run in this gateway's own sandbox, where they can change the workspace".into()),
-            Some(_) => {
-                let why = "this restriction is not supported: commands can change the workspace; use \"rw\", or deny exec";
-                return Err(Mistake::new(["agents", "defaults", "sandbox", "workspaceAccess"], why));
-            }
+        // Without the key, OpenClaw's commands do not see the workspace.
+        if self.workspace_access.as_deref() != Some("rw") {
+            let why = "this restriction is not supported: commands can change the workspace; use \"rw\", or deny exec";
+            return Err(Mistake::new(["agents", "defaults", "sandbox", "workspaceAccess"], why));
         }
         shell.sandbox.enabled = true;
         shell.sandbox.network &= self.docker.network.is_some_and(|network| network != "none");
