@@ -122,6 +122,19 @@ async fn a_model_without_a_price_is_refused_only_under_a_cap_in_dollars() {
     assert_eq!(world.model_calls(), 1);
 }
 
+#[tokio::test]
+async fn a_cap_that_cannot_hold_stops_the_start() {
+    for (budgets, expected) in [
+        (json!({ "agents": { "mian": { "daily": { "tokens": 9 } } } }), "budgets.agents.mian"),
+        (json!({ "jobs": { "j": { "monthly": { "usd": -1 } } } }), "budgets.jobs.j.monthly.usd"),
+    ] {
+        let config = Parts::new(json!({ "budgets": budgets })).config;
+        let builder = cheliped::Gateway::builder()
+            .model("mock", cheliped_testkit::ScriptedModel::new(follow));
+        assert_has(&builder.config(config).start().await.unwrap_err().to_string(), expected);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn cached_tokens_and_long_prompts_are_never_free() {
     let tiers = json!([{ "range": [0, 1000], "input": 1, "output": 1 }, { "range": [1000], "input": 5, "output": 1 }]);

@@ -1,12 +1,13 @@
 //! Strangers who ask to be let in, and those who have been.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_protocol::{Timestamp, has_global_ids, record, text};
 use cheliped_store::{Records, StoreError, Table, Version};
 
-use crate::{Account, Sender};
+use crate::{Account, Gate, Sender};
 
 /// Without I, O, 0 and 1, which people confuse.
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
@@ -37,6 +38,8 @@ pub struct Pairings {
     first: Table<String>,
     /// The accounts on which a later sender has the id of the channel's first one.
     namesakes: Table<()>,
+    /// The owner of each account for which none is named, once they have written there.
+    established: Table<String>,
 }
 
 impl Pairings {
@@ -53,7 +56,8 @@ impl Pairings {
             pending: Table::new(records.clone(), "pairing-requests").expiring(Self::LIFE),
             approved: Table::new(records.clone(), "paired-senders"),
             first: Table::new(records.clone(), "first-paired"),
-            namesakes: Table::new(records, "first-paired-namesakes"),
+            namesakes: Table::new(records.clone(), "first-paired-namesakes"),
+            established: Table::new(records, "established-owners"),
         }
     }
 
@@ -69,6 +73,9 @@ impl Pairings {
 
     /// The owners on `account`, as entries of an allowlist. They are the `named` ones; without any,
     /// the first sender that the account lists; and without one, the first that was approved.
+    ///
+    /// An [established](Self::establish) owner takes the place of those two, for as long as they
+    /// are listed or approved. Nobody succeeds them.
     pub async fn owners(
         &self,
         account: &Account,
@@ -77,12 +84,27 @@ impl Pairings {
         if !named.is_empty() {
             return Ok(named.to_vec());
         }
+        if let Some(owner) = self.established.get(&account.name()).await? {
+            let no_groups = BTreeMap::new();
+            let gate = Gate::new(&account.info().id, account.config(), &no_groups);
+            let is_let_in = gate.names(&account.config().allow_from, &owner)
+                || self.has(&account.name(), &owner).await?
+                || self.first_on(account).await?.as_ref() == Some(&owner);
+            return Ok(Vec::from_iter(is_let_in.then_some(owner)));
+        }
         let is_one_sender =
             |entry: &&String| entry.trim() != "*" && !entry.trim().starts_with("accessGroup:");
         Ok(match account.config().allow_from.iter().find(is_one_sender) {
             Some(first) => vec![first.clone()],
             None => Vec::from_iter(self.first_on(account).await?),
         })
+    }
+
+    /// Fixes `sender` as the unnamed owner of `account` unless it has one, so that no later edit of
+    /// its allowlist hands their conversation and files to a guest.
+    pub async fn establish(&self, account: &Account, sender: &str) -> Result<(), StoreError> {
+        let establish = |owner: &mut Option<String>| _ = owner.get_or_insert_with(|| sender.into());
+        self.established.update(&account.name(), establish).await
     }
 
     /// The channel's first sender, unless their id stands for somebody else on `account`.

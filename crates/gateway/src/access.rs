@@ -40,6 +40,20 @@ pub(crate) async fn is_owner(
     Ok(shared.channels.gate(account).names(&owners(shared, account).await?, sender))
 }
 
+/// As [`is_owner`], for a `sender` who has just written. An owner whom no setting names keeps
+/// that place from then on.
+pub(crate) async fn establish_owner(
+    shared: &Shared,
+    account: &Account,
+    sender: &str,
+) -> Result<bool, StoreError> {
+    let is_owner = is_owner(shared, account, sender).await?;
+    if is_owner && shared.config.commands.owner_allow_from.is_empty() {
+        shared.channels.pairings.establish(account, sender).await?;
+    }
+    Ok(is_owner)
+}
+
 /// The direct chat with the first owner that an account can reach, or the account `account_id`.
 pub(crate) async fn owner_route(
     shared: &Shared,

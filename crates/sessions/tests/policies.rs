@@ -247,5 +247,7 @@ fn system_events_drop_repeats_and_keep_the_newest() {
     );
 
     (0..25).for_each(|n| events.push(event(&n.to_string())));
-    assert_eq!((events.as_slice().len(), events.as_slice()[0].text.as_str()), (20, "5"));
+    let [mark, oldest, ..] = events.as_slice() else { panic!("too few events") };
+    assert_eq!((events.as_slice().len(), oldest.text.as_str()), (20, "6"));
+    assert!(mark.text.contains("dropped"), "{}", mark.text);
 }

@@ -286,19 +286,38 @@ async fn revoking_a_guest_stops_their_runs_and_jobs_and_makes_nobody_an_owner() 
 
 #[tokio::test(start_paused = true)]
 async fn a_job_stops_when_the_config_no_longer_lets_its_creator_in_or_own() {
-    for (later, stopped) in
-        [(json!(["ada"]), [false, true]), (json!(["ben", "ada"]), [true, false])]
-    {
+    for (later, owners, stopped) in [
+        (json!(["ada"]), vec![], [false, true]),
+        (json!(["ada", "ben"]), vec!["ben".to_owned()], [true, false]),
+    ] {
         let channel = RecordingChannel::new("chat");
         let world = start(Parts::new(json!({})).script(follow), &channel, json!({})).await;
         for sender in ["ada", "ben"] {
             say(&channel, sender, &tool_calls(json!([["cron", job("digest")]]))).await;
         }
         drop(world.gateway);
-        let world = start(world.parts, &channel, json!({ "allowFrom": later })).await;
+        let mut parts = world.parts;
+        parts.config.commands.owner_allow_from = owners;
+        let world = start(parts, &channel, json!({ "allowFrom": later })).await;
         pass(700).await;
         assert_eq!(["ada", "ben"].map(|sender| channel.texts(sender).len() == 1), stopped);
         assert_eq!(world.gateway.call(CronListParams::new()).await.unwrap().jobs.len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_edit_of_the_allowlist_makes_a_guest_the_owner() {
+    for (later, owners) in [(json!(["ben", "ada"]), json!(["ada"])), (json!(["ben"]), json!([]))] {
+        let channel = RecordingChannel::new("chat");
+        let world = start(Parts::new(json!({})), &channel, json!({})).await;
+        say(&channel, "ada", "my secret").await;
+        drop(world.gateway);
+        let world = start(world.parts, &channel, json!({ "allowFrom": later })).await;
+        say(&channel, "ben", "what is new?").await;
+        let shown = texts(&world.last_request()).join("\n");
+        assert!(shown.contains("what is new?") && !shown.contains("secret"), "{shown}");
+        let status = world.gateway.call(ChannelsStatusParams::new()).await.unwrap();
+        assert_eq!(json!(status.channel_accounts["chat"][0].owners), owners);
     }
 }
 

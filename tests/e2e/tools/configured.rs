@@ -121,6 +121,22 @@ async fn a_workspace_that_holds_the_store_is_refused() {
 }
 
 #[tokio::test]
+async fn an_erase_kills_and_forgets_the_sessions_background_commands() {
+    let home = start("", "tools: { exec: { sandbox: { enabled: false } } }").await;
+    let pid = home.folder.path().join(".cheliped/workspace/pid");
+    let command = "echo $$ > new; mv new pid; exec sleep 90";
+    home.call("exec", json!({ "command": command, "background": true })).await;
+    until(|| pid.exists()).await;
+    let process = Path::new("/proc").join(fs::read_to_string(pid).unwrap().trim());
+    assert!(process.exists());
+
+    let erase = from::<SessionsDeleteParams>(json!({ "key": "main", "deleteTranscript": true }));
+    home.gateway.call(erase).await.unwrap();
+    assert!(!process.exists());
+    assert_has(&home.call("process", json!({ "action": "list" })).await, "no background commands");
+}
+
+#[tokio::test]
 async fn an_abort_inside_a_sleep_kills_its_processes_and_nothing_follows() {
     let home = start("", "tools: { exec: { sandbox: { enabled: false } } }").await;
     let pids = home.folder.path().join(".cheliped/workspace/pids");

@@ -113,8 +113,9 @@ impl Access {
         guard.blocked_hostnames.clone_from(&config.sandbox.ssrf_policy.blocked_hostnames);
         let reach = match support {
             _ if !config.sandbox.network => Reach::Nothing,
-            Support::Files => return refuse("this machine cannot guard the network"),
-            _ => Reach::Guarded(guard),
+            Support::Namespaces(_) => Reach::Guarded(guard),
+            // A rule by port lets a command try the proxy's port number on every host.
+            _ => Reach::Nothing,
         };
         let sandbox = Sandbox { readable: Vec::new(), writable: Vec::new(), reach, isolation };
         let mut env = config.env.clone();
@@ -157,7 +158,6 @@ mod tests {
         for (sandbox, support, reason) in [
             (json!({ "enabled": false }), Support::Ports, "turned off"),
             (json!({}), Support::None, "no sandbox on this machine"),
-            (json!({ "network": true }), Support::Files, "cannot guard the network"),
         ] {
             let error = Access::new(&config(sandbox), &support, &guest()).unwrap_err();
             assert!(error.message.contains(reason), "{}", error.message);
@@ -180,19 +180,22 @@ mod tests {
         config.env =
             ["API_KEY", "HTTPS_PROXY", "PATH", "TZ"].map(|it| (it.into(), "x".into())).into();
 
-        let access = Access::new(&config, &Support::Ports, &guest()).unwrap();
+        let launcher = Launcher::at("/bin/launcher");
+        let access =
+            Access::new(&config, &Support::Namespaces(launcher.clone()), &guest()).unwrap();
         assert_eq!(Vec::from_iter(access.env.keys()), ["PATH", "TZ"]);
         let guard = serde_json::from_value(json!({ "blockedHostnames": ["ads.example"] })).unwrap();
         let expected = Sandbox {
             readable: vec![],
             writable: vec![],
             reach: Reach::Guarded(guard),
-            isolation: Isolation::Thread(Attributes::Frozen),
+            isolation: Isolation::Namespaces(launcher),
         };
         assert_eq!(access.sandbox, Some(expected));
 
-        config.sandbox.network = false;
-        let access = Access::new(&config, &Support::Files, &guest()).unwrap();
-        assert_eq!(access.sandbox.unwrap().reach, Reach::Nothing);
+        for support in [Support::Ports, Support::Files] {
+            let access = Access::new(&config, &support, &guest()).unwrap();
+            assert_eq!(access.sandbox.unwrap().reach, Reach::Nothing);
+        }
     }
 }

@@ -33,6 +33,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use cheliped_http::Guard;
+use cheliped_sessions::SessionKey;
 use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
 
 pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
@@ -96,6 +97,11 @@ impl Plugin for Shell {
 
 #[async_trait]
 impl Service for Shell {
+    async fn erase(&self, session: &SessionKey) -> Result<(), BoxError> {
+        self.jobs.erase(session).await;
+        Ok(())
+    }
+
     async fn stop(&self) -> Result<(), BoxError> {
         self.jobs.stop().await;
         Ok(())

@@ -85,6 +85,24 @@ async fn a_backup_of_a_running_gateway_restores_the_whole_agent() {
 }
 
 #[tokio::test]
+async fn a_restore_says_if_the_config_still_names_the_original_workspace() {
+    let machine = Machine::new().await;
+    let (state, archive) = (machine.home.path(), machine.home.path().join("backup.tar"));
+    let workspace = state.join("workspace");
+    fs::rename(state.join("cheliped.json"), state.join("models.json")).unwrap();
+    let agents = format!("{{ entries: {{ main: {{ workspace: '{}' }} }} }}", workspace.display());
+    write(
+        &state.join("cheliped.json"),
+        &format!("{{ $include: 'models.json', agents: {agents} }}"),
+    );
+    machine.text("chat kept").await;
+    machine.text(&format!("backup {}", archive.display())).await;
+
+    let told = empty().await.text(&format!("restore {}", archive.display())).await;
+    assert!(told.contains(&format!("{} is not a restored folder", workspace.display())), "{told}");
+}
+
+#[tokio::test]
 async fn a_plain_copy_of_the_store_is_restored_and_its_open_run_goes_on_only_if_asked() {
     let machine = Machine::new().await;
     let _gateway = machine.gateway().await;

@@ -3,6 +3,9 @@ use std::collections::BTreeMap;
 use cheliped_protocol::{is_default, record};
 use cheliped_sessions::AgentId;
 
+use crate::StartError;
+use crate::agents::Agents;
+
 record! {
     /// The `budgets` section of the configuration. Every cap that applies to a run must have room.
     #[derive(Default)]
@@ -67,6 +70,27 @@ impl Spender {
 }
 
 impl Budgets {
+    /// Refuses a cap on an agent that does not exist, and one that is no amount of money.
+    pub(super) fn check(&self, agents: &Agents) -> Result<(), StartError> {
+        let capped_agents = self.agents.keys().map(|id| Spender::Agent(id.clone()));
+        let capped_jobs = self.jobs.keys().map(|id| Spender::Job(id.clone()));
+        for spender in [Spender::Everyone].into_iter().chain(capped_agents).chain(capped_jobs) {
+            if let Spender::Agent(id) = &spender
+                && agents.iter().all(|agent| agent.id.as_str() != id.as_str())
+            {
+                return Err(StartError::config(spender.setting(), "there is no such agent".into()));
+            }
+            let caps = self.of(&spender).unwrap_or_default();
+            for (period, cap) in [("daily", caps.daily), ("monthly", caps.monthly)] {
+                if cap.usd.is_some_and(|usd| usd < 0.0 || usd.is_nan()) {
+                    let path = format!("{}.{period}.usd", spender.setting());
+                    return Err(StartError::config(path, "it must be 0 or more".into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the key of a cap in dollars on `spender`, if there is one.
     pub(super) fn dollar_cap(&self, spender: &Spender) -> Option<String> {
         let caps = self.of(spender)?;

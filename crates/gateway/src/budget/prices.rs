@@ -1,4 +1,4 @@
-//! The check at the start that every cap in dollars can hold.
+//! The check at the start that every cap can hold.
 
 use std::collections::BTreeSet;
 
@@ -9,13 +9,14 @@ use super::Spender;
 use crate::agents::Agents;
 use crate::{GatewayConfig, StartError};
 
-/// Refuses a cap in dollars over a configured model that has no price. A model that is chosen
-/// later, by a session or a job, is refused when it is called.
+/// Refuses a mistaken cap, and one in dollars over a configured model that has no price. A model
+/// that is chosen later, by a session or a job, is refused when it is called.
 pub(crate) fn check_prices(
     config: &GatewayConfig,
     agents: &Agents,
     worker: &Worker,
 ) -> Result<(), StartError> {
+    config.budgets.check(agents)?;
     let delegated = &config.agents.defaults.subagents.model;
     let mut first_cap = None;
     let mut problems = BTreeSet::new();

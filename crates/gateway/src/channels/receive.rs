@@ -152,8 +152,9 @@ impl Received<'_> {
 
     async fn answer(&self, on_conflict: OnConflict) -> Result<Receipt, Error> {
         let Self { core, message, session, .. } = self;
-        let is_owner =
-            access::is_owner(core, self.account, &message.sender.id).await.map_err(store_failed)?;
+        let is_owner = access::establish_owner(core, self.account, &message.sender.id)
+            .await
+            .map_err(store_failed)?;
         let requester = Requester::of(self.principal.clone())
             .admin(self.principal.is_owner())
             .connection(format!("{}:{}", self.account.name(), message.sender.id));

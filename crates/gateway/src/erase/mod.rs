@@ -100,7 +100,7 @@ async fn begin(
     Ok(core.ledger.transact(session, commit).await?)
 }
 
-/// Aborts the runs of `session`, and waits a moment, so that none writes behind the erase.
+/// Ends the runs and the background work of `session`, so that nothing writes behind the erase.
 async fn stop(
     core: &Core,
     session: &SessionKey,
@@ -116,6 +116,7 @@ async fn stop(
     };
     let aborted = core.ledger.transact(session, abort).await?;
     abort::await_end(core, &aborted).await;
+    core.worker.erase(session).await;
     Ok(())
 }
 

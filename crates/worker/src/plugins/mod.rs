@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cheliped_sessions::SessionKey;
 use cheliped_store::BoxError;
 use futures::FutureExt;
 
@@ -39,6 +40,11 @@ pub trait Plugin {
 pub trait Service: Send + Sync + 'static {
     /// Starts it, and returns.
     async fn start(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Ends its work for `session`, which is being erased, and forgets what it holds of it.
+    async fn erase(&self, _session: &SessionKey) -> Result<(), BoxError> {
         Ok(())
     }
 
@@ -115,6 +121,13 @@ impl Worker {
     pub async fn start(&self) {
         for (plugin, service) in &self.services {
             guarded(plugin, "start", SERVICE_PATIENCE, service.start()).await;
+        }
+    }
+
+    /// Has the plugins' services [erase](Service::erase) `session`.
+    pub async fn erase(&self, session: &SessionKey) {
+        for (plugin, service) in &self.services {
+            guarded(plugin, "erase", SERVICE_PATIENCE, service.erase(session)).await;
         }
     }
 

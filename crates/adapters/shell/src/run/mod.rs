@@ -12,6 +12,7 @@ use std::time::Duration;
 use cheliped_protocol::Principal;
 use cheliped_sessions::SessionKey;
 use cheliped_worker::{ToolContext, ToolError, ToolOutput};
+use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -105,6 +106,12 @@ impl Jobs {
 
     pub(crate) fn forget(&self, job: &Arc<Job>) {
         self.pruned().retain(|other| !Arc::ptr_eq(job, other));
+    }
+
+    /// Kills and forgets the background commands of `session`, and waits until they are dead.
+    pub(crate) async fn erase(&self, session: &SessionKey) {
+        let jobs = Vec::from_iter(self.pruned().extract_if(.., |job| job.session == *session));
+        join_all(jobs.iter().map(|job| job.kill())).await;
     }
 
     /// Kills every command, and waits until they are dead.

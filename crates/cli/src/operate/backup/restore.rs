@@ -61,9 +61,9 @@ impl Restore {
         }
         let report = json!({ "paths": paths, "kept": plan.conflicts, "held": held });
         self.output.print(&report, text)?;
-        // The next start would otherwise make empty workspaces, and not say so.
+        // The next start would otherwise work in empty or other workspaces, and not say so.
         match Config::load(config_file, &environment) {
-            Ok(config) => self.remark_on(&config),
+            Ok(config) => self.remark_on(&config, &plan),
             Err(error) => self.output.remark(&format!("The config does not load yet: {error}")),
         }
         Ok(())
@@ -117,12 +117,21 @@ impl Restore {
         held
     }
 
-    fn remark_on(&self, config: &Config) {
+    fn remark_on(&self, config: &Config, plan: &Plan) {
+        let restored = Vec::from_iter(plan.places.iter().filter_map(|it| it.canonicalize().ok()));
+        let is_restored = |path: &Path| restored.iter().any(|place| path.starts_with(place));
         for workspace in config.gateway.agents.workspaces() {
-            if !workspace.exists() {
-                let workspace = workspace.display();
-                self.output.remark(&format!("The config's workspace {workspace} does not exist."));
-            }
+            let problem = match workspace.canonicalize() {
+                Err(_) => "does not exist",
+                Ok(path) if !restored.is_empty() && !is_restored(&path) => {
+                    "is not a restored folder"
+                }
+                Ok(_) => continue,
+            };
+            self.output.remark(&format!(
+                "The config's workspace {} {problem}. If the agent's files were restored elsewhere, set its `workspace` to that folder.",
+                workspace.display()
+            ));
         }
     }
 }
