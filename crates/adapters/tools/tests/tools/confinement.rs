@@ -74,6 +74,8 @@ async fn a_link_that_changes_in_mid_call_leads_nowhere() {
     let home = Home::with(&[("../outside/f", SECRET), ("inside/f", "open")]);
     static DONE: AtomicBool = AtomicBool::new(false);
     let (next, link) = (home.path("next"), home.path("link"));
+    // A write would otherwise make a folder of that name before the first swap.
+    symlink("inside", &link).unwrap();
     let swapper = std::thread::spawn(move || {
         for target in
             ["inside", "../outside"].iter().cycle().take_while(|_| !DONE.load(Ordering::Relaxed))
