@@ -131,7 +131,7 @@ async fn a_cap_that_cannot_hold_stops_the_start() {
         let config = Parts::new(json!({ "budgets": budgets })).config;
         let builder = cheliped::Gateway::builder()
             .model("mock", cheliped_testkit::ScriptedModel::new(follow));
-        assert_has(&builder.config(config).start().await.unwrap_err().to_string(), expected);
+        assert_has(builder.config(config).start().await.unwrap_err().to_string(), expected);
     }
 }
 
