@@ -156,7 +156,7 @@ async fn an_acknowledgement_comes_before_its_runs_events_and_requests_keep_their
 
     for n in 0..20 {
         let files = vec![json!({ "content": crate::world::PNG }); usize::from(n % 3 == 0)];
-        let params = json!({ "sessionKey": "b", "message": n.to_string(), "idempotencyKey": n.to_string(), "attachments": files });
+        let params = json!({ "sessionKey": (["B", "agent:main:B"][n % 2]), "message": n.to_string(), "idempotencyKey": n.to_string(), "attachments": files });
         socket
             .write(
                 json!({ "type": "req", "id": "1", "method": "agent", "params": params })
@@ -168,7 +168,7 @@ async fn an_acknowledgement_comes_before_its_runs_events_and_requests_keep_their
         socket.response().await.unwrap();
     }
     let expected: Vec<_> = (0..20).flat_map(|n| [n.to_string(), format!("re {n}")]).collect();
-    assert_eq!(server.world.transcript("b").await, expected);
+    assert_eq!(server.world.transcript("B").await, expected);
 }
 
 #[tokio::test]

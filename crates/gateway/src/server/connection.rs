@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_protocol::wire::{Event, EventFrame, Shutdown, Tick};
-use futures::future::Either;
 use futures::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
-use tokio::sync::RwLock;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::Server;
 use super::dispatch::{self, Request};
 use super::mailbox::{Letter, Mailbox};
+use super::order::Order;
 use super::pending::Room;
 use super::socket::{self, Close, Socket};
 use crate::caller::Caller;
@@ -27,20 +26,8 @@ const LAST_CALL: Duration = Duration::from_secs(2);
 pub(super) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) mailbox: Arc<Mailbox>,
-    pub(super) order: RwLock<()>,
+    pub(super) order: Order,
     pub(super) room: Room,
-}
-
-impl Client {
-    /// A request with files takes longer to reach its session, so later ones wait until it has.
-    /// Hold the result until then.
-    pub(super) async fn turn(&self, has_files: bool) -> impl Sized {
-        if has_files {
-            Either::Left(self.order.write().await)
-        } else {
-            Either::Right(self.order.read().await)
-        }
-    }
 }
 
 pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::connection::Client;
+use super::order::Turn;
 use crate::core::Core;
+use crate::methods::input::given;
 use crate::methods::{Handler, agent};
 
 const MAX_ID_BYTES: usize = 1024;
@@ -184,23 +186,39 @@ async fn page(core: &Core, client: &Client, id: &str, params: impl Handler) {
     call(core, client, id, params).await;
 }
 
+/// Waits for the client's earlier requests of the session `name`. A name that is no key has none.
+async fn turn<'a>(
+    core: &Core,
+    client: &'a Client,
+    name: &str,
+    agent: &Option<String>,
+) -> Option<Turn<'a>> {
+    let (_, session) = core.agents.key(name, given(agent)).ok()?;
+    Some(client.order.turn(session.folded()).await)
+}
+
 async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {
     let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let _turn = client.turn(!params.attachments.is_empty()).await;
+    let _turn = turn(core, client, &params.session_key, &params.agent_id).await;
     call(core, client, id, params).await;
 }
 
 async fn chat_abort(core: &Core, client: &Client, id: &str, params: ChatAbortParams) {
-    let _turn = client.turn(false).await;
+    let _turn = turn(core, client, &params.session_key, &params.agent_id).await;
     call(core, client, id, params).await;
 }
 
 async fn run_agent(core: &Core, client: &Client, id: &str, params: AgentParams) {
     let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let turn = client.turn(!params.attachments.is_empty()).await;
+    let name = [&params.session_key, &params.session_id, &params.to].into_iter().find_map(given);
+    let turn = turn(core, client, name.unwrap_or("main"), &params.agent_id).await;
     // Boxed, so that its room is freed before the long wait.
-    let first = Box::pin(params.handle(core, &client.caller)).await;
-    drop(turn);
+    let first = Box::pin(async move {
+        let submitted = agent::admit(core, &client.caller, params).await;
+        drop(turn);
+        agent::first(core, submitted?).await
+    })
+    .await;
     let accepted = first
         .as_ref()
         .ok()

@@ -12,6 +12,7 @@ mod mailbox;
 mod media;
 mod metrics;
 mod openai;
+mod order;
 mod peer;
 mod pending;
 mod socket;

@@ -11,7 +11,7 @@ mod routing;
 use cheliped_protocol::wire::{AgentParams, AgentResponse, Error};
 
 #[cfg(feature = "server")]
-pub(crate) use self::response::second;
+pub(crate) use self::response::{first, second};
 use super::Handler;
 use super::submit::Submitted;
 use crate::caller::Caller;

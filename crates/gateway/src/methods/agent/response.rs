@@ -14,7 +14,7 @@ use crate::methods::submit::Submitted;
 use crate::methods::wait;
 use crate::present;
 
-pub(super) async fn first(core: &Core, submitted: Submitted) -> Result<AgentResponse, Error> {
+pub(crate) async fn first(core: &Core, submitted: Submitted) -> Result<AgentResponse, Error> {
     let status = if matches!(submitted, Submitted::New(_)) {
         RunStatus::Accepted
     } else {
