@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cheliped_protocol::{Overflow, QueueMode, is_default, record};
 use cheliped_sessions::{QueueOverrides, SessionConfig};
+use cheliped_types::{Overflow, QueueMode, is_default, record};
 
 /// The most that a session's queue cap can be.
 #[doc(hidden)]

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::{Failure, UserMessage};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{Failure, UserMessage};
 
 use crate::{Ending, Outcome, Run, RunRequest, RunState};
 

@@ -3,9 +3,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_protocol::{Lease, Message, RunKey, TurnOutcome};
 use cheliped_sessions::{Log, SessionEntry, SessionKey, SessionState};
 use cheliped_store::StoreError;
+use cheliped_types::{Lease, Message, RunKey, TurnOutcome};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 

@@ -3,9 +3,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{Lease, RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, StoreError};
+use cheliped_types::{Lease, RunKey, Timestamp};
 use tokio::time::timeout;
 
 use crate::node::{Lanes, Node, Patience, Read};

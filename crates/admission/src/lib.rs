@@ -9,7 +9,7 @@
 //! ```
 //! use std::sync::Arc;
 //! use cheliped_admission::*;
-//! use cheliped_protocol::{ReplyPayload, RunKey, TurnOutcome, TurnStatus, UserMessage};
+//! use cheliped_types::{ReplyPayload, RunKey, TurnOutcome, TurnStatus, UserMessage};
 //! use cheliped_store::MemoryBus;
 //!
 //! struct Shout;

@@ -6,7 +6,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{Delivery, DeliveryState, MemoryOutbox, Outbox};
-use cheliped_protocol::{Route, RunKey};
 use cheliped_sessions::{
     MemorySessions, SessionKey, SessionPage, SessionQuery, SessionState, SessionStore,
     SessionWrite, TranscriptEntry,
@@ -15,6 +14,7 @@ use cheliped_store::{
     Blobs, Clock, MemoryBlobs, MemoryRecords, RecordQuery, RecordWrite, Records, StoreError,
     SystemClock, Unique, Version, Versioned, WriteError,
 };
+use cheliped_types::{Route, RunKey};
 use tokio::sync::Mutex;
 
 use crate::{Commit, Run, RunQuery, RunStore, Snapshot};

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use cheliped_protocol::{
+use cheliped_sessions::{Audience, SessionKey};
+use cheliped_types::{
     Message, Principal, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
 };
-use cheliped_sessions::{Audience, SessionKey};
 use serde::{Deserialize, Serialize};
 
 use crate::QueueSettings;

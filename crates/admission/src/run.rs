@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use cheliped_protocol::{
+use cheliped_sessions::SessionKey;
+use cheliped_types::{
     Failure, Lease, ModelRef, ReplyPayload, RunKey, StopReason, Timestamp, Usage, is_default,
     record, words,
 };
-use cheliped_sessions::SessionKey;
 use serde::{Deserialize, Serialize};
 
 use crate::RunRequest;

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Delivery, Outbox};
-use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::{SessionKey, SessionState, SessionStore, SessionWrite};
 use cheliped_store::{StoreError, Versioned, WriteError};
+use cheliped_types::{RunKey, Timestamp};
 
 use crate::Run;
 

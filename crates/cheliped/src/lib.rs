@@ -85,5 +85,6 @@ pub use cheliped_sqlite as sqlite;
 pub use cheliped_store as store;
 #[cfg(feature = "tools")]
 pub use cheliped_tools as tools;
+pub use cheliped_types as types;
 pub use cheliped_worker as worker;
 pub use cheliped_worker::{Model, Plugin, Tool, ToolContext, ToolError, ToolOutput};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{CronAddParams, CronScratch, CronScratchState};
 use cheliped_store::{MAX_CONFLICTS, RecordWrite, Records, StoreError};
+use cheliped_types::Timestamp;
 
 use crate::define::{self, Setting};
 use crate::ledger::{Change, Ledger, SCRATCH, Stored, encode};

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::text::preview;
 use cheliped_protocol::wire::{
     CronAlertMode, CronAlertSetting, CronCompletion, CronDeliveryMode, CronDeliveryStatus,
     CronDestination, CronDisableReason, CronErrorReason, CronJob, CronRun, CronRunStatus,
 };
-use cheliped_protocol::{Route, Timestamp};
+use cheliped_types::text::preview;
+use cheliped_types::{Route, Timestamp};
 
 use crate::ledger::Stored;
 use crate::{Alert, AlertKind, CronConfig};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_protocol::wire::{CronAlertMode, Token};
-use cheliped_protocol::{ParseError, is_default, record, text};
+use cheliped_types::{ParseError, is_default, record, text};
 use serde::{Deserialize, Serialize};
 
 record! {

@@ -1,6 +1,6 @@
-use cheliped_protocol::text::preview;
 use cheliped_protocol::wire::{self, DetailCode, ErrorDetails};
 use cheliped_store::StoreError;
+use cheliped_types::text::preview;
 
 use crate::schedule::ScheduleError;
 

@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_protocol::wire::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
-use cheliped_protocol::{
+use cheliped_store::StoreError;
+use cheliped_types::{
     FailureKind, Principal, Route, Timestamp, ToolPolicy, Usage, is_default, record, words,
 };
-use cheliped_store::StoreError;
 
 /// Does the work of jobs. A closure from a [`Slot`] to a future of a [`Report`] is one.
 #[async_trait]

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::text::prefix;
 use cheliped_protocol::wire::{
     CronAction, CronAutoDisabled, CronCompletion, CronDeliveryStatus, CronDiagnostic,
     CronDiagnostics, CronDisableReason, CronEvent, CronJob, CronRun, CronRunLogEntry,
     CronRunStatus,
 };
-use cheliped_protocol::{FailureKind, Timestamp};
+use cheliped_types::text::prefix;
+use cheliped_types::{FailureKind, Timestamp};
 
 use crate::alerts::{self, Notice};
 use crate::ledger::{Change, Claim, Logged, Stored};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use cheliped_protocol::{Route, text};
+use cheliped_types::{Route, text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

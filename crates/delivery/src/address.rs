@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::{Route, is_default, record, text};
+use cheliped_types::{Route, is_default, record, text};
 
 use crate::{Account, InvalidTarget};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{Attachment, Route};
+use cheliped_types::{Attachment, Route};
 
 use crate::{Format, Inbound, Markup};
 

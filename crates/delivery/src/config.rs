@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_protocol::{is_default, record, words};
+use cheliped_types::{is_default, record, words};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{ChunkMode, Tables};

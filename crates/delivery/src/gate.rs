@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 
 use crate::{AccountConfig, AllowBots, DmPolicy, GroupPolicy, Incoming, Mention, Room};
 

@@ -89,7 +89,7 @@ pub struct WebhookRequest {
     /// The body, of at most 1 MiB.
     pub body: Bytes,
     /// When it came.
-    pub at: cheliped_protocol::Timestamp,
+    pub at: cheliped_types::Timestamp,
 }
 
 impl WebhookRequest {

@@ -1,6 +1,6 @@
 //! A message as a channel hands it in.
 
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 
 use crate::Target;
 

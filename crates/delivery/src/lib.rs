@@ -7,7 +7,7 @@
 //! ```
 //! use std::sync::Arc;
 //! use cheliped_delivery::{Address, Courier, DeliveryState, MemoryOutbox};
-//! use cheliped_protocol::ReplyPayload;
+//! use cheliped_types::ReplyPayload;
 //! # use cheliped_delivery::{Channel, ChannelInfo, Format, Markup, Outgoing, SendError};
 //! # struct Pager;
 //! # #[async_trait::async_trait]

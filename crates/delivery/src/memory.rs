@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::Route;
 use cheliped_store::{Clock, StoreError, SystemClock, Version, Versioned, WriteError};
+use cheliped_types::Route;
 use parking_lot::Mutex;
 
 use crate::{Delivery, DeliveryState, Outbox};

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::{ReplyPayload, Route, Timestamp, is_default, record, words};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use cheliped_types::{ReplyPayload, Route, Timestamp, is_default, record, words};
 use serde::{Deserialize, Serialize};
 
 use crate::Format;

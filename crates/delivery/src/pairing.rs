@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{Timestamp, has_global_ids, record, text};
 use cheliped_store::{Records, StoreError, Table, Version};
+use cheliped_types::{Timestamp, has_global_ids, record, text};
 
 use crate::{Account, Gate, Sender};
 

@@ -1,6 +1,6 @@
 //! What a model's text says besides its words: silence tokens and directives. No I/O.
 
-use cheliped_protocol::{Media, ReplyPayload};
+use cheliped_types::{Media, ReplyPayload};
 
 const TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 /// The extensions by which a bare name is known to be a file's, and not a web site's.

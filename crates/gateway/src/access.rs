@@ -5,9 +5,9 @@ use std::sync::Arc;
 use cheliped_admission::{AbortReason, Draft, Run, RunQuery, RunRequest};
 use cheliped_delivery::{Account, Admittance, Incoming, Known, Mention, Sender, Target};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ChatRoom, ChatType, Person, Principal, Route, Task, has_global_ids};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
+use cheliped_types::{ChatRoom, ChatType, Person, Principal, Route, Task, has_global_ids};
 
 use crate::agents::Agent;
 use crate::core::{Core, Shared};

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, Principal, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_sessions::{
     AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
 };
+use cheliped_types::{ModelRef, Principal, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_worker::Worker;
 
 use crate::channels::Mentions;
@@ -230,7 +230,7 @@ impl Agents {
         agent.ok_or_else(|| {
             Error::invalid(format!(
                 "unknown agent id {:?}",
-                cheliped_protocol::text::preview(name, 64)
+                cheliped_types::text::preview(name, 64)
             ))
         })
     }

@@ -11,9 +11,9 @@ use cheliped_delivery::Delivery;
 use cheliped_protocol::wire::{
     ApprovalResolved, ApprovalSubject, Decision, Error, Event, PendingApproval,
 };
-use cheliped_protocol::{ApprovalRequest, Principal, ReplyPayload, RunKey};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Records, StoreError, Table};
+use cheliped_types::{ApprovalRequest, Principal, ReplyPayload, RunKey};
 use cheliped_worker::Approval;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;

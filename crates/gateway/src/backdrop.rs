@@ -1,8 +1,8 @@
 //! One session's conversation, for a run in another.
 
-use cheliped_protocol::{Message, Note, Principal, RunKey, UserMessage};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
+use cheliped_types::{Message, Note, Principal, RunKey, UserMessage};
 
 use crate::core::Shared;
 

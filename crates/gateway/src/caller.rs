@@ -1,6 +1,6 @@
 use cheliped_admission::Requester;
-use cheliped_protocol::Principal;
 use cheliped_protocol::wire::{Error, Scope};
+use cheliped_types::Principal;
 use tokio_util::sync::CancellationToken;
 
 /// Who makes a request, as far as the gateway has verified.

@@ -2,8 +2,8 @@
 
 use cheliped_admission::Run;
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{Message, Route, ToolCall, ToolResult};
 use cheliped_sessions::{SessionKey, TranscriptEntry};
+use cheliped_types::{Message, Route, ToolCall, ToolResult};
 use serde::de::DeserializeOwned;
 
 use crate::core::Core;

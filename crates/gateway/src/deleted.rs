@@ -1,9 +1,9 @@
 //! Sessions that have been deleted and not erased. Their transcripts are still in the store, so
 //! they stay on a list of their own.
 
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{SessionEntry, SessionKey, SessionPage, SessionQuery};
 use cheliped_store::{StoreError, Table};
+use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::core::Shared;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{DeviceInfo, Error, PairedDevice, PairingRequest};
 use cheliped_store::{Records, Table};
+use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::methods::store_failed;

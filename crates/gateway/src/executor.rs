@@ -5,9 +5,9 @@ use std::ops::Range;
 use async_trait::async_trait;
 use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_protocol::wire::ChangeReason;
-use cheliped_protocol::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
+use cheliped_types::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_worker::{HostError, Turn, working_folder};
 
 use crate::beats::HEARTBEAT;

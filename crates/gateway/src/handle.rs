@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use cheliped_admission::{Ending, Outcome};
 use cheliped_protocol::wire::{AgentParams, ChatAbortParams, Error};
-use cheliped_protocol::{RunKey, StopReason};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{RunKey, StopReason};
 
 use futures::future::join_all;
 

@@ -6,10 +6,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_admission::{Attempt, LedgerError};
 use cheliped_delivery::Progress;
-use cheliped_protocol::{
-    ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage,
-};
 use cheliped_sessions::{Log, TranscriptEntry};
+use cheliped_types::{ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage};
 use cheliped_worker::{
     Allowance, Approval, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec,
     Turn,

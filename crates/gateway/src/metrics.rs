@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cheliped_admission::Run;
 use cheliped_delivery::DeliveryState;
-use cheliped_protocol::{TurnEvent, Usage};
+use cheliped_types::{TurnEvent, Usage};
 use tokio::runtime::Handle;
 
 use crate::Gateway;

@@ -3,8 +3,8 @@
 use cheliped_admission::{Draft, Run};
 use cheliped_heartbeat::{Cause, EXEC};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{Principal, RunKey, UserMessage};
 use cheliped_sessions::SystemEvent;
+use cheliped_types::{Principal, RunKey, UserMessage};
 use cheliped_worker::Notifier;
 
 use crate::beats::{self, HEARTBEAT};

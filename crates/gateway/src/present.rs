@@ -6,10 +6,10 @@ use cheliped_protocol::wire::{
     ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
     SessionInfo, SessionRow,
 };
-use cheliped_protocol::{
+use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
+use cheliped_types::{
     Attachment, Block, ChatType, Media, Message, ModelRef, Timestamp, ToolCall, text,
 };
-use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
 use serde_json::Value;
 
 use crate::core::Shared;

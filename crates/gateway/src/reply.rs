@@ -2,7 +2,7 @@
 
 use cheliped_admission::Run;
 use cheliped_delivery::reply;
-use cheliped_protocol::{ReplyPayload, StopReason, Task, TurnOutcome, TurnStatus};
+use cheliped_types::{ReplyPayload, StopReason, Task, TurnOutcome, TurnStatus};
 use cheliped_worker::Turn;
 
 use crate::channels::attach_files;

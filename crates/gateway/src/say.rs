@@ -2,8 +2,8 @@
 
 use cheliped_admission::{Draft, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{RunKey, Task, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{RunKey, Task, TurnSpec, UserMessage};
 
 use crate::core::Core;
 use crate::once::once;

@@ -2,7 +2,7 @@
 
 use cheliped_delivery::reply::without_silence;
 use cheliped_protocol::wire::HeartbeatOutcome;
-use cheliped_protocol::{ReplyPayload, is_default, record, words};
+use cheliped_types::{ReplyPayload, is_default, record, words};
 use schemars::JsonSchema;
 
 const TOKEN: &str = "HEARTBEAT_OK";

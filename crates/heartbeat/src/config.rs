@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use cheliped_protocol::{Timestamp, is_default, record, text, words};
+use cheliped_types::{Timestamp, is_default, record, text, words};
 use jiff::tz::TimeZone;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(30);

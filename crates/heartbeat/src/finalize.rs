@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cheliped_delivery::{DeliveryState, HeartbeatVisibility};
 use cheliped_protocol::wire::{HeartbeatEvent, HeartbeatOutcome, Indicator};
-use cheliped_protocol::{ReplyPayload, Timestamp, is_default, record, text};
+use cheliped_types::{ReplyPayload, Timestamp, is_default, record, text};
 
 use crate::{Ack, Alert, Beat, Failure, Schedule, Verdict};
 

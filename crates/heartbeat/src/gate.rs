@@ -1,8 +1,8 @@
 //! Whether a wake is worth a model call.
 
 use cheliped_delivery::HeartbeatVisibility;
-use cheliped_protocol::{is_default, record};
 use cheliped_sessions::SystemEvent;
+use cheliped_types::{is_default, record};
 
 use crate::{Cause, NOTE, Wake};
 

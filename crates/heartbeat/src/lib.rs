@@ -9,7 +9,7 @@
 //!
 //! ```
 //! use cheliped_heartbeat::{Answer, Verdict, classify};
-//! use cheliped_protocol::ReplyPayload;
+//! use cheliped_types::ReplyPayload;
 //!
 //! let answer = |text| Answer::new().reply(ReplyPayload::new(text));
 //! assert!(matches!(classify(&answer("All fine. HEARTBEAT_OK")), Verdict::Ack(_)));

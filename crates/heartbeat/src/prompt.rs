@@ -1,7 +1,7 @@
 //! What a beat is asked.
 
-use cheliped_protocol::UserMessage;
 use cheliped_sessions::SystemEvent;
+use cheliped_types::UserMessage;
 use jiff::tz::TimeZone;
 
 use crate::{Beat, HeartbeatConfig};

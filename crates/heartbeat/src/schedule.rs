@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cheliped_protocol::wire::HeartbeatEvent;
-use cheliped_protocol::{FailureKind, Route, Timestamp, is_default, record, words};
 use cheliped_sessions::{SessionKey, SystemEvent};
+use cheliped_types::{FailureKind, Route, Timestamp, is_default, record, words};
 use serde::{Deserialize, Serialize};
 
 use crate::Conclusion;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use cheliped_delivery::DeliveryState;
 use cheliped_heartbeat::*;
-use cheliped_protocol::{ReplyPayload, Route, Timestamp};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{ReplyPayload, Route, Timestamp};
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use cheliped_protocol::text::prefix;
+use cheliped_types::text::prefix;
 use serde::{Deserialize, Serialize};
 
 /// An agent's name, and the form that it takes in session keys. The default is `main`.

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cheliped_protocol::{text, words};
+use cheliped_types::{text, words};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
 

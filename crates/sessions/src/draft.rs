@@ -1,7 +1,7 @@
-use cheliped_protocol::{
+use cheliped_store::{Version, Versioned};
+use cheliped_types::{
     Message, Note, Notice, NoticeKind, Principal, RunKey, Timestamp, is_default, record,
 };
-use cheliped_store::{Version, Versioned};
 
 use crate::{
     Audience, KeyForm, Log, SessionEntry, SessionKey, SessionWrite, SystemEvents, TranscriptEntry,

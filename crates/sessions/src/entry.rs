@@ -1,4 +1,4 @@
-use cheliped_protocol::{
+use cheliped_types::{
     ChatType, FastMode, ModelRef, Overflow, Principal, QueueMode, Route, RunKey, SendAction,
     ThinkingLevel, Timestamp, Usage, is_default, record, words,
 };
@@ -152,7 +152,6 @@ impl SessionEntry {
 
     /// Fills gaps in the stored route from a caller's `hint`. A stored part is never replaced, and
     /// a hint about another channel or account adds nothing.
-    #[doc(hidden)]
     pub fn suggest_route(&mut self, hint: Route) {
         let stored = self.route.get_or_insert_with(|| hint.clone());
         let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
@@ -169,7 +168,6 @@ impl SessionEntry {
 
     /// Fills gaps in the stored group from what a caller claims. Groups carry permissions, so only
     /// one that the session's key or its parent's key names is ever kept.
-    #[doc(hidden)]
     pub fn suggest_group(
         &mut self,
         key: &SessionKey,

@@ -1,4 +1,4 @@
-use cheliped_protocol::{Principal, Route, Timestamp, is_default, record, text};
+use cheliped_types::{Principal, Route, Timestamp, is_default, record, text};
 use serde::{Deserialize, Serialize};
 
 const MAX_EVENTS: usize = 20;

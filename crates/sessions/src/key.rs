@@ -2,8 +2,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use cheliped_protocol::text::preview;
-use cheliped_protocol::{ChatType, has_global_ids};
+use cheliped_types::text::preview;
+use cheliped_types::{ChatType, has_global_ids};
 use serde::{Deserialize, Serialize};
 
 use crate::AgentId;
@@ -20,6 +20,45 @@ pub enum KeyError {
     /// It is too long, or holds a control character.
     #[error("a session key must be at most {MAX_KEY_CHARS} characters, on one line")]
     Unprintable,
+}
+
+/// What a session is for, as its key tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SessionKind {
+    /// A conversation with a person, a room or an application.
+    Conversation,
+    /// One run of a scheduled job.
+    Job,
+    /// A sub-agent or a background call.
+    Subagent,
+    /// The session in which an agent's heartbeats run.
+    Heartbeat,
+    /// A run that named no session, and whose session vanishes with it.
+    OneOff,
+}
+
+impl SessionKind {
+    /// The key of the session `name` of this kind.
+    ///
+    /// # Errors
+    ///
+    /// As [`SessionKey::new`].
+    pub fn key(self, agent: &AgentId, name: &str) -> Result<SessionKey, KeyError> {
+        match self {
+            Self::Heartbeat => SessionKey::new(agent, &format!("{name}:heartbeat")),
+            _ => SessionKey::new(agent, &format!("{}{name}", self.prefix())),
+        }
+    }
+
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Job => "cron:",
+            Self::Subagent => "subagent:",
+            Self::OneOff => "one-off:",
+            Self::Conversation | Self::Heartbeat => "",
+        }
+    }
 }
 
 /// A session's name in its canonical form, `agent:<id>:<rest>`.
@@ -89,12 +128,22 @@ impl SessionKey {
         self.0.splitn(3, ':').nth(2).unwrap_or_default()
     }
 
+    /// What the session is for.
+    pub fn kind(&self) -> SessionKind {
+        let rest = self.rest();
+        let by_prefix = [SessionKind::Job, SessionKind::Subagent, SessionKind::OneOff];
+        match by_prefix.into_iter().find(|kind| rest.starts_with(kind.prefix())) {
+            Some(kind) => kind,
+            None if rest.ends_with(":heartbeat") && self.chat_type().is_none() => {
+                SessionKind::Heartbeat
+            }
+            None => SessionKind::Conversation,
+        }
+    }
+
     /// Whether a cron job, a heartbeat or a sub-agent made the session, so that it may be pruned.
     pub fn is_disposable(&self) -> bool {
-        let rest = self.rest();
-        rest.starts_with("cron:")
-            || rest.starts_with("subagent:")
-            || (rest.ends_with(":heartbeat") && self.chat_type().is_none())
+        matches!(self.kind(), SessionKind::Job | SessionKind::Subagent | SessionKind::Heartbeat)
     }
 
     /// The channel that the key names, if any.

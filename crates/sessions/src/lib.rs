@@ -5,7 +5,7 @@
 //! [`SessionDraft`], which is pure, and reach a [`SessionStore`] as one conditional write.
 //!
 //! ```
-//! use cheliped_protocol::{Message, Timestamp, UserMessage};
+//! use cheliped_types::{Message, Timestamp, UserMessage};
 //! use cheliped_sessions::{Audience, MemorySessions, SessionDraft, SessionKey, SessionStore};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
@@ -40,12 +40,11 @@ pub use config::{DmScope, GroupScope, Maintenance, MaintenanceMode, SessionConfi
 pub use draft::{SessionDraft, SessionState};
 pub use entry::{Group, KeyForm, LastRun, QueueOverrides, SessionEntry, SessionStatus};
 pub use events::{SystemEvent, SystemEvents};
-pub use key::{KeyError, SessionKey};
+pub use key::{KeyError, SessionKey, SessionKind};
 pub use memory::MemorySessions;
 pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};
 pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
-#[doc(hidden)]
 pub use time::local_time;
 pub use transcript::{Audience, Log, TranscriptEntry, said_in_chat};

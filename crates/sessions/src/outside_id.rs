@@ -1,6 +1,6 @@
 //! Ids that others choose, as parts of our keys and folder names. No two ids give the same part.
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 use sha2::{Digest, Sha256};
 
 /// Three such parts still fit into a session key.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{ChatType, Timestamp, is_default, record, words};
+use cheliped_types::{ChatType, Timestamp, is_default, record, words};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
 

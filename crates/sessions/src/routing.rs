@@ -1,6 +1,6 @@
 //! From a chat on a channel to an agent and a session.
 
-use cheliped_protocol::{ChatType, has_global_ids, is_default, record, text};
+use cheliped_types::{ChatType, has_global_ids, is_default, record, text};
 
 use crate::{AgentId, DmScope, GroupScope, KeyError, SessionConfig, SessionKey, outside_id};
 

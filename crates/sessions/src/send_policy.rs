@@ -1,4 +1,4 @@
-use cheliped_protocol::{ChatType, SendAction, is_default, record};
+use cheliped_types::{ChatType, SendAction, is_default, record};
 
 use crate::{SessionEntry, SessionKey};
 

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use cheliped_protocol::Timestamp;
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use cheliped_types::Timestamp;
 
 use crate::{SessionEntry, SessionKey, SessionState, TranscriptEntry};
 

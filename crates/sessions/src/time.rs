@@ -1,4 +1,4 @@
-use cheliped_protocol::Timestamp;
+use cheliped_types::Timestamp;
 
 /// `at` as a model is told it: with the weekday, the offset and the name of `zone`.
 pub fn local_time(at: Timestamp, zone: &jiff::tz::TimeZone) -> String {

@@ -1,4 +1,4 @@
-use cheliped_protocol::{
+use cheliped_types::{
     Block, Message, Note, Principal, ProvenanceKind, RunKey, Timestamp, is_default, record, words,
 };
 

@@ -1,8 +1,8 @@
 //! Keys, routing and policies, as tables.
 #![cfg(test)]
 
-use cheliped_protocol::{ChatType, Principal, Route, SendAction, Timestamp};
 use cheliped_sessions::*;
+use cheliped_types::{ChatType, Principal, Route, SendAction, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

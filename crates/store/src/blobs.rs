@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::Timestamp;
+use cheliped_types::Timestamp;
 use parking_lot::Mutex;
 
 use crate::{Clock, StoreError, SystemClock};

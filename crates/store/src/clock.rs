@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use cheliped_protocol::Timestamp;
+use cheliped_types::Timestamp;
 
 /// The time of day. Waiting is left to tokio's timers, which tests can pause.
 pub trait Clock: Debug + Send + Sync + 'static {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
-use cheliped_protocol::Timestamp;
+use cheliped_types::Timestamp;
 use futures::stream::BoxStream;
 
 use crate::{StoreError, Version};
@@ -32,7 +32,7 @@ impl fmt::Debug for Dump {
     }
 }
 
-cheliped_protocol::words! {
+cheliped_types::words! {
     /// What an [`Item`] holds.
     #[derive(PartialOrd, Ord)]
     pub enum ItemKind {

@@ -40,7 +40,7 @@ pub enum WriteError {
     Store(#[from] StoreError),
 }
 
-cheliped_protocol::words! {
+cheliped_types::words! {
     /// The values that stores keep unique.
     pub enum Unique {
         /// A run's key, among all runs.

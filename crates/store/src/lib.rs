@@ -24,6 +24,7 @@ mod bus;
 mod clock;
 mod dump;
 mod error;
+mod lease;
 mod records;
 mod table;
 mod version;
@@ -33,8 +34,7 @@ pub use bus::{Bus, MemoryBus};
 pub use clock::{Clock, SystemClock};
 pub use dump::{Counts, Dump, Item, ItemKind};
 pub use error::{BoxError, StoreError, Unique, WriteError};
+pub use lease::{LeaseEnd, LeaseTerm, Renewal, hold_lease};
 pub use records::{MemoryRecords, RecordQuery, RecordWrite, Records};
 pub use table::Table;
-#[doc(hidden)]
-pub use version::MAX_CONFLICTS;
-pub use version::{Version, Versioned};
+pub use version::{MAX_CONFLICTS, Version, Versioned};

@@ -7,7 +7,7 @@ use cheliped_delivery::{
     Channel, ChannelInfo, Content, Editor, Format, Inbound, InboundError, Inbox, Incoming,
     IncomingFile, Markup, Outgoing, SendError, Sender, Target, Typing,
 };
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -1,8 +1,8 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_store::Clock;
+use cheliped_types::Timestamp;
 use tokio::time::Instant;
 
 /// A clock that follows tokio's, so that it jumps with the timers when those are paused. By default

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
-use cheliped_protocol::RunKey;
 use cheliped_sessions::{
     SessionKey, SessionPage, SessionQuery, SessionState, SessionStore, SessionWrite,
     TranscriptEntry,
@@ -15,6 +14,7 @@ use cheliped_sessions::{
 use cheliped_store::{
     Blobs, RecordQuery, RecordWrite, Records, StoreError, Version, Versioned, WriteError,
 };
+use cheliped_types::RunKey;
 use tokio::time::sleep;
 
 /// A store whose calls go wrong as a function says.
@@ -116,7 +116,7 @@ forward! {
     Outbox {
         fn enqueue(deliveries: Vec<Delivery>) -> Result<(), StoreError>, Access::Write;
         fn delivery(key: &str) -> Result<Option<Versioned<Delivery>>, StoreError>, Access::Read;
-        fn has_open_delivery(route: &cheliped_protocol::Route) -> Result<bool, StoreError>, Access::Read;
+        fn has_open_delivery(route: &cheliped_types::Route) -> Result<bool, StoreError>, Access::Read;
         fn due_deliveries(limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn list_deliveries(state: DeliveryState, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;
         fn scan_deliveries(after: Option<&str>, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError>, Access::Read;

@@ -1,6 +1,6 @@
 //! From the end of the loop to the turn's outcome.
 
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, Failure, FailureKind, Media, Message, ReplyPayload, StopReason, Task,
     TurnEvent, TurnOutcome, TurnStatus,
 };

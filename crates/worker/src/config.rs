@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{FastMode, ModelRef, Sampling, ThinkingLevel, is_default, record};
+use cheliped_types::{FastMode, ModelRef, Sampling, ThinkingLevel, is_default, record};
 use serde::{Deserialize, Serialize};
 
 use crate::{ModelInfo, Prices};

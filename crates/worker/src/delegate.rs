@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, is_default, text,
 };
 use tracing::Instrument;

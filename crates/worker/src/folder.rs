@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
-use cheliped_protocol::{Attachment, Message, Note, Principal, text};
 use cheliped_sessions::{SessionKey, outside_id};
+use cheliped_types::{Attachment, Message, Note, Principal, text};
 
 use crate::HostError;
 use crate::turn::Agent;

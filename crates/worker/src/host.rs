@@ -2,10 +2,10 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{
+use cheliped_sessions::{Log, TranscriptEntry};
+use cheliped_types::{
     ApprovalRequest, Attachment, Failure, Message, ModelRef, Timestamp, ToolCall, TurnEvent, Usage,
 };
-use cheliped_sessions::{Log, TranscriptEntry};
 use serde::{Deserialize, Serialize};
 
 use crate::{MissingPrice, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_protocol::{ToolCall, ToolResult, Usage};
+use cheliped_types::{ToolCall, ToolResult, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, FailureKind, Sampling, StopReason, Thinking, ThinkingLevel, ToolCall,
     ToolResult, Usage, is_default, record, words,
 };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cheliped_protocol::{ModelRef, Usage, is_default, record};
+use cheliped_types::{ModelRef, Usage, is_default, record};
 
 record! {
     /// What a model charges, in US dollars for a million tokens. The default is a free model.

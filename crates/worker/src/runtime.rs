@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::Usage;
+use cheliped_types::Usage;
 
 use crate::{Image, ModelError};
 

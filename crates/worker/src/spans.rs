@@ -1,6 +1,6 @@
 //! The spans inside a run's. They carry names, ids and counts, and never what was said.
 
-use cheliped_protocol::{FailureKind, ModelRef, ToolCall, Usage, text};
+use cheliped_types::{FailureKind, ModelRef, ToolCall, Usage, text};
 use tracing::field::Empty;
 use tracing::{Span, debug_span};
 

@@ -1,6 +1,6 @@
 //! The agent loop.
 
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, Attachment, Failure, FailureKind, Message, StopReason, Task, Timestamp,
     TurnOutcome, TurnStatus,
 };

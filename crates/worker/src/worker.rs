@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cheliped_protocol::{
-    Message, ModelRef, Principal, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
-};
 use cheliped_sessions::{Log, SessionKey};
 use cheliped_store::{Clock, Records};
+use cheliped_types::{
+    Message, ModelRef, Principal, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
+};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -37,7 +37,7 @@ record! {
         has_guests: bool,
         /// Whether an earlier attempt has worked on it.
         resumed: bool,
-        /// Whether the last one left it [parked](cheliped_protocol::TurnStatus::Parked).
+        /// Whether the last one left it [parked](cheliped_types::TurnStatus::Parked).
         unparked: bool,
         /// The chat channel that its reply goes to.
         channel: Option<String>,

@@ -1,7 +1,7 @@
 //! A token, and whether its platform takes it.
 
 use cheliped_delivery::{InboundError, SendError};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use tokio::sync::watch;
 
 use crate::InvalidSetting;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_cron::{CronConfig, WebhookError, Webhooks};
 use cheliped_http::{FetchError, Guard};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, StatusCode, Url};
 use tokio::sync::OnceCell;

@@ -5,7 +5,7 @@
 //! # async fn greet(token: String) -> Result<(), cheliped_delivery::SendError> {
 //! use cheliped_channels::Telegram;
 //! use cheliped_delivery::{Channel, Content, Markup, Outgoing};
-//! use cheliped_protocol::Route;
+//! use cheliped_types::Route;
 //!
 //! let route = Route::new("telegram").to("42".to_owned());
 //! let hello = Content::Text("<b>Hello</b>".into(), Markup::Html);

@@ -29,7 +29,7 @@ pub(crate) fn path(key: &'static str, text: String) -> Result<String, InvalidSet
 /// A client that goes through `proxy`, if there is one.
 #[cfg(any(feature = "discord", feature = "telegram"))]
 pub(crate) fn client(
-    proxy: Option<&cheliped_protocol::wire::Token>,
+    proxy: Option<&cheliped_types::Token>,
 ) -> Result<cheliped_http::LazyClient, InvalidSetting> {
     let Some(proxy) = proxy else { return Ok(Default::default()) };
     Url::parse(proxy.expose())

@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use cheliped_worker::ModelError;
 
 /// Why a model cannot be made ready.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use cheliped_protocol::{FailureKind, StopReason, Usage};
+use cheliped_types::{FailureKind, StopReason, Usage};
 use cheliped_worker::{ModelError, ModelEvent, ModelRequest};
 
 use crate::LoadError;

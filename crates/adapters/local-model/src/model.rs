@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::StopReason;
+use cheliped_types::StopReason;
 use cheliped_worker::{
     InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
 };

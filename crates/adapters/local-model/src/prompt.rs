@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use cheliped_worker::{ModelError, ModelRequest, PromptMessage};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, ErrorKind, context};

@@ -1,6 +1,6 @@
 //! A server's tools, as models are told about them.
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 use cheliped_worker::ToolSpec;
 use rmcp::model::{JsonObject, PaginatedRequestParams, Tool};
 use rmcp::{Peer, RoleClient};

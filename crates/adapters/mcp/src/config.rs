@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use cheliped_protocol::wire::Token;
-use cheliped_protocol::{is_default, record, words};
+use cheliped_types::Token;
+use cheliped_types::{is_default, record, words};
 use cheliped_worker::Exposure;
 use serde::{Deserialize, Deserializer};
 

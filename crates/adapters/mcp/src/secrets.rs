@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use parking_lot::Mutex;
 use reqwest::Url;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
-use cheliped_protocol::text;
 use cheliped_store::{MemoryRecords, Records};
+use cheliped_types::text;
 use cheliped_worker::{
     BoxError, LoginStep, Plugin, Registry, Service, ToolContext, ToolError, ToolOutput, ToolSource,
     Toolset, parse_args,

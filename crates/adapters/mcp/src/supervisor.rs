@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_protocol::text;
+use cheliped_types::text;
 use cheliped_worker::{ToolSpec, Toolset};
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};

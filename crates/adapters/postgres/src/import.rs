@@ -3,8 +3,8 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_store::{Counts, Dump, Item, ItemKind, StoreError, Version, Versioned};
+use cheliped_types::Timestamp;
 use futures::StreamExt;
 use serde_json::from_slice;
 use tokio_postgres::Client;

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
-use cheliped_protocol::Route;
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use cheliped_types::Route;
 
 use crate::Postgres;
 use crate::rows::{Tuple, bounded, bytes, indexed, millis, to_json, tuple, versioned};

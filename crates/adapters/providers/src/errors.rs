@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
-use cheliped_protocol::{FailureKind, text};
+use cheliped_types::{FailureKind, text};
 use cheliped_worker::ModelError;
 use reqwest::Response;
 use reqwest::header::{HeaderMap, RETRY_AFTER};

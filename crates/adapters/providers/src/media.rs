@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use cheliped_worker::{MediaKind, MediaRequest, ModelError, OutputFile};
 use infer::MatcherType;
 use reqwest::Response;

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use cheliped_protocol::{ThinkingLevel, Usage, text};
+use cheliped_types::{ThinkingLevel, Usage, text};
 use cheliped_worker::{Image, ModelRequest};
 use serde::Deserialize;
 

@@ -1,4 +1,4 @@
-use cheliped_protocol::ThinkingLevel::{self, Adaptive, ExtraHigh, High, Low, Max, Medium, Off};
+use cheliped_types::ThinkingLevel::{self, Adaptive, ExtraHigh, High, Low, Max, Medium, Off};
 use cheliped_worker::{InputKind, ModelInfo};
 
 use crate::{Api, Provider};

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
-use cheliped_protocol::{FailureKind, words};
+use cheliped_types::{FailureKind, words};
 use cheliped_worker::{
     MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream, OutputFile,
 };

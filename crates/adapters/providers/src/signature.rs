@@ -1,7 +1,7 @@
 //! What a server wants back of its reasoning travels in [`Thinking::signature`], behind a tag. A
 //! provider's name can come to stand for another format, which must not be sent these.
 
-use cheliped_protocol::{AssistantMessage, Block, Thinking};
+use cheliped_types::{AssistantMessage, Block, Thinking};
 
 /// A kind of signature. Transcripts store the tags, so they can never change.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Server-sent events, with a cap on their size. Only `data` is kept: every format that we read
 //! repeats the event's name inside it.
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use cheliped_worker::ModelError;
 
 const MAX_EVENT_BYTES: usize = 8 << 20;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use cheliped_worker::{ModelError, ModelEvent, ModelStream};
 use futures::{StreamExt, stream};
 use reqwest::Response;

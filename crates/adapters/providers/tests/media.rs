@@ -2,9 +2,9 @@
 #![cfg(test)]
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cheliped_protocol::FailureKind;
 use cheliped_providers::{Api, Provider};
 use cheliped_testkit::{HttpReply, HttpStub};
+use cheliped_types::FailureKind;
 use cheliped_worker::MediaKind::{Image, Speech};
 use cheliped_worker::{MediaModel, MediaRequest};
 use serde_json::{Value, json};

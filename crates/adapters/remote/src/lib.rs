@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use async_trait::async_trait;
 use bytes::{Buf, Bytes, BytesMut};
 use cheliped_http::LazyClient;
-use cheliped_protocol::{ParseError, text};
+use cheliped_types::{ParseError, text};
 use cheliped_worker::remote::{Answer, DispatchError, Dispatcher, Endpoint};
 use futures::{StreamExt, stream};
 use reqwest::{Response, StatusCode, Url};

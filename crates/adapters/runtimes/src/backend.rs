@@ -2,7 +2,7 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::{FailureKind, Usage, text};
+use cheliped_types::{FailureKind, Usage, text};
 use cheliped_worker::{ModelError, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use cheliped_protocol::wire::Token;
-use cheliped_protocol::{is_default, record, words};
+use cheliped_types::Token;
+use cheliped_types::{is_default, record, words};
 
 record! {
     /// How to run one program. In arguments, `{sessionId}` stands for its session's id.

@@ -1,6 +1,6 @@
 //! Reading what a program printed. No two agree on a format, so this looks for the usual names.
 
-use cheliped_protocol::Usage;
+use cheliped_types::Usage;
 use cheliped_worker::RuntimeReply;
 use serde_json::Value;
 

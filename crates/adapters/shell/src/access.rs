@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use cheliped_http::Guard;
-use cheliped_protocol::Principal;
+use cheliped_types::Principal;
 use cheliped_worker::ToolError;
 
 use crate::sandbox::{Attributes, Support};
@@ -126,7 +126,7 @@ impl Access {
 
 #[cfg(test)]
 mod tests {
-    use cheliped_protocol::Person;
+    use cheliped_types::Person;
     use serde_json::{Value, json};
 
     use super::*;

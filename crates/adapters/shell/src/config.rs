@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use cheliped_http::Guard;
-use cheliped_protocol::words;
+use cheliped_types::words;
 use serde::{Deserialize, Serialize};
 
 use crate::Launcher;

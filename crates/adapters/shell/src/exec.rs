@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::ApprovalRequest;
+use cheliped_types::ApprovalRequest;
 use cheliped_worker::{Clearance, Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use cheliped_protocol::Timestamp;
 use cheliped_store::{BoxError, Counts, Dump, Item, ItemKind, StoreError, Version};
+use cheliped_types::Timestamp;
 use futures::{StreamExt, stream};
 use rusqlite::{Connection, OpenFlags, Row};
 use tokio::sync::mpsc;

@@ -1,8 +1,8 @@
 //! Pages of sessions. Only the conditions that are set are in a statement, so that each choice of
 //! them gets its own plan.
 
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{SessionPage, SessionQuery, SessionState};
+use cheliped_types::Timestamp;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
 

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
-use cheliped_protocol::{Route, Timestamp};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use cheliped_types::{Route, Timestamp};
 use rusqlite::{Connection, ToSql};
 
 use crate::Sqlite;

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
-use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Unique, WriteError};
+use cheliped_types::{RunKey, Timestamp};
 use rusqlite::Connection;
 
 use crate::rows::{Json, Statements, bounded, json};

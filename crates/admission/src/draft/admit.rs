@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{
-    AssistantMessage, Message, Overflow, QueueMode, ReplyPayload, RunKey, Timestamp, text,
-};
 use cheliped_sessions::{Audience, SystemEvent};
 use cheliped_store::Unique;
+use cheliped_types::{
+    AssistantMessage, Message, Overflow, QueueMode, ReplyPayload, RunKey, Timestamp, text,
+};
 
 use super::{Draft, Intake};
 use crate::{

@@ -1,7 +1,7 @@
 //! Starting a run, or starting it again.
 
-use cheliped_protocol::{Failure, FailureKind, Message, QueueMode, RunKey};
 use cheliped_sessions::{LastRun, SessionStatus};
+use cheliped_types::{Failure, FailureKind, Message, QueueMode, RunKey};
 
 use super::Draft;
 use crate::{Conversation, Ending, Outcome, Run, RunRequest, RunState, Visibility};

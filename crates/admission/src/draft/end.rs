@@ -1,8 +1,8 @@
 //! The ways in which runs end.
 
 use cheliped_delivery::Delivery;
-use cheliped_protocol::{Message, Notice, NoticeKind, ReplyPayload, RunKey, Usage};
 use cheliped_sessions::{Audience, LastRun, SessionStatus};
+use cheliped_types::{Message, Notice, NoticeKind, ReplyPayload, RunKey, Usage};
 
 use super::Draft;
 use crate::{AbortReason, Disclosure, Ending, Outcome, Run, RunRequest, RunState, Visibility};

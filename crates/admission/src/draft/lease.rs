@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{Lease, Message, QueueMode, RunKey, TurnOutcome, TurnStatus};
+use cheliped_types::{Lease, Message, QueueMode, RunKey, TurnOutcome, TurnStatus};
 
 use super::Draft;
 use crate::{Ending, LedgerError, Outcome, Run, RunState};

@@ -10,9 +10,9 @@ mod lease;
 use std::sync::Arc;
 
 use cheliped_delivery::Delivery;
-use cheliped_protocol::{QueueMode, Timestamp};
 use cheliped_sessions::{SessionDraft, SessionKey, SessionState};
 use cheliped_store::Versioned;
+use cheliped_types::{QueueMode, Timestamp};
 
 pub(crate) use self::lease::Stop;
 use crate::{Commit, LedgerConfig, Run, RunState, Snapshot, Visibility};

@@ -6,7 +6,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use cheliped_protocol::Lease;
+use cheliped_types::Lease;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};

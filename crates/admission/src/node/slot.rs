@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::SessionKey;
 use cheliped_store::{MAX_CONFLICTS, StoreError, Version, WriteError};
+use cheliped_types::Timestamp;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::Instant;
 

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 
-use cheliped_protocol::{Failure, FailureKind, TurnOutcome, TurnStatus};
+use cheliped_types::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::{Instrument, field};

@@ -1,10 +1,10 @@
 //! What makes a job's definition valid, its schedule aside.
 
-use cheliped_protocol::ThinkingLevel;
 use cheliped_protocol::wire::{
     CronAlertMode, CronAlertSetting, CronDelivery, CronDeliveryMode, CronJob, CronPayload,
     CronSessionTarget,
 };
+use cheliped_types::ThinkingLevel;
 
 use crate::CronError;
 

@@ -3,11 +3,11 @@
 mod check;
 mod patch;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{
     CronAddParams, CronDelivery, CronDeliveryMode, CronJob, CronJobState, CronPatch, CronPayload,
     CronSchedule, CronSessionTarget,
 };
+use cheliped_types::Timestamp;
 
 use crate::ledger::Stored;
 use crate::schedule::{self, Timetable};
@@ -109,7 +109,7 @@ fn usual_name(payload: &CronPayload) -> String {
         CronPayload::Command(command) => command.argv.join(" "),
         _ => String::new(),
     };
-    cheliped_protocol::text::preview(text.trim().lines().next().unwrap_or("job"), 60)
+    cheliped_types::text::preview(text.trim().lines().next().unwrap_or("job"), 60)
 }
 
 fn usual_target(payload: &CronPayload) -> CronSessionTarget {

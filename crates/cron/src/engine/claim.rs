@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cheliped_protocol::wire::{CronAction, CronEvent, CronRun};
-use cheliped_protocol::{FailureKind, Timestamp};
 use cheliped_store::StoreError;
+use cheliped_types::{FailureKind, Timestamp};
 use tokio::time::Instant;
 
 use super::Engine;

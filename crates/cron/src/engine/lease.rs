@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_store::StoreError;
+use cheliped_types::Timestamp;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Engine, PAUSE};

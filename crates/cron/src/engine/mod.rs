@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cheliped_protocol::Timestamp;
 use cheliped_store::{Bus, Clock, StoreError};
+use cheliped_types::Timestamp;
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;

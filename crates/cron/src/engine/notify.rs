@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{
     CronAction, CronDeliveryMode, CronDeliveryStatus, CronEvent, CronJob, CronRunStatus,
 };
 use cheliped_store::StoreError;
+use cheliped_types::Timestamp;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 

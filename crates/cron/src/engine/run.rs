@@ -3,8 +3,8 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use cheliped_protocol::FailureKind;
 use cheliped_store::StoreError;
+use cheliped_types::FailureKind;
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::CronJob;
+use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

@@ -8,9 +8,9 @@ mod timetable;
 
 use std::time::Duration;
 
-use cheliped_protocol::text::{self, preview};
 use cheliped_protocol::wire::{CronAt, CronEvery, CronExpression, CronSchedule};
-use cheliped_protocol::{ParseError, Timestamp};
+use cheliped_types::text::{self, preview};
+use cheliped_types::{ParseError, Timestamp};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 

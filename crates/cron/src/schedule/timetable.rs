@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
-use cheliped_protocol::text::preview;
 use cheliped_protocol::wire::{CronExpression, CronSchedule};
+use cheliped_types::Timestamp;
+use cheliped_types::text::preview;
 use croner::Cron;
 use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};

@@ -1,12 +1,12 @@
 //! Adding, editing, removing and running by hand.
 
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{
     CronAction, CronAddParams, CronAlertMode, CronAlertSetting, CronDeliveryMode, CronJob,
     CronNotRun, CronPatch, CronRemoveParams, CronRemoved, CronRun, CronRunMode, CronRunParams,
     CronRunResult, CronUpdateParams,
 };
 use cheliped_store::{MAX_CONFLICTS, StoreError};
+use cheliped_types::Timestamp;
 
 use super::Scheduler;
 use crate::define::{self, Setting};

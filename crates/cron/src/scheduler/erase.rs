@@ -1,7 +1,7 @@
 //! Taking the results of runs out of the history.
 
-use cheliped_protocol::Timestamp;
 use cheliped_store::StoreError;
+use cheliped_types::Timestamp;
 
 use super::Scheduler;
 use crate::ledger::Logged;

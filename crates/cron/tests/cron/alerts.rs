@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cheliped_cron::{CronConfig, Report};
-use cheliped_protocol::FailureKind;
 use cheliped_protocol::wire::CronDeliveryStatus;
+use cheliped_types::FailureKind;
 use serde_json::{Value, json};
 
 use crate::world::*;

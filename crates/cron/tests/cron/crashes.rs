@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cheliped_cron::{CronConfig, Report};
-use cheliped_protocol::FailureKind;
 use cheliped_protocol::wire::{CronRunParams, CronStatusParams};
 use cheliped_store::StoreError;
+use cheliped_types::FailureKind;
 use serde_json::json;
 
 use crate::world::*;

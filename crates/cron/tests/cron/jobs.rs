@@ -7,8 +7,8 @@ use cheliped_protocol::wire::{
     self, CronAddParams, CronGetParams, CronListParams, CronRemoveParams, CronRunParams,
     CronStatusParams,
 };
-use cheliped_protocol::{Route, ToolPolicy};
 use cheliped_store::{RecordQuery, RecordWrite, Records};
+use cheliped_types::{Route, ToolPolicy};
 use serde_json::{Value, json};
 
 use crate::world::*;

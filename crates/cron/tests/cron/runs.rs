@@ -6,7 +6,7 @@ use cheliped_cron::{CronConfig, CronError, Report, Scheduler, Slot, WebhookError
 use cheliped_protocol::wire::{
     CronDeliveryStatus, CronGetParams, CronRemoveParams, CronRunParams, CronRunsParams,
 };
-use cheliped_protocol::{FailureKind, Usage};
+use cheliped_types::{FailureKind, Usage};
 use serde_json::json;
 
 use crate::world::*;

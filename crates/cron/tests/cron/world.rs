@@ -10,7 +10,6 @@ use bytes::Bytes;
 use cheliped_cron::{
     Alert, JobRunner, Report, Scheduler, SchedulerBuilder, Slot, WebhookError, Webhooks, schedule,
 };
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{
     CronAddParams, CronEvent, CronGetParams, CronJob, CronPatch, CronRun, CronRunsParams,
     CronSortDirection, CronUpdateParams,
@@ -19,6 +18,7 @@ use cheliped_store::{
     Clock, MemoryBus, MemoryRecords, RecordQuery, RecordWrite, Records, StoreError, Versioned,
     WriteError,
 };
+use cheliped_types::Timestamp;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

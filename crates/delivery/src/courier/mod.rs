@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::{ReplyPayload, Route};
 use cheliped_store::{
     Blobs, Clock, MemoryBlobs, MemoryRecords, Records, StoreError, SystemClock, Table, Versioned,
     WriteError,
 };
+use cheliped_types::{ReplyPayload, Route};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};

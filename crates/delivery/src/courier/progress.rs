@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::sync::{oneshot, watch};

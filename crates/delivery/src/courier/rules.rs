@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
+use cheliped_types::Timestamp;
 
 use crate::{Delivery, DeliveryState, Part, SendError};
 

@@ -3,8 +3,8 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use cheliped_protocol::Media;
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
+use cheliped_types::Media;
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, field};

@@ -12,7 +12,7 @@ mod spoiler;
 mod table;
 mod writer;
 
-use cheliped_protocol::{is_default, record, words};
+use cheliped_types::{is_default, record, words};
 
 /// The least limit that leaves room for text between the marks around it.
 const MIN_UNITS: usize = 64;

@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use cheliped_admission::Draft;
 use cheliped_heartbeat::{Cause, HeartbeatConfig, Schedule};
-use cheliped_protocol::is_default;
 use cheliped_protocol::wire::{Error, HeartbeatEvent, HeartbeatInfo};
 use cheliped_sessions::{AgentId, SessionKey, SystemEvent};
 use cheliped_store::{Records, Table};
+use cheliped_types::is_default;
 use tokio::sync::Notify;
 
 pub(crate) use self::driver::keep_beating;

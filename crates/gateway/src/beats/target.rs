@@ -2,9 +2,9 @@
 
 use cheliped_delivery::{Account, Address, HeartbeatVisibility, RouteError};
 use cheliped_heartbeat::{Beat, DirectPolicy, HeartbeatConfig};
-use cheliped_protocol::Route;
 use cheliped_protocol::wire::Error;
 use cheliped_sessions::SessionEntry;
+use cheliped_types::Route;
 
 use crate::access;
 use crate::core::Core;

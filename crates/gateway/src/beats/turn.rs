@@ -15,8 +15,8 @@ use cheliped_heartbeat::{
     classify, finalize,
 };
 use cheliped_protocol::wire::{Error, Event};
-use cheliped_protocol::{Bootstrap, FailureKind, Principal, RunKey, TurnSpec, text};
 use cheliped_sessions::{SessionKey, SystemEvent};
+use cheliped_types::{Bootstrap, FailureKind, Principal, RunKey, TurnSpec, text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{HEARTBEAT, Heart, target};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cheliped_protocol::{Timestamp, Usage, record};
+use cheliped_types::{Timestamp, Usage, record};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use cheliped_protocol::{is_default, record};
 use cheliped_sessions::AgentId;
+use cheliped_types::{is_default, record};
 
 use crate::StartError;
 use crate::agents::Agents;

@@ -13,9 +13,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{Failure, FailureKind, Lease, Usage};
 use cheliped_sessions::AgentId;
 use cheliped_store::{Clock, Records, StoreError, Table};
+use cheliped_types::{Failure, FailureKind, Lease, Usage};
 use cheliped_worker::{Allowance, Estimate};
 use jiff::tz::TimeZone;
 use tokio::sync::{Mutex, Notify};

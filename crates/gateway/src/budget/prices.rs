@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cheliped_protocol::TurnSpec;
+use cheliped_types::TurnSpec;
 use cheliped_worker::{MissingPrice, Worker};
 
 use super::Spender;

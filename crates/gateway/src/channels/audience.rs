@@ -2,8 +2,8 @@
 //! none can pass for the gateway's.
 
 use cheliped_delivery::{Account, Gate, Incoming};
-use cheliped_protocol::{ChatType, text};
 use cheliped_store::StoreError;
+use cheliped_types::{ChatType, text};
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! Erasing what is kept about a session's chat.
 
-use cheliped_protocol::Route;
 use cheliped_store::StoreError;
+use cheliped_types::Route;
 
 use super::{Channels, outbound};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cheliped_delivery::{Account, Delivery, DeliveryState, SendHooks, reply};
 use cheliped_protocol::wire::DeliveryStatus;
-use cheliped_protocol::{Media, ReplyPayload, Route, text};
 use cheliped_store::{Records, Table};
+use cheliped_types::{Media, ReplyPayload, Route, text};
 use cheliped_worker::{HookChain, ToolContext};
 use tokio::sync::Notify;
 

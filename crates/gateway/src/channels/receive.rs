@@ -6,11 +6,11 @@ use cheliped_delivery::{
     Account, Admittance, Delivery, DeliveryState, Gate, Incoming, Known, Mention, Receipt,
 };
 use cheliped_protocol::wire::{ChangeReason, Error, ErrorCode, Scope};
-use cheliped_protocol::{
-    ChatType, Principal, ReplyPayload, Route, RunKey, TurnSpec, UserMessage, text,
-};
 use cheliped_sessions::outside_id::key_part;
 use cheliped_sessions::{Origin, Peer, SessionKey};
+use cheliped_types::{
+    ChatType, Principal, ReplyPayload, Route, RunKey, TurnSpec, UserMessage, text,
+};
 use serde_json::json;
 
 use super::{audience, files, outbound, refusals};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
+use cheliped_types::{RunKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::core::Shared;

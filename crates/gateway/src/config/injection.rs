@@ -1,6 +1,6 @@
 //! What an agent's system prompt takes in, and how its replies are sampled.
 
-use cheliped_protocol::{Bootstrap, TurnSpec, words};
+use cheliped_types::{Bootstrap, TurnSpec, words};
 
 use super::{AgentConfig, AgentDefaults};
 

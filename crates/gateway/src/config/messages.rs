@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use cheliped_admission::QueueConfig;
-use cheliped_protocol::{is_default, record, words};
+use cheliped_types::{is_default, record, words};
 
 record! {
     /// The `messages` section of the configuration.

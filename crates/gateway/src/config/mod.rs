@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use cheliped_admission::LedgerConfig;
 use cheliped_heartbeat::HeartbeatConfig;
-use cheliped_protocol::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
+use cheliped_types::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
 use cheliped_worker::WorkerConfig;
 use jiff::tz::TimeZone;
 
@@ -123,7 +123,7 @@ record! {
         /// Whether the workspace's files go into this agent's system prompt.
         context_injection: Option<ContextInjection>,
         /// The sampling settings of this agent's replies. They outrank those of its models.
-        params: cheliped_protocol::Sampling,
+        params: cheliped_types::Sampling,
         /// Narrows the tools that it may use. Its `profile` replaces the general one.
         tools: ToolPolicy,
         /// Its own say on sub-agents.

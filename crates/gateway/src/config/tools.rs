@@ -1,4 +1,4 @@
-use cheliped_protocol::{ToolPolicy, is_default, record, words};
+use cheliped_types::{ToolPolicy, is_default, record, words};
 
 record! {
     /// The `tools` section of the configuration.

@@ -14,9 +14,9 @@ use std::collections::BTreeSet;
 
 use cheliped_admission::{AbortReason, Draft, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Error};
-use cheliped_protocol::{RunKey, UserMessage};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Table, Version};
+use cheliped_types::{RunKey, UserMessage};
 
 pub(crate) use self::scope::Scope;
 pub(crate) use self::traces::{note_grant, note_turn};

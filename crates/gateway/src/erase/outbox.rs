@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use cheliped_delivery::Delivery;
-use cheliped_protocol::{Route, RunKey};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{MAX_CONFLICTS, StoreError, Versioned, WriteError};
+use cheliped_types::{Route, RunKey};
 
 use super::Scope;
 use crate::core::Shared;

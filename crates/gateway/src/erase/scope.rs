@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_admission::{Run, RunQuery, Visibility};
-use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::{SessionKey, SessionQuery};
 use cheliped_store::{Clock, StoreError};
+use cheliped_types::{RunKey, Timestamp};
 
 use super::{ERASE, traces};
 use crate::core::Shared;

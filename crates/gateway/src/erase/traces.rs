@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cheliped_admission::{Attempt, LedgerError};
-use cheliped_protocol::RunKey;
 use cheliped_sessions::{AgentId, SessionKey};
 use cheliped_store::{StoreError, Table};
+use cheliped_types::RunKey;
 use cheliped_worker::{clear_guest_folder, remove_session_folder};
 use serde::{Deserialize, Serialize};
 

@@ -9,8 +9,8 @@ use cheliped_protocol::wire::{
     AgentEvent, AgentStep, AssistantText, ChatErrorKind, ChatEvent, ChatMessage, ChatState,
     Content, Event, Lifecycle, MessageMeta, Phase, Role, ToolOutput, ToolStep,
 };
-use cheliped_protocol::{FailureKind, Media, RunKey, StopReason, TurnEvent};
 use cheliped_store::Clock;
+use cheliped_types::{FailureKind, Media, RunKey, StopReason, TurnEvent};
 use parking_lot::Mutex;
 
 use super::Hub;

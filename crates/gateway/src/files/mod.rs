@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cheliped_admission::Run;
-use cheliped_protocol::{RunKey, Timestamp};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Table};
+use cheliped_types::{RunKey, Timestamp};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cheliped_protocol::{Attachment, Media, Message, Note, ReplyPayload, RunKey};
 use cheliped_sessions::{Audience, SessionKey, TranscriptEntry};
 use cheliped_store::StoreError;
+use cheliped_types::{Attachment, Media, Message, Note, ReplyPayload, RunKey};
 
 use crate::Store;
 

@@ -23,9 +23,9 @@ use cheliped_protocol::wire::{
     CronAgentTurn, CronDelivery, CronDeliveryMode, CronEvent, CronJob, CronPatch, CronPayload,
     CronSessionTarget, CronUpdateParams, Error, ErrorCode, Event,
 };
-use cheliped_protocol::{FailureKind, ReplyPayload};
 use cheliped_sessions::SystemEvent;
 use cheliped_store::{Bus, StoreError};
+use cheliped_types::{FailureKind, ReplyPayload};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, timeout};
 

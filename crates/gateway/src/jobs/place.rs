@@ -3,8 +3,8 @@
 use cheliped_cron::Authority;
 use cheliped_delivery::{Address, RouteError};
 use cheliped_protocol::wire::{CronDelivery, CronDeliveryMode, CronJob, CronSessionTarget, Error};
-use cheliped_protocol::{ChatType, Principal, Route};
 use cheliped_sessions::{Origin, Peer, SessionEntry, SessionKey};
+use cheliped_types::{ChatType, Principal, Route};
 
 use crate::access;
 use crate::agents::Agent;

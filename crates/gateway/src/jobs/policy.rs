@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cheliped_cron::Slot;
-use cheliped_protocol::Route;
 use cheliped_protocol::wire::CronJob;
+use cheliped_types::Route;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 

@@ -6,8 +6,8 @@ use cheliped_admission::{Draft, Requester, RunRequest, Visibility};
 use cheliped_cron::Report;
 use cheliped_heartbeat::{Cause, REMINDER};
 use cheliped_protocol::wire::{CronWakeMode, Error, HeartbeatOutcome};
-use cheliped_protocol::{FailureKind, Principal, UserMessage};
 use cheliped_sessions::{SessionKey, SystemEvent};
+use cheliped_types::{FailureKind, Principal, UserMessage};
 
 use super::{Offer, Place, policy, request};
 use crate::beats;

@@ -9,7 +9,7 @@ use cheliped_heartbeat::{Answer, Verdict, classify};
 use cheliped_protocol::wire::{
     CronDeliveryStatus as Status, CronPayload, CronRunStatus, CronSessionTarget, Error,
 };
-use cheliped_protocol::{FailureKind, ReplyPayload, Route, Usage};
+use cheliped_types::{FailureKind, ReplyPayload, Route, Usage};
 use tokio::time::Instant;
 
 use super::turn::Work;

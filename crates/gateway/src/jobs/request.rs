@@ -5,10 +5,8 @@ use std::time::Duration;
 use cheliped_admission::{Conversation, Disclosure, Home, Requester, RunRequest};
 use cheliped_cron::Slot;
 use cheliped_protocol::wire::{CronAgentTurn, CronCommand, CronPayload, CronSessionTarget, Error};
-use cheliped_protocol::{
-    Bootstrap, Route, RunKey, Task, ToolCall, ToolPolicy, TurnSpec, UserMessage,
-};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{Bootstrap, Route, RunKey, Task, ToolCall, ToolPolicy, TurnSpec, UserMessage};
 use cheliped_worker::Policy;
 use serde_json::json;
 
@@ -138,9 +136,8 @@ fn turn_spec(core: &Core, place: &Place<'_>, turn: &CronAgentTurn) -> Result<Tur
                 .transpose()?,
         )
         .thinking(
-            thinking.map_err(|error: cheliped_protocol::ParseError| {
-                Error::invalid(error.to_string())
-            })?,
+            thinking
+                .map_err(|error: cheliped_types::ParseError| Error::invalid(error.to_string()))?,
         )
         .bootstrap(if is_light { Bootstrap::Lightweight } else { Bootstrap::Full })
         .needs_policy(cap.is_some() || place.authority.runtime.is_some())

@@ -8,7 +8,7 @@ use cheliped_admission::{
 use cheliped_cron::{Report, Slot};
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{RunKey, Task, UserMessage};
+use cheliped_types::{RunKey, Task, UserMessage};
 use tokio::time::Instant;
 
 use super::{CRON, Offer, Place, policy, report, request};

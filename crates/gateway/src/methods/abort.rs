@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use cheliped_admission::{AbortReason, Draft, Run};
-use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::{Aborted, ChatAbortParams, Error};
 use cheliped_sessions::SessionKey;
+use cheliped_types::RunKey;
 
 use super::refusal::Refusal;
 use super::{Handler, input, wait};

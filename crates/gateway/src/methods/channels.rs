@@ -6,7 +6,7 @@ use cheliped_protocol::wire::{
     PairingDismissParams, PairingLimits, PairingList, PairingListParams, PairingRevokeParams,
     SenderRequest, SenderResolved,
 };
-use cheliped_protocol::{ReplyPayload, text};
+use cheliped_types::{ReplyPayload, text};
 
 use super::input::given;
 use super::{Handler, store_failed};

@@ -7,8 +7,8 @@ use cheliped_delivery::Address;
 use cheliped_protocol::wire::{
     ChangeReason, ChatAck, ChatSendParams, ChatSendResult, Error, RunStatus, Scope,
 };
-use cheliped_protocol::{QueueMode, Route, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{QueueMode, Route, TurnSpec, UserMessage};
 use sha2::Digest;
 
 use super::commands::{Command, Effect, Place};

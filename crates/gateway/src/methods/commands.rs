@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use cheliped_admission::{Draft, MAX_QUEUE_CAP, Requester, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Decision, Error, ErrorCode, ResetReason, Scope};
-use cheliped_protocol::{
+use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
+use cheliped_types::{
     ModelRef, ParseError, RunKey, Task, ThinkingLevel, TurnSpec, UserMessage, text,
 };
-use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 
 use super::input;
 use crate::agents::Agent;

@@ -3,12 +3,12 @@
 use std::io;
 
 use cheliped_admission::{Run, Visibility};
-use cheliped_protocol::Message;
 use cheliped_protocol::wire::{
     ChatHistory, ChatHistoryParams, ChatMessage, Content, Error, MessageMeta, PendingInput,
     PendingInputs, Role,
 };
 use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
+use cheliped_types::Message;
 
 use super::{Handler, input, store_failed};
 use crate::caller::Caller;

@@ -1,7 +1,7 @@
 //! Checks on what callers send, shared by the methods that take it.
 
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{ModelRef, Principal, Route, RunKey, text};
+use cheliped_types::{ModelRef, Principal, Route, RunKey, text};
 use cheliped_worker::ModelSettings;
 use unicode_normalization::UnicodeNormalization;
 

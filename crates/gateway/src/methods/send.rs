@@ -7,7 +7,7 @@ use cheliped_protocol::wire::{
     Done, Error, ErrorDetails, OutboxListParams, OutboxRetryParams, OutboxRow, SendParams, Sent,
     Upload, UploadContent,
 };
-use cheliped_protocol::{Media, Principal, ReplyPayload, TurnSpec, text};
+use cheliped_types::{Media, Principal, ReplyPayload, TurnSpec, text};
 
 use super::input::{self, given, optional_name};
 use super::submit::key_conflict;

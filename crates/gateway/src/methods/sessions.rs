@@ -8,8 +8,8 @@ use cheliped_protocol::wire::{
     SessionsCompactParams, SessionsDeleteParams, SessionsList, SessionsListParams,
     SessionsPatchParams, SessionsResetParams,
 };
-use cheliped_protocol::{RunKey, Task, Timestamp, TurnSpec, UserMessage};
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
+use cheliped_types::{RunKey, Task, Timestamp, TurnSpec, UserMessage};
 
 use super::input::{self, given};
 use super::refusal::Refusal;

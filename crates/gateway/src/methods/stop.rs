@@ -1,9 +1,9 @@
 //! Messages that ask to stop.
 
 use cheliped_admission::Run;
-use cheliped_protocol::RunKey;
 use cheliped_protocol::wire::Error;
 use cheliped_sessions::SessionKey;
+use cheliped_types::RunKey;
 
 use super::store_failed;
 use crate::caller::Caller;

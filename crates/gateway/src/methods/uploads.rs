@@ -9,9 +9,9 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
 use cheliped_admission::Run;
 use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
-use cheliped_protocol::{Attachment, text};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
+use cheliped_types::{Attachment, text};
 use cheliped_worker::{Image, OutputFile};
 use sha2::{Digest, Sha256};
 

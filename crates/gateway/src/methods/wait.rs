@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cheliped_admission::{Ending, LedgerError, Outcome, Run};
 use cheliped_protocol::wire::{AgentWaitParams, AgentWaitResult, Error, ErrorDetails, RunStatus};
-use cheliped_protocol::{Failure, RunKey};
+use cheliped_types::{Failure, RunKey};
 
 use super::refusal::{Refusal, store_failed};
 use super::{AGENT, CHAT, Handler};

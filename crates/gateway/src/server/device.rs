@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use cheliped_protocol::Timestamp;
 use cheliped_protocol::wire::{ConnectParams, DetailCode, DeviceProof, Error, Scope, Token};
+use cheliped_types::Timestamp;
 use ed25519_dalek::{Signature, VerifyingKey};
 use sha2::{Digest, Sha256};
 

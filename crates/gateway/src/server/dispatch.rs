@@ -1,10 +1,10 @@
 //! From a frame to its method, and back.
 
-use cheliped_protocol::text;
 use cheliped_protocol::wire::{
     self, AgentParams, ChatAbortParams, ChatSendParams, Error, Method, ResponseFrame, RunStatus,
     Scope, SessionsSubscribeParams, Subscribed,
 };
+use cheliped_types::text;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

@@ -102,7 +102,7 @@ async fn admit(
     let grant = auth::authenticate(server, peer, &params, nonce).await?;
 
     let connection = uuid::Uuid::new_v4().to_string();
-    let requester = Requester::of(cheliped_protocol::Principal::Operator)
+    let requester = Requester::of(cheliped_types::Principal::Operator)
         .admin(Scope::ADMIN.is_within(&grant.scopes))
         .device(params.device.map(|proof| proof.id));
     let caller = Arc::new(Caller {

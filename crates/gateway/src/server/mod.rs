@@ -27,7 +27,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;

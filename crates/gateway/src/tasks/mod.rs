@@ -9,8 +9,8 @@ mod spawn;
 
 use cheliped_admission::{AbortReason, Draft, Requester};
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{Principal, RunKey};
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
+use cheliped_types::{Principal, RunKey};
 
 pub(crate) use self::report::{continuation, keep_reporting};
 pub(crate) use self::spawn::{MAX_HOPS, Spawn, at_home, child_request, inter_session};

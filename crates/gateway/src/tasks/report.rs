@@ -7,8 +7,8 @@ use cheliped_admission::{
     Conversation, Draft, Ending, Outcome, Parent, Run, RunRequest, Visibility,
 };
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{FailureKind, Media, RunKey, Task, UserMessage, text};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{FailureKind, Media, RunKey, Task, UserMessage, text};
 use serde_json::json;
 use tokio::sync::Notify;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use cheliped_admission::{Disclosure, Draft, Parent, Run, RunRequest, Visibility};
 use cheliped_protocol::wire::{ChangeReason, Error};
-use cheliped_protocol::{
+use cheliped_sessions::{Audience, SessionKey};
+use cheliped_types::{
     Message, Provenance, ProvenanceKind, RunKey, Task, ToolCall, TurnSpec, UserMessage, text,
 };
-use cheliped_sessions::{Audience, SessionKey};
 
 use super::{TASK, working};
 use crate::agents::Agent;

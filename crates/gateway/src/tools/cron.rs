@@ -2,12 +2,12 @@
 //! job can do only what its creator could.
 
 use cheliped_cron::{Authority, schedule};
-use cheliped_protocol::TurnSpec;
 use cheliped_protocol::wire::{
     CronAddParams, CronDeliveryMode, CronJob, CronListParams, CronPatch, CronPayload,
     CronPayloadPatch, CronRemoveParams, CronRunParams, CronRunsParams, CronSchedule,
     CronSessionTarget, CronUpdateParams, Error,
 };
+use cheliped_types::TurnSpec;
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -2,7 +2,7 @@
 
 use cheliped_delivery::{Address, Delivery, DeliveryState, RouteError, reply};
 use cheliped_protocol::wire::DeliveryStatus;
-use cheliped_protocol::{ReplyPayload, Route, ToolCall, ToolResult};
+use cheliped_types::{ReplyPayload, Route, ToolCall, ToolResult};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -9,7 +9,7 @@ mod sessions;
 mod subagents;
 
 use cheliped_admission::Attempt;
-use cheliped_protocol::{Principal, ToolCall, TurnSpec};
+use cheliped_types::{Principal, ToolCall, TurnSpec};
 use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
 use parking_lot::Mutex;
 use schemars::JsonSchema;

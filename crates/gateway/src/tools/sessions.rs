@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use cheliped_admission::Draft;
 use cheliped_protocol::wire::Error;
-use cheliped_protocol::{Message, text};
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
+use cheliped_types::{Message, text};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! Tools that start, list and stop sub-agents.
 
 use cheliped_admission::RunRequest;
-use cheliped_protocol::{ThinkingLevel, ToolPolicy};
+use cheliped_types::{ThinkingLevel, ToolPolicy};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cheliped_admission::LedgerError;
-use cheliped_protocol::wire::Token;
-use cheliped_protocol::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use cheliped_store::StoreError;
+use cheliped_types::Token;
+use cheliped_types::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use cheliped_worker::remote::wire::Signal;
 use cheliped_worker::{Host, Turn};
 use futures::StreamExt;

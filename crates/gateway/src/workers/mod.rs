@@ -14,9 +14,9 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::wire::Token;
-use cheliped_protocol::{Lease, TurnEvent, TurnOutcome, is_default, record};
 use cheliped_store::{Bus, Records, Table};
+use cheliped_types::Token;
+use cheliped_types::{Lease, TurnEvent, TurnOutcome, is_default, record};
 use cheliped_worker::Turn;
 use cheliped_worker::remote::wire::{Signal, line};
 use parking_lot::Mutex;

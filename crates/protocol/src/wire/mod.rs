@@ -36,5 +36,7 @@ pub use sessions::*;
 pub use system::*;
 pub use usage::*;
 
+pub use crate::Token;
+
 /// The protocol version that these types describe.
 pub const VERSION: u32 = 4;

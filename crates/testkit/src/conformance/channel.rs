@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Channel, Content, Markup, Outgoing, SendError};
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 
 use crate::RecordingInbox;
 

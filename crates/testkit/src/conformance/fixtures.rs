@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use cheliped_admission::{Commit, Run, RunRequest, RunState, RunStore};
 use cheliped_delivery::Delivery;
-use cheliped_protocol::{Message, ReplyPayload, Route, RunKey, Timestamp, UserMessage};
 use cheliped_sessions::{AgentId, SessionDraft, SessionKey, SessionStore};
 use cheliped_store::WriteError;
+use cheliped_types::{Message, ReplyPayload, Route, RunKey, Timestamp, UserMessage};
 
 pub(super) const HOUR: Duration = Duration::from_hours(1);
 /// Text that a careless store would change or choke on.

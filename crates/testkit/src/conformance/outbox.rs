@@ -1,6 +1,6 @@
 use cheliped_delivery::{Delivery, DeliveryState, Outbox};
-use cheliped_protocol::Timestamp;
 use cheliped_store::{Clock, Versioned, WriteError};
+use cheliped_types::Timestamp;
 
 use super::fixtures::{HOUR, delivery};
 use crate::TestClock;

@@ -1,7 +1,7 @@
 use cheliped_admission::{Commit, Ending, Outcome, Run, RunQuery, RunState, RunStore};
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::Audience;
 use cheliped_store::{Clock, Unique, Version, WriteError};
+use cheliped_types::Timestamp;
 
 use super::fixtures::{HOUR, delivery, draft, key, put_runs, run, said};
 use crate::TestClock;

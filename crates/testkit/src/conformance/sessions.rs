@@ -1,6 +1,6 @@
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{Audience, SessionDraft, SessionQuery, SessionStore, SystemEvent};
 use cheliped_store::{Unique, WriteError};
+use cheliped_types::Timestamp;
 
 use super::fixtures::{AWKWARD, draft, key, said};
 use crate::TestClock;
@@ -84,7 +84,7 @@ async fn lists_filter_sort_and_page(store: &impl SessionStore, _: &TestClock) {
         entry.label = (name == "a").then(|| "Über 100%".into());
         entry.archived_at = (name == "b").then(Timestamp::default);
         entry.spawned_by = (name == "cron:1").then(|| key("a"));
-        entry.task = (name == "b").then(|| cheliped_protocol::RunKey::new("task", "1"));
+        entry.task = (name == "b").then(|| cheliped_types::RunKey::new("task", "1"));
         store.write_session(draft.into_write()).await.unwrap();
     }
     let mut unlisted = draft(store, &key("no-entry"), 9).await;

@@ -1,4 +1,4 @@
-use cheliped_protocol::{FailureKind, StopReason, ToolCall, Usage};
+use cheliped_types::{FailureKind, StopReason, ToolCall, Usage};
 use cheliped_worker::{
     Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, PromptMessage,
 };

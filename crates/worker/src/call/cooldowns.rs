@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{FailureKind, ModelRef, Timestamp};
 use cheliped_store::{Clock, MemoryRecords, Records, SystemClock, Table};
+use cheliped_types::{FailureKind, ModelRef, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! A model's failure in words that name the provider, and the setting that would help.
 
-use cheliped_protocol::{Failure, FailureKind, ModelRef};
+use cheliped_types::{Failure, FailureKind, ModelRef};
 
 use crate::ModelError;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::ThinkingLevel::{self, Adaptive, High, Low, Medium, Minimal, Off};
-use cheliped_protocol::{FastMode, ModelRef, Sampling};
+use cheliped_types::ThinkingLevel::{self, Adaptive, High, Low, Medium, Minimal, Off};
+use cheliped_types::{FastMode, ModelRef, Sampling};
 
 use crate::{ModelInfo, ModelParams, WorkerConfig};
 

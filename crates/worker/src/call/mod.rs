@@ -12,9 +12,7 @@ mod stop;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use cheliped_protocol::{
-    AssistantMessage, Block, FailureKind, ModelRef, Sampling, TurnEvent, Usage,
-};
+use cheliped_types::{AssistantMessage, Block, FailureKind, ModelRef, Sampling, TurnEvent, Usage};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, Block, FailureKind, ModelRef, StopReason, TurnEvent, Usage,
 };
 use futures::{StreamExt, TryStreamExt, stream};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use tokio::time::Instant;
 
 use crate::{ModelError, RetryConfig};

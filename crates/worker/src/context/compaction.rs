@@ -1,6 +1,6 @@
 //! When to summarize, and how much. Nothing is ever deleted: a note says where models start to read.
 
-use cheliped_protocol::{AssistantMessage, FailureKind, Message, Note, TurnEvent};
+use cheliped_types::{AssistantMessage, FailureKind, Message, Note, TurnEvent};
 
 use super::conversation::MAX_ENTRIES;
 use super::size::{fixed_bytes, message_tokens, tokens};
@@ -168,7 +168,7 @@ impl Agent<'_> {
             Message::Assistant(response) => response.model.as_ref(),
             _ => None,
         });
-        let is_new = |before: &&cheliped_protocol::ModelRef| {
+        let is_new = |before: &&cheliped_types::ModelRef| {
             self.chain.models().iter().all(|model| model.provider != before.provider)
         };
         if let Some((before, last)) = before.filter(is_new).zip(earlier.last()) {

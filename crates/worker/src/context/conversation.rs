@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, Attachment, Message, Note, Task, ToolCall, Usage, UserMessage,
 };
 

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::{Message, RunKey};
 use cheliped_sessions::SessionKey;
 use cheliped_store::BoxError;
+use cheliped_types::{Message, RunKey};
 use futures::FutureExt;
 
 use crate::Turn;

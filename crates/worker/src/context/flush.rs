@@ -1,6 +1,6 @@
 //! The memory flush: a silent turn in which the model saves what a summary would lose.
 
-use cheliped_protocol::{AssistantMessage, FailureKind, Message, Note, UserMessage};
+use cheliped_types::{AssistantMessage, FailureKind, Message, Note, UserMessage};
 
 use crate::call::Shown;
 use crate::turn::{Agent, Halt};

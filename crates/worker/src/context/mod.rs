@@ -8,7 +8,7 @@ pub(crate) mod size;
 mod summary;
 pub(crate) mod view;
 
-use cheliped_protocol::{AssistantMessage, Message};
+use cheliped_types::{AssistantMessage, Message};
 
 pub(crate) use self::conversation::Conversation;
 pub(crate) use self::engine::Engine;

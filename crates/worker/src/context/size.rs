@@ -1,6 +1,6 @@
 //! Sizes in tokens, without a tokenizer: four bytes to a token.
 
-use cheliped_protocol::{AssistantMessage, Block, Message};
+use cheliped_types::{AssistantMessage, Block, Message};
 
 use crate::{ModelRequest, PromptMessage, ToolSpec};
 

@@ -1,6 +1,6 @@
 //! Having a model summarize a conversation, in parts if it is larger than the model's window.
 
-use cheliped_protocol::{Block, FailureKind, Message, text};
+use cheliped_types::{Block, FailureKind, Message, text};
 
 use super::compaction::Room;
 use crate::call::Shown;

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use cheliped_protocol::{
+use cheliped_types::{
     AssistantMessage, Block, Message, ProvenanceKind, ToolCall, ToolResult, UserMessage, text,
 };
 use serde::de::IgnoredAny;

@@ -3,10 +3,10 @@ use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::{
+use cheliped_sessions::{SessionKey, TranscriptEntry};
+use cheliped_types::{
     ApprovalRequest, Message, ReplyPayload, Route, ToolCall, ToolResult, TurnOutcome,
 };
-use cheliped_sessions::{SessionKey, TranscriptEntry};
 
 use super::{Hooks, TurnStart, Verdict, guarded};
 use crate::{ToolContext, ToolError};

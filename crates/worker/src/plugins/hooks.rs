@@ -1,7 +1,7 @@
 use async_trait::async_trait;
-use cheliped_protocol::{Message, ReplyPayload, Route, ToolCall, ToolResult, TurnOutcome};
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::BoxError;
+use cheliped_types::{Message, ReplyPayload, Route, ToolCall, ToolResult, TurnOutcome};
 use serde::{Deserialize, Serialize};
 
 use crate::ToolContext;

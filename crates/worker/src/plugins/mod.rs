@@ -3,6 +3,7 @@
 mod chain;
 mod hooks;
 
+use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -37,8 +38,16 @@ pub trait Plugin {
 /// Services start in order before the first turn, and stop once, in reverse. One that fails, panics
 /// or takes 30 seconds is named in the log and skipped.
 #[async_trait]
-pub trait Service: Send + Sync + 'static {
-    /// Starts it, and returns.
+pub trait Service: Any + Send + Sync {
+    /// Takes over whatever of `predecessor` should outlive a reload, such as a connection whose
+    /// settings have not changed.
+    ///
+    /// Before [`start`](Self::start), this is called with each service of the configuration that
+    /// is being replaced, so downcast it to `Self`. The predecessor is stopped once its last turn
+    /// has ended, and must then leave alone what has been taken over. By default nothing is.
+    fn succeed(&self, _predecessor: &dyn Any) {}
+
+    /// Starts the service, and returns.
     async fn start(&self) -> Result<(), BoxError> {
         Ok(())
     }
@@ -114,6 +123,16 @@ impl Worker {
         match registered.unwrap_or_else(|_| Err("it panicked".into())) {
             Ok(()) => registry.parts.into_iter().for_each(|part| part(self, &name)),
             Err(error) => tracing::error!(plugin = name, %error, "a plugin is left out"),
+        }
+    }
+
+    /// Lets the plugins' services [take over](Service::succeed) from those of `predecessor`. Call it
+    /// before [`start`](Self::start).
+    pub fn succeed(&self, predecessor: &Self) {
+        for (_, service) in &self.services {
+            for (_, earlier) in &predecessor.services {
+                service.succeed(earlier.as_ref());
+            }
         }
     }
 

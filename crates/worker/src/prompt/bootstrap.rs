@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cheliped_protocol::{Bootstrap, text};
+use cheliped_types::{Bootstrap, text};
 
 use super::files;
 use crate::tools::may_show_notes;
@@ -36,7 +36,7 @@ impl Sources {
         let workspace = turn.spec.workspace.clone()?;
         let names = if turn.spec.bootstrap == Bootstrap::Lightweight {
             Vec::new()
-        } else if turn.session.rest().starts_with("subagent:") {
+        } else if turn.session.kind() == cheliped_sessions::SessionKind::Subagent {
             vec!["AGENTS.md"]
         } else if may_show_notes(&turn.principal, turn.home.as_ref().unwrap_or(&turn.session)) {
             [ROLE, NOTES].concat()

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cheliped_protocol::Skill;
 use cheliped_sessions::outside_id;
+use cheliped_types::Skill;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{ROLE, Sources, Texts};

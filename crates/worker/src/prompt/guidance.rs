@@ -1,6 +1,6 @@
 //! What a model is told about its tools, as far as it has them.
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 
 use crate::folder;
 use crate::turn::Agent;

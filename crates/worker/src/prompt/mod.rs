@@ -8,7 +8,7 @@ mod skills;
 
 use std::path::{Path, PathBuf};
 
-use cheliped_protocol::{PromptMode, Task};
+use cheliped_types::{PromptMode, Task};
 
 use self::bootstrap::Sources;
 pub(crate) use self::carried::Carried;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use cheliped_protocol::{Skill, TurnSpec, text};
+use cheliped_types::{Skill, TurnSpec, text};
 
 use super::files;
 use crate::WorkerConfig;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::{
+use cheliped_sessions::{Log, TranscriptEntry};
+use cheliped_types::{
     ApprovalRequest, Attachment, Lease, Message, ModelRef, ToolCall, TurnEvent, Usage,
 };
-use cheliped_sessions::{Log, TranscriptEntry};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, mpsc};

@@ -13,7 +13,7 @@ pub mod wire;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::words;
+use cheliped_types::words;
 use futures::stream::BoxStream;
 
 pub use self::run::RemoteWorker;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_protocol::{FailureKind, Message, ToolCall, ToolResult, TurnOutcome};
 use cheliped_sessions::SessionKey;
 use cheliped_store::BoxError;
+use cheliped_types::{FailureKind, Message, ToolCall, ToolResult, TurnOutcome};
 use futures::StreamExt;
 
 use super::DispatchError;

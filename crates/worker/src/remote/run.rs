@@ -7,8 +7,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::wire::Token;
-use cheliped_protocol::{TurnEvent, TurnOutcome};
+use cheliped_types::Token;
+use cheliped_types::{TurnEvent, TurnOutcome};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};

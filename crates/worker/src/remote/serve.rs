@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::FailureKind;
+use cheliped_types::FailureKind;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use cheliped_protocol::{
+use cheliped_types::{
     ApprovalRequest, Lease, Message, ToolCall, ToolResult, TurnEvent, TurnOutcome, Usage,
 };
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cheliped_protocol::{ToolCall, ToolResult, text};
+use cheliped_types::{ToolCall, ToolResult, text};
 
 use super::offer::{Action, Member, Program, toolset};
 use super::run::contained;

@@ -3,8 +3,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cheliped_protocol::{ChatType, Principal, RunKey, TurnSpec};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{ChatType, Principal, RunKey, TurnSpec};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 

@@ -11,7 +11,7 @@ mod source;
 mod tool;
 mod upload;
 
-use cheliped_protocol::{ToolCall, ToolResult, text};
+use cheliped_types::{ToolCall, ToolResult, text};
 use serde_json::json;
 
 pub use self::arguments::{ToolSpec, parse_args};

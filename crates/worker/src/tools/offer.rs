@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_protocol::text;
+use cheliped_types::text;
 use futures::FutureExt;
 use futures::future::join_all;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::{ToolPolicy, ToolProfile};
+use cheliped_types::{ToolPolicy, ToolProfile};
 
 /// The origin of the tools of every [`ToolSource`](crate::ToolSource), in OpenClaw's word.
 pub(super) const SOURCES: &str = "bundle-mcp";

@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use cheliped_protocol::{
+use cheliped_types::{
     ApprovalRequest, Attachment, FailureKind, Message, Task, Timestamp, ToolCall, ToolResult,
     TurnEvent,
 };
@@ -231,14 +231,15 @@ impl Agent<'_> {
         {
             None => return Ok((outcome_unknown(asked), None)),
             Some(Err(error)) => (failed(asked, &cut(error.message, max_chars)), None),
-            Some(Ok(ToolOutput { mut text, images, files, answer, failure })) => {
+            Some(Ok(ToolOutput { mut text, images, files, answer, failure, effects })) => {
                 if images.len().max(files.len()) > MAX_FILES {
                     text.insert_str(0, &format!("[Only the first {MAX_FILES} images and the first {MAX_FILES} files of this result were taken.]\n"));
                 }
                 let images = images
                     .into_iter()
                     .map(|image| OutputFile::new("image", image.mime_type, image.bytes));
-                let result = ToolResult::new(&asked.id, &asked.name, text).failure(failure);
+                let result =
+                    ToolResult::new(&asked.id, &asked.name, text).failure(failure).effects(effects);
                 (
                     result
                         .images(self.store(images.collect()).await?)

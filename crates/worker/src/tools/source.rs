@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_protocol::words;
+use cheliped_types::words;
 use serde::{Deserialize, Serialize};
 
 use crate::{ToolContext, ToolError, ToolOutput, ToolSpec};

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::ApprovalRequest;
+use cheliped_types::ApprovalRequest;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -98,11 +98,22 @@ pub struct ToolOutput {
     /// Why the work failed although there is output to show, such as a command's exit code. A job
     /// or a background task that consists of this call then counts as failed.
     pub failure: Option<String>,
+    /// What the call has done. The effects are stored with its result and summed up for the run.
+    pub effects: Vec<cheliped_types::ToolEffect>,
 }
 
 impl<T: Into<String>> From<T> for ToolOutput {
     fn from(text: T) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+}
+
+impl ToolOutput {
+    /// Adds `effect` to the output's [`effects`](Self::effects).
+    #[must_use]
+    pub fn with_effect(mut self, effect: cheliped_types::ToolEffect) -> Self {
+        self.effects.push(effect);
+        self
     }
 }
 

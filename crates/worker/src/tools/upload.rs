@@ -1,4 +1,4 @@
-use cheliped_protocol::ToolCall;
+use cheliped_types::ToolCall;
 use serde_json::json;
 
 use super::run::contained;

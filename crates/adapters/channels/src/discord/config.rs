@@ -1,4 +1,4 @@
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use serde::Deserialize;
 
 /// The settings of one [`Discord`](super::Discord) account.

@@ -1,7 +1,7 @@
 //! Turns Discord's messages into the inbox's.
 
 use cheliped_delivery::{InboundError, Inbox, Incoming, IncomingFile, Mention, SendError, Sender};
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use serde::Deserialize;
 
 use super::Discord;

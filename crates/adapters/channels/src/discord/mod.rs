@@ -16,7 +16,7 @@ use cheliped_delivery::{
     Channel, ChannelInfo, Editor, Format, Inbound, InboundError, Inbox, IncomingFile,
     InvalidTarget, Markup, Outgoing, SendError, Target, Typing,
 };
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use reqwest::Method;
 
 use self::api::{Api, Entity};

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use cheliped_delivery::{
     Content, Editor, InvalidTarget, Markup, Outgoing, OutgoingFile, SendError, Typing,
 };
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use ring::digest::{SHA256, digest};

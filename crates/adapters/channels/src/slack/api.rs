@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cheliped_delivery::{InboundError, SendError};
 use cheliped_http::LazyClient;
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_delivery::{InboundError, Inbox, Incoming, IncomingFile, Mention, SendError, Sender};
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;

@@ -17,7 +17,7 @@ use cheliped_delivery::{
     Channel, ChannelInfo, Editor, Format, Inbound, InboundError, Inbox, IncomingFile,
     InvalidTarget, Markup, Outgoing, SendError, Target, Webhook,
 };
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Identity};

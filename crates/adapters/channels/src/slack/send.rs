@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use cheliped_delivery::{Content, Editor, InvalidTarget, Outgoing, SendError};
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use cheliped_delivery::{Inbox, Webhook, WebhookRequest, WebhookResponse};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use ring::hmac;
 use serde::Deserialize;
 use serde_json::value::RawValue;

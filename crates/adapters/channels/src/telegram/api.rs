@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cheliped_http::LazyClient;
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;

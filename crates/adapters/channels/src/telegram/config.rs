@@ -1,6 +1,6 @@
 //! A bot's settings, and their checks.
 
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use serde::Deserialize;
 
 use super::api::PUBLIC_ROOT;

@@ -1,7 +1,7 @@
 //! From Telegram's updates to the inbox's messages.
 
 use cheliped_delivery::{Incoming, IncomingFile, Sender, Target};
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use cheliped_delivery::{Content, Editor, Markup, Outgoing, OutgoingFile, SendError, Typing};
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use reqwest::Url;
 use reqwest::multipart::{Form, Part};
 use serde::de::IgnoredAny;

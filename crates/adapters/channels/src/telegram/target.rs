@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use cheliped_delivery::{InvalidTarget, SendError, Target};
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use serde::Serialize;
 
 /// The topic that every forum starts with.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_delivery::{InboundError, Inbox, Webhook, WebhookRequest, WebhookResponse};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use reqwest::Url;
 use serde::Serialize;
 use serde::de::IgnoredAny;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Channel, ChannelInfo, Format, Inbound, Markup, Outgoing, SendError};
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use serde::Deserialize;
 
 use self::receive::Listener;
@@ -41,7 +41,7 @@ pub struct SignedWebhookConfig {
 ///
 /// ```
 /// use cheliped_channels::{SignedWebhook, SignedWebhookConfig};
-/// use cheliped_protocol::wire::Token;
+/// use cheliped_types::Token;
 ///
 /// let mut config = SignedWebhookConfig::default();
 /// config.secret = Some(Token::new("whsec_dXNlIDMyIHJhbmRvbSBieXRlcyBpbnN0ZWFk"));

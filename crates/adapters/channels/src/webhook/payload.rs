@@ -4,7 +4,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use cheliped_delivery::{Content, Incoming, IncomingFile, Markup, Outgoing, Sender, Target};
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize)]

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use cheliped_delivery::WebhookRequest;
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use ring::hmac;
 
 pub(super) const ID: &str = "webhook-id";

@@ -1,7 +1,7 @@
 use cheliped_channels::JobWebhooks;
 use cheliped_cron::{CronConfig, SsrfPolicy, WebhookError, Webhooks};
-use cheliped_protocol::wire::Token;
 use cheliped_testkit::{HttpReply, HttpStub};
+use cheliped_types::Token;
 
 fn trusting() -> JobWebhooks {
     let policy = SsrfPolicy::new().allowed_hostnames(["127.0.0.1".to_owned()]);

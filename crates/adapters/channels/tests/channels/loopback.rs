@@ -1,6 +1,6 @@
 use axum::Router;
 use cheliped_delivery::{Content, OutgoingFile};
-use cheliped_protocol::Attachment;
+use cheliped_types::Attachment;
 use tokio::net::{TcpListener, TcpSocket};
 
 /// Serves `router` until the test ends, and returns its URL.

@@ -12,8 +12,8 @@ use axum::routing::get;
 use cheliped_delivery::{
     Channel, Content, InboundError, Inbox, InboxError, Incoming, Markup, Outgoing, OutgoingFile,
 };
-use cheliped_protocol::Route;
 use cheliped_testkit::RecordingInbox;
+use cheliped_types::Route;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::net::TcpListener;

@@ -13,9 +13,9 @@ use cheliped_delivery::SendError::{Permanent, RateLimited, Retryable, Unknown};
 use cheliped_delivery::{
     Channel, Content, Incoming, Markup, Outgoing, Sender, Target, WebhookRequest, WebhookResponse,
 };
-use cheliped_protocol::{ChatType, Route, Timestamp};
 use cheliped_testkit::RecordingInbox;
 use cheliped_testkit::conformance::{self, Platform, Trouble};
+use cheliped_types::{ChatType, Route, Timestamp};
 use parking_lot::Mutex;
 use ring::hmac;
 use serde_json::{Value, json};

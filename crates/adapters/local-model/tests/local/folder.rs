@@ -1,5 +1,5 @@
 use cheliped_local_model::{Hub, LocalModel};
-use cheliped_protocol::{FailureKind, StopReason};
+use cheliped_types::{FailureKind, StopReason};
 use cheliped_worker::{Model, PromptMessage};
 use serde_json::json;
 use tempfile::TempDir;

@@ -9,7 +9,7 @@ mod smol;
 mod tiny;
 
 use cheliped_local_model::LocalModel;
-use cheliped_protocol::{StopReason, Usage};
+use cheliped_types::{StopReason, Usage};
 use cheliped_worker::{Model, ModelError, ModelEvent, ModelRequest, PromptMessage};
 use futures::TryStreamExt;
 

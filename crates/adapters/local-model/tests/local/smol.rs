@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::Path;
 
 use cheliped_local_model::{Hub, LoadError, LocalModel};
-use cheliped_protocol::{AssistantMessage, StopReason};
+use cheliped_types::{AssistantMessage, StopReason};
 use cheliped_worker::{Model, ModelEvent, ModelRequest, PromptMessage};
 use futures::TryStreamExt;
 

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use cheliped_protocol::text;
+use cheliped_types::text;
 use futures::{StreamExt, stream};
 use reqwest::Url;
 use sha2::{Digest, Sha256};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::Timestamp;
-use cheliped_protocol::wire::Token;
 use cheliped_store::{Clock, SystemClock};
+use cheliped_types::Timestamp;
+use cheliped_types::Token;
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use serde::Deserialize;
 
 use super::authority::Authority;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_protocol::text;
+use cheliped_types::text;
 use reqwest::header::ACCEPT;
 use reqwest::{Method, RequestBuilder, Url};
 use serde::Deserialize;

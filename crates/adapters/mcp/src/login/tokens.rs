@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use cheliped_protocol::wire::Token;
 use cheliped_store::{Clock, SystemClock};
+use cheliped_types::Token;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 

@@ -1,7 +1,7 @@
 //! Against servers that misbehave.
 
 use cheliped_mcp::McpConfig;
-use cheliped_protocol::wire::Token;
+use cheliped_types::Token;
 use cheliped_worker::ToolSource;
 use serde_json::json;
 

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cheliped_mcp::{McpConfig, McpServer};
-use cheliped_protocol::RunKey;
-use cheliped_protocol::wire::Token;
+use cheliped_types::RunKey;
+use cheliped_types::Token;
 use cheliped_worker::{LoginStep, ToolContext, ToolOutput, ToolSource};
 use serde_json::Value;
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use cheliped_admission::{Ending, Outcome, RunState, RunStore};
 use cheliped_delivery::{DeliveryState, Outbox};
 use cheliped_postgres::ImportError;
-use cheliped_protocol::{Message, Timestamp, UserMessage};
 use cheliped_sessions::{Audience, SessionDraft, SessionQuery, SessionStore};
 use cheliped_sqlite::{OpenError, Sqlite, SqliteOptions};
 use cheliped_store::{Blobs, Clock, Item, ItemKind, RecordQuery, RecordWrite, Records, StoreError};
 use cheliped_testkit::TestClock;
 use cheliped_testkit::conformance::fixtures::{self, put_runs};
+use cheliped_types::{Message, Timestamp, UserMessage};
 use futures::{StreamExt, stream};
 
 use crate::{Schema, delivery, queued};

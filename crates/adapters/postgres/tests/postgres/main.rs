@@ -19,9 +19,9 @@ use std::time::Duration;
 use cheliped_admission::{Run, RunState};
 use cheliped_delivery::Delivery;
 use cheliped_postgres::{Postgres, PostgresOptions};
-use cheliped_protocol::{ReplyPayload, Route, Timestamp};
 use cheliped_store::Version;
 use cheliped_testkit::conformance::{self, fixtures};
+use cheliped_types::{ReplyPayload, Route, Timestamp};
 use tokio_postgres::{Client, NoTls};
 use xtask::postgres::{Programs, Server, TEST_URL};
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use cheliped_admission::{Commit, Ending, Outcome, RunState, RunStore};
 use cheliped_delivery::{DeliveryState, Outbox};
 use cheliped_postgres::Postgres;
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{SessionDraft, SessionStore};
 use cheliped_store::{RecordWrite, Records, Table, Unique, WriteError};
 use cheliped_testkit::conformance::fixtures::{self, put_runs};
+use cheliped_types::Timestamp;
 use futures::future::{join, join_all};
 
 use crate::{Schema, delivery, eventually, queued};

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use cheliped_admission::RunStore;
 use cheliped_delivery::Outbox;
-use cheliped_protocol::Timestamp;
 use cheliped_sessions::{SessionDraft, SessionQuery, SessionStore};
 use cheliped_store::{Blobs, RecordQuery, RecordWrite, Records, StoreError, Version, WriteError};
 use cheliped_testkit::conformance::fixtures::put_runs;
+use cheliped_types::Timestamp;
 
 use crate::{Schema, delivery, queued};
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use cheliped_protocol::{StopReason, Thinking, ToolCall, Usage};
+use cheliped_types::{StopReason, Thinking, ToolCall, Usage};
 use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;

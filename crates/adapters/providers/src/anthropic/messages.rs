@@ -1,6 +1,6 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use cheliped_protocol::Block;
+use cheliped_types::Block;
 use cheliped_worker::{Image, PromptMessage, UserPrompt};
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -1,6 +1,6 @@
 //! How a model is told to think, which depends on its generation, and the room that this takes.
 
-use cheliped_protocol::ThinkingLevel;
+use cheliped_types::ThinkingLevel;
 use cheliped_worker::ModelRequest;
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-use cheliped_protocol::{FailureKind, StopReason, Thinking, ToolCall};
+use cheliped_types::{FailureKind, StopReason, Thinking, ToolCall};
 use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;

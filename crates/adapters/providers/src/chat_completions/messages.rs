@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use cheliped_protocol::{AssistantMessage, Block};
+use cheliped_types::{AssistantMessage, Block};
 use cheliped_worker::{ModelRequest, PromptMessage, UserPrompt};
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-use cheliped_protocol::ThinkingLevel;
+use cheliped_types::ThinkingLevel;
 use cheliped_worker::{ModelRequest, ToolSchema};
 use serde::Serialize;
 

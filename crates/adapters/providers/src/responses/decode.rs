@@ -1,6 +1,6 @@
 //! Each item is repeated whole when it is done, so nothing has to be held here.
 
-use cheliped_protocol::{StopReason, Thinking, ToolCall};
+use cheliped_types::{StopReason, Thinking, ToolCall};
 use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;

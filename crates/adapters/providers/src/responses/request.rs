@@ -1,4 +1,4 @@
-use cheliped_protocol::{Block, ThinkingLevel};
+use cheliped_types::{Block, ThinkingLevel};
 use cheliped_worker::{ModelRequest, PromptMessage, ToolSchema};
 use serde::Serialize;
 

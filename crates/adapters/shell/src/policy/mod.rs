@@ -8,7 +8,7 @@ mod wrappers;
 
 use std::time::{Duration, Instant};
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 use cheliped_worker::{ToolContext, ToolError};
 
 use self::words::Word;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use cheliped_protocol::{Principal, text};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{Principal, text};
 use cheliped_worker::{ToolContext, ToolError};
 use futures::future::maybe_done;
 use parking_lot::Mutex;

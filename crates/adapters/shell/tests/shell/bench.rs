@@ -3,8 +3,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cheliped_protocol::{Person, Principal, RunKey};
 use cheliped_shell::{Launcher, Shell, ShellConfig};
+use cheliped_types::{Person, Principal, RunKey};
 use cheliped_worker::{Clearance, DynTool, Notifier, ToolContext};
 use serde_json::{Value, json};
 use tempfile::TempDir;

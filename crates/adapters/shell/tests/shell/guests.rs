@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cheliped_protocol::Principal;
+use cheliped_types::Principal;
 use serde_json::json;
 
 use crate::bench::{Isolation, on_both_paths};

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::num::NonZeroUsize;
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 use cheliped_worker::{ToolError, ToolOutput};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_http::GuardedClient;
-use cheliped_protocol::text;
+use cheliped_types::text;
 use cheliped_worker::{
     BoxError, DynTool, Plugin, Registry, ToolContext, ToolError, ToolOutput, ToolSpec, parse_args,
 };

@@ -13,8 +13,8 @@ mod web;
 use std::fs;
 use std::path::PathBuf;
 
-use cheliped_protocol::RunKey;
 use cheliped_tools::{Files, FilesConfig};
+use cheliped_types::RunKey;
 use cheliped_worker::{DynTool, ToolContext, ToolOutput};
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -2,8 +2,8 @@
 
 use cheliped_admission::{RunRequest, Visibility};
 use cheliped_protocol::wire::{AgentParams, Error, InternalEvent, ResetReason, RunKind, Scope};
-use cheliped_protocol::{ModelRef, PromptMode, Route, ToolPolicy, TurnSpec, UserMessage};
 use cheliped_sessions::SessionKey;
+use cheliped_types::{ModelRef, PromptMode, Route, ToolPolicy, TurnSpec, UserMessage};
 use serde_json::json;
 
 use super::preflight::Checked;

@@ -2,7 +2,7 @@
 
 use cheliped_admission::Visibility;
 use cheliped_protocol::wire::{AgentParams, Error, Scope, SessionEffects};
-use cheliped_protocol::{PromptMode, RunKey};
+use cheliped_types::{PromptMode, RunKey};
 
 use crate::caller::Caller;
 use crate::methods::{AGENT, input};

@@ -40,7 +40,7 @@ pub(crate) async fn second(
     caller: &crate::caller::Caller,
     run_id: &str,
 ) -> Result<AgentResponse, Error> {
-    let key = cheliped_protocol::RunKey::new(crate::methods::AGENT, run_id);
+    let key = cheliped_types::RunKey::new(crate::methods::AGENT, run_id);
     let (run, ending) = wait::ended(core, caller, &key).await?;
     last(core, &run, &ending).await
 }

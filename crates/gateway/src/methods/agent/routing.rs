@@ -2,8 +2,8 @@
 
 use cheliped_admission::{Conversation, Visibility};
 use cheliped_protocol::wire::{AgentParams, Error};
-use cheliped_protocol::{ChatType, Route, text};
 use cheliped_sessions::{Origin, Peer, SessionKey, SessionQuery};
+use cheliped_types::{ChatType, Route, text};
 
 use super::preflight::Checked;
 use crate::agents::Agent;

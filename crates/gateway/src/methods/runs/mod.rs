@@ -9,7 +9,7 @@ use cheliped_protocol::wire::{
     Aborted, Error, RunDetails, RunRow, RunStanding, RunsAbortParams, RunsGetParams, RunsList,
     RunsListParams,
 };
-use cheliped_protocol::{RunKey, text};
+use cheliped_types::{RunKey, text};
 
 use super::input::{self, given};
 use super::{Handler, abort, store_failed};

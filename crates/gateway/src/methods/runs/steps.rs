@@ -2,9 +2,9 @@
 
 use cheliped_admission::Run;
 use cheliped_protocol::wire::{RunStep, RunStepKind};
-use cheliped_protocol::{Message, Note, Timestamp, text};
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::StoreError;
+use cheliped_types::{Message, Note, Timestamp, text};
 
 use super::PREVIEW_CHARS;
 use crate::Store;

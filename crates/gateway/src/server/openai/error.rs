@@ -5,8 +5,8 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use cheliped_admission::Outcome;
-use cheliped_protocol::FailureKind;
 use cheliped_protocol::wire::{Error, ErrorCode};
+use cheliped_types::FailureKind;
 use serde_json::{Value, json};
 
 use crate::server::bearer::Denied;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Request, State};
-use cheliped_protocol::text;
+use cheliped_types::text;
 use serde_json::{Value, json};
 
 use super::error::ApiError;

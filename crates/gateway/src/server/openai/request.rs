@@ -5,8 +5,8 @@ use std::num::NonZeroU64;
 
 use axum::http::{HeaderMap, StatusCode};
 use cheliped_protocol::wire::{AgentParams, SessionEffects, Upload, UploadContent};
-use cheliped_protocol::{Sampling, ThinkingLevel, is_default, text};
 use cheliped_sessions::outside_id;
+use cheliped_types::{Sampling, ThinkingLevel, is_default, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

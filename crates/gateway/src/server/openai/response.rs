@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use cheliped_admission::Ending;
-use cheliped_protocol::{StopReason, Usage};
+use cheliped_types::{StopReason, Usage};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 

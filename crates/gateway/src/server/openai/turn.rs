@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cheliped_admission::{Ending, Outcome};
 use cheliped_protocol::wire::{AgentParams, Error, RunsAbortParams};
-use cheliped_protocol::{RunKey, Timestamp};
+use cheliped_types::{RunKey, Timestamp};
 
 use super::error::ApiError;
 use super::feed::Feed;

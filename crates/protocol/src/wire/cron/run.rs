@@ -222,11 +222,7 @@ impl From<FailureKind> for CronErrorReason {
             FailureKind::Format => Self::Format,
             FailureKind::ContextOverflow => Self::ContextOverflow,
             FailureKind::EmptyResponse => Self::EmptyResponse,
-            FailureKind::Refusal
-            | FailureKind::Limit
-            | FailureKind::Budget
-            | FailureKind::Crashed
-            | FailureKind::Unknown => Self::Unknown,
+            _ => Self::Unknown,
         }
     }
 }

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use cheliped_channels::{Discord, InvalidSetting};
-use cheliped_protocol::Route;
 use cheliped_testkit::conformance::{self, Platform, Trouble};
+use cheliped_types::Route;
 use serde_json::{Value, json};
 
 use crate::stage::{Call, Peer, Stage, World, reply, with};

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use axum::extract::ws::{CloseFrame, Message};
 use cheliped_delivery::{Channel, InboundError, Mention};
-use cheliped_protocol::ChatType;
+use cheliped_types::ChatType;
 use serde_json::json;
 
 use super::{RARELY, configured, greet, post, start};

@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use cheliped_channels::{InvalidSetting, Slack};
-use cheliped_protocol::Route;
 use cheliped_testkit::conformance::{self, Platform, Trouble};
+use cheliped_types::Route;
 use serde_json::{Value, json};
 
 use crate::stage::{Call, Stage, World, reply, with};

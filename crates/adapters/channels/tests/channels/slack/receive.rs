@@ -2,8 +2,8 @@ use axum::extract::ws::Message;
 use cheliped_delivery::{
     Channel, Inbound, InboundError, Incoming, Markup, Mention, Target, Webhook, WebhookRequest,
 };
-use cheliped_protocol::{ChatType, Timestamp};
 use cheliped_testkit::RecordingInbox;
+use cheliped_types::{ChatType, Timestamp};
 use ring::hmac;
 use serde_json::{Value, json};
 

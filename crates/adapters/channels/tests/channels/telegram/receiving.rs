@@ -4,9 +4,9 @@ use cheliped_delivery::{
     Channel, Content, InboundError, Incoming, IncomingFile, Markup, Outgoing, Sender, Target,
     WebhookRequest,
 };
-use cheliped_protocol::ChatType;
 use cheliped_testkit::RecordingInbox;
 use cheliped_testkit::conformance::Platform;
+use cheliped_types::ChatType;
 use serde_json::{Value, json};
 
 use super::server::{Server, merged, refusal, update};

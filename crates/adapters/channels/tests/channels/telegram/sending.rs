@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use cheliped_delivery::SendError::{BadMarkup, Permanent, RateLimited, Retryable, Unknown};
 use cheliped_delivery::{Channel, Content, Markup, Outgoing};
-use cheliped_protocol::Route;
+use cheliped_types::Route;
 use serde_json::json;
 
 use super::server::{Server, merged, refusal};

@@ -10,8 +10,8 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use cheliped_channels::Telegram;
-use cheliped_protocol::Route;
 use cheliped_testkit::conformance::{Platform, Trouble};
+use cheliped_types::Route;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use cheliped_protocol::text;
+use cheliped_types::text;
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 

@@ -24,7 +24,7 @@ pub enum Message {
 
 /// What a worker has to remember. It is in the transcript, so that a reset forgets it.
 ///
-/// Its other variants are the built-in loop's own.
+/// A context engine needs only [`Compaction`](Self::Compaction). The built-in loop writes the others.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -38,16 +38,13 @@ pub enum Note {
         first_kept: u64,
     },
     /// A step of a memory flush, stored so that its tool calls are never repeated.
-    #[doc(hidden)]
     FlushStep(Box<Message>),
     /// The memory flush since the last compaction is done.
-    #[doc(hidden)]
     Flushed {
         /// Whether the model saved anything, by its own account.
         stored: bool,
     },
     /// An attachment has been put into the workspace.
-    #[doc(hidden)]
     Saved {
         /// Its blob.
         blob: String,
@@ -55,10 +52,8 @@ pub enum Note {
         path: String,
     },
     /// An outside runtime was given the turn, and may have acted.
-    #[doc(hidden)]
     Delegated,
     /// An outside runtime has the conversation up to here under an id of its own.
-    #[doc(hidden)]
     RuntimeSession {
         /// Tells one runtime, and one login to it, from another.
         runtime: String,
@@ -156,6 +151,8 @@ record! {
         files: Vec<Attachment>,
         /// Why the work failed although the call returned its output, such as a command's exit code.
         failure: Option<String>,
+        /// What the call has done, for whoever has to know without reading its text.
+        effects: Vec<crate::ToolEffect>,
     }
 
     /// A remark of the gateway's own, for people rather than models.
@@ -167,8 +164,10 @@ record! {
     }
 }
 
-params! {
+record! {
     /// Where a message came from.
+    #[derive(schemars::JsonSchema)]
+    #[serde(deny_unknown_fields)]
     pub struct Provenance {
         /// The kind of sender.
         kind: ProvenanceKind,

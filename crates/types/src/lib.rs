@@ -1,0 +1,52 @@
+//! What Cheliped's layers share and store: ids, principals, messages, routes, and the description
+//! and outcome of a turn. There is no I/O here, and no runtime.
+//!
+//! Structs are `#[non_exhaustive]`: `new` takes the required fields, and every other field has a
+//! setter of its own name.
+//!
+//! ```
+//! use cheliped_types::Route;
+//!
+//! let route = Route::new("telegram").to("42");
+//! assert_eq!(serde_json::to_string(&route)?, r#"{"channel":"telegram","to":"42"}"#);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+#[macro_use]
+mod macros;
+
+mod backoff;
+mod effects;
+mod error;
+mod id;
+mod message;
+mod model;
+mod principal;
+mod route;
+mod sampling;
+pub mod text;
+mod time;
+mod token;
+mod tools;
+mod turn;
+
+pub use backoff::Backoff;
+pub use effects::{SentMessage, ToolEffect, ToolEffects};
+pub use error::ParseError;
+pub use id::{Lease, RunKey, RunSource};
+pub use macros::{IntoField, is_default};
+pub use message::{
+    AssistantMessage, Attachment, Block, Message, Note, Notice, NoticeKind, Provenance,
+    ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
+};
+pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
+pub use principal::{ChatRoom, Person, Principal};
+pub use route::{ChatType, Media, ReplyPayload, Route, SendAction, has_global_ids};
+pub use sampling::Sampling;
+pub use time::Timestamp;
+pub use token::Token;
+pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
+pub use turn::{
+    Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
+    TurnOutcome, TurnSpec, TurnStatus,
+};
