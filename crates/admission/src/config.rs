@@ -5,7 +5,6 @@ use cheliped_sessions::{QueueOverrides, SessionConfig};
 use cheliped_types::{Overflow, QueueMode, is_default, record};
 
 /// The most that a session's queue cap can be.
-#[doc(hidden)]
 pub const MAX_QUEUE_CAP: usize = 100;
 
 /// A ledger's limits and timings.
@@ -64,15 +63,15 @@ record! {
     pub struct QueueConfig {} optional {
         /// What becomes of input while its session is busy.
         mode: QueueMode,
-        /// The same, by channel.
+        /// The mode for single channels, by their ids.
         by_channel: BTreeMap<String, QueueMode>,
         /// How much quiet queued input waits for. The default is 500 ms.
         debounce_ms: Option<u64>,
-        /// The same, by channel.
+        /// The debounce for single channels, by their ids.
         debounce_ms_by_channel: BTreeMap<String, u64>,
         /// How much input a session may have queued. The default is 100, or 20 where the oldest gives way.
         cap: Option<usize>,
-        /// What gives way beyond that.
+        /// What gives way when the queue is full.
         #[serde(rename = "drop")]
         overflow: Overflow,
     }
@@ -80,13 +79,13 @@ record! {
     /// How one input is queued.
     #[derive(Copy)]
     pub struct QueueSettings {
-        /// What becomes of it while its session is busy.
+        /// What becomes of the input while its session is busy.
         mode: QueueMode,
-        /// How much quiet it then waits for.
+        /// How much quiet the input then waits for.
         debounce_ms: u64,
         /// How much input may be queued.
         cap: usize,
-        /// What gives way beyond that.
+        /// What gives way when the queue is full.
         overflow: Overflow,
     }
 }

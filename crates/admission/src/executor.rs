@@ -9,7 +9,7 @@ use cheliped_types::{Lease, Message, RunKey, TurnOutcome};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::node::{Patience, Slot};
+use crate::node::{Slot, StoreRetry};
 use crate::{LedgerError, Run};
 
 /// What runs the turns that the ledger claims.
@@ -39,7 +39,7 @@ pub trait Executor: Send + Sync + 'static {
 
 /// One node's turn at a run, under a lease.
 ///
-/// Its methods wait out a failing store for as long as a lease lasts. Once the run has ended or
+/// An attempt's methods wait out a failing store for as long as a lease lasts. Once the run has ended or
 /// been taken over, they fail as [`Fenced`](LedgerError::Fenced) and change nothing.
 pub struct Attempt {
     pub(crate) slot: Arc<Slot>,
@@ -61,7 +61,7 @@ impl Attempt {
         &self.run
     }
 
-    /// Its session, as of the claim.
+    /// The run's session, as of the claim.
     pub fn session(&self) -> &SessionState {
         &self.session
     }
@@ -100,17 +100,17 @@ impl Attempt {
         self.slot.persist(|draft| Ok(draft.session().entry().cloned())).await
     }
 
-    /// Makes a store call that is safe to repeat with the same patience, so that a hiccup costs no
-    /// attempt.
-    pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T, LedgerError>
+    /// Makes a store call that is safe to repeat and repeats it while the store fails, so that a
+    /// short outage costs no attempt.
+    pub async fn retrying<T, F>(&self, call: impl Fn() -> F) -> Result<T, LedgerError>
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        let mut patience = Patience::new(&self.slot.node.config);
+        let mut retry = StoreRetry::new(&self.slot.node.config());
         loop {
             match call().await {
                 Ok(value) => return Ok(value),
-                Err(error) => patience.wait_out(error).await?,
+                Err(error) => retry.wait_out(error).await?,
             }
         }
     }

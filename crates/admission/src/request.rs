@@ -22,38 +22,38 @@ record! {
         spec: TurnSpec,
         /// Who asks.
         requester: Requester,
-        /// The lane whose limit it counts against. The default is `main`.
+        /// The lane whose limit the run counts against. The default is `main`.
         lane: Option<String>,
-        /// How long an attempt at it may take, so that downtime never counts. The default is for ever.
+        /// How long one attempt may take, so that downtime never counts. The default is for ever.
         timeout_ms: Option<u64>,
-        /// How it is queued. Without settings it simply waits its turn, and is never dropped or merged.
+        /// How the run is queued. Without settings it simply waits its turn, and is never dropped or merged.
         queue: Option<QueueSettings>,
-        /// Which of the session's conversations it runs in.
+        /// Which of the session's conversations the run goes to.
         conversation: Conversation,
-        /// What trace it leaves in the session.
+        /// What trace the run leaves in the session.
         visibility: Visibility,
         /// Whether a schedule or background work caused it. Such a run neither keeps a
         /// conversation fresh nor makes it expire.
         automated: bool,
-        /// Where its reply is sent, by way of the outbox.
+        /// Where the reply is sent, by way of the outbox.
         deliver_to: Option<Route>,
-        /// The id that its input has in that chat.
+        /// The id that the input has in the chat that it came from.
         message_id: Option<String>,
         /// Whether a program reads the reply, so that nothing in it is taken for a directive.
         verbatim: bool,
-        /// How much of its ending is sent there.
+        /// How much of the run's ending is sent to its chat.
         discloses: Disclosure,
-        /// The session that it works for, if that is not its own.
+        /// The session that the run works for, if that is not its own.
         home: Option<Home>,
         /// How long its sender's next message is waited for, so that one turn answers both.
         hold_ms: Option<u64>,
         /// Why there is nowhere to send the reply, if the caller wanted that and accepted it.
         undeliverable: Option<String>,
-        /// Whether its source acts on its ending. It is then kept until it is settled.
+        /// If true, the run is kept after its end until its source has settled it.
         needs_settling: bool,
-        /// The run that started it as a background task.
+        /// The run that started this one as a background task.
         parent: Option<Parent>,
-        /// How many runs lie between it and the person or the schedule that began the work.
+        /// How many runs lie between this one and the person or the schedule that began the work.
         hops: u32,
     }
 
@@ -62,22 +62,22 @@ record! {
         /// The session.
         session: SessionKey,
     } optional {
-        /// Whether its conversation is shown to the run's model.
+        /// If true, that session's conversation is shown to the run's model. Defaults to false.
         is_shown: bool,
     }
 
     /// The run that started a background task, and that its result continues.
     pub struct Parent {
-        /// Its session.
+        /// The parent's session.
         session: SessionKey,
-        /// Its request, without the input.
+        /// The parent's request, without the input.
         request: Arc<RunRequest>,
-        /// What it calls the task.
+        /// The name by which the parent knows the task.
         label: String,
     } optional {
-        /// Whether it wants no result.
+        /// If true, the task's result is not sent to the parent. Defaults to false.
         silent: bool,
-        /// Whether the task's session is archived afterwards.
+        /// If true, the task's session is archived once the task has ended. Defaults to false.
         archive: bool,
     }
 
@@ -87,11 +87,11 @@ record! {
         /// Whose authority the run has. The gateway names one on every run, except on those that
         /// a store of format 1 holds.
         principal: Option<Principal>,
-        /// Whether they may do anything.
+        /// If true, the requester may abort any run and reset any session.
         admin: bool,
-        /// Their device.
+        /// The id of the requester's device.
         device: Option<String>,
-        /// Their connection.
+        /// The id of the requester's connection.
         connection: Option<String>,
     }
 }
@@ -126,14 +126,14 @@ words! {
     /// What trace a run leaves in its session.
     #[derive(Default)]
     pub enum Visibility {
-        /// Its input and its answer join the conversation.
+        /// The run's input and its answer join the conversation.
         #[default]
         Full = "full",
-        /// Only its answer does.
+        /// Only the run's answer joins the conversation.
         AnswerOnly = "answerOnly",
-        /// They show in chat history, but models do not see them.
+        /// The input and the answer show in chat history, but models do not see them.
         Command = "command",
-        /// Nothing does, and the entry is left as it is.
+        /// The run leaves no trace, and the session's entry is left as it is.
         Internal = "internal",
     }
 }

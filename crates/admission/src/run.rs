@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use cheliped_sessions::SessionKey;
 use cheliped_types::{
-    Failure, Lease, ModelRef, ReplyPayload, RunKey, StopReason, Timestamp, Usage, is_default,
-    record, words,
+    Failure, Lease, ModelRef, ReplyPayload, RunKey, StopReason, Timestamp, ToolEffects, Usage,
+    is_default, record, words,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,59 +12,61 @@ use crate::RunRequest;
 record! {
     /// One row of the ledger.
     pub struct Run {
-        /// What was asked.
+        /// What was asked for.
         request: Arc<RunRequest>,
-        /// The session.
+        /// The session that the run belongs to.
         session: SessionKey,
-        /// Its place among the session's open runs.
+        /// The run's position among the session's open runs.
         order: u64,
-        /// When it was admitted.
+        /// When the run was admitted.
         accepted_at: Timestamp,
-        /// How it stands.
+        /// How the run stands.
         state: RunState,
     } optional {
-        /// When a node should next look at it. Only the first open run of a session has this.
+        /// When a node should next look at the run. Only the first open run of a session has this.
         due_at: Option<Timestamp>,
-        /// When its input joined the transcript.
+        /// When the run's input joined the transcript.
         started_at: Option<Timestamp>,
-        /// When its latest attempt began.
+        /// When the latest attempt began.
         claimed_at: Option<Timestamp>,
-        /// The conversation that it joined.
+        /// The conversation that the run joined.
         session_id: Option<String>,
-        /// The token of its latest lease.
+        /// The fencing token of the latest lease.
         token: u64,
-        /// How many times it was started, apart from starts that a shutdown gave back.
+        /// How many times the run was started, apart from starts that a shutdown gave back.
         attempts: u32,
-        /// How many steps it has recorded.
+        /// How many steps the run has recorded.
         steps: u32,
-        /// Set when it is told to stop, while its executor still holds it.
+        /// What the run's tool calls have done, in all of its attempts.
+        effects: ToolEffects,
+        /// Set when the run is told to stop, while its executor still holds it.
         stopping: Option<AbortReason>,
-        /// The token of the latest attempt that left it parked.
+        /// The token of the latest attempt that left the run parked.
         parked_by: Option<u64>,
-        /// Whether it was woken while it was running, so that it must not stay parked.
+        /// True if the run was woken while it was running, so that it must not stay parked.
         woken: bool,
-        /// Whether it has ended and its source has yet to act on that.
+        /// True if the run has ended and its source has yet to act on that.
         unsettled: bool,
-        /// Whether its session has been erased, so that its input and its reply are gone.
+        /// True if the run's session has been erased, so that its input and its reply are gone.
         is_erased: bool,
     }
 
     /// How a run ended.
     pub struct Ending {
-        /// Its one final state.
+        /// The run's one final state.
         outcome: Outcome,
-        /// When.
+        /// When the run ended.
         at: Timestamp,
     } optional {
-        /// Its answer, or as much of it as there was.
+        /// The run's answer, or as much of it as there was.
         reply: Vec<ReplyPayload>,
         /// The model that was asked last.
         model: Option<ModelRef>,
-        /// What it used.
+        /// The tokens and the money that the run used.
         usage: Usage,
-        /// How many times it compacted the conversation.
+        /// How many times the run compacted the conversation.
         compactions: u32,
-        /// The run that took its input, whose outcome and reply these are.
+        /// The run that took this one's input, whose outcome and reply these are.
         merged_into: Option<RunKey>,
     }
 }
@@ -74,33 +76,33 @@ record! {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum RunState {
-    /// It waits for its turn.
+    /// The run waits for its turn.
     #[non_exhaustive]
     Queued {
-        /// It does not start before this time.
+        /// The run does not start before this time.
         ready_at: Timestamp,
     },
     /// A node holds its lease.
     #[non_exhaustive]
     Running {
-        /// That node.
+        /// The id of the node that holds the lease.
         node: i64,
         /// When any other may take it over.
         expires_at: Timestamp,
     },
-    /// It waits, without a lease or a place in a lane, to be woken or steered.
+    /// The run waits, without a lease or a place in a lane, to be woken or steered.
     #[non_exhaustive]
     Parked {
-        /// It goes on at this time in any case.
+        /// The run goes on at this time in any case.
         until: Timestamp,
     },
     /// Another run has taken its input. They will end together.
     #[non_exhaustive]
     Merged {
-        /// That run.
+        /// The run that has taken the input.
         into: RunKey,
     },
-    /// It is over.
+    /// The run is over.
     Ended(Ending),
 }
 
@@ -109,15 +111,15 @@ pub enum RunState {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// It has an answer.
+    /// The run has an answer.
     Ok,
-    /// It failed.
+    /// The run failed.
     Error(Failure),
-    /// It was told to stop.
+    /// The run was told to stop.
     Aborted(AbortReason),
-    /// It reached its deadline.
+    /// The run reached its deadline.
     Timeout,
-    /// It gave way in a full queue.
+    /// The run gave way in a full queue.
     Dropped,
 }
 
@@ -141,20 +143,18 @@ words! {
 
 impl RunState {
     /// A run that waits for its turn, for a store's tests.
-    #[doc(hidden)]
     pub fn queued(ready_at: Timestamp) -> Self {
         Self::Queued { ready_at }
     }
 
     /// A run whose lease `node` holds, for a store's tests.
-    #[doc(hidden)]
     pub fn running(node: i64, expires_at: Timestamp) -> Self {
         Self::Running { node, expires_at }
     }
 }
 
 impl Run {
-    /// Its key.
+    /// The run's key.
     pub fn key(&self) -> &RunKey {
         &self.request.key
     }
@@ -172,7 +172,7 @@ impl Run {
         }
     }
 
-    /// Whether it has not ended.
+    /// Whether the run has not ended.
     pub fn is_open(&self) -> bool {
         self.ending().is_none()
     }

@@ -18,7 +18,7 @@ pub trait RunStore: SessionStore + Outbox {
 
     /// Applies all of `commit` durably, or none of it.
     ///
-    /// It is [`Taken`](WriteError::Taken) if a new run's key exists, in any session.
+    /// The commit fails as [`Taken`](WriteError::Taken) if a new run's key exists, in any session.
     async fn commit(&self, commit: Commit) -> Result<(), WriteError>;
 
     /// The run under `key`, open or ended.
@@ -82,11 +82,11 @@ impl RunQuery {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// That instant, by the store's clock. Leases are measured on it, since all nodes share it.
+    /// When the snapshot was taken, by the store's clock. Leases are measured on it, since all nodes share it.
     pub now: Timestamp,
     /// The session's state.
     pub session: Option<Versioned<SessionState>>,
-    /// Its open runs, by rising `order`.
+    /// The session's open runs, by rising `order`.
     pub runs: Vec<Run>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_types::{Lease, Message, QueueMode, RunKey, TurnOutcome, TurnStatus};
+use cheliped_types::{Lease, Message, QueueMode, ReplyPayload, RunKey, TurnOutcome, TurnStatus};
 
 use super::Draft;
 use crate::{Ending, LedgerError, Outcome, Run, RunState};
@@ -27,12 +27,13 @@ impl Draft {
             .ok_or(LedgerError::Fenced)
     }
 
-    pub(crate) fn renew(&mut self, lease: &Lease) -> Result<(), LedgerError> {
+    /// Returns for how long the holder may now rely on the lease.
+    pub(crate) fn renew(&mut self, lease: &Lease) -> Result<Duration, LedgerError> {
         let renewed = self.now() + self.config.lease;
         if let RunState::Running { expires_at, .. } = &mut self.held(lease)?.state {
             *expires_at = renewed;
         }
-        Ok(())
+        Ok(self.config.lease - self.config.grace())
     }
 
     /// Appends `messages` as step number `step`, unless an earlier try at that step landed.
@@ -45,6 +46,11 @@ impl Draft {
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
+            for message in messages {
+                if let Message::ToolResult(result) = message {
+                    run.effects.add(result);
+                }
+            }
             let request = run.request.clone();
             for message in messages {
                 self.session.append_for(
@@ -113,8 +119,9 @@ impl Draft {
         if let Some(report) = report {
             let step = run.steps + 1;
             self.record(lease, step, &report.messages)?;
+            let reply = mark_repeats(self.held(lease)?, &report.reply);
             ending = ending
-                .reply(report.reply.clone())
+                .reply(reply)
                 .model(report.model.clone())
                 .usage(report.usage)
                 .compactions(report.compactions);
@@ -122,4 +129,13 @@ impl Draft {
         self.end(&lease.run, ending);
         Ok(())
     }
+}
+
+/// `reply`, with those parts marked that `run` has already sent to its chat with a tool.
+fn mark_repeats(run: &Run, reply: &[ReplyPayload]) -> Vec<ReplyPayload> {
+    let is_repeat = |part: &ReplyPayload| {
+        let mut sent = run.effects.messages.iter();
+        !part.is_tool_answer && sent.any(|message| message.text.trim() == part.text.trim())
+    };
+    reply.iter().map(|part| part.clone().is_repeat(is_repeat(part))).collect()
 }

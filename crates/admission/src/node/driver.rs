@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::lanes::Place;
+use super::lanes::LanePermit;
 use super::slot::instant_of;
 use super::supervise::{Term, supervise};
 use super::{Read, Slot};
@@ -27,9 +27,9 @@ pub(super) struct Driver {
 struct State {
     running: bool,
     /// The session may have changed since the task last read it.
-    stirred: bool,
+    is_stale: bool,
     /// The place that was taken for a run claimed at its admission.
-    offered: Option<Place>,
+    offered: Option<LanePermit>,
 }
 
 enum Next {
@@ -46,7 +46,7 @@ impl Driver {
         self.state.lock().running
     }
 
-    pub(super) fn offer(&self, place: Option<Place>) {
+    pub(super) fn offer(&self, place: Option<LanePermit>) {
         if place.is_some() {
             self.state.lock().offered = place;
         }
@@ -57,7 +57,7 @@ impl Slot {
     /// Makes the driver look at the session, and starts it if it is not running.
     pub(super) fn drive(self: &Arc<Self>) {
         let mut state = self.driver.state.lock();
-        state.stirred = true;
+        state.is_stale = true;
         if std::mem::replace(&mut state.running, true) {
             self.driver.wake.notify_one();
         } else {
@@ -69,13 +69,13 @@ impl Slot {
     async fn work(self: Arc<Self>) {
         let mut spent = None;
         loop {
-            self.driver.state.lock().stirred = false;
+            self.driver.state.lock().is_stale = false;
             let busy = self.step(&mut spent).await.unwrap_or_else(|error| {
                 tracing::warn!(session = %self.key, %error, "leaving the session to the next sweep");
                 false
             });
             let mut state = self.driver.state.lock();
-            if !busy && !state.stirred {
+            if !busy && !state.is_stale {
                 *state = State::default();
                 return;
             }
@@ -139,7 +139,7 @@ impl Slot {
     fn our_term(&self, draft: &Draft, spent: &Option<Lease>) -> Option<Term> {
         let (head, now) = (draft.head()?, draft.now());
         let RunState::Running { node, expires_at } = head.state else { return None };
-        let stop_at = expires_at - self.node.config.grace();
+        let stop_at = expires_at - self.node.config().grace();
         (node == self.node.id && now < stop_at && Some(head.lease()) != *spent).then(|| Term {
             stop_at: instant_of(stop_at, now),
             deadline: head.deadline().map(|deadline| instant_of(deadline, now)),
@@ -151,7 +151,7 @@ impl Slot {
         self: &Arc<Self>,
         lane: &str,
         spent: &Option<Lease>,
-    ) -> Result<Option<Place>, LedgerError> {
+    ) -> Result<Option<LanePermit>, LedgerError> {
         // Kept across wake-ups, so that the session does not lose its place in the line.
         let mut entering = pin!(self.node.lanes.enter(lane));
         loop {

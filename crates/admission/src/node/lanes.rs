@@ -2,58 +2,99 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 /// The node's limits on concurrent runs.
 ///
 /// A lane serves its waiters in order, and a session waits with one run at a time, so a session
 /// with a long queue cannot crowd out the others.
-pub(crate) struct Lanes {
+#[derive(Default)]
+pub(super) struct Lanes(Mutex<State>);
+
+#[derive(Default)]
+struct State {
     limits: BTreeMap<String, usize>,
-    in_use: Places,
+    in_use: HashMap<String, Weak<Lane>>,
 }
 
-/// By lane and limit. Nodes that follow one another in a process share them.
-type Places = Arc<Mutex<HashMap<(String, usize), Weak<Semaphore>>>>;
+struct Lane {
+    free: Semaphore,
+    size: Mutex<Size>,
+}
 
-/// One place in a lane.
-pub(super) struct Place {
+struct Size {
+    limit: usize,
+    /// How many permits are still held beyond a limit that has been lowered.
+    excess: usize,
+}
+
+/// The right to execute one run in a lane, until it is dropped.
+pub(super) struct LanePermit {
     pub(super) lane: String,
-    _permit: OwnedSemaphorePermit,
+    of: Arc<Lane>,
+}
+
+impl State {
+    fn limit(&self, lane: &str) -> usize {
+        self.limits.get(lane).map_or(1, |&limit| limit.clamp(1, Semaphore::MAX_PERMITS))
+    }
 }
 
 impl Lanes {
-    pub(crate) fn new(limits: BTreeMap<String, usize>) -> Self {
-        Self { limits, in_use: Places::default() }
+    /// Replaces the limits. Runs that hold a permit keep it, and count against the new limit.
+    pub(super) fn set_limits(&self, limits: BTreeMap<String, usize>) {
+        let mut state = self.0.lock();
+        state.limits = limits;
+        for (name, lane) in &state.in_use {
+            if let Some(lane) = lane.upgrade() {
+                lane.resize(state.limit(name));
+            }
+        }
     }
 
-    /// Lanes that share their places with these, wherever their limits are the same.
-    pub(super) fn with_limits(&self, limits: BTreeMap<String, usize>) -> Self {
-        Self { limits, in_use: self.in_use.clone() }
-    }
-
-    fn semaphore(&self, lane: &str) -> Arc<Semaphore> {
-        let mut in_use = self.in_use.lock();
-        let limit =
-            self.limits.get(lane).map_or(1, |&limit| limit.clamp(1, Semaphore::MAX_PERMITS));
-        let key = (lane.to_owned(), limit);
-        in_use.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+    fn lane(&self, name: &str) -> Arc<Lane> {
+        let mut state = self.0.lock();
+        state.in_use.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
             // Callers choose the names, so unused lanes must not pile up.
-            in_use.retain(|_, semaphore| semaphore.strong_count() > 0);
-            let semaphore = Arc::new(Semaphore::new(limit));
-            in_use.insert(key, Arc::downgrade(&semaphore));
-            semaphore
+            state.in_use.retain(|_, lane| lane.strong_count() > 0);
+            let limit = state.limit(name);
+            let size = Mutex::new(Size { limit, excess: 0 });
+            let lane = Arc::new(Lane { free: Semaphore::new(limit), size });
+            state.in_use.insert(name.to_owned(), Arc::downgrade(&lane));
+            lane
         })
     }
 
-    /// A place, if one is free and nobody waits for it.
-    pub(super) fn try_enter(&self, lane: &str) -> Option<Place> {
-        let permit = self.semaphore(lane).try_acquire_owned().ok()?;
-        Some(Place { lane: lane.into(), _permit: permit })
+    /// A permit, if one is free and nobody waits for it.
+    pub(super) fn try_enter(&self, name: &str) -> Option<LanePermit> {
+        let lane = self.lane(name);
+        lane.free.try_acquire().ok()?.forget();
+        Some(LanePermit { lane: name.into(), of: lane })
     }
 
-    pub(super) async fn enter(&self, lane: &str) -> Option<Place> {
-        let permit = self.semaphore(lane).acquire_owned().await.ok()?;
-        Some(Place { lane: lane.into(), _permit: permit })
+    pub(super) async fn enter(&self, name: &str) -> Option<LanePermit> {
+        let lane = self.lane(name);
+        lane.free.acquire().await.ok()?.forget();
+        Some(LanePermit { lane: name.into(), of: lane })
+    }
+}
+
+impl Lane {
+    fn resize(&self, limit: usize) {
+        let mut size = self.size.lock();
+        let issued = size.limit + size.excess;
+        self.free.add_permits(limit.saturating_sub(issued));
+        let surplus = issued.saturating_sub(limit);
+        *size = Size { limit, excess: surplus - self.free.forget_permits(surplus) };
+    }
+}
+
+impl Drop for LanePermit {
+    fn drop(&mut self) {
+        let mut size = self.of.size.lock();
+        match size.excess.checked_sub(1) {
+            Some(excess) => size.excess = excess,
+            None => self.of.free.add_permits(1),
+        }
     }
 }

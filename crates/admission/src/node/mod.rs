@@ -3,7 +3,7 @@
 mod driver;
 mod lanes;
 mod load;
-mod patience;
+mod retry;
 mod slot;
 mod supervise;
 
@@ -16,16 +16,17 @@ use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, StoreError, Version};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::lanes::Lanes;
+use self::lanes::Lanes;
 use self::load::Load;
-pub(crate) use self::patience::Patience;
+pub(crate) use self::retry::StoreRetry;
 pub(crate) use self::slot::{Read, Slot};
 use crate::{Executor, LedgerConfig, RunStore};
 
@@ -38,9 +39,12 @@ pub(crate) struct Node {
     /// Drawn afresh at each start, so that a restarted process does not mistake old leases for its own.
     pub(crate) id: i64,
     pub(crate) store: Arc<dyn RunStore>,
-    pub(crate) config: Arc<LedgerConfig>,
+    config: RwLock<Arc<LedgerConfig>>,
     bus: Arc<dyn Bus>,
-    executor: Arc<dyn Executor>,
+    /// `None` until the node has been given one, and again once it has stopped.
+    executor: watch::Sender<Option<Arc<dyn Executor>>>,
+    /// Changes whenever a run that has to be settled ends on this node.
+    pub(crate) unsettled: watch::Sender<()>,
     runtime: Handle,
     lanes: Lanes,
     slots: Mutex<HashMap<SessionKey, Weak<Slot>>>,
@@ -65,18 +69,19 @@ impl Node {
     pub(crate) fn start(
         store: Arc<dyn RunStore>,
         bus: Arc<dyn Bus>,
-        executor: Arc<dyn Executor>,
         config: LedgerConfig,
-        lanes: Lanes,
     ) -> Arc<Self> {
+        let lanes = Lanes::default();
+        lanes.set_limits(config.lanes.clone());
         let changes = bus.subscribe(TOPIC);
         let node = Arc::new(Self {
             id: Version::fresh().into(),
             lanes,
-            config: Arc::new(config),
+            config: RwLock::new(Arc::new(config)),
             store,
             bus,
-            executor,
+            executor: watch::Sender::new(None),
+            unsettled: watch::Sender::new(()),
             runtime: Handle::current(),
             slots: Mutex::default(),
             load: Arc::default(),
@@ -91,9 +96,28 @@ impl Node {
         node
     }
 
-    pub(crate) fn successor(&self, executor: Arc<dyn Executor>, config: LedgerConfig) -> Arc<Self> {
-        let lanes = self.lanes.with_limits(config.lanes.clone());
-        Self::start(self.store.clone(), self.bus.clone(), executor, config, lanes)
+    pub(crate) fn config(&self) -> Arc<LedgerConfig> {
+        self.config.read().clone()
+    }
+
+    pub(crate) fn configure(&self, executor: Arc<dyn Executor>, config: LedgerConfig) {
+        *self.config.write() = Arc::new(config);
+        self.executor.send_replace(Some(executor));
+        // Last, so that a run that gets a new permit also gets the new executor.
+        self.lanes.set_limits(self.config().lanes.clone());
+    }
+
+    pub(crate) fn stop(&self) {
+        self.dropped.cancel();
+        self.executor.send_replace(None);
+    }
+
+    fn executor(&self) -> Option<Arc<dyn Executor>> {
+        self.executor.borrow().clone()
+    }
+
+    async fn await_executor(&self) -> Option<Arc<dyn Executor>> {
+        self.executor.subscribe().wait_for(Option::is_some).await.ok()?.clone()
     }
 
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
@@ -140,9 +164,10 @@ impl Node {
 
     /// Recovery is nothing special: a run that is due gets a driver, whoever admitted it.
     async fn sweep(self: Arc<Self>) {
-        let mut prune_at = Instant::now() + self.config.poll;
+        self.await_executor().await;
+        let mut prune_at = Instant::now() + self.config().poll;
         loop {
-            match self.store.due_sessions(self.config.max_busy_sessions).await {
+            match self.store.due_sessions(self.config().max_busy_sessions).await {
                 Ok(due) => due.iter().for_each(|key| self.slot(key).adopt()),
                 Err(error) => tracing::warn!(%error, "cannot look for due runs"),
             }
@@ -152,12 +177,12 @@ impl Node {
                     tracing::warn!(%error, "cannot prune ended runs");
                 }
             }
-            sleep(self.config.poll).await;
+            sleep(self.config().poll).await;
         }
     }
 
     async fn prune(&self) -> Result<(), StoreError> {
-        while self.store.prune_runs(self.config.retention, PRUNE_BATCH).await? == PRUNE_BATCH {}
+        while self.store.prune_runs(self.config().retention, PRUNE_BATCH).await? == PRUNE_BATCH {}
         Ok(())
     }
 }

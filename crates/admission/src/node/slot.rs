@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 use super::Node;
 use super::driver::Driver;
-use super::lanes::Place;
+use super::lanes::LanePermit;
 use super::load::Share;
-use super::patience::Patience;
+use super::retry::StoreRetry;
 use crate::draft::{Intake, Sealed};
 use crate::{Draft, LedgerError, Run, Snapshot};
 
@@ -37,6 +37,8 @@ pub(crate) struct Slot {
     pub(super) driver: Driver,
     /// Runs of the session may have ended.
     pub(crate) ended: Notify,
+    /// Anything of the session may have changed.
+    pub(crate) changed: Notify,
 }
 
 struct Memory {
@@ -57,14 +59,22 @@ struct News {
 impl Slot {
     pub(super) fn new(node: Arc<Node>, key: SessionKey) -> Self {
         let memory = Memory { snapshot: None, in_doubt: None, share: Share::of(node.load.clone()) };
-        let (outdated, driver, ended) = Default::default();
-        Self { node, key, memory: Mutex::new(memory), outdated, driver, ended }
+        Self {
+            node,
+            key,
+            memory: Mutex::new(memory),
+            outdated: AtomicBool::new(false),
+            driver: Driver::default(),
+            ended: Notify::new(),
+            changed: Notify::new(),
+        }
     }
 
     /// Reacts to a change that another node may have made.
     pub(super) fn refresh(&self) {
         self.outdated.store(true, Ordering::SeqCst);
         self.ended.notify_waiters();
+        self.changed.notify_waiters();
         self.driver.wake.notify_one();
     }
 
@@ -92,7 +102,7 @@ impl Slot {
 
             let current = Snapshot { now: base.now + taken.elapsed(), ..base.clone() };
             let intake = self.intake(&memory.share);
-            let mut draft = Draft::new(self.key.clone(), current, self.node.config.clone(), intake);
+            let mut draft = Draft::new(self.key.clone(), current, self.node.config(), intake);
             let decision = decide(&mut draft);
             let place = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
             let Some(sealed) = decision.is_ok().then(|| draft.seal(&base)).flatten() else {
@@ -121,10 +131,10 @@ impl Slot {
         self: &Arc<Self>,
         mut decide: impl FnMut(&mut Draft) -> Result<T, LedgerError>,
     ) -> Result<T, LedgerError> {
-        let mut patience = Patience::new(&self.node.config);
+        let mut retry = StoreRetry::new(&self.node.config());
         loop {
             match self.transact(Read::Cached, &mut decide).await {
-                Err(LedgerError::Store(error)) => patience.wait_out(error).await?,
+                Err(LedgerError::Store(error)) => retry.wait_out(error).await?,
                 result => return result,
             }
         }
@@ -133,7 +143,7 @@ impl Slot {
     fn intake(&self, share: &Share) -> Intake {
         if self.node.draining.is_cancelled() {
             Intake::Draining
-        } else if share.has_room(&self.node.config) {
+        } else if share.has_room(&self.node.config()) {
             Intake::Open
         } else {
             Intake::Overloaded
@@ -141,7 +151,7 @@ impl Slot {
     }
 
     /// Claims a run in the commit that admits it, if nothing is ahead of it.
-    fn start_at_once(&self, draft: &mut Draft, base: &Snapshot) -> Option<Place> {
+    fn start_at_once(&self, draft: &mut Draft, base: &Snapshot) -> Option<LanePermit> {
         let head =
             draft.head().filter(|head| base.runs.iter().all(|old| old.key() != head.key()))?;
         let place = self.node.lanes.try_enter(head.request.lane_name())?;
@@ -164,7 +174,7 @@ impl Slot {
         self: &Arc<Self>,
         memory: &mut Memory,
         Sealed { commit, after, ended }: Sealed,
-        place: Option<Place>,
+        place: Option<LanePermit>,
     ) -> Result<Snapshot, WriteError> {
         let entries = &commit.session.append;
         let appended =
@@ -187,15 +197,19 @@ impl Slot {
     }
 
     fn publish(&self, News { ended, appended }: &News) {
-        if !appended.is_empty() {
-            self.node.executor.appended(&self.key, appended.clone());
-        }
-        for run in ended {
-            self.node.executor.ended(run);
+        if let Some(executor) = self.node.executor() {
+            if !appended.is_empty() {
+                executor.appended(&self.key, appended.clone());
+            }
+            ended.iter().for_each(|run| executor.ended(run));
         }
         if !ended.is_empty() {
             self.ended.notify_waiters();
         }
+        if ended.iter().any(|run| run.unsettled) {
+            self.node.unsettled.send_replace(());
+        }
+        self.changed.notify_waiters();
         self.node.announce(&self.key);
     }
 }
@@ -203,7 +217,7 @@ impl Slot {
 /// Gets the driver to look at the session after a commit, with the place that was taken for it.
 struct FollowUp<'a> {
     slot: Option<&'a Arc<Slot>>,
-    place: Option<Place>,
+    place: Option<LanePermit>,
 }
 
 impl Drop for FollowUp<'_> {

@@ -4,9 +4,10 @@ use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 
+use cheliped_store::{LeaseEnd, LeaseTerm, Renewal, hold_lease};
 use cheliped_types::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use futures::FutureExt;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{Instrument, field};
 
 use crate::draft::Stop;
@@ -21,7 +22,8 @@ pub(super) struct Term {
 }
 
 pub(super) async fn supervise(attempt: &Attempt, term: Term) {
-    let (slot, lease) = (&attempt.slot, attempt.lease());
+    let slot = &attempt.slot;
+    let lease = attempt.lease();
     let span = tracing::debug_span!(
         "run",
         run = %lease.run,
@@ -35,7 +37,9 @@ pub(super) async fn supervise(attempt: &Attempt, term: Term) {
         Ok(()) | Err(LedgerError::Fenced) => {}
         Err(error) => tracing::warn!(run = %lease.run, %error, "cannot store the end of a run"),
     }
-    slot.node.executor.released(&lease.run);
+    if let Some(executor) = slot.node.executor() {
+        executor.released(&lease.run);
+    }
 }
 
 /// How an attempt went, in a word.
@@ -62,17 +66,19 @@ async fn execute(attempt: &Attempt, term: Term) -> (Option<TurnOutcome>, Option<
     // The work comes last: after a long pause of the process, it must not go on under a dead lease.
     let stop = tokio::select! {
         biased;
-        stop = hold_lease(attempt, term.stop_at) => stop,
+        stop = keep_lease(attempt, term.stop_at) => stop,
+        () = aborted(attempt) => Stop::Abort,
         () = deadline => Stop::Deadline,
         () = node.halting.cancelled() => Stop::Shutdown,
         report = &mut work => return (report, None),
     };
     attempt.cancellation().cancel();
-    (timeout(node.config.grace(), work).await.ok().flatten(), Some(stop))
+    (timeout(node.config().grace(), work).await.ok().flatten(), Some(stop))
 }
 
 async fn report(attempt: &Attempt) -> Option<TurnOutcome> {
-    let work = async { attempt.slot.node.executor.execute(attempt).await };
+    let executor = attempt.slot.node.await_executor().await?;
+    let work = async { executor.execute(attempt).await };
     match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(outcome)) => Some(outcome),
         Ok(Err(LedgerError::Fenced)) => None,
@@ -91,29 +97,36 @@ async fn report(attempt: &Attempt) -> Option<TurnOutcome> {
 }
 
 /// Renews the lease until the run is aborted or the lease cannot be kept.
-async fn hold_lease(attempt: &Attempt, mut stop_at: Instant) -> Stop {
-    let (slot, lease) = (&attempt.slot, attempt.lease());
-    let config = &slot.node.config;
-    let good_for = config.lease - config.grace();
-    loop {
-        let round = async {
-            let renew_at = stop_at.checked_sub(good_for - config.lease / 3).unwrap_or(stop_at);
-            // A store error is left to the renewal, which has to get through in any case.
-            while !matches!(slot.is_stopping(&lease).await, Ok(true) | Err(LedgerError::Fenced)) {
-                if timeout_at(renew_at, slot.driver.wake.notified()).await.is_err()
-                    || renew_at <= Instant::now()
-                {
-                    let asked_at = Instant::now();
-                    let renewed = slot.persist(|draft| draft.renew(&lease)).await;
-                    return renewed.map(|()| asked_at + good_for).map_err(|_| Stop::LeaseLost);
-                }
-            }
-            Err(Stop::Abort)
+async fn keep_lease(attempt: &Attempt, stop_at: Instant) -> Stop {
+    let slot = &attempt.slot;
+    let term = |stop_at: Instant| {
+        let config = slot.node.config();
+        let margin = config.lease - config.grace() - config.lease / 3;
+        LeaseTerm::new(stop_at.checked_sub(margin).unwrap_or(stop_at), stop_at)
+    };
+    let renew = || async {
+        let asked_at = Instant::now();
+        let renew = |draft: &mut crate::Draft| {
+            let lease = attempt.lease();
+            // An abort on another node may not have been announced.
+            Ok((draft.renew(&lease)?, draft.held(&lease)?.stopping.is_some()))
         };
-        match timeout_at(stop_at, round).await {
-            Ok(Ok(renewed_until)) => stop_at = renewed_until,
-            Ok(Err(stop)) => return stop,
-            Err(_) => return Stop::LeaseLost,
+        match slot.persist(renew).await {
+            Ok((good_for, false)) => Renewal::Extended(term(asked_at + good_for)),
+            Ok((_, true)) => Renewal::Lost(Stop::Abort),
+            Err(_) => Renewal::Lost(Stop::LeaseLost),
         }
+    };
+    match hold_lease(term(stop_at), renew).await {
+        LeaseEnd::Lost(stop) => stop,
+        LeaseEnd::Expired => Stop::LeaseLost,
+    }
+}
+
+/// Returns once the run has been told to stop. A store error is left to the next renewal.
+async fn aborted(attempt: &Attempt) {
+    let slot = &attempt.slot;
+    while !matches!(slot.is_stopping(&attempt.lease()).await, Ok(true) | Err(LedgerError::Fenced)) {
+        slot.driver.wake.notified().await;
     }
 }
