@@ -80,6 +80,11 @@ impl Ledger {
         self.node.slot(session).transact(Read::Fresh, decide).await
     }
 
+    /// The run under `key`, as it stands now.
+    pub async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
+        self.node.store.run(key).await
+    }
+
     /// Waits for the run to end, on any node, and returns it; `None` if there is no such run.
     ///
     /// Cancel-safe: giving up does not touch the run.

@@ -1,5 +1,6 @@
 use cheliped_admission::Requester;
-use cheliped_protocol::wire::{Error, Scope};
+use cheliped_agents::Error;
+use cheliped_protocol::wire::Scope;
 use cheliped_types::Principal;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +15,8 @@ pub(crate) struct Caller {
     pub(crate) is_webchat: bool,
     /// Nobody is left to hear the answer.
     pub(crate) gone: CancellationToken,
+    /// The gateway's drain is over, so waits give up.
+    pub(crate) closing: CancellationToken,
 }
 
 /// How a caller's messages and their replies are read.
@@ -27,7 +30,7 @@ pub(crate) enum TextMode {
 
 impl Caller {
     /// The application that embeds the gateway.
-    pub(crate) fn host(text: TextMode) -> Self {
+    pub(crate) fn host(text: TextMode, closing: CancellationToken) -> Self {
         Self {
             scopes: vec![Scope::ADMIN],
             requester: Requester::of(Principal::Operator).admin(true),
@@ -35,13 +38,8 @@ impl Caller {
             is_backend: true,
             is_webchat: false,
             gone: CancellationToken::new(),
+            closing,
         }
-    }
-
-    /// Somebody who writes on a channel.
-    pub(crate) fn sender(requester: Requester, scope: Option<Scope>) -> Self {
-        let scopes = Vec::from_iter(scope);
-        Self { scopes, requester, is_backend: false, ..Self::host(TextMode::Chat) }
     }
 
     pub(crate) fn is_host(&self) -> bool {
@@ -53,6 +51,15 @@ impl Caller {
     }
 
     pub(crate) fn require(&self, scope: Scope) -> Result<(), Error> {
-        if self.has(&scope) { Ok(()) } else { Err(Error::missing_scope(scope)) }
+        if self.has(&scope) { Ok(()) } else { Err(Error::Forbidden(scope.to_string())) }
+    }
+
+    /// Returns once a wait has to be given up, with the reason.
+    pub(crate) async fn interrupted(&self) -> Error {
+        tokio::select! {
+            biased;
+            () = self.closing.cancelled() => Error::Stopping,
+            () = self.gone.cancelled() => Error::Unavailable("the connection is closed".into()),
+        }
     }
 }

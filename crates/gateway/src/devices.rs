@@ -3,29 +3,62 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::wire::{DeviceInfo, Error, PairedDevice, PairingRequest};
+use cheliped_agents::Error;
+use cheliped_protocol::wire::{DeviceInfo, PairedDevice, PairingRequest, Scope};
 use cheliped_store::{Records, Table};
 use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::methods::store_failed;
 
 pub(crate) const MAX_PAIRED: usize = 1000;
 pub(crate) const MAX_PENDING: usize = 100;
 const REQUEST_LIFE: Duration = Duration::from_hours(1);
 
+/// The stored form of [`DeviceInfo`].
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Identity {
+    pub(crate) device_id: String,
+    public_key: String,
+    client_id: String,
+    client_mode: String,
+    platform: String,
+    role: String,
+    scopes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    display_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remote_ip: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Approval {
+    pub(crate) approved_at_ms: Timestamp,
+    #[serde(flatten)]
+    pub(crate) device: Identity,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Device {
-    pub(crate) approval: PairedDevice,
+    pub(crate) approval: Approval,
     /// Of the tokens that it was issued, newest first. The tokens themselves are not kept.
     pub(crate) token_hashes: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request {
+    pub(crate) request_id: String,
+    pub(crate) ts: Timestamp,
+    #[serde(flatten)]
+    pub(crate) device: Identity,
 }
 
 /// Both tables are keyed by device id.
 pub(crate) struct Devices {
     pub(crate) paired: Table<Device>,
-    pub(crate) pending: Table<PairingRequest>,
+    pub(crate) pending: Table<Request>,
 }
 
 impl Devices {
@@ -39,26 +72,20 @@ impl Devices {
     /// Pairs a device, or adds to the scopes of a paired one.
     pub(crate) async fn approve(
         &self,
-        info: &DeviceInfo,
+        device: &Identity,
         now: Timestamp,
-    ) -> Result<PairedDevice, Error> {
-        let is_full =
-            self.paired.list("", MAX_PAIRED).await.map_err(store_failed)?.len() >= MAX_PAIRED;
+    ) -> Result<Approval, Error> {
+        let is_full = self.paired.list("", MAX_PAIRED).await?.len() >= MAX_PAIRED;
         let approve = |stored: &mut Option<Device>| {
-            let mut approval = PairedDevice::new(now, info.clone());
+            let mut approval = Approval { approved_at_ms: now, device: device.clone() };
             let token_hashes = match stored.take() {
                 Some(old) => {
-                    let kept = old
-                        .approval
-                        .device
-                        .scopes
-                        .into_iter()
-                        .filter(|scope| !info.scopes.contains(scope));
-                    approval.device.scopes.extend(kept);
+                    let earlier = old.approval.device.scopes.into_iter();
+                    approval.device.scopes.extend(earlier.filter(|it| !device.scopes.contains(it)));
                     old.token_hashes
                 }
                 None if is_full => {
-                    return Err(Error::unavailable(format!(
+                    return Err(Error::Unavailable(format!(
                         "{MAX_PAIRED} devices are paired; remove one with device.pair.remove"
                     )));
                 }
@@ -67,6 +94,58 @@ impl Devices {
             *stored = Some(Device { approval: approval.clone(), token_hashes });
             Ok(approval)
         };
-        self.paired.update(&info.device_id, approve).await.map_err(store_failed)?
+        self.paired.update(&device.device_id, approve).await?
+    }
+}
+
+impl Identity {
+    pub(crate) fn scopes(&self) -> Vec<Scope> {
+        self.scopes.iter().map(Scope::new).collect()
+    }
+}
+
+#[cfg(feature = "server")]
+impl From<DeviceInfo> for Identity {
+    fn from(info: DeviceInfo) -> Self {
+        Self {
+            scopes: info.scopes.iter().map(ToString::to_string).collect(),
+            device_id: info.device_id,
+            public_key: info.public_key,
+            client_id: info.client_id,
+            client_mode: info.client_mode,
+            platform: info.platform,
+            role: info.role,
+            display_name: info.display_name,
+            remote_ip: info.remote_ip,
+        }
+    }
+}
+
+impl From<Identity> for DeviceInfo {
+    fn from(it: Identity) -> Self {
+        let scopes = it.scopes();
+        Self::new(
+            it.device_id,
+            it.public_key,
+            it.client_id,
+            it.client_mode,
+            it.platform,
+            it.role,
+            scopes,
+        )
+        .display_name(it.display_name)
+        .remote_ip(it.remote_ip)
+    }
+}
+
+impl From<Approval> for PairedDevice {
+    fn from(approval: Approval) -> Self {
+        Self::new(approval.approved_at_ms, approval.device)
+    }
+}
+
+impl From<Request> for PairingRequest {
+    fn from(request: Request) -> Self {
+        Self::new(request.request_id, request.ts, request.device)
     }
 }

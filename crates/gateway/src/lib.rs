@@ -16,64 +16,24 @@
 //! # }
 //! ```
 
-mod access;
-mod agents;
-mod approvals;
-mod backdrop;
-mod beats;
-mod budget;
-mod builder;
 mod caller;
-mod channels;
-mod config;
-mod core;
-mod deeds;
-mod deleted;
 mod devices;
-mod digest;
-mod erase;
+mod error;
 mod events;
-mod executor;
-mod files;
 mod handle;
-mod host;
-#[cfg(feature = "cron")]
-mod jobs;
-mod locate;
-mod maintenance;
 mod methods;
 mod metrics;
-mod notices;
-mod once;
 mod present;
-mod reply;
-mod say;
 #[cfg(feature = "server")]
 mod server;
-mod site;
-mod tasks;
-mod tools;
-mod workers;
 
-pub use budget::{Budgets, Cap, Caps, Spender, Spending};
-pub use builder::{GatewayBuilder, StartError, Store};
-pub use config::ContextInjection;
-pub use config::{
-    AccessGroup, AgentConfig, AgentDefaults, AgentSubagents, AgentToAgent, AgentsConfig,
-    CommandsConfig, CrossContext, GatewayConfig, GroupChatConfig, GuestsConfig, Identity,
-    InboundConfig, MessageToolConfig, MessagesConfig, ModelConfig, Permission, SessionToolsConfig,
-    SessionVisibility, SilentReply, SubagentTools, SubagentsConfig, ToolsConfig, VisibleReplies,
-};
+pub use cheliped_agents::config::*;
+pub use cheliped_agents::{Error, Spending, StartError, Store, put_attachment};
+pub use cheliped_remote::WorkersConfig;
 pub use events::Events;
-pub use files::put_attachment;
-pub use handle::{Gateway, ReplyError, RunHandle};
-pub use methods::Call;
+pub use handle::{Gateway, GatewayBuilder, ReplyError, RunHandle};
 #[cfg(feature = "server")]
-#[doc(hidden)]
-pub use server::adopt_device;
-#[cfg(feature = "server")]
-pub use server::{LoginLimit, ServerConfig};
-pub use workers::WorkersConfig;
+pub use server::{LoginLimit, ServerConfig, adopt_device};
 
 /// This gateway's version, as it tells clients.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,18 +1,17 @@
 //! Stored values in their wire form.
 
-use cheliped_admission::{Outcome, Run};
+use cheliped_admission::{Outcome, Run, RunState};
+use cheliped_agents::Settings;
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::{
-    ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
-    SessionInfo, SessionRow,
+    self, ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
+    RunStanding, SessionInfo, SessionRow,
 };
 use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
 use cheliped_types::{
     Attachment, Block, ChatType, Media, Message, ModelRef, Timestamp, ToolCall, text,
 };
 use serde_json::Value;
-
-use crate::core::Shared;
 
 /// `message`, with each text cut at `max_chars`. `None` for a kind that clients do not know.
 pub(crate) fn message(
@@ -129,12 +128,20 @@ pub(crate) fn stop_reason(outcome: &Outcome) -> Option<String> {
 }
 
 /// The model that the session's next turn would use.
-pub(crate) fn next_model(shared: &Shared, key: &SessionKey, entry: &SessionEntry) -> ResolvedModel {
-    resolved(shared.agents.get(key.agent()).ok().and_then(|agent| agent.model(Some(entry))))
+pub(crate) fn next_model(
+    settings: &Settings,
+    key: &SessionKey,
+    entry: &SessionEntry,
+) -> ResolvedModel {
+    resolved(settings.next_model(key, entry))
 }
 
-pub(crate) fn session_info(shared: &Shared, key: &SessionKey, entry: SessionEntry) -> SessionInfo {
-    let (next, chosen) = (next_model(shared, key, &entry), resolved(entry.model));
+pub(crate) fn session_info(
+    settings: &Settings,
+    key: &SessionKey,
+    entry: SessionEntry,
+) -> SessionInfo {
+    let (next, chosen) = (next_model(settings, key, &entry), resolved(entry.model));
     let mut info = SessionInfo::new(
         entry.session_id,
         entry.updated_at,
@@ -179,7 +186,11 @@ pub(crate) fn session_info(shared: &Shared, key: &SessionKey, entry: SessionEntr
     info
 }
 
-pub(crate) fn session_row(shared: &Shared, key: &SessionKey, entry: SessionEntry) -> SessionRow {
+pub(crate) fn session_row(
+    settings: &Settings,
+    key: &SessionKey,
+    entry: SessionEntry,
+) -> SessionRow {
     let kind = match (key.rest(), entry.chat_type.or(key.chat_type()).unwrap_or_default()) {
         (bare @ ("global" | "unknown"), _) => bare,
         (_, ChatType::Direct) => "direct",
@@ -191,6 +202,73 @@ pub(crate) fn session_row(shared: &Shared, key: &SessionKey, entry: SessionEntry
         key.agent(),
         kind,
         entry.busy,
-        session_info(shared, key, entry),
+        session_info(settings, key, entry),
     )
+}
+
+pub(crate) fn standing(run: &Run) -> RunStanding {
+    match &run.state {
+        RunState::Running { .. } => RunStanding::Running,
+        RunState::Parked { .. } => RunStanding::Parked,
+        RunState::Merged { .. } => RunStanding::Merged,
+        RunState::Ended(ending) => match ending.outcome {
+            Outcome::Ok => RunStanding::Ok,
+            Outcome::Aborted(_) => RunStanding::Aborted,
+            Outcome::Timeout => RunStanding::Timeout,
+            Outcome::Dropped => RunStanding::Dropped,
+            _ => RunStanding::Error,
+        },
+        _ => RunStanding::Queued,
+    }
+}
+
+pub(crate) fn approval(approval: &cheliped_agents::PendingApproval) -> wire::PendingApproval {
+    let request = approval.request.clone();
+    let subject = wire::ApprovalSubject::new(request.command)
+        .cwd(request.cwd)
+        .warning_text(request.warning_text)
+        .agent_id(request.agent_id)
+        .session_key(request.session_key)
+        .run_id(request.run_id);
+    wire::PendingApproval::new(
+        &approval.id,
+        subject,
+        approval.created_at_ms,
+        approval.expires_at_ms,
+    )
+}
+
+pub(crate) fn decision(decision: cheliped_agents::Decision) -> wire::Decision {
+    match decision {
+        cheliped_agents::Decision::AllowOnce => wire::Decision::AllowOnce,
+        cheliped_agents::Decision::AllowAlways => wire::Decision::AllowAlways,
+        _ => wire::Decision::Deny,
+    }
+}
+
+pub(crate) fn heartbeat(event: &cheliped_heartbeat::HeartbeatEvent) -> wire::HeartbeatEvent {
+    use cheliped_heartbeat::{HeartbeatOutcome, Indicator};
+    let event = event.clone();
+    let status = match event.status {
+        HeartbeatOutcome::Sent => wire::HeartbeatOutcome::Sent,
+        HeartbeatOutcome::OkEmpty => wire::HeartbeatOutcome::OkEmpty,
+        HeartbeatOutcome::OkToken => wire::HeartbeatOutcome::OkToken,
+        HeartbeatOutcome::Skipped => wire::HeartbeatOutcome::Skipped,
+        _ => wire::HeartbeatOutcome::Failed,
+    };
+    let indicator = event.indicator_type.map(|indicator| match indicator {
+        Indicator::Ok => wire::Indicator::Ok,
+        Indicator::Alert => wire::Indicator::Alert,
+        _ => wire::Indicator::Error,
+    });
+    wire::HeartbeatEvent::new(event.ts, status)
+        .reason(event.reason)
+        .preview(event.preview)
+        .duration_ms(event.duration_ms)
+        .has_media(event.has_media)
+        .channel(event.channel)
+        .to(event.to)
+        .account_id(event.account_id)
+        .silent(event.silent)
+        .indicator_type(indicator)
 }

@@ -54,6 +54,10 @@ impl Live {
         runs.insert(run.key().clone(), feed);
     }
 
+    pub(crate) fn running(&self) -> usize {
+        self.runs.lock().len()
+    }
+
     /// Lets `connection` see the tool events of `run` too, if it is running here.
     pub(crate) fn watch(&self, run: &RunKey, connection: &str) {
         if let Some(Feed { watchers, .. }) = self.runs.lock().get_mut(run)

@@ -1,6 +1,7 @@
 //! Events on their way to whoever listens.
 
 mod live;
+mod publisher;
 mod relay;
 
 use std::pin::Pin;
@@ -13,10 +14,9 @@ use futures::Stream;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-pub(crate) use self::live::Live;
+pub(crate) use self::publisher::Publisher;
 pub(crate) use self::relay::receive;
 use self::relay::{Relay, Relayed};
-
 pub(crate) trait Subscriber: Send + Sync {
     /// Takes `event` without waiting, and says whether it wants more. `watchers` are the
     /// connections that a tool event is meant for.

@@ -2,61 +2,44 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use cheliped_admission::{AbortReason, Draft, Run};
-use cheliped_protocol::wire::{Aborted, ChatAbortParams, Error};
+use cheliped_agents::{Error, input};
+use cheliped_protocol::wire::{Aborted, ChatAbortParams};
 use cheliped_sessions::SessionKey;
 use cheliped_types::RunKey;
 
-use super::refusal::Refusal;
-use super::{Handler, input, wait};
+use super::chat::ChatMethods;
+use super::{Handle, wait};
 use crate::caller::Caller;
-use crate::core::Core;
-use crate::tasks;
 
-/// How long an answer waits for a running turn to store its text so far. The abort stands anyway.
-const PATIENCE: Duration = Duration::from_secs(2);
-
-impl Handler for ChatAbortParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<Aborted, Error> {
-        let (_, named) = core.session(&self.session_key, input::given(&self.agent_id)).await?;
-        let id = self.run_id.as_deref().filter(|id| !id.is_empty());
-        let abort = |draft: &mut Draft| Ok(mark(draft, caller, AbortReason::Rpc, id)?);
-        let result = run(core, caller, &named, id, abort).await?;
+#[async_trait]
+impl Handle<ChatAbortParams> for ChatMethods {
+    async fn handle(&self, params: ChatAbortParams, caller: &Caller) -> Result<Aborted, Error> {
+        let (_, named) =
+            self.sessions.find(&params.session_key, input::given(&params.agent_id)).await?;
+        let id = params.run_id.as_deref().filter(|id| !id.is_empty());
+        let abort = |draft: &mut Draft| mark(draft, caller, AbortReason::Rpc, id);
+        let by = &caller.requester;
+        let result = aborted(&methods.tasks.abort_with_children(&named, by, id, abort).await?);
         let Some(id) = id.filter(|_| !result.aborted) else { return Ok(result) };
-        match wait::find(core, id).await?.filter(|run| run.is_open() && run.session != named) {
-            Some(found) if caller.requester.admin => {
-                run(core, caller, &found.session, Some(id), abort).await
-            }
+        match wait::find(&methods.sessions, id)
+            .await?
+            .filter(|run| run.is_open() && run.session != named)
+        {
+            Some(found) if caller.requester.admin => Ok(aborted(
+                &methods.tasks.abort_with_children(&found.session, by, Some(id), abort).await?,
+            )),
             Some(_) => Err(Error::invalid("runId does not match sessionKey")),
             None => Ok(result),
         }
     }
 }
 
-/// Commits `abort`, and answers once the runs have ended, so that history then shows their end.
-/// The session's background tasks go too: all of them, or those that the run `id` started.
-pub(super) async fn run(
-    core: &Core,
-    caller: &Caller,
-    session: &SessionKey,
-    id: Option<&str>,
-    abort: impl FnMut(&mut Draft) -> Result<Vec<RunKey>, Refusal> + Send,
-) -> Result<Aborted, Error> {
-    let mut keys = core.ledger.transact(session, abort).await?;
-    await_end(core, &keys).await;
-    keys.extend(tasks::abort_children(core, session, &caller.requester, id).await?);
-    Ok(Aborted::new(
-        true,
-        !keys.is_empty(),
-        keys.iter().map(|key| key.id().to_owned()).collect::<Vec<_>>(),
-    ))
-}
-
-/// Waits a moment for one session's `aborted` runs, of which only the last can still be running.
-pub(crate) async fn await_end(core: &Core, aborted: &[RunKey]) {
-    if let Some(last) = aborted.last() {
-        let _ = tokio::time::timeout(PATIENCE, core.ledger.wait(last)).await;
-    }
+/// The answer to a request that has aborted the runs with `keys`.
+pub(super) fn aborted(keys: &[RunKey]) -> Aborted {
+    let ids: Vec<_> = keys.iter().map(|key| key.id().to_owned()).collect();
+    Aborted::new(true, !keys.is_empty(), ids)
 }
 
 /// Aborts those of the session's runs, or of the ones with `id`, that the caller may. It is an

@@ -1,107 +1,120 @@
 //! `exec.approval.*`.
 
-use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use cheliped_agents::{Approvals, Error, input};
 use cheliped_protocol::wire::{
     ApprovalDetails, ApprovalGetParams, ApprovalListParams, ApprovalRequestParams,
-    ApprovalResolveParams, ApprovalState, ApprovalWaitParams, Decision, Done, Error,
-    PendingApproval,
+    ApprovalResolveParams, ApprovalState, ApprovalWaitParams, Decision, Done, PendingApproval,
 };
 
-use super::{Handler, input, store_failed, wait};
-use crate::approvals::{self, PATIENCE, Record};
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
+use crate::present;
 
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 
-impl Handler for ApprovalListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Vec<PendingApproval>, Error> {
-        let mut pending = Vec::new();
-        for record in core.approvals.records.all("").await.map_err(store_failed)? {
-            if record.is_pending(core).await.map_err(store_failed)? {
-                pending.push(record.approval);
-            }
-        }
-        pending.sort_by_key(|approval| approval.created_at_ms);
-        Ok(pending)
+pub(crate) struct ApprovalMethods {
+    pub(super) approvals: Arc<Approvals>,
+}
+
+#[async_trait]
+impl Handle<ApprovalListParams> for ApprovalMethods {
+    async fn handle(
+        &self,
+        _: ApprovalListParams,
+        _: &Caller,
+    ) -> Result<Vec<PendingApproval>, Error> {
+        Ok(self.approvals.pending().await?.iter().map(present::approval).collect())
     }
 }
 
-impl Handler for ApprovalGetParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<ApprovalDetails, Error> {
-        let record = find(core, &self.id).await?;
-        if !record.is_pending(core).await.map_err(store_failed)? {
-            return Err(Error::invalid("the approval is resolved or has expired"));
-        }
-        let PendingApproval { id, request, expires_at_ms, .. } = record.approval;
-        let decisions = [Decision::AllowOnce, Decision::AllowAlways, Decision::Deny];
-        Ok(ApprovalDetails::new(id, request.command, decisions, request.agent_id, expires_at_ms))
+#[async_trait]
+impl Handle<ApprovalGetParams> for ApprovalMethods {
+    async fn handle(
+        &self,
+        params: ApprovalGetParams,
+        _: &Caller,
+    ) -> Result<ApprovalDetails, Error> {
+        let approval = self.approvals.get(&params.id).await?;
+        let request = approval.request;
+        Ok(ApprovalDetails::new(
+            approval.id,
+            request.command,
+            Decision::ALL,
+            request.agent_id,
+            approval.expires_at_ms,
+        ))
     }
 }
 
-impl Handler for ApprovalResolveParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Done, Error> {
-        approvals::resolve(core, input::name("id", &self.id)?, self.decision)
-            .await
-            .map(|()| Done::new(true))
+#[async_trait]
+impl Handle<ApprovalResolveParams> for ApprovalMethods {
+    async fn handle(&self, params: ApprovalResolveParams, _: &Caller) -> Result<Done, Error> {
+        let decision = match params.decision {
+            Decision::AllowOnce => cheliped_agents::Decision::AllowOnce,
+            Decision::AllowAlways => cheliped_agents::Decision::AllowAlways,
+            _ => cheliped_agents::Decision::Deny,
+        };
+        self.approvals.resolve(&params.id, decision).await?;
+        Ok(Done::new(true))
     }
 }
 
-impl Handler for ApprovalRequestParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<ApprovalState, Error> {
-        let size = serde_json::to_vec(&self.request).map_or(usize::MAX, |json| json.len());
-        if self.request.command.trim().is_empty() || size > MAX_REQUEST_BYTES {
+#[async_trait]
+impl Handle<ApprovalRequestParams> for ApprovalMethods {
+    async fn handle(
+        &self,
+        params: ApprovalRequestParams,
+        caller: &Caller,
+    ) -> Result<ApprovalState, Error> {
+        let request = params.request;
+        let size = serde_json::to_vec(&request).map_or(usize::MAX, |json| json.len());
+        if request.command.trim().is_empty() || size > MAX_REQUEST_BYTES {
             return Err(Error::invalid(
                 "command must not be empty, and the request at most 64 KiB",
             ));
         }
-        let id = input::optional_name("id", &self.id)?
+        let id = input::optional_name("id", &params.id)?
             .map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
-        let (now, patience) =
-            (core.clock.now(), self.timeout_ms.map_or(PATIENCE, Duration::from_millis));
-        let new = Record::outside(PendingApproval::new(
-            &id,
-            self.request,
-            now,
-            now + patience.min(PATIENCE),
-        ));
-        let record = approvals::file(core, &new).await.map_err(store_failed)?;
-        if record.approval.request != new.approval.request {
-            return Err(Error::invalid("another approval has this id"));
+        let subject = cheliped_agents::ApprovalSubject::new(request.command)
+            .cwd(request.cwd)
+            .warning_text(request.warning_text)
+            .agent_id(request.agent_id)
+            .session_key(request.session_key)
+            .run_id(request.run_id);
+        let timeout = params.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let (approval, decision) = self.approvals.request(&id, subject, timeout).await?;
+        if params.two_phase {
+            return Ok(state(approval, decision).status("accepted"));
         }
-        if self.two_phase {
-            return Ok(state(record).status("accepted".to_owned()));
-        }
-        ApprovalWaitParams::new(id).handle(core, caller).await
+        self.handle(ApprovalWaitParams::new(id), caller).await
     }
 }
 
-impl Handler for ApprovalWaitParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<ApprovalState, Error> {
-        loop {
-            let mut decided = pin!(core.approvals.decided.notified());
-            decided.as_mut().enable();
-            let record = find(core, &self.id).await?;
-            if !record.is_pending(core).await.map_err(store_failed)? {
-                return Ok(state(find(core, &self.id).await?));
+#[async_trait]
+impl Handle<ApprovalWaitParams> for ApprovalMethods {
+    async fn handle(
+        &self,
+        params: ApprovalWaitParams,
+        caller: &Caller,
+    ) -> Result<ApprovalState, Error> {
+        tokio::select! {
+            biased;
+            settled = self.approvals.wait(&params.id) => {
+                settled.map(|(approval, decision)| state(approval, decision))
             }
-            let pause =
-                record.approval.expires_at_ms.since(core.clock.now()).min(core.config.ledger.poll);
-            tokio::select! {
-                error = wait::interrupted(core, caller) => return Err(error),
-                _ = tokio::time::timeout(pause, decided) => {}
-            }
+            error = caller.interrupted() => Err(error),
         }
     }
 }
 
-async fn find(core: &Core, id: &str) -> Result<Record, Error> {
-    let record = core.approvals.records.get(input::name("id", id)?).await.map_err(store_failed)?;
-    record.ok_or_else(|| Error::invalid("unknown or expired approval id"))
-}
-
-fn state(Record { approval, decision, .. }: Record) -> ApprovalState {
+fn state(
+    approval: cheliped_agents::PendingApproval,
+    decision: Option<cheliped_agents::Decision>,
+) -> ApprovalState {
+    let decision = decision.map(present::decision);
     ApprovalState::new(approval.id, decision, approval.created_at_ms, approval.expires_at_ms)
 }

@@ -1,30 +1,48 @@
 //! `channels.status` and `channels.pairing.*`.
 
-use cheliped_delivery::{Account, DmPolicy, PairingRequest, Pairings};
-use cheliped_protocol::wire::{
-    ChannelsStatus, ChannelsStatusParams, Done, Error, PairingAccount, PairingApproveParams,
-    PairingDismissParams, PairingLimits, PairingList, PairingListParams, PairingRevokeParams,
-    SenderRequest, SenderResolved,
-};
-use cheliped_types::{ReplyPayload, text};
+use std::sync::Arc;
 
-use super::input::given;
-use super::{Handler, store_failed};
+use async_trait::async_trait;
+use cheliped_agents::input::given;
+use cheliped_agents::{Access, Error, Revoker, Sessions, Settings};
+use cheliped_delivery::{
+    Account, Accounts, Courier, DmPolicy, LinkStatus, PairingRequest, Pairings, Receiver,
+};
+use cheliped_protocol::wire::{
+    AccountStatus, ChannelsStatus, ChannelsStatusParams, Done, PairingAccount,
+    PairingApproveParams, PairingDismissParams, PairingLimits, PairingList, PairingListParams,
+    PairingRevokeParams, SenderRequest, SenderResolved,
+};
+use cheliped_types::{ReplyPayload, Timestamp, text};
+
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
-use crate::{access, present};
+use crate::present;
+
+pub(crate) struct ChannelMethods {
+    pub(super) settings: Arc<Settings>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) access: Arc<Access>,
+    pub(super) revoker: Arc<Revoker>,
+    pub(super) courier: Courier,
+    pub(super) receiver: Receiver,
+}
 
 fn is_chosen(choice: &Option<String>, id: &str) -> bool {
     given(choice).is_none_or(|choice| choice.eq_ignore_ascii_case(id))
 }
 
-pub(super) fn status(core: &Core, only: &Option<String>) -> ChannelsStatus {
+pub(super) fn status(
+    accounts: &Accounts,
+    receiver: &Receiver,
+    now: Timestamp,
+    only: &Option<String>,
+) -> ChannelsStatus {
     let mut status = ChannelsStatus::default();
-    status.ts = core.clock.now();
-    for account in
-        core.courier.accounts().iter().filter(|account| is_chosen(only, &account.info().id))
-    {
-        let (channel, state) = (account.info().id.clone(), core.channels.status(account));
+    status.ts = now;
+    for account in accounts.iter().filter(|account| is_chosen(only, &account.info().id)) {
+        let channel = account.info().id.clone();
+        let state = account_status(account, receiver.status(account));
         if !status.channel_order.contains(&channel) {
             status.channel_order.push(channel.clone());
             status.channel_labels.insert(channel.clone(), channel.clone());
@@ -36,43 +54,52 @@ pub(super) fn status(core: &Core, only: &Option<String>) -> ChannelsStatus {
     status
 }
 
-impl Handler for ChannelsStatusParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<ChannelsStatus, Error> {
-        let mut status = status(core, &self.channel);
+fn account_status(account: &Account, link: LinkStatus) -> AccountStatus {
+    todo!()
+}
+
+#[async_trait]
+impl Handle<ChannelsStatusParams> for ChannelMethods {
+    async fn handle(
+        &self,
+        params: ChannelsStatusParams,
+        _: &Caller,
+    ) -> Result<ChannelsStatus, Error> {
+        let mut status =
+            status(&self.settings.accounts, &self.receiver, self.sessions.now(), &params.channel);
         for (channel, accounts) in &mut status.channel_accounts {
             for state in accounts {
-                let account = account(core, channel, Some(&state.account_id))?;
-                state.owners = access::owners(core, account).await.map_err(store_failed)?;
+                let account = account(self, channel, Some(&state.account_id))?;
+                state.owners = self.access.owners(account).await?;
             }
         }
         Ok(status)
     }
 }
 
-impl Handler for PairingListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<PairingList, Error> {
-        if let Some(channel) = given(&self.channel) {
-            account(core, channel, None)?;
+#[async_trait]
+impl Handle<PairingListParams> for ChannelMethods {
+    async fn handle(&self, params: PairingListParams, _: &Caller) -> Result<PairingList, Error> {
+        if let Some(channel) = given(&params.channel) {
+            account(self, channel, None)?;
         }
         let limits = PairingLimits::new(Pairings::MAX_PENDING, Pairings::LIFE.as_secs() * 1000);
-        let mut list =
-            PairingList::new([], [], !core.config.commands.owner_allow_from.is_empty(), limits);
-        let mut accounts: Vec<_> = core.courier.accounts().iter().collect();
+        let mut list = PairingList::new(
+            [],
+            [],
+            !self.settings.config.commands.owner_allow_from.is_empty(),
+            limits,
+        );
+        let mut accounts: Vec<_> = self.settings.accounts.iter().collect();
         accounts.retain(|it| {
             it.config().dm_policy == DmPolicy::Pairing
-                && is_chosen(&self.channel, &it.info().id)
-                && is_chosen(&self.account_id, it.id())
+                && is_chosen(&params.channel, &it.info().id)
+                && is_chosen(&params.account_id, it.id())
         });
         for account in accounts {
             let shown =
                 PairingAccount::new(&account.info().id, &account.info().id, account.id(), true);
-            for it in core
-                .channels
-                .pairings
-                .pending(&account.name(), core.clock.now())
-                .await
-                .map_err(store_failed)?
-            {
+            for it in self.access.pairings.pending(&account.name(), self.sessions.now()).await? {
                 let [created, expires] =
                     [it.created_at, it.created_at + Pairings::LIFE].map(present::time);
                 list.requests.push(SenderRequest::new(
@@ -91,25 +118,24 @@ impl Handler for PairingListParams {
     }
 }
 
-impl Handler for PairingApproveParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<SenderResolved, Error> {
-        let account = account(core, &self.channel, Some(&self.account_id))?;
-        let request = pending(core, account, &self.request_id).await?;
-        core.channels
-            .pairings
-            .approve(&account.name(), &request, core.clock.now())
-            .await
-            .map_err(store_failed)?;
-        let route = account.route(&request.to, None).ok().filter(|_| self.notify);
+#[async_trait]
+impl Handle<PairingApproveParams> for ChannelMethods {
+    async fn handle(
+        &self,
+        params: PairingApproveParams,
+        _: &Caller,
+    ) -> Result<SenderResolved, Error> {
+        let account = account(self, &params.channel, Some(&params.account_id))?;
+        let request = pending(self, account, &params.request_id).await?;
+        self.access.pairings.approve(&account.name(), &request, self.sessions.now()).await?;
+        let route = account.route(&request.to, None).ok().filter(|_| params.notify);
         if let Some(route) = route.clone() {
             let welcome = ReplyPayload::new("You are let in. Send your message again.");
-            core.courier
+            self.courier
                 .send(&format!("paired:{}:{}", account.name(), request.code), route, welcome)
-                .await
-                .map_err(store_failed)?;
+                .await?;
         }
-        let is_owner =
-            access::is_owner(core, account, &request.sender_id).await.map_err(store_failed)?;
+        let is_owner = self.access.is_owner(account, &request.sender_id).await?;
         Ok(SenderResolved::new(request.code, request.sender_id)
             .notification(if route.is_some() { "sent" } else { "not-requested" }.to_owned())
             .command_owner_bootstrap(
@@ -118,46 +144,51 @@ impl Handler for PairingApproveParams {
     }
 }
 
-impl Handler for PairingDismissParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<SenderResolved, Error> {
-        let account = account(core, &self.channel, Some(&self.account_id))?;
-        let request = pending(core, account, &self.request_id).await?;
-        core.channels.pairings.dismiss(&account.name(), &request).await.map_err(store_failed)?;
+#[async_trait]
+impl Handle<PairingDismissParams> for ChannelMethods {
+    async fn handle(
+        &self,
+        params: PairingDismissParams,
+        _: &Caller,
+    ) -> Result<SenderResolved, Error> {
+        let account = account(self, &params.channel, Some(&params.account_id))?;
+        let request = pending(self, account, &params.request_id).await?;
+        self.access.pairings.dismiss(&account.name(), &request).await?;
         Ok(SenderResolved::new(request.code, request.sender_id))
     }
 }
 
-impl Handler for PairingRevokeParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Done, Error> {
-        let account = account(core, &self.channel, given(&self.account_id))?;
-        let was_paired = core
-            .channels
-            .pairings
-            .revoke(&account.name(), self.sender_id.trim())
-            .await
-            .map_err(store_failed)?;
+#[async_trait]
+impl Handle<PairingRevokeParams> for ChannelMethods {
+    async fn handle(&self, params: PairingRevokeParams, _: &Caller) -> Result<Done, Error> {
+        let account = account(self, &params.channel, given(&params.account_id))?;
+        let was_paired =
+            self.access.pairings.revoke(&account.name(), params.sender_id.trim()).await?;
         // Also if they were not paired, which is how a retry finds them.
-        access::stop_work_of(core, account, self.sender_id.trim()).await?;
+        self.revoker.stop_work_of(account, params.sender_id.trim()).await?;
         was_paired
             .then(|| Done::new(true))
             .ok_or_else(|| Error::invalid("that sender is not paired with this account"))
     }
 }
 
-fn account<'a>(core: &'a Core, channel: &str, id: Option<&str>) -> Result<&'a Account, Error> {
-    let found = core.courier.accounts().find(channel, id).map(AsRef::as_ref);
+fn account<'a>(
+    methods: &'a ChannelMethods,
+    channel: &str,
+    id: Option<&str>,
+) -> Result<&'a Account, Error> {
+    let found = methods.settings.accounts.find(channel, id).map(AsRef::as_ref);
     found.ok_or_else(|| {
         Error::invalid(format!("{:?} has no such running account", text::preview(channel, 64)))
     })
 }
 
-async fn pending(core: &Core, account: &Account, code: &str) -> Result<PairingRequest, Error> {
-    let requests = core
-        .channels
-        .pairings
-        .pending(&account.name(), core.clock.now())
-        .await
-        .map_err(store_failed)?;
+async fn pending(
+    methods: &ChannelMethods,
+    account: &Account,
+    code: &str,
+) -> Result<PairingRequest, Error> {
+    let requests = methods.access.pairings.pending(&account.name(), methods.sessions.now()).await?;
     let found = requests.into_iter().find(|request| request.code.eq_ignore_ascii_case(code.trim()));
     found.ok_or_else(|| Error::invalid("unknown or expired pairing code"))
 }

@@ -1,25 +1,33 @@
 //! `chat.send`.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use cheliped_admission::{AbortReason, Draft, Outcome, Run, RunRequest};
-use cheliped_delivery::Address;
-use cheliped_protocol::wire::{
-    ChangeReason, ChatAck, ChatSendParams, ChatSendResult, Error, RunStatus, Scope,
+use cheliped_agents::{
+    Agent, Error, SessionChange, Sessions, Settings, Submitted, Submitter, Tasks, Uploads,
+    check_open, claim, input,
 };
+use cheliped_chats::{Command, CommandContext, Commands, Effect};
+use cheliped_delivery::Address;
+use cheliped_protocol::wire::{ChatAck, ChatSendParams, ChatSendResult, RunStatus, Scope};
 use cheliped_sessions::SessionKey;
-use cheliped_types::{QueueMode, Route, TurnSpec, UserMessage};
+use cheliped_types::{QueueMode, Route, RunSource, TurnSpec, UserMessage};
 use sha2::Digest;
 
-use super::commands::{Command, Effect, Place};
-use super::refusal::Refusal;
-use super::submit::{Submitted, check_open, check_send_policy, submit};
-use super::uploads::Uploads;
-use super::{CHAT, Handler, abort, input, stop, wait};
-use crate::agents::Agent;
+use super::{Handle, abort, uploads, wait};
 use crate::caller::{Caller, TextMode};
-use crate::core::Core;
-use crate::{locate, present};
+use crate::present;
+
+pub(crate) struct ChatMethods {
+    pub(super) settings: Arc<Settings>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) submitter: Arc<Submitter>,
+    pub(super) tasks: Arc<Tasks>,
+    pub(super) commands: Commands,
+}
 
 /// A message that has passed every check that needs no store.
 struct Incoming<'a> {
@@ -32,58 +40,70 @@ struct Incoming<'a> {
     delivers: bool,
 }
 
-impl Handler for ChatSendParams {
-    async fn handle(mut self, core: &Core, caller: &Caller) -> Result<ChatSendResult, Error> {
-        let key = input::run_key(CHAT, &self.idempotency_key)?;
-        let text = input::message(&self.message)?;
-        let origin = origin(&self, caller)?;
-        let uploads = Uploads::check(core, std::mem::take(&mut self.attachments)).await?;
+#[async_trait]
+impl Handle<ChatSendParams> for ChatMethods {
+    async fn handle(
+        &self,
+        mut params: ChatSendParams,
+        caller: &Caller,
+    ) -> Result<ChatSendResult, Error> {
+        let key = input::run_key(RunSource::Chat, &params.idempotency_key)?;
+        let text = input::message(&params.message)?;
+        let origin = origin(&params, caller)?;
+        let uploads =
+            uploads::check(&self.settings, std::mem::take(&mut params.attachments)).await?;
         if text.is_empty() && uploads.attachments.is_empty() {
             return Err(Error::invalid("message or attachment required"));
         }
         let (agent, session) =
-            core.session(&self.session_key, input::given(&self.agent_id)).await?;
+            self.sessions.find(&params.session_key, input::given(&params.agent_id)).await?;
 
-        let interpret = caller.text == TextMode::Chat && !self.suppress_command_interpretation;
+        let interpret = caller.text == TextMode::Chat && !params.suppress_command_interpretation;
         if interpret
             && uploads.attachments.is_empty()
-            && stop::is_meant(core, caller, &session, &key, &text).await?
+            && self.commands.is_stop(&caller.requester, &session, &key, &text).await?
         {
-            let stopped = abort::run(core, caller, &session, None, |draft| {
-                check_send_policy(core, draft.session())?;
-                Ok(abort::mark(draft, caller, AbortReason::Stop, None)?)
-            });
-            return Ok(ChatSendResult::Stopped(stopped.await?));
+            let stopped =
+                self.tasks.abort_with_children(&session, &caller.requester, None, |draft| {
+                    self.settings.check_send_policy(draft.session())?;
+                    abort::mark(draft, caller, AbortReason::Stop, None)
+                });
+            return Ok(ChatSendResult::Stopped(abort::aborted(&stopped.await?)));
         }
 
         let fingerprint = fingerprint(&session, &text, &uploads);
         let input = UserMessage::new(text)
             .attachments(uploads.attachments.clone())
-            .provenance(self.system_input_provenance);
-        let input = core.screened(&session, input).await;
-        let command =
-            match interpret.then(|| Command::parse(&input.text, &core.config.session)).flatten() {
-                Some(command) => Some(command.prepare(core, caller).await?),
-                None => None,
-            };
+            .provenance(params.system_input_provenance);
+        let input = self.settings.screened(&session, input).await;
+        let command = match interpret
+            .then(|| Command::parse(&input.text, &self.settings.config.session))
+            .flatten()
+        {
+            Some(command) => {
+                Some(command.prepare(&self.commands, caller.require(Scope::APPROVALS)).await?)
+            }
+            None => None,
+        };
         let request = RunRequest::new(key.clone(), input)
             .fingerprint(fingerprint)
             .verbatim(caller.text == TextMode::Verbatim)
-            .spec(TurnSpec::new().thinking(self.thinking).fast(self.fast_mode))
+            .spec(TurnSpec::new().thinking(params.thinking).fast(params.fast_mode))
             .requester(caller.requester.clone())
-            .timeout_ms(input::timeout_ms(core, self.timeout_ms));
-        let delivers = self.deliver
+            .timeout_ms(self.settings.timeout_ms(params.timeout_ms));
+        let delivers = params.deliver
             && !caller.is_webchat
-            && (session.channel().is_some() || core.agents.is_main(&session));
+            && (session.channel().is_some() || self.settings.roster.is_main(&session));
         let incoming =
-            Incoming { agent, request, command, origin, queue_mode: self.queue_mode, delivers };
+            Incoming { agent, request, command, origin, queue_mode: params.queue_mode, delivers };
 
-        let (_, spelled) = core.agents.key(&self.session_key, input::given(&self.agent_id))?;
+        let (_, spelled) =
+            self.settings.roster.key(&params.session_key, input::given(&params.agent_id))?;
         let decide = |draft: &mut Draft, changes: &mut _| {
-            locate::claim(draft.session_mut(), &spelled)?;
-            incoming.admit(core, draft, changes)
+            claim(draft.session_mut(), &spelled)?;
+            incoming.admit(self, draft, changes)
         };
-        match submit(core, caller, &session, &incoming.request, &uploads, decide).await? {
+        match self.submitter.submit(&session, &incoming.request, &uploads, decide).await? {
             Submitted::New(_) => Ok(ChatAck::new(key.id(), RunStatus::Started)),
             repeated => report(&repeated.into_run()?),
         }
@@ -94,11 +114,11 @@ impl Handler for ChatSendParams {
 impl Incoming<'_> {
     fn admit(
         &self,
-        core: &Core,
+        methods: &ChatMethods,
         draft: &mut Draft,
-        changes: &mut Vec<ChangeReason>,
-    ) -> Result<Run, Refusal> {
-        check_send_policy(core, draft.session())?;
+        changes: &mut Vec<SessionChange>,
+    ) -> Result<Run, Error> {
+        methods.settings.check_send_policy(draft.session())?;
         check_open(draft.session())?;
         let mut request = self.request.clone();
         let last = self
@@ -106,13 +126,13 @@ impl Incoming<'_> {
             .as_ref()
             .or(draft.session().entry().and_then(|entry| entry.route.as_ref()))
             .filter(|_| self.delivers);
-        request.deliver_to =
-            last.and_then(|last| core.courier.accounts().resolve(&Address::new(), Some(last)).ok());
+        request.deliver_to = last
+            .and_then(|last| methods.settings.accounts.resolve(&Address::new(), Some(last)).ok());
         request.verbatim &= request.deliver_to.is_none();
         let channel = self.origin.as_ref().map_or("webchat", |origin| &origin.channel);
         if let Some(command) = &self.command {
-            let place = Place { agent: self.agent, channel, may_change: true };
-            match command.apply(core, place, draft, &mut request, changes) {
+            let context = CommandContext { agent: self.agent, channel, may_change: true };
+            match command.apply(&methods.commands, context, draft, &mut request, changes) {
                 Effect::Answer(reply) => return Ok(draft.answer(request, &reply)?),
                 Effect::Run => {}
             }
@@ -123,8 +143,9 @@ impl Incoming<'_> {
             entry.suggest_route(origin.clone());
         }
         let own = entry.queue.mode(self.queue_mode.or(entry.queue.mode));
-        changes.push(ChangeReason::Send);
-        Ok(draft.admit(request.queue(core.config.messages.queue.settings(channel, own)))?)
+        changes.push(SessionChange::Send);
+        Ok(draft
+            .admit(request.queue(methods.settings.config.messages.queue.settings(channel, own)))?)
     }
 }
 
@@ -163,7 +184,7 @@ fn report(run: &Run) -> Result<ChatAck, Error> {
     let Some(ending) = run.ending() else { return Ok(ack(RunStatus::InFlight)) };
     match &ending.outcome {
         Outcome::Ok => Ok(ack(RunStatus::Ok)),
-        Outcome::Error(failure) => Err(wait::failed(run, failure)),
+        Outcome::Error(failure) => Err(Error::RunFailed(run.key().clone(), failure.clone())),
         other => Ok(ack(RunStatus::Timeout)
             .summary("aborted".to_owned())
             .stop_reason(present::stop_reason(other))

@@ -1,24 +1,27 @@
 //! `cron.*`, which the scheduler answers.
 
+use async_trait::async_trait;
+use cheliped_agents::Error;
 use cheliped_cron::CronError;
-use cheliped_protocol::wire::{self, Error, Method};
+use cheliped_protocol::wire::{self, Method};
 
-use super::{Handler, store_failed};
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
 
-pub(crate) fn refused(error: CronError) -> Error {
-    match error {
-        CronError::Store(error) => store_failed(error),
-        other => other.into(),
-    }
+pub(crate) struct CronMethods {
+    pub(super) scheduler: cheliped_cron::Scheduler,
 }
 
 macro_rules! forward {
     ($($params:ty => $method:ident,)*) => {$(
-        impl Handler for $params {
-            async fn handle(self, core: &Core, _: &Caller) -> Result<<Self as Method>::Output, Error> {
-                core.scheduler.$method(self).await.map_err(refused)
+        #[async_trait]
+        impl Handle<$params> for CronMethods {
+            async fn handle(
+                &self,
+                params: $params,
+                _: &Caller,
+            ) -> Result<<$params as Method>::Output, Error> {
+                Ok(self.scheduler.$method(params).await?)
             }
         }
     )*};
@@ -36,17 +39,22 @@ forward! {
     wire::CronScratchSetParams => set_scratch,
 }
 
-impl Handler for wire::CronRunsParams {
+#[async_trait]
+impl Handle<wire::CronRunsParams> for CronMethods {
     /// A history outlives its job, so an id is unknown only if it has neither.
-    async fn handle(self, core: &Core, _: &Caller) -> Result<wire::CronRuns, Error> {
-        let runs = async |params| core.scheduler.runs(params).await.map_err(refused);
-        if let Some(id) = self.id.clone()
+    async fn handle(
+        &self,
+        params: wire::CronRunsParams,
+        _: &Caller,
+    ) -> Result<wire::CronRuns, Error> {
+        let scheduler = &self.scheduler;
+        if let Some(id) = params.id.clone()
             && let Err(unknown @ CronError::NotFound(_)) =
-                core.scheduler.get(wire::CronGetParams::new(&id)).await
-            && runs(Self::new().id(id).limit(1)).await?.entries.is_empty()
+                scheduler.get(wire::CronGetParams::new(&id)).await
+            && scheduler.runs(wire::CronRunsParams::new().id(id).limit(1)).await?.entries.is_empty()
         {
             return Err(unknown.into());
         }
-        runs(self).await
+        Ok(scheduler.runs(params).await?)
     }
 }

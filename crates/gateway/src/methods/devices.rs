@@ -1,110 +1,142 @@
 //! `device.*`. Nobody can grant or take away more than they hold themselves.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cheliped_agents::Error;
 use cheliped_protocol::wire::{
-    DeviceApproved, DeviceInfo, DeviceList, DevicePairApproveParams, DevicePairListParams,
-    DevicePairRejectParams, DevicePairRemoveParams, DeviceRevoked, DeviceTokenRevokeParams, Error,
-    Event, PairingRequest, PairingResolved,
+    DeviceApproved, DeviceList, DevicePairApproveParams, DevicePairListParams,
+    DevicePairRejectParams, DevicePairRemoveParams, DeviceRevoked, DeviceTokenRevokeParams, Event,
+    PairingResolved,
 };
+use cheliped_store::Clock;
 
-use super::{Handler, store_failed};
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
-use crate::devices::{Device, MAX_PAIRED, MAX_PENDING};
+use crate::devices::{Device, Devices, Identity, MAX_PAIRED, MAX_PENDING, Request};
+use crate::events::Hub;
 
-impl Handler for DevicePairListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<DeviceList, Error> {
-        let pending = core.devices.pending.list("", MAX_PENDING).await.map_err(store_failed)?;
-        let paired = core.devices.paired.list("", MAX_PAIRED).await.map_err(store_failed)?;
-        Ok(DeviceList::new(
-            pending,
-            paired.into_iter().map(|device| device.approval).collect::<Vec<_>>(),
-        ))
+pub(crate) struct DeviceMethods {
+    pub(crate) devices: Devices,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+#[async_trait]
+impl Handle<DevicePairListParams> for DeviceMethods {
+    async fn handle(&self, _: DevicePairListParams, _: &Caller) -> Result<DeviceList, Error> {
+        let pending = self.devices.pending.list("", MAX_PENDING).await?;
+        let paired = self.devices.paired.list("", MAX_PAIRED).await?;
+        let pending: Vec<_> = pending.into_iter().map(Into::into).collect();
+        let paired: Vec<_> = paired.into_iter().map(|device| device.approval.into()).collect();
+        Ok(DeviceList::new(pending, paired))
     }
 }
 
-impl Handler for DevicePairApproveParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<DeviceApproved, Error> {
-        let request = pending(core, &self.request_id).await?;
+#[async_trait]
+impl Handle<DevicePairApproveParams> for DeviceMethods {
+    async fn handle(
+        &self,
+        params: DevicePairApproveParams,
+        caller: &Caller,
+    ) -> Result<DeviceApproved, Error> {
+        let request = self.pending(&params.request_id).await?;
         check_outranks(caller, &request.device)?;
-        resolve(core, &request, "approved").await?;
-        let device = core.devices.approve(&request.device, core.clock.now()).await?;
-        announce(core, &request, "approved");
-        Ok(DeviceApproved::new(self.request_id, device))
+        self.resolve(&request, "approved").await?;
+        let device = self.devices.approve(&request.device, self.clock.now()).await?;
+        self.announce(&request, "approved");
+        Ok(DeviceApproved::new(params.request_id, device))
     }
 }
 
-impl Handler for DevicePairRejectParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<PairingResolved, Error> {
-        let request = pending(core, &self.request_id).await?;
-        resolve(core, &request, "rejected").await?;
-        Ok(announce(core, &request, "rejected"))
+#[async_trait]
+impl Handle<DevicePairRejectParams> for DeviceMethods {
+    async fn handle(
+        &self,
+        params: DevicePairRejectParams,
+        _: &Caller,
+    ) -> Result<PairingResolved, Error> {
+        let request = self.pending(&params.request_id).await?;
+        self.resolve(&request, "rejected").await?;
+        Ok(self.announce(&request, "rejected"))
     }
 }
 
-impl Handler for DevicePairRemoveParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<DeviceRevoked, Error> {
-        revoke(core, caller, self.device_id, |_| None).await
+#[async_trait]
+impl Handle<DevicePairRemoveParams> for DeviceMethods {
+    async fn handle(
+        &self,
+        params: DevicePairRemoveParams,
+        caller: &Caller,
+    ) -> Result<DeviceRevoked, Error> {
+        self.revoke(caller, params.device_id, |_| None).await
     }
 }
 
-impl Handler for DeviceTokenRevokeParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<DeviceRevoked, Error> {
-        if self.role != "operator" {
+#[async_trait]
+impl Handle<DeviceTokenRevokeParams> for DeviceMethods {
+    async fn handle(
+        &self,
+        params: DeviceTokenRevokeParams,
+        caller: &Caller,
+    ) -> Result<DeviceRevoked, Error> {
+        if params.role != "operator" {
             return Err(Error::invalid("the only role is \"operator\""));
         }
-        revoke(core, caller, self.device_id, |device| {
+        self.revoke(caller, params.device_id, |device| {
             Some(Device { token_hashes: Vec::new(), ..device })
         })
         .await
     }
 }
 
-fn check_outranks(caller: &Caller, device: &DeviceInfo) -> Result<(), Error> {
-    device.scopes.iter().try_for_each(|scope| caller.require(scope.clone()))
+fn check_outranks(caller: &Caller, device: &Identity) -> Result<(), Error> {
+    device.scopes().into_iter().try_for_each(|scope| caller.require(scope))
 }
 
-async fn pending(core: &Core, request_id: &str) -> Result<PairingRequest, Error> {
-    let requests = core.devices.pending.list("", MAX_PENDING).await.map_err(store_failed)?;
-    let found = requests.into_iter().find(|request| request.request_id == request_id);
-    found.ok_or_else(|| Error::invalid("unknown or expired requestId"))
-}
+impl DeviceMethods {
+    async fn pending(&self, request_id: &str) -> Result<Request, Error> {
+        let requests = self.devices.pending.list("", MAX_PENDING).await?;
+        let found = requests.into_iter().find(|request| request.request_id == request_id);
+        found.ok_or_else(|| Error::invalid("unknown or expired requestId"))
+    }
 
-/// Takes the request off the list. Of two operators who decide at once, only one does.
-async fn resolve(core: &Core, request: &PairingRequest, decision: &str) -> Result<(), Error> {
-    let take = |stored: &mut Option<PairingRequest>| {
-        stored.take_if(|stored| stored.request_id == request.request_id)
-    };
-    let taken =
-        core.devices.pending.update(&request.device.device_id, take).await.map_err(store_failed)?;
-    taken
-        .map(drop)
-        .ok_or_else(|| Error::invalid(format!("the request is gone, and was not {decision}")))
-}
+    /// Takes the request off the list. Of two operators who decide at once, only one does.
+    async fn resolve(&self, request: &Request, decision: &str) -> Result<(), Error> {
+        let take = |stored: &mut Option<Request>| {
+            stored.take_if(|stored| stored.request_id == request.request_id)
+        };
+        let taken = self.devices.pending.update(&request.device.device_id, take).await?;
+        taken
+            .map(drop)
+            .ok_or_else(|| Error::invalid(format!("the request is gone, and was not {decision}")))
+    }
 
-fn announce(core: &Core, request: &PairingRequest, decision: &str) -> PairingResolved {
-    let resolved = PairingResolved::new(
-        &request.request_id,
-        &request.device.device_id,
-        decision,
-        core.clock.now(),
-    );
-    core.hub.publish(Event::PairingResolved(resolved.clone()), &[]);
-    resolved
-}
+    fn announce(&self, request: &Request, decision: &str) -> PairingResolved {
+        let resolved = PairingResolved::new(
+            &request.request_id,
+            &request.device.device_id,
+            decision,
+            self.clock.now(),
+        );
+        self.hub.publish(Event::PairingResolved(resolved.clone()), &[]);
+        resolved
+    }
 
-async fn revoke(
-    core: &Core,
-    caller: &Caller,
-    id: String,
-    what_is_left: fn(Device) -> Option<Device>,
-) -> Result<DeviceRevoked, Error> {
-    let change = |stored: &mut Option<Device>| {
-        let device = stored.as_ref().ok_or_else(|| Error::invalid("unknown deviceId"))?;
-        check_outranks(caller, &device.approval.device)?;
-        *stored = stored.take().and_then(what_is_left);
-        Ok::<_, Error>(())
-    };
-    core.devices.paired.update(&id, change).await.map_err(store_failed)??;
-    core.hub.revoke(&id);
-    Ok(DeviceRevoked::new(id, "operator", core.clock.now()))
+    async fn revoke(
+        &self,
+        caller: &Caller,
+        id: String,
+        what_is_left: fn(Device) -> Option<Device>,
+    ) -> Result<DeviceRevoked, Error> {
+        let change = |stored: &mut Option<Device>| {
+            let device = stored.as_ref().ok_or_else(|| Error::invalid("unknown deviceId"))?;
+            check_outranks(caller, &device.approval.device)?;
+            *stored = stored.take().and_then(what_is_left);
+            Ok::<_, Error>(())
+        };
+        self.devices.paired.update(&id, change).await??;
+        self.hub.revoke(&id);
+        Ok(DeviceRevoked::new(id, "operator", self.clock.now()))
+    }
 }

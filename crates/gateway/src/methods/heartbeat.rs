@@ -1,30 +1,32 @@
 //! `wake`, `last-heartbeat` and `set-heartbeats`.
 
+use async_trait::async_trait;
+use cheliped_agents::input::given;
+use cheliped_agents::{Error, input};
 use cheliped_heartbeat::Cause;
 use cheliped_protocol::wire::{
-    CronWakeMode, Done, Error, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams,
-    SetHeartbeatsParams, WakeParams,
+    CronWakeMode, Done, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams, SetHeartbeatsParams,
+    WakeParams,
 };
 use cheliped_sessions::SystemEvent;
 
-use super::input::given;
-use super::{Handler, input};
-use crate::beats;
+use super::Handle;
+use super::system::SystemMethods;
 use crate::caller::Caller;
-use crate::core::Core;
+use crate::present;
 
-impl Handler for WakeParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Done, Error> {
-        let text = input::message(&self.text)?;
+#[async_trait]
+impl Handle<WakeParams> for SystemMethods {
+    async fn handle(&self, params: WakeParams, _: &Caller) -> Result<Done, Error> {
+        let text = input::message(&params.text)?;
         if text.is_empty() {
             return Err(Error::invalid("text must not be empty"));
         }
-        let session = match (given(&self.session_key), given(&self.agent_id)) {
-            (Some(key), agent) => core.session(key, agent).await?.1,
+        let session = match (given(&params.session_key), given(&params.agent_id)) {
+            (Some(key), agent) => self.sessions.find(key, agent).await?.1,
             (None, agent) => {
-                core.beats
-                    .of(core.agents.named_or_default(agent)?.id.as_str())?
-                    .session(core)
+                self.sessions
+                    .of_heartbeat(self.settings.roster.named_or_default(agent)?.id.as_str())
                     .await?
             }
         };
@@ -33,23 +35,33 @@ impl Handler for WakeParams {
                 "the session of a job, a sub-agent or a heartbeat cannot be woken",
             ));
         }
-        beats::leave(core, &session, SystemEvent::new(text, core.clock.now())).await?;
-        if self.mode == CronWakeMode::Now {
-            beats::wake(core, &session, Cause::Request).await?;
+        self.sessions.leave_event(&session, SystemEvent::new(text, self.sessions.now())).await?;
+        if params.mode == CronWakeMode::Now {
+            self.heartbeats.wake(&session, Cause::Request).await?;
         }
         Ok(Done::new(true))
     }
 }
 
-impl Handler for LastHeartbeatParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Option<HeartbeatEvent>, Error> {
-        core.beats.last().await
+#[async_trait]
+impl Handle<LastHeartbeatParams> for SystemMethods {
+    async fn handle(
+        &self,
+        _: LastHeartbeatParams,
+        _: &Caller,
+    ) -> Result<Option<HeartbeatEvent>, Error> {
+        Ok(self.heartbeats.last().await?.as_ref().map(present::heartbeat))
     }
 }
 
-impl Handler for SetHeartbeatsParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<HeartbeatsSet, Error> {
-        core.beats.set_enabled(self.enabled).await?;
-        Ok(HeartbeatsSet::new(true, self.enabled))
+#[async_trait]
+impl Handle<SetHeartbeatsParams> for SystemMethods {
+    async fn handle(
+        &self,
+        params: SetHeartbeatsParams,
+        _: &Caller,
+    ) -> Result<HeartbeatsSet, Error> {
+        self.heartbeats.set_enabled(params.enabled).await?;
+        Ok(HeartbeatsSet::new(true, params.enabled))
     }
 }

@@ -2,17 +2,19 @@
 
 use std::io;
 
+use async_trait::async_trait;
 use cheliped_admission::{Run, Visibility};
+use cheliped_agents::{Error, input};
 use cheliped_protocol::wire::{
-    ChatHistory, ChatHistoryParams, ChatMessage, Content, Error, MessageMeta, PendingInput,
-    PendingInputs, Role,
+    ChatHistory, ChatHistoryParams, ChatMessage, Content, MessageMeta, PendingInput, PendingInputs,
+    Role,
 };
 use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
 use cheliped_types::Message;
 
-use super::{Handler, input, store_failed};
+use super::Handle;
+use super::chat::ChatMethods;
 use crate::caller::Caller;
-use crate::core::Core;
 use crate::present;
 
 const MAX_PAGE_BYTES: usize = 6 << 20;
@@ -23,24 +25,26 @@ const BATCH: u64 = 64;
 /// A page gives up after this many batches, however many of their entries were hidden.
 const MAX_BATCHES: usize = 200;
 
-impl Handler for ChatHistoryParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<ChatHistory, Error> {
-        let limit = within("limit", self.limit.unwrap_or(200), 1000)?;
-        let max_chars = within("maxChars", self.max_chars.unwrap_or(8000), 500_000)?;
-        let (agent, key) = core.session(&self.session_key, input::given(&self.agent_id)).await?;
+#[async_trait]
+impl Handle<ChatHistoryParams> for ChatMethods {
+    async fn handle(&self, params: ChatHistoryParams, _: &Caller) -> Result<ChatHistory, Error> {
+        let limit = within("limit", params.limit.unwrap_or(200), 1000)?;
+        let max_chars = within("maxChars", params.max_chars.unwrap_or(8000), 500_000)?;
+        let (agent, key) =
+            self.sessions.find(&params.session_key, input::given(&params.agent_id)).await?;
 
         // One snapshot, so that no input is missed on its way from the queue to the transcript.
-        let snapshot = core.store.snapshot(&key).await.map_err(store_failed)?;
+        let snapshot = self.sessions.store.snapshot(&key).await?;
         let state = snapshot.session.map(|stored| stored.value).unwrap_or_default();
-        let (messages, rest) = page(core, &key, state.log, self.offset, limit, max_chars).await?;
+        let (messages, rest) = page(self, &key, state.log, params.offset, limit, max_chars).await?;
         let pending: Vec<_> =
             snapshot.runs.iter().filter_map(|run| pending(run, max_chars)).collect();
         let (total, has_more) = (pending.len(), rest > state.log.start);
 
         let entry = state.entry;
-        let thinking = agent.thinking(entry.as_ref(), &core.worker);
+        let thinking = agent.thinking(entry.as_ref(), &self.settings.worker);
         Ok(ChatHistory::new(
-            self.session_key,
+            params.session_key,
             messages,
             has_more,
             state.log.shown,
@@ -48,9 +52,9 @@ impl Handler for ChatHistoryParams {
             thinking,
         )
         .session_id(entry.as_ref().map(|entry| entry.session_id.clone()))
-        .offset(self.offset)
+        .offset(params.offset)
         .next_offset(has_more.then_some(state.log.end - rest))
-        .session_info(entry.map(|entry| present::session_row(core, &key, entry))))
+        .session_info(entry.map(|entry| present::session_row(&self.settings, &key, entry))))
     }
 }
 
@@ -62,7 +66,7 @@ fn within(field: &str, value: usize, max: usize) -> Result<usize, Error> {
 
 /// The newest messages before `offset`, oldest first, and the position at which they start.
 async fn page(
-    core: &Core,
+    methods: &ChatMethods,
     key: &SessionKey,
     log: Log,
     offset: u64,
@@ -76,9 +80,7 @@ async fn page(
         if start == end {
             break;
         }
-        for entry in
-            core.store.transcript(key, start..end).await.map_err(store_failed)?.iter().rev()
-        {
+        for entry in methods.sessions.store.transcript(key, start..end).await?.iter().rev() {
             if let Some((message, size)) = show(entry, max_chars) {
                 bytes += size + 1;
                 if bytes > MAX_PAGE_BYTES {

@@ -2,106 +2,133 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use async_trait::async_trait;
+use cheliped_agents::{Error, Sessions, Settings, input};
+use cheliped_delivery::Receiver;
+use cheliped_heartbeat::Heartbeats;
 use cheliped_protocol::wire::{
-    AgentHealth, AgentModel, AgentSummary, AgentsList, AgentsListParams, Done, Error, Health,
-    HealthParams, HeartbeatStatus, ModelChoice, ModelsList, ModelsListParams, RecentSession, Scope,
-    SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
+    AgentHealth, AgentModel, AgentSummary, AgentsList, AgentsListParams, Done, Health,
+    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelChoice, ModelsList, ModelsListParams,
+    RecentSession, Scope, SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
 };
-use cheliped_sessions::{SessionQuery, SystemEvent};
+use cheliped_sessions::{AgentId, SessionQuery, SystemEvent};
 
-use super::{Handler, input, store_failed};
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
-use crate::{VERSION, beats, present};
+use crate::{VERSION, present};
 
 const RECENT: usize = 5;
 
-/// The part of `health` that needs no store.
-pub(crate) fn liveness(core: &Core) -> Health {
-    let status = super::channels::status(core, &None);
-    let channels: BTreeMap<_, _> = status
-        .channels
-        .into_iter()
-        .map(|(id, account)| (id, Done::new(account.connected)))
-        .collect();
-    Health::new(
-        true,
-        status.ts,
-        0_u64,
-        channels,
-        status.channel_order,
-        status.channel_labels,
-        core.beats
-            .of(core.agents.first().as_str())
-            .ok()
-            .and_then(|heart| heart.info().every_ms)
-            .unwrap_or(0)
-            / 1000,
-        core.agents.first().as_str(),
-    )
+pub(crate) struct SystemMethods {
+    pub(super) settings: Arc<Settings>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) heartbeats: Heartbeats,
+    pub(super) receiver: Receiver,
 }
 
-async fn summaries(core: &Core, recent: usize) -> Result<Vec<SessionsSummary>, Error> {
-    let agents: Vec<_> = core.agents.iter().map(|agent| agent.id.to_string()).collect();
-    let mut summaries = Vec::new();
-    for agent in agents {
-        let mut query = SessionQuery::first(recent);
-        query.agent = Some(agent.clone());
-        let (page, now) =
-            (core.store.list_sessions(query).await.map_err(store_failed)?, core.clock.now());
-        let recent = page.sessions.iter().map(|(key, entry)| {
-            RecentSession::new(
-                key.wire_name(),
-                entry.updated_at,
-                now.millis_since(entry.updated_at),
-            )
-        });
-        summaries.push(SessionsSummary::new(
-            &agent,
-            format!("agent:{agent}:"),
-            page.total,
-            recent.collect::<Vec<_>>(),
-        ));
+impl SystemMethods {
+    /// The part of `health` that needs no store.
+    pub(crate) fn liveness(&self) -> Health {
+        let status = super::channels::status(
+            &self.settings.accounts,
+            &self.receiver,
+            self.sessions.now(),
+            &None,
+        );
+        let channels: BTreeMap<_, _> = status
+            .channels
+            .into_iter()
+            .map(|(id, account)| (id, Done::new(account.connected)))
+            .collect();
+        Health::new(
+            true,
+            status.ts,
+            0_u64,
+            channels,
+            status.channel_order,
+            status.channel_labels,
+            self.heartbeat_info(self.settings.roster.first()).every_ms.unwrap_or(0) / 1000,
+            self.settings.roster.first().as_str(),
+        )
     }
-    Ok(summaries)
+
+    fn heartbeat_info(&self, agent: &AgentId) -> HeartbeatInfo {
+        let heartbeat = self.heartbeats.agent(agent.as_str());
+        let config = heartbeat.as_ref().map(|heartbeat| &heartbeat.config);
+        let interval = config.and_then(|config| config.interval());
+        let every_ms = interval.and_then(|every| u64::try_from(every.as_millis()).ok());
+        let written = config.and_then(|config| config.every.as_deref()).unwrap_or("30m");
+        let every = every_ms.map_or("disabled", |_| written);
+        HeartbeatInfo::new(agent.as_str(), every_ms.is_some(), every, every_ms)
+    }
+
+    async fn summaries(&self, recent: usize) -> Result<Vec<SessionsSummary>, Error> {
+        let agents: Vec<_> =
+            self.settings.roster.iter().map(|agent| agent.id.to_string()).collect();
+        let mut summaries = Vec::new();
+        for agent in agents {
+            let mut query = SessionQuery::first(recent);
+            query.agent = Some(agent.clone());
+            let (page, now) =
+                (self.sessions.store.list_sessions(query).await?, self.sessions.now());
+            let recent = page.sessions.iter().map(|(key, entry)| {
+                RecentSession::new(
+                    key.wire_name(),
+                    entry.updated_at,
+                    now.millis_since(entry.updated_at),
+                )
+            });
+            summaries.push(SessionsSummary::new(
+                &agent,
+                format!("agent:{agent}:"),
+                page.total,
+                recent.collect::<Vec<_>>(),
+            ));
+        }
+        Ok(summaries)
+    }
 }
 
-impl Handler for HealthParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<Health, Error> {
-        let mut health = liveness(core);
-        let summaries = summaries(core, if caller.has(&Scope::READ) { RECENT } else { 0 }).await?;
-        for (agent, sessions) in core.agents.iter().zip(summaries) {
-            let is_default = agent.id == *core.agents.first();
+#[async_trait]
+impl Handle<HealthParams> for SystemMethods {
+    async fn handle(&self, _: HealthParams, caller: &Caller) -> Result<Health, Error> {
+        let mut health = self.liveness();
+        let summaries = self.summaries(if caller.has(&Scope::READ) { RECENT } else { 0 }).await?;
+        for (agent, sessions) in self.settings.roster.iter().zip(summaries) {
+            let is_default = agent.id == *self.settings.roster.first();
             if is_default {
                 health.sessions = Some(sessions.clone());
             }
             health.agents.push(AgentHealth::new(
                 agent.id.as_str(),
                 is_default,
-                core.beats.of(agent.id.as_str())?.info(),
+                self.heartbeat_info(&agent.id),
                 sessions,
             ));
         }
-        health.duration_ms = core.clock.now().millis_since(health.ts);
+        health.duration_ms = self.sessions.now().millis_since(health.ts);
         Ok(health)
     }
 }
 
-impl Handler for StatusParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Status, Error> {
-        let by_agent = summaries(core, RECENT).await?;
+#[async_trait]
+impl Handle<StatusParams> for SystemMethods {
+    async fn handle(&self, _: StatusParams, _: &Caller) -> Result<Status, Error> {
+        let by_agent = self.summaries(RECENT).await?;
         let count: usize = by_agent.iter().map(|summary| summary.count).sum();
         let mut recent: Vec<_> =
             by_agent.iter().flat_map(|summary| summary.recent.clone()).collect();
         recent.sort_by_key(|session| Reverse(session.updated_at));
         recent.truncate(RECENT);
 
-        let first = core.agents.first().as_str();
-        let heartbeats: Vec<_> = core.beats.hearts().map(|heart| heart.info()).collect();
+        let first = self.settings.roster.first().as_str();
+        let heartbeats: Vec<_> =
+            self.settings.roster.iter().map(|agent| self.heartbeat_info(&agent.id)).collect();
         let sessions = SessionsStatus::new(
             count,
-            present::resolved(core.agents.get(first)?.model(None)),
+            present::resolved(self.settings.roster.get(first)?.model(None)),
             recent,
             by_agent,
         );
@@ -114,9 +141,10 @@ impl Handler for StatusParams {
     }
 }
 
-impl Handler for AgentsListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<AgentsList, Error> {
-        let agents = core.agents.iter().map(|agent| {
+#[async_trait]
+impl Handle<AgentsListParams> for SystemMethods {
+    async fn handle(&self, _: AgentsListParams, _: &Caller) -> Result<AgentsList, Error> {
+        let agents = self.settings.roster.iter().map(|agent| {
             let model = agent.model(None).map(|model| AgentModel::new(model.to_string()));
             AgentSummary::new(agent.id.as_str())
                 .name(agent.name.clone())
@@ -124,17 +152,18 @@ impl Handler for AgentsListParams {
                 .model(model)
         });
         Ok(AgentsList::new(
-            core.agents.first().as_str(),
+            self.settings.roster.first().as_str(),
             "main",
-            core.config.session.scope.as_str(),
+            self.settings.config.session.scope.as_str(),
             agents.collect::<Vec<_>>(),
         ))
     }
 }
 
-impl Handler for ModelsListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<ModelsList, Error> {
-        let models = core.worker.catalog().map(|(provider, info)| {
+#[async_trait]
+impl Handle<ModelsListParams> for SystemMethods {
+    async fn handle(&self, _: ModelsListParams, _: &Caller) -> Result<ModelsList, Error> {
+        let models = self.settings.worker.catalog().map(|(provider, info)| {
             ModelChoice::new(
                 &info.id,
                 info.name.as_ref().unwrap_or(&info.id),
@@ -147,15 +176,16 @@ impl Handler for ModelsListParams {
     }
 }
 
-impl Handler for SystemEventParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<Done, Error> {
-        let text = input::message(&self.text)?;
+#[async_trait]
+impl Handle<SystemEventParams> for SystemMethods {
+    async fn handle(&self, params: SystemEventParams, _: &Caller) -> Result<Done, Error> {
+        let text = input::message(&params.text)?;
         if text.is_empty() {
             return Err(Error::invalid("text must not be empty"));
         }
         let (_, key) =
-            core.session(input::given(&self.session_key).unwrap_or("main"), None).await?;
-        beats::leave(core, &key, SystemEvent::new(text, core.clock.now())).await?;
+            self.sessions.find(input::given(&params.session_key).unwrap_or("main"), None).await?;
+        self.sessions.leave_event(&key, SystemEvent::new(text, self.sessions.now())).await?;
         Ok(Done::new(true))
     }
 }

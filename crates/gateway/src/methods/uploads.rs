@@ -1,133 +1,38 @@
-//! Files that come with a message: checked first, stored before the run, removed if it is refused.
-
-use std::collections::BTreeSet;
-use std::sync::Arc;
+//! From the wire's attachments to files that have been checked.
 
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use bytes::Bytes;
-use cheliped_admission::Run;
-use cheliped_protocol::wire::{AttachmentPolicy, Error, Upload, UploadContent};
-use cheliped_sessions::SessionKey;
-use cheliped_store::StoreError;
-use cheliped_types::{Attachment, text};
-use cheliped_worker::{Image, OutputFile};
-use sha2::{Digest, Sha256};
+use cheliped_agents::{Error, Settings, Upload, UploadLimits, Uploads};
+use cheliped_protocol::wire::{self, UploadContent};
 
-use crate::core::Shared;
-use crate::{Store, files};
-
-const MAX_UPLOADS: usize = 32;
-const MAX_IMAGE_BYTES: usize = 6 << 20;
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-#[derive(Default)]
-pub(crate) struct Uploads {
-    pub(crate) attachments: Vec<Attachment>,
-    contents: Vec<Bytes>,
-    /// Of all the contents, in order.
-    pub(crate) digest: Sha256,
+pub(super) async fn check(
+    settings: &Settings,
+    uploads: Vec<wire::Upload>,
+) -> Result<Uploads, Error> {
+    if uploads.is_empty() {
+        return Ok(Uploads::default());
+    }
+    let read_all = move || (1..).zip(uploads).map(read).collect::<Result<_, _>>();
+    let uploads = tokio::task::spawn_blocking(read_all).await;
+    let uploads = uploads.map_err(|error| Error::Unavailable(error.to_string()))??;
+    Uploads::check(UploadLimits::of(&settings.config), uploads).await
 }
 
-pub(crate) fn limits(shared: &Shared) -> AttachmentPolicy {
-    let max_bytes = (shared.config.agents.defaults.media_max_mb.unwrap_or(20.0)
-        * f64::from(1 << 20))
-    .max(1.0) as usize;
-    AttachmentPolicy::new(max_bytes, max_bytes.min(MAX_IMAGE_BYTES))
-}
-
-impl Uploads {
-    pub(crate) async fn check(shared: &Shared, uploads: Vec<Upload>) -> Result<Self, Error> {
-        if uploads.is_empty() {
-            return Ok(Self::default());
-        }
-        if uploads.len() > MAX_UPLOADS {
-            return Err(Error::invalid(format!(
-                "a message can have at most {MAX_UPLOADS} attachments"
-            )));
-        }
-        let (checked, problems) = Self::check_each(shared, uploads).await;
-        problems.into_iter().next().map_or(Ok(checked), |problem| Err(Error::invalid(problem)))
-    }
-
-    /// The files that can be taken, and why each of the others cannot.
-    pub(crate) async fn check_each(shared: &Shared, uploads: Vec<Upload>) -> (Self, Vec<String>) {
-        let limits = limits(shared);
-        let decode = move || {
-            let mut checked = Self::default();
-            let mut problems = Vec::new();
-            for (number, upload) in (1..).zip(uploads) {
-                let problem = checked.add(upload, limits).err();
-                problems.extend(problem.map(|problem| format!("attachment {number}: {problem}")));
-            }
-            (checked, problems)
-        };
-        let decoded = tokio::task::spawn_blocking(decode).await;
-        decoded.unwrap_or_else(|error| (Self::default(), vec![error.to_string()]))
-    }
-
-    fn add(&mut self, upload: Upload, limits: AttachmentPolicy) -> Result<(), String> {
-        let bytes = match upload.content {
-            Some(UploadContent::Base64(text)) => {
-                decode(&text).ok_or("its content is not valid base64")?
-            }
-            Some(UploadContent::Bytes(data) | UploadContent::Buffer { data }) => data,
-            _ => Vec::new(),
-        };
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        let name = upload.file_name.map(|name| text::preview(&name, 255));
-        let mime_type = media_type(&bytes, upload.mime_type.as_deref());
-        let file = Attachment::new(
-            format!("inbound/{}", uuid::Uuid::new_v4()),
-            mime_type,
-            bytes.len() as u64,
-        )
-        .name(name);
-        let limit = if file.is_image() { limits.max_image_bytes } else { limits.max_bytes };
-        if bytes.len() > limit {
-            return Err(format!(
-                "it has {} bytes, and the limit for {} is {limit}",
-                bytes.len(),
-                file.mime_type
-            ));
-        }
-        self.digest.update(Sha256::digest(&bytes));
-        self.attachments.push(file);
-        self.contents.push(bytes.into());
-        Ok(())
-    }
-
-    /// Tells these files' contents from any others.
-    pub(crate) fn fingerprint(&self) -> String {
-        BASE64.encode(self.digest.clone().finalize())
-    }
-
-    pub(crate) fn into_files(self) -> Vec<OutputFile> {
-        let files = self.attachments.into_iter().zip(self.contents);
-        files
-            .map(|(file, bytes)| {
-                OutputFile::new(file.name.unwrap_or_else(|| "file".into()), file.mime_type, bytes)
-            })
-            .collect()
-    }
-
-    pub(crate) async fn store(
-        &self,
-        shared: &Shared,
-        session: &SessionKey,
-    ) -> Result<(), StoreError> {
-        for (file, bytes) in self.attachments.iter().zip(&self.contents) {
-            let now = shared.clock.now();
-            files::put_attachment(&shared.store, session, &file.blob, bytes.clone(), now).await?;
-        }
-        Ok(())
-    }
+fn read((number, upload): (usize, wire::Upload)) -> Result<Upload, Error> {
+    let bytes = match upload.content {
+        Some(UploadContent::Base64(text)) => decode(&text).ok_or_else(|| {
+            Error::invalid(format!("attachment {number}: its content is not valid base64"))
+        })?,
+        Some(UploadContent::Bytes(data) | UploadContent::Buffer { data }) => data,
+        _ => Vec::new(),
+    };
+    Ok(Upload::new(bytes).file_name(upload.file_name).mime_type(upload.mime_type))
 }
 
 fn decode(text: &str) -> Option<Vec<u8>> {
@@ -137,47 +42,4 @@ fn decode(text: &str) -> Option<Vec<u8>> {
         .and_then(|url| url.split_once(";base64,"))
         .map_or(text, |(_, data)| data);
     BASE64.decode(text.split_ascii_whitespace().collect::<String>()).ok()
-}
-
-/// What the bytes show, else what the sender claims. Only the bytes can make a file an image, as a
-/// false one would make the provider refuse every later turn of the conversation.
-fn media_type(bytes: &[u8], claimed: Option<&str>) -> String {
-    let sniffed = infer::get(bytes).map(|kind| kind.mime_type());
-    if let Some(image) = sniffed.filter(|kind| Image::TYPES.contains(kind)) {
-        return image.into();
-    }
-    let is_text = !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
-    let kind = sniffed.or(claimed).map(|kind| text::preview(kind.trim(), 100).to_lowercase());
-    match kind {
-        Some(kind) if kind.starts_with("text/") == is_text && !kind.starts_with("image/") => kind,
-        Some(kind) if kind == "application/pdf" => kind,
-        _ if is_text => "text/plain".into(),
-        _ => "application/octet-stream".into(),
-    }
-}
-
-/// Removes files that nothing refers to. After a failure, maintenance does.
-pub(crate) async fn discard(store: &dyn Store, files: &[Attachment]) {
-    let keys: Vec<_> = files.iter().map(|file| file.blob.clone()).collect();
-    if !keys.is_empty()
-        && let Err(error) = store.delete_blobs(&keys).await
-    {
-        tracing::warn!(%error, ?keys, "cannot remove attachments that are no longer needed");
-    }
-}
-
-/// Removes the files of `run`, which has ended, unless its input is in the transcript.
-pub(crate) fn discard_later(store: &Arc<dyn Store>, run: &Run) {
-    let attachments = run.request.input.attachments.iter();
-    let keys: BTreeSet<_> = attachments.map(|file| file.blob.clone()).collect();
-    if keys.is_empty() {
-        return;
-    }
-    let store = store.clone();
-    let session = run.session.clone();
-    tokio::spawn(async move {
-        if let Err(error) = files::discard_unreferenced(&*store, &session, keys).await {
-            tracing::warn!(%error, %session, "cannot remove attachments that are no longer needed");
-        }
-    });
 }

@@ -2,42 +2,47 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Ending, LedgerError, Outcome, Run};
-use cheliped_protocol::wire::{AgentWaitParams, AgentWaitResult, Error, ErrorDetails, RunStatus};
-use cheliped_types::{Failure, RunKey};
+use async_trait::async_trait;
+use cheliped_admission::{Ending, Ledger, LedgerError, Outcome, Run};
+use cheliped_agents::{Error, Sessions};
+use cheliped_protocol::wire::{AgentWaitParams, AgentWaitResult, RunStatus};
+use cheliped_types::{Backoff, RunKey, RunSource};
 
-use super::refusal::{Refusal, store_failed};
-use super::{AGENT, CHAT, Handler};
+use super::{AgentMethods, Handle};
 use crate::caller::Caller;
-use crate::core::Core;
 use crate::present;
-use crate::tasks::{ANNOUNCE, TASK};
 
-impl Handler for AgentWaitParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<AgentWaitResult, Error> {
-        let result = |status| AgentWaitResult::new(&self.run_id, status);
-        let patience = Duration::from_millis(self.timeout_ms.unwrap_or(30_000));
-        let waited = tokio::time::timeout(patience, async {
+#[async_trait]
+impl Handle<AgentWaitParams> for AgentMethods {
+    async fn handle(
+        &self,
+        params: AgentWaitParams,
+        caller: &Caller,
+    ) -> Result<AgentWaitResult, Error> {
+        let result = |status| AgentWaitResult::new(&params.run_id, status);
+        let timeout = Duration::from_millis(params.timeout_ms.unwrap_or(30_000));
+        let waited = tokio::time::timeout(timeout, async {
             // The request that starts the run may still be on its way.
-            let mut pause = Duration::from_millis(25);
+            let backoff = Backoff::new(Duration::from_millis(25), self.settings.config.ledger.poll);
+            let mut retries = 0;
             loop {
-                if let Some(run) = find(core, &self.run_id).await? {
-                    return ended(core, caller, run.key()).await;
+                if let Some(run) = find(&methods.sessions, &self.run_id).await? {
+                    return ended(&methods.sessions.ledger, caller, run.key()).await;
                 }
                 tokio::select! {
                     biased;
-                    error = interrupted(core, caller) => return Err(error),
-                    () = tokio::time::sleep(pause) => pause = (2 * pause).min(core.config.ledger.poll),
+                    error = caller.interrupted() => return Err(error),
+                    () = tokio::time::sleep(backoff.delay(retries)) => retries += 1,
                 }
             }
         });
         let run = match waited.await {
             Ok(ended) => Some(ended?.0),
-            Err(_) => find(core, &self.run_id).await?,
+            Err(_) => find(&methods.sessions, &self.run_id).await?,
         };
         let Some(run) = run else { return Ok(result(RunStatus::Timeout)) };
         let Some(ending) = run.ending() else {
-            let is_queued_chat = run.is_pending() && run.key().source() == CHAT;
+            let is_queued_chat = run.is_pending() && run.key().kind() == Some(RunSource::Chat);
             return Ok(result(if is_queued_chat {
                 RunStatus::Pending
             } else {
@@ -58,41 +63,26 @@ impl Handler for AgentWaitParams {
 }
 
 /// The run that a client knows as `id`. If several sources have one, an open one, else the later.
-pub(super) async fn find(core: &Core, id: &str) -> Result<Option<Run>, Error> {
+pub(super) async fn find(sessions: &Sessions, id: &str) -> Result<Option<Run>, Error> {
     let mut found = Vec::new();
-    for source in [CHAT, AGENT, TASK, ANNOUNCE] {
-        found.extend(core.store.run(&RunKey::new(source, id)).await.map_err(store_failed)?);
+    for source in [RunSource::Chat, RunSource::Agent, RunSource::Task, RunSource::Announce] {
+        found.extend(sessions.store.run(&RunKey::new(source, id)).await?);
     }
     Ok(found.into_iter().max_by_key(|run| (run.is_open(), run.accepted_at)))
 }
 
 /// Waits for the run to end, for as long as both the caller and the gateway are there.
 pub(crate) async fn ended(
-    core: &Core,
+    ledger: &Ledger,
     caller: &Caller,
     key: &RunKey,
 ) -> Result<(Run, Ending), Error> {
     let (run, otherwise) = tokio::select! {
         biased;
-        run = core.ledger.wait(key) => (run, Error::invalid("the run is no longer kept")),
+        run = ledger.wait(key) => (run, Error::invalid("the run is no longer kept")),
         // It may have ended in the last moment of the drain.
-        error = interrupted(core, caller) => (core.store.run(key).await, error),
+        error = caller.interrupted() => (ledger.run(key).await, error),
     };
-    let run = run.map_err(store_failed)?;
+    let run = run?;
     run.and_then(|run| run.ending().cloned().map(|ending| (run, ending))).ok_or(otherwise)
-}
-
-pub(super) async fn interrupted(core: &Core, caller: &Caller) -> Error {
-    tokio::select! {
-        biased;
-        () = core.closing.cancelled() => Refusal::from(LedgerError::Draining).into(),
-        () = caller.gone.cancelled() => Error::unavailable("the connection is closed"),
-    }
-}
-
-/// The error that stands for a failed run. Asking again gives the same one.
-pub(super) fn failed(run: &Run, failure: &Failure) -> Error {
-    let details =
-        ErrorDetails::new().run_id(run.key().id().to_owned()).reason(failure.kind.to_string());
-    Error::unavailable(&failure.message).retryable(false).with(details)
 }

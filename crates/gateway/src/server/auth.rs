@@ -5,16 +5,16 @@
 
 use cheliped_protocol::wire::{
     ConnectParams, DetailCode, DeviceInfo, DeviceProof, Error, ErrorCode, ErrorDetails, Event,
-    Grant, PairingRequest, Token,
+    Grant, Token,
 };
 use tokio::time::Instant;
 
 use super::Server;
 use super::device::{sha256_hex, verify};
 use super::peer::Peer;
-use crate::core::Core;
-use crate::devices::{Device, MAX_PENDING};
-use crate::methods::store_failed;
+use crate::devices::{Device, Identity, MAX_PENDING, Request};
+use crate::error::store_failed;
+use crate::methods::DeviceMethods;
 
 /// A device's older tokens stay good, since it may be connected from several places.
 const TOKENS_PER_DEVICE: usize = 8;
@@ -32,29 +32,29 @@ pub(super) async fn authenticate(
     if params.role.as_ref().is_some_and(|role| role != "operator") {
         return Err(Error::invalid("the only role is \"operator\""));
     }
-    let core = &*server.core;
+    let pairing = &*server.gateway.process.devices;
     let mut paired = None;
     if let Some(proof) = &params.device {
-        verify(params, proof, nonce, core.clock.now())?;
-        paired = core.devices.paired.get(&proof.id).await.map_err(store_failed)?;
+        verify(params, proof, nonce, pairing.clock.now())?;
+        paired = pairing.devices.paired.get(&proof.id).await.map_err(store_failed)?;
     }
     let device_token = check_secret(server, peer, params, paired.as_ref())?;
 
     let grant = Grant::new("operator", params.scopes.clone());
     let Some(proof) = &params.device else { return Ok(grant) };
     let is_approved = paired.is_some_and(|it| {
-        params.scopes.iter().all(|scope| scope.is_within(&it.approval.device.scopes))
+        params.scopes.iter().all(|scope| scope.is_within(&it.approval.device.scopes()))
     });
     if !is_approved {
-        let device = describe(params, proof, peer);
+        let device = Identity::from(describe(params, proof, peer));
         if !peer.is_local || device_token.is_some() {
-            return Err(ask_for_approval(core, device).await.unwrap_or_else(|error| error));
+            return Err(ask_for_approval(pairing, device).await.unwrap_or_else(|error| error));
         }
-        core.devices.approve(&device, core.clock.now()).await?;
+        pairing.devices.approve(&device, pairing.clock.now()).await.map_err(to_wire)?;
     }
     Ok(grant.device_token(match device_token {
         Some(token) => token,
-        None => issue_token(core, &proof.id).await?,
+        None => issue_token(pairing, &proof.id).await?,
     }))
 }
 
@@ -119,19 +119,20 @@ fn describe(params: &ConnectParams, proof: &DeviceProof, peer: &Peer) -> DeviceI
 }
 
 /// Files a pairing request, and returns the refusal that tells the device so.
-async fn ask_for_approval(core: &Core, device: DeviceInfo) -> Result<Error, Error> {
-    let pending = &core.devices.pending;
+async fn ask_for_approval(pairing: &DeviceMethods, device: Identity) -> Result<Error, Error> {
+    let pending = &pairing.devices.pending;
     let is_full = pending.list("", MAX_PENDING).await.map_err(store_failed)?.len() >= MAX_PENDING;
-    let new = PairingRequest::new(uuid::Uuid::new_v4().to_string(), core.clock.now(), device);
-    let file = |stored: &mut Option<PairingRequest>| match stored {
+    let new =
+        Request { request_id: uuid::Uuid::new_v4().to_string(), ts: pairing.clock.now(), device };
+    let file = |stored: &mut Option<Request>| match stored {
         // Other scopes make another request, so that an operator approves only what they saw.
-        Some(old) if old.device.scopes == new.device.scopes => Ok(old.request_id.clone()),
+        Some(old) if old.device.scopes() == new.device.scopes() => Ok(old.request_id.clone()),
         None if is_full => Err(Error::try_again("too many devices wait for approval")),
         _ => Ok(stored.insert(new.clone()).request_id.clone()),
     };
     let id = pending.update(&new.device.device_id, file).await.map_err(store_failed)??;
     if id == new.request_id {
-        core.hub.publish(Event::PairingRequested(new), &[]);
+        pairing.hub.publish(Event::PairingRequested(new.into()), &[]);
     }
     let why =
         format!("pairing required: an operator must approve request {id} with device.pair.approve");
@@ -139,7 +140,7 @@ async fn ask_for_approval(core: &Core, device: DeviceInfo) -> Result<Error, Erro
         .with(ErrorDetails::new().code(DetailCode::PairingRequired).request_id(id)))
 }
 
-async fn issue_token(core: &Core, device_id: &str) -> Result<Token, Error> {
+async fn issue_token(pairing: &DeviceMethods, device_id: &str) -> Result<Token, Error> {
     let token = format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
     let add = |stored: &mut Option<Device>| {
         let hashes = &mut stored
@@ -150,5 +151,5 @@ async fn issue_token(core: &Core, device_id: &str) -> Result<Token, Error> {
         hashes.truncate(TOKENS_PER_DEVICE);
         Ok(Token::new(&token))
     };
-    core.devices.paired.update(device_id, add).await.map_err(store_failed)?
+    pairing.devices.paired.update(device_id, add).await.map_err(store_failed)?
 }

@@ -12,12 +12,11 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::Server;
 use super::dispatch::{self, Request};
-use super::mailbox::{Letter, Mailbox};
+use super::mailbox::{Mailbox, OutboundFrame};
 use super::order::Order;
 use super::pending::Room;
 use super::socket::{self, Close, Socket};
 use crate::caller::Caller;
-use crate::core::Core;
 
 pub(super) const TICK: Duration = Duration::from_secs(30);
 /// How long a closing connection gets to finish its requests, and then to take their answers.
@@ -31,16 +30,17 @@ pub(super) struct Client {
 }
 
 pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
-    let (core, mailbox) = (&*server.core, &client.mailbox);
-    core.hub.subscribe(mailbox.clone());
+    let hub = &server.gateway.process.hub;
+    let mailbox = &client.mailbox;
+    hub.subscribe(mailbox.clone());
     let (mut sink, mut stream) = socket.split();
     let close = {
-        let mut reading = pin!(read(core, &client, &mut stream));
+        let mut reading = pin!(read(server, &client, &mut stream));
         let mut writing = pin!(write(mailbox, &mut sink));
         tokio::select! {
             biased;
             close = &mut reading => {
-                mailbox.post(Letter::Last);
+                mailbox.post(OutboundFrame::Last);
                 let _ = timeout(LAST_CALL, writing).await;
                 close
             }
@@ -50,15 +50,15 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
             }
         }
     };
-    core.hub.unsubscribe(mailbox);
+    hub.unsubscribe(mailbox);
     if let Ok(socket) = stream.reunite(sink) {
         socket::close(socket, close).await;
     }
 }
 
-async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) -> Close {
+async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>) -> Close {
     let mailbox = &client.mailbox;
-    let announce = |event| mailbox.post(Letter::Event(Arc::new(event)));
+    let announce = |event| mailbox.post(OutboundFrame::Event(Arc::new(event)));
     // Not spawned: requests then start in the order in which they came, and so do their runs.
     let mut requests = FuturesUnordered::new();
     let mut ticks = interval_at(Instant::now() + TICK, TICK);
@@ -67,10 +67,10 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
         let text = tokio::select! {
             biased;
             close = mailbox.evicted.wait() => break *close,
-            () = core.closing.cancelled() => break Close::RESTART,
+            () = client.caller.closing.cancelled() => break Close::RESTART,
             Some(()) = requests.next() => continue,
             _ = ticks.tick() => {
-                announce(Event::Tick(Tick::new(core.clock.now())));
+                announce(Event::Tick(Tick::new(server.clock.now())));
                 continue;
             }
             received = socket::receive(stream) => match received {
@@ -81,8 +81,8 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
         match Request::parse(&text) {
             Ok(request) => match client.room.take(&request.method, text.len()) {
                 Ok(held) => requests.push(async move {
-                    let (_held, successor) = (held, core.successor());
-                    dispatch::dispatch(successor.as_deref().unwrap_or(core), client, request).await;
+                    dispatch::dispatch(&server.gateway, client, request).await;
+                    drop(held);
                 }),
                 Err(refusal) => mailbox.respond::<()>(&request.id, Err(refusal)),
             },
@@ -93,7 +93,7 @@ async fn read(core: &Core, client: &Client, stream: &mut SplitStream<Socket>) ->
     // Waits end at once. What is being stored is given time to be.
     client.caller.gone.cancel();
     let _ = timeout(LAST_CALL, requests.count()).await;
-    if core.closing.is_cancelled() {
+    if client.caller.closing.is_cancelled() {
         announce(Event::Shutdown(Shutdown::new("gateway restarting")));
     }
     close
@@ -107,12 +107,12 @@ async fn write(
     loop {
         // Flushing only when the mailbox is empty sends a burst of frames in one write.
         match mailbox.take() {
-            Some(Letter::Response(frame)) => sink.feed(frame.into()).await?,
-            Some(Letter::Event(event)) => {
+            Some(OutboundFrame::Response(frame)) => sink.feed(frame.into()).await?,
+            Some(OutboundFrame::Event(event)) => {
                 seq += 1;
                 sink.feed(dispatch::json(&EventFrame::new(&*event, Some(seq))).into()).await?;
             }
-            Some(Letter::Last) => return sink.flush().await,
+            Some(OutboundFrame::Last) => return sink.flush().await,
             None => {
                 sink.flush().await?;
                 mailbox.arrival().await;

@@ -1,8 +1,9 @@
 //! From a frame to its method, and back.
 
+use cheliped_agents::input::given;
 use cheliped_protocol::wire::{
-    self, AgentParams, ChatAbortParams, ChatSendParams, Error, Method, ResponseFrame, RunStatus,
-    Scope, SessionsSubscribeParams, Subscribed,
+    AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Error, Method, ResponseFrame,
+    RunStatus, Scope, SessionsSubscribeParams, Subscribed,
 };
 use cheliped_types::text;
 use serde::{Deserialize, Serialize};
@@ -10,9 +11,10 @@ use serde_json::value::RawValue;
 
 use super::connection::Client;
 use super::order::Turn;
-use crate::core::Core;
-use crate::methods::input::given;
-use crate::methods::{Handler, agent};
+use crate::error::to_wire;
+use crate::handle::Gateway;
+use crate::methods::{Size, authorized};
+use cheliped_agents::Error as Refusal;
 
 const MAX_ID_BYTES: usize = 1024;
 
@@ -69,22 +71,8 @@ impl Request {
         }
     }
 
-    /// serde_json stops at 128 levels of nesting, so no frame can exhaust the stack.
-    pub(super) fn params<M: Method>(self) -> Result<M, Error> {
-        let json = self.params.as_deref().map_or("{}", RawValue::get);
-        let invalid = |problem: &str| {
-            Error::invalid(format!("invalid {} params: {}", M::NAME, text::preview(problem, 300)))
-        };
-        if !json.starts_with('{') {
-            return Err(invalid("expected an object"));
-        }
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-            .map_err(|error| invalid(&error.to_string()))
-    }
-
-    fn authorized<M: Method>(self, client: &Client) -> Result<M, Error> {
-        M::SCOPE.map_or(Ok(()), |scope| client.caller.require(scope))?;
-        self.params()
+    pub(super) fn params(&self) -> &str {
+        self.params.as_deref().map_or("{}", RawValue::get)
     }
 }
 
@@ -101,137 +89,95 @@ pub(super) fn response<T: Serialize>(id: &str, result: Result<T, Error>) -> Stri
     })
 }
 
-macro_rules! routes {
-    ($($(#[$when:meta])? $params:ty => $handler:ident,)*) => {
-        /// The methods that work, as `hello-ok` lists them.
-        pub(super) const METHODS: &[&str] = &[$($(#[$when])? <$params>::NAME),*];
-
-        pub(super) async fn dispatch(core: &Core, client: &Client, request: Request) {
-            let id = request.id.clone();
-            let error = match request.method.as_str() {
-                $($(#[$when])? <$params>::NAME => match request.authorized::<$params>(client) {
-                    // Boxed, so that a request takes the room of its own method and not of the largest.
-                    Ok(params) => return Box::pin($handler(core, client, &id, params)).await,
-                    Err(error) => error,
-                },)*
-                wire::ConnectParams::NAME => Error::invalid("connect is valid only as the first request"),
-                unknown if client.caller.has(&Scope::ADMIN) => Error::invalid(format!("unknown method: {}", text::preview(unknown, 80))),
-                _ => Error::missing_scope(Scope::ADMIN),
-            };
-            client.mailbox.respond::<()>(&id, Err(error));
+/// Answers `request`. Most methods only need the table; those here also concern the connection.
+pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Request) {
+    let Request { id, method, .. } = &request;
+    let refused = match method.as_str() {
+        ChatSendParams::NAME => Box::pin(chat_send(gateway, client, &request)).await,
+        ChatAbortParams::NAME => Box::pin(chat_abort(gateway, client, &request)).await,
+        AgentParams::NAME => Box::pin(run_agent(gateway, client, &request)).await,
+        SessionsSubscribeParams::NAME => subscribe(client, &request),
+        ConnectParams::NAME => Err(Refusal::invalid("connect is valid only as the first request")),
+        name => {
+            let api = gateway.process.api();
+            match api.methods.get(name) {
+                Some(route) => {
+                    let _turn = match route.size() {
+                        Size::Page => client.room.pages.acquire().await.ok(),
+                        Size::Small => None,
+                    };
+                    let answer = route.call(request.params(), &client.caller, gateway).await;
+                    return client.mailbox.respond(id, answer);
+                }
+                None => client.caller.require(Scope::ADMIN).and_then(|()| {
+                    Err(Refusal::invalid(format!("unknown method: {}", text::preview(name, 80))))
+                }),
+            }
         }
     };
-}
-
-routes! {
-    wire::HealthParams => call,
-    wire::StatusParams => call,
-    wire::AgentsListParams => call,
-    wire::ModelsListParams => call,
-    wire::SystemEventParams => call,
-    wire::WakeParams => call,
-    wire::LastHeartbeatParams => call,
-    wire::SetHeartbeatsParams => call,
-    #[cfg(feature = "cron")] wire::CronStatusParams => call,
-    #[cfg(feature = "cron")] wire::CronListParams => page,
-    #[cfg(feature = "cron")] wire::CronGetParams => call,
-    #[cfg(feature = "cron")] wire::CronRunsParams => page,
-    #[cfg(feature = "cron")] wire::CronAddParams => call,
-    #[cfg(feature = "cron")] wire::CronUpdateParams => call,
-    #[cfg(feature = "cron")] wire::CronRemoveParams => call,
-    #[cfg(feature = "cron")] wire::CronRunParams => call,
-    #[cfg(feature = "cron")] wire::CronScratchGetParams => call,
-    #[cfg(feature = "cron")] wire::CronScratchSetParams => call,
-    ChatSendParams => chat_send,
-    ChatAbortParams => chat_abort,
-    wire::ChatHistoryParams => page,
-    AgentParams => run_agent,
-    wire::AgentWaitParams => call,
-    wire::SessionsListParams => page,
-    SessionsSubscribeParams => subscribe,
-    wire::SessionsPatchParams => call,
-    wire::SessionsResetParams => call,
-    wire::SessionsDeleteParams => call,
-    wire::SessionsCompactParams => call,
-    wire::RunsListParams => page,
-    wire::RunsGetParams => page,
-    wire::RunsAbortParams => call,
-    wire::SpendingParams => call,
-    wire::SendParams => call,
-    wire::ChannelsStatusParams => call,
-    wire::PairingListParams => call,
-    wire::PairingApproveParams => call,
-    wire::PairingDismissParams => call,
-    wire::PairingRevokeParams => call,
-    wire::OutboxListParams => page,
-    wire::OutboxRetryParams => call,
-    wire::ApprovalListParams => call,
-    wire::ApprovalGetParams => call,
-    wire::ApprovalRequestParams => call,
-    wire::ApprovalWaitParams => call,
-    wire::ApprovalResolveParams => call,
-    wire::DevicePairListParams => call,
-    wire::DevicePairApproveParams => call,
-    wire::DevicePairRejectParams => call,
-    wire::DevicePairRemoveParams => call,
-    wire::DeviceTokenRevokeParams => call,
-}
-
-async fn call(core: &Core, client: &Client, id: &str, params: impl Handler) {
-    client.mailbox.respond(id, params.handle(core, &client.caller).await);
-}
-
-async fn page(core: &Core, client: &Client, id: &str, params: impl Handler) {
-    let _turn = client.room.pages.acquire().await;
-    call(core, client, id, params).await;
+    if let Err(error) = refused {
+        client.mailbox.respond::<()>(id, Err(to_wire(error)));
+    }
 }
 
 /// Waits for the client's earlier requests of the session `name`. A name that is no key has none.
 async fn turn<'a>(
-    core: &Core,
+    gateway: &Gateway,
     client: &'a Client,
     name: &str,
     agent: &Option<String>,
 ) -> Option<Turn<'a>> {
-    let (_, session) = core.agents.key(name, given(agent)).ok()?;
+    let session = gateway.process.agents.services().settings.roster.key(name, given(agent)).ok()?.1;
     Some(client.order.turn(session.folded()).await)
 }
 
-async fn chat_send(core: &Core, client: &Client, id: &str, params: ChatSendParams) {
+async fn call(gateway: &Gateway, client: &Client, id: &str, params: impl Method) {
+    let answer = gateway.process.api().methods.call(params, &client.caller, gateway).await;
+    client.mailbox.respond(id, answer.map_err(to_wire));
+}
+
+async fn chat_send(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+    let params: ChatSendParams = authorized(request.params(), &client.caller)?;
     let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let _turn = turn(core, client, &params.session_key, &params.agent_id).await;
-    call(core, client, id, params).await;
+    let _turn = turn(gateway, client, &params.session_key, &params.agent_id).await;
+    call(gateway, client, &request.id, params).await;
+    Ok(())
 }
 
-async fn chat_abort(core: &Core, client: &Client, id: &str, params: ChatAbortParams) {
-    let _turn = turn(core, client, &params.session_key, &params.agent_id).await;
-    call(core, client, id, params).await;
+async fn chat_abort(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+    let params: ChatAbortParams = authorized(request.params(), &client.caller)?;
+    let _turn = turn(gateway, client, &params.session_key, &params.agent_id).await;
+    call(gateway, client, &request.id, params).await;
+    Ok(())
 }
 
-async fn run_agent(core: &Core, client: &Client, id: &str, params: AgentParams) {
+async fn run_agent(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+    let params: AgentParams = authorized(request.params(), &client.caller)?;
     let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
     let name = [&params.session_key, &params.session_id, &params.to].into_iter().find_map(given);
-    let turn = turn(core, client, name.unwrap_or("main"), &params.agent_id).await;
+    let turn = turn(gateway, client, name.unwrap_or("main"), &params.agent_id).await;
+    let agent = &gateway.process.api().agent.clone();
     // Boxed, so that its room is freed before the long wait.
     let first = Box::pin(async move {
-        let submitted = agent::admit(core, &client.caller, params).await;
+        let submitted = agent.admit(&client.caller, params).await;
         drop(turn);
-        agent::first(core, submitted?).await
+        agent.first_response(submitted?).await
     })
     .await;
-    let accepted = first
-        .as_ref()
-        .ok()
-        .filter(|first| first.status == RunStatus::Accepted)
-        .map(|first| first.run_id.clone());
-    client.mailbox.respond(id, first);
+    let accepted = first.as_ref().ok().filter(|first| first.status == RunStatus::Accepted);
+    let accepted = accepted.map(|first| first.run_id.clone());
+    client.mailbox.respond(&request.id, first.map_err(to_wire));
     drop(until_acknowledged);
     if let Some(run_id) = accepted {
-        client.mailbox.respond(id, agent::second(core, &client.caller, &run_id).await);
+        let second = agent.second_response(&client.caller, &run_id).await;
+        client.mailbox.respond(&request.id, second.map_err(to_wire));
     }
+    Ok(())
 }
 
-async fn subscribe(_: &Core, client: &Client, id: &str, _: SessionsSubscribeParams) {
+fn subscribe(client: &Client, request: &Request) -> Result<(), Refusal> {
+    authorized::<SessionsSubscribeParams>(request.params(), &client.caller)?;
     client.mailbox.subscribe_to_sessions();
-    client.mailbox.respond(id, Ok(Subscribed::new(true)));
+    client.mailbox.respond(&request.id, Ok(Subscribed::new(true)));
+    Ok(())
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_admission::Requester;
+use cheliped_agents::UploadLimits;
 use cheliped_protocol::wire::{
-    self, Challenge, ConnectParams, DetailCode, Error, ErrorCode, ErrorDetails, Event, EventFrame,
-    Features, Grant, HelloOk, Method, Policy, Scope, ServerInfo, SessionDefaults, Snapshot,
-    StateVersion,
+    self, AttachmentPolicy, Challenge, ConnectParams, DetailCode, Error, ErrorCode, ErrorDetails,
+    Event, EventFrame, Features, Grant, HelloOk, Method, Policy, Scope, ServerInfo,
+    SessionDefaults, SessionsSubscribeParams, Snapshot, StateVersion,
 };
 use futures::SinkExt;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
@@ -21,23 +22,24 @@ use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
 use super::{Server, auth};
 use crate::VERSION;
 use crate::caller::{Caller, TextMode};
-use crate::methods::{system, uploads};
+use crate::methods::read_params;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) async fn run(
     server: &Server,
     peer: &Peer,
     socket: &mut Socket,
 ) -> Result<Client, Close> {
-    let limited = tokio::time::timeout(PATIENCE, exchange(server, peer, socket));
-    let result = server.core.closing.run_until_cancelled(limited).await.ok_or(Close::RESTART)?;
+    let limited = tokio::time::timeout(TIMEOUT, exchange(server, peer, socket));
+    let result =
+        server.gateway.process.closing.run_until_cancelled(limited).await.ok_or(Close::RESTART)?;
     result.map_err(|_| Close(CloseCode::Normal, "no handshake within 15 seconds"))?
 }
 
 async fn exchange(server: &Server, peer: &Peer, socket: &mut Socket) -> Result<Client, Close> {
     let nonce = uuid::Uuid::new_v4().to_string();
-    let challenge = Event::Challenge(Challenge::new(&nonce, server.core.clock.now()));
+    let challenge = Event::Challenge(Challenge::new(&nonce, server.clock.now()));
     send(socket, dispatch::json(&EventFrame::new(challenge, None))).await?;
 
     let text = socket::receive(socket).await?;
@@ -86,7 +88,7 @@ async fn admit(
     if request.method != ConnectParams::NAME {
         return Err(Error::invalid("the first request must be connect"));
     }
-    let params: ConnectParams = request.params()?;
+    let params: ConnectParams = read_params(request.params()).map_err(to_wire)?;
     let (min, max) = (params.min_protocol, params.max_protocol);
     if !(min..=max).contains(&wire::VERSION) {
         let details =
@@ -112,6 +114,7 @@ async fn admit(
         is_backend: params.client.mode == "backend",
         is_webchat: params.client.mode == "webchat",
         gone: CancellationToken::new(),
+        closing: server.gateway.process.closing.clone(),
     });
     let mailbox =
         Arc::new(Mailbox::new(caller.clone(), params.caps.iter().any(|cap| cap == "tool-events")));
@@ -120,24 +123,28 @@ async fn admit(
 }
 
 fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {
-    let core = &*server.core;
-    let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
-    let agent = core.agents.first();
+    let api = server.gateway.process.api();
+    let settings = server.gateway.process.agents.services().settings.clone();
+    let methods: Vec<_> =
+        api.methods.names().chain([SessionsSubscribeParams::NAME]).map(str::to_owned).collect();
+    let events: Vec<_> = Event::NAMES.iter().map(|&name| name.to_owned()).collect();
+    let agent = settings.roster.first();
     let defaults = SessionDefaults::new(
         agent.as_str(),
         "main",
-        core.config.session.main_key(agent).wire_name(),
+        settings.config.session.main_key(agent).wire_name(),
     );
-    let mut attachments = uploads::limits(core);
+    let limits = UploadLimits::of(&settings.config);
+    let mut attachments = AttachmentPolicy::new(limits.max_bytes, limits.max_image_bytes);
     // What fits in a frame as base64, with room for the rest of the request.
     attachments.max_bytes = attachments.max_bytes.min((MAX_FRAME_BYTES - (256 << 10)) / 4 * 3);
     HelloOk::new(
         wire::VERSION,
         ServerInfo::new(VERSION, connection),
-        Features::new(names(dispatch::METHODS), names(Event::NAMES)),
+        Features::new(methods, events),
         Snapshot::new(
             [],
-            system::liveness(core),
+            api.system.liveness(),
             StateVersion::default(),
             server.uptime_ms(),
             defaults,

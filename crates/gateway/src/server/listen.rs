@@ -1,4 +1,3 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -12,19 +11,15 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::handshake::PATIENCE;
+use super::handshake::TIMEOUT;
 
 /// Connections that have not become WebSockets. Further ones wait in the system's backlog.
 const MAX_HTTP_CONNECTIONS: usize = 4096;
 
 /// Not `axum::serve`, which sets no deadline or small limit for a request's headers.
-pub(super) async fn serve(
-    listener: TcpListener,
-    router: impl Fn() -> Router + Send + Sync + 'static,
-) {
-    let router = Arc::new(router);
+pub(super) async fn serve(listener: TcpListener, router: Router) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(16 << 10);
+    http.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(16 << 10);
     let mut connections = JoinSet::new();
     loop {
         let accepted = tokio::select! {
@@ -37,7 +32,7 @@ pub(super) async fn serve(
                 let router = router.clone();
                 let service = service_fn(move |mut request: Request<Incoming>| {
                     request.extensions_mut().insert(ConnectInfo(address));
-                    TowerToHyperService::new(router()).call(request)
+                    TowerToHyperService::new(router.clone()).call(request)
                 });
                 connections
                     .spawn(http.serve_connection(TokioIo::new(stream), service).with_upgrades());

@@ -17,7 +17,7 @@ use crate::events::Subscriber;
 
 pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
 
-pub(super) enum Letter {
+pub(super) enum OutboundFrame {
     Response(String),
     /// Shared between connections, and numbered when it is written.
     Event(Arc<Event>),
@@ -36,9 +36,9 @@ pub(super) struct Mailbox {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Letter>,
+    queue: VecDeque<OutboundFrame>,
     /// By run id: how many requests for it are unanswered, and its events meanwhile.
-    held: HashMap<String, (usize, Vec<Letter>)>,
+    held: HashMap<String, (usize, Vec<OutboundFrame>)>,
     bytes: usize,
     wants_session_changes: bool,
 }
@@ -61,31 +61,31 @@ impl Mailbox {
     }
 
     pub(super) fn respond<T: Serialize>(&self, id: &str, result: Result<T, Error>) {
-        self.post(Letter::Response(dispatch::response(id, result)));
+        self.post(OutboundFrame::Response(dispatch::response(id, result)));
     }
 
-    pub(super) fn post(&self, letter: Letter) {
+    pub(super) fn post(&self, frame: OutboundFrame) {
         let mut state = self.state.lock();
-        if self.evicted.initialized() && !matches!(letter, Letter::Last) {
+        if self.evicted.initialized() && !matches!(frame, OutboundFrame::Last) {
             return;
         }
-        state.bytes += letter.weight();
+        state.bytes += frame.weight();
         if state.bytes > MAX_BUFFERED_BYTES {
             let _ = self.evicted.set(Close(CloseCode::Policy, "slow consumer"));
             *state = State::default();
-        } else if let Some((_, held)) = letter.run_id().and_then(|id| state.held.get_mut(id)) {
-            held.push(letter);
+        } else if let Some((_, held)) = frame.run_id().and_then(|id| state.held.get_mut(id)) {
+            held.push(frame);
         } else {
-            state.queue.push_back(letter);
+            state.queue.push_back(frame);
             self.arrived.notify_one();
         }
     }
 
-    pub(super) fn take(&self) -> Option<Letter> {
+    pub(super) fn take(&self) -> Option<OutboundFrame> {
         let mut state = self.state.lock();
-        let letter = state.queue.pop_front()?;
-        state.bytes -= letter.weight();
-        Some(letter)
+        let frame = state.queue.pop_front()?;
+        state.bytes -= frame.weight();
+        Some(frame)
     }
 
     pub(super) async fn arrival(&self) {
@@ -127,7 +127,7 @@ impl Mailbox {
 impl Subscriber for Mailbox {
     fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool {
         if self.wants(event, watchers) {
-            self.post(Letter::Event(event.clone()));
+            self.post(OutboundFrame::Event(event.clone()));
         }
         true
     }
@@ -142,17 +142,17 @@ impl Subscriber for Mailbox {
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
         let state = &mut *self.mailbox.state.lock();
-        let Some((holds, letters)) = state.held.get_mut(&self.run_id) else { return };
+        let Some((holds, frames)) = state.held.get_mut(&self.run_id) else { return };
         *holds -= 1;
         if *holds == 0 {
-            state.queue.extend(letters.drain(..));
+            state.queue.extend(frames.drain(..));
             state.held.remove(&self.run_id);
             self.mailbox.arrived.notify_one();
         }
     }
 }
 
-impl Letter {
+impl OutboundFrame {
     fn run_id(&self) -> Option<&str> {
         let Self::Event(event) = self else { return None };
         match &**event {

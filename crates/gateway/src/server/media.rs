@@ -8,7 +8,7 @@ use axum::http::header::{CONTENT_DISPOSITION, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 
 use super::{Server, bearer};
-use crate::methods::store_failed;
+use crate::error::store_failed;
 
 pub(super) async fn download(
     State(server): State<Arc<Server>>,
@@ -18,7 +18,7 @@ pub(super) async fn download(
     if let Err(denied) = bearer::authorize(&server, &request) {
         return denied.into_response();
     }
-    match server.core.store.blob(&key).await {
+    match server.store.blob(&key).await {
         // A browser must not run what an agent wrote as a page of the gateway's origin.
         Ok(Some(bytes)) => {
             ([(CONTENT_DISPOSITION, "attachment"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], bytes)

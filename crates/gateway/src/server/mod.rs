@@ -25,8 +25,11 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use cheliped_agents::Store;
+use cheliped_store::Clock;
+use cheliped_store::digest::is_same_secret;
 use cheliped_types::Token;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -40,8 +43,7 @@ use self::pending::ServerRoom;
 pub use self::throttle::LoginLimit;
 use self::throttle::Throttle;
 use crate::Gateway;
-use crate::core::Core;
-
+use crate::caller::TextMode;
 /// Each of them can make the gateway hold 64 KiB for 15 seconds.
 const MAX_HANDSHAKES: usize = 1024;
 const MAX_CONNECTIONS: usize = 10_000;
@@ -72,12 +74,14 @@ impl ServerConfig {
     }
 
     fn is_token(&self, guess: &str) -> bool {
-        crate::digest::is_same_secret(guess, self.token.expose())
+        is_same_secret(guess, self.token.expose())
     }
 }
 
 struct Server {
-    core: Arc<Core>,
+    gateway: Gateway,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
     config: ServerConfig,
     throttle: Mutex<Throttle>,
     handshakes: Arc<Semaphore>,
@@ -100,7 +104,9 @@ impl Gateway {
     /// all share one limit on failed logins.
     pub fn router(&self, config: ServerConfig) -> Router {
         let server = Server {
-            core: self.core.clone(),
+            gateway: Self { text: TextMode::Verbatim, ..self.clone() },
+            store: self.process.agents.services().sessions.store.clone(),
+            clock: self.process.devices.clock.clone(),
             throttle: Mutex::new(Throttle::new(config.login_limit)),
             handshakes: Arc::new(Semaphore::new(MAX_HANDSHAKES)),
             room: ServerRoom::new(),
@@ -117,23 +123,15 @@ impl Gateway {
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics::scrape))
             .merge(openai::routes(&server.config))
+            // Not a route for each account, so that the router outlives a reload.
+            .route("/{*path}", any(webhooks::take))
             .with_state(Arc::new(server))
-            .merge(webhooks::routes(&self.core))
     }
 
     /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down.
     pub async fn serve(&self, listener: TcpListener, config: ServerConfig) {
-        let current = Mutex::new((self.clone(), self.router(config.clone())));
-        let router = move || {
-            let mut current = current.lock();
-            if let Some(successor) =
-                current.0.core.successor().map(|core| Self { core, ..current.0.clone() })
-            {
-                *current = (successor.clone(), successor.router(config.clone()));
-            }
-            current.1.clone()
-        };
-        self.core.closing.run_until_cancelled(listen::serve(listener, router)).await;
+        let serving = listen::serve(listener, self.router(config));
+        self.process.closing.run_until_cancelled(serving).await;
     }
 }
 
@@ -142,10 +140,9 @@ async fn live() -> impl IntoResponse {
 }
 
 async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
-    let core = &server.core;
     let checks = [
-        ("draining", core.ledger.is_draining()),
-        ("store", core.store.due_sessions(0).await.is_err()),
+        ("draining", server.gateway.process.agents.services().sessions.ledger.is_draining()),
+        ("store", server.store.due_sessions(0).await.is_err()),
     ];
     let failing: Vec<_> =
         checks.into_iter().filter_map(|(name, fails)| fails.then_some(name)).collect();
@@ -160,7 +157,8 @@ async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
 
 async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Response {
     let place = server.handshakes.clone().try_acquire_owned().ok();
-    let Some(place) = place.filter(|_| server.core.connections.len() < MAX_CONNECTIONS) else {
+    let Some(place) = place.filter(|_| server.gateway.process.connections.len() < MAX_CONNECTIONS)
+    else {
         return (
             StatusCode::SERVICE_UNAVAILABLE,
             [("retry-after", "1")],
@@ -176,7 +174,7 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
         )
             .into_response();
     };
-    server.core.connections.clone().spawn(async move {
+    server.gateway.process.connections.clone().spawn(async move {
         let Some(mut socket) = socket.await else { return };
         match handshake::run(&server, &peer, &mut socket).await {
             Ok(client) => {

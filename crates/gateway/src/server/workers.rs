@@ -7,13 +7,12 @@ use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use cheliped_worker::remote::{Answer, DispatchError, Endpoint};
+use cheliped_remote::{Answer, DispatchError, Endpoint};
 use futures::TryStreamExt;
 use tokio::time::Instant;
 
 use super::Server;
 use super::peer::Peer;
-use crate::workers::{answer, authorize};
 
 /// A model's request may hold 20 MiB of images, in base64.
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -55,11 +54,13 @@ async fn handle(
     if is_login && server.throttle.lock().lockout(&peer, Instant::now()).is_some() {
         return Err(DispatchError::Unavailable("too many logins have failed".into()));
     }
-    let pass = authorize(&server.core, endpoint, &token).await.inspect_err(|error| {
+    let services = server.gateway.process.agents.services();
+    let pass = services.workers.authorize(endpoint, &token).await.inspect_err(|error| {
         if is_login && *error == DispatchError::Unauthorized {
             server.throttle.lock().failed(&peer, Instant::now());
         }
     })?;
     let body = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
-    answer(pass, &body.map_err(|error| DispatchError::Refused(error.to_string()))?).await
+    let body = body.map_err(|error| DispatchError::Refused(error.to_string()))?;
+    services.workers.answer(pass, services.hosts.clone(), &body).await
 }

@@ -26,6 +26,11 @@ impl Scope {
     /// Everything.
     pub const ADMIN: Self = Self(Cow::Borrowed("operator.admin"));
 
+    /// The scope called `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(Cow::Owned(name.into()))
+    }
+
     /// The scope's name.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -1,47 +1,40 @@
 //! The one transaction: check the fresh session, patch it, and add the run.
 
 use cheliped_admission::{Conversation, Disclosure, Draft, Run, RunRequest, Visibility};
+use cheliped_agents::input::given;
+use cheliped_agents::{Error, SessionChange, Submitted, check_open, claim};
+use cheliped_chats::Effect;
 use cheliped_delivery::Address;
-use cheliped_protocol::wire::{ChangeReason, Error, Scope};
+use cheliped_protocol::wire::Scope;
 use cheliped_sessions::{SessionDraft, SessionKey};
 
+use super::AgentMethods;
 use super::content::Ready;
 use super::routing::chat_channel;
-use crate::caller::Caller;
-use crate::core::Core;
-use crate::locate;
-use crate::methods::commands::{self, Effect};
-use crate::methods::input::given;
-use crate::methods::refusal::Refusal;
-use crate::methods::submit::{Submitted, check_open, check_send_policy, submit};
 
-pub(super) async fn admit(
-    ready: Ready<'_>,
-    core: &Core,
-    caller: &Caller,
-) -> Result<Submitted, Error> {
-    let decide = |draft: &mut Draft, changes: &mut _| ready.decide(core, draft, changes);
-    submit(core, caller, &ready.session, &ready.request, &ready.uploads, decide).await
+pub(super) async fn admit(ready: Ready<'_>, methods: &AgentMethods) -> Result<Submitted, Error> {
+    let decide = |draft: &mut Draft, changes: &mut _| ready.decide(methods, draft, changes);
+    methods.submitter.submit(&ready.session, &ready.request, &ready.uploads, decide).await
 }
 
 impl Ready<'_> {
     fn decide(
         &self,
-        core: &Core,
+        methods: &AgentMethods,
         draft: &mut Draft,
-        changes: &mut Vec<ChangeReason>,
-    ) -> Result<Run, Refusal> {
+        changes: &mut Vec<SessionChange>,
+    ) -> Result<Run, Error> {
         if let Some(key) = given(&self.params.session_key) {
-            let (_, spelled) = core.agents.key(key, given(&self.params.agent_id))?;
-            locate::claim(draft.session_mut(), &spelled)?;
+            let (_, spelled) = methods.settings.roster.key(key, given(&self.params.agent_id))?;
+            claim(draft.session_mut(), &spelled)?;
         }
         self.check_expected(draft.session())?;
         check_open(draft.session())?;
-        self.check_vision(core, draft.session())?;
+        self.check_vision(methods, draft.session())?;
         let mut request = self.request.clone();
         if self.params.deliver {
-            check_send_policy(core, draft.session()).map_err(Error::from)?;
-            self.plan_delivery(core, draft.session(), &mut request)?;
+            methods.settings.check_send_policy(draft.session())?;
+            self.plan_delivery(methods, draft.session(), &mut request)?;
         }
         if request.visibility == Visibility::Internal {
             return Ok(draft.admit(request)?);
@@ -51,12 +44,12 @@ impl Ready<'_> {
         if let Some((reason, text)) = &self.reset {
             changes.push((*reason).into());
             if let Effect::Answer(notice) =
-                commands::reset(core, draft, &mut request, *reason, text)
+                methods.commands.reset(draft, &mut request, *reason, text)
             {
                 return Ok(draft.answer(request.visibility(Visibility::AnswerOnly), &notice)?);
             }
         }
-        changes.push(ChangeReason::Send);
+        changes.push(SessionChange::Send);
         Ok(draft.admit(request)?)
     }
 
@@ -65,7 +58,7 @@ impl Ready<'_> {
             Conversation::Exactly(id)
                 if session.entry().is_none_or(|entry| entry.session_id != *id) =>
             {
-                Err(Error::unavailable(format!(
+                Err(Error::Unavailable(format!(
                     "the session {} is not in the expected conversation",
                     session.key()
                 )))
@@ -75,17 +68,17 @@ impl Ready<'_> {
                 if !self.request.requester.admin
                     && session.entry().is_some_and(|entry| entry.session_id != *id) =>
             {
-                Err(Error::missing_scope(Scope::ADMIN))
+                Err(Error::Forbidden(Scope::ADMIN.to_string()))
             }
             _ => Ok(()),
         }
     }
 
-    fn check_vision(&self, core: &Core, session: &SessionDraft) -> Result<(), Error> {
+    fn check_vision(&self, methods: &AgentMethods, session: &SessionDraft) -> Result<(), Error> {
         let model = self.request.spec.model.clone().or_else(|| self.agent.model(session.entry()));
-        match model
-            .filter(|model| core.worker.model_info(model).is_some_and(|info| !info.sees_images()))
-        {
+        match model.filter(|model| {
+            methods.settings.worker.model_info(model).is_some_and(|info| !info.sees_images())
+        }) {
             Some(model) if !self.uploads.attachments.is_empty() => {
                 Err(Error::invalid(format!("the model {model} does not take images")))
             }
@@ -95,13 +88,13 @@ impl Ready<'_> {
 
     fn plan_delivery(
         &self,
-        core: &Core,
+        methods: &AgentMethods,
         session: &SessionDraft,
         request: &mut RunRequest,
     ) -> Result<(), Error> {
         let (params, hint) = (&self.params, self.hint.as_ref());
-        let channel =
-            chat_channel(core, &params.reply_channel)?.or(hint.map(|hint| hint.channel.as_str()));
+        let channel = chat_channel(methods, &params.reply_channel)?
+            .or(hint.map(|hint| hint.channel.as_str()));
         // The request's own chat says nothing about another channel.
         let is_own = hint.is_none_or(|hint| {
             channel.is_some_and(|channel| channel.eq_ignore_ascii_case(&hint.channel))
@@ -116,9 +109,9 @@ impl Ready<'_> {
         // In a shared session, the last chat may be another's than that of a request that names its channel.
         let is_shared = hint.is_some() && session.key().channel().is_none();
         let last = session.entry().and_then(|entry| entry.route.as_ref()).filter(|_| !is_shared);
-        let by_default =
-            core.agents.is_main(&self.session) && self.request.visibility != Visibility::Internal;
-        match core.courier.accounts().resolve(&address, last) {
+        let by_default = methods.settings.roster.is_main(&self.session)
+            && self.request.visibility != Visibility::Internal;
+        match methods.settings.accounts.resolve(&address, last) {
             Ok(route) => {
                 request.deliver_to = Some(route);
                 request.verbatim = false;

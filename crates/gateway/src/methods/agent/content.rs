@@ -1,20 +1,20 @@
 //! What the run is to do.
 
 use cheliped_admission::{RunRequest, Visibility};
-use cheliped_protocol::wire::{AgentParams, Error, InternalEvent, ResetReason, RunKind, Scope};
-use cheliped_sessions::SessionKey;
+use cheliped_agents::input::{given, optional_name};
+use cheliped_agents::{Agent, Error, Uploads, input};
+use cheliped_chats::{Command, Reset};
+use cheliped_protocol::wire::{AgentParams, InternalEvent, RunKind, Scope};
+use cheliped_sessions::{SessionKey, SessionKind};
+use cheliped_store::digest::digest;
 use cheliped_types::{ModelRef, PromptMode, Route, ToolPolicy, TurnSpec, UserMessage};
 use serde_json::json;
 
+use super::AgentMethods;
 use super::preflight::Checked;
-use super::routing::{ONE_OFF, Routed};
-use crate::agents::Agent;
+use super::routing::Routed;
 use crate::caller::{Caller, TextMode};
-use crate::core::Core;
-use crate::digest::digest;
-use crate::methods::commands::Command;
-use crate::methods::input::{self, given, optional_name};
-use crate::methods::uploads::Uploads;
+use crate::methods::uploads;
 
 /// A run that lacks only the session's consent.
 pub(super) struct Ready<'a> {
@@ -23,14 +23,14 @@ pub(super) struct Ready<'a> {
     pub(super) session: SessionKey,
     pub(super) hint: Option<Route>,
     /// The reset that comes first, and the text that followed its command.
-    pub(super) reset: Option<(ResetReason, String)>,
+    pub(super) reset: Option<(Reset, String)>,
     pub(super) request: RunRequest,
     pub(super) uploads: Uploads,
 }
 
 pub(super) async fn prepare<'a>(
     routed: Routed<'a>,
-    core: &Core,
+    methods: &AgentMethods,
     caller: &Caller,
 ) -> Result<Ready<'a>, Error> {
     let Routed {
@@ -47,9 +47,13 @@ pub(super) async fn prepare<'a>(
     ] {
         optional_name(field, value)?;
     }
-    let text =
-        core.screened(&session, UserMessage::new(input::message(&params.message)?)).await.text;
-    let uploads = Uploads::check(core, std::mem::take(&mut params.attachments)).await?;
+    let text = methods
+        .settings
+        .screened(&session, UserMessage::new(input::message(&params.message)?))
+        .await
+        .text;
+    let uploads =
+        uploads::check(&methods.settings, std::mem::take(&mut params.attachments)).await?;
     if let Some(file) = uploads.attachments.iter().find(|file| !file.is_image()) {
         return Err(Error::invalid(format!(
             "agent takes only PNG, JPEG, GIF and WebP images as attachments, not {}",
@@ -57,7 +61,7 @@ pub(super) async fn prepare<'a>(
         )));
     }
     let fingerprint = fingerprint(&params, &session, &uploads);
-    let reset = Command::parse(&text, &core.config.session)
+    let reset = Command::parse(&text, &methods.settings.config.session)
         .and_then(Command::into_reset)
         .filter(|_| caller.text == TextMode::Chat && visibility != Visibility::Internal);
     if reset.is_some() {
@@ -69,7 +73,7 @@ pub(super) async fn prepare<'a>(
         .provenance(params.input_provenance.clone().filter(|_| !params.model_run))
         .preamble(params.internal_events.iter().map(describe).collect::<Vec<_>>());
     let spec = TurnSpec::new()
-        .model(model(&params, core, agent)?)
+        .model(model(&params, methods, agent)?)
         .thinking(params.thinking)
         .sampling(params.sampling.clone())
         .prompt_mode(if params.model_run { PromptMode::None } else { params.prompt_mode })
@@ -86,10 +90,9 @@ pub(super) async fn prepare<'a>(
         .spec(spec)
         .requester(caller.requester.clone())
         .lane(optional_name("lane", &params.lane)?.map(str::to_owned))
-        .timeout_ms(input::timeout_ms(
-            core,
-            params.timeout.map(|seconds| seconds.saturating_mul(1000)),
-        ))
+        .timeout_ms(
+            methods.settings.timeout_ms(params.timeout.map(|seconds| seconds.saturating_mul(1000))),
+        )
         .conversation(conversation)
         .visibility(visibility)
         .automated(
@@ -103,21 +106,29 @@ pub(super) async fn prepare<'a>(
 fn fingerprint(params: &AgentParams, session: &SessionKey, uploads: &Uploads) -> String {
     let asked = params.clone().session_key(None).agent_id(None).timeout(None);
     let asked = serde_json::to_string(&asked).unwrap_or_default();
-    let place = if session.rest().starts_with(ONE_OFF) { "" } else { session.as_str() };
+    let place = if session.kind() == SessionKind::OneOff { "" } else { session.as_str() };
     digest(&[&asked, place, &uploads.fingerprint()], 16)
 }
 
-fn model(params: &AgentParams, core: &Core, agent: &Agent) -> Result<Option<ModelRef>, Error> {
+fn model(
+    params: &AgentParams,
+    methods: &AgentMethods,
+    agent: &Agent,
+) -> Result<Option<ModelRef>, Error> {
     let choice = match (given(&params.provider), given(&params.model)) {
         (None, None) => return Ok(None),
         (None, Some(model)) => model.to_owned(),
         (Some(provider), Some(model)) => format!("{provider}/{model}"),
         (Some(provider), None) => {
-            let first = core.worker.catalog().find(|(name, _)| name.eq_ignore_ascii_case(provider));
+            let first = methods
+                .settings
+                .worker
+                .catalog()
+                .find(|(name, _)| name.eq_ignore_ascii_case(provider));
             format!("{provider}/{}", first.map_or("", |(_, info)| &info.id))
         }
     };
-    input::model(core, agent, &choice).map(Some)
+    methods.settings.model(agent, &choice).map(Some)
 }
 
 /// The result is quoted as JSON, so that nothing in it can pass for the gateway's own words.

@@ -8,28 +8,40 @@ mod preflight;
 mod response;
 mod routing;
 
-use cheliped_protocol::wire::{AgentParams, AgentResponse, Error};
+use std::sync::Arc;
 
-#[cfg(feature = "server")]
-pub(crate) use self::response::{first, second};
-use super::Handler;
-use super::submit::Submitted;
+use async_trait::async_trait;
+use cheliped_agents::{Error, Outbound, Sessions, Settings, Submitted, Submitter};
+use cheliped_chats::Commands;
+use cheliped_protocol::wire::{AgentParams, AgentResponse};
+
+use super::Handle;
 use crate::caller::Caller;
-use crate::core::Core;
 
-pub(crate) async fn admit(
-    core: &Core,
-    caller: &Caller,
-    params: AgentParams,
-) -> Result<Submitted, Error> {
-    let checked = preflight::check(params, caller)?;
-    let routed = routing::route(checked, core).await?;
-    let ready = content::prepare(routed, core, caller).await?;
-    admission::admit(ready, core, caller).await
+pub(crate) struct AgentMethods {
+    pub(super) settings: Arc<Settings>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) submitter: Arc<Submitter>,
+    pub(super) outbound: Arc<Outbound>,
+    pub(super) commands: Commands,
 }
 
-impl Handler for AgentParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<AgentResponse, Error> {
-        response::first(core, admit(core, caller, self).await?).await
+impl AgentMethods {
+    pub(crate) async fn admit(
+        &self,
+        caller: &Caller,
+        params: AgentParams,
+    ) -> Result<Submitted, Error> {
+        let checked = preflight::check(params, caller)?;
+        let routed = routing::route(checked, self).await?;
+        let ready = content::prepare(routed, self, caller).await?;
+        admission::admit(ready, self).await
+    }
+}
+
+#[async_trait]
+impl Handle<AgentParams> for AgentMethods {
+    async fn handle(&self, params: AgentParams, caller: &Caller) -> Result<AgentResponse, Error> {
+        self.first_response(self.admit(caller, params).await?).await
     }
 }

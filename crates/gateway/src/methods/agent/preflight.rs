@@ -1,11 +1,11 @@
 //! Whether this caller may ask for this at all.
 
 use cheliped_admission::Visibility;
-use cheliped_protocol::wire::{AgentParams, Error, Scope, SessionEffects};
-use cheliped_types::{PromptMode, RunKey};
+use cheliped_agents::{Error, input};
+use cheliped_protocol::wire::{AgentParams, Scope, SessionEffects};
+use cheliped_types::{PromptMode, RunKey, RunSource};
 
 use crate::caller::Caller;
-use crate::methods::{AGENT, input};
 
 /// A request that its caller has the authority for.
 pub(super) struct Checked {
@@ -15,7 +15,7 @@ pub(super) struct Checked {
 }
 
 pub(super) fn check(params: AgentParams, caller: &Caller) -> Result<Checked, Error> {
-    let key = input::run_key(AGENT, &params.idempotency_key)?;
+    let key = input::run_key(RunSource::Agent, &params.idempotency_key)?;
     let internal = params.session_effects == SessionEffects::Internal;
     let overrides_model = input::given(&params.provider).or(input::given(&params.model)).is_some();
     let backend_only = internal

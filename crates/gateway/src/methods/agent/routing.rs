@@ -1,15 +1,14 @@
 //! Which agent and session a request is for.
 
 use cheliped_admission::{Conversation, Visibility};
-use cheliped_protocol::wire::{AgentParams, Error};
-use cheliped_sessions::{Origin, Peer, SessionKey, SessionQuery};
+use cheliped_agents::input::{given, optional_name};
+use cheliped_agents::{Agent, Error, input};
+use cheliped_protocol::wire::AgentParams;
+use cheliped_sessions::{Origin, Peer, SessionKey, SessionKind, SessionQuery};
 use cheliped_types::{ChatType, Route, text};
 
+use super::AgentMethods;
 use super::preflight::Checked;
-use crate::agents::Agent;
-use crate::core::Core;
-use crate::methods::input::{self, given, optional_name};
-use crate::methods::store_failed;
 
 /// Sources of messages that are not places to send one to.
 const INTERNAL_CHANNELS: [&str; 7] =
@@ -25,7 +24,6 @@ const CHAT_CHANNELS: [&str; 9] = [
     "irc",
     "googlechat",
 ];
-pub(super) const ONE_OFF: &str = "one-off:";
 
 /// A request with its place.
 pub(super) struct Routed<'a> {
@@ -37,33 +35,34 @@ pub(super) struct Routed<'a> {
     pub(super) hint: Option<Route>,
 }
 
-pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, Error> {
+pub(super) async fn route(checked: Checked, methods: &AgentMethods) -> Result<Routed<'_>, Error> {
     let params = &checked.params;
     let mut visibility = checked.visibility;
     let chosen = given(&params.agent_id);
     let session_id = optional_name("sessionId", &params.session_id)?;
     let to_session = given(&params.to).filter(|to| SessionKey::is_qualified(to));
     let recipient = params.to.clone().filter(|_| to_session.is_none());
-    chat_channel(core, &params.reply_channel)?;
-    let hint = chat_channel(core, &params.channel)?
+    chat_channel(methods, &params.reply_channel)?;
+    let hint = chat_channel(methods, &params.channel)?
         .map(|channel| input::route(channel, &recipient, &params.account_id, &params.thread_id))
         .transpose()?;
 
     let (agent, session) = if let Some(key) = given(&params.session_key) {
-        core.session(key, chosen).await?
+        methods.sessions.find(key, chosen).await?
     } else if let Some(id) = session_id {
-        core.session(&key_of_conversation(core, id, chosen).await?, chosen).await?
+        methods.sessions.find(&key_of_conversation(methods, id, chosen).await?, chosen).await?
     } else if let Some(key) = to_session {
-        core.session(key, chosen).await?
+        methods.sessions.find(key, chosen).await?
     } else if let Some(origin) = hint.as_ref().and_then(origin) {
-        let agent = core.agents.bound_to(&origin, chosen)?;
-        (agent, core.session_for(agent, &origin).await?)
+        let agent = methods.settings.roster.bound_to(&origin, chosen)?;
+        (agent, methods.sessions.for_origin(agent, &origin).await?)
     } else if chosen.is_some() {
-        core.agents.key("main", chosen)?
+        methods.settings.roster.key("main", chosen)?
     } else {
         // Nothing names a session, so the run gets one that vanishes with it.
         visibility = Visibility::Internal;
-        core.agents.key(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()), None)?
+        let agent = methods.settings.roster.named_or_default(None)?;
+        (agent, SessionKind::OneOff.key(&agent.id, &uuid::Uuid::new_v4().to_string())?)
     };
     let conversation = conversation(params, session_id)?;
     Ok(Routed { checked: Checked { visibility, ..checked }, agent, session, conversation, hint })
@@ -71,18 +70,19 @@ pub(super) async fn route(checked: Checked, core: &Core) -> Result<Routed<'_>, E
 
 /// The channel that `name` is, unless it is an internal one.
 pub(super) fn chat_channel<'a>(
-    core: &Core,
+    methods: &AgentMethods,
     name: &'a Option<String>,
 ) -> Result<Option<&'a str>, Error> {
     let Some(name) = given(name) else { return Ok(None) };
     let is_named = |known: &str| known.eq_ignore_ascii_case(name);
-    let bound = core.config.bindings.iter().map(|binding| binding.when.channel.as_str());
+    let bound =
+        methods.settings.config.bindings.iter().map(|binding| binding.when.channel.as_str());
     if INTERNAL_CHANNELS.into_iter().any(is_named)
-        && core.courier.accounts().find(name, None).is_none()
+        && methods.settings.accounts.find(name, None).is_none()
     {
         Ok(None)
     } else if CHAT_CHANNELS.into_iter().chain(bound).any(is_named)
-        || core.courier.accounts().find(name, None).is_some()
+        || methods.settings.accounts.find(name, None).is_some()
     {
         Ok(Some(name))
     } else {
@@ -90,12 +90,18 @@ pub(super) fn chat_channel<'a>(
     }
 }
 
-async fn key_of_conversation(core: &Core, id: &str, agent: Option<&str>) -> Result<String, Error> {
+async fn key_of_conversation(
+    methods: &AgentMethods,
+    id: &str,
+    agent: Option<&str>,
+) -> Result<String, Error> {
     let mut query = SessionQuery::first(1);
     query.session_id = Some(id.into());
-    query.agent =
-        agent.map(|name| core.agents.get(name)).transpose()?.map(|agent| agent.id.to_string());
-    let found = core.store.list_sessions(query).await.map_err(store_failed)?.sessions.pop();
+    query.agent = agent
+        .map(|name| methods.settings.roster.get(name))
+        .transpose()?
+        .map(|agent| agent.id.to_string());
+    let found = methods.sessions.store.list_sessions(query).await?.sessions.pop();
     Ok(found.map_or_else(|| format!("explicit:{id}"), |(key, _)| key.to_string()))
 }
 

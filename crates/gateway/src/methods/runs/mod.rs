@@ -3,61 +3,53 @@
 mod steps;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use cheliped_admission::{AbortReason, Draft, Outcome, Run, RunQuery, RunState};
+use cheliped_agents::input::given;
+use cheliped_agents::{Error, Sessions, Tasks, input};
 use cheliped_protocol::wire::{
-    Aborted, Error, RunDetails, RunRow, RunStanding, RunsAbortParams, RunsGetParams, RunsList,
+    Aborted, RunDetails, RunRow, RunStanding, RunsAbortParams, RunsGetParams, RunsList,
     RunsListParams,
 };
-use cheliped_types::{RunKey, text};
+use cheliped_types::{RunKey, RunSource, text};
 
-use super::input::{self, given};
-use super::{Handler, abort, store_failed};
+use super::{Handle, abort};
 use crate::caller::Caller;
-use crate::core::Core;
+use crate::present;
 
-/// The sources of the runs that the gateway starts.
-pub(crate) const SOURCES: [&str; 11] = [
-    "chat",
-    "agent",
-    "channel",
-    "cron",
-    "heartbeat",
-    "task",
-    "announce",
-    "compact",
-    "flush",
-    "said",
-    "erase",
-];
 const MAX_LISTED: usize = 1000;
 /// Ended runs are searched in pages of this many, and no further back than [`MAX_PAGES`].
 const PAGE: usize = 100;
 const MAX_PAGES: usize = 100;
 const PREVIEW_CHARS: usize = 200;
 
-impl Handler for RunsListParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<RunsList, Error> {
-        let limit = self.limit.unwrap_or(50);
+pub(crate) struct RunMethods {
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) tasks: Arc<Tasks>,
+}
+
+#[async_trait]
+impl Handle<RunsListParams> for RunMethods {
+    async fn handle(&self, params: RunsListParams, _: &Caller) -> Result<RunsList, Error> {
+        let limit = params.limit.unwrap_or(50);
         if !(1..=MAX_LISTED).contains(&limit) {
             return Err(Error::invalid(format!("limit must be from 1 to {MAX_LISTED}")));
         }
-        let source = given(&self.source);
-        if let Some(unknown) = source.filter(|source| !SOURCES.contains(source)) {
-            let (unknown, known) = (text::preview(unknown, 64), SOURCES.join(", "));
-            return Err(Error::invalid(format!("source: {unknown:?} is not one of {known}")));
-        }
+        let source = given(&params.source).map(str::parse::<RunSource>).transpose();
+        let source = source.map_err(|error| Error::invalid(format!("source: {error}")))?;
         let session = match given(&self.session_key) {
-            Some(key) => Some(core.session(key, None).await?.1),
+            Some(key) => Some(methods.sessions.find(key, None).await?.1),
             None => None,
         };
         let list = async |mut query: RunQuery| {
             query.session.clone_from(&session);
-            core.store.list_runs(query).await.map_err(store_failed)
+            methods.sessions.store.list_runs(query).await.map_err(Error::from)
         };
         let fits = |run: &&Run| {
-            source.is_none_or(|source| source == run.key().source())
-                && (self.states.is_empty() || self.states.contains(&standing(run)))
+            source.is_none_or(|source| Some(source) == run.key().kind())
+                && (self.states.is_empty() || self.states.contains(&present::standing(run)))
         };
 
         let mut open = list(RunQuery::open(MAX_LISTED)).await?;
@@ -79,46 +71,51 @@ impl Handler for RunsListParams {
         }
         let has_more = rows.len() > limit || next.is_some() || open.len() == MAX_LISTED;
         rows.truncate(limit);
-        Ok(RunsList::new(core.clock.now(), rows, has_more))
+        Ok(RunsList::new(methods.sessions.now(), rows, has_more))
     }
 }
 
-impl Handler for RunsGetParams {
-    async fn handle(self, core: &Core, _: &Caller) -> Result<RunDetails, Error> {
-        let run = find(core, &self.run).await?;
-        let (steps, truncated) = steps::of(&*core.store, &run).await.map_err(store_failed)?;
+#[async_trait]
+impl Handle<RunsGetParams> for RunMethods {
+    async fn handle(&self, params: RunsGetParams, _: &Caller) -> Result<RunDetails, Error> {
+        let run = find(self, &params.run).await?;
+        let (steps, truncated) = steps::of(&*self.sessions.store, &run).await?;
         let mut row = row(&run);
         if run.is_open() {
             steps.iter().filter_map(|step| step.usage).for_each(|used| row.usage += used);
         }
         let reply = run.ending().map(|ending| text::preview(&ending.text(), 10 * PREVIEW_CHARS));
-        Ok(RunDetails::new(core.clock.now(), row, steps)
+        Ok(RunDetails::new(self.sessions.now(), row, steps)
             .reply(reply.filter(|reply| !reply.is_empty()))
             .truncated(truncated))
     }
 }
 
-impl Handler for RunsAbortParams {
-    async fn handle(self, core: &Core, caller: &Caller) -> Result<Aborted, Error> {
-        let run = find(core, &self.run).await?;
+#[async_trait]
+impl Handle<RunsAbortParams> for RunMethods {
+    async fn handle(&self, params: RunsAbortParams, caller: &Caller) -> Result<Aborted, Error> {
+        let run = find(self, &params.run).await?;
         let key = run.key();
         let mark = |draft: &mut Draft| Ok(draft.abort(AbortReason::Rpc, |open| open.key() == key));
-        abort::run(core, caller, &run.session, Some(key.id()), mark).await
+        let aborted =
+            self.tasks.abort_with_children(&run.session, &caller.requester, Some(key.id()), mark);
+        Ok(abort::aborted(&aborted.await?))
     }
 }
 
 /// The run whose key is `name`, or else the only one with that id.
-async fn find(core: &Core, name: &str) -> Result<Run, Error> {
-    let read =
-        async |source, id| core.store.run(&RunKey::new(source, id)).await.map_err(store_failed);
+async fn find(methods: &RunMethods, name: &str) -> Result<Run, Error> {
+    let read = async |source, id| {
+        methods.sessions.store.run(&RunKey::new(source, id)).await.map_err(Error::from)
+    };
     if let Some((source, id)) = name.split_once(':')
         && let Some(run) = read(source, id).await?
     {
         return Ok(run);
     }
     let (id, mut found) = (input::name("run", name)?, Vec::new());
-    for source in SOURCES {
-        found.extend(read(source, id).await?);
+    for source in RunSource::ALL {
+        found.extend(read(source.as_str(), id).await?);
     }
     if found.len() > 1 {
         let keys: Vec<_> = found.iter().map(|run| run.key().as_str()).collect();
@@ -135,22 +132,6 @@ async fn find(core: &Core, name: &str) -> Result<Run, Error> {
     })
 }
 
-pub(crate) fn standing(run: &Run) -> RunStanding {
-    match &run.state {
-        RunState::Running { .. } => RunStanding::Running,
-        RunState::Parked { .. } => RunStanding::Parked,
-        RunState::Merged { .. } => RunStanding::Merged,
-        RunState::Ended(ending) => match ending.outcome {
-            Outcome::Ok => RunStanding::Ok,
-            Outcome::Aborted(_) => RunStanding::Aborted,
-            Outcome::Timeout => RunStanding::Timeout,
-            Outcome::Dropped => RunStanding::Dropped,
-            _ => RunStanding::Error,
-        },
-        _ => RunStanding::Queued,
-    }
-}
-
 fn row(run: &Run) -> RunRow {
     let (key, ending) = (run.key(), run.ending());
     let merged_into = match &run.state {
@@ -165,7 +146,7 @@ fn row(run: &Run) -> RunRow {
         key.as_str(),
         key.source(),
         run.session.wire_name(),
-        standing(run),
+        present::standing(run),
         text::preview(&run.request.input.text, PREVIEW_CHARS),
         run.accepted_at,
         ending.map(|ending| ending.usage).unwrap_or_default(),

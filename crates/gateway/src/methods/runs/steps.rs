@@ -1,13 +1,13 @@
 //! A run's steps, read back from its session's transcript.
 
 use cheliped_admission::Run;
+use cheliped_agents::Store;
 use cheliped_protocol::wire::{RunStep, RunStepKind};
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::StoreError;
 use cheliped_types::{Message, Note, Timestamp, text};
 
 use super::PREVIEW_CHARS;
-use crate::Store;
 
 const BATCH: u64 = 64;
 const MAX_BATCHES: usize = 32;

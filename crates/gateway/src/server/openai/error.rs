@@ -5,10 +5,12 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use cheliped_admission::Outcome;
-use cheliped_protocol::wire::{Error, ErrorCode};
+use cheliped_agents::Error;
+use cheliped_protocol::wire::ErrorCode;
 use cheliped_types::FailureKind;
 use serde_json::{Value, json};
 
+use crate::error::to_wire;
 use crate::server::bearer::Denied;
 
 pub(super) struct ApiError {
@@ -86,6 +88,7 @@ impl From<Denied> for ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
+        let error = to_wire(error);
         let status = match error.code {
             ErrorCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,

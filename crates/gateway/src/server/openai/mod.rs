@@ -23,7 +23,7 @@ use self::turn::Turn;
 use super::{Server, ServerConfig, bearer};
 
 const MAX_BODY_BYTES: usize = 20 << 20;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn routes(config: &ServerConfig) -> Router<Arc<Server>> {
     if !config.chat_completions {
@@ -41,15 +41,18 @@ async fn complete(
 ) -> Result<Response, ApiError> {
     bearer::authorize(&server, &request)?;
     let (head, body) = request.into_parts();
-    let Ok(Ok(body)) = tokio::time::timeout(PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await else {
+    let Ok(Ok(body)) = tokio::time::timeout(TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
         let why = "the body must be at most 20 MiB, and come within a minute";
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, why));
     };
     let chat = ChatRequest::parse(&body)?;
     drop(body);
-    let (shape, core) = (chat.shape(), &server.core);
-    let turn =
-        Turn::start(core, chat.into_params(core, &head.headers).await?, shape.is_streamed).await?;
+    let shape = chat.shape();
+    let services = server.gateway.process.agents.services();
+    let params =
+        chat.into_params(&services.settings.roster, &services.sessions, &head.headers).await?;
+    drop(services);
+    let turn = Turn::start(&server, params, shape.is_streamed).await?;
     if shape.is_streamed {
         Ok(response::streamed(turn, shape))
     } else {

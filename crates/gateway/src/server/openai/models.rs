@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Request, State};
+use cheliped_agents::Roster;
 use cheliped_types::text;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
-use crate::core::Core;
 use crate::server::{Server, bearer};
 
 pub(super) const DEFAULT: &str = "openclaw";
@@ -16,13 +16,13 @@ const DEFAULTS: [&str; 2] = [DEFAULT, "openclaw/default"];
 const PREFIXES: [&str; 3] = ["openclaw/", "openclaw:", "agent:"];
 
 /// The agent that `model` names, or `None` for the default one.
-pub(super) fn agent(core: &Core, model: &str) -> Result<Option<String>, ApiError> {
+pub(super) fn agent(roster: &Roster, model: &str) -> Result<Option<String>, ApiError> {
     let name = model.trim().to_lowercase();
     if DEFAULTS.contains(&name.as_str()) {
         return Ok(None);
     }
     let id = PREFIXES.into_iter().find_map(|prefix| name.strip_prefix(prefix));
-    match id.and_then(|id| core.agents.get(id).ok()) {
+    match id.and_then(|id| roster.get(id).ok()) {
         Some(agent) => Ok(Some(agent.id.to_string())),
         None => Err(ApiError::no_model(format!(
             "there is no model {:?}; give openclaw, or openclaw/<agent id> as /v1/models lists them",
@@ -36,7 +36,8 @@ pub(super) async fn list(
     request: Request,
 ) -> Result<Json<Value>, ApiError> {
     bearer::authorize(&server, &request)?;
-    let agents = server.core.agents.iter().map(|agent| format!("openclaw/{}", agent.id));
+    let settings = server.gateway.process.agents.services().settings.clone();
+    let agents = settings.roster.iter().map(|agent| format!("openclaw/{}", agent.id));
     let agents = agents.filter(|id| !DEFAULTS.contains(&id.as_str()));
     let data: Vec<_> =
         DEFAULTS.map(describe).into_iter().chain(agents.map(|id| describe(&id))).collect();
@@ -49,7 +50,7 @@ pub(super) async fn get(
     request: Request,
 ) -> Result<Json<Value>, ApiError> {
     bearer::authorize(&server, &request)?;
-    agent(&server.core, &id)?;
+    agent(&server.gateway.process.agents.services().settings.roster, &id)?;
     Ok(Json(describe(&id)))
 }
 

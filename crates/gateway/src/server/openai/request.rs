@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use axum::http::{HeaderMap, StatusCode};
+use cheliped_agents::input::given;
+use cheliped_agents::{Roster, Sessions};
 use cheliped_protocol::wire::{AgentParams, SessionEffects, Upload, UploadContent};
-use cheliped_sessions::outside_id;
+use cheliped_sessions::{SessionKind, outside_id};
 use cheliped_types::{Sampling, ThinkingLevel, is_default, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,15 +15,10 @@ use serde_json::{Value, json};
 use super::error::ApiError;
 use super::models;
 use super::response::Shape;
-use crate::core::Core;
-use crate::methods::input::given;
 
 const MAX_IMAGES: usize = 8;
 const MAX_STOPS: usize = 4;
 const MAX_STOP_BYTES: usize = 1000;
-/// The sessions that belong to the gateway's own machinery.
-const RESERVED: [&str; 3] = ["subagent:", "cron:", "acp:"];
-
 /// The fields that cannot change a completion, whatever their value.
 const HINTS: [&str; 9] = [
     "metadata",
@@ -153,18 +150,19 @@ impl ChatRequest {
 
     pub(super) async fn into_params(
         self,
-        core: &Core,
+        roster: &Roster,
+        sessions: &Sessions,
         headers: &HeaderMap,
     ) -> Result<AgentParams, ApiError> {
         let header = |name| {
             let value = String::from_utf8_lossy(headers.get(name)?.as_bytes());
             Some(value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let by_model = models::agent(core, given(&self.model).unwrap_or(models::DEFAULT))?;
+        let by_model = models::agent(roster, given(&self.model).unwrap_or(models::DEFAULT))?;
         let agent = header("x-openclaw-agent-id").or(by_model);
         let id = format!("chatcmpl-{}", uuid::Uuid::new_v4().simple());
 
-        let key = |name: &str| core.agents.key(name, agent.as_deref()).map(|(_, key)| key);
+        let key = |name: &str| roster.key(name, agent.as_deref()).map(|(_, key)| key);
         let user = self.user.as_deref().filter(|user| !user.is_empty());
         let (session, effects) = match (header("x-openclaw-session-key"), user) {
             (Some(name), _) => (key(&name)?, SessionEffects::Visible),
@@ -172,14 +170,18 @@ impl ChatRequest {
                 let exact = key(&format!("openai-user:{}", outside_id::key_part(user)))?;
                 let folded = key(&format!("openai-user:{}", user.trim())).map(|key| key.folded());
                 let folded = folded.unwrap_or_else(|_| exact.clone());
-                let session = core.take(exact.clone(), folded).await?;
+                let session = sessions.take(exact.clone(), folded).await?;
                 // Only its own spelling may write in a session that an id has taken.
                 (if session == exact.folded() { exact } else { session }, SessionEffects::Visible)
             }
             // A session that nobody can come back to is not kept.
             (None, None) => (key(&format!("openai:{id}"))?, SessionEffects::Internal),
         };
-        if RESERVED.iter().any(|prefix| session.folded().rest().starts_with(prefix)) {
+        // Those belong to the gateway's own machinery, and `acp:` does in OpenClaw.
+        let folded = session.folded();
+        if matches!(folded.kind(), SessionKind::Job | SessionKind::Subagent)
+            || folded.rest().starts_with("acp:")
+        {
             return Err(ApiError::invalid(
                 "x-openclaw-session-key",
                 "this kind of session is reserved",

@@ -1,0 +1,71 @@
+//! Approvals as a client sees them, including those that it asks for by itself.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use super::{Approvals, LIFE, Record, unknown};
+use crate::decision::{ApprovalSubject, Decision, PendingApproval};
+use crate::error::Error;
+use crate::input;
+
+impl Approvals {
+    pub(super) async fn find(&self, id: &str) -> Result<Record, Error> {
+        self.records.get(input::name("id", id)?).await?.ok_or_else(unknown)
+    }
+
+    /// The approvals that wait for a decision, oldest first.
+    pub async fn pending(&self) -> Result<Vec<PendingApproval>, Error> {
+        let mut pending = Vec::new();
+        for record in self.records.all("").await? {
+            if self.is_pending(&record).await? {
+                pending.push(record.approval);
+            }
+        }
+        pending.sort_by_key(|approval| approval.created_at_ms);
+        Ok(pending)
+    }
+
+    /// The approval `id`. It fails as [`Error::Invalid`] unless that still waits for a decision.
+    pub async fn get(&self, id: &str) -> Result<PendingApproval, Error> {
+        let record = self.find(id).await?;
+        if !self.is_pending(&record).await? {
+            return Err(Error::invalid("the approval is resolved or has expired"));
+        }
+        Ok(record.approval)
+    }
+
+    /// Asks for an approval that no run waits on, for at most `timeout` and at most 30 minutes. A
+    /// repeat returns the stored approval, with its decision if there is one.
+    pub async fn request(
+        &self,
+        id: &str,
+        subject: ApprovalSubject,
+        timeout: Duration,
+    ) -> Result<(PendingApproval, Option<Decision>), Error> {
+        let now = self.sessions.now();
+        let approval = PendingApproval::new(id, subject, now, now + timeout.min(LIFE));
+        let new = Record { approval, decision: None, waiter: None };
+        let record = self.file(&new).await?;
+        if record.approval.request != new.approval.request {
+            return Err(Error::invalid("another approval has this id"));
+        }
+        Ok((record.approval, record.decision))
+    }
+
+    /// Waits until the approval `id` is decided or has lapsed. Cancel-safe.
+    pub async fn wait(&self, id: &str) -> Result<(PendingApproval, Option<Decision>), Error> {
+        loop {
+            let mut decided = pin!(self.decided.notified());
+            decided.as_mut().enable();
+            let record = self.find(id).await?;
+            if !self.is_pending(&record).await? {
+                let record = self.find(id).await?;
+                return Ok((record.approval, record.decision));
+            }
+            let left = record.approval.expires_at_ms.since(self.sessions.now());
+            // Another node may decide.
+            let poll = self.sessions.settings.config.ledger.poll;
+            let _ = tokio::time::timeout(left.min(poll), decided).await;
+        }
+    }
+}

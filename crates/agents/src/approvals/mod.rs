@@ -1,0 +1,228 @@
+//! Calls that wait for a person. The record holds the decision; the run is parked, and reads it
+//! whenever it is woken.
+
+mod clients;
+mod erase;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_admission::{Attempt, Run};
+use cheliped_delivery::{Courier, Delivery};
+use cheliped_sessions::SessionKey;
+use cheliped_store::digest::digest;
+use cheliped_store::{Records, StoreError, Table};
+use cheliped_types::{ApprovalRequest, Principal, ReplyPayload, RunKey};
+use cheliped_worker::Approval;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::access::Access;
+use crate::decision::{ApprovalSubject, Decision, PendingApproval};
+use crate::error::Error;
+use crate::events::Event;
+use crate::sessions::Sessions;
+use crate::traces;
+
+/// How long a request waits for its decision.
+const LIFE: Duration = Duration::from_mins(30);
+const KEPT: Duration = Duration::from_hours(24);
+const STANDING: Duration = Duration::from_hours(30 * 24);
+/// Short enough to type in a chat.
+const ID_BYTES: usize = 6;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Record {
+    approval: PendingApproval,
+    decision: Option<Decision>,
+    waiter: Option<Waiter>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Waiter {
+    session: SessionKey,
+    run: RunKey,
+    /// A run that has recorded more steps has gone on without the call.
+    steps: u32,
+    /// The scope of the guest whose call it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scope: Option<String>,
+}
+
+/// The calls that wait for a person's decision.
+#[derive(Debug)]
+pub struct Approvals {
+    sessions: Arc<Sessions>,
+    access: Arc<Access>,
+    courier: Courier,
+    records: Table<Record>,
+    /// What was allowed always, by the digest of agent, folder, command and, for a guest, scope.
+    standing: Table<()>,
+    /// Wakes the clients that wait for a decision. It outlives a reload.
+    decided: Arc<Notify>,
+}
+
+fn unknown() -> Error {
+    Error::invalid("unknown or expired approval id")
+}
+
+fn standing_key(subject: &ApprovalSubject, scope: Option<&str>) -> String {
+    let [agent, cwd] =
+        [&subject.agent_id, &subject.cwd].map(|part| part.as_deref().unwrap_or_default());
+    digest(&[&[agent, cwd, &subject.command], scope.as_slice()].concat(), 32)
+}
+
+impl Approvals {
+    pub(crate) fn new(
+        sessions: Arc<Sessions>,
+        access: Arc<Access>,
+        courier: Courier,
+        decided: Arc<Notify>,
+    ) -> Self {
+        Self {
+            records: Table::new(sessions.store.clone(), "approvals").expiring(KEPT),
+            standing: Table::new(sessions.store.clone(), "standing-approvals").expiring(STANDING),
+            sessions,
+            access,
+            courier,
+            decided,
+        }
+    }
+
+    async fn is_pending(&self, record: &Record) -> Result<bool, StoreError> {
+        let is_undecided =
+            record.decision.is_none() && self.sessions.now() < record.approval.expires_at_ms;
+        let Some(waiter) = record.waiter.as_ref().filter(|_| is_undecided) else {
+            return Ok(is_undecided);
+        };
+        let run = self.sessions.store.run(&waiter.run).await?;
+        Ok(run.is_some_and(|run| run.is_open() && run.steps <= waiter.steps))
+    }
+
+    /// Stores `new` and tells clients, unless its id is there. Returns what is stored.
+    async fn file(&self, new: &Record) -> Result<Record, StoreError> {
+        let add = |stored: &mut Option<Record>| {
+            (stored.is_none(), stored.get_or_insert_with(|| new.clone()).clone())
+        };
+        let (is_new, record) = self.records.update(&new.approval.id, add).await?;
+        if is_new {
+            self.sessions.observer.notify(Event::ApprovalRequested(&record.approval));
+        }
+        Ok(record)
+    }
+
+    /// How `request` stands for the call that `attempt` is at. Safe to repeat.
+    pub(crate) async fn ask(
+        &self,
+        attempt: &Attempt,
+        principal: &Principal,
+        request: &ApprovalRequest,
+    ) -> Result<Approval, StoreError> {
+        let run = attempt.run();
+        let steps = attempt.steps().await;
+        let now = self.sessions.now();
+        let scope = principal.scope();
+        let guest = principal.person().filter(|_| !principal.is_owner()).map(|guest| {
+            format!("The guest {} on {} asks for it. ", serde_json::json!(guest.id), guest.channel)
+        });
+        let subject = (ApprovalSubject::new(&request.subject).cwd(request.cwd.clone()))
+            .warning_text(guest.unwrap_or_default() + &request.reason)
+            .agent_id(run.session.agent().to_owned())
+            .session_key(run.session.wire_name().to_owned())
+            .run_id(run.key().id().to_owned());
+        let grant = standing_key(&subject, scope.as_deref());
+        let id = digest(
+            &[
+                run.key().as_str(),
+                &run.accepted_at.as_millis().to_string(),
+                &steps.to_string(),
+                &grant,
+            ],
+            ID_BYTES,
+        );
+        if self.records.get(&id).await?.is_none() && self.standing.get(&grant).await?.is_some() {
+            return Ok(Approval::Granted);
+        }
+        let waiter = Waiter { session: run.session.clone(), run: run.key().clone(), steps, scope };
+        let approval = PendingApproval::new(id, subject, now, now + LIFE);
+        let new = Record { approval, decision: None, waiter: Some(waiter) };
+        let Record { approval, decision, .. } = self.file(&new).await?;
+        Ok(match decision {
+            Some(Decision::AllowOnce | Decision::AllowAlways) => Approval::Granted,
+            Some(_) => Approval::Refused("the user denied it".into()),
+            None if approval.expires_at_ms <= now => {
+                Approval::Refused("nobody approved it in time".into())
+            }
+            None => {
+                self.ask_in_chat(run, principal, &approval).await?;
+                Approval::Pending(approval.expires_at_ms)
+            }
+        })
+    }
+
+    /// A sub-agent has no chat of its own, and asks in that of whoever started the work. A guest cannot
+    /// decide, so an owner is asked.
+    async fn ask_in_chat(
+        &self,
+        run: &Run,
+        principal: &Principal,
+        approval: &PendingApproval,
+    ) -> Result<(), StoreError> {
+        let PendingApproval { id, request, .. } = approval;
+        let mut route = run.request.lineage().find_map(|request| request.deliver_to.clone());
+        if !principal.is_owner() {
+            if let Some(own) = route {
+                let text =
+                    ReplyPayload::new("This needs the owner's approval, which has been asked for.");
+                self.courier.send(&format!("approval-awaited:{id}"), own, text).await?;
+            }
+            route = self.access.owner_route(None).await?;
+        }
+        let Some(route) = route else { return Ok(()) };
+        // Indented, so that nothing in the command can end the block and pass for our words.
+        let command = request.command.replace("\r\n", "\n").replace(['\n', '\r'], "\n    ");
+        let text = format!(
+            "This needs your approval. {}\n\n    {command}\n\nAnswer `/approve {id} allow-once`, or with `allow-always` or `deny`.",
+            request.warning_text.as_deref().unwrap_or_default()
+        );
+        let question = ReplyPayload::new(text);
+        let delivery =
+            Delivery::pending(format!("approval:{id}"), route, question, self.sessions.now());
+        self.courier.enqueue(delivery.sessions(run.session_names())).await
+    }
+
+    /// Records `decision` and wakes the run. After a failure, the same call again completes it.
+    pub async fn resolve(&self, id: &str, decision: Decision) -> Result<(), Error> {
+        let found = self.find(id).await?;
+        if found.decision.is_none() && !self.is_pending(&found).await? {
+            return Err(unknown());
+        }
+        let decide = |stored: &mut Option<Record>| {
+            stored
+                .as_mut()
+                .map(|record| (record.decision.is_none(), *record.decision.get_or_insert(decision)))
+        };
+        let (is_new, stands) = self.records.update(id, decide).await?.ok_or_else(unknown)?;
+        if stands != decision {
+            return Err(Error::invalid(format!("the approval is already resolved, as {stands}")));
+        }
+        let request = &found.approval.request;
+        if is_new {
+            self.decided.notify_waiters();
+            self.sessions.observer.notify(Event::ApprovalResolved(&found.approval, decision));
+        }
+        let Some(Waiter { session, run, scope, .. }) = found.waiter else { return Ok(()) };
+        if decision == Decision::AllowAlways {
+            traces::note_grant(&self.sessions, &run, &standing_key(request, scope.as_deref()))
+                .await?;
+            self.standing
+                .update(&standing_key(request, scope.as_deref()), |grant| *grant = Some(()))
+                .await?;
+        }
+        let wake = |draft: &mut cheliped_admission::Draft| {
+            draft.wake(&run);
+            Ok::<_, Error>(())
+        };
+        self.sessions.ledger.transact(&session, wake).await
+    }
+}

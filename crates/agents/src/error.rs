@@ -1,0 +1,173 @@
+use std::path::PathBuf;
+
+use cheliped_admission::LedgerError;
+use cheliped_sessions::{KeyError, SessionKey};
+use cheliped_store::{StoreError, Unique};
+use cheliped_types::{Failure, RunKey};
+
+use crate::store::Store;
+
+/// Why a request was not carried out. The messages are fit to show to whoever asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is wrong, and will stay so.
+    #[error("{0}")]
+    Invalid(String),
+    /// No agent has this name.
+    #[error("unknown agent id {0:?}")]
+    UnknownAgent(String),
+    /// The session is archived, and takes no messages.
+    #[error("the session {0} is archived; restore it with sessions.patch")]
+    Archived(SessionKey),
+    /// The send policy forbids messages in the session.
+    #[error("send blocked by session policy")]
+    SendBlocked,
+    /// The idempotency key belongs to a request with other content.
+    #[error("this idempotencyKey was used for another message or session")]
+    KeyConflict,
+    /// A value that must be unique, such as a session's label, is in use.
+    #[error("the {0} is already in use")]
+    Taken(Unique),
+    /// The caller lacks the permission with this name.
+    #[error("missing scope: {0}")]
+    Forbidden(String),
+    /// The session has as much queued input as it may.
+    #[error("the session's queue is full")]
+    QueueFull,
+    /// This node has as much open work as it may.
+    #[error("too much work is waiting")]
+    Overloaded,
+    /// This node is shutting down.
+    #[error("the gateway is restarting")]
+    Stopping,
+    /// The run has failed. Asking again under its key gives the same error.
+    #[error("{}", .1.message)]
+    RunFailed(RunKey, Failure),
+    /// A message is stored, but is not known to have reached its chat.
+    #[error("{1}")]
+    Undelivered(cheliped_delivery::DeliveryState, String),
+    /// The scheduler refused the request.
+    #[cfg(feature = "cron")]
+    #[error(transparent)]
+    Cron(cheliped_cron::CronError),
+    /// The store failed, so the request may or may not have taken effect. The backend's own words
+    /// may name hosts or paths, so they are only in the source and in the log.
+    #[error("{}", describe(.0))]
+    Store(#[source] StoreError),
+    /// Something else stands in the way for now.
+    #[error("{0}")]
+    TryAgain(String),
+    /// The request could not be served, and trying again will not help.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+fn describe(error: &StoreError) -> String {
+    match error {
+        StoreError::Damaged(_) => {
+            "the store holds a damaged value; the gateway's log names it".into()
+        }
+        StoreError::Full | StoreError::Contended => error.to_string(),
+        _ => "the store is unavailable".into(),
+    }
+}
+
+impl Error {
+    /// An [`Invalid`](Self::Invalid) error.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Store(error) => !matches!(error, StoreError::Damaged(_)),
+            Self::QueueFull | Self::Overloaded | Self::Stopping | Self::TryAgain(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the fault lies with the request itself.
+    pub fn is_invalid(&self) -> bool {
+        matches!(
+            self,
+            Self::Invalid(_)
+                | Self::UnknownAgent(_)
+                | Self::Archived(_)
+                | Self::SendBlocked
+                | Self::KeyConflict
+                | Self::Taken(_)
+        )
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "a request failed in the store");
+        Self::Store(error)
+    }
+}
+
+impl From<LedgerError> for Error {
+    fn from(error: LedgerError) -> Self {
+        match error {
+            LedgerError::Store(error) => error.into(),
+            LedgerError::Taken(what) => Self::Taken(what),
+            LedgerError::QueueFull => Self::QueueFull,
+            LedgerError::Overloaded => Self::Overloaded,
+            LedgerError::Draining => Self::Stopping,
+            other => Self::TryAgain(other.to_string()),
+        }
+    }
+}
+
+impl From<KeyError> for Error {
+    fn from(error: KeyError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+#[cfg(feature = "cron")]
+impl From<cheliped_cron::CronError> for Error {
+    fn from(error: cheliped_cron::CronError) -> Self {
+        match error {
+            cheliped_cron::CronError::Store(error) => error.into(),
+            other => Self::Cron(other),
+        }
+    }
+}
+
+/// Why a gateway did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The configuration contradicts itself.
+    #[error("{path}: {problem}")]
+    #[non_exhaustive]
+    Config {
+        /// The setting.
+        path: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The gateway has been shut down, so it takes no new configuration.
+    #[error("the gateway has been shut down")]
+    ShutDown,
+    /// An agent's folder cannot be made.
+    #[error("cannot create the workspace {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Workspace {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+impl StartError {
+    /// A [`Config`](Self::Config) error for the setting at `path`.
+    pub fn config(path: String, problem: String) -> Self {
+        Self::Config { path, problem }
+    }
+}

@@ -1,0 +1,237 @@
+//! Seeing a slot's runs through: the first, a nudge, and those that bring the results of its tasks.
+
+use std::time::Duration;
+
+use cheliped_admission::{
+    AbortReason, Conversation, Draft, Ending, Outcome, Requester, Run, RunQuery, RunRequest,
+};
+use cheliped_cron::Slot;
+use cheliped_delivery::reply;
+use cheliped_sessions::SessionState;
+use cheliped_store::Version;
+use cheliped_types::{RunKey, RunSource, Task, UserMessage};
+use tokio::time::{Instant, timeout_at};
+
+use super::{JobContext, Jobs, policy, request};
+use crate::error::Error;
+
+/// Lets a run's own time limit come first.
+const GRACE: Duration = Duration::from_secs(5);
+
+const PAGE: usize = 100;
+
+/// All that a slot has done.
+pub(super) struct Work {
+    pub(super) first: Run,
+    /// In order.
+    pub(super) later: Vec<Run>,
+
+    /// Whether some of it was cut off at the job's time limit.
+    pub(super) is_cut: bool,
+}
+
+impl Work {
+    /// The run whose ending is the result: the last, unless that is a nudge which got only silence.
+    pub(super) fn result(&self) -> &Run {
+        let is_silent = |ending: &Ending| {
+            ending.outcome == Outcome::Ok
+                && reply::without_silence(&ending.text()).is_empty()
+                && ending.reply.iter().all(|payload| payload.media.is_empty())
+        };
+        match self.later.last() {
+            Some(last)
+                if *last.key() == nudge_key(&self.first)
+                    && last.ending().is_some_and(is_silent) =>
+            {
+                &self.first
+            }
+            last => last.unwrap_or(&self.first),
+        }
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
+        [&self.first].into_iter().chain(&self.later)
+    }
+
+    /// If a tool has written to the job's own chat, whether the channel has confirmed that.
+    pub(super) fn messaged(&self) -> Option<bool> {
+        self.runs().flat_map(|run| &run.effects.messages).map(|sent| sent.is_confirmed).max()
+    }
+
+    /// Whether the last word only promises a result, and nothing else has given one.
+    pub(super) fn is_interim(&self) -> bool {
+        let is_promise = self.result().ending().is_some_and(|ending| {
+            ending.outcome == Outcome::Ok
+                && ending.reply.iter().all(|payload| payload.media.is_empty() && !payload.is_error)
+                && policy::is_acknowledgement(&ending.text())
+        });
+        self.first.request.spec.task == Task::Reply && is_promise && self.messaged().is_none()
+    }
+}
+
+impl Jobs {
+    /// Does the work of `slot`, and returns once all of it has ended or has been stopped.
+    pub(super) async fn work(
+        &self,
+        context: &JobContext<'_>,
+        slot: &Slot,
+        since: &mut Instant,
+    ) -> Result<Work, Error> {
+        let key = request::key(slot);
+        if self.sessions.store.run(&key).await?.is_none() {
+            let (session, request) = request::first(self, context, slot).await?;
+            // The time for which an overloaded node refused it is not the job's.
+            *since = Instant::now();
+            self.sessions.once(&session, |draft| draft.admit(request.clone())).await?;
+        }
+        let deadline =
+            context.job.payload.timeout().and_then(|limit| since.checked_add(limit + GRACE));
+        let work = self.finish(&key, deadline).await?;
+
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let has_gone_on = !work.later.is_empty() || work.first.effects.has_started_work;
+        if left == Some(Duration::ZERO) || has_gone_on || !work.is_interim() {
+            return Ok(work);
+        }
+        let mut nudge = RunRequest::clone(&work.first.request)
+            .conversation(Conversation::Current)
+            .timeout_ms(left.map(request::millis));
+        nudge.key = nudge_key(&work.first);
+        nudge.input = UserMessage::new(policy::NUDGE);
+        self.sessions.once(&work.first.session, |draft| draft.follow_up(nudge.clone())).await?;
+        self.finish(&key, deadline).await
+    }
+
+    /// Waits for the run `key` and all that follows from it, and stops what is left at `deadline`.
+    async fn finish(&self, key: &RunKey, deadline: Option<Instant>) -> Result<Work, Error> {
+        let read = async || {
+            let run = self.sessions.store.run(key).await?;
+            run.ok_or_else(|| Error::TryAgain("the job's run is no longer kept".into()))
+        };
+        let first = read().await?;
+        let in_time = match deadline {
+            Some(deadline) => timeout_at(deadline, self.await_quiet(&first)).await.ok(),
+            None => Some(self.await_quiet(&first).await),
+        };
+        let mut is_cut = false;
+        if in_time.transpose()?.is_none() {
+            is_cut = self.stop(&self.gather(read().await?).await?).await?;
+            // What has been told to stop must have done so before the job can be tried again.
+            self.await_runs(&first).await?;
+        }
+        Ok(Work { is_cut, ..gather(self, read().await?).await? })
+    }
+
+    /// Stops whatever `slot` has begun, and delivers none of it.
+    pub(super) async fn abandon(&self, slot: &Slot) -> Result<(), Error> {
+        let Some(first) = self.sessions.store.run(&request::key(slot)).await? else {
+            return Ok(());
+        };
+        let work = self.gather(first).await?;
+        self.stop(&work).await?;
+        self.await_runs(&work.first).await?;
+        self.settle(&work).await
+    }
+
+    /// Lets the ledger forget the runs of `work`.
+    pub(super) async fn settle(&self, work: &Work) -> Result<(), Error> {
+        for run in work.runs() {
+            self.sessions.store.settle_run(run.key()).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the slot has no open run, and returns the version that its session had then.
+    async fn await_runs(&self, first: &Run) -> Result<Option<Version>, Error> {
+        loop {
+            let snapshot = self.sessions.store.snapshot(&first.session).await?;
+            match snapshot.runs.iter().find(|run| continues(&run.request, first)) {
+                Some(open) => _ = self.sessions.ledger.wait(open.key()).await?,
+                None => return Ok(snapshot.session.map(|state| state.version)),
+            }
+        }
+    }
+
+    /// Waits until the slot has neither an open run nor a task at work.
+    async fn await_quiet(&self, first: &Run) -> Result<(), Error> {
+        loop {
+            let before = self.await_runs(first).await?;
+            let mut has_waited = false;
+            for (child, entry) in self.tasks.working(&first.session).await? {
+                let Some(task) = entry.task else { continue };
+                let run = self.sessions.store.run(&task).await?;
+                if run.is_some_and(|run| {
+                    run.request.lineage().any(|request| continues(request, first))
+                }) {
+                    let has_moved_on = |state: &SessionState| {
+                        state.entry.as_ref().and_then(|entry| entry.task.as_ref()) != Some(&task)
+                    };
+                    self.sessions.ledger.wait_until(&child, has_moved_on).await?;
+                    has_waited = true;
+                }
+            }
+            // A task's result becomes a run before the task stops working.
+            let after =
+                self.sessions.store.session(&first.session).await?.map(|state| state.version);
+            if !has_waited && after == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `first`, and the runs that have continued it.
+    async fn gather(&self, first: Run) -> Result<Work, Error> {
+        let nudge = self.sessions.store.run(&nudge_key(&first)).await?;
+        // A run of format 1 names no principal, and has not recorded its effects.
+        let may_have_tasks =
+            |run: &Run| run.effects.has_started_work || run.request.requester.principal.is_none();
+        let has_tasks = nudge.iter().chain([&first]).any(may_have_tasks);
+        let mut later = Vec::from_iter(nudge);
+        let mut next = has_tasks.then(|| RunQuery::ended(PAGE));
+        while let Some(mut query) = next.take() {
+            query.session = Some(first.session.clone());
+            let page = self.sessions.store.list_runs(query.clone()).await?;
+            query.after = page.last().and_then(|run| Some((run.ending()?.at, run.key().clone())));
+            let may_have_more =
+                query.after.as_ref().is_some_and(|(at, _)| first.accepted_at <= *at);
+            next = (page.len() == PAGE && may_have_more).then_some(query);
+            let is_result = |run: &Run| run.key() != first.key() && *run.key() != nudge_key(&first);
+            later.extend(
+                page.into_iter().filter(|run| continues(&run.request, &first) && is_result(run)),
+            );
+        }
+        later.sort_by_key(|run| (run.accepted_at, run.order));
+        Ok(Work { first, later, is_cut: false })
+    }
+
+    /// Aborts the slot's tasks and runs, and says whether there were any.
+    async fn stop(&self, work: &Work) -> Result<bool, Error> {
+        let session = &work.first.session;
+        let open = self.sessions.store.snapshot(session).await?.runs;
+        let mut stopped = Vec::new();
+        for run in work.runs().chain(open.iter().filter(|run| continues(&run.request, &work.first)))
+        {
+            stopped.extend(
+                self.tasks
+                    .abort_children(session, &Requester::new().admin(true), Some(run.key().id()))
+                    .await?,
+            );
+        }
+        let abort = |draft: &mut Draft| {
+            Ok::<_, Error>(
+                draft.abort(AbortReason::Parent, |run| continues(&run.request, &work.first)),
+            )
+        };
+        stopped.extend(self.sessions.ledger.transact(session, abort).await?);
+        Ok(!stopped.is_empty())
+    }
+}
+
+fn nudge_key(first: &Run) -> RunKey {
+    RunKey::new(RunSource::Cron, &format!("{}:nudge", first.key().id()))
+}
+
+/// A run that continues another inherits its fingerprint.
+fn continues(run: &RunRequest, first: &Run) -> bool {
+    run.key.kind() == Some(RunSource::Cron) && run.fingerprint == first.request.fingerprint
+}

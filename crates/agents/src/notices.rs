@@ -1,0 +1,98 @@
+//! What background work tells a session after the turn that started it.
+
+use std::sync::Arc;
+
+use cheliped_admission::{Draft, Run};
+use cheliped_heartbeat::{Cause, EXEC, Heartbeats};
+use cheliped_sessions::SystemEvent;
+use cheliped_types::{Principal, RunKey, RunSource, UserMessage};
+use cheliped_worker::Notifier;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::error::Error;
+use crate::sessions::Sessions;
+use crate::settings::Settings;
+use crate::tasks;
+use crate::tasks::MAX_HOPS;
+
+/// Text that a tool has for the session of `run`.
+pub(crate) struct Notice {
+    run: Run,
+    principal: Principal,
+    text: String,
+}
+
+/// A notifier that sends its notices to `queue`. It may outlive the configuration, and holds none of it.
+pub(crate) fn notifier(
+    queue: &UnboundedSender<Notice>,
+    run: &Run,
+    principal: &Principal,
+) -> Notifier {
+    let queue = queue.clone();
+    let run = run.clone();
+    let principal = principal.clone();
+    Notifier::new(move |text| {
+        _ = queue.send(Notice { run: run.clone(), principal: principal.clone(), text })
+    })
+}
+
+pub(crate) struct Notices {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) heartbeats: Heartbeats,
+}
+
+impl Notices {
+    pub(crate) async fn tell(&self, Notice { run, principal, text }: Notice) {
+        let event = SystemEvent::new(text, self.sessions.now());
+        let told = match principal.is_owner() {
+            true => self.tell_owner(&run, event).await,
+            false => self.tell_guest(&run, principal, &event).await,
+        };
+        if let Err(error) = told {
+            tracing::warn!(session = %run.home(), %error, "cannot leave a notice");
+        }
+    }
+
+    /// Leaves the notice as an event, and wakes the heartbeat to pass it on.
+    async fn tell_owner(&self, run: &Run, event: SystemEvent) -> Result<(), Error> {
+        let session = run.home();
+        let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
+        let state = self.sessions.store.session(session).await?;
+        if !is_beat && state.is_none_or(|state| state.value.entry.is_none()) {
+            return Ok(());
+        }
+        let event = event.context_key(EXEC.to_owned()).route(run.request.deliver_to.clone());
+        self.sessions.leave_event(session, event.private(true)).await?;
+        // A beat that a notice caused does not cause another, so that the chain ends.
+        if !(session.is_disposable() || (is_beat && run.request.hops > 0)) {
+            self.heartbeats.wake(session, Cause::Exec).await?;
+        }
+        Ok(())
+    }
+
+    /// A heartbeat has the owner's authority, so a guest's notice gets a turn of the guest's own.
+    async fn tell_guest(
+        &self,
+        run: &Run,
+        guest: Principal,
+        event: &SystemEvent,
+    ) -> Result<(), Error> {
+        let session = run.home();
+        if session.is_disposable() || run.request.hops >= MAX_HOPS {
+            return Ok(());
+        }
+        let key = RunKey::new(RunSource::Announce, &format!("notice:{}", uuid::Uuid::new_v4()));
+        let input = self.settings.screened(session, UserMessage::new(event.render())).await;
+        let mut request = tasks::continuation(&run.request, key, input).hops(run.request.hops + 1);
+        if request.home.take().is_some() {
+            request = tasks::at_home(request);
+        }
+        request.requester.principal = Some(guest);
+        let admit = |draft: &mut Draft| match draft.session().entry() {
+            Some(_) => draft.follow_up(request.clone()).map(drop),
+            None => Ok(()),
+        };
+        self.sessions.once(session, admit).await
+    }
+}

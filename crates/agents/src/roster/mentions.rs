@@ -1,0 +1,37 @@
+use regex::{Regex, RegexBuilder};
+
+use crate::config::{AgentConfig, GroupChatConfig};
+
+/// The ways in which a room addresses an agent, besides the platform's own.
+#[derive(Debug)]
+pub(super) struct Mentions(Vec<Regex>);
+
+impl Mentions {
+    pub(super) fn new(agent: &AgentConfig, general: &GroupChatConfig) -> Self {
+        let own_words = || {
+            let name = agent
+                .identity
+                .name
+                .iter()
+                .map(|name| format!(r"(?:^|\W){}(?:$|\W)", regex::escape(name.trim())));
+            name.chain(agent.identity.emoji.as_deref().map(regex::escape)).collect()
+        };
+        let patterns = agent
+            .group_chat
+            .mention_patterns
+            .clone()
+            .or_else(|| general.mention_patterns.clone())
+            .unwrap_or_else(own_words);
+        let compile = |pattern: &String| {
+            let compiled = RegexBuilder::new(pattern).case_insensitive(true).build();
+            compiled
+                .inspect_err(|error| tracing::warn!(%error, "a mention pattern is ignored"))
+                .ok()
+        };
+        Self(patterns.iter().filter_map(compile).filter(|pattern| !pattern.is_match("")).collect())
+    }
+
+    pub(super) fn are_in(&self, text: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.is_match(text))
+    }
+}

@@ -1,0 +1,45 @@
+//! One session's conversation, for a run in another.
+
+use cheliped_sessions::SessionKey;
+use cheliped_store::StoreError;
+use cheliped_types::{Message, Note, Principal, RunKey, UserMessage};
+
+use super::Sessions;
+
+const MAX_ENTRIES: u64 = 1000;
+
+impl Sessions {
+    /// What the model of `reader`, a run of `principal`, would see in `session`, or the newest part of that.
+    pub(crate) async fn context_for(
+        &self,
+        session: &SessionKey,
+        reader: &RunKey,
+        principal: &Principal,
+    ) -> Result<Vec<Message>, StoreError> {
+        let range = self
+            .store
+            .session(session)
+            .await?
+            .map(|state| state.value.log.context())
+            .unwrap_or_default();
+        let entries = self
+            .store
+            .transcript(session, range.start.max(range.end.saturating_sub(MAX_ENTRIES))..range.end)
+            .await?;
+        let (mut summary, mut messages) = (None, Vec::new());
+        let entries = entries.into_iter().filter_map(|entry| entry.as_seen_by(principal, reader));
+        for entry in entries.filter(|entry| entry.is_context_for(reader)) {
+            match entry.message {
+                Message::Note(Note::Compaction { summary: text, .. }) => {
+                    summary = Some(Message::User(UserMessage::new(text)))
+                }
+                Message::Note(_) => {}
+                // The files belong to their session, and would be deleted with either.
+                Message::User(input) => messages.push(Message::User(input.attachments([]))),
+                message => messages.push(message),
+            }
+        }
+        messages.splice(..0, summary);
+        Ok(messages)
+    }
+}

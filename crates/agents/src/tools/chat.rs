@@ -1,0 +1,64 @@
+//! Tools for the conversation that the run is in.
+
+use cheliped_worker::{ToolError, ToolOutput};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{GatewayTool, Tools, sessions};
+use crate::tasks::CallingRun;
+
+const MAX_OPTIONS: usize = 20;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct AskUserQuestion {
+    question: String,
+    options: Vec<String>,
+}
+
+impl GatewayTool for AskUserQuestion {
+    const NAME: &str = "AskUserQuestion";
+    const DESCRIPTION: &str =
+        "Asks the user to choose, and ends the turn. Their next message is the answer.";
+
+    async fn run(self, _: &Tools, _: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
+        if self.question.trim().is_empty() || self.options.len() > MAX_OPTIONS {
+            return Err(ToolError::new(format!(
+                "give a question, and at most {MAX_OPTIONS} options"
+            )));
+        }
+        let options = (1..)
+            .zip(&self.options)
+            .map(|(number, option)| format!("\n{number}. {}", option.trim()));
+        let mut output = ToolOutput::from("Asked.");
+        output.answer = Some(
+            format!("{}\n{}", self.question.trim(), options.collect::<String>()).trim_end().into(),
+        );
+        Ok(output)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GetChannelHistory {
+    /// 50 by default, at most 100.
+    limit: Option<usize>,
+    /// From the page before.
+    before: Option<u64>,
+}
+
+impl GatewayTool for GetChannelHistory {
+    const NAME: &str = "GetChannelHistory";
+    const DESCRIPTION: &str =
+        "Shows this conversation's messages, also those that were summarized.";
+
+    async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
+        sessions::page(
+            tools,
+            calling,
+            &calling.attempt.run().session,
+            self.limit,
+            self.before,
+            false,
+        )
+        .await
+    }
+}

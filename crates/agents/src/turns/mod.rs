@@ -1,0 +1,166 @@
+//! Joins the ledger to the worker.
+
+mod host;
+mod reply;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
+use cheliped_remote::Workers;
+use cheliped_sessions::SessionKey;
+use cheliped_store::StoreError;
+use cheliped_types::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
+use cheliped_worker::{HostError, Turn, working_folder};
+
+pub(crate) use self::host::Hosts;
+use self::host::LocalHost;
+use crate::access::Access;
+use crate::events::{Event, SessionChange};
+use crate::outbound::Outbound;
+use crate::sessions::Sessions;
+use crate::settings::Settings;
+use crate::{access, files, traces};
+/// Executes the runs that the ledger claims, under one configuration.
+pub(crate) struct Turns {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) outbound: Arc<Outbound>,
+    pub(crate) hosts: Arc<Hosts>,
+    pub(crate) workers: Workers,
+}
+
+#[async_trait]
+impl Executor for Turns {
+    async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError> {
+        let run = attempt.run();
+        let session = attempt.session();
+        let refuse = |why: &str| {
+            Ok(TurnOutcome::new(TurnStatus::Failed(Failure::new(FailureKind::Unknown, why))))
+        };
+        let Ok(agent) = self.settings.roster.get(run.session.agent()) else {
+            return refuse(&format!("The agent {} is no longer configured.", run.session.agent()));
+        };
+        let principal = attempt.retrying(|| self.access.of_run(agent, run)).await?;
+        if !attempt.retrying(|| self.access.run_stands(run)).await? {
+            return refuse(access::REVOKED);
+        }
+        let mut spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        // An outside runtime works with the gateway's own rights.
+        spec.needs_policy |= !principal.is_owner();
+        let folder = spec.workspace.as_deref().map(|path| working_folder(&principal, path));
+        traces::note_turn(&self.sessions, attempt, folder.as_deref()).await?;
+
+        self.sessions.observer.notify(Event::RunStarted(run));
+        if run.request.visibility != Visibility::Internal {
+            self.sessions.changed(&run.session, SessionChange::RunStarted);
+        }
+        let parent_context = match run.request.home.as_ref().filter(|home| home.is_shown) {
+            Some(home) => {
+                attempt
+                    .retrying(|| self.sessions.context_for(&home.session, run.key(), &principal))
+                    .await?
+            }
+            None => Vec::new(),
+        };
+        let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
+            .home(run.request.home.as_ref().map(|home| home.session.clone()))
+            .principal(principal)
+            .has_guests(
+                session.entry.as_ref().is_some_and(|entry| entry.is_open_to_guests(&run.session)),
+            )
+            .parent_context(parent_context)
+            .resumed(run.token > 1)
+            .unparked(run.is_unparked())
+            .channel(run.request.deliver_to.as_ref().map(|route| route.channel.clone()))
+            .timeout_ms(run.request.timeout_ms);
+        let request = &run.request;
+        let chat = request.deliver_to.as_ref().filter(|_| !request.automated);
+        let progress = chat.and_then(|route| {
+            self.outbound.courier.progress(
+                &request.delivery_key(0),
+                route,
+                request.message_id.clone(),
+            )
+        });
+        // A preview would show what a hook has yet to see.
+        let preview = progress.as_ref().filter(|_| {
+            request.discloses == Disclosure::All && self.settings.worker.hooks().is_empty()
+        });
+        let host = LocalHost { preview, ..LocalHost::new(&self.hosts, attempt, agent, &turn) };
+        let mut outcome = match self.settings.config.workers.is_some()
+            && !matches!(turn.spec.task, Task::Say(_))
+        {
+            true => {
+                Box::pin(self.workers.dispatch(self.hosts.clone(), attempt, &turn, &host)).await?
+            }
+            false => self.settings.worker.run(&turn, &host, attempt.cancellation()).await.map_err(
+                |error| match error {
+                    HostError::Fenced => LedgerError::Fenced,
+                    other => StoreError::Unavailable(other.into()).into(),
+                },
+            )?,
+        };
+
+        if let Some(progress) = progress {
+            progress.finish().await;
+        }
+        if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
+            self.outbound.courier.withdraw_preview(&request.delivery_key(0), route).await;
+        }
+        reply::prepare(&self.outbound, run, &turn, &mut outcome).await;
+        Ok(outcome)
+    }
+
+    fn ended(&self, run: &Run) {
+        self.sessions.observer.notify(Event::RunEnded(run));
+        if run.request.deliver_to.is_some() {
+            self.outbound.courier.wake();
+        }
+        let request = &run.request;
+        let started = run.started_at.is_some();
+        if !started || request.visibility != Visibility::Full {
+            files::discard_later(&self.sessions.store, run);
+        }
+        if started && request.visibility != Visibility::Internal {
+            self.sessions.changed(&run.session, SessionChange::RunEnded);
+        }
+        let answered = run.ending().filter(|ending| {
+            started && ending.outcome == Outcome::Ok && request.visibility == Visibility::Full
+        });
+        if let Some(telling) = answered.and_then(|ending| {
+            self.settings.worker.accepted(
+                &run.session,
+                run.key(),
+                &request.input.text,
+                &ending.text(),
+            )
+        }) {
+            tokio::spawn(telling);
+        }
+    }
+
+    fn appended(&self, session: &SessionKey, positions: Range<u64>) {
+        if self.settings.worker.hooks().is_empty() {
+            return;
+        }
+        let hooks = self.settings.worker.hooks().clone();
+        let store = self.sessions.store.clone();
+        let session = session.clone();
+        tokio::spawn(async move {
+            let entries = store.transcript(&session, positions).await;
+            for entry in entries
+                .inspect_err(|error| tracing::warn!(%error, "hooks miss a write"))
+                .unwrap_or_default()
+            {
+                hooks.after_write(&session, &entry).await;
+            }
+        });
+    }
+
+    fn released(&self, run: &RunKey) {
+        self.sessions.observer.notify(Event::Released(run));
+    }
+}

@@ -1,0 +1,145 @@
+use std::collections::BTreeMap;
+
+use cheliped_sessions::AgentId;
+use cheliped_types::{is_default, record};
+
+record! {
+    /// The `budgets` section of the configuration. Every cap that applies to a run must have room.
+    #[derive(Default)]
+    pub struct Budgets {} optional {
+        /// For all runs of a day together.
+        daily: Cap,
+        /// For all runs of a calendar month together.
+        monthly: Cap,
+        /// For the runs of single agents.
+        agents: BTreeMap<AgentId, Caps>,
+        /// For the runs of single jobs.
+        jobs: BTreeMap<String, Caps>,
+    }
+
+    /// The caps on one spender.
+    #[derive(Default, Copy)]
+    pub struct Caps {} optional {
+        /// For a day.
+        daily: Cap,
+        /// For a calendar month.
+        monthly: Cap,
+    }
+
+    /// The most that may be used in a period.
+    #[derive(Default, Copy)]
+    pub struct Cap {} optional {
+        /// In tokens, read and written.
+        tokens: Option<u64>,
+        /// In US dollars. A model that has no price is refused under such a cap.
+        usd: Option<f64>,
+    }
+}
+
+/// A cap that cannot hold.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{setting}: {problem}")]
+#[non_exhaustive]
+pub struct BudgetError {
+    /// The cap's path in the configuration.
+    pub setting: String,
+    /// What is wrong with the cap.
+    pub problem: &'static str,
+}
+
+/// The rules that a [`Meter`](crate::Meter) follows.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Policy {
+    /// The caps.
+    pub budgets: Budgets,
+    /// The zone in which days and months begin.
+    pub zone: jiff::tz::TimeZone,
+    /// If true, a settlement that is repeated on any node counts once, which costs each call a
+    /// commit. Remote workers need that. Defaults to false.
+    pub has_repeats: bool,
+}
+
+impl Policy {
+    /// The caps of `budgets`, for days and months in `zone`.
+    pub fn new(budgets: Budgets, zone: jiff::tz::TimeZone) -> Self {
+        Self { budgets, zone, has_repeats: false }
+    }
+}
+
+/// Whose spending is added up.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Spender {
+    /// All runs.
+    Everyone,
+    /// One agent's.
+    Agent(AgentId),
+    /// One job's.
+    Job(String),
+}
+
+impl Spender {
+    /// The spender's name in reports: `all`, `agent:<id>` or `job:<id>`.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Everyone => "all".into(),
+            Self::Agent(id) => format!("agent:{id}"),
+            Self::Job(id) => format!("job:{id}"),
+        }
+    }
+
+    pub(crate) fn setting(&self) -> String {
+        match self {
+            Self::Everyone => "budgets".into(),
+            Self::Agent(id) => format!("budgets.agents.{id}"),
+            Self::Job(id) => format!("budgets.jobs.{id}"),
+        }
+    }
+}
+
+impl Budgets {
+    /// Refuses a cap on an agent that does not exist, and one that is no amount of money.
+    pub fn check(&self, is_agent: impl Fn(&AgentId) -> bool) -> Result<(), BudgetError> {
+        let capped_agents = self.agents.keys().map(|id| Spender::Agent(id.clone()));
+        let capped_jobs = self.jobs.keys().map(|id| Spender::Job(id.clone()));
+        for spender in [Spender::Everyone].into_iter().chain(capped_agents).chain(capped_jobs) {
+            if let Spender::Agent(id) = &spender
+                && !is_agent(id)
+            {
+                return Err(BudgetError {
+                    setting: spender.setting(),
+                    problem: "there is no such agent",
+                });
+            }
+            let caps = self.of(&spender).unwrap_or_default();
+            for (period, cap) in [("daily", caps.daily), ("monthly", caps.monthly)] {
+                if cap.usd.is_some_and(|usd| usd < 0.0 || usd.is_nan()) {
+                    let path = format!("{}.{period}.usd", spender.setting());
+                    return Err(BudgetError { setting: path, problem: "it must be 0 or more" });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the key of a cap in dollars on `spender`, if there is one.
+    pub fn dollar_cap(&self, spender: &Spender) -> Option<String> {
+        let caps = self.of(spender)?;
+        let periods = [("daily", caps.daily), ("monthly", caps.monthly)];
+        let (period, _) = periods.into_iter().find(|(_, cap)| cap.usd.is_some())?;
+        Some(format!("{}.{period}.usd", spender.setting()))
+    }
+
+    /// The caps on `spender`, if there are any.
+    pub fn of(&self, spender: &Spender) -> Option<Caps> {
+        let caps = match spender {
+            Spender::Everyone => Caps::new().daily(self.daily).monthly(self.monthly),
+            Spender::Agent(id) => {
+                *self.agents.iter().find(|(capped, _)| capped.as_str() == id.as_str())?.1
+            }
+            Spender::Job(id) => *self.jobs.get(id)?,
+        };
+        Some(caps).filter(|caps| !is_default(caps))
+    }
+}

@@ -1,0 +1,243 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cheliped_sessions::AgentId;
+use cheliped_store::{Clock, RecordQuery, Records, StoreError, Table};
+use cheliped_types::{Failure, FailureKind, Lease, Usage};
+use cheliped_worker::{Allowance, Estimate};
+use jiff::tz::TimeZone;
+use tokio::sync::{Mutex, Notify};
+
+use crate::account::{Account, Moment, Spending};
+use crate::config::{Caps, Policy, Spender};
+const NAMESPACE: &str = "spending";
+const MAX_JOBS: usize = 1000;
+const SAVE_AFTER: Duration = Duration::from_secs(10);
+/// An account that nobody has spent from for this long is forgotten, since jobs come and go.
+const KEPT: Duration = Duration::from_hours(24 * 400);
+/// A remote worker gives a request up long before this.
+const REPEATS_WITHIN: Duration = Duration::from_hours(1);
+
+/// Counts what is spent, and enforces the caps on it. There is one for the life of a process.
+pub struct Meter {
+    policy: parking_lot::RwLock<Arc<Policy>>,
+    clock: Arc<dyn Clock>,
+    records: Arc<dyn Records>,
+    accounts: Table<Account>,
+    /// By attempt, the number of the last call that was settled. Only a remote worker repeats a
+    /// settlement, so a gateway without workers saves itself the commit.
+    settled: Table<u32>,
+    /// This node's writes take turns, instead of racing each other for the same record.
+    writing: Mutex<()>,
+    unsaved: parking_lot::Mutex<BTreeMap<Spender, Usage>>,
+    counted: Notify,
+}
+
+/// One attempt's dealings with the meter. It has at most one reservation at a time.
+#[derive(Debug)]
+pub struct Reservation<'a> {
+    meter: &'a Meter,
+    policy: Arc<Policy>,
+    id: String,
+    spenders: Vec<Spender>,
+}
+
+impl Meter {
+    /// A meter that keeps its sums in `records`. Run [`keep_saving`](Self::keep_saving) beside it.
+    pub fn new(policy: Arc<Policy>, records: Arc<dyn Records>, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            policy: policy.into(),
+            settled: Table::new(records.clone(), "settled-calls").expiring(REPEATS_WITHIN),
+            accounts: Table::new(records.clone(), NAMESPACE).expiring(KEPT),
+            records,
+            writing: Mutex::default(),
+            unsaved: parking_lot::Mutex::default(),
+            counted: Notify::new(),
+            clock,
+        }
+    }
+
+    /// Has days and months end by the zone of `policy` from now on.
+    pub fn configure(&self, policy: Arc<Policy>) {
+        *self.policy.write() = policy;
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        self.policy.read().clone()
+    }
+
+    /// Opens the dealings of the attempt under `lease`, which works for `agent` and perhaps a `job`.
+    /// The attempt keeps the caps of its own `policy`, whatever is reloaded meanwhile.
+    pub fn reservation(
+        &self,
+        policy: Arc<Policy>,
+        lease: &Lease,
+        agent: &AgentId,
+        job: Option<&str>,
+    ) -> Reservation<'_> {
+        let spenders = [Spender::Everyone, Spender::Agent(agent.clone())]
+            .into_iter()
+            .chain(job.map(|job| Spender::Job(job.into())));
+        Reservation {
+            meter: self,
+            policy,
+            id: format!("{}#{}", lease.run, lease.token),
+            spenders: spenders.collect(),
+        }
+    }
+
+    /// The spenders that have a total of their own: up to 1000 jobs, and whoever has just spent.
+    pub async fn spenders(&self) -> Result<BTreeSet<Spender>, StoreError> {
+        let _not_while_saving = self.writing.lock().await;
+        let mut all: BTreeSet<_> = self.unsaved.lock().keys().cloned().collect();
+        let jobs = self.records.list_records(RecordQuery::new(NAMESPACE, "job:", MAX_JOBS)).await?;
+        let ids = jobs.iter().filter_map(|(key, _)| key.strip_prefix("job:"));
+        all.extend(ids.map(|id| Spender::Job(id.into())));
+        Ok(all)
+    }
+
+    /// What `spender` has used today, this month and ever.
+    pub async fn spending(&self, spender: &Spender) -> Result<Spending, StoreError> {
+        let _not_while_saving = self.writing.lock().await;
+        let mut account = self.accounts.get(&spender.key()).await?.unwrap_or_default();
+        account.advance(&Moment::new(self.clock.now(), &self.policy().zone));
+        account.spend(self.unsaved.lock().get(spender).copied().unwrap_or_default());
+        Ok(account.spending)
+    }
+
+    async fn update<R>(
+        &self,
+        spender: &Spender,
+        change: impl Fn(&mut Account, &Moment) -> R,
+    ) -> Result<R, StoreError> {
+        let now = Moment::new(self.clock.now(), &self.policy().zone);
+        let change = |stored: &mut Option<Account>| {
+            let account = stored.get_or_insert_default();
+            account.advance(&now);
+            change(account, &now)
+        };
+        self.accounts.update(&spender.key(), change).await
+    }
+
+    /// Saves uncapped usage ten seconds after it is counted. It never returns.
+    pub async fn keep_saving(&self) {
+        loop {
+            self.counted.notified().await;
+            tokio::time::sleep(SAVE_AFTER).await;
+            self.save().await;
+        }
+    }
+
+    /// Saves the uncapped usage that has been counted. A failure is logged.
+    pub async fn save(&self) {
+        let _turn = self.writing.lock().await;
+        let unsaved = std::mem::take(&mut *self.unsaved.lock());
+        for (spender, used) in unsaved {
+            if let Err(error) = self.update(&spender, |account, _| account.spend(used)).await {
+                tracing::warn!(?spender, ?used, %error, "this usage may be missing from the totals");
+            }
+        }
+    }
+}
+
+impl Reservation<'_> {
+    fn capped(&self) -> impl Iterator<Item = (&Spender, Caps)> {
+        self.spenders.iter().filter_map(|spender| Some((spender, self.policy.budgets.of(spender)?)))
+    }
+
+    fn settled(&self) -> Option<&Table<u32>> {
+        Some(&self.meter.settled).filter(|_| self.policy.has_repeats)
+    }
+
+    fn hold_id(&self, call: u32) -> String {
+        format!("{}#{call}", self.id)
+    }
+
+    /// Sets the `estimate` aside under every cap. Safe to repeat.
+    pub async fn reserve(&self, estimate: &Estimate) -> Result<Allowance, StoreError> {
+        let deny = |why: String| Ok(Allowance::Denied(Failure::new(FailureKind::Budget, why)));
+        let capped: Vec<_> = self.capped().collect();
+        if capped.is_empty() {
+            return Ok(Allowance::Unlimited);
+        }
+        if let Some(missing) = &estimate.missing_price
+            && let Some(cap) =
+                self.spenders.iter().find_map(|it| self.policy.budgets.dollar_cap(it))
+        {
+            return deny(format!("The run was stopped by {cap}, because {missing}."));
+        }
+        // A request that was delayed past its call would leave a reservation that nothing settles.
+        if let Some(settled) = self.settled()
+            && settled.get(&self.id).await? >= Some(estimate.call)
+        {
+            return Ok(Allowance::Reserved);
+        }
+        let id = self.hold_id(estimate.call);
+        for (spender, caps) in capped {
+            let turn = self.meter.writing.lock().await;
+            let held = self
+                .meter
+                .update(spender, |account, now| account.hold(&id, estimate.most, caps, now))
+                .await?;
+            drop(turn);
+            if let Err(shortfall) = held {
+                self.release(estimate.call, Usage::default()).await?;
+                return deny(format!("The run was stopped by {}.{shortfall}.", spender.setting()));
+            }
+        }
+        Ok(Allowance::Reserved)
+    }
+
+    /// Turns the reservation of `call` into what was `used`. It is safe to repeat after an error,
+    /// and on any node for a remote worker: `on_counted` is called for the one time that counts.
+    pub async fn settle(
+        &self,
+        call: u32,
+        used: Usage,
+        on_counted: impl FnOnce(),
+    ) -> Result<(), StoreError> {
+        self.release(call, used).await?;
+        let advance = |last: &mut Option<u32>| {
+            let is_new = *last < Some(call);
+            *last = Some(call).max(*last);
+            is_new
+        };
+        let is_new = match self.settled() {
+            Some(settled) => settled.update(&self.id, advance).await?,
+            None => true,
+        };
+        if is_new {
+            self.count(used);
+            on_counted();
+        }
+        Ok(())
+    }
+
+    async fn release(&self, call: u32, used: Usage) -> Result<(), StoreError> {
+        let id = self.hold_id(call);
+        for (spender, _) in self.capped().collect::<Vec<_>>() {
+            let _turn = self.meter.writing.lock().await;
+            self.meter.update(spender, |account, _| account.release(&id, used)).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds `used` to the accounts that have no cap.
+    fn count(&self, used: Usage) {
+        let mut unsaved = self.meter.unsaved.lock();
+        for spender in
+            self.spenders.iter().filter(|spender| self.policy.budgets.of(spender).is_none())
+        {
+            *unsaved.entry(spender.clone()).or_default() += used;
+            self.meter.counted.notify_one();
+        }
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Meter").field("budgets", &self.policy().budgets).finish_non_exhaustive()
+    }
+}

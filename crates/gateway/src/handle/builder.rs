@@ -1,0 +1,189 @@
+use std::fmt;
+use std::sync::Arc;
+
+use cheliped_agents::config::GatewayConfig;
+use cheliped_agents::{Error, Setup, StartError, Store};
+use cheliped_delivery::Account;
+use cheliped_protocol::wire::{self, Method};
+use cheliped_store::{Bus, Clock};
+use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime};
+
+use super::Gateway;
+use super::process::{Ports, Process};
+use crate::caller::TextMode;
+use crate::methods::Methods;
+
+/// The parts of a gateway that has not started yet. Begin with [`Gateway::builder`].
+#[derive(Default)]
+#[must_use]
+pub struct GatewayBuilder {
+    pub(super) setup: Setup,
+    pub(super) methods: Methods<Gateway>,
+    ports: Ports,
+}
+
+impl GatewayBuilder {
+    /// Replaces the configuration.
+    pub fn config(mut self, config: GatewayConfig) -> Self {
+        self.setup.config = config;
+        self
+    }
+
+    /// Changes the configuration.
+    pub fn configure(mut self, change: impl FnOnce(&mut GatewayConfig)) -> Self {
+        change(&mut self.setup.config);
+        self
+    }
+
+    /// Keeps everything in `store`. Without one it is kept in memory, and lost on exit.
+    pub fn store(self, store: impl Store) -> Self {
+        self.shared_store(Arc::new(store))
+    }
+
+    /// As [`store`](Self::store), for a store that is also used elsewhere.
+    pub fn shared_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.ports.store = Some(store);
+        self
+    }
+
+    /// Joins the other gateways on the same store over `bus`: clients hear the events of all, and each
+    /// account that polls is received by one of them.
+    pub fn bus(mut self, bus: Arc<dyn Bus>) -> Self {
+        self.ports.bus = Some(bus);
+        self
+    }
+
+    /// Tells the time by `clock`. Runs and leases go by the store's.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.ports.clock = Some(clock);
+        self
+    }
+
+    /// Serves the models `<provider>/...` with `model`. Call it again for each further key.
+    pub fn model(mut self, provider: &str, model: impl Model) -> Self {
+        self.setup.worker.add_model(provider, model);
+        self
+    }
+
+    /// Hands the turns of the models `<name>/...` to `runtime`.
+    pub fn runtime(mut self, name: &str, runtime: impl Runtime) -> Self {
+        self.setup.worker.add_runtime(name, runtime);
+        self
+    }
+
+    /// Lets `engine` decide what models see of a conversation.
+    pub fn context_engine(mut self, engine: impl ContextEngine) -> Self {
+        self.setup.worker.set_context_engine(engine);
+        self
+    }
+
+    /// Offers `tool` to every agent.
+    pub fn tool(mut self, tool: impl DynTool) -> Self {
+        self.setup.worker.add_tool(tool);
+        self
+    }
+
+    /// Receives and sends by `account`. A bare channel lets strangers in by pairing alone; an
+    /// [`Account`] carries other settings. A platform's first account is its default one.
+    pub fn channel(mut self, account: impl Into<Account>) -> Self {
+        self.setup.accounts.push(account.into());
+        self
+    }
+
+    /// Offers the gateway's own tools: those for sub-agents, sessions, the chat and scheduled jobs.
+    pub fn gateway_tools(mut self) -> Self {
+        self.setup.has_gateway_tools = true;
+        self
+    }
+
+    /// Lets scheduled jobs report to URLs, through `webhooks`.
+    #[cfg(feature = "cron")]
+    pub fn job_webhooks(mut self, webhooks: impl cheliped_cron::Webhooks) -> Self {
+        self.setup.job_webhooks = Some(Arc::new(webhooks));
+        self
+    }
+
+    /// Adds the tools, models, hooks and services of `plugin`.
+    pub fn plugin(mut self, plugin: impl Plugin) -> Self {
+        self.setup.worker.add_plugin(plugin);
+        self
+    }
+
+    /// Answers the RPC method `M` with `handler`, over the wire and in [`Gateway::call`]. The server
+    /// checks `M::SCOPE` first. The handle that `handler` gets has an owner's authority, whoever calls.
+    ///
+    /// The start fails if the protocol has a method of that name.
+    ///
+    /// ```
+    /// use cheliped_gateway::Gateway;
+    /// use cheliped_protocol::wire::{Method, Scope};
+    ///
+    /// #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+    /// struct Double {
+    ///     number: u32,
+    /// }
+    ///
+    /// impl Method for Double {
+    ///     const NAME: &str = "acme.double";
+    ///     const SCOPE: Option<Scope> = Some(Scope::READ);
+    ///     type Output = u64;
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let double = async |params: Double, _: Gateway| Ok(2 * u64::from(params.number));
+    /// let gateway = Gateway::builder().method(double).start().await?;
+    /// assert_eq!(gateway.call(Double { number: 21 }).await?, 42);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn method<M: Method, F>(
+        mut self,
+        handler: impl Fn(M, Gateway) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<M::Output, Error>> + Send + 'static,
+    {
+        self.methods.add_fn(handler);
+        self
+    }
+
+    /// Finds what [`start`](Self::start) would refuse. It creates nothing and connects to nothing,
+    /// so a workspace that the system will not let it create goes unnoticed.
+    ///
+    /// # Errors
+    ///
+    /// With the first setting that is mistaken.
+    pub async fn check(&self) -> Result<(), StartError> {
+        self.check_methods()?;
+        self.setup.check().await
+    }
+
+    pub(super) fn check_methods(&self) -> Result<(), StartError> {
+        match self.methods.names().find(|name| wire::METHODS.contains(name)) {
+            Some(name) => Err(StartError::config(
+                name.into(),
+                "the protocol has this method; choose another name".into(),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
+    /// store holds from before.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is mistaken, or a workspace cannot be created. Nothing has started then.
+    pub async fn start(self) -> Result<Gateway, StartError> {
+        self.check_methods()?;
+        let process = Process::start(self.ports, self.setup, self.methods).await?;
+        Ok(Gateway { process: Arc::new(process), text: TextMode::Verbatim })
+    }
+}
+
+impl fmt::Debug for GatewayBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GatewayBuilder").field("setup", &self.setup).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! The handle on a running gateway, and the builder that starts one.
+
+mod builder;
+mod process;
+mod run;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cheliped_agents::config::Spender;
+use cheliped_agents::{Error, Spending, StartError};
+use cheliped_protocol::wire::{self, AgentParams, Method};
+use cheliped_remote::{Answer, DispatchError, Dispatcher, Endpoint};
+
+pub use self::builder::GatewayBuilder;
+pub(crate) use self::process::Process;
+pub use self::run::{ReplyError, RunHandle};
+use crate::caller::{Caller, TextMode};
+use crate::events::Events;
+
+/// A running gateway. Clones are cheap, and act as its owner with the admin scope.
+///
+/// A message that you pass in is only text, never a chat command, and its reply comes back as the
+/// model wrote it. [`as_chat_client`](Self::as_chat_client) changes both.
+///
+/// When the last clone is dropped the gateway stops as if it had crashed, which loses nothing that
+/// a durable store has acknowledged. [`shutdown`](Self::shutdown) lets running turns finish.
+#[derive(Clone)]
+pub struct Gateway {
+    pub(crate) process: Arc<Process>,
+    pub(crate) text: TextMode,
+}
+
+impl Gateway {
+    /// Begins a gateway with no models, no tools and a store in memory.
+    pub fn builder() -> GatewayBuilder {
+        GatewayBuilder::default()
+    }
+
+    /// A handle that treats text as a chat window does: `/new`, `/approve` and the other chat
+    /// commands are carried out, and so are the directives in a reply. Give it only what an owner types.
+    #[must_use]
+    pub fn as_chat_client(&self) -> Self {
+        Self { text: TextMode::Chat, ..self.clone() }
+    }
+
+    /// Stores `message` as the next turn of `session`, such as `main` or `agent:ops:alerts`.
+    ///
+    /// To make a retry harmless, use [`run`](Self::run) with an idempotency key of your own.
+    ///
+    /// # Errors
+    ///
+    /// As [`run`](Self::run).
+    pub async fn send(&self, session: &str, message: &str) -> Result<RunHandle, Error> {
+        let key = uuid::Uuid::new_v4().to_string();
+        self.run(AgentParams::new(message, key).session_key(session.to_owned())).await
+    }
+
+    /// Stores a run, as the method `agent` does. A repeated key gives the run that has it, and
+    /// is refused if that run was for another message or session.
+    ///
+    /// If the future is dropped, the run may or may not have been stored.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::KeyConflict`] for such a key, [`Error::QueueFull`] or [`Error::Overloaded`] if there is
+    /// no room, and [`Error::Invalid`] or [`Error::UnknownAgent`] for a mistaken request. After
+    /// [`Error::Store`], repeat the request under the same key.
+    pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
+        let submitted = self.process.api().agent.admit(&self.caller(), params).await?;
+        let run = submitted.into_run()?;
+        Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
+    }
+
+    /// Calls a method of the wire protocol or [of your own](GatewayBuilder::method), and returns its
+    /// first response.
+    ///
+    /// If the future is dropped, the call may or may not have taken effect.
+    ///
+    /// # Errors
+    ///
+    /// With the error that a client would get. `connect` and `sessions.subscribe` need a connection,
+    /// and are unknown here.
+    pub async fn call<M: Method>(&self, params: M) -> Result<M::Output, wire::Error> {
+        self.invoke(params).await.map_err(to_wire)
+    }
+
+    async fn invoke<M: Method>(&self, params: M) -> Result<M::Output, Error> {
+        self.process.api().methods.call(params, &self.caller(), self).await
+    }
+
+    fn caller(&self) -> Caller {
+        Caller::host(self.text, self.process.closing.clone())
+    }
+
+    /// The events of all sessions from now on.
+    pub fn events(&self) -> Events {
+        Events::subscribe(&self.process.hub)
+    }
+
+    /// What this gateway has done since it started, in the OpenMetrics text format that Prometheus
+    /// reads. The server offers the same at `/metrics`.
+    pub fn metrics(&self) -> String {
+        self.process.publisher.metrics(self.process.connections.len())
+    }
+
+    /// What `spender` has used. A run's own usage is in its ending, and a session's in its entry.
+    pub async fn spending(&self, spender: &Spender) -> Result<Spending, Error> {
+        Ok(self.process.agents.services().meter.spending(spender).await?)
+    }
+
+    /// The bytes of a file in a reply or in chat history, by its blob's key or its `media://`
+    /// address. `None` if there is none, or it has expired.
+    pub async fn file(&self, address: &str) -> Result<Option<Bytes>, Error> {
+        let key = address.strip_prefix("media://").unwrap_or(address);
+        Ok(self.process.agents.services().sessions.store.blob(key).await?)
+    }
+
+    /// Puts the configuration, models, tools, channels and methods of `builder` in force. The store,
+    /// the bus and the clock stay as they are. It returns a clone of this handle, which need not be kept.
+    ///
+    /// Running turns end as they began. Every handle, connection, event stream and router carries
+    /// on, and so does whatever has not changed: a channel with the same
+    /// [revision](cheliped_delivery::Account::revision), an MCP server, a background command.
+    ///
+    /// # Errors
+    ///
+    /// As [`GatewayBuilder::start`], or after a shutdown. Nothing has changed then.
+    pub async fn reload(&self, builder: GatewayBuilder) -> Result<Self, StartError> {
+        builder.check_methods()?;
+        self.process.reload(builder.setup, builder.methods).await?;
+        Ok(self.clone())
+    }
+
+    /// Refuses new runs, gives running ones `grace` to end, and closes all connections. Runs
+    /// that have not ended by then continue at the next start.
+    ///
+    /// A second call with less grace hurries the first.
+    pub async fn shutdown(&self, grace: Duration) {
+        self.process.shutdown(grace).await;
+    }
+}
+
+/// A gateway serves workers in its own process, or over a transport of your own.
+#[async_trait]
+impl Dispatcher for Gateway {
+    async fn request(
+        &self,
+        endpoint: Endpoint,
+        token: &str,
+        body: Bytes,
+    ) -> Result<Answer, DispatchError> {
+        let services = self.process.agents.services();
+        let pass = services.workers.authorize(endpoint, token).await?;
+        services.workers.answer(pass, services.hosts.clone(), &body).await
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("agents", &self.process.agents).finish_non_exhaustive()
+    }
+}
