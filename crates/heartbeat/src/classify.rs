@@ -1,9 +1,11 @@
-//! What a beat's turn amounts to.
+//! Classifying a beat's answer as all clear, an alert or a failure.
 
 use cheliped_delivery::reply::without_silence;
-use cheliped_protocol::wire::HeartbeatOutcome;
 use cheliped_types::{ReplyPayload, is_default, record, words};
 use schemars::JsonSchema;
+
+use crate::event::HeartbeatOutcome;
+use crate::reason::FailureReason;
 
 const TOKEN: &str = "HEARTBEAT_OK";
 /// How much text beside the token still only says that all is well.
@@ -12,22 +14,22 @@ const RUN_FAILED: &str =
     "A background check failed before it had a result. Chatting is not affected.";
 
 record! {
-    /// How a beat's turn ended.
+    /// How a beat's turn ended. Every flag defaults to false.
     #[derive(Default)]
     pub struct Answer {} optional {
-        /// Its reply.
+        /// The agent's reply.
         reply: Option<ReplyPayload>,
-        /// Its last valid call of `heartbeat_respond`.
+        /// The arguments of the agent's last valid call of `heartbeat_respond`.
         response: Option<Response>,
         /// A tool that changes things, whose last call failed.
         failed_tool: Option<String>,
-        /// Whether the run itself failed.
+        /// If true, the run itself failed.
         has_run_failed: bool,
-        /// Whether it was to pass on a command's result, to a chat that wants that.
+        /// If true, the turn passes a command's result on, so even a short text is an alert.
         relays_exec: bool,
-        /// Whether its text is private, and only tools speak.
+        /// If true, the reply's text is private, and the agent speaks only through tools.
         is_tool_only: bool,
-        /// What replies start with. It is taken off here, and put on when they are sent.
+        /// The prefix that delivery adds to replies. It is removed if the agent wrote it too.
         prefix: Option<String>,
     }
 
@@ -58,29 +60,29 @@ record! {
         /// `ok-empty` or `ok-token`.
         status: HeartbeatOutcome,
     } optional {
-        /// Whether not even a chat that wants to hear so is told.
+        /// If true, even a chat that shows all-clear messages gets none. Defaults to false.
         is_silent: bool,
-        /// What it said beside that.
+        /// The agent's summary, for the event.
         preview: Option<String>,
     }
 
-    /// Something to tell.
+    /// A message for the beat's chat.
     pub struct Alert {
         /// The message.
         payload: ReplyPayload,
     } optional {
-        /// Whether it should arrive without a notification.
+        /// If true, the message arrives without a notification. Defaults to false.
         is_silent: bool,
     }
 
     /// The beat did not do its work.
-    pub struct Failure {
-        /// `agent-tool-failure` or `agent-runner-failure`.
-        reason: String,
-        /// The best description at hand.
+    pub struct BeatFailure {
+        /// What failed.
+        reason: FailureReason,
+        /// A description for the event: the agent's text, or else the name of the tool.
         preview: String,
     } optional {
-        /// What to tell.
+        /// The message that tells the chat of the failure.
         alert: Option<Alert>,
     }
 }
@@ -98,7 +100,7 @@ words! {
     }
 }
 
-/// What a beat's turn amounts to.
+/// The meaning of a beat's answer, as [`classify`] reads it.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Verdict {
@@ -106,15 +108,21 @@ pub enum Verdict {
     Ack(Ack),
     /// There is something to tell.
     Alert(Alert),
-    /// It did not do its work.
-    Failure(Failure),
+    /// The beat did not do its work.
+    Failure(BeatFailure),
 }
 
-impl Failure {
-    pub(crate) const RUNNER: &str = "agent-runner-failure";
-}
-
-/// Reads `answer`. The first rule that applies decides.
+/// Classifies `answer`. A failed tool outranks a call of `heartbeat_respond`, which outranks a failed
+/// run, which outranks the reply's text.
+///
+/// ```
+/// use cheliped_heartbeat::{Answer, Verdict, classify};
+/// use cheliped_types::ReplyPayload;
+///
+/// let answer = |text| Answer::new().reply(ReplyPayload::new(text));
+/// assert!(matches!(classify(&answer("All fine. HEARTBEAT_OK")), Verdict::Ack(_)));
+/// assert!(matches!(classify(&answer("The disk is full.")), Verdict::Alert(_)));
+/// ```
 pub fn classify(answer: &Answer) -> Verdict {
     let reply = answer.reply.as_ref().filter(|reply| !reply.is_empty());
     let response = answer.response.as_ref();
@@ -123,7 +131,6 @@ pub fn classify(answer: &Answer) -> Verdict {
             response.notification_text.as_deref().map(str::trim).filter(|text| !text.is_empty());
         Alert::new(ReplyPayload::new(text.unwrap_or(response.summary.trim())))
     });
-    let ack = |status, is_silent| Verdict::Ack(Ack::new(status).is_silent(is_silent));
 
     if let Some(tool) = &answer.failed_tool {
         let alert = reply
@@ -132,7 +139,7 @@ pub fn classify(answer: &Answer) -> Verdict {
             .filter(|alert| !alert.payload.is_empty());
         let said = alert.as_ref().map(|alert| &alert.payload.text).filter(|text| !text.is_empty());
         let preview = said.or(response.map(|response| &response.summary)).unwrap_or(tool).clone();
-        return Verdict::Failure(Failure::new("agent-tool-failure", preview).alert(alert));
+        return Verdict::Failure(BeatFailure::new(FailureReason::Tool, preview).alert(alert));
     }
     if let Some((response, alert)) = response.zip(responded) {
         return match response.notify && !alert.payload.is_empty() {
@@ -144,16 +151,18 @@ pub fn classify(answer: &Answer) -> Verdict {
     }
     if answer.has_run_failed {
         let alert = Alert::new(ReplyPayload::new(RUN_FAILED).is_error(true));
-        return Verdict::Failure(Failure::new(Failure::RUNNER, RUN_FAILED).alert(alert));
+        return Verdict::Failure(BeatFailure::new(FailureReason::Run, RUN_FAILED).alert(alert));
     }
-    let Some(reply) = reply else { return ack(HeartbeatOutcome::OkEmpty, false) };
+    let Some(reply) = reply else { return Verdict::Ack(Ack::new(HeartbeatOutcome::OkEmpty)) };
     if answer.is_tool_only && !answer.relays_exec && !reply.is_error {
-        return ack(HeartbeatOutcome::OkToken, true);
+        return Verdict::Ack(Ack::new(HeartbeatOutcome::OkToken).is_silent(true));
     }
     match normalize(reply, answer) {
         alert if !alert.payload.is_empty() => Verdict::Alert(alert),
-        _ if without_silence(&reply.text).is_empty() => ack(HeartbeatOutcome::OkEmpty, false),
-        alert => ack(HeartbeatOutcome::OkToken, alert.is_silent),
+        _ if without_silence(&reply.text).is_empty() => {
+            Verdict::Ack(Ack::new(HeartbeatOutcome::OkEmpty))
+        }
+        alert => Verdict::Ack(Ack::new(HeartbeatOutcome::OkToken).is_silent(alert.is_silent)),
     }
 }
 
@@ -173,7 +182,7 @@ fn without_all_clear(text: &str) -> &str {
     text
 }
 
-/// `reply` without what is meant for the gateway.
+/// `reply` without its control tokens.
 fn normalize(reply: &ReplyPayload, answer: &Answer) -> Alert {
     let text = reply.text.trim();
     let text =

@@ -1,3 +1,5 @@
+//! The `heartbeat` block of the configuration.
+
 use std::time::Duration;
 
 use cheliped_types::{Timestamp, is_default, record, text, words};
@@ -7,47 +9,47 @@ const DEFAULT_INTERVAL: Duration = Duration::from_mins(30);
 const MINUTES_A_DAY: u16 = 24 * 60;
 
 record! {
-    /// An agent's heartbeat. Its own settings replace the general ones, key by key.
+    /// Heartbeat settings. The driver reads `every` and `active_hours`, and a runner the others.
     #[derive(Default)]
     pub struct HeartbeatConfig {} optional {
         /// The interval, such as `30m`, which is the default. A bare number counts minutes, and zero
         /// leaves only wakes.
         #[serde(deserialize_with = "text::or_number_or_null")]
         every: Option<String>,
-        /// In the general settings, the only agent that they make beat.
+        /// In the general settings, the only agent that gets ticks. The default is every agent.
         agent_id: Option<String>,
         /// What the agent is asked, in place of the default.
         prompt: Option<String>,
         /// The model, in place of the session's.
         model: Option<String>,
-        /// The session whose conversation and events it reads. The default is the main one.
+        /// The session whose conversation and events a beat reads. The default is the main one.
         session: Option<String>,
         /// Where alerts go: `owner`, which is the default, `last`, `none`, or a channel.
         target: Option<String>,
-        /// The chat on that channel.
+        /// The chat for alerts, if `target` is a channel.
         #[serde(deserialize_with = "text::or_number_or_null")]
         to: Option<String>,
-        /// The account on that channel.
+        /// The channel account that sends alerts.
         account_id: Option<String>,
-        /// Whether alerts may go to a direct chat.
+        /// Whether alerts may go to a direct chat. The default is to allow that.
         direct_policy: Option<DirectPolicy>,
-        /// When it may beat. The default is always.
+        /// The hours in which ticks and requested wakes run. The default is always.
         active_hours: Option<ActiveHours>,
         /// How long a beat may take. The default is `agents.defaults.timeoutSeconds`, else the
         /// interval, up to ten minutes.
         timeout_seconds: Option<u64>,
-        /// Whether to leave the workspace's files out of the system prompt.
+        /// If true, the system prompt leaves out the workspace's files. Defaults to false.
         light_context: Option<bool>,
-        /// Whether to leave the conversation out.
+        /// If true, a beat does not see the conversation. Defaults to false.
         isolated_session: Option<bool>,
     }
 
-    /// A part of each day. It may pass midnight.
+    /// A part of each day, which may span midnight. Without both ends it is the whole day.
     #[derive(Default)]
     pub struct ActiveHours {} optional {
-        /// Its first minute, as `HH:MM`.
+        /// The first active minute, as `HH:MM`.
         start: Option<String>,
-        /// The first minute after it, up to `24:00`.
+        /// The first minute that is no longer active, up to `24:00`.
         end: Option<String>,
         /// An IANA zone, `local` for the host's, or `user`, which is the default.
         timezone: Option<String>,
@@ -57,15 +59,15 @@ record! {
 words! {
     /// Whether alerts may go to a direct chat.
     pub enum DirectPolicy {
-        /// They may.
+        /// Alerts may go to a direct chat.
         Allow = "allow",
-        /// They may not.
+        /// Alerts never go to a direct chat.
         Block = "block",
     }
 }
 
 impl HeartbeatConfig {
-    /// These settings, with what they leave open taken from `general`.
+    /// Returns these settings, with each unset key taken from `general`.
     #[must_use]
     pub fn over(self, general: Self) -> Self {
         macro_rules! merge {
@@ -75,7 +77,7 @@ impl HeartbeatConfig {
             timeout_seconds light_context isolated_session)
     }
 
-    /// The time between ticks; `None` if there are none.
+    /// Returns the time between ticks, at least a second, or `None` if `every` is zero or invalid.
     pub fn interval(&self) -> Option<Duration> {
         let every =
             self.every.as_deref().map(|every| text::duration(every, Duration::from_mins(1)));
@@ -83,7 +85,7 @@ impl HeartbeatConfig {
         every.map(|every| every.max(Duration::from_secs(1)))
     }
 
-    /// The first key that cannot be read, and why.
+    /// Returns the first key whose value is invalid, and what is wrong with it.
     pub fn mistake(&self) -> Option<(&'static str, String)> {
         let every = self.every.as_deref().and_then(|every| {
             Some(("every", text::duration(every, Duration::from_mins(1)).err()?.to_string()))
@@ -97,11 +99,12 @@ impl HeartbeatConfig {
         every.or(bad.next().map(|(key, _)| (key, "expected a time such as 08:30".into())))
     }
 
-    /// Whether `now` is within the active hours, for a user in the zone `user`.
+    /// Returns true if `now` is within the active hours, or if those are unset or invalid.
     pub fn is_active(&self, now: Timestamp, user: &TimeZone, host: &TimeZone) -> bool {
         let within = || {
             let hours = self.active_hours.as_ref()?;
-            let (start, end) = (minute(hours.start.as_ref()?)?, minute(hours.end.as_ref()?)?);
+            let start = minute(hours.start.as_ref()?)?;
+            let end = minute(hours.end.as_ref()?)?;
             let zone = match hours.timezone.as_deref().map(str::trim) {
                 Some("local") => Some(host.clone()),
                 name => name.and_then(|name| TimeZone::get(name).ok()),
@@ -117,7 +120,8 @@ impl HeartbeatConfig {
 
 fn minute(time: &str) -> Option<u16> {
     let (hours, minutes) = time.trim().split_once(':')?;
-    let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+    let hours = hours.parse::<u8>().ok()?;
+    let minutes = minutes.parse::<u8>().ok()?;
     Some(u16::from(hours) * 60 + u16::from(minutes))
         .filter(|&all| minutes < 60 && all <= MINUTES_A_DAY)
 }

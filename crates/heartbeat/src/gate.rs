@@ -1,70 +1,50 @@
-//! Whether a wake is worth a model call.
+//! Deciding whether a wake is worth a model call.
 
 use cheliped_delivery::HeartbeatVisibility;
-use cheliped_sessions::SystemEvent;
 use cheliped_types::{is_default, record};
 
-use crate::{Cause, NOTE, Wake};
+use crate::beat::{Cause, Wake};
+use crate::reason::{NoRoute, SkipReason};
 
 record! {
-    /// How things stand when a wake is due.
+    /// The facts that decide whether a due wake starts a beat. Every flag defaults to false.
     #[derive(Default)]
     pub struct Situation {} optional {
-        /// Whether heartbeats are switched off.
+        /// If true, heartbeats are switched off.
         is_disabled: bool,
-        /// Whether it is outside the active hours.
+        /// If true, the time is outside the active hours.
         is_quiet: bool,
-        /// Whether there is a checklist, and nothing on it.
+        /// If true, a checklist exists and has no items.
         is_checklist_blank: bool,
-        /// Whether the session has events for a beat.
+        /// If true, the session has events for a beat. Without any, only a tick runs.
         has_events: bool,
-        /// Whether the session has runs.
+        /// If true, the session has a run.
         is_busy: bool,
-        /// Why an alert would have nowhere to go, unless that is by choice.
-        no_route: Option<String>,
+        /// Why an alert would have nowhere to go.
+        no_route: Option<NoRoute>,
         /// What the chat wants to see.
         visibility: HeartbeatVisibility,
     }
 }
 
-impl Situation {
-    /// The reason of a wake that is to be tried again.
-    pub const BUSY: &str = "requests-in-flight";
-}
-
 impl Wake {
-    /// The first reason not to run now.
-    pub fn reason_to_skip<'a>(&self, situation: &'a Situation) -> Option<&'a str> {
+    /// Returns the first reason not to start a beat now, or `None` to start one.
+    pub fn reason_to_skip(&self, situation: &Situation) -> Option<SkipReason> {
         let Situation { has_events, visibility, .. } = situation;
         let is_plain_tick = self.cause == Cause::Tick && !has_events;
-        let no_route = situation.no_route.as_deref();
+        let keeps_hours = matches!(self.cause, Cause::Tick | Cause::Request);
+        let no_route = situation.no_route.filter(|&reason| reason != NoRoute::TargetNone);
+        let is_visible =
+            visibility.shows_ok() || visibility.shows_alerts() || visibility.uses_indicator();
         let reasons = [
-            (situation.is_disabled, "disabled"),
-            (
-                situation.is_quiet && matches!(self.cause, Cause::Tick | Cause::Request),
-                "quiet-hours",
-            ),
-            (is_plain_tick && situation.is_checklist_blank, "empty-heartbeat-file"),
-            (self.cause != Cause::Tick && !has_events, "no-pending-event"),
-            (situation.is_busy, Situation::BUSY),
-            (is_plain_tick && no_route.is_some(), no_route.unwrap_or_default()),
-            (
-                !(visibility.shows_ok()
-                    || visibility.shows_alerts()
-                    || visibility.uses_indicator()),
-                "alerts-disabled",
-            ),
+            situation.is_disabled.then_some(SkipReason::Disabled),
+            (situation.is_quiet && keeps_hours).then_some(SkipReason::QuietHours),
+            (is_plain_tick && situation.is_checklist_blank).then_some(SkipReason::EmptyChecklist),
+            (self.cause != Cause::Tick && !has_events).then_some(SkipReason::NoPendingEvent),
+            situation.is_busy.then_some(SkipReason::Busy),
+            no_route.filter(|_| is_plain_tick).map(SkipReason::NoRoute),
+            (!is_visible).then_some(SkipReason::AlertsDisabled),
         ];
-        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
-    }
-
-    /// The `queued` events that one beat takes, and whether it leaves any. Those for one chat are
-    /// never answered in another.
-    pub fn choose_events(queued: &[SystemEvent]) -> (Vec<SystemEvent>, bool) {
-        let news = queued.iter().filter(|event| event.context_key.as_deref() != Some(NOTE));
-        let route = news.clone().find_map(|event| event.route.as_ref());
-        let (taken, left): (Vec<_>, Vec<_>) =
-            news.cloned().partition(|event| event.route.as_ref() == route);
-        (taken, !left.is_empty())
+        reasons.into_iter().flatten().next()
     }
 }

@@ -1,31 +1,46 @@
-//! The rules of the heartbeat: a turn that an agent takes by itself, and that speaks only when
-//! something needs attention. There is no I/O here. The gateway stores a [`Schedule`] for each
-//! agent, and does what these rules decide:
+//! Heartbeats: turns that an agent takes by itself, and that send a message only when something
+//! needs attention. One such turn is a *beat*.
 //!
-//! 1. [`Schedule::due`] says which wake is next, and [`Wake::reason_to_skip`] whether it runs.
-//! 2. [`Beat::prompt`] is the turn's input.
-//! 3. [`classify`] reads the turn's result.
-//! 4. [`finalize`] says what to send, and [`Plan::conclude`] what to remember.
+//! [`Heartbeats`] keeps a durable [`Schedule`] for each agent and decides when a beat starts. Your
+//! [`BeatRunner`] runs the beat, usually with these pure rules:
+//!
+//! 1. [`Beat::prompt`] builds the turn's input, from a [`Checklist`] if there is one.
+//! 2. [`classify`] reads the turn's result.
+//! 3. [`finalize`] says what to send, and [`Plan::conclude`] what to store.
 //!
 //! ```
-//! use cheliped_heartbeat::{Answer, Verdict, classify};
-//! use cheliped_types::ReplyPayload;
-//!
-//! let answer = |text| Answer::new().reply(ReplyPayload::new(text));
-//! assert!(matches!(classify(&answer("All fine. HEARTBEAT_OK")), Verdict::Ack(_)));
-//! assert!(matches!(classify(&answer("The disk is full.")), Verdict::Alert(_)));
+#![doc = include_str!("../examples/heartbeat.rs")]
 //! ```
 
+mod agent;
+mod beat;
+mod checklist;
 mod classify;
+mod conclusion;
 mod config;
+mod driver;
+mod event;
 mod finalize;
 mod gate;
+mod heartbeats;
 mod prompt;
+mod reason;
+mod roster;
+mod runner;
 mod schedule;
+mod storage;
 
-pub use classify::{Ack, Alert, Answer, Failure, Finding, Response, Verdict, classify};
+pub use agent::AgentHeartbeat;
+pub use beat::{Beat, Cause, EXEC, Finished, NOTE, REMINDER, Wake};
+pub use checklist::{Checklist, is_blank_checklist};
+pub use classify::{Ack, Alert, Answer, BeatFailure, Finding, Response, Verdict, classify};
+pub use conclusion::Conclusion;
 pub use config::{ActiveHours, DirectPolicy, HeartbeatConfig};
-pub use finalize::{Conclusion, Plan, Surroundings, finalize};
+pub use event::{HeartbeatEvent, HeartbeatOutcome, Indicator};
+pub use finalize::{DeliveryContext, Plan, finalize};
 pub use gate::Situation;
-pub use prompt::{EXEC, NOTE, REMINDER, is_blank_checklist};
-pub use schedule::{Beat, Cause, Finished, Schedule, Wake};
+pub use heartbeats::{Heartbeats, WakeTicket};
+pub use prompt::ReplyMode;
+pub use reason::{FailureReason, NoRoute, SkipReason};
+pub use runner::BeatRunner;
+pub use schedule::Schedule;

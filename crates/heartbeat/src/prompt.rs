@@ -1,17 +1,12 @@
-//! What a beat is asked.
+//! The input of a beat's turn.
 
 use cheliped_sessions::SystemEvent;
 use cheliped_types::UserMessage;
 use jiff::tz::TimeZone;
 
-use crate::{Beat, HeartbeatConfig};
-
-/// The context key of an event that tells of a background command's end.
-pub const EXEC: &str = "exec";
-/// What the context key of a scheduled reminder starts with. The job's id follows.
-pub const REMINDER: &str = "cron:";
-/// The context key of what a quiet beat leaves for the user's next turn.
-pub const NOTE: &str = "heartbeat";
+use crate::beat::Beat;
+use crate::checklist::is_blank_checklist;
+use crate::config::HeartbeatConfig;
 
 const CHECK: &str = "This is a periodic check, and nobody has written. Go through the checklist, if \
     there is one. Do not take up old tasks from the conversation, and leave recurring work to \
@@ -23,42 +18,26 @@ const RELAY_REMINDER: &str = "A scheduled reminder is due, as shown above. Pass 
 const PRIVATELY: &str = "Your answer goes to no chat, only into the conversation's history.";
 const USE_TOOL: &str = "Give your result with the tool heartbeat_respond: your text is not shown.";
 
-/// Whether `checklist` has nothing but blank lines, headings, comments, fences and empty items.
-pub fn is_blank_checklist(checklist: &str) -> bool {
-    let mut pieces = checklist.trim_start_matches('\u{feff}').split("<!--");
-    let first = pieces.next();
-    let rest = pieces.map(|piece| piece.split_once("-->").map_or("", |(_, after)| after));
-    let text: String = first.into_iter().chain(rest).collect();
-    text.lines().map(str::trim).all(|line| {
-        let title = line.trim_start_matches('#');
-        let is_heading = title.len() < line.len() && (title.is_empty() || title.starts_with(' '));
-        let item = line.trim_start_matches(['-', '*', '+']).trim();
-        is_heading || line.starts_with("```") || ["", "[ ]", "[]", "[x]", "[X]"].contains(&item)
-    })
+/// How the agent is told to give a beat's result.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReplyMode {
+    /// As the text of its reply.
+    #[default]
+    Text,
+    /// With the tool `heartbeat_respond`, whose arguments are a [`Response`](crate::Response).
+    Tool,
 }
 
 impl Beat {
-    fn has_event(&self, key: impl Fn(&str) -> bool) -> bool {
-        self.events.iter().filter_map(|event| event.context_key.as_deref()).any(key)
-    }
-
-    /// Whether it is about a background command's end.
-    pub fn has_exec(&self) -> bool {
-        self.has_event(|key| key == EXEC)
-    }
-
-    /// Whether it is about a scheduled reminder.
-    pub fn has_reminder(&self) -> bool {
-        self.has_event(|key| key.starts_with(REMINDER))
-    }
-
-    /// The turn's input. With `by_tool` it is told to answer by `heartbeat_respond`.
+    /// Builds the turn's input, with the time shown in `zone`. A beat about a command or a reminder
+    /// is asked to pass that on. Any other gets the configured prompt and the `checklist`.
     pub fn prompt(
         &self,
         config: &HeartbeatConfig,
         checklist: Option<&str>,
         zone: &TimeZone,
-        by_tool: bool,
+        reply_mode: ReplyMode,
     ) -> UserMessage {
         let relays = [(self.has_exec(), RELAY_EXEC), (self.has_reminder(), RELAY_REMINDER)];
         let mut paragraphs: Vec<_> =
@@ -73,7 +52,7 @@ impl Beat {
         } else if self.route.is_none() {
             paragraphs.push(PRIVATELY.into());
         }
-        paragraphs.extend(by_tool.then(|| USE_TOOL.into()));
+        paragraphs.extend((reply_mode == ReplyMode::Tool).then(|| USE_TOOL.into()));
         paragraphs
             .push(format!("It is now {}.", cheliped_sessions::local_time(self.started_at, zone)));
         UserMessage::new(paragraphs.join("\n\n"))

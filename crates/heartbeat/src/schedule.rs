@@ -2,94 +2,30 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::HeartbeatEvent;
-use cheliped_sessions::{SessionKey, SystemEvent};
-use cheliped_types::{FailureKind, Route, Timestamp, is_default, record, words};
+use cheliped_sessions::SessionKey;
+use cheliped_types::{Backoff, FailureKind, Route, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Conclusion;
+use crate::beat::{Beat, Cause, Finished, Wake};
+use crate::conclusion::Conclusion;
+use crate::event::HeartbeatEvent;
 
-/// How long a wake waits for others.
+/// How long a wake waits for others to merge with it.
 const MERGE: Duration = Duration::from_millis(250);
+/// At most this many beats start within [`FLOOD_WINDOW`].
 const FLOOD_STARTS: usize = 5;
 const FLOOD_WINDOW: Duration = Duration::from_mins(1);
 /// The least time from any beat to one that a command's exit causes.
 const SPACING: Duration = Duration::from_secs(30);
-const LONGEST_RETRY: Duration = Duration::from_secs(8);
+const POSTPONEMENT: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(8));
 /// Beyond this many sessions, an event waits for its session's next turn.
 const MAX_WAKES: usize = 256;
-/// After rejected keys the interval doubles, up to this many times.
-const MAX_DOUBLINGS: u32 = 4;
-
-words! {
-    /// Why an agent wakes. Of two causes that are merged, the later in this list stands.
-    #[derive(PartialOrd, Ord)]
-    pub enum Cause {
-        /// The interval has passed.
-        Tick = "interval",
-        /// A background command has ended.
-        Exec = "exec-event",
-        /// Somebody has asked.
-        Request = "wake",
-        /// A scheduled job has left a reminder.
-        Cron = "cron",
-    }
-}
-
-record! {
-    /// A beat that is wanted.
-    pub struct Wake {
-        /// The session that it is about.
-        session: SessionKey,
-        /// Why.
-        cause: Cause,
-        /// It does not start before this time.
-        at: Timestamp,
-    } optional {
-        /// How often it has been put off.
-        tries: u32,
-        /// How many others have joined it.
-        joined: u32,
-    }
-
-    /// A beat that has started.
-    pub struct Beat {
-        /// What it answers.
-        wake: Wake,
-        /// When it started.
-        started_at: Timestamp,
-    } optional {
-        /// Counts the agent's beats and skips.
-        number: u64,
-        /// The session's events that it is shown.
-        events: Vec<SystemEvent>,
-        /// Whether other events, for another chat, need a beat of their own.
-        leaves_events: bool,
-        /// Where an alert goes.
-        route: Option<Route>,
-        /// Whether nobody has chosen that route.
-        is_default_route: bool,
-        /// Why there is none.
-        no_route: Option<String>,
-    }
-
-    /// What became of a wake.
-    pub struct Finished {
-        /// Its [number](Beat#structfield.number).
-        number: u64,
-        /// Its session.
-        session: SessionKey,
-        /// What was reported.
-        event: HeartbeatEvent,
-    } optional {
-        /// The class of the cause, if its run failed.
-        failure: Option<FailureKind>,
-    }
-}
+/// While a provider rejects the key, the interval doubles up to this multiple.
+const MAX_SLOWDOWN: u32 = 16;
 
 /// An alert that has reached its chat.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sent {
+pub(crate) struct SentAlert {
     pub(crate) text: String,
     pub(crate) route: Route,
     pub(crate) at: Timestamp,
@@ -98,30 +34,30 @@ pub(crate) struct Sent {
     pub(crate) session: Option<SessionKey>,
 }
 
-/// One agent's heartbeat, as it is stored. It has one beat at a time.
+/// One agent's stored heartbeat: a state machine without I/O that has one beat at a time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Schedule {
     every_ms: u64,
     next_tick: Option<Timestamp>,
     wakes: Vec<Wake>,
-    /// The latest few, oldest first.
+    /// When the latest few beats started, oldest first.
     starts: Vec<Timestamp>,
     beat: Option<Beat>,
     count: u64,
     last: Option<Finished>,
-    pub(crate) last_alert: Option<Sent>,
+    pub(crate) last_alert: Option<SentAlert>,
     /// How many runs in a row have failed.
     pub(crate) failures: u32,
 }
 
 impl Schedule {
-    /// The beat that is under way.
+    /// Returns the beat that is under way.
     pub fn beat(&self) -> Option<&Beat> {
         self.beat.as_ref()
     }
 
-    /// What became of the latest wake.
+    /// Returns the result of the latest wake that ended, whichever session it was about.
     pub fn last(&self) -> Option<&Finished> {
         self.last.as_ref()
     }
@@ -137,7 +73,8 @@ impl Schedule {
                 .bytes()
                 .fold(0_u64, |sum, byte| sum.wrapping_mul(1_000_003) ^ u64::from(byte));
             let phase = Duration::from_millis(hash % (every_ms / 4).max(1));
-            (self.every_ms, self.next_tick) = (every_ms, every.map(|every| now + every - phase));
+            self.every_ms = every_ms;
+            self.next_tick = every.map(|every| now + every - phase);
         }
         let Some((every, due)) = every.zip(self.next_tick) else { return };
         if due <= now {
@@ -146,7 +83,7 @@ impl Schedule {
             self.add(Wake::new(session.clone(), Cause::Tick, now));
         }
         // The clock may have gone back.
-        self.next_tick = self.next_tick.min(Some(now + every.saturating_mul(1 << MAX_DOUBLINGS)));
+        self.next_tick = self.next_tick.min(Some(now + every.saturating_mul(MAX_SLOWDOWN)));
     }
 
     /// Asks for a beat about `session`, and returns a number that only later beats exceed.
@@ -159,14 +96,15 @@ impl Schedule {
         let has_room = self.wakes.len() < MAX_WAKES;
         match self.wakes.iter_mut().find(|other| other.session == wake.session) {
             Some(other) => {
-                (other.cause, other.at) = (other.cause.max(wake.cause), other.at.min(wake.at));
+                other.cause = other.cause.max(wake.cause);
+                other.at = other.at.min(wake.at);
                 other.joined = other.joined.wrapping_add(1);
             }
             None => self.wakes.extend(has_room.then_some(wake)),
         }
     }
 
-    /// When the guards let `wake` start. Times ahead of `now` come from a clock that went back.
+    /// When the rate limits let `wake` start. Times ahead of `now` come from a clock that went back.
     fn ready_at(&self, wake: &Wake, now: Timestamp) -> Timestamp {
         let mut starts = self.starts.iter().rev().filter(|&&start| start <= now);
         let spacing =
@@ -176,12 +114,12 @@ impl Schedule {
         [asked, spacing, flood].into_iter().flatten().max().unwrap_or(now)
     }
 
-    /// The wake to start or to skip now.
+    /// Returns the wake to start or to skip now. None is due while a beat is under way.
     pub fn due(&self, now: Timestamp) -> Option<&Wake> {
         self.wakes.iter().find(|wake| self.beat.is_none() && self.ready_at(wake, now) <= now)
     }
 
-    /// Whether a beat about `session` is wanted, or under way.
+    /// Returns true if a beat about `session` is wanted or under way.
     pub fn is_wanted(&self, session: &SessionKey) -> bool {
         self.wakes
             .iter()
@@ -189,8 +127,8 @@ impl Schedule {
             .any(|wake| wake.session == *session)
     }
 
-    /// When there is next something to do, unless a beat is under way.
-    pub fn next_look(&self, now: Timestamp) -> Option<Timestamp> {
+    /// Returns when the next tick or wake is due, leaving aside a beat that is under way.
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         self.wakes.iter().map(|wake| self.ready_at(wake, now)).chain(self.next_tick).min()
     }
 
@@ -201,7 +139,7 @@ impl Schedule {
         self.count
     }
 
-    /// Starts `beat` for its wake.
+    /// Starts `beat` in place of its wake, and gives it the next number.
     pub fn start(&mut self, beat: Beat) {
         self.starts.push(beat.started_at);
         self.starts.drain(..self.starts.len().saturating_sub(FLOOD_STARTS));
@@ -214,10 +152,10 @@ impl Schedule {
         self.last = Some(Finished::new(self.take(&wake.session), wake.session.clone(), event));
     }
 
-    /// Puts `wake` off, for a little longer each time.
+    /// Postpones `wake` by one second, doubling with each try up to eight.
     pub fn postpone(&mut self, wake: &Wake, now: Timestamp) {
         for wake in self.wakes.iter_mut().filter(|other| other.session == wake.session) {
-            wake.at = now + LONGEST_RETRY.min(Duration::from_secs(1 << wake.tries.min(8)));
+            wake.at = now + POSTPONEMENT.delay(wake.tries);
             wake.tries = wake.tries.saturating_add(1);
         }
     }
@@ -227,7 +165,7 @@ impl Schedule {
         self.beat = None;
     }
 
-    /// Drops the words that earlier beats about `session` have left here.
+    /// Removes the text that earlier beats about `session` have left in the schedule.
     pub fn forget(&mut self, session: &SessionKey) {
         self.last_alert.take_if(|sent| sent.session.as_ref().is_none_or(|about| about == session));
         if let Some(last) = self.last.as_mut().filter(|last| last.session == *session) {
@@ -235,34 +173,34 @@ impl Schedule {
         }
     }
 
-    /// Ends the beat that is under way. `failure` is why its run failed, if it did.
-    pub fn finish(
-        &mut self,
-        conclusion: &Conclusion,
-        failure: Option<FailureKind>,
-        now: Timestamp,
-    ) {
+    /// Ends the beat that is under way, and wakes its session again if work remains.
+    pub fn finish(&mut self, conclusion: &Conclusion, now: Timestamp) {
         let Some(Beat { wake, number, leaves_events, started_at, route, .. }) = self.beat.take()
         else {
             return;
         };
         if let Some((text, route)) = conclusion.sent.clone().zip(route) {
-            self.last_alert =
-                Some(Sent { text, route, at: started_at, session: Some(wake.session.clone()) });
+            self.last_alert = Some(SentAlert {
+                text,
+                route,
+                at: started_at,
+                session: Some(wake.session.clone()),
+            });
         }
         self.failures = if conclusion.has_run_failed { self.failures.saturating_add(1) } else { 0 };
         let is_refused = matches!(
-            failure,
+            conclusion.failure,
             Some(FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing)
         );
         if is_refused && self.failures > 1 {
-            let pause = Duration::from_millis(
-                self.every_ms.saturating_mul(1 << (self.failures - 1).min(MAX_DOUBLINGS)),
-            );
+            let every = Duration::from_millis(self.every_ms);
+            let pause =
+                Backoff::new(every, every.saturating_mul(MAX_SLOWDOWN)).delay(self.failures - 1);
             self.next_tick = self.next_tick.map(|_| now + pause);
         }
         self.last = Some(
-            Finished::new(number, wake.session.clone(), conclusion.event.clone()).failure(failure),
+            Finished::new(number, wake.session.clone(), conclusion.event.clone())
+                .failure(conclusion.failure),
         );
         if conclusion.is_retried {
             self.add(Wake::new(wake.session, wake.cause, now + FLOOD_WINDOW));

@@ -108,22 +108,22 @@ fn beat(
     schedule: &mut Schedule,
     seconds: i64,
     text: &str,
-    around: Value,
+    context: Value,
     fate: DeliveryState,
 ) -> (Option<String>, Conclusion) {
     let beat = Beat::new(Wake::new(main_session(), Cause::Tick, at(seconds)), at(seconds))
-        .route(Route::new("chat").to("ada".to_owned()));
-    let beat = beat.is_default_route(around.get("default").is_some());
+        .route(Route::new("chat").to("ada"));
+    let beat = beat.is_default_route(context.get("default").is_some());
     schedule.start(beat.clone());
     let plan = finalize(
         classify(&Answer::new().reply(ReplyPayload::new(text))),
         &beat,
         schedule,
-        &from(around),
+        &from(context),
     );
     let sent = plan.message.clone().map(|alert| alert.payload.text);
     let conclusion = plan.conclude(sent.as_ref().map(|_| fate), at(seconds + 1));
-    schedule.finish(&conclusion, None, at(seconds + 1));
+    schedule.finish(&conclusion, at(seconds + 1));
     (sent, conclusion)
 }
 
@@ -202,9 +202,9 @@ fn events_are_consumed_only_once_they_are_dealt_with() {
         ("Fire", json!({}), Unknown, Some("Fire"), "failed delivery-failed error", false),
         ("Fire", json!({}), Suppressed, Some("Fire"), "skipped suppressed", false),
     ];
-    for (text, around, fate, message, report, consumes) in cases {
+    for (text, context, fate, message, report, consumes) in cases {
         let (sent, Conclusion { event, consumes: has_consumed, .. }) =
-            beat(&mut Schedule::default(), 0, text, around, fate);
+            beat(&mut Schedule::default(), 0, text, context, fate);
         let words = [
             Some(event.status.as_str()),
             event.reason.as_deref(),
@@ -259,8 +259,52 @@ fn a_checklist_of_only_structure_is_blank() {
 
 #[test]
 fn a_clock_that_goes_back_does_not_stop_the_ticks() {
-    let (mut schedule, every) = (Schedule::default(), Some(Duration::from_mins(30)));
+    let mut schedule = Schedule::default();
+    let every = Some(Duration::from_mins(30));
     schedule.tick(every, &main_session(), at(1_000_000));
     schedule.tick(every, &main_session(), at(0));
-    assert!(schedule.next_look(at(0)) <= Some(at(8 * 3600)));
+    assert!(schedule.next_deadline(at(0)) <= Some(at(8 * 3600)));
+}
+
+#[test]
+fn a_tick_needs_a_route_unless_none_is_wanted() {
+    let tick = Wake::new(main_session(), Cause::Tick, at(0));
+    let reasons = NoRoute::ALL.iter().map(|&reason| {
+        tick.reason_to_skip(&Situation::new().no_route(reason)).map(SkipReason::as_str)
+    });
+    assert_eq!(
+        Vec::from_iter(reasons),
+        [Some("no-route"), Some("unknown-account"), Some("dm-blocked"), None]
+    );
+}
+
+#[test]
+fn a_rejected_key_doubles_the_interval_up_to_sixteenfold() {
+    let mut schedule = Schedule::default();
+    schedule.tick(Some(Duration::from_secs(100)), &main_session(), at(0));
+    let mut conclusion = Conclusion::new(HeartbeatEvent::new(at(0), HeartbeatOutcome::Failed));
+    conclusion.failure = Some(cheliped_types::FailureKind::Auth);
+    let deadlines = [(); 6].map(|()| {
+        schedule.start(Beat::new(Wake::new(main_session(), Cause::Tick, at(0)), at(0)));
+        schedule.finish(&conclusion, at(0));
+        schedule.next_deadline(at(0)).unwrap()
+    });
+    assert_eq!(deadlines[1..], [200, 400, 800, 1600, 1600].map(at));
+}
+
+#[test]
+fn a_schedule_keeps_its_stored_form() {
+    let wake = json!({ "session": "agent:main:main", "cause": "interval", "at": 5 });
+    let event = json!({
+        "ts": 3, "status": "ok-token", "reason": "wake", "preview": "Fine", "durationMs": 2,
+        "hasMedia": false, "channel": "chat", "to": "chat:ada", "accountId": "work",
+        "silent": true, "indicatorType": "ok",
+    });
+    let stored = json!({
+        "everyMs": 60_000, "nextTick": 9, "wakes": [wake], "starts": [1, 5], "count": 2,
+        "beat": { "wake": wake, "startedAt": 5, "number": 2, "noRoute": "target-none" },
+        "last": { "number": 1, "session": "agent:main:main", "event": event, "failure": "auth" },
+        "lastAlert": { "text": "Fire", "route": { "channel": "chat" }, "at": 1 }, "failures": 1,
+    });
+    assert_eq!(json!(from::<Schedule>(stored.clone())), stored);
 }
