@@ -122,3 +122,8 @@ impl Commit {
         Self { session, new_runs: Vec::new(), changed_runs: Vec::new(), deliveries: Vec::new() }
     }
 }
+
+/// Every port that a gateway needs of its store. Whatever implements them is one.
+pub trait Store: RunStore + cheliped_store::Records + cheliped_store::Blobs {}
+
+impl<S: RunStore + cheliped_store::Records + cheliped_store::Blobs> Store for S {}

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::Ledger;
+use cheliped_admission::{Ledger, Store};
+use cheliped_budget::Meter;
 use cheliped_delivery::Courier;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_remote::Workers;
@@ -19,8 +20,6 @@ use crate::events::Observer;
 use crate::outbound::Sending;
 use crate::services::{Engines, Services};
 use crate::settings::{Settings, Setup};
-use crate::store::Store;
-use cheliped_budget::Meter;
 
 /// One node's running agents. It executes the runs in its store, follows the schedules and sends
 /// what is in the outbox.

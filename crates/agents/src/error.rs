@@ -1,11 +1,9 @@
 use std::path::PathBuf;
 
-use cheliped_admission::LedgerError;
+use cheliped_admission::{LedgerError, Store};
 use cheliped_sessions::{KeyError, SessionKey};
 use cheliped_store::{StoreError, Unique};
 use cheliped_types::{Failure, RunKey};
-
-use crate::store::Store;
 
 /// Why a request was not carried out. The messages are fit to show to whoever asked.
 #[derive(Debug, thiserror::Error)]

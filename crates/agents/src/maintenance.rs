@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::Draft;
+use cheliped_admission::{Draft, files};
 use cheliped_sessions::{MaintenanceMode, SessionEntry, SessionKind, SessionQuery};
 use cheliped_store::StoreError;
 use cheliped_types::RunSource;
 
 use crate::erase::Eraser;
 use crate::error::Error;
-use crate::files;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
 

@@ -12,9 +12,9 @@ use cheliped_worker::{OutputFile, ToolContext};
 
 use crate::error::Error;
 use crate::events::{Event, Observer};
-use crate::files;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
+use crate::uploads;
 
 const MAX_FILES: usize = 10;
 /// How long a caller waits to hear that its message has arrived. It goes out in any case.
@@ -125,7 +125,7 @@ impl Outbound {
 
     /// Stores `file`, which is to go out with a message of `run`.
     pub async fn put_file(&self, run: &RunKey, file: &OutputFile) -> Result<Attachment, Error> {
-        Ok(files::put_output(&self.sessions, run, file).await?)
+        Ok(uploads::put_output(&self.sessions, run, file).await?)
     }
 
     /// The delivery `key` once it is closed, or as it stands after 20 seconds.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cheliped_admission::Ledger;
+use cheliped_admission::{Ledger, Store};
+use cheliped_budget::Meter;
 use cheliped_delivery::Courier;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_remote::Workers;
@@ -21,12 +22,10 @@ use crate::outbound::{Outbound, Sending};
 use crate::revoke::Revoker;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
-use crate::store::Store;
 use crate::submit::Submitter;
 use crate::tasks::Tasks;
 use crate::tools::Tools;
 use crate::turns::{Hosts, Turns};
-use cheliped_budget::Meter;
 
 /// What outlives a reload. Each engine is told of a new configuration, and none is replaced.
 pub(crate) struct Engines {

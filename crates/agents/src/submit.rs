@@ -8,10 +8,10 @@ use cheliped_store::StoreError;
 
 use crate::error::Error;
 use crate::events::{Event, SessionChange};
-use crate::files;
-use crate::files::Uploads;
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
+use crate::uploads;
+use crate::uploads::Uploads;
 
 /// Admits requests to the ledger, with their files.
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl Submitter {
         mut decide: impl FnMut(&mut Draft, &mut Vec<SessionChange>) -> Result<Run, Error> + Send,
     ) -> Result<Submitted, Error> {
         if let Err(error) = uploads.store(&self.sessions, session).await {
-            files::discard(&*self.sessions.store, &uploads.attachments).await;
+            uploads::discard(&*self.sessions.store, &uploads.attachments).await;
             return Err(error.into());
         }
         let admitted = self.sessions.ledger.transact(session, |draft| {
@@ -101,7 +101,7 @@ impl Submitter {
             }
             Err(refusal) => refusal,
         };
-        files::discard(&*self.sessions.store, &uploads.attachments).await;
+        uploads::discard(&*self.sessions.store, &uploads.attachments).await;
         // Whatever would refuse a new run now, one that was stored before has its answer.
         if matches!(refusal, Error::SendBlocked) {
             return Err(refusal);

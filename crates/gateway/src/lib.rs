@@ -27,8 +27,9 @@ mod present;
 #[cfg(feature = "server")]
 mod server;
 
+pub use cheliped_admission::files::put_attachment;
 pub use cheliped_agents::config::*;
-pub use cheliped_agents::{Error, Spending, StartError, Store, put_attachment};
+pub use cheliped_agents::{Error, Spending, StartError, Store};
 pub use cheliped_remote::WorkersConfig;
 pub use events::Events;
 pub use handle::{Gateway, GatewayBuilder, ReplyError, RunHandle};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cheliped_delivery::Courier;
 use cheliped_heartbeat::{
-    AgentHeartbeat, Beat, BeatRunner, Checklist, Conclusion, HeartbeatEvent, NoRoute, Schedule,
-    Situation, Wake, is_blank_checklist,
+    AgentHeartbeat, Beat, BeatRunner, Checklist, Conclusion, HeartbeatEvent, Schedule, Situation,
+    Wake, is_blank_checklist,
 };
 use cheliped_sessions::SessionKey;
 use cheliped_store::BoxError;
@@ -56,9 +56,7 @@ impl BeatRunner for Beats {
         let checklist = self.read_checklist(agent).await;
         let situation = Situation::new()
             .is_checklist_blank(checklist.as_deref().is_some_and(is_blank_checklist))
-            .has_events(!beat.events.is_empty())
             .is_busy(state.entry.is_some_and(|entry| entry.busy))
-            .no_route(beat.no_route.filter(|reason| *reason != NoRoute::TargetNone))
             .visibility(self.visibility(&beat));
         Ok((beat, situation))
     }

@@ -39,9 +39,9 @@ impl Beats {
             (Some(route), _) => Ok(route),
             (None, None | Some("owner")) => {
                 let owner = self.access.owner_route(given(&config.account_id)).await;
-                owner?.ok_or(NoRoute::Unresolved)
+                owner?.ok_or(NoRoute::NotFound)
             }
-            (None, Some("last")) if last.is_none() => Err(NoRoute::Unresolved),
+            (None, Some("last")) if last.is_none() => Err(NoRoute::NotFound),
             (None, Some(channel)) => {
                 let address = Address::new()
                     .channel(channel.to_owned())
@@ -51,7 +51,7 @@ impl Beats {
                     RouteError::UnknownChannel(_) if config.account_id.is_some() => {
                         NoRoute::UnknownAccount
                     }
-                    _ => NoRoute::Unresolved,
+                    _ => NoRoute::NotFound,
                 })
             }
         };
@@ -64,7 +64,7 @@ impl Beats {
         };
         Ok(match route {
             Ok(route) if config.direct_policy == Some(DirectPolicy::Block) && is_direct(&route) => {
-                beat.no_route(NoRoute::DirectBlocked)
+                beat.no_route(NoRoute::DmBlocked)
             }
             Ok(route) => beat.route(route).is_default_route(is_default),
             Err(reason) => beat.no_route(reason),

@@ -11,7 +11,7 @@ use cheliped_admission::{
 use cheliped_delivery::Delivery;
 use cheliped_heartbeat::{
     AgentHeartbeat, Alert, Answer, Beat, Cause, Conclusion, DeliveryContext, Finding, NOTE,
-    Response, Schedule, classify, finalize,
+    ReplyMode, Response, Schedule, classify, finalize,
 };
 use cheliped_sessions::{SessionKey, SessionKind, SystemEvent};
 use cheliped_store::digest::digest;
@@ -98,12 +98,9 @@ impl Beats {
         let usual = config.interval().unwrap_or(LONGEST_TURN).min(LONGEST_TURN).as_secs();
         let asked_ms = (!beat.has_exec()).then(|| seconds.unwrap_or(usual).saturating_mul(1000));
         let checklist = self.read_checklist(heartbeat).await;
-        let prompt = beat.prompt(
-            config,
-            checklist.as_deref(),
-            &self.settings.config.user_zone(),
-            self.is_tool_only(),
-        );
+        let mode = if self.is_tool_only() { ReplyMode::Tool } else { ReplyMode::Text };
+        let prompt =
+            beat.prompt(config, checklist.as_deref(), &self.settings.config.user_zone(), mode);
         let request = RunRequest::new(key, self.settings.screened(&session, prompt).await)
             .fingerprint(fingerprint(checklist.as_deref()))
             .requester(Requester::of(Principal::Operator))

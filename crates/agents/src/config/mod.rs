@@ -9,13 +9,6 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cheliped_admission::LedgerConfig;
-use cheliped_heartbeat::HeartbeatConfig;
-use cheliped_sessions::{AgentId, Binding, SessionConfig};
-use cheliped_types::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
-use cheliped_worker::WorkerConfig;
-use jiff::tz::TimeZone;
-
 pub use self::injection::ContextInjection;
 pub use self::messages::{
     AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
@@ -25,7 +18,13 @@ pub use self::tools::{
     AgentToAgent, CrossContext, MessageToolConfig, SessionToolsConfig, SessionVisibility,
     SubagentTools, ToolsConfig,
 };
+use cheliped_admission::LedgerConfig;
 pub use cheliped_budget::{Budgets, Cap, Caps, Spender};
+use cheliped_heartbeat::HeartbeatConfig;
+use cheliped_sessions::{AgentId, Binding, SessionConfig};
+use cheliped_types::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
+use cheliped_worker::WorkerConfig;
+use jiff::tz::TimeZone;
 
 /// How a gateway behaves. All fields but the last two are the configuration file's sections of those names.
 #[derive(Debug, Clone, Default)]

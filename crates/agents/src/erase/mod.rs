@@ -15,6 +15,7 @@ mod scope;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use cheliped_admission::files::{self, Contents};
 use cheliped_admission::{AbortReason, Draft, Run, RunRequest, Visibility};
 use cheliped_delivery::{Courier, RoomHistory};
 use cheliped_heartbeat::Heartbeats;
@@ -27,7 +28,6 @@ use self::scope::Scope;
 use crate::approvals::Approvals;
 use crate::error::Error;
 use crate::events::SessionChange;
-use crate::files::{self, Contents};
 use crate::sessions::Sessions;
 use crate::settings::Settings;
 use crate::tasks::Tasks;
@@ -137,7 +137,7 @@ impl Eraser {
     /// Deals with what only the session's entry and transcript lead to, while those are still there.
     async fn prepare(&self, session: &SessionKey) -> Result<(), StoreError> {
         let contents = Contents::read(&*self.sessions.store, session).await?;
-        files::release(&self.sessions, session, &contents.files).await?;
+        files::release(&self.sessions.store, session, &contents.files, self.sessions.now()).await?;
         let current =
             self.sessions.store.session(session).await?.and_then(|state| state.value.entry);
         let entries = current.into_iter().chain(self.sessions.deleted_entry(session).await?);
@@ -226,7 +226,7 @@ impl Eraser {
         condition: impl Fn(&Draft) -> bool + Sync,
     ) -> Result<bool, Error> {
         let contents = Contents::read(&*self.sessions.store, session).await?;
-        files::release(&self.sessions, session, &contents.files).await?;
+        files::release(&self.sessions.store, session, &contents.files, self.sessions.now()).await?;
         let delete = |draft: &mut Draft| {
             let was_listed = draft.session().entry().is_some();
             Ok::<_, Error>(condition(draft).then(|| draft.erase()).map(|()| was_listed))

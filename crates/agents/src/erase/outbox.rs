@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use cheliped_admission::files;
 use cheliped_delivery::Delivery;
 use cheliped_sessions::SessionKey;
 use cheliped_store::{MAX_CONFLICTS, StoreError, Versioned, WriteError};
 use cheliped_types::{Route, RunKey};
 
 use super::Scope;
-use crate::files;
 use crate::sessions::Sessions;
 
 const PAGE: usize = 200;

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_admission::{Commit, Run};
+use cheliped_admission::{Commit, Run, files};
 use cheliped_sessions::{SessionDraft, SessionKey};
 use cheliped_store::{MAX_CONFLICTS, StoreError, Versioned, WriteError};
 
 use super::Scope;
-use crate::files;
 use crate::sessions::Sessions;
 
 const BATCH: usize = 100;

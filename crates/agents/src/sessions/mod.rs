@@ -8,17 +8,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::{Draft, Ledger, LedgerError, Requester, Run, RunRequest, Visibility};
+use cheliped_admission::{
+    Draft, Ledger, LedgerError, Requester, Run, RunRequest, Store, Visibility,
+};
 use cheliped_sessions::{SessionDraft, SessionEntry, SessionKey, SystemEvent};
 use cheliped_store::{Clock, StoreError};
 use cheliped_types::{RunKey, RunSource, Task, Timestamp, TurnSpec, UserMessage};
 
+pub use self::locate::claim;
 use crate::error::Error;
 use crate::events::{Event, Observer, SessionChange};
 use crate::settings::Settings;
-use crate::store::Store;
-
-pub use self::locate::claim;
 
 /// How long an answer waits for a running turn to store its text so far. The abort stands anyway.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);

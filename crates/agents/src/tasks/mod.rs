@@ -18,7 +18,6 @@ pub(crate) use self::spawn::{CallingRun, MAX_HOPS, Spawn, at_home, child_request
 use crate::error::Error;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
-
 const MAX_LISTED: usize = 1000;
 
 /// Starts, reports and stops background tasks.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_admission::{Attempt, LedgerError, Run};
+use cheliped_budget::{Meter, Reservation};
 use cheliped_delivery::Progress;
 use cheliped_remote::TurnHosts;
 use cheliped_sessions::{Log, TranscriptEntry};
@@ -26,8 +27,7 @@ use crate::roster::Agent;
 use crate::sessions::Sessions;
 use crate::tasks::{CallingRun, Spawn};
 use crate::tools::{Tools, TurnKind};
-use crate::{files, notices};
-use cheliped_budget::{Meter, Reservation};
+use crate::{notices, uploads};
 
 /// What the hosts of one configuration's turns are made of, here and for remote workers.
 pub(crate) struct Hosts {
@@ -156,7 +156,7 @@ impl Host for LocalHost<'_> {
         let run = self.calling.attempt.run().key();
         self.calling
             .attempt
-            .retrying(|| files::put_output(&self.hosts.sessions, run, file))
+            .retrying(|| uploads::put_output(&self.hosts.sessions, run, file))
             .await
             .map_err(host_error)
     }

@@ -21,7 +21,7 @@ use crate::events::{Event, SessionChange};
 use crate::outbound::Outbound;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
-use crate::{access, files, traces};
+use crate::{access, traces, uploads};
 /// Executes the runs that the ledger claims, under one configuration.
 pub(crate) struct Turns {
     pub(crate) settings: Arc<Settings>,
@@ -122,7 +122,7 @@ impl Executor for Turns {
         let request = &run.request;
         let started = run.started_at.is_some();
         if !started || request.visibility != Visibility::Full {
-            files::discard_later(&self.sessions.store, run);
+            uploads::discard_later(&self.sessions.store, run);
         }
         if started && request.visibility != Visibility::Internal {
             self.sessions.changed(&run.session, SessionChange::RunEnded);

@@ -7,21 +7,23 @@ use cheliped_sessions::{Audience, SessionKey, TranscriptEntry};
 use cheliped_store::StoreError;
 use cheliped_types::{Attachment, Media, Message, Note, ReplyPayload, RunKey};
 
-use crate::store::Store;
+use crate::Store;
 
 const PAGE: u64 = 256;
 
 /// What a whole transcript refers to, its earlier conversations included.
-#[derive(Default)]
-pub(crate) struct Contents {
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Contents {
     /// The keys of the session's own blobs.
-    pub(crate) files: BTreeSet<String>,
-    pub(crate) runs: BTreeSet<RunKey>,
+    pub files: BTreeSet<String>,
+    /// The runs that have written to the transcript.
+    pub runs: BTreeSet<RunKey>,
 }
 
 impl Contents {
-    /// Passes over damaged entries, since deleting is the way to be rid of them.
-    pub(crate) async fn read(store: &dyn Store, session: &SessionKey) -> Result<Self, StoreError> {
+    /// Reads the transcript of `session`. It passes over damaged entries, since deleting is the way to be rid of them.
+    pub async fn read(store: &dyn Store, session: &SessionKey) -> Result<Self, StoreError> {
         let end = store.session(session).await?.map_or(0, |state| state.value.log.end);
         let mut contents = Self::default();
         for range in pages(end) {
@@ -78,7 +80,7 @@ pub(super) async fn look_up(
 }
 
 /// The keys of the blobs that go out with `payload`.
-pub(crate) fn in_reply(payload: &ReplyPayload) -> impl Iterator<Item = String> {
+pub fn in_reply(payload: &ReplyPayload) -> impl Iterator<Item = String> {
     payload.media.iter().filter_map(|media| match media {
         Media::File(file) => Some(file.blob.clone()),
         _ => None,

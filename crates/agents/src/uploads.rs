@@ -6,17 +6,16 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use cheliped_admission::Run;
+use cheliped_admission::{Run, Store, files};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
-use cheliped_types::{Attachment, is_default, record, text};
+use cheliped_types::{Attachment, RunKey, is_default, record, text};
 use cheliped_worker::{Image, OutputFile};
 use sha2::{Digest, Sha256};
 
 use crate::config::GatewayConfig;
 use crate::error::Error;
 use crate::sessions::Sessions;
-use crate::store::Store;
 
 /// The most files that one message may have.
 const MAX_UPLOADS: usize = 32;
@@ -143,7 +142,7 @@ impl Uploads {
     ) -> Result<(), StoreError> {
         for (file, bytes) in self.attachments.iter().zip(&self.contents) {
             let now = sessions.now();
-            super::put_attachment(&sessions.store, session, &file.blob, bytes.clone(), now).await?;
+            files::put_attachment(&sessions.store, session, &file.blob, bytes.clone(), now).await?;
         }
         Ok(())
     }
@@ -186,8 +185,20 @@ pub(crate) fn discard_later(store: &Arc<dyn Store>, run: &Run) {
     let store = store.clone();
     let session = run.session.clone();
     tokio::spawn(async move {
-        if let Err(error) = super::discard_unreferenced(&*store, &session, keys).await {
+        if let Err(error) = files::discard_unreferenced(&*store, &session, keys).await {
             tracing::warn!(%error, %session, "cannot remove attachments that are no longer needed");
         }
     });
+}
+
+/// Stores `file`, which `run` has made.
+pub(crate) async fn put_output(
+    sessions: &Sessions,
+    run: &RunKey,
+    file: &OutputFile,
+) -> Result<Attachment, StoreError> {
+    let key = format!("outbound/{}", uuid::Uuid::new_v4());
+    files::put_output(&sessions.store, run, &key, file.bytes.clone(), sessions.now()).await?;
+    Ok(Attachment::new(key, &file.mime_type, file.bytes.len() as u64)
+        .name(text::preview(&file.name, 255)))
 }

@@ -5,26 +5,20 @@
 //! deletes the file unless something refers to it, so no crash can leave a file behind for good.
 
 mod references;
-mod uploads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cheliped_admission::Run;
 use cheliped_sessions::SessionKey;
 use cheliped_store::{StoreError, Table};
-use cheliped_types::{Attachment, RunKey, Timestamp, text};
-use cheliped_worker::OutputFile;
+use cheliped_types::{RunKey, Timestamp};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::references::{Contents, in_reply};
-pub use self::uploads::{Upload, UploadLimits, Uploads};
-pub(crate) use self::uploads::{discard, discard_later};
-use crate::sessions::Sessions;
-use crate::store::Store;
+pub use self::references::{Contents, in_reply};
+use crate::{Run, Store};
 
 /// How long a file may wait for the commit that decides whether a transcript refers to it.
 const COMMIT_GRACE: Duration = Duration::from_hours(1);
@@ -34,14 +28,16 @@ const SENT_FILE_LIFE: Duration = Duration::from_hours(30 * 24);
 const BATCH: usize = 8;
 
 /// The record of a file that no transcript is known to refer to. Its key is the blob's.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Unconfirmed {
+#[non_exhaustive]
+pub struct Unconfirmed {
     /// The session that may refer to the file, and then the sessions that that one works for.
-    pub(crate) sessions: Vec<SessionKey>,
-    pub(crate) stored_at: Timestamp,
+    pub sessions: Vec<SessionKey>,
+    /// When the file was stored.
+    pub stored_at: Timestamp,
     /// The file is deleted after this time, unless something refers to it.
-    pub(crate) due_at: Timestamp,
+    pub due_at: Timestamp,
 }
 
 fn records(store: &Arc<dyn Store>) -> Table<Unconfirmed> {
@@ -74,33 +70,31 @@ pub async fn put_attachment(
     put(store, key, bytes, record).await
 }
 
-/// Stores `file`, which `run` has made. A message that no run sends has a run's key too, and its
+/// Stores the blob `key`, which `run` has made. A message that no run sends has a run's key too, and its
 /// file belongs to no session.
-pub(crate) async fn put_output(
-    sessions: &Sessions,
+pub async fn put_output(
+    store: &Arc<dyn Store>,
     run: &RunKey,
     file: &OutputFile,
-) -> Result<Attachment, StoreError> {
+) -> Result<StoreError> {
     let key = format!("outbound/{}", uuid::Uuid::new_v4());
-    let run = sessions.store.run(run).await?;
-    let now = sessions.now();
-    let owners = run.iter().flat_map(Run::sessions).cloned().collect();
+    let run = store.run(run).await?;
+    let sessions = run.iter().flat_map(Run::sessions).cloned().collect();
     // A run that has been ended from outside may still be at work, and nothing of that is sent.
     let life = if run.is_none_or(|run| run.is_open()) { SENT_FILE_LIFE } else { Duration::ZERO };
-    let record = Unconfirmed { sessions: owners, stored_at: now, due_at: now + life };
-    put(&sessions.store, &key, file.bytes.clone(), record).await?;
-    let size = file.bytes.len() as u64;
-    Ok(Attachment::new(key, &file.mime_type, size).name(text::preview(&file.name, 255)))
+    let record = Unconfirmed { sessions, stored_at: now, due_at: now + life };
+    put(store, key, bytes, record).await
 }
 
 /// Gives the `files` of a transcript that is about to be deleted their records back.
-pub(crate) async fn release(
-    sessions: &Sessions,
+pub async fn release(
+    store: &Arc<dyn Store>,
     session: &SessionKey,
     files: &BTreeSet<String>,
+    now: Timestamp,
 ) -> Result<(), StoreError> {
-    let records = records(&sessions.store);
-    let due_at = sessions.now() + COMMIT_GRACE;
+    let records = records(store);
+    let due_at = now + COMMIT_GRACE;
     let renew = |stored: &mut Option<Unconfirmed>| {
         let (sessions, due_at) = match stored.take() {
             Some(earlier) => (earlier.sessions, earlier.due_at.max(due_at)),
@@ -117,7 +111,7 @@ pub(crate) async fn release(
 }
 
 /// Deletes the files whose records `is_due` picks, unless something refers to them.
-pub(crate) async fn collect(
+pub async fn collect(
     store: &Arc<dyn Store>,
     is_due: impl FnMut(&Unconfirmed) -> bool,
 ) -> Result<(), StoreError> {
@@ -148,7 +142,7 @@ pub(crate) async fn collect(
 }
 
 /// Deletes those of `files` that nothing in `session` refers to, without waiting for maintenance.
-pub(crate) async fn discard_unreferenced(
+pub async fn discard_unreferenced(
     store: &dyn Store,
     session: &SessionKey,
     files: BTreeSet<String>,
