@@ -155,7 +155,9 @@ async fn a_stop_word_aborts_queued_runs_first_and_keeps_the_partial_text() {
         let stopped = world.try_send("a", word, json!({})).await.unwrap();
         assert_eq!(
             stopped,
-            ChatSendResult::Stopped(Aborted::new(true, true, ["waiting".into(), "endless".into()]))
+            ChatSendResult::Stopped(
+                Aborted::new(["waiting".into(), "endless".into()]).aborted(true)
+            )
         );
 
         assert_eq!(world.transcript("a").await, ["endless", "part"]);

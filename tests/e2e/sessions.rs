@@ -239,7 +239,7 @@ async fn agents_and_models_are_listed_with_their_defaults_filled_in() {
     );
     assert!(folder.path().join("w-work").is_dir());
     let models = world.gateway.call(ModelsListParams::new()).await.unwrap().models;
-    assert_eq!(models[1], ModelChoice::new("wise", "wise", "mock", 128_000_u64, true));
+    assert_eq!(models[1], ModelChoice::new("wise", "wise", "mock", 128_000_u64).reasoning(true));
 }
 
 #[tokio::test]

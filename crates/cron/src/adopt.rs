@@ -2,24 +2,43 @@
 
 use std::sync::Arc;
 
-use cheliped_protocol::wire::{CronAddParams, CronScratch, CronScratchState};
 use cheliped_store::{MAX_CONFLICTS, RecordWrite, Records, StoreError};
 use cheliped_types::Timestamp;
 
-use crate::define::{self, Setting};
-use crate::ledger::{Change, Ledger, SCRATCH, Stored, encode};
+use crate::define::{self, EditContext};
 use crate::scheduler::MAX_NOTES_BYTES;
-use crate::{Authority, CronError, schedule};
+use crate::storage::{Change, JobEntry, JobStore, SCRATCH, encode_notes};
+use crate::{Authority, CronAddParams, CronError, CronScratch, CronScratchState, schedule};
 
 /// A valid job that keeps its id from another scheduler, and can be stored without running one.
+///
+/// ```
+/// use std::sync::Arc;
+/// use cheliped_cron::{AdoptedJob, CronAddParams, CronExpression, CronSystemEvent};
+/// use cheliped_store::{Clock, MemoryRecords, SystemClock};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), cheliped_cron::CronError> {
+/// let params = CronAddParams::new("plants", CronExpression::new("@daily"), CronSystemEvent::new("Water"));
+/// let job = AdoptedJob::new("old-id-7", params, None, SystemClock.now())?;
+/// job.store(Arc::new(MemoryRecords::default())).await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 pub struct AdoptedJob {
-    stored: Stored,
+    stored: JobEntry,
     notes: Option<CronScratch>,
 }
 
 impl AdoptedJob {
-    /// The job `id`, which is first due at its next slot after `now`.
+    /// Checks and defines the job `id`, which is first due at its next slot after `now`. `notes`
+    /// become the notes that the job keeps between runs. No runner vets the job.
+    ///
+    /// # Errors
+    ///
+    /// [`CronError::Invalid`] if `id` is empty or has a slash or a control character, if `notes` are
+    /// over 256 KiB, or if `params` define no valid job.
     pub fn new(
         id: &str,
         params: CronAddParams,
@@ -32,23 +51,28 @@ impl AdoptedJob {
         if notes.is_some_and(|notes| notes.len() > MAX_NOTES_BYTES) {
             return Err(CronError::invalid(format!("its notes have over {MAX_NOTES_BYTES} bytes")));
         }
-        let zone = schedule::host_zone();
-        let setting = Setting { now, zone: zone.as_deref() };
-        let stored = define::create(id.into(), params, Authority::default(), setting)?;
+        let context = EditContext { now, zone: schedule::host_zone() };
+        let stored = define::create(id.into(), params, Authority::default(), &context)?;
         Ok(Self { stored, notes: notes.map(|notes| CronScratch::new(notes, 1_u64, now)) })
     }
 
-    /// Adds it to `records`, unless its id is taken. Running schedulers notice within a minute.
+    /// Adds the job to `records`, or does nothing if its id is taken. Running schedulers notice
+    /// within a minute.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. Calling again is safe.
     pub async fn store(&self, records: Arc<dyn Records>) -> Result<(), StoreError> {
-        let (ledger, id) = (Ledger::new(records), &self.stored.job.id);
+        let store = JobStore::new(records);
+        let id = &self.stored.job.id;
         let notes = (self.notes.clone())
-            .map(|notes| encode(&CronScratchState::new(notes, 1_u64, MAX_NOTES_BYTES)))
+            .map(|notes| encode_notes(CronScratchState::new(notes, 1_u64, MAX_NOTES_BYTES)))
             .transpose()?;
         for _ in 0..MAX_CONFLICTS {
             let scratch =
                 notes.clone().map(|notes| RecordWrite::new(SCRATCH, id, None, Some(notes)));
             let change = Change { scratch, ..self.stored.clone().into() };
-            if ledger.load(id).await?.is_some() || ledger.commit(id, None, change).await? {
+            if store.load(id).await?.is_some() || store.commit(id, None, change).await? {
                 return Ok(());
             }
         }

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::{
-    CronAlertMode, CronAlertSetting, CronCompletion, CronDeliveryMode, CronDeliveryStatus,
-    CronDestination, CronDisableReason, CronErrorReason, CronJob, CronRun, CronRunStatus,
-};
 use cheliped_types::text::preview;
 use cheliped_types::{Route, Timestamp};
 
-use crate::ledger::Stored;
-use crate::{Alert, AlertKind, CronConfig};
+use crate::storage::JobEntry;
+use crate::{
+    Alert, AlertKind, CronAlertMode, CronAlertSetting, CronCompletion, CronConfig,
+    CronDeliveryMode, CronDeliveryStatus, CronDestination, CronDisableReason, CronErrorReason,
+    CronJob, CronRun, CronRunStatus,
+};
 
 const AFTER: u32 = 2;
 const COOLDOWN_MS: u64 = 3_600_000;
 
 /// An alert, and the webhook that gets it if the runner does not.
 #[derive(Debug)]
-pub(crate) struct Notice {
+pub(crate) struct OutgoingAlert {
     pub(crate) alert: Alert,
     pub(crate) webhook: Option<String>,
 }
@@ -35,12 +35,12 @@ struct Policy {
 
 /// The alerts that `run` calls for. They are noted in `stored` as given.
 pub(crate) fn decide(
-    stored: &mut Stored,
+    stored: &mut JobEntry,
     run: &CronRun,
     is_given_up: bool,
     config: &CronConfig,
     now: Timestamp,
-) -> Vec<Notice> {
+) -> Vec<OutgoingAlert> {
     let policy = Policy::of(&stored.job, config);
     let mut news = Vec::new();
     if run.completion_status == Some(CronCompletion::Succeeded) {
@@ -51,7 +51,8 @@ pub(crate) fn decide(
         let last = &mut stored.job.state.last_failure_alert_at_ms;
         let is_cooling = last.is_some_and(|last| last <= now && now < last + policy.cooldown);
         if !is_given_up && !is_cooling && stored.incident.as_deref() != Some(cause) {
-            (*last, stored.incident) = (Some(now), Some(cause.into()));
+            *last = Some(now);
+            stored.incident = Some(cause.into());
             news.push((AlertKind::Failing, what));
         }
     }
@@ -123,7 +124,13 @@ impl Policy {
         }
     }
 
-    fn notice(&self, stored: &Stored, run: &CronRun, kind: AlertKind, what: &str) -> Notice {
+    fn notice(
+        &self,
+        stored: &JobEntry,
+        run: &CronRun,
+        kind: AlertKind,
+        what: &str,
+    ) -> OutgoingAlert {
         let job = &stored.job;
         let mut text = format!("The scheduled job \"{}\" {what}.", preview(&job.name, 80));
         if kind != AlertKind::Recovered {
@@ -133,13 +140,13 @@ impl Policy {
         let alert = Alert::new(key, kind, stored.view(), stored.authority.clone(), text);
         match self.destination.clone() {
             Some(hook) if hook.mode == Some(CronAlertMode::Webhook) => {
-                Notice { alert, webhook: hook.to }
+                OutgoingAlert { alert, webhook: hook.to }
             }
             Some(chat) => {
                 let route = route(chat.channel, chat.to).map(|to| to.account_id(chat.account_id));
-                Notice { alert: alert.destination(route), webhook: None }
+                OutgoingAlert { alert: alert.destination(route), webhook: None }
             }
-            None => Notice { alert: alert.destination(announce_route(job)), webhook: None },
+            None => OutgoingAlert { alert: alert.destination(announce_route(job)), webhook: None },
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::{CronAlertMode, Token};
-use cheliped_types::{ParseError, is_default, record, text};
+use cheliped_types::{ParseError, Token, is_default, text};
 use serde::{Deserialize, Serialize};
+
+use crate::CronAlertMode;
 
 record! {
     /// The settings of a [`Scheduler`](crate::Scheduler).
@@ -59,6 +60,11 @@ impl CronConfig {
     /// Whether jobs run on their schedules.
     pub(crate) fn is_enabled(&self) -> bool {
         self.enabled != Some(false)
+    }
+
+    /// The most runs at once on this node.
+    pub(crate) fn capacity(&self) -> usize {
+        self.max_concurrent_runs.unwrap_or(8).max(1)
     }
 }
 

@@ -1,7 +1,7 @@
-use cheliped_protocol::wire::{self, DetailCode, ErrorDetails};
 use cheliped_store::StoreError;
 use cheliped_types::text::preview;
 
+use crate::PayloadError;
 use crate::schedule::ScheduleError;
 
 /// Why a [`Scheduler`](crate::Scheduler) refused or failed a request.
@@ -34,19 +34,8 @@ impl From<ScheduleError> for CronError {
     }
 }
 
-impl From<CronError> for wire::Error {
-    fn from(error: CronError) -> Self {
-        let message = error.to_string();
-        let about = |id: String, code: DetailCode| ErrorDetails::new().code(code).job_id(id);
-        match error {
-            CronError::Invalid(_) => Self::invalid(message),
-            CronError::NotFound(id) => {
-                Self::invalid(message).with(about(id, DetailCode::CronJobNotFound))
-            }
-            CronError::Changed(id) => {
-                Self::invalid(message).with(about(id, DetailCode::CronJobChanged))
-            }
-            CronError::Store(_) => Self::unavailable(message),
-        }
+impl From<PayloadError> for CronError {
+    fn from(error: PayloadError) -> Self {
+        Self::Invalid(error.to_string())
     }
 }

@@ -4,12 +4,12 @@
 //! A slot is claimed in the store before it runs, and a job's due time moves on only together with
 //! a record of what became of the slot. After a crash the same [`Slot`] is offered again, so a
 //! runner that treats [`Slot::run_id`] as an idempotency key does its work once. Any number of
-//! schedulers may share a store.
+//! schedulers may share a store. With [`typed_runner`], a job carries a value of your own type.
 //!
 //! ```
 //! use std::sync::Arc;
+//! use cheliped_cron::{CronAddParams, CronExpression, CronRunParams, CronSystemEvent};
 //! use cheliped_cron::{Report, Scheduler, Slot};
-//! use cheliped_protocol::wire::{CronAddParams, CronExpression, CronRunParams, CronSystemEvent};
 //! use cheliped_store::MemoryRecords;
 //!
 //! # #[tokio::main(flavor = "current_thread")]
@@ -24,7 +24,7 @@
 //! })
 //! .start();
 //!
-//! let weekdays = CronExpression::new("0 9 * * MON-FRI").tz("Europe/Oslo".to_owned());
+//! let weekdays = CronExpression::new("0 9 * * MON-FRI").tz("Europe/Oslo");
 //! let job = CronAddParams::new("backup", weekdays, CronSystemEvent::new("Back up the photos"));
 //! let job = scheduler.add(job).await?;
 //!
@@ -34,21 +34,29 @@
 //! # }
 //! ```
 
+#[macro_use]
+extern crate cheliped_types;
+
 mod adopt;
 mod alerts;
+mod api;
 mod config;
 mod define;
 mod engine;
 mod error;
-mod ledger;
 mod ports;
 pub mod schedule;
 mod scheduler;
+mod settings;
 mod settle;
+mod storage;
+mod typed;
 
-#[doc(hidden)]
 pub use adopt::AdoptedJob;
+pub use api::*;
 pub use config::{AlertConfig, CronConfig, Retention, SsrfPolicy};
 pub use error::CronError;
 pub use ports::{Alert, AlertKind, Authority, JobRunner, Report, Slot, WebhookError, Webhooks};
 pub use scheduler::{LoggedRun, Scheduler, SchedulerBuilder};
+pub use settings::SchedulerSettings;
+pub use typed::typed_runner;

@@ -2,11 +2,10 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_protocol::wire::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
 use cheliped_store::StoreError;
-use cheliped_types::{
-    FailureKind, Principal, Route, Timestamp, ToolPolicy, Usage, is_default, record, words,
-};
+use cheliped_types::{FailureKind, Principal, Route, Timestamp, ToolPolicy, Usage, is_default};
+
+use crate::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
 
 /// Does the work of jobs. A closure from a [`Slot`] to a future of a [`Report`] is one.
 #[async_trait]
@@ -56,13 +55,13 @@ pub trait Webhooks: Send + Sync + 'static {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WebhookError {
-    /// It was turned down, and would be again.
+    /// The request was turned down, and would be again.
     #[error("{0}")]
     Refused(String),
-    /// It was not taken, and is worth another try.
+    /// The request was not taken, and is worth another try.
     #[error("{0}")]
     Unavailable(String),
-    /// It may have been taken, so it is not repeated.
+    /// The request may have been taken, so it is not repeated.
     #[error("{0}")]
     Unknown(String),
 }
@@ -80,7 +79,7 @@ record! {
         route: Option<Route>,
         /// The session that made it.
         session_key: Option<String>,
-        /// The runtime that it must run on.
+        /// The runtime that the job must run on.
         runtime: Option<String>,
     }
 
@@ -88,13 +87,13 @@ record! {
     pub struct Slot {
         /// The job, as it was at the first offer.
         job: CronJob,
-        /// Its authority then; the default one if an operator made it.
+        /// The job's authority at the first offer; the default one if an operator made the job.
         authority: Authority,
         /// Derives from the job and the time due, and so serves as an idempotency key.
         run_id: String,
-        /// When it was due, or asked for by hand.
+        /// When the slot was due, or asked for by hand.
         due_at: Timestamp,
-        /// When it was first offered.
+        /// When the slot was first offered.
         started_at: Timestamp,
     }
 
@@ -103,31 +102,31 @@ record! {
         /// How the work ended. A failed delivery leaves it `ok`.
         status: CronRunStatus,
     } optional {
-        /// Why it failed or was skipped.
+        /// Why the run failed or was skipped.
         error: Option<String>,
         /// The class of the failure. Rate limits, overload, server and network errors and
         /// timeouts are retried.
         failure: Option<FailureKind>,
-        /// Its result. A webhook gets all of it, and the history 2000 characters.
+        /// The run's result. A webhook gets all of it, and the history 2000 characters.
         summary: Option<String>,
         /// Whether the work stopped short of a real result, so that it has not succeeded.
         incomplete: bool,
         /// What became of the result. For a job with a webhook, the scheduler fills this in.
         delivery_status: CronDeliveryStatus,
-        /// Why it did not arrive.
+        /// Why the result did not arrive.
         delivery_error: Option<String>,
-        /// Why it is held back on purpose, such as `silent`. That is no failure, and holds for a
-        /// webhook too.
+        /// Why the result is held back on purpose, such as `silent`. That is no failure, and holds for
+        /// a webhook too.
         suppressed: Option<String>,
-        /// The id of the session in which it ran.
+        /// The id of the session in which the run took place.
         session_id: Option<String>,
-        /// That session's key.
+        /// The key of the session in which the run took place.
         session_key: Option<String>,
         /// The provider that answered.
         provider: Option<String>,
         /// The model that answered.
         model: Option<String>,
-        /// The tokens that it used.
+        /// The tokens that the run used.
         usage: Option<Usage>,
     }
 
@@ -135,11 +134,11 @@ record! {
     pub struct Alert {
         /// Derives from the run and the kind, and so serves as an idempotency key.
         key: String,
-        /// What it is about.
+        /// What the alert is about.
         kind: AlertKind,
         /// The job.
         job: CronJob,
-        /// Its authority.
+        /// The job's authority.
         authority: Authority,
         /// The message. It holds no raw error, so it is fit for a chat.
         text: String,
@@ -155,7 +154,7 @@ words! {
     pub enum AlertKind {
         /// The job keeps failing, or its result did not arrive.
         Failing = "failing",
-        /// It works again.
+        /// The job works again.
         Recovered = "recovered",
         /// The scheduler has disabled it.
         Disabled = "disabled",

@@ -2,32 +2,31 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::{
-    CronAction, CronAutoDisabled, CronCompletion, CronDeliveryStatus, CronDiagnostic,
-    CronDiagnostics, CronDisableReason, CronEvent, CronJob, CronRun, CronRunLogEntry,
-    CronRunStatus,
-};
 use cheliped_types::text::prefix;
 use cheliped_types::{FailureKind, Timestamp};
 
-use crate::alerts::{self, Notice};
-use crate::ledger::{Change, Claim, Logged, Stored};
+use crate::alerts::{self, OutgoingAlert};
 use crate::schedule::{ScheduleError, Timetable};
-use crate::{CronConfig, Report};
+use crate::storage::{Change, Claim, HistoryEntry, JobEntry};
+use crate::{
+    CronAction, CronAutoDisabled, CronCompletion, CronConfig, CronDeliveryStatus, CronDiagnostic,
+    CronDiagnostics, CronDisableReason, CronEvent, CronJob, CronRun, CronRunLogEntry,
+    CronRunStatus, Report,
+};
 
 /// The wait after the first, second and further errors in a row, in seconds.
 const BACKOFF: [u64; 5] = [30, 60, 300, 900, 3600];
 const MAX_RETRIES: u32 = 3;
 const MAX_ERRORS: u32 = 10;
 /// The least time between the end of a run and the next one by the calendar.
-const REST: Duration = Duration::from_secs(2);
+const MIN_GAP: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(1);
 const MAX_TEXT_CHARS: usize = 2000;
 const MAX_COUNTED_SLOTS: usize = 1000;
 
 /// What became of a claim.
 #[derive(Debug, Clone)]
-pub(crate) struct Ending {
+pub(crate) struct Outcome {
     pub(crate) report: Report,
     pub(crate) at: Timestamp,
     /// Set for a slot that was missed: the slots after this time are still wanted.
@@ -38,27 +37,27 @@ pub(crate) struct Ending {
 pub(crate) struct Settlement {
     pub(crate) change: Change,
     pub(crate) events: Vec<CronEvent>,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) notices: Vec<OutgoingAlert>,
 }
 
 pub(crate) fn settle(
-    mut stored: Stored,
+    mut stored: JobEntry,
     claim: &Claim,
-    ending: &Ending,
+    outcome: &Outcome,
     config: &CronConfig,
 ) -> Settlement {
-    let mut run = describe(&stored.job, claim, ending);
+    let mut run = describe(&stored.job, claim, outcome);
     let was_enabled = stored.job.enabled;
     stored.claim = None;
-    remember(&mut stored.job, &run, ending);
+    remember(&mut stored.job, &run, outcome);
     if claim.advances {
         stored.last_slot = Some(claim.due_at);
-        advance(&mut stored.job, claim, ending, &mut run);
+        advance(&mut stored.job, claim, outcome, &mut run);
     }
     run.next_run_at_ms = stored.job.state.next_run_at_ms;
 
     let is_given_up = was_enabled && !stored.job.enabled && !stored.job.schedule.is_once();
-    let notices = alerts::decide(&mut stored, &run, is_given_up, config, ending.at);
+    let notices = alerts::decide(&mut stored, &run, is_given_up, config, outcome.at);
     let is_spent = claim.advances
         && stored.job.schedule.is_once()
         && stored.job.delete_after_run == Some(true)
@@ -68,22 +67,22 @@ pub(crate) fn settle(
     if is_spent && !stored.removed {
         events.push(event(CronAction::Removed, &stored, CronRun::new()));
     }
-    let logged = Some(log(&mut stored, run, ending.at));
+    let logged = Some(log(&mut stored, run, outcome.at));
     let job = (!is_spent && !stored.removed).then_some(stored);
     Settlement { change: Change { job, logged, scratch: None }, events, notices }
 }
 
-pub(crate) fn event(action: CronAction, stored: &Stored, run: CronRun) -> CronEvent {
+pub(crate) fn event(action: CronAction, stored: &JobEntry, run: CronRun) -> CronEvent {
     let next = stored.job.state.next_run_at_ms.filter(|_| action != CronAction::Removed);
     CronEvent::new(&stored.job.id, action, run.next_run_at_ms(next)).job(Box::new(stored.view()))
 }
 
 /// Makes `run` the next entry of the job's history.
-pub(crate) fn log(stored: &mut Stored, run: CronRun, now: Timestamp) -> Logged {
+pub(crate) fn log(stored: &mut JobEntry, run: CronRun, now: Timestamp) -> HistoryEntry {
     stored.runs += 1;
     let job = &stored.job;
     let entry = CronRunLogEntry::new(now, &job.id, CronAction::Finished, run);
-    Logged {
+    HistoryEntry {
         number: stored.runs,
         agent_id: job.agent_id.clone(),
         home: job.session_key.clone(),
@@ -92,10 +91,10 @@ pub(crate) fn log(stored: &mut Stored, run: CronRun, now: Timestamp) -> Logged {
 }
 
 /// The run as clients see it, but for what follows from the schedule.
-pub(crate) fn describe(job: &CronJob, claim: &Claim, ending: &Ending) -> CronRun {
-    let report = &ending.report;
+pub(crate) fn describe(job: &CronJob, claim: &Claim, outcome: &Outcome) -> CronRun {
+    let report = &outcome.report;
     let cut = |text: &Option<String>| text.as_deref().map(|t| prefix(t, MAX_TEXT_CHARS).to_owned());
-    let started_at = claim.started_at().unwrap_or(ending.at);
+    let started_at = claim.started_at().unwrap_or(outcome.at);
     let delivered = match report.delivery_status {
         CronDeliveryStatus::Delivered => Some(true),
         CronDeliveryStatus::NotDelivered => Some(false),
@@ -105,7 +104,7 @@ pub(crate) fn describe(job: &CronJob, claim: &Claim, ending: &Ending) -> CronRun
     let mut run = CronRun::new()
         .run_id(claim.run_id.clone())
         .run_at_ms(started_at)
-        .duration_ms(ending.at.millis_since(started_at))
+        .duration_ms(outcome.at.millis_since(started_at))
         .status(report.status)
         .completion_status(completion(job, report))
         .error(cut(&report.error))
@@ -121,7 +120,7 @@ pub(crate) fn describe(job: &CronJob, claim: &Claim, ending: &Ending) -> CronRun
         .model(report.model.clone())
         .usage(report.usage.map(Into::into));
     if report.incomplete {
-        remark(&mut run, ending.at, "agent-run", "the result is incomplete".into());
+        remark(&mut run, outcome.at, "agent-run", "the result is incomplete".into());
     }
     run
 }
@@ -137,13 +136,13 @@ fn completion(job: &CronJob, report: &Report) -> CronCompletion {
     }
 }
 
-fn remember(job: &mut CronJob, run: &CronRun, ending: &Ending) {
+fn remember(job: &mut CronJob, run: &CronRun, outcome: &Outcome) {
     let state = &mut job.state;
     let streak = |count: Option<u32>, status| {
         Some(if run.status == Some(status) { count.unwrap_or(0).saturating_add(1) } else { 0 })
     };
     // A slot that was missed says nothing about whether the job works.
-    if ending.resume_after.is_none() {
+    if outcome.resume_after.is_none() {
         state.consecutive_errors = streak(state.consecutive_errors, CronRunStatus::Error);
     }
     state.consecutive_skipped = streak(state.consecutive_skipped, CronRunStatus::Skipped);
@@ -158,13 +157,13 @@ fn remember(job: &mut CronJob, run: &CronRun, ending: &Ending) {
 }
 
 /// Moves the job's due time on, or disables it.
-fn advance(job: &mut CronJob, claim: &Claim, ending: &Ending, run: &mut CronRun) {
-    let has_failed = ending.report.status == CronRunStatus::Error;
+fn advance(job: &mut CronJob, claim: &Claim, outcome: &Outcome, run: &mut CronRun) {
+    let has_failed = outcome.report.status == CronRunStatus::Error;
     let errors = job.state.consecutive_errors.filter(|_| has_failed).unwrap_or(0);
     let wait = BACKOFF.iter().take(errors as usize).next_back();
-    let backoff = wait.map(|&seconds| ending.at + Duration::from_secs(seconds));
-    let retry = backoff.filter(|_| errors <= MAX_RETRIES && is_transient(ending.report.failure));
-    let given_up = |reason, errors: u32| Some(CronAutoDisabled::new(reason, ending.at, errors));
+    let backoff = wait.map(|&seconds| outcome.at + Duration::from_secs(seconds));
+    let retry = backoff.filter(|_| errors <= MAX_RETRIES && is_transient(outcome.report.failure));
+    let given_up = |reason, errors: u32| Some(CronAutoDisabled::new(reason, outcome.at, errors));
 
     let next = if job.schedule.is_once() {
         retry
@@ -172,11 +171,11 @@ fn advance(job: &mut CronJob, claim: &Claim, ending: &Ending, run: &mut CronRun)
         job.state.auto_disabled = given_up(CronDisableReason::ConsecutiveFailures, errors);
         None
     } else {
-        match next_slot(job, claim, ending) {
+        match next_slot(job, claim, outcome) {
             Ok((timetable, slot)) => {
                 let next = retry.unwrap_or(slot.max(backoff.unwrap_or(slot)));
                 let is_backed_off = has_failed && next > slot;
-                let end = if is_backed_off { next } else { slot.min(ending.at + TICK) };
+                let end = if is_backed_off { next } else { slot.min(outcome.at + TICK) };
                 note_passed_slots(&timetable, claim.due_at, end, run);
                 Some(next)
             }
@@ -200,16 +199,16 @@ fn is_transient(kind: Option<FailureKind>) -> bool {
 fn next_slot(
     job: &CronJob,
     claim: &Claim,
-    ending: &Ending,
+    outcome: &Outcome,
 ) -> Result<(Timetable, Timestamp), ScheduleError> {
     let timetable = Timetable::new(&job.schedule, &job.id)?;
-    let after = ending.resume_after.unwrap_or(ending.at).max(claim.due_at);
+    let after = outcome.resume_after.unwrap_or(outcome.at).max(claim.due_at);
     let slot = timetable.require_next(after)?;
     let slot = match (&timetable, claim.started_at()) {
         (Timetable::Every { interval, .. }, Some(start)) if start + *interval > after => {
             start + *interval
         }
-        (Timetable::Calendar { .. }, Some(_)) => slot.max(ending.at + REST),
+        (Timetable::Calendar { .. }, Some(_)) => slot.max(outcome.at + MIN_GAP),
         _ => slot,
     };
     Ok((timetable, slot))

@@ -1,6 +1,8 @@
 //! OpenClaw's gateway protocol, version 4, in [`wire`]. There is no I/O here, and no runtime.
 //!
 //! The crate root re-exports `cheliped-types`, whose ids, routes and messages the wire's types name.
+//! The feature `cron` adds the `cron.*` methods and the `cron` event, whose types are those of
+//! `cheliped-cron`.
 //!
 //! ```
 //! use cheliped_protocol::wire::{ChatHistoryParams, Method};
@@ -13,9 +15,6 @@
 
 #[macro_use]
 extern crate cheliped_types;
-
-#[macro_use]
-mod macros;
 
 pub mod wire;
 

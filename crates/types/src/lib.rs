@@ -21,6 +21,7 @@ mod error;
 mod id;
 mod message;
 mod model;
+mod patch;
 mod principal;
 mod route;
 mod sampling;
@@ -29,6 +30,7 @@ mod time;
 mod token;
 mod tools;
 mod turn;
+mod wake_mode;
 
 pub use backoff::Backoff;
 pub use effects::{SentMessage, ToolEffect, ToolEffects};
@@ -40,6 +42,7 @@ pub use message::{
     ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
+pub use patch::{Patch, deserialize_patch};
 pub use principal::{ChatRoom, Person, Principal};
 pub use route::{ChatType, Media, ReplyPayload, Route, SendAction, has_global_ids};
 pub use sampling::Sampling;
@@ -50,3 +53,4 @@ pub use turn::{
     Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
     TurnOutcome, TurnSpec, TurnStatus,
 };
+pub use wake_mode::CronWakeMode;

@@ -5,12 +5,54 @@
 /// Fields of the first block are required, and are the arguments of `new`. Fields of the
 /// `optional` block start at their default, get a setter, and are left out of the JSON while they
 /// hold it, so adding one changes neither callers nor stored values.
+///
+/// A field of the first block may state a starting value, as in `ok: bool = true`. Such a field is
+/// always in the JSON, in its place, but gets a setter and is no argument of `new`. A derived
+/// `Default` does not know the starting value.
+///
+/// ```
+/// cheliped_types::record! {
+///     /// The result of a deletion.
+///     pub struct Deletion {
+///         /// Always true.
+///         ok: bool = true,
+///         /// The key that was asked for.
+///         key: String,
+///         /// Whether the key existed.
+///         deleted: bool = false,
+///     }
+/// }
+///
+/// let json = serde_json::to_string(&Deletion::new("main").deleted(true))?;
+/// assert_eq!(json, r#"{"ok":true,"key":"main","deleted":true}"#);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 #[macro_export]
 macro_rules! record {
+    // The `@new` rules sort the first block into arguments and fields with a starting value.
+    (@new [$($argument:ident: $ty:ty,)*] [$($field:ident: $start:expr,)*]) => {
+        /// Takes the required fields, in their order. The others start at their defaults.
+        pub fn new($($argument: impl Into<$ty>),*) -> Self {
+            Self { $($argument: $argument.into(),)* $($field: $start,)* }
+        }
+    };
+    (@new [$($arguments:tt)*] $starts:tt $field:ident: $ty:ty, $($rest:tt)*) => {
+        $crate::record!(@new [$($arguments)* $field: $ty,] $starts $($rest)*);
+    };
+    (@new $arguments:tt [$($starts:tt)*] $field:ident: $ty:ty = $start:expr, $($rest:tt)*) => {
+        $crate::record!(@new $arguments [$($starts)* $field: $start,] $($rest)*);
+
+        #[doc = concat!("Sets `", stringify!($field), "`, which starts as `", stringify!($start), "`.")]
+        #[must_use]
+        pub fn $field(mut self, value: $ty) -> Self {
+            self.$field = value;
+            self
+        }
+    };
     ($(
         $(#[$meta:meta])*
         pub struct $name:ident {
-            $($(#[$field_meta:meta])* $field:ident: $ty:ty,)*
+            $($(#[$field_meta:meta])* $field:ident: $ty:ty $(= $start:expr)?,)*
         } $(optional {
             $($(#[doc = $doc:literal])* $(#[serde $serde:tt])* $option:ident: $option_ty:ty,)*
         })?
@@ -31,10 +73,9 @@ macro_rules! record {
 
         #[allow(clippy::new_without_default, clippy::too_many_arguments)]
         impl $name {
-            /// Takes the required fields, in their order. The others start at their defaults.
-            pub fn new($($field: impl Into<$ty>),*) -> Self {
-                Self { $($field: $field.into(),)* $($($option: Default::default(),)*)? }
-            }
+            $crate::record!(
+                @new [] [$($($option: Default::default(),)*)?] $($field: $ty $(= $start)?,)*
+            );
 
             $($(
                 $(#[doc = $doc])*
@@ -46,6 +87,30 @@ macro_rules! record {
             )*)?
         }
     )*};
+}
+
+/// [`record!`] for structs that also have a JSON Schema. The calling crate needs `schemars`.
+#[macro_export]
+macro_rules! schema_record {
+    ($($(#[$meta:meta])* pub struct $name:ident $required:tt $(optional $optional:tt)?)*) => {
+        $crate::record! {$(
+            #[derive(schemars::JsonSchema)]
+            $(#[$meta])*
+            pub struct $name $required $(optional $optional)?
+        )*}
+    };
+}
+
+/// [`schema_record!`] for the parameters of a request, where an unknown field is an error.
+#[macro_export]
+macro_rules! params_record {
+    ($($(#[$meta:meta])* pub struct $name:ident $required:tt $(optional $optional:tt)?)*) => {
+        $crate::schema_record! {$(
+            $(#[$meta])*
+            #[serde(deny_unknown_fields)]
+            pub struct $name $required $(optional $optional)?
+        )*}
+    };
 }
 
 /// Declares `#[non_exhaustive]` enums of fixed words, with `as_str`, `Display` and `FromStr`.

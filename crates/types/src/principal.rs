@@ -12,7 +12,7 @@ use crate::{ChatType, is_default};
 /// only what lies in their [scope](Self::scope).
 ///
 /// ```
-/// use cheliped_protocol::{Person, Principal};
+/// use cheliped_types::{Person, Principal};
 ///
 /// let guest = Principal::Guest(Person::new("telegram", "default", "202").into());
 /// assert_eq!(guest.scope().as_deref(), Some("telegram/default/direct/202"));

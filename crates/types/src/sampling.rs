@@ -7,7 +7,7 @@ record! {
     /// absent is left to the provider.
     ///
     /// ```
-    /// use cheliped_protocol::Sampling;
+    /// use cheliped_types::Sampling;
     ///
     /// let agent = Sampling::new().temperature(0.7).top_p(0.9);
     /// let request = Sampling::new().temperature(0.0);

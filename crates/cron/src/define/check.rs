@@ -1,12 +1,11 @@
 //! What makes a job's definition valid, its schedule aside.
 
-use cheliped_protocol::wire::{
-    CronAlertMode, CronAlertSetting, CronDelivery, CronDeliveryMode, CronJob, CronPayload,
-    CronSessionTarget,
-};
 use cheliped_types::ThinkingLevel;
 
-use crate::CronError;
+use crate::{
+    CronAlertMode, CronAlertSetting, CronDelivery, CronDeliveryMode, CronError, CronJob,
+    CronPayload, CronSessionTarget,
+};
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_JOB_BYTES: usize = 256 * 1024;
@@ -35,7 +34,7 @@ pub(super) fn job(job: &CronJob) -> Result<(), CronError> {
             require(alert.after != Some(0), "failureAlert.after must be 1 or more")?;
             alert_target("failureAlert.to", alert.mode, alert.to.as_ref())?;
         }
-        _ => {}
+        None => {}
     }
     let is_small = serde_json::to_vec(job).is_ok_and(|json| json.len() <= MAX_JOB_BYTES);
     require(is_small, "the job is larger than 256 KiB")
@@ -61,6 +60,9 @@ fn payload(payload: &CronPayload, is_main: bool) -> Result<(), CronError> {
             require(command.output_max_bytes != Some(0), "payload.outputMaxBytes must not be 0")?;
             seconds("payload.timeoutSeconds", command.timeout_seconds)?;
             seconds("payload.noOutputTimeoutSeconds", command.no_output_timeout_seconds)
+        }
+        (CronPayload::Custom(custom), _) => {
+            seconds("payload.timeoutSeconds", custom.timeout_seconds)
         }
         (_, true) => Err(CronError::invalid(r#"sessionTarget "main" needs a systemEvent payload"#)),
         (_, false) => Err(CronError::invalid(

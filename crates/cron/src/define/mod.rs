@@ -3,41 +3,41 @@
 mod check;
 mod patch;
 
-use cheliped_protocol::wire::{
-    CronAddParams, CronDelivery, CronDeliveryMode, CronJob, CronJobState, CronPatch, CronPayload,
-    CronSchedule, CronSessionTarget,
-};
 use cheliped_types::Timestamp;
 
-use crate::ledger::Stored;
 use crate::schedule::{self, Timetable};
-use crate::{Authority, CronError};
+use crate::storage::JobEntry;
+use crate::{
+    Authority, CronAddParams, CronDelivery, CronDeliveryMode, CronError, CronJob, CronJobState,
+    CronPatch, CronPayload, CronSchedule, CronSessionTarget,
+};
 
 /// What a definition depends on besides the request.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Setting<'a> {
+#[derive(Debug)]
+pub(crate) struct EditContext {
     pub(crate) now: Timestamp,
-    pub(crate) zone: Option<&'a str>,
+    /// The time zone of a cron expression that names none.
+    pub(crate) zone: Option<String>,
 }
 
 pub(crate) fn create(
     id: String,
     params: CronAddParams,
     authority: Authority,
-    Setting { now, zone }: Setting<'_>,
-) -> Result<Stored, CronError> {
+    &EditContext { now, ref zone }: &EditContext,
+) -> Result<JobEntry, CronError> {
     let job = CronJob::new(
         id,
-        if params.name.is_empty() { usual_name(&params.payload) } else { params.name },
-        params.enabled.unwrap_or(true),
+        if params.name.is_empty() { default_name(&params.payload) } else { params.name },
         now,
         now,
-        schedule::complete(params.schedule, zone, now)?,
-        params.session_target.unwrap_or_else(|| usual_target(&params.payload)),
+        schedule::complete(params.schedule, zone.as_deref(), now)?,
+        params.session_target.unwrap_or_else(|| default_target(&params.payload)),
         params.wake_mode.unwrap_or_default(),
         params.payload,
         CronJobState::new(),
     )
+    .enabled(params.enabled.unwrap_or(true))
     .display_name(params.display_name)
     .description(params.description)
     .agent_id(params.agent_id)
@@ -48,7 +48,7 @@ pub(crate) fn create(
     .failure_alert(params.failure_alert)
     .max_lateness_ms(params.max_lateness_ms);
 
-    let mut stored = Stored::new(job, authority);
+    let mut stored = JobEntry::new(job, authority);
     fill_defaults(&mut stored);
     check::job(&stored.job)?;
     let first = Timetable::new(&stored.job.schedule, &stored.job.id)?.first(now)?;
@@ -59,9 +59,9 @@ pub(crate) fn create(
 /// Applies `patch`. The job's due time stays unless the patch changes its schedule, its switch or
 /// that time itself.
 pub(crate) fn edit(
-    stored: &mut Stored,
+    stored: &mut JobEntry,
     mut patch: CronPatch,
-    Setting { now, zone }: Setting<'_>,
+    &EditContext { now, ref zone }: &EditContext,
 ) -> Result<(), CronError> {
     let before = stored.job.clone();
     let state = patch.state.take().unwrap_or_default();
@@ -72,7 +72,7 @@ pub(crate) fn edit(
         {
             new.anchor_ms = new.anchor_ms.or(old.anchor_ms);
         }
-        stored.job.schedule = schedule::complete(schedule, zone, now)?;
+        stored.job.schedule = schedule::complete(schedule, zone.as_deref(), now)?;
         if before.schedule.is_once() && !stored.job.schedule.is_once() {
             stored.job.delete_after_run = None;
         }
@@ -102,24 +102,24 @@ pub(crate) fn edit(
     Ok(())
 }
 
-fn usual_name(payload: &CronPayload) -> String {
+fn default_name(payload: &CronPayload) -> String {
     let text = match payload {
         CronPayload::SystemEvent(event) => event.text.clone(),
         CronPayload::AgentTurn(turn) => turn.message.clone(),
         CronPayload::Command(command) => command.argv.join(" "),
-        _ => String::new(),
+        CronPayload::Custom(_) => String::new(),
     };
     cheliped_types::text::preview(text.trim().lines().next().unwrap_or("job"), 60)
 }
 
-fn usual_target(payload: &CronPayload) -> CronSessionTarget {
+fn default_target(payload: &CronPayload) -> CronSessionTarget {
     match payload {
         CronPayload::SystemEvent(_) => CronSessionTarget::Main,
         _ => CronSessionTarget::Isolated,
     }
 }
 
-fn fill_defaults(Stored { job, authority, .. }: &mut Stored) {
+fn fill_defaults(JobEntry { job, authority, .. }: &mut JobEntry) {
     job.name = job.name.trim().to_owned();
     if job.schedule.is_once() {
         job.delete_after_run.get_or_insert(true);
@@ -130,7 +130,10 @@ fn fill_defaults(Stored { job, authority, .. }: &mut Stored) {
             job.session_target = CronSessionTarget::Isolated;
         }
     }
-    if job.session_target != CronSessionTarget::Main {
+    // A custom payload has no chat to announce its result to.
+    if job.session_target != CronSessionTarget::Main
+        && !matches!(job.payload, CronPayload::Custom(_))
+    {
         job.delivery.get_or_insert(CronDelivery::new(CronDeliveryMode::Announce));
     }
 }

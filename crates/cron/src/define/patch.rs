@@ -1,6 +1,6 @@
 //! Merges a patch into a job, field by field.
 
-use cheliped_protocol::wire::{
+use crate::{
     CronAgentTurn, CronAlertSetting, CronCommand, CronDelivery, CronDeliveryMode,
     CronDeliveryPatch, CronFailureAlert, CronJob, CronPatch, CronPayload, CronPayloadPatch,
     CronSessionTarget, CronSystemEvent,
@@ -43,7 +43,7 @@ pub(super) fn apply(job: &mut CronJob, patch: CronPatch) {
             merge!(alert, patch: after, cooldown_ms, include_skipped, mode, channel, to, account_id);
             Some(CronAlertSetting::Custom(alert))
         }
-        (Some(_), _) => None,
+        (Some(None), _) => None,
     };
 }
 
@@ -76,7 +76,7 @@ fn payload(old: CronPayload, patch: CronPayloadPatch) -> CronPayload {
             merge!(command, patch: no_output_timeout_seconds, output_max_bytes, tools_allow);
             command.into()
         }
-        _ => old,
+        CronPayloadPatch::Custom(custom) => custom.into(),
     }
 }
 
@@ -86,15 +86,17 @@ fn tools(payload: CronPayload) -> Option<Vec<String>> {
         CronPayload::SystemEvent(event) => event.tools_allow,
         CronPayload::AgentTurn(turn) => turn.tools_allow,
         CronPayload::Command(command) => command.tools_allow,
-        _ => None,
+        CronPayload::Custom(_) => None,
     }
 }
 
 fn delivery(delivery: &mut CronDelivery, patch: CronDeliveryPatch) {
     let is_webhook = |mode| mode == CronDeliveryMode::Webhook;
     if patch.mode.is_some_and(|mode| is_webhook(mode) != is_webhook(delivery.mode)) {
-        (delivery.channel, delivery.to) = (None, None);
-        (delivery.thread_id, delivery.account_id) = (None, None);
+        delivery.channel = None;
+        delivery.to = None;
+        delivery.thread_id = None;
+        delivery.account_id = None;
     }
     if patch.mode.is_some_and(|mode| mode != CronDeliveryMode::Announce) {
         delivery.completion_destination = None;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use cheliped_store::StoreError;
+use cheliped_store::{LeaseTerm, Renewal, StoreError, hold_lease};
 use cheliped_types::Timestamp;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::Instant;
 
 use super::{Engine, PAUSE};
-use crate::ledger::{Claim, Stored};
+use crate::storage::{Claim, JobEntry};
 
 pub(super) const LEASE: Duration = Duration::from_secs(15);
 pub(super) const RENEW_EVERY: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub(super) struct Lease {
 
 impl Lease {
     /// The job's claim, if this lease still holds it.
-    pub(super) fn claim<'a>(&self, stored: &'a mut Stored) -> Option<&'a mut Claim> {
+    pub(super) fn claim<'a>(&self, stored: &'a mut JobEntry) -> Option<&'a mut Claim> {
         stored.claim.as_mut().filter(|it| it.run_id == self.run_id && it.offers == self.offer)
     }
 }
@@ -39,35 +39,34 @@ pub(super) fn has_lapsed(until: Timestamp, now: Timestamp) -> bool {
 
 impl Engine {
     /// Renews `lease`, which was asked for at `since`, and returns when it is lost.
-    pub(super) async fn hold(&self, lease: &Lease, mut since: Instant) {
-        let mut renew_at = since + RENEW_EVERY;
-        loop {
-            let renewal = async {
-                sleep_until(renew_at).await;
-                (Instant::now(), self.extend(lease, self.clock.now() + LEASE).await)
-            };
-            match timeout_at(since + LEASE - MARGIN, renewal).await {
-                Ok((asked_at, Ok(true))) => (since, renew_at) = (asked_at, asked_at + RENEW_EVERY),
-                Ok((_, Err(error))) => {
+    pub(super) async fn hold(&self, lease: &Lease, since: Instant) {
+        let term =
+            |asked_at: Instant| LeaseTerm::new(asked_at + RENEW_EVERY, asked_at + LEASE - MARGIN);
+        let renew = || async move {
+            let asked_at = Instant::now();
+            match self.extend(lease, self.clock.now() + LEASE).await {
+                Ok(true) => Renewal::Extended(term(asked_at)),
+                Ok(false) => Renewal::Lost(()),
+                Err(error) => {
                     tracing::warn!(job = lease.job_id, %error, "cannot renew a cron job's lease");
-                    renew_at = Instant::now() + PAUSE;
+                    Renewal::RetryAfter(PAUSE)
                 }
-                Ok((_, Ok(false))) | Err(_) => return,
             }
-        }
+        };
+        hold_lease(term(since), renew).await;
     }
 
     /// Makes `lease` end at `until`, and says whether it still held.
     pub(super) async fn extend(&self, lease: &Lease, until: Timestamp) -> Result<bool, StoreError> {
-        let extended = |mut stored: Stored| {
+        let extended = |mut stored: JobEntry| {
             lease.claim(&mut stored)?.until = until;
             Some(stored.into())
         };
-        let decide = |stored: Option<Stored>| {
+        let decide = |stored: Option<JobEntry>| {
             let change = stored.and_then(extended);
             let is_held = change.is_some();
             (change, is_held)
         };
-        self.ledger.update(&lease.job_id, decide).await
+        self.store.update(&lease.job_id, decide).await
     }
 }

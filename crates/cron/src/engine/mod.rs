@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cheliped_store::{Bus, Clock, StoreError};
-use cheliped_types::Timestamp;
+use cheliped_types::{Backoff, Timestamp};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -22,28 +22,34 @@ use tokio_util::task::TaskTracker;
 
 use self::claim::Task;
 use self::lease::Lease;
-use crate::ledger::{DUE, HELD, IndexKey, Ledger, timed_key};
-use crate::{CronConfig, JobRunner, Webhooks};
+use crate::SchedulerSettings;
+use crate::storage::{DUE, HELD, IndexKey, JobStore, timed_key};
 
 const TOPIC: &str = "cron";
 /// The longest sleep. It bounds the harm of a lost wake-up and of a clock that jumped.
 const POLL: Duration = Duration::from_secs(60);
 /// The wait after the store has failed.
 const PAUSE: Duration = Duration::from_secs(1);
+const STORE_BACKOFF: Backoff = Backoff::new(PAUSE, lease::RENEW_EVERY);
 /// How long one step may wait for the store.
-const STORE_PATIENCE: Duration = Duration::from_secs(30);
+const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 const PRUNE_EVERY: Duration = Duration::from_hours(1);
 const BATCH: usize = 64;
 
 pub(crate) struct Engine {
-    pub(crate) ledger: Ledger,
-    pub(crate) runner: Box<dyn JobRunner>,
-    pub(crate) webhooks: Option<Box<dyn Webhooks>>,
+    pub(crate) store: JobStore,
     pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) bus: Arc<dyn Bus>,
-    pub(crate) config: CronConfig,
-    pub(crate) started_at: Timestamp,
+    bus: Arc<dyn Bus>,
+    current: Mutex<Snapshot>,
     pub(crate) activity: Activity,
+}
+
+/// The settings under which one pass over the due jobs, or one run, takes place.
+#[derive(Debug, Clone)]
+struct Snapshot {
+    settings: Arc<SchedulerSettings>,
+    /// When the scheduler started, or was last switched on. Earlier slots fell due in downtime.
+    up_since: Timestamp,
 }
 
 /// What an engine is doing, and the signals that end it.
@@ -72,6 +78,10 @@ impl CatchUp {
     /// After this, only the limit on concurrent runs paces a backlog.
     const WINDOW: Duration = Duration::from_mins(5);
 
+    fn new() -> Self {
+        Self { since: Instant::now(), started: 0 }
+    }
+
     fn wait(&self) -> Duration {
         let turn = Self::GAP * (self.started + 1).saturating_sub(Self::BURST);
         turn.saturating_sub(self.since.elapsed())
@@ -79,8 +89,41 @@ impl CatchUp {
 }
 
 impl Engine {
-    pub(crate) fn start(self: &Arc<Self>) {
-        self.spawn(self.clone().watch());
+    pub(crate) fn start(
+        store: JobStore,
+        clock: Arc<dyn Clock>,
+        bus: Arc<dyn Bus>,
+        settings: SchedulerSettings,
+    ) -> Arc<Self> {
+        let current = Mutex::new(Snapshot { settings: Arc::new(settings), up_since: clock.now() });
+        let engine = Arc::new(Self { store, clock, bus, current, activity: Activity::default() });
+        engine.spawn(engine.clone().watch());
+        engine
+    }
+
+    pub(crate) fn settings(&self) -> Arc<SchedulerSettings> {
+        self.current.lock().settings.clone()
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        self.current.lock().clone()
+    }
+
+    pub(crate) fn reconfigure(&self, settings: SchedulerSettings) {
+        let now = self.clock.now();
+        let mut current = self.current.lock();
+        if settings.config.is_enabled() && !current.settings.config.is_enabled() {
+            current.up_since = now;
+        }
+        // Dropping the old runner runs the host's code, which must not find the lock held.
+        let _old = std::mem::replace(&mut current.settings, Arc::new(settings));
+        drop(current);
+        self.activity.wake.notify_one();
+    }
+
+    /// Claims nothing further.
+    pub(crate) fn close(&self) {
+        self.activity.closing.cancel();
     }
 
     /// Has every scheduler on the store look at it now.
@@ -91,7 +134,7 @@ impl Engine {
 
     /// Claims nothing further, and waits for the runs under way.
     pub(crate) async fn drain(&self) {
-        self.activity.closing.cancel();
+        self.close();
         self.activity.tasks.close();
         self.activity.tasks.wait().await;
     }
@@ -122,19 +165,26 @@ impl Engine {
 
     async fn watch(self: Arc<Self>) {
         let mut wakes = self.bus.subscribe(TOPIC).chain(futures::stream::pending());
-        let mut catch_up = Some(CatchUp { since: Instant::now(), started: 0 });
+        let mut up_since = self.snapshot().up_since;
+        let mut catch_up = Some(CatchUp::new());
         let mut prune_at = Instant::now() + PRUNE_EVERY;
-        let mut pause = PAUSE;
+        let mut failures = 0_u32;
         while !self.activity.closing.is_cancelled() {
-            let wait = match self.look(&mut catch_up).await {
+            let snapshot = self.snapshot();
+            if snapshot.up_since != up_since {
+                up_since = snapshot.up_since;
+                catch_up = Some(CatchUp::new());
+            }
+            let wait = match self.start_due_jobs(snapshot, &mut catch_up).await {
                 Ok(wait) => {
-                    pause = PAUSE;
+                    failures = 0;
                     wait
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot start the cron jobs that are due");
-                    let longer = (2 * pause).min(lease::RENEW_EVERY);
-                    std::mem::replace(&mut pause, longer)
+                    let pause = STORE_BACKOFF.delay(failures);
+                    failures = failures.saturating_add(1);
+                    pause
                 }
             };
             if prune_at <= Instant::now() {
@@ -147,40 +197,41 @@ impl Engine {
                 () = self.activity.closing.cancelled() => {}
                 _ = wakes.next() => {}
             }
-            // One look answers all the wake-ups so far.
+            // One pass answers all the wake-ups so far.
             (0..1024).map_while(|_| wakes.next().now_or_never()).for_each(drop);
         }
     }
 
     /// Starts what is due, as far as there is room, and says how long to sleep.
-    async fn look(
+    async fn start_due_jobs(
         self: &Arc<Self>,
+        snapshot: Snapshot,
         catch_up: &mut Option<CatchUp>,
     ) -> Result<Duration, StoreError> {
         let mut alarm = Alarm::new(self.clock.now());
-        let limit = BATCH.saturating_add(self.capacity());
-        for key in patiently(self.ledger.index(HELD, None, limit)).await? {
+        let limit = BATCH.saturating_add(snapshot.settings.config.capacity());
+        for key in with_store_timeout(self.store.index(HELD, None, limit)).await? {
             if self.activity.running.lock().contains_key(key.id()) {
                 continue;
             }
             if lease::has_lapsed(key.time(), self.clock.now()) {
                 self.begin(&key, &mut alarm).await;
             } else {
-                alarm.ring_by(key.time());
+                alarm.wake_by(key.time());
             }
         }
-        if self.config.is_enabled() {
+        if snapshot.settings.config.is_enabled() {
             catch_up.take_if(|catch_up| catch_up.since.elapsed() >= CatchUp::WINDOW);
-            let after = catch_up.as_ref().map(|_| timed_key(DUE, self.started_at, ""));
-            for key in patiently(self.ledger.index(DUE, after, BATCH)).await? {
+            let after = catch_up.as_ref().map(|_| timed_key(DUE, snapshot.up_since, ""));
+            for key in with_store_timeout(self.store.index(DUE, after, BATCH)).await? {
                 if key.time() > self.clock.now() {
-                    alarm.ring_by(key.time());
+                    alarm.wake_by(key.time());
                     break;
                 }
                 self.begin(&key, &mut alarm).await;
             }
             if let Some(pace) = catch_up
-                && !self.catch_up(pace, &mut alarm).await?
+                && !self.catch_up(snapshot.up_since, pace, &mut alarm).await?
             {
                 *catch_up = None;
             }
@@ -191,15 +242,16 @@ impl Engine {
     /// Starts the overdue jobs whose turn it is, and says whether there were any.
     async fn catch_up(
         self: &Arc<Self>,
+        up_since: Timestamp,
         pace: &mut CatchUp,
         alarm: &mut Alarm,
     ) -> Result<bool, StoreError> {
-        let mut overdue = patiently(self.ledger.index(DUE, None, BATCH)).await?;
-        overdue.retain(|key| key.time() < self.started_at);
+        let mut overdue = with_store_timeout(self.store.index(DUE, None, BATCH)).await?;
+        overdue.retain(|key| key.time() < up_since);
         for key in &overdue {
             let now = self.clock.now();
             if !pace.wait().is_zero() || key.time() > now {
-                alarm.ring_by(key.time().max(now + pace.wait().max(Duration::from_millis(1))));
+                alarm.wake_by(key.time().max(now + pace.wait().max(Duration::from_millis(1))));
                 break;
             }
             pace.started += u32::from(self.begin(key, alarm).await);
@@ -210,24 +262,27 @@ impl Engine {
     /// Claims the job under `key` if there is room, and says whether a run has started. A run that
     /// ends wakes the loop, so a job that must wait needs no alarm.
     async fn begin(self: &Arc<Self>, key: &IndexKey, alarm: &mut Alarm) -> bool {
+        let snapshot = self.snapshot();
         let has_room = {
             let running = self.activity.running.lock();
-            running.len() < self.capacity() && !running.contains_key(key.id())
+            running.len() < snapshot.settings.config.capacity() && !running.contains_key(key.id())
         };
         if !has_room || self.activity.closing.is_cancelled() {
             return false;
         }
-        let claimed = patiently(self.claim(key)).await;
-        // The index has changed, by our hand or another's.
-        alarm.ring_by(Timestamp::default());
+        let claimed = with_store_timeout(self.claim(key, &snapshot)).await;
+        // The index has changed, on this node or another.
+        alarm.wake_by(Timestamp::default());
         let Ok(Some(taken)) = claimed.map_err(|error| alarm.failure = Some(error)) else {
             return false;
         };
         let is_run = matches!(taken.task, Task::Run(..));
-        let (this, id) = (self.clone(), key.id().to_owned());
+        let this = self.clone();
+        let id = key.id().to_owned();
         self.activity.running.lock().insert(id.clone(), taken.lease.clone());
         self.spawn(async move {
-            if AssertUnwindSafe(this.work(taken)).catch_unwind().await.is_err() {
+            if AssertUnwindSafe(this.work(taken, &snapshot.settings)).catch_unwind().await.is_err()
+            {
                 tracing::error!(job = id, "a cron job's runner or webhook panicked");
             }
             this.activity.running.lock().remove(&id);
@@ -236,12 +291,8 @@ impl Engine {
         is_run
     }
 
-    fn capacity(&self) -> usize {
-        self.config.max_concurrent_runs.unwrap_or(8).max(1)
-    }
-
     async fn prune(self: Arc<Self>) {
-        if let Err(error) = patiently(self.ledger.records().prune_records()).await {
+        if let Err(error) = with_store_timeout(self.store.records().prune_records()).await {
             tracing::warn!(%error, "cannot prune the history of cron jobs");
         }
     }
@@ -260,12 +311,14 @@ impl Alarm {
         Self { at: now + POLL, failure: None }
     }
 
-    fn ring_by(&mut self, time: Timestamp) {
+    fn wake_by(&mut self, time: Timestamp) {
         self.at = self.at.min(time);
     }
 }
 
-async fn patiently<T>(call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+async fn with_store_timeout<T>(
+    call: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
     let silent = |_| Err(StoreError::Unavailable("it does not answer".into()));
-    timeout(STORE_PATIENCE, call).await.unwrap_or_else(silent)
+    timeout(STORE_TIMEOUT, call).await.unwrap_or_else(silent)
 }

@@ -4,16 +4,17 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use cheliped_store::StoreError;
-use cheliped_types::FailureKind;
+use cheliped_types::{Backoff, FailureKind};
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 
-use super::claim::{Taken, Task};
+use super::claim::{ClaimedJob, Task};
 use super::lease::Lease;
-use super::{Engine, PAUSE, patiently};
-use crate::ledger::{Claim, Stored};
-use crate::settle::{Ending, Settlement, settle};
-use crate::{Report, Slot};
+use super::notify::{post_result, send_alert};
+use super::{Engine, PAUSE, with_store_timeout};
+use crate::settle::{Outcome, Settlement, settle};
+use crate::storage::{Claim, JobEntry};
+use crate::{Report, SchedulerSettings, Slot};
 
 /// How long after the payload's timeout a runner that has not answered is dropped.
 const GRACE: Duration = Duration::from_hours(1);
@@ -21,44 +22,49 @@ const GRACE: Duration = Duration::from_hours(1);
 const LONGEST_RUN: Duration = Duration::from_hours(7 * 24);
 const MAX_RUNNER_TRIES: u32 = 20;
 const MAX_STORE_TRIES: u32 = 5;
-const MAX_PAUSE: Duration = Duration::from_secs(30);
+const RETRY_BACKOFF: Backoff = Backoff::new(PAUSE, Duration::from_secs(30));
 
 impl Engine {
-    /// If this gives up, the lease lapses and the claim is taken again.
-    pub(super) async fn work(&self, Taken { lease, since, claim, task }: Taken) {
+    /// Runs and records a claim under the `settings` with which it was taken. If that fails,
+    /// the lease lapses and the claim is taken again.
+    pub(super) async fn work(
+        &self,
+        ClaimedJob { lease, since, claim, task }: ClaimedJob,
+        settings: &SchedulerSettings,
+    ) {
         let work = async {
-            let ending = match task {
+            let outcome = match task {
                 Task::Run(slot, started) => {
-                    self.runner.changed(*started);
-                    self.run(&claim, &slot).await
+                    settings.runner.changed(*started);
+                    self.run(&claim, &slot, settings).await
                 }
-                Task::Record(ending) => *ending,
+                Task::Record(outcome) => *outcome,
             };
             // Alerts go first: after the record, a crash would lose them.
-            let alerts = || self.alert(&lease, &ending);
-            if let Err(error) = persist(MAX_STORE_TRIES, alerts).await {
+            let alerts = || self.alert(&lease, &outcome, settings);
+            if let Err(error) = retry(MAX_STORE_TRIES, alerts).await {
                 tracing::error!(job = lease.job_id, %error, "cannot send a cron job's alert");
             }
-            ending
+            outcome
         };
-        let ending = tokio::select! {
+        let outcome = tokio::select! {
             biased;
             () = self.hold(&lease, since) => None,
-            ending = work => Some(ending),
+            outcome = work => Some(outcome),
         };
-        let Some(ending) = ending else {
+        let Some(outcome) = outcome else {
             return tracing::warn!(job = lease.job_id, "a cron job's run has lost its lease");
         };
-        let record = || patiently(self.record(&lease, &ending));
-        if let Err(error) = persist(MAX_STORE_TRIES, record).await {
+        let record = || with_store_timeout(self.record(&lease, &outcome, settings));
+        if let Err(error) = retry(MAX_STORE_TRIES, record).await {
             tracing::warn!(job = lease.job_id, %error, "cannot record a cron job's run");
         }
     }
 
-    async fn run(&self, claim: &Claim, slot: &Slot) -> Ending {
+    async fn run(&self, claim: &Claim, slot: &Slot, settings: &SchedulerSettings) -> Outcome {
         let limit =
             slot.job.payload.timeout().map_or(LONGEST_RUN, |time| time.saturating_add(GRACE));
-        let offers = persist(MAX_RUNNER_TRIES, || self.runner.run(slot.clone()));
+        let offers = retry(MAX_RUNNER_TRIES, || settings.runner.run(slot.clone()));
         let report = match timeout(limit, AssertUnwindSafe(offers).catch_unwind()).await {
             Ok(Ok(Ok(report))) => report,
             Ok(Ok(Err(error))) => Report::failed(FailureKind::Unknown, error.to_string()),
@@ -67,51 +73,66 @@ impl Engine {
                 Report::failed(FailureKind::Limit, "the run overran its timeout, and was dropped")
             }
         };
-        let mut ending = Ending { report, at: self.clock.now(), resume_after: None };
-        self.post_result(&slot.job, claim, &mut ending).await;
-        ending.at = self.clock.now();
-        ending
+        let mut outcome = Outcome { report, at: self.clock.now(), resume_after: None };
+        post_result(settings, &slot.job, claim, &mut outcome).await;
+        outcome.at = self.clock.now();
+        outcome
     }
 
     /// `None` if the lease has been lost.
-    fn settlement(&self, lease: &Lease, mut stored: Stored, ending: &Ending) -> Option<Settlement> {
+    fn settlement(
+        lease: &Lease,
+        mut stored: JobEntry,
+        outcome: &Outcome,
+        settings: &SchedulerSettings,
+    ) -> Option<Settlement> {
         let claim = lease.claim(&mut stored)?.clone();
-        Some(settle(stored, &claim, ending, &self.config))
+        Some(settle(stored, &claim, outcome, &settings.config))
     }
 
-    async fn alert(&self, lease: &Lease, ending: &Ending) -> Result<(), StoreError> {
-        let stored = patiently(self.ledger.load(&lease.job_id)).await?;
-        let settlement = stored.and_then(|stored| self.settlement(lease, stored.value, ending));
+    async fn alert(
+        &self,
+        lease: &Lease,
+        outcome: &Outcome,
+        settings: &SchedulerSettings,
+    ) -> Result<(), StoreError> {
+        let stored = with_store_timeout(self.store.load(&lease.job_id)).await?;
+        let settlement =
+            stored.and_then(|stored| Self::settlement(lease, stored.value, outcome, settings));
         for notice in settlement.into_iter().flat_map(|settlement| settlement.notices) {
-            self.send(notice).await?;
+            send_alert(settings, notice).await?;
         }
         Ok(())
     }
 
-    async fn record(&self, lease: &Lease, ending: &Ending) -> Result<(), StoreError> {
-        let decide = |stored: Option<Stored>| {
-            let settlement = stored.and_then(|stored| self.settlement(lease, stored, ending));
+    async fn record(
+        &self,
+        lease: &Lease,
+        outcome: &Outcome,
+        settings: &SchedulerSettings,
+    ) -> Result<(), StoreError> {
+        let decide = |stored: Option<JobEntry>| {
+            let settlement =
+                stored.and_then(|stored| Self::settlement(lease, stored, outcome, settings));
             settlement.map(|settlement| (settlement.change, settlement.events)).unzip()
         };
-        let events = self.ledger.update(&lease.job_id, decide).await?;
-        events.into_iter().flatten().for_each(|event| self.runner.changed(event));
+        let events = self.store.update(&lease.job_id, decide).await?;
+        events.into_iter().flatten().for_each(|event| settings.runner.changed(event));
         Ok(())
     }
 }
 
 /// Calls `step` until it works, `tries` times at most, with growing pauses.
-async fn persist<T, Step: Future<Output = Result<T, StoreError>>>(
+async fn retry<T, Step: Future<Output = Result<T, StoreError>>>(
     tries: u32,
     step: impl Fn() -> Step,
 ) -> Result<T, StoreError> {
-    let mut pause = PAUSE;
-    for _ in 1..tries {
+    for retries in 0..tries.saturating_sub(1) {
         match step().await {
             Err(error) => tracing::debug!(%error, "a step of a cron job will be tried again"),
             done => return done,
         }
-        sleep(pause).await;
-        pause = (2 * pause).min(MAX_PAUSE);
+        sleep(RETRY_BACKOFF.delay(retries)).await;
     }
     step().await
 }

@@ -8,11 +8,12 @@ mod timetable;
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::{CronAt, CronEvery, CronExpression, CronSchedule};
 use cheliped_types::text::{self, preview};
 use cheliped_types::{ParseError, Timestamp};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
+
+use crate::{CronAt, CronEvery, CronExpression, CronSchedule};
 
 pub(crate) use self::timetable::{Timetable, complete};
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use cheliped_protocol::wire::{CronExpression, CronSchedule};
 use cheliped_types::Timestamp;
 use cheliped_types::text::preview;
 use croner::Cron;
@@ -12,6 +11,7 @@ use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 
 use super::{ScheduleError, at, instant, millis, read_at, zone_or_host};
+use crate::{CronExpression, CronSchedule};
 
 const TOP_OF_HOUR_STAGGER_MS: u64 = 300_000;
 const MAX_EXPRESSION_BYTES: usize = 512;
@@ -40,7 +40,6 @@ pub(crate) fn complete(
             cron.stagger_ms = stagger_ms(&cron);
             cron.into()
         }
-        other => other,
     })
 }
 
@@ -68,7 +67,6 @@ impl Timetable {
                 zone: zone_or_host(cron.tz.as_deref())?,
                 offset: stagger_offset(job_id, stagger_ms(cron).unwrap_or(0))?,
             }),
-            _ => Err(ScheduleError::Range("this kind of schedule is not supported")),
         }
     }
 

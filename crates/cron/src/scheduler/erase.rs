@@ -4,7 +4,7 @@ use cheliped_store::StoreError;
 use cheliped_types::Timestamp;
 
 use super::Scheduler;
-use crate::ledger::Logged;
+use crate::storage::HistoryEntry;
 
 /// One run in the history of a job, as [`Scheduler::erase_history`] shows it.
 #[derive(Debug, Clone, Copy)]
@@ -26,7 +26,7 @@ impl Scheduler {
         &self,
         is_erased: impl Fn(LoggedRun<'_>) -> bool,
     ) -> Result<(), StoreError> {
-        let is_picked = |logged: &Logged| {
+        let is_picked = |logged: &HistoryEntry| {
             is_erased(LoggedRun {
                 agent_id: logged.agent_id.as_deref(),
                 home: logged.home.as_deref(),
@@ -34,11 +34,6 @@ impl Scheduler {
                 started_at: logged.entry.run.run_at_ms.unwrap_or(logged.entry.ts),
             })
         };
-        let history = self.engine.ledger.history();
-        for (key, _) in history.find(&is_picked).await? {
-            // The ring may have come round to that key meanwhile.
-            history.update(&key, |stored| _ = stored.take_if(|logged| is_picked(logged))).await?;
-        }
-        Ok(())
+        self.engine.store.erase_history(is_picked).await
     }
 }

@@ -2,74 +2,77 @@
 
 use std::cmp::Ordering;
 
-use cheliped_protocol::wire::{
-    CronEnabledFilter, CronJob, CronList, CronListParams, CronPage, CronRunStatus, CronRuns,
-    CronRunsParams, CronRunsScope, CronSchedule, CronSortDirection, CronSortKey, CronStatusFilter,
-};
 use cheliped_store::{StoreError, Version};
 
 use super::Scheduler;
-use crate::ledger::{
-    Counts, DAMAGED, DISABLED, ENABLED, JOBS, LISTED, Logged, RUNS, Stored, decode, made_in,
+use crate::storage::{
+    Counts, DAMAGED, DISABLED, ENABLED, HistoryEntry, JOBS, JobEntry, LISTED, RUNS, decode,
+    decode_history_entry, session_prefix,
 };
-use crate::{Authority, CronError};
+use crate::{
+    Authority, CronEnabledFilter, CronError, CronJob, CronList, CronListParams, CronPage,
+    CronRunStatus, CronRuns, CronRunsParams, CronRunsScope, CronSchedule, CronSortDirection,
+    CronSortKey, CronStatusFilter,
+};
 
 const MAX_PAGE: usize = 200;
 const RUNS_PAGE: usize = 50;
 
 impl Scheduler {
-    /// A page of jobs. In the default order, and with no filter but the switch, it is read from an
+    /// A page of jobs. In the default order, and with no filter but `enabled`, the page comes from an
     /// index. Any other list reads every job.
     pub async fn list(&self, params: CronListParams) -> Result<CronList, CronError> {
         let limit = page_size(params.limit, MAX_PAGE)?;
-        let (counts, version) = self.engine.ledger.counts().await?;
+        let (counts, version) = self.engine.store.counts().await?;
         if let Some((jobs, total)) = self.indexed(&params, limit, counts).await? {
             return Ok(listing(jobs, total, &params, version));
         }
-        let mut best = Best::new(params.offset, limit, |a, b| order(a, b, &params));
-        let visit = |id: &str, json: &[u8]| best.offer(self.matching(decode(id, json), &params));
-        self.engine.ledger.scan(JOBS, "", visit).await?;
-        let (jobs, total) = best.page();
+        let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, &params));
+        let visit =
+            |id: &str, json: &[u8]| collector.offer(self.matching(decode(id, json), &params));
+        self.engine.store.scan(JOBS, "", visit).await?;
+        let (jobs, total) = collector.page();
         Ok(listing(jobs, total, &params, version))
     }
 
     /// As [`list`](Self::list), among the jobs whose [`Authority`] names the
-    /// session `session_key`. It reads only those.
+    /// session `session_key`. Reads only those jobs.
     pub async fn list_for(
         &self,
         session_key: &str,
         params: CronListParams,
     ) -> Result<CronList, CronError> {
-        let (ledger, limit) = (&self.engine.ledger, page_size(params.limit, MAX_PAGE)?);
-        let (_, version) = ledger.counts().await?;
-        let mut best = Best::new(params.offset, limit, |a, b| order(a, b, &params));
-        for id in ledger.ids(&made_in(session_key), 0, usize::MAX).await? {
-            if let Some(record) = ledger.records().record(JOBS, &id).await? {
-                best.offer(self.matching(decode(&id, &record.value), &params));
+        let store = &self.engine.store;
+        let limit = page_size(params.limit, MAX_PAGE)?;
+        let (_, version) = store.counts().await?;
+        let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, &params));
+        for id in store.ids(&session_prefix(session_key), 0, usize::MAX).await? {
+            if let Some(record) = store.records().record(JOBS, &id).await? {
+                collector.offer(self.matching(decode(&id, &record.value), &params));
             }
         }
-        let (jobs, total) = best.page();
+        let (jobs, total) = collector.page();
         Ok(listing(jobs, total, &params, version))
     }
 
-    /// The ids of the enabled jobs whose authority `is_meant` picks. It reads every job.
+    /// The ids of the enabled jobs whose authority `is_wanted` picks. Reads every job.
     pub async fn enabled_with(
         &self,
-        is_meant: impl Fn(&Authority) -> bool,
+        is_wanted: impl Fn(&Authority) -> bool,
     ) -> Result<Vec<String>, CronError> {
         let mut ids = Vec::new();
         let visit = |id: &str, json: &[u8]| {
-            let is_live = |stored: &Stored| stored.job.enabled && !stored.removed;
-            if decode(id, json).is_ok_and(|stored| is_live(&stored) && is_meant(&stored.authority))
+            let is_live = |stored: &JobEntry| stored.job.enabled && !stored.removed;
+            if decode(id, json).is_ok_and(|stored| is_live(&stored) && is_wanted(&stored.authority))
             {
                 ids.push(id.to_owned());
             }
         };
-        self.engine.ledger.scan(JOBS, "", visit).await?;
+        self.engine.store.scan(JOBS, "", visit).await?;
         Ok(ids)
     }
 
-    /// A page of history. A job's outlives the job, so an unknown id is no error.
+    /// A page of history. A job's history outlives the job, so an unknown id is no error.
     pub async fn runs(&self, params: CronRunsParams) -> Result<CronRuns, CronError> {
         let limit = page_size(params.limit, RUNS_PAGE)?;
         let prefix = match (&params.id, params.scope) {
@@ -77,17 +80,18 @@ impl Scheduler {
             (Some(id), _) if !id.is_empty() && !id.contains(['/', '\\']) => format!("{id}/"),
             _ => return Err(CronError::invalid("a job's history needs its id")),
         };
-        let age = |run: &Logged| (prefix.is_empty().then_some(run.entry.ts), run.number);
+        let age = |run: &HistoryEntry| (prefix.is_empty().then_some(run.entry.ts), run.number);
         let direction = params.sort_dir.unwrap_or(CronSortDirection::Descending);
-        let mut best = Best::new(params.offset, limit, |a: &Logged, b: &Logged| {
-            directed(age(a).cmp(&age(b)), direction)
-        });
-        let visit = |key: &str, json: &[u8]| match serde_json::from_slice(json) {
-            Ok(run) => best.offer(Some(run).filter(|run| self.is_wanted(run, &params))),
+        let mut collector =
+            PageCollector::new(params.offset, limit, |a: &HistoryEntry, b: &HistoryEntry| {
+                directed(age(a).cmp(&age(b)), direction)
+            });
+        let visit = |key: &str, json: &[u8]| match decode_history_entry(json) {
+            Ok(run) => collector.offer(Some(run).filter(|run| self.is_wanted(run, &params))),
             Err(error) => tracing::warn!(key, %error, "an entry of the cron history is damaged"),
         };
-        self.engine.ledger.scan(RUNS, &prefix, visit).await?;
-        let (runs, total) = best.page();
+        self.engine.store.scan(RUNS, &prefix, visit).await?;
+        let (runs, total) = collector.page();
         let page = page(total, params.offset, limit, runs.len());
         Ok(CronRuns::new(runs.into_iter().map(|run| run.entry).collect::<Vec<_>>(), page))
     }
@@ -99,7 +103,7 @@ impl Scheduler {
         limit: usize,
         counts: Counts,
     ) -> Result<Option<(Vec<CronJob>, usize)>, StoreError> {
-        let ledger = &self.engine.ledger;
+        let store = &self.engine.store;
         let is_plain = params.sort_by == CronSortKey::NextRun
             && params.sort_dir != Some(CronSortDirection::Descending)
             && params.last_run_status == CronStatusFilter::All
@@ -107,17 +111,17 @@ impl Scheduler {
             && params.agent_id.is_none()
             && [&params.schedule_kind, &params.trigger].into_iter().flatten().all(|it| it == "all");
         // The index counts damaged jobs, and a list does not.
-        if !is_plain || !ledger.ids(DAMAGED, 0, 1).await?.is_empty() {
+        if !is_plain || !store.ids(DAMAGED, 0, 1).await?.is_empty() {
             return Ok(None);
         }
-        let (prefix, total) = match switch(params) {
+        let (prefix, total) = match enabled_filter(params) {
             Some(true) => (ENABLED, counts.enabled),
             Some(false) => (DISABLED, counts.disabled),
             None => (LISTED, counts.total()),
         };
         let mut jobs = Vec::new();
-        for id in ledger.ids(prefix, params.offset, limit).await? {
-            match ledger.load(&id).await {
+        for id in store.ids(prefix, params.offset, limit).await? {
+            match store.load(&id).await {
                 Ok(Some(stored)) if !stored.value.removed => jobs.push(stored.value.view()),
                 Ok(_) | Err(StoreError::Damaged(_)) => return Ok(None),
                 Err(error) => return Err(error),
@@ -134,7 +138,7 @@ impl Scheduler {
 
     fn matching(
         &self,
-        stored: Result<Stored, StoreError>,
+        stored: Result<JobEntry, StoreError>,
         params: &CronListParams,
     ) -> Option<CronJob> {
         let stored =
@@ -143,11 +147,11 @@ impl Scheduler {
         let kind = match job.schedule {
             CronSchedule::At(_) => "at",
             CronSchedule::Every(_) => "every",
-            _ => "cron",
+            CronSchedule::Cron(_) => "cron",
         };
         let optional = [&job.display_name, &job.description, &job.agent_id].into_iter().flatten();
         let is_match = !stored.removed
-            && switch(params).is_none_or(|enabled| enabled == job.enabled)
+            && enabled_filter(params).is_none_or(|enabled| enabled == job.enabled)
             && self.is_of_agent(job.agent_id.as_deref(), params.agent_id.as_deref())
             && params.schedule_kind.as_deref().is_none_or(|it| it == "all" || it == kind)
             && params.trigger.as_deref() != Some("conditional")
@@ -156,32 +160,38 @@ impl Scheduler {
         is_match.then(|| stored.view())
     }
 
-    fn is_wanted(&self, Logged { agent_id, entry, .. }: &Logged, params: &CronRunsParams) -> bool {
+    fn is_wanted(
+        &self,
+        HistoryEntry { agent_id, entry, .. }: &HistoryEntry,
+        params: &CronRunsParams,
+    ) -> bool {
         let run = &entry.run;
-        let ended_so = match params.statuses.as_slice() {
+        let status_matches = match params.statuses.as_slice() {
             [] => has_status(run.status, params.status),
             wanted => run.status.is_some_and(|status| wanted.contains(&status)),
         };
-        let fared_so = match params.delivery_statuses.as_slice() {
+        let delivery_matches = match params.delivery_statuses.as_slice() {
             [] => params.delivery_status.is_none() || params.delivery_status == run.delivery_status,
             wanted => run.delivery_status.is_some_and(|status| wanted.contains(&status)),
         };
         let texts = [&run.summary, &run.error, &entry.job_name].into_iter().flatten();
-        ended_so
-            && fared_so
+        status_matches
+            && delivery_matches
             && (params.run_id.is_none() || params.run_id == run.run_id)
             && self.is_of_agent(agent_id.as_deref(), params.agent_id.as_deref())
             && mentions(texts, params.query.as_deref())
     }
 
     fn is_of_agent(&self, agent_id: Option<&str>, wanted: Option<&str>) -> bool {
-        wanted.is_none_or(|it| it.eq_ignore_ascii_case(agent_id.unwrap_or(&self.defaults.agent_id)))
+        wanted.is_none_or(|wanted| {
+            wanted.eq_ignore_ascii_case(agent_id.unwrap_or(&self.engine.settings().default_agent))
+        })
     }
 }
 
 /// Picks one page out of items that come in any order, and holds little more than the items up to
 /// the end of that page.
-struct Best<T, Order> {
+struct PageCollector<T, Order> {
     items: Vec<T>,
     total: usize,
     offset: usize,
@@ -189,7 +199,7 @@ struct Best<T, Order> {
     order: Order,
 }
 
-impl<T, Order: Fn(&T, &T) -> Ordering> Best<T, Order> {
+impl<T, Order: Fn(&T, &T) -> Ordering> PageCollector<T, Order> {
     fn new(offset: usize, limit: usize, order: Order) -> Self {
         Self { items: Vec::new(), total: 0, offset, end: offset.saturating_add(limit), order }
     }
@@ -215,7 +225,7 @@ impl<T, Order: Fn(&T, &T) -> Ordering> Best<T, Order> {
 }
 
 /// Whether only enabled or only disabled jobs are wanted.
-fn switch(params: &CronListParams) -> Option<bool> {
+fn enabled_filter(params: &CronListParams) -> Option<bool> {
     match params.enabled {
         Some(CronEnabledFilter::Enabled) => Some(true),
         Some(CronEnabledFilter::Disabled) => Some(false),
@@ -258,7 +268,7 @@ fn page_size(limit: Option<usize>, default: usize) -> Result<usize, CronError> {
 fn page(total: usize, offset: usize, limit: usize, found: usize) -> CronPage {
     let offset = offset.min(total);
     let next = Some(offset + found).filter(|&next| next < total);
-    CronPage::new(total, offset, limit, next.is_some(), next)
+    CronPage::new(total, offset, limit, next).has_more(next.is_some())
 }
 
 fn listing(

@@ -1,14 +1,13 @@
 //! The notes that a job keeps between runs.
 
-use cheliped_protocol::wire::{
-    CronScratch, CronScratchConflict, CronScratchGetParams, CronScratchSetParams,
-    CronScratchSetResult, CronScratchState, CronScratchWritten,
-};
 use cheliped_store::{MAX_CONFLICTS, RecordWrite, StoreError, Version};
 
 use super::Scheduler;
-use crate::CronError;
-use crate::ledger::{Change, SCRATCH, encode};
+use crate::storage::{Change, SCRATCH, decode_notes, encode_notes};
+use crate::{
+    CronError, CronScratch, CronScratchConflict, CronScratchGetParams, CronScratchSetParams,
+    CronScratchSetResult, CronScratchState, CronScratchWritten,
+};
 
 pub(crate) const MAX_BYTES: usize = 256 * 1024;
 
@@ -34,26 +33,27 @@ impl Scheduler {
             let job = self.find(&id).await?;
             let (CronScratchState { current_revision, .. }, version) = self.notes(&id).await?;
             if expected_revision.is_some_and(|expected| expected != current_revision) {
-                let conflict =
-                    CronScratchConflict::new(false, "revision-conflict", current_revision);
+                let conflict = CronScratchConflict::new("revision-conflict", current_revision);
                 return Ok(CronScratchSetResult::Conflict(conflict));
             }
-            let (revision, now) = (current_revision + 1, self.engine.clock.now());
+            let revision = current_revision + 1;
+            let now = self.engine.clock.now();
             let notes = content.as_ref().map(|content| CronScratch::new(content, revision, now));
             let state = CronScratchState::new(notes, revision, MAX_BYTES);
             // Written with the job, so that notes cannot outlive it.
-            let scratch = Some(RecordWrite::new(SCRATCH, &id, version, Some(encode(&state)?)));
+            let scratch =
+                Some(RecordWrite::new(SCRATCH, &id, version, Some(encode_notes(state.clone())?)));
             let change = Change { scratch, ..job.value.clone().into() };
-            if self.engine.ledger.commit(&id, Some(&job), change).await? {
-                return Ok(CronScratchSetResult::Written(CronScratchWritten::new(true, state)));
+            if self.engine.store.commit(&id, Some(&job), change).await? {
+                return Ok(CronScratchSetResult::Written(CronScratchWritten::new(state)));
             }
         }
         Err(StoreError::Contended.into())
     }
 
     async fn notes(&self, id: &str) -> Result<(CronScratchState, Option<Version>), StoreError> {
-        Ok(match self.engine.ledger.records().record(SCRATCH, id).await? {
-            Some(record) => (serde_json::from_slice(&record.value)?, Some(record.version)),
+        Ok(match self.engine.store.records().record(SCRATCH, id).await? {
+            Some(record) => (decode_notes(&record.value)?, Some(record.version)),
             None => (CronScratchState::new(None, 0u64, MAX_BYTES), None),
         })
     }

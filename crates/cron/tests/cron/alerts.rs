@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_cron::{CronConfig, Report};
-use cheliped_protocol::wire::CronDeliveryStatus;
+use cheliped_cron::{CronConfig, CronDeliveryStatus, Report};
 use cheliped_types::FailureKind;
 use serde_json::{Value, json};
 
@@ -26,7 +25,8 @@ async fn each_cause_is_reported_once_and_so_is_the_recovery() {
     let (world, scheduler) = World::started();
     let settings = json!({"cooldownMs": 3 * 3_600_000});
     add(&scheduler, json!({"delivery": chat(), "failureAlert": settings})).await;
-    let (auth, billing) = (failure(FailureKind::Auth), failure(FailureKind::Billing));
+    let auth = failure(FailureKind::Auth);
+    let billing = failure(FailureKind::Billing);
     for (report, expected) in [
         (&auth, &[][..]),
         (&auth, &["failing"]),

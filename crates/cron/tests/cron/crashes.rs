@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use cheliped_cron::{CronConfig, Report};
-use cheliped_protocol::wire::{CronRunParams, CronStatusParams};
+use cheliped_cron::{CronConfig, CronRunParams, CronStatusParams, Report};
 use cheliped_store::StoreError;
 use cheliped_types::FailureKind;
 use serde_json::json;
@@ -35,7 +34,8 @@ async fn after_a_day_down_each_job_runs_once_and_they_are_spread_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slot_that_is_too_late_is_recorded_as_missed() {
-    let (daily, often) = (cron("30 12 * * *"), cron("*/10 * * * *"));
+    let daily = cron("30 12 * * *");
+    let often = cron("*/10 * * * *");
     for (fields, skips_missed, expected) in [
         (json!({"schedule": daily}), false, &["ok"][..]),
         (json!({"schedule": daily, "maxLatenessMs": 120_000}), false, &["ok"]),
@@ -153,7 +153,8 @@ async fn the_bus_wakes_another_scheduler_for_a_new_job() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_cut_off_drops_its_run_before_another_takes_it() {
-    let (world, is_cut) = (World::new(), Arc::new(AtomicBool::new(false)));
+    let world = World::new();
+    let is_cut = Arc::new(AtomicBool::new(false));
     let cut = is_cut.clone();
     let link = Link::new(&world, move |_| if cut.load(SeqCst) { Fault::Fail } else { Fault::None });
     let first = world.node_on(link).start();

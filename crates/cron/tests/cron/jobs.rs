@@ -2,10 +2,9 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use cheliped_cron::{Authority, CronConfig, CronError, Report};
-use cheliped_protocol::wire::{
-    self, CronAddParams, CronGetParams, CronListParams, CronRemoveParams, CronRunParams,
-    CronStatusParams,
+use cheliped_cron::{
+    Authority, CronAddParams, CronConfig, CronError, CronGetParams, CronListParams,
+    CronRemoveParams, CronRunParams, CronStatusParams, Report,
 };
 use cheliped_store::{RecordQuery, RecordWrite, Records};
 use cheliped_types::{Route, ToolPolicy};
@@ -21,7 +20,8 @@ async fn a_new_job_has_its_defaults_spelled_out() {
     let params = from(json!({"name": " digest ", "schedule": schedule, "payload": payload}));
     let added = scheduler.add(params).await.unwrap();
 
-    let (now, due) = (noon(), noon() + HOUR);
+    let now = noon();
+    let due = noon() + HOUR;
     assert_eq!(
         json!(added),
         json!({"id": added.id, "name": "digest", "enabled": true, "deleteAfterRun": true,
@@ -136,9 +136,8 @@ async fn a_job_follows_its_switch_and_its_new_schedule_until_it_is_removed() {
 
     assert_eq!(world.starts(), [7200, 7860]);
     assert_eq!(statuses(&scheduler, &id).await, ["ok", "ok"]);
-    let error = wire::Error::from(scheduler.run(CronRunParams::new(&id)).await.unwrap_err());
-    assert_eq!(json!(error)["code"], "INVALID_REQUEST");
-    assert_eq!(json!(error)["details"], json!({"code": "CRON_JOB_NOT_FOUND", "jobId": id}));
+    let error = scheduler.run(CronRunParams::new(&id)).await.unwrap_err();
+    assert!(matches!(error, CronError::NotFound(missing) if missing == id));
 }
 
 #[tokio::test(start_paused = true)]
@@ -291,7 +290,8 @@ async fn starting_idling_and_listing_cost_the_same_however_many_jobs_there_are()
         assert_eq!(scheduler.list(CronListParams::new().limit(50)).await.unwrap().page.total, jobs);
         (idle_calls, link.rows.load(SeqCst), link.writes.load(SeqCst))
     };
-    let (few, many) = (cost(100).await, cost(5000).await);
+    let few = cost(100).await;
+    let many = cost(5000).await;
     assert_eq!(few, many);
     assert!(many.0 <= 2 * 31 + 1 && many.2 == 0, "two reads a minute, and no write: {many:?}");
 }

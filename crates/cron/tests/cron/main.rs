@@ -3,7 +3,10 @@
 
 mod alerts;
 mod crashes;
+mod format;
 mod jobs;
+mod reconfigure;
 mod runs;
 mod schedules;
+mod typed;
 mod world;

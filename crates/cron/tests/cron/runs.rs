@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cheliped_cron::{CronConfig, CronError, Report, Scheduler, Slot, WebhookError};
-use cheliped_protocol::wire::{
-    CronDeliveryStatus, CronGetParams, CronRemoveParams, CronRunParams, CronRunsParams,
+use cheliped_cron::{
+    CronConfig, CronDeliveryStatus, CronError, CronGetParams, CronRemoveParams, CronRunParams,
+    CronRunsParams, Report, Scheduler, Slot, WebhookError,
 };
 use cheliped_types::{FailureKind, Usage};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! When jobs are due.
 
 use cheliped_cron::schedule::{local_time, parse_duration, parse_schedule, parse_time, upcoming};
-use cheliped_protocol::wire::{CronExpression, CronSchedule};
+use cheliped_cron::{CronExpression, CronSchedule};
 use serde_json::json;
 
 use crate::world::*;

@@ -8,11 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_cron::{
-    Alert, JobRunner, Report, Scheduler, SchedulerBuilder, Slot, WebhookError, Webhooks, schedule,
-};
-use cheliped_protocol::wire::{
-    CronAddParams, CronEvent, CronGetParams, CronJob, CronPatch, CronRun, CronRunsParams,
-    CronSortDirection, CronUpdateParams,
+    Alert, CronAddParams, CronEvent, CronGetParams, CronJob, CronPatch, CronRun, CronRunsParams,
+    CronSortDirection, CronUpdateParams, JobRunner, Report, Scheduler, SchedulerBuilder,
+    SchedulerSettings, Slot, WebhookError, Webhooks, schedule,
 };
 use cheliped_store::{
     Clock, MemoryBus, MemoryRecords, RecordQuery, RecordWrite, Records, StoreError, Versioned,
@@ -168,6 +166,15 @@ impl World {
             .clock(self.clock.clone())
             .bus(self.bus.clone())
             .time_zone("UTC")
+    }
+
+    /// The settings of [`node`](Self::node), with `config`.
+    pub(crate) fn settings(self: &Arc<Self>, config: Value) -> SchedulerSettings {
+        let host = Arc::new(Host(self.clone()));
+        SchedulerSettings::new(host.clone())
+            .webhooks(Some(host))
+            .time_zone("UTC")
+            .config(from(config))
     }
 
     /// Makes each run take `time` and end as `report`.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Content, RunStatus, Upload};
 use crate::{Bootstrap, PromptMode, Provenance, ThinkingLevel, Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `agent`. It answers twice: when the run is stored, and when it has ended.
     pub struct AgentParams {
         /// The text. `/new` or `/reset` at its start resets the session first.
@@ -109,14 +109,14 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// The result of a piece of background work.
     pub struct InternalEvent {
         /// What the work was.
         task_label: String,
-        /// How it ended.
+        /// How the work ended.
         status: String,
-        /// What it gave.
+        /// What the work gave.
         result: String,
     } optional {
         /// What the agent should do about it.
@@ -130,15 +130,15 @@ wire! {
         /// `accepted` or `in_flight`, or how it ended.
         status: RunStatus,
     } optional {
-        /// Its session.
+        /// The run's session.
         session_key: Option<String>,
-        /// Its agent.
+        /// The run's agent.
         agent_id: Option<String>,
-        /// When it was stored.
+        /// When the run was stored.
         accepted_at: Option<Timestamp>,
         /// `completed` or `aborted`.
         summary: Option<String>,
-        /// What stopped it.
+        /// What stopped the run.
         stop_reason: Option<String>,
         /// `queue` if it was stopped before it started.
         timeout_phase: Option<String>,
@@ -152,7 +152,7 @@ wire! {
     pub struct AgentResult {
         /// The reply's messages.
         payloads: Vec<Payload>,
-        /// How it came about.
+        /// How the answer came about.
         meta: RunMeta,
     } optional {
         /// What became of a request to deliver it.
@@ -161,12 +161,12 @@ wire! {
 
     /// One message of a reply.
     pub struct Payload {
-        /// Its text.
+        /// The message's text.
         text: String,
-        /// Its file, or null.
+        /// The message's file, or null.
         media_url: Option<String>,
     } optional {
-        /// Whether it reports a failure.
+        /// Whether the message reports a failure.
         is_error: bool,
     }
 
@@ -174,8 +174,8 @@ wire! {
     pub struct RunMeta {
         /// The time from the run's start to its end.
         duration_ms: u64,
-        /// Whether it was stopped.
-        aborted: bool,
+        /// Whether the run was stopped.
+        aborted: bool = false,
         /// Who answered.
         agent_meta: AgentMeta,
     }
@@ -202,24 +202,24 @@ wire! {
         /// All tokens.
         total: u64,
     } optional {
-        /// What they cost in US dollars, if the models' prices are known.
+        /// What the tokens cost in US dollars, if the models' prices are known.
         cost_usd: f64,
     }
 
     /// What became of a request to deliver a reply.
     pub struct DeliveryStatus {
         /// Always true.
-        requested: bool,
+        requested: bool = true,
         /// Whether a send was tried.
-        attempted: bool,
+        attempted: bool = false,
         /// `sent`, `suppressed`, `queued`, `partial_failed` or `failed`.
         status: String,
-        /// Whether the channel took it.
-        succeeded: bool,
+        /// Whether the channel took the reply.
+        succeeded: bool = false,
     } optional {
-        /// Why not, for programs.
+        /// Why the reply was not delivered, for programs.
         reason: Option<String>,
-        /// The same, for people.
+        /// Why the reply was not delivered, for people.
         error_message: Option<String>,
         /// How many messages are known to have arrived.
         result_count: Option<usize>,
@@ -229,16 +229,16 @@ wire! {
     pub struct AgentWaitResult {
         /// The run.
         run_id: String,
-        /// How it ended. Without `endedAt`, `timeout` and `pending` mean that the wait did.
+        /// How the run ended. Without `endedAt`, `timeout` and `pending` mean that the wait did.
         status: RunStatus,
     } optional {
-        /// When it started.
+        /// When the run started.
         started_at: Option<Timestamp>,
-        /// When it ended.
+        /// When the run ended.
         ended_at: Option<Timestamp>,
-        /// Why it has no answer.
+        /// Why the run has no answer.
         error: Option<String>,
-        /// What stopped it.
+        /// What stopped the run.
         stop_reason: Option<String>,
     }
 
@@ -246,13 +246,13 @@ wire! {
     pub struct AgentEvent {
         /// The run.
         run_id: String,
-        /// Its session.
+        /// The run's session.
         session_key: String,
-        /// Its agent.
+        /// The run's agent.
         agent_id: String,
         /// Rises within the run. `chat` events share the count.
         seq: u64,
-        /// When it happened.
+        /// When the step happened.
         ts: Timestamp,
         /// What happened.
         #[serde(flatten)]
@@ -277,13 +277,13 @@ wire! {
     } optional {
         /// When the run started.
         started_at: Option<Timestamp>,
-        /// When it ended.
+        /// When the run ended.
         ended_at: Option<Timestamp>,
-        /// Whether it was stopped.
+        /// Whether the run was stopped.
         aborted: Option<bool>,
-        /// Why it ended.
+        /// Why the run ended.
         stop_reason: Option<String>,
-        /// Why it failed.
+        /// Why the run failed.
         error: Option<String>,
     }
 
@@ -296,11 +296,11 @@ wire! {
         /// The call.
         tool_call_id: String,
     } optional {
-        /// Its arguments.
+        /// The call's arguments.
         args: Option<Value>,
-        /// Whether it failed.
+        /// Whether the call failed.
         is_error: Option<bool>,
-        /// What it returned.
+        /// What the call returned.
         result: Option<ToolOutput>,
     }
 
@@ -344,7 +344,7 @@ words! {
     /// A point in the life of a run or a tool call.
     #[derive(JsonSchema)]
     pub enum Phase {
-        /// It begins.
+        /// The run or the tool call begins.
         Start = "start",
         /// The tool call is over.
         Result = "result",
@@ -369,10 +369,10 @@ words! {
     /// Whether a run shows in its session.
     #[derive(Default, JsonSchema)]
     pub enum SessionEffects {
-        /// It does.
+        /// The run shows in its session.
         #[default]
         Visible = "visible",
-        /// It changes no entry, stays out of history and sends no `chat` events.
+        /// The run changes no entry, stays out of history and sends no `chat` events.
         Internal = "internal",
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 
 use crate::{Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `exec.approval.list`, which gives the approvals that wait for a decision.
     #[derive(Default)]
     pub struct ApprovalListParams {}
@@ -30,7 +30,7 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// Parameters of `exec.approval.request`, by which a client asks about a command of its own.
     pub struct ApprovalRequestParams {
         /// What is asked.
@@ -50,15 +50,15 @@ wire! {
         /// The command line, or another tool's name and arguments.
         command: String,
     } optional {
-        /// The folder in which it would run.
+        /// The folder in which the command would run.
         cwd: Option<String>,
-        /// Why it needs approval.
+        /// Why the command needs approval.
         warning_text: Option<String>,
         /// The agent that asks.
         agent_id: Option<String>,
-        /// Its session.
+        /// The session that asks.
         session_key: Option<String>,
-        /// Its run.
+        /// The run that asks.
         run_id: Option<String>,
     }
 
@@ -68,9 +68,9 @@ wire! {
         id: String,
         /// What is asked.
         request: ApprovalSubject,
-        /// When it was first asked.
+        /// When the approval was first asked.
         created_at_ms: Timestamp,
-        /// When it lapses, which counts as a refusal.
+        /// When the approval lapses, which counts as a refusal.
         expires_at_ms: Timestamp,
     }
 
@@ -80,11 +80,11 @@ wire! {
         id: String,
         /// What is asked.
         command_text: String,
-        /// The decisions that it takes.
+        /// The decisions that the approval takes.
         allowed_decisions: Vec<Decision>,
         /// The agent that asks, or null.
         agent_id: Option<String>,
-        /// When it lapses.
+        /// When the approval lapses.
         expires_at_ms: Timestamp,
     }
 
@@ -94,9 +94,9 @@ wire! {
         id: String,
         /// The decision, or null if there is none.
         decision: Option<Decision>,
-        /// When it was first asked.
+        /// When the approval was first asked.
         created_at_ms: Timestamp,
-        /// When it lapses.
+        /// When the approval lapses.
         expires_at_ms: Timestamp,
     } optional {
         /// `accepted`, for a request in two phases.
@@ -109,7 +109,7 @@ wire! {
         id: String,
         /// The decision.
         decision: Decision,
-        /// When.
+        /// When the decision was made.
         ts: Timestamp,
         /// What was asked.
         request: ApprovalSubject,
@@ -124,7 +124,7 @@ words! {
         AllowOnce = "allow-once" | "allow" | "once",
         /// So may the agent's later calls that are exactly the same, for 30 days.
         AllowAlways = "allow-always" | "always",
-        /// It may not run.
+        /// The call may not run.
         Deny = "deny",
     }
 }

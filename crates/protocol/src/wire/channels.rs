@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Route, Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `send`, which puts a message into a chat without a turn.
     pub struct SendParams {
         /// The chat, such as `42`, `telegram:42` or `channel:C1`.
@@ -20,9 +20,9 @@ params! {
         media_urls: Vec<String>,
         /// A file's content, in base64.
         buffer: Option<String>,
-        /// That file's name.
+        /// The name of the file in `buffer`.
         filename: Option<String>,
-        /// Its media type.
+        /// The file's media type.
         content_type: Option<String>,
         /// Sends sound as a voice message.
         as_voice: bool,
@@ -119,7 +119,7 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// The result of `send`.
     pub struct Sent {
         /// The idempotency key.
@@ -140,30 +140,30 @@ wire! {
         ts: Timestamp,
         /// The channels.
         channel_order: Vec<String>,
-        /// Their names for people.
+        /// The channels' names for people.
         channel_labels: BTreeMap<String, String>,
-        /// The state of each one's default account.
+        /// The state of each channel's default account.
         channels: BTreeMap<String, AccountStatus>,
-        /// That of all its accounts.
+        /// The state of all accounts of each channel.
         channel_accounts: BTreeMap<String, Vec<AccountStatus>>,
-        /// The id of its default account.
+        /// The id of each channel's default account.
         channel_default_account_id: BTreeMap<String, String>,
     }
 
     /// How one account of a channel stands.
     pub struct AccountStatus {
-        /// Its id.
+        /// The account's id.
         account_id: String,
         /// Always true.
-        enabled: bool,
+        enabled: bool = true,
         /// Always true.
-        configured: bool,
+        configured: bool = true,
         /// False while the platform refuses its settings.
-        running: bool,
-        /// Whether it receives and can send.
-        connected: bool,
+        running: bool = false,
+        /// Whether the account receives and can send.
+        connected: bool = false,
     } optional {
-        /// Why it does not.
+        /// Why the account is not connected.
         last_error: Option<String>,
         /// The senders who own the gateway on this account. Only `channels.status` gives them.
         owners: Vec<String>,
@@ -176,21 +176,21 @@ wire! {
         /// The strangers who wait.
         requests: Vec<SenderRequest>,
         /// Whether `commands.ownerAllowFrom` has entries.
-        command_owner_configured: bool,
+        command_owner_configured: bool = false,
         /// The bounds on requests.
         limits: PairingLimits,
     }
 
     /// An account that pairs.
     pub struct PairingAccount {
-        /// Its channel.
+        /// The account's channel.
         channel: String,
-        /// That channel's name for people.
+        /// The channel's name for people.
         channel_label: String,
-        /// Its id.
+        /// The account's id.
         account_id: String,
         /// Always true.
-        notify_supported: bool,
+        notify_supported: bool = true,
     }
 
     /// A stranger who waits to be let in.
@@ -200,13 +200,13 @@ wire! {
         /// The account that they wrote to.
         #[serde(flatten)]
         account: PairingAccount,
-        /// Their id.
+        /// The sender's id.
         sender_id: String,
-        /// What they call themselves.
+        /// The name that the sender gave.
         sender_label: String,
-        /// When they first wrote, in ISO 8601.
+        /// When the sender first wrote, in ISO 8601.
         created_at: String,
-        /// The same.
+        /// Always equal to `createdAt`.
         last_seen_at: String,
         /// When the code lapses.
         expires_at: String,
@@ -222,7 +222,7 @@ wire! {
 
     /// What became of a pairing request.
     pub struct SenderResolved {
-        /// Its code.
+        /// The request's code.
         request_id: String,
         /// The sender.
         sender_id: String,
@@ -237,17 +237,17 @@ wire! {
     pub struct OutboxRow {
         /// Names it to `outbox.retry`.
         key: String,
-        /// How far it has come.
+        /// How far the delivery has come.
         state: String,
-        /// Its chat.
+        /// The delivery's chat.
         route: Route,
-        /// The start of its text.
+        /// The start of the delivery's text.
         preview: String,
-        /// When it was enqueued.
+        /// When the delivery was enqueued.
         created_at: Timestamp,
-        /// How many messages it is cut into. Zero before its first try.
+        /// How many messages the delivery is cut into. Zero before its first try.
         parts: usize,
-        /// How many of them are known to have arrived.
+        /// How many of the delivery's messages are known to have arrived.
         parts_sent: usize,
     } optional {
         /// What last went wrong.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::ChatMessage;
 use crate::{FastMode, Provenance, QueueMode, ThinkingLevel, Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `chat.send`.
     pub struct ChatSendParams {
         /// The session. `x` is short for `agent:<default agent>:x`.
@@ -65,16 +65,16 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// A file sent with a message.
     #[derive(Default)]
     pub struct Upload {} optional {
-        /// Its bytes. An upload without any is dropped.
+        /// The file's bytes. An upload without any is dropped.
         content: Option<UploadContent>,
-        /// Its media type. What the bytes show outranks it.
+        /// The file's media type. What the bytes show outranks it.
         #[serde(deserialize_with = "label")]
         mime_type: Option<String>,
-        /// Its name.
+        /// The file's name.
         #[serde(deserialize_with = "label")]
         file_name: Option<String>,
     }
@@ -88,19 +88,19 @@ wire! {
     } optional {
         /// `aborted`, if it was.
         summary: Option<String>,
-        /// What stopped it.
+        /// What stopped the run.
         stop_reason: Option<String>,
-        /// When it ended.
+        /// When the run ended.
         ended_at: Option<Timestamp>,
     }
 
     /// The result of `chat.abort`.
     pub struct Aborted {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// Whether any run was stopped.
-        aborted: bool,
-        /// Those runs.
+        aborted: bool = false,
+        /// The runs that were stopped.
         run_ids: Vec<String>,
     }
 
@@ -108,9 +108,9 @@ wire! {
     pub struct ChatEvent {
         /// The run.
         run_id: String,
-        /// Its session.
+        /// The run's session.
         session_key: String,
-        /// Its agent.
+        /// The run's agent.
         agent_id: String,
         /// Rises within the run. `agent` events share the count.
         seq: u64,
@@ -125,7 +125,7 @@ wire! {
         replace: bool,
         /// Why the run ended.
         stop_reason: Option<String>,
-        /// Why it failed.
+        /// Why the run failed.
         error_message: Option<String>,
         /// The class of that failure.
         error_kind: Option<ChatErrorKind>,
@@ -143,7 +143,7 @@ pub enum UploadContent {
     Bytes(Vec<u8>),
     /// A Node.js `Buffer`.
     Buffer {
-        /// Its bytes.
+        /// The file's bytes.
         data: Vec<u8>,
     },
 }
@@ -167,15 +167,15 @@ words! {
         Started = "started",
         /// `agent` has stored it.
         Accepted = "accepted",
-        /// It was stored earlier and has not ended.
+        /// The run was stored earlier and has not ended.
         InFlight = "in_flight",
-        /// It waits for its turn.
+        /// The run waits for its turn.
         Pending = "pending",
-        /// It has an answer.
+        /// The run has an answer.
         Ok = "ok",
-        /// It failed.
+        /// The run failed.
         Error = "error",
-        /// It was aborted or ran out of time; or the wait for it did.
+        /// The run was aborted or ran out of time; or the wait for it did.
         Timeout = "timeout",
     }
 

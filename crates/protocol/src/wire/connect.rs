@@ -45,7 +45,7 @@ impl fmt::Display for Scope {
     }
 }
 
-wire! {
+schema_record! {
     /// The gateway's first words on a new connection.
     pub struct Challenge {
         /// For a device to sign.
@@ -59,7 +59,7 @@ wire! {
     pub struct ConnectParams {
         /// The oldest protocol version that the client speaks.
         min_protocol: u32,
-        /// The newest.
+        /// The newest protocol version that the client speaks.
         max_protocol: u32,
         /// What the client is.
         client: ClientInfo,
@@ -80,11 +80,11 @@ wire! {
     pub struct ClientInfo {
         /// The program, such as `cli`.
         id: String,
-        /// Its way of working, such as `cli`, `webchat` or `backend`.
+        /// The client's way of working, such as `cli`, `webchat` or `backend`.
         mode: String,
-        /// Its version.
+        /// The client's version.
         version: String,
-        /// Its operating system.
+        /// The client's operating system.
         platform: String,
     } optional {
         /// A name for people.
@@ -187,9 +187,9 @@ wire! {
 
     /// What a connection may do.
     pub struct Grant {
-        /// Its role.
+        /// The connection's role.
         role: String,
-        /// Its scopes.
+        /// The connection's scopes.
         scopes: Vec<Scope>,
     } optional {
         /// What this device can send in place of the shared token from now on.

@@ -3,7 +3,7 @@
 use super::Scope;
 use crate::{Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `device.pair.list`.
     #[derive(Default)]
     pub struct DevicePairListParams {}
@@ -35,27 +35,27 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// A device, and what it may do or asks to.
     pub struct DeviceInfo {
         /// The SHA-256 of its public key, in hex.
         device_id: String,
-        /// That key, in unpadded base64url.
+        /// The device's public key, in unpadded base64url.
         public_key: String,
         /// The client program.
         client_id: String,
-        /// Its mode.
+        /// The client's mode.
         client_mode: String,
-        /// Its operating system.
+        /// The client's operating system.
         platform: String,
         /// Always `operator`.
         role: String,
         /// The scopes.
         scopes: Vec<Scope>,
     } optional {
-        /// The name that it gave itself.
+        /// The name that the client gave itself.
         display_name: Option<String>,
-        /// The address that it came from.
+        /// The address that the client came from.
         remote_ip: Option<String>,
     }
 
@@ -63,7 +63,7 @@ wire! {
     pub struct PairingRequest {
         /// Names the request to `device.pair.approve`.
         request_id: String,
-        /// When it was made.
+        /// When the request was made.
         ts: Timestamp,
         /// The device.
         #[serde(flatten)]
@@ -72,7 +72,7 @@ wire! {
 
     /// An approved device.
     pub struct PairedDevice {
-        /// When it was last approved.
+        /// When the device was last approved.
         approved_at_ms: Timestamp,
         /// The device.
         #[serde(flatten)]
@@ -103,7 +103,7 @@ wire! {
         device_id: String,
         /// `approved` or `rejected`.
         decision: String,
-        /// When.
+        /// When the request was decided.
         ts: Timestamp,
     }
 
@@ -113,7 +113,7 @@ wire! {
         device_id: String,
         /// Always `operator`.
         role: String,
-        /// When.
+        /// When the device was revoked.
         revoked_at_ms: Timestamp,
     }
 }

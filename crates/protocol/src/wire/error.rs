@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use super::Scope;
 use crate::is_default;
 
-wire! {
+schema_record! {
     /// Why a request failed.
     #[derive(thiserror::Error)]
     #[error("{message}")]

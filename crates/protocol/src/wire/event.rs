@@ -2,24 +2,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentEvent, ApprovalResolved, Challenge, ChatEvent, CronEvent, HeartbeatEvent, PairingRequest,
+    AgentEvent, ApprovalResolved, Challenge, ChatEvent, HeartbeatEvent, PairingRequest,
     PairingResolved, PendingApproval, SessionChanged, Shutdown, Tick,
 };
 
 macro_rules! events {
-    ($($(#[$doc:meta])* $name:literal => $variant:ident($payload:ty),)*) => {
+    ($($(#[doc = $doc:literal])* $(#[cfg($cfg:meta)])? $name:literal => $variant:ident($payload:ty),)*) => {
         /// Something that the gateway reports unasked.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(tag = "event", content = "payload")]
         #[non_exhaustive]
         #[allow(clippy::large_enum_variant, reason = "the largest is the most common")]
         pub enum Event {
-            $($(#[$doc])* #[serde(rename = $name)] $variant($payload),)*
+            $($(#[doc = $doc])* $(#[cfg($cfg)])? #[serde(rename = $name)] $variant($payload),)*
         }
 
         impl Event {
             /// The name of every event.
-            pub const NAMES: &[&str] = &[$($name),*];
+            pub const NAMES: &[&str] = &[$($(#[cfg($cfg)])? $name),*];
         }
     };
 }
@@ -40,10 +40,11 @@ events! {
     /// A session has changed.
     "sessions.changed" => SessionChanged(SessionChanged),
     /// A scheduled job has changed, started or finished.
-    "cron" => Cron(CronEvent),
+    #[cfg(feature = "cron")]
+    "cron" => Cron(super::CronEvent),
     /// A tool call waits for approval.
     "exec.approval.requested" => ApprovalRequested(PendingApproval),
-    /// It was allowed or denied.
+    /// A tool call was allowed or denied.
     "exec.approval.resolved" => ApprovalResolved(ApprovalResolved),
     /// A device waits for approval.
     "device.pair.requested" => PairingRequested(PairingRequest),

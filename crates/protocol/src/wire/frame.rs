@@ -49,11 +49,11 @@ pub struct ResponseFrame<P> {
 impl<P> ResponseFrame<P> {
     /// The answer to the request `id`.
     pub fn new(id: impl Into<String>, result: Result<P, Error>) -> Self {
-        let (payload, error) = match result {
-            Ok(payload) => (Some(payload), None),
-            Err(error) => (None, Some(error)),
-        };
-        Self { id: id.into(), ok: error.is_none(), payload, error }
+        let id = id.into();
+        match result {
+            Ok(payload) => Self { id, ok: true, payload: Some(payload), error: None },
+            Err(error) => Self { id, ok: false, payload: None, error: Some(error) },
+        }
     }
 }
 

@@ -2,15 +2,14 @@
 
 use schemars::JsonSchema;
 
-use super::CronWakeMode;
-use crate::{Timestamp, is_default};
+use crate::{CronWakeMode, Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `wake`.
     pub struct WakeParams {
         /// When the agent should see the text.
         mode: CronWakeMode,
-        /// What it should know.
+        /// What the agent should know.
         text: String,
     } optional {
         /// The session. The default is that of the agent's heartbeat.
@@ -30,33 +29,33 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// The result of `set-heartbeats`.
     pub struct HeartbeatsSet {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// Whether any agent beats.
-        enabled: bool,
+        enabled: bool = false,
     }
 
     /// What became of a heartbeat.
     pub struct HeartbeatEvent {
-        /// When it ended.
+        /// When the heartbeat ended.
         ts: Timestamp,
-        /// How.
+        /// How the heartbeat ended.
         status: HeartbeatOutcome,
     } optional {
-        /// Why it was skipped or failed; if all is well, why it ran.
+        /// Why the heartbeat was skipped or failed; if all is well, why it ran.
         reason: Option<String>,
         /// The start of what it said.
         preview: Option<String>,
-        /// How long it took.
+        /// How long the heartbeat took.
         duration_ms: Option<u64>,
-        /// Whether its alert has files.
+        /// Whether the heartbeat's alert has files.
         has_media: Option<bool>,
         /// The channel for its alerts.
         channel: Option<String>,
-        /// The chat that its alert was for.
+        /// The chat that the heartbeat's alert was for.
         to: Option<String>,
         /// The account for its alerts.
         account_id: Option<String>,
@@ -71,15 +70,15 @@ words! {
     /// How a heartbeat ended.
     #[derive(JsonSchema)]
     pub enum HeartbeatOutcome {
-        /// Its alert has reached the chat.
+        /// The heartbeat's alert has reached the chat.
         Sent = "sent",
-        /// It had nothing to say.
+        /// The heartbeat had nothing to say.
         OkEmpty = "ok-empty",
-        /// It said that all is well.
+        /// The heartbeat said that all is well.
         OkToken = "ok-token",
-        /// It did not run, or its alert was withheld.
+        /// The heartbeat did not run, or its alert was withheld.
         Skipped = "skipped",
-        /// Its turn, a tool or the send failed.
+        /// The heartbeat's turn, a tool or the send failed.
         Failed = "failed",
     }
 

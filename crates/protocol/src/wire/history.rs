@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::SessionRow;
 use crate::{Provenance, ThinkingLevel, Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `chat.history`.
     pub struct ChatHistoryParams {
         /// The session.
@@ -24,7 +24,7 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// The result of `chat.history`.
     pub struct ChatHistory {
         /// The key, as it was sent.
@@ -32,7 +32,7 @@ wire! {
         /// The page, oldest first.
         messages: Vec<ChatMessage>,
         /// Whether there are older messages.
-        has_more: bool,
+        has_more: bool = false,
         /// The number of messages since the last reset.
         total_messages: u64,
         /// Input that is stored and waits for its turn.
@@ -62,9 +62,9 @@ wire! {
     pub struct PendingInput {
         /// Unique among the session's pending inputs.
         id: String,
-        /// Its run.
+        /// The input's run.
         run_id: String,
-        /// When it was stored.
+        /// When the input was stored.
         accepted_at: Timestamp,
         /// Always `queued`.
         state: String,
@@ -76,24 +76,24 @@ wire! {
     pub struct ChatMessage {
         /// Who speaks.
         role: Role,
-        /// What they say.
+        /// What the message says.
         content: Content,
-        /// When.
+        /// When the message was written.
         timestamp: Timestamp,
     } optional {
         /// The provider of the model that wrote it.
         provider: Option<String>,
-        /// That model.
+        /// The model that wrote the message.
         model: Option<String>,
-        /// What it cost.
+        /// What the message cost.
         usage: Option<MessageUsage>,
         /// Why the response ended.
         stop_reason: Option<String>,
         /// The call that this is the result of.
         tool_call_id: Option<String>,
-        /// That call's tool.
+        /// For a tool result, the tool's name.
         tool_name: Option<String>,
-        /// Whether that call failed.
+        /// For a tool result, whether the call failed.
         is_error: bool,
         /// Where the input came from.
         provenance: Option<Provenance>,
@@ -119,7 +119,7 @@ wire! {
     /// A message's place in the transcript.
     #[derive(Default)]
     pub struct MessageMeta {} optional {
-        /// Its position, from 1. Pending input has none.
+        /// The message's position, from 1. Pending input has none.
         seq: Option<u64>,
         /// The run that wrote it.
         run_id: Option<String>,
@@ -133,11 +133,11 @@ wire! {
 
     /// A stored file.
     pub struct MediaInfo {
-        /// Its name in the blob store, as a `media://` URL.
+        /// The file's name in the blob store, as a `media://` URL.
         url: String,
-        /// Its media type.
+        /// The file's media type.
         content_type: String,
-        /// Its length.
+        /// The file's length.
         size_bytes: u64,
     } optional {
         /// The name that the sender gave it.
@@ -170,7 +170,7 @@ pub enum Part {
     /// A model's reasoning.
     #[non_exhaustive]
     Thinking {
-        /// Its readable part.
+        /// The reasoning's readable part.
         thinking: String,
     },
     /// A request to run a tool.

@@ -1,44 +1,53 @@
 //! The table of methods, and the JSON Schema that is made from it.
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, json_schema};
+use schemars::{Schema, json_schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::*;
 
-/// The parameters of a method, which also stand for the method. It cannot be implemented elsewhere.
-pub trait Method:
-    sealed::Listed + Serialize + DeserializeOwned + JsonSchema + Send + 'static
-{
+/// The parameters of a method, which also stand for the method.
+///
+/// Implement this trait to define a method of your own. [`schema`] covers only the built-in methods.
+///
+/// ```
+/// use cheliped_protocol::wire::{Method, Scope};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct CountOrders {
+///     customer: String,
+/// }
+///
+/// impl Method for CountOrders {
+///     const NAME: &'static str = "orders.count";
+///     const SCOPE: Option<Scope> = Some(Scope::READ);
+///     type Output = u64;
+/// }
+/// ```
+pub trait Method: Serialize + DeserializeOwned + Send + 'static {
     /// The method's name in a request frame.
     const NAME: &'static str;
-    /// The scope without which it is refused. Some parameters need more.
+    /// The scope without which the method is refused. Some parameters need more.
     const SCOPE: Option<Scope>;
-    /// The payload of its response.
-    type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
-}
-
-mod sealed {
-    pub trait Listed {}
+    /// The payload of the method's response.
+    type Output: Serialize + DeserializeOwned + Send + 'static;
 }
 
 macro_rules! methods {
-    ($($name:literal ($params:ty) -> $output:ty $(, needs $scope:ident)?;)*) => {
-        $(impl sealed::Listed for $params {})*
-
-        $(impl Method for $params {
+    ($($(#[$cfg:meta])? $name:literal ($params:ty) -> $output:ty $(, needs $scope:ident)?;)*) => {
+        $($(#[$cfg])? impl Method for $params {
             const NAME: &'static str = $name;
             const SCOPE: Option<Scope> = methods!(@scope $($scope)?);
             type Output = $output;
         })*
 
         /// The JSON Schema of the protocol: its frames, its events, and under `methods` the
-        /// parameters, result and scope of each method.
+        /// parameters, result and scope of each method. `cron.*` needs the feature `cron`.
         pub fn schema() -> Schema {
             let mut generator = SchemaSettings::draft2020_12().into_generator();
-            let methods = Map::from_iter([$(($name.to_owned(), json!({
+            let methods = Map::from_iter([$($(#[$cfg])? ($name.to_owned(), json!({
                 "params": generator.subschema_for::<$params>(),
                 "result": generator.subschema_for::<$output>(),
                 "scope": <$params>::SCOPE,
@@ -94,15 +103,25 @@ methods! {
     "channels.pairing.revoke"(PairingRevokeParams) -> Done, needs PAIRING;
     "outbox.list"(OutboxListParams) -> Vec<OutboxRow>, needs ADMIN;
     "outbox.retry"(OutboxRetryParams) -> Done, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.status"(CronStatusParams) -> CronStatus, needs READ;
+    #[cfg(feature = "cron")]
     "cron.list"(CronListParams) -> CronList, needs READ;
+    #[cfg(feature = "cron")]
     "cron.get"(CronGetParams) -> CronJob, needs READ;
+    #[cfg(feature = "cron")]
     "cron.runs"(CronRunsParams) -> CronRuns, needs READ;
+    #[cfg(feature = "cron")]
     "cron.add"(CronAddParams) -> CronJob, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.update"(CronUpdateParams) -> CronJob, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.remove"(CronRemoveParams) -> CronRemoved, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.run"(CronRunParams) -> CronRunResult, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.scratch.get"(CronScratchGetParams) -> CronScratchState, needs ADMIN;
+    #[cfg(feature = "cron")]
     "cron.scratch.set"(CronScratchSetParams) -> CronScratchSetResult, needs ADMIN;
     "exec.approval.list"(ApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
     "exec.approval.get"(ApprovalGetParams) -> ApprovalDetails, needs APPROVALS;

@@ -5,6 +5,7 @@ mod approvals;
 mod channels;
 mod chat;
 mod connect;
+#[cfg(feature = "cron")]
 mod cron;
 mod devices;
 mod error;
@@ -23,6 +24,7 @@ pub use approvals::*;
 pub use channels::*;
 pub use chat::*;
 pub use connect::*;
+#[cfg(feature = "cron")]
 pub use cron::*;
 pub use devices::*;
 pub use error::*;
@@ -36,7 +38,7 @@ pub use sessions::*;
 pub use system::*;
 pub use usage::*;
 
-pub use crate::Token;
+pub use crate::{CronWakeMode, Patch, Token};
 
 /// The protocol version that these types describe.
 pub const VERSION: u32 = 4;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 
 use crate::{Timestamp, Usage, is_default};
 
-params! {
+params_record! {
     /// `runs.list`: the open runs, the latest to arrive first, and then the ended ones that are
     /// still kept, the latest to end first.
     #[derive(Default)]
@@ -21,54 +21,54 @@ params! {
 
     /// `runs.get`: one run, with its steps.
     pub struct RunsGetParams {
-        /// Its key, or the `runId` in its events.
+        /// The run's key, or the `runId` in its events.
         run: String,
     }
 
     /// `runs.abort`: stops a run of any source, and the background tasks that it started.
     pub struct RunsAbortParams {
-        /// Its key, or the `runId` in its events.
+        /// The run's key, or the `runId` in its events.
         run: String,
     }
 }
 
-wire! {
+schema_record! {
     /// The result of `runs.list`.
     pub struct RunsList {
-        /// When it was made.
+        /// When the list was made.
         ts: Timestamp,
         /// The runs.
         runs: Vec<RunRow>,
         /// Whether there may be more that fit.
-        has_more: bool,
+        has_more: bool = false,
     }
 
     /// A run, in short.
     pub struct RunRow {
-        /// Its key: `<source>:<runId>`.
+        /// The run's key: `<source>:<runId>`.
         key: String,
-        /// What started it.
+        /// What started the run.
         source: String,
-        /// Its session.
+        /// The run's session.
         session_key: String,
-        /// How it stands.
+        /// The run's state.
         state: RunStanding,
-        /// How its input begins.
+        /// How the run's input begins.
         input: String,
-        /// When it was admitted.
+        /// When the run was admitted.
         accepted_at: Timestamp,
-        /// What it used. In a list, that is zero until it has ended.
+        /// What the run used. In a list, that is zero until it has ended.
         usage: Usage,
     } optional {
-        /// When it left the queue.
+        /// When the run left the queue.
         started_at: Option<Timestamp>,
-        /// When it ended.
+        /// When the run ended.
         ended_at: Option<Timestamp>,
-        /// How many times it was started or resumed.
+        /// How many times the run was started or resumed.
         attempts: u64,
         /// The model that was asked last.
         model: Option<String>,
-        /// Why it has no answer.
+        /// Why the run has no answer.
         error: Option<String>,
         /// The key of the run that took its input.
         merged_into: Option<String>,
@@ -76,29 +76,29 @@ wire! {
 
     /// The result of `runs.get`.
     pub struct RunDetails {
-        /// When it was made.
+        /// When this report was made.
         ts: Timestamp,
         /// The run.
         #[serde(flatten)]
         run: RunRow,
-        /// What it wrote to its session's transcript, as far as that is still there.
+        /// What the run wrote to its session's transcript, as far as that is still there.
         steps: Vec<RunStep>,
     } optional {
-        /// How its answer begins.
+        /// How the run's answer begins.
         reply: Option<String>,
-        /// Whether it has more steps than are shown.
+        /// Whether the run has more steps than are shown.
         truncated: bool,
     }
 
     /// One step of a run.
     pub struct RunStep {
-        /// What it was.
+        /// What the step was.
         kind: RunStepKind,
-        /// When it was stored.
+        /// When the step was stored.
         at: Timestamp,
         /// The time since the step before, with any retries and waits for approval.
         duration_ms: u64,
-        /// How its text begins.
+        /// How the step's text begins.
         text: String,
     } optional {
         /// The model or the tool.
@@ -114,23 +114,23 @@ words! {
     /// How a run stands.
     #[derive(JsonSchema)]
     pub enum RunStanding {
-        /// It waits for its turn.
+        /// The run waits for its turn.
         Queued = "queued",
         /// A node executes it.
         Running = "running",
-        /// It waits for an approval.
+        /// The run waits for an approval.
         Parked = "parked",
         /// Another run has taken its input, and they will end together.
         Merged = "merged",
-        /// It has an answer.
+        /// The run has an answer.
         Ok = "ok",
-        /// It failed.
+        /// The run failed.
         Error = "error",
-        /// It was told to stop.
+        /// The run was told to stop.
         Aborted = "aborted",
-        /// It reached its deadline.
+        /// The run reached its deadline.
         Timeout = "timeout",
-        /// It gave way in a full queue.
+        /// The run gave way in a full queue.
         Dropped = "dropped",
     }
 

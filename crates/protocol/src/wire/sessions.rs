@@ -1,14 +1,13 @@
 //! `sessions.*` and the `sessions.changed` event.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::{ChatType, FastMode, SendAction, ThinkingLevel, Timestamp, is_default};
+use crate::{
+    ChatType, FastMode, Patch, SendAction, ThinkingLevel, Timestamp, deserialize_patch, is_default,
+};
 
-/// A field of a patch: absent keeps the stored value, `null` clears it, and a value sets it.
-pub type Patch<T> = Option<Option<T>>;
-
-params! {
+params_record! {
     /// Parameters of `sessions.list`.
     #[derive(Default)]
     pub struct SessionsListParams {} optional {
@@ -53,25 +52,25 @@ params! {
         /// Refuses to patch any other conversation.
         expected_session_id: Option<String>,
         /// A name, unique among the agent's sessions.
-        #[serde(deserialize_with = "patch")]
+        #[serde(deserialize_with = "deserialize_patch")]
         label: Patch<String>,
         /// The model for the session's turns.
-        #[serde(deserialize_with = "patch")]
+        #[serde(deserialize_with = "deserialize_patch")]
         model: Patch<String>,
-        /// The thinking level for them.
-        #[serde(deserialize_with = "patch")]
+        /// The thinking level for the session's turns.
+        #[serde(deserialize_with = "deserialize_patch")]
         thinking_level: Patch<ThinkingLevel>,
-        /// Whether they pay for a faster tier.
-        #[serde(deserialize_with = "patch")]
+        /// Whether the session's turns pay for a faster tier.
+        #[serde(deserialize_with = "deserialize_patch")]
         fast_mode: Patch<FastMode>,
         /// How much tool detail clients should show.
-        #[serde(deserialize_with = "patch")]
+        #[serde(deserialize_with = "deserialize_patch")]
         verbose_level: Patch<String>,
         /// Whether clients should show reasoning.
-        #[serde(deserialize_with = "patch")]
+        #[serde(deserialize_with = "deserialize_patch")]
         reasoning_level: Patch<String>,
         /// Overrides the configured send policy.
-        #[serde(deserialize_with = "patch")]
+        #[serde(deserialize_with = "deserialize_patch")]
         send_policy: Patch<SendAction>,
         /// A pinned session is never pruned.
         pinned: Option<bool>,
@@ -124,7 +123,7 @@ params! {
     pub struct SessionsSubscribeParams {}
 }
 
-wire! {
+schema_record! {
     /// The result of `sessions.list`.
     pub struct SessionsList {
         /// The gateway's time.
@@ -134,7 +133,7 @@ wire! {
         /// The number of sessions that match.
         total_count: usize,
         /// Whether there are more.
-        has_more: bool,
+        has_more: bool = false,
         /// The offset of the next page, or null.
         next_offset: Option<usize>,
         /// The model of sessions that chose none.
@@ -145,15 +144,15 @@ wire! {
 
     /// A session in a list.
     pub struct SessionRow {
-        /// Its full key.
+        /// The session's full key.
         key: String,
-        /// Its agent.
+        /// The session's agent.
         agent_id: String,
         /// `direct`, `group`, `global` or `unknown`.
         kind: String,
         /// Whether a run is queued or running.
-        has_active_run: bool,
-        /// Its entry, with the model that its next turn would use.
+        has_active_run: bool = false,
+        /// The session's entry, with the model that its next turn would use.
         #[serde(flatten)]
         entry: SessionInfo,
     }
@@ -164,7 +163,7 @@ wire! {
         session_id: String,
         /// When the session last changed.
         updated_at: Timestamp,
-        /// When it was created.
+        /// When the session was created.
         created_at: Timestamp,
         /// When this conversation began.
         session_started_at: Timestamp,
@@ -173,15 +172,15 @@ wire! {
         last_interaction_at: Option<Timestamp>,
         /// The conversation before this one.
         previous_session_id: Option<String>,
-        /// Its label.
+        /// The session's label.
         label: Option<String>,
-        /// When it was archived.
+        /// When the session was archived.
         archived_at: Option<Timestamp>,
-        /// When it was pinned.
+        /// When the session was pinned.
         pinned_at: Option<Timestamp>,
         /// The kind of chat.
         chat_type: Option<ChatType>,
-        /// Its group.
+        /// The session's group.
         group_id: Option<String>,
         /// The group's channel name.
         group_channel: Option<String>,
@@ -189,25 +188,25 @@ wire! {
         space: Option<String>,
         /// The session that spawned it.
         spawned_by: Option<String>,
-        /// The channel of its stored route.
+        /// The channel of the session's stored route.
         last_channel: Option<String>,
-        /// The chat of its stored route.
+        /// The chat of the session's stored route.
         last_to: Option<String>,
         /// `running`, `done`, `failed`, `killed` or `timeout`.
         status: Option<String>,
-        /// When its last run started.
+        /// When the session's last run started.
         started_at: Option<Timestamp>,
-        /// When its last run ended.
+        /// When the session's last run ended.
         ended_at: Option<Timestamp>,
-        /// Whether its last run was aborted.
+        /// Whether the session's last run was aborted.
         aborted_last_run: bool,
-        /// Its own thinking level.
+        /// The session's own thinking level.
         thinking_level: Option<ThinkingLevel>,
         /// How much tool detail clients should show.
         verbose_level: Option<String>,
         /// Whether clients should show reasoning.
         reasoning_level: Option<String>,
-        /// Its own send policy.
+        /// The session's own send policy.
         send_policy: Option<SendAction>,
         /// The provider chosen for it.
         provider_override: Option<String>,
@@ -229,7 +228,7 @@ wire! {
         estimated_cost_usd: f64,
         /// How many times this conversation was compacted.
         compaction_count: u32,
-        /// Its own fast mode.
+        /// The session's own fast mode.
         fast_mode: Option<FastMode>,
     }
 
@@ -245,23 +244,23 @@ wire! {
     /// The result of `sessions.patch` and `sessions.reset`.
     pub struct SessionUpdated {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// The session's full key.
         key: String,
-        /// Its entry now.
+        /// The session's entry now.
         entry: SessionInfo,
-        /// The model that its next turn would use.
+        /// The model that the session's next turn would use.
         resolved: ResolvedModel,
     }
 
     /// The result of `sessions.delete`.
     pub struct SessionDeleted {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// The session's full key.
         key: String,
         /// Whether there was such a session.
-        deleted: bool,
+        deleted: bool = false,
         /// The key under which its transcript stays in the store, if it does.
         archived: Vec<String>,
     }
@@ -269,28 +268,28 @@ wire! {
     /// The result of `sessions.compact`.
     pub struct SessionCompacted {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// The session's full key.
         key: String,
         /// Whether there was anything to summarize.
-        compacted: bool,
+        compacted: bool = false,
     }
 
     /// The result of `sessions.subscribe`.
     pub struct Subscribed {
         /// Always true.
-        subscribed: bool,
+        subscribed: bool = true,
     }
 
     /// A session's row in `sessions.list` is out of date.
     pub struct SessionChanged {
         /// The session.
         session_key: String,
-        /// Its agent.
+        /// The session's agent.
         agent_id: String,
         /// What happened.
         reason: ChangeReason,
-        /// When.
+        /// When the session changed.
         ts: Timestamp,
     }
 }
@@ -300,7 +299,7 @@ wire! {
 #[serde(rename_all = "camelCase", expecting = "expected true, false or \"all\"")]
 #[non_exhaustive]
 pub enum Archived {
-    /// Both kinds.
+    /// Archived sessions and all others.
     All,
     /// Only the archived ones, or only the others.
     #[serde(untagged)]
@@ -320,21 +319,21 @@ words! {
     /// What happened to a session.
     #[derive(JsonSchema)]
     pub enum ChangeReason {
-        /// It came to be.
+        /// The session was created.
         Create = "create",
-        /// It got a message.
+        /// The session got a message.
         Send = "send",
         /// A run started in it.
         RunStarted = "agent.run.started",
         /// A run ended in it.
         RunEnded = "agent.input.settled",
-        /// Its settings changed.
+        /// The session's settings changed.
         Patch = "patch",
-        /// It was reset by `/new`.
+        /// The session was reset by `/new`.
         New = "new",
-        /// It was reset.
+        /// The session was reset.
         Reset = "reset",
-        /// It is gone.
+        /// The session is gone.
         Delete = "delete",
     }
 }
@@ -346,11 +345,4 @@ impl From<ResetReason> for ChangeReason {
             ResetReason::Reset => Self::Reset,
         }
     }
-}
-
-/// Tells `null` from absent, which `Option` alone does not.
-pub(super) fn patch<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    input: D,
-) -> Result<Patch<T>, D::Error> {
-    Option::deserialize(input).map(Some)
 }

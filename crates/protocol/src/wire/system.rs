@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::ResolvedModel;
 use crate::{Timestamp, is_default};
 
-wire! {
+schema_record! {
     /// Parameters of `health`. Any are hints, and ignored.
     #[derive(Default)]
     pub struct HealthParams {}
@@ -29,32 +29,32 @@ wire! {
     }
 }
 
-params! {
+params_record! {
     /// Parameters of `agents.list`.
     #[derive(Default)]
     pub struct AgentsListParams {}
 }
 
-wire! {
+schema_record! {
     /// The result of a method that has nothing to report.
     pub struct Done {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
     }
 
     /// The result of `health`.
     pub struct Health {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// The gateway's time.
         ts: Timestamp,
         /// How long the check took.
         duration_ms: u64,
         /// The running channels.
         channels: BTreeMap<String, Done>,
-        /// Their ids, in the order to show them.
+        /// The channels' ids, in the order to show them.
         channel_order: Vec<String>,
-        /// Their names for people.
+        /// The channels' names for people.
         channel_labels: BTreeMap<String, String>,
         /// The default agent's heartbeat interval, or zero.
         heartbeat_seconds: u64,
@@ -71,11 +71,11 @@ wire! {
     pub struct AgentHealth {
         /// The agent.
         agent_id: String,
-        /// Whether it is the default one.
-        is_default: bool,
-        /// Its heartbeat.
+        /// Whether the agent is the default one.
+        is_default: bool = false,
+        /// The agent's heartbeat.
         heartbeat: HeartbeatInfo,
-        /// Its sessions.
+        /// The agent's sessions.
         sessions: SessionsSummary,
     }
 
@@ -83,8 +83,8 @@ wire! {
     pub struct HeartbeatInfo {
         /// The agent.
         agent_id: String,
-        /// Whether it beats.
-        enabled: bool,
+        /// Whether the agent beats.
+        enabled: bool = false,
         /// The interval as configured, or `disabled`.
         every: String,
         /// The interval, or null.
@@ -95,7 +95,7 @@ wire! {
     pub struct SessionsSummary {
         /// The agent.
         agent_id: String,
-        /// What their keys start with. They are rows, not files.
+        /// What the sessions' keys start with. They are rows, not files.
         path: String,
         /// How many there are.
         count: usize,
@@ -105,9 +105,9 @@ wire! {
 
     /// A recently updated session.
     pub struct RecentSession {
-        /// Its key.
+        /// The session's key.
         key: String,
-        /// When it was updated.
+        /// When the session was updated.
         updated_at: Timestamp,
         /// How many milliseconds ago that was.
         age: u64,
@@ -117,7 +117,7 @@ wire! {
     pub struct Status {
         /// The gateway's version.
         runtime_version: String,
-        /// Its process id.
+        /// The gateway's process id.
         pid: u32,
         /// The agents' heartbeats.
         heartbeat: HeartbeatStatus,
@@ -141,7 +141,7 @@ wire! {
         defaults: ResolvedModel,
         /// The most recently updated.
         recent: Vec<RecentSession>,
-        /// The same for each agent.
+        /// A summary of each agent's sessions.
         by_agent: Vec<SessionsSummary>,
     }
 
@@ -159,14 +159,14 @@ wire! {
 
     /// One agent.
     pub struct AgentSummary {
-        /// Its id.
+        /// The agent's id.
         id: String,
     } optional {
-        /// Its name for people.
+        /// The agent's name for people.
         name: Option<String>,
-        /// The folder in which its tools work.
+        /// The folder in which the agent's tools work.
         workspace: Option<PathBuf>,
-        /// Its model.
+        /// The agent's model.
         model: Option<AgentModel>,
     }
 
@@ -186,14 +186,14 @@ wire! {
     pub struct ModelChoice {
         /// The provider's id for it.
         id: String,
-        /// Its name for people.
+        /// The model's name for people.
         name: String,
-        /// Its provider.
+        /// The model's provider.
         provider: String,
-        /// How many tokens it can take.
+        /// How many tokens the model can take.
         context_window: u64,
-        /// Whether it can reason before it answers.
-        reasoning: bool,
+        /// Whether the model can reason before it answers.
+        reasoning: bool = false,
     }
 
     /// Shows that the connection is alive.
@@ -204,7 +204,7 @@ wire! {
 
     /// The gateway is about to close the connection and stop.
     pub struct Shutdown {
-        /// Why.
+        /// Why the gateway stops.
         reason: String,
     }
 }

@@ -2,13 +2,13 @@
 
 use crate::{Usage, is_default};
 
-params! {
+params_record! {
     /// `usage.spending`: the tokens and the money that have been used, and the caps on them.
     #[derive(Default)]
     pub struct SpendingParams {}
 }
 
-wire! {
+schema_record! {
     /// The result of `usage.spending`.
     pub struct SpendingReport {
         /// All runs together, then each agent, then each job that has used anything.

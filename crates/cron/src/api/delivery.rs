@@ -2,15 +2,14 @@
 
 use std::fmt;
 
+use cheliped_types::is_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
-
-params! {
+params_record! {
     /// Where a job's result goes.
     pub struct CronDelivery {
-        /// How it is sent.
+        /// How the result is sent.
         mode: CronDeliveryMode,
     } optional {
         /// The channel, or `last` for the one that the job's session last used.

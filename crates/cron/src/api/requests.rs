@@ -1,5 +1,6 @@
 //! The parameters and results of `cron.*`.
 
+use cheliped_types::{Timestamp, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +8,8 @@ use super::{
     CronAlertSetting, CronDelivery, CronDeliveryStatus, CronJob, CronOwner, CronPatch, CronPayload,
     CronRunLogEntry, CronRunStatus, CronSchedule, CronSessionTarget, CronWakeMode,
 };
-use crate::{Timestamp, is_default};
 
-params! {
+params_record! {
     /// Parameters of `cron.status`.
     #[derive(Default)]
     pub struct CronStatusParams {}
@@ -19,9 +19,9 @@ params! {
         /// The job's name. The default is the start of its payload's text.
         #[serde(default)]
         name: String,
-        /// When it runs.
+        /// When the job runs.
         schedule: CronSchedule,
-        /// What it does.
+        /// What the job does.
         payload: CronPayload,
     } optional {
         /// The default is `main` for a system event, and otherwise `isolated`.
@@ -32,17 +32,17 @@ params! {
         enabled: Option<bool>,
         /// A name for lists.
         display_name: Option<String>,
-        /// What it is for.
+        /// What the job is for.
         description: Option<String>,
-        /// Its agent. Absent means the default one.
+        /// The job's agent. Absent means the default one.
         agent_id: Option<String>,
-        /// The conversation that it belongs to.
+        /// The conversation that the job belongs to.
         session_key: Option<String>,
-        /// Who made it.
+        /// Who made the job.
         owner: Option<CronOwner>,
         /// Whether a job that runs once is removed after it has succeeded. The default is yes.
         delete_after_run: Option<bool>,
-        /// Where its result goes. Outside the main session, the default is `announce`.
+        /// Where the job's result goes. Outside the main session, the default is `announce`.
         delivery: Option<CronDelivery>,
         /// Who is told when it fails.
         failure_alert: Option<CronAlertSetting>,
@@ -103,7 +103,7 @@ params! {
         last_run_status: CronStatusFilter,
         /// `conditional` matches no job, because none has a trigger.
         trigger: Option<String>,
-        /// What they are sorted by.
+        /// What the jobs are sorted by.
         sort_by: CronSortKey,
         /// The default is ascending.
         sort_dir: Option<CronSortDirection>,
@@ -168,11 +168,11 @@ params! {
     }
 }
 
-wire! {
+schema_record! {
     /// The result of `cron.status`.
     pub struct CronStatus {
         /// Whether jobs run on their schedules.
-        enabled: bool,
+        enabled: bool = false,
         /// How many jobs there are, disabled ones included.
         jobs: usize,
         /// When the next one is due, or null.
@@ -188,7 +188,7 @@ wire! {
         jobs: Vec<CronJob>,
         /// Changes when a job is added, removed, enabled or disabled.
         snapshot_revision: String,
-        /// Where they are in the whole list.
+        /// Where the jobs are in the whole list.
         #[serde(flatten)]
         page: CronPage,
     }
@@ -197,7 +197,7 @@ wire! {
     pub struct CronRuns {
         /// The runs.
         entries: Vec<CronRunLogEntry>,
-        /// Where they are in the whole list.
+        /// Where the runs are in the whole list.
         #[serde(flatten)]
         page: CronPage,
     }
@@ -208,10 +208,10 @@ wire! {
         total: usize,
         /// How many come before this page.
         offset: usize,
-        /// The most that it could hold.
+        /// The most that the page could hold.
         limit: usize,
         /// Whether more follow.
-        has_more: bool,
+        has_more: bool = false,
         /// The offset of the next page, or null.
         next_offset: Option<usize>,
     }
@@ -219,23 +219,23 @@ wire! {
     /// The result of `cron.remove`.
     pub struct CronRemoved {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
         /// Always true: an unknown id is an error.
-        removed: bool,
+        removed: bool = true,
     }
 
     /// The result of `cron.run`.
     pub struct CronRunResult {
         /// Always true.
-        ok: bool,
+        ok: bool = true,
     } optional {
         /// Whether the job will run.
         enqueued: bool,
         /// Names that run in events and history.
         run_id: Option<String>,
-        /// False if it will not.
+        /// False if the job will not run.
         ran: Option<bool>,
-        /// Why not.
+        /// Why the job will not run.
         reason: Option<CronNotRun>,
     }
 
@@ -251,19 +251,19 @@ wire! {
 
     /// The notes that a job keeps between runs.
     pub struct CronScratch {
-        /// Their text.
+        /// The notes' text.
         content: String,
-        /// Their revision.
+        /// The notes' revision.
         revision: u64,
-        /// When they were written.
+        /// When the notes were written.
         updated_at_ms: Timestamp,
     }
 
     /// A job's notes were written.
     pub struct CronScratchWritten {
         /// Always true.
-        ok: bool,
-        /// What they now are.
+        ok: bool = true,
+        /// What the notes now are.
         #[serde(flatten)]
         state: CronScratchState,
     }
@@ -271,10 +271,10 @@ wire! {
     /// A job's notes were not written, because another writer came first.
     pub struct CronScratchConflict {
         /// Always false.
-        ok: bool,
+        ok: bool = false,
         /// Always `revision-conflict`.
         reason: String,
-        /// Their revision.
+        /// The notes' revision.
         current_revision: u64,
     }
 }
@@ -294,12 +294,12 @@ words! {
     /// On what condition `cron.run` runs a job.
     #[derive(Default, JsonSchema)]
     pub enum CronRunMode {
-        /// On none. The job's next slot stays.
+        /// Always. The job's next slot stays.
         #[default]
         Force = "force",
-        /// That a slot is due, which the run then takes.
+        /// Only if a slot is due, which the run then takes.
         Due = "due",
-        /// That the job is enabled. Its next slot stays.
+        /// Only if the job is enabled. Its next slot stays.
         IfEnabled = "if-enabled",
     }
 
@@ -317,7 +317,7 @@ words! {
     /// Which jobs `cron.list` gives.
     #[derive(JsonSchema)]
     pub enum CronEnabledFilter {
-        /// Both kinds.
+        /// Enabled and disabled jobs.
         All = "all",
         /// The enabled ones.
         Enabled = "enabled",
@@ -331,11 +331,11 @@ words! {
         /// Any.
         #[default]
         All = "all",
-        /// Those that were done.
+        /// Runs that succeeded.
         Ok = "ok",
-        /// Those that failed.
+        /// Runs that failed.
         Error = "error",
-        /// Those that were not tried.
+        /// Runs that were not tried.
         Skipped = "skipped",
         /// No run yet.
         Unknown = "unknown",
@@ -344,12 +344,12 @@ words! {
     /// What jobs are sorted by.
     #[derive(Default, JsonSchema)]
     pub enum CronSortKey {
-        /// When they are next due. Those that never are come last.
+        /// When the jobs are next due. Those that never are come last.
         #[default]
         NextRun = "nextRunAtMs",
-        /// When they were last edited.
+        /// When the jobs were last edited.
         Updated = "updatedAtMs",
-        /// Their names, in any case.
+        /// The jobs' names, in any case.
         Name = "name",
     }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use cheliped_store::{RecordWrite, StoreError};
 
-use super::{DAMAGED, INDEX, IndexKey, JOBS, Ledger, SCRATCH, decode};
+use super::{DAMAGED, INDEX, IndexKey, JOBS, JobStore, SCRATCH, decode};
 
-impl Ledger {
+impl JobStore {
     /// Takes `key` out of the index unless its job calls for it. A job that cannot be read is noted
     /// as damaged, and its record stays as it is.
     pub(crate) async fn tidy(&self, key: &IndexKey) -> Result<(), StoreError> {
@@ -37,7 +37,8 @@ impl Ledger {
     pub(crate) async fn purge(&self, id: &str) -> Result<(), StoreError> {
         let writes =
             vec![self.overwrite(JOBS, id, None).await?, self.overwrite(SCRATCH, id, None).await?];
-        let (suffix, mut keys) = (format!("/{id}"), BTreeSet::new());
+        let suffix = format!("/{id}");
+        let mut keys = BTreeSet::new();
         self.scan(INDEX, "", |key, _| keys.extend(key.ends_with(&suffix).then(|| key.to_owned())))
             .await?;
         let is_written = self.write_indexed(writes, &keys, &BTreeSet::new()).await?;

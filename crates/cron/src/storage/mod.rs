@@ -2,8 +2,10 @@
 //! of jobs and any entry for its history, on condition that nobody changed it meanwhile.
 
 mod damage;
+mod entry;
+mod format;
 mod history;
-mod stored;
+mod mirror;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +17,14 @@ use cheliped_store::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-pub(crate) use self::history::{Logged, RUNS};
-pub(crate) use self::stored::{
-    Claim, DAMAGED, DISABLED, DUE, ENABLED, HELD, IndexKey, LISTED, Stored, made_in, timed_key,
+pub(crate) use self::entry::{
+    Claim, DAMAGED, DISABLED, DUE, ENABLED, HELD, HistoryEntry, IndexKey, JobEntry, LISTED,
+    session_prefix, timed_key,
 };
+use self::format::StoredEntry;
+pub(crate) use self::format::{decode_history_entry, decode_notes, encode_notes};
+pub(crate) use self::history::RUNS;
+use self::mirror::Mirror;
 
 pub(crate) const JOBS: &str = "cron-jobs";
 pub(crate) const SCRATCH: &str = "cron-scratch";
@@ -46,25 +52,25 @@ impl Counts {
 /// What a job is to become.
 #[derive(Debug, Default)]
 pub(crate) struct Change {
-    /// `None` deletes it, with its notes.
-    pub(crate) job: Option<Stored>,
-    pub(crate) logged: Option<Logged>,
+    /// `None` deletes the job, with its notes.
+    pub(crate) job: Option<JobEntry>,
+    pub(crate) logged: Option<HistoryEntry>,
     pub(crate) scratch: Option<RecordWrite>,
 }
 
-impl From<Stored> for Change {
-    fn from(job: Stored) -> Self {
+impl From<JobEntry> for Change {
+    fn from(job: JobEntry) -> Self {
         Self { job: Some(job), ..Self::default() }
     }
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct JobStore {
     records: Arc<dyn Records>,
     /// Keeps this node's writers from fighting over the one record of counts.
     counting: Mutex<()>,
 }
 
-impl Ledger {
+impl JobStore {
     pub(crate) fn new(records: Arc<dyn Records>) -> Self {
         Self { records, counting: Mutex::default() }
     }
@@ -73,7 +79,7 @@ impl Ledger {
         &*self.records
     }
 
-    pub(crate) async fn load(&self, id: &str) -> Result<Option<Versioned<Stored>>, StoreError> {
+    pub(crate) async fn load(&self, id: &str) -> Result<Option<Versioned<JobEntry>>, StoreError> {
         let Some(Versioned { version, value }) = self.records.record(JOBS, id).await? else {
             return Ok(None);
         };
@@ -100,7 +106,8 @@ impl Ledger {
         mut skip: usize,
         limit: usize,
     ) -> Result<Vec<String>, StoreError> {
-        let (mut ids, mut after) = (Vec::new(), None);
+        let mut ids = Vec::new();
+        let mut after = None;
         while ids.len() < limit {
             let wanted = skip.saturating_add(limit - ids.len()).min(PAGE);
             let page = self.index(prefix, after, wanted).await?;
@@ -154,7 +161,7 @@ impl Ledger {
     pub(crate) async fn update<T>(
         &self,
         id: &str,
-        mut decide: impl FnMut(Option<Stored>) -> (Option<Change>, T),
+        mut decide: impl FnMut(Option<JobEntry>) -> (Option<Change>, T),
     ) -> Result<T, StoreError> {
         for _ in 0..MAX_CONFLICTS {
             let before = self.load(id).await?;
@@ -171,12 +178,12 @@ impl Ledger {
     pub(crate) async fn commit(
         &self,
         id: &str,
-        before: Option<&Versioned<Stored>>,
+        before: Option<&Versioned<JobEntry>>,
         Change { job, logged, scratch }: Change,
     ) -> Result<bool, StoreError> {
         let old_keys = before.map(|job| job.value.index_keys()).unwrap_or_default();
-        let new_keys = job.as_ref().map(Stored::index_keys).unwrap_or_default();
-        let value = job.as_ref().map(encode).transpose()?;
+        let new_keys = job.as_ref().map(JobEntry::index_keys).unwrap_or_default();
+        let value = job.clone().map(|job| encode(&StoredEntry::store(job))).transpose()?;
         let write = RecordWrite::new(JOBS, id, before.map(|job| job.version), value);
         let written = write.next.as_ref().map(|next| next.version);
 
@@ -186,7 +193,7 @@ impl Ledger {
             writes.push(self.overwrite(SCRATCH, id, None).await?);
         }
         if let Some(logged) = logged {
-            writes.push(self.log(&logged).await?);
+            writes.push(self.log(logged).await?);
         }
         match self.write_indexed(writes, &old_keys, &new_keys).await {
             // The write may have landed all the same, and its version tells.
@@ -209,7 +216,8 @@ impl Ledger {
             let value = new_keys.contains(key).then(Bytes::new);
             writes.push(self.overwrite(INDEX, key, value).await?);
         }
-        let (old, new) = (Counts::of(old_keys), Counts::of(new_keys));
+        let old = Counts::of(old_keys);
+        let new = Counts::of(new_keys);
         let mut _turn = None;
         if old != new {
             _turn = Some(self.counting.lock().await);
@@ -243,9 +251,9 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<Bytes, StoreError> {
     Ok(serde_json::to_vec(value)?.into())
 }
 
-pub(crate) fn decode(id: &str, json: &[u8]) -> Result<Stored, StoreError> {
+pub(crate) fn decode(id: &str, json: &[u8]) -> Result<JobEntry, StoreError> {
     let damaged = |cause: String| StoreError::Damaged(format!("cron job {id}: {cause}").into());
-    match serde_json::from_slice::<Stored>(json) {
+    match serde_json::from_slice(json).map(StoredEntry::load) {
         Ok(stored) if stored.job.id == id => Ok(stored),
         Ok(_) => Err(damaged("it holds another id".into())),
         Err(error) => Err(damaged(error.to_string())),

@@ -3,51 +3,52 @@
 use std::fmt;
 use std::str::FromStr;
 
+use cheliped_types::{ParseError, Timestamp, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CronAlertSetting, CronDelivery, CronDeliveryStatus, CronErrorReason, CronPayload, CronRunStatus,
+    CronAlertSetting, CronDelivery, CronDeliveryStatus, CronErrorReason, CronPayload,
+    CronRunStatus, CronWakeMode,
 };
-use crate::{ParseError, Timestamp, is_default};
 
-wire! {
+schema_record! {
     /// Something that is done on a schedule.
     pub struct CronJob {
-        /// Its id.
+        /// The job's id.
         id: String,
-        /// Its name, which need not be unique.
+        /// The job's name, which need not be unique.
         name: String,
-        /// Whether its schedule is in force.
-        enabled: bool,
-        /// When it was added.
+        /// Whether the job's schedule is in force.
+        enabled: bool = false,
+        /// When the job was added.
         created_at_ms: Timestamp,
-        /// When it was last edited.
+        /// When the job was last edited.
         updated_at_ms: Timestamp,
-        /// When it runs.
+        /// When the job runs.
         schedule: CronSchedule,
-        /// The session in which it runs.
+        /// The session in which the job runs.
         session_target: CronSessionTarget,
         /// When a system event is put before the agent.
         wake_mode: CronWakeMode,
-        /// What it does.
+        /// What the job does.
         payload: CronPayload,
-        /// How it stands.
+        /// The job's next run, its last run and its failures.
         state: CronJobState,
     } optional {
         /// A name for lists.
         display_name: Option<String>,
-        /// What it is for.
+        /// What the job is for.
         description: Option<String>,
-        /// Its agent. Absent means the default one.
+        /// The job's agent. Absent means the default one.
         agent_id: Option<String>,
-        /// The conversation that it belongs to.
+        /// The conversation that the job belongs to.
         session_key: Option<String>,
-        /// Who made it, as the client said. It grants nothing.
+        /// Who made the job, as the client said. It grants nothing.
         owner: Option<CronOwner>,
         /// Whether a job that runs once is removed after it has succeeded.
         delete_after_run: Option<bool>,
-        /// Where its result goes.
+        /// Where the job's result goes.
         delivery: Option<CronDelivery>,
         /// Who is told when it fails.
         failure_alert: Option<CronAlertSetting>,
@@ -66,27 +67,27 @@ wire! {
     /// How a job stands.
     #[derive(Default)]
     pub struct CronJobState {} optional {
-        /// When it is next due. A disabled job has none.
+        /// When the job is next due. A disabled job has none.
         next_run_at_ms: Option<Timestamp>,
         /// When the run that is under way started.
         running_at_ms: Option<Timestamp>,
-        /// When its last run started.
+        /// When the job's last run started.
         last_run_at_ms: Option<Timestamp>,
-        /// How that ended.
+        /// How the last run ended.
         last_run_status: Option<CronRunStatus>,
         /// The older name of `lastRunStatus`.
         last_status: Option<CronRunStatus>,
-        /// Why it failed or was skipped.
+        /// Why the last run failed or was skipped.
         last_error: Option<String>,
-        /// The class of that failure.
+        /// The class of the last run's failure.
         last_error_reason: Option<CronErrorReason>,
-        /// How long it took.
+        /// How long the last run took.
         last_duration_ms: Option<u64>,
-        /// Whether its result arrived, if that is known.
+        /// Whether the last result arrived, if that is known.
         last_delivered: Option<bool>,
-        /// What became of its result.
+        /// What became of the last result.
         last_delivery_status: Option<CronDeliveryStatus>,
-        /// Why its result did not arrive.
+        /// Why the last result did not arrive.
         last_delivery_error: Option<String>,
         /// How many runs in a row have failed.
         consecutive_errors: Option<u32>,
@@ -100,22 +101,22 @@ wire! {
 
     /// Why and when the scheduler disabled a job.
     pub struct CronAutoDisabled {
-        /// Why.
+        /// Why the job was disabled.
         reason: CronDisableReason,
-        /// When.
+        /// When the job was disabled.
         at_ms: Timestamp,
         /// After how many errors.
         consecutive_errors: u32,
     }
 }
 
-params! {
+params_record! {
     /// Who made a job.
     #[derive(Default)]
     pub struct CronOwner {} optional {
         /// The agent.
         agent_id: Option<String>,
-        /// Its session.
+        /// The agent's session.
         session_key: Option<String>,
         /// Our account on that session's channel.
         account_id: Option<String>,
@@ -163,7 +164,7 @@ pub enum CronSchedule {
 }
 
 impl CronSchedule {
-    /// Whether it has one run only.
+    /// Whether the schedule has one run only.
     pub fn is_once(&self) -> bool {
         matches!(self, Self::At(_))
     }
@@ -244,22 +245,12 @@ impl fmt::Display for CronSessionTarget {
 }
 
 words! {
-    /// When a system event is put before the agent.
-    #[derive(Default, JsonSchema)]
-    pub enum CronWakeMode {
-        /// At once.
-        #[default]
-        Now = "now",
-        /// With its next heartbeat.
-        NextHeartbeat = "next-heartbeat",
-    }
-
     /// Why the scheduler disabled a job.
     #[derive(JsonSchema)]
     pub enum CronDisableReason {
         /// Too many runs in a row failed.
         ConsecutiveFailures = "consecutive-failures",
-        /// Its next run cannot be worked out.
+        /// The job's next run cannot be worked out.
         ScheduleErrors = "schedule-errors",
     }
 }

@@ -1,13 +1,12 @@
-//! A job as it is stored, and the index keys that follow from it.
+//! A job with its bookkeeping, and the index keys that follow from it.
 
 use std::collections::BTreeSet;
 
-use cheliped_protocol::wire::CronJob;
 use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Authority, Slot};
+use crate::{Authority, CronJob, CronRunLogEntry, Slot};
 
 /// Jobs that wait for their next slot, by its time.
 pub(crate) const DUE: &str = "due/";
@@ -22,43 +21,41 @@ pub(crate) const DAMAGED: &str = "damaged/";
 
 /// A value of any other format is treated as damaged, and so left as it is.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Format {
+pub(super) enum Format {
     #[serde(rename = "1")]
     One,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Stored {
-    format: Format,
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct JobEntry {
+    pub(super) format: Format,
     pub(crate) job: CronJob,
     pub(crate) authority: Authority,
-    /// Counts its edits.
+    /// Counts the job's edits.
     pub(crate) revision: u64,
-    /// Counts its entries in the history.
+    /// Counts the job's entries in the history.
     pub(crate) runs: u64,
     pub(crate) claim: Option<Claim>,
     /// When the slot that it last settled was due.
     pub(crate) last_slot: Option<Timestamp>,
     /// The cause of failure that has been reported, until the job recovers.
     pub(crate) incident: Option<String>,
-    /// It has been removed, and stays only until its run has been recorded.
+    /// The job has been removed, and stays only until its run has been recorded.
     pub(crate) removed: bool,
 }
 
 /// A run that has been promised and not yet recorded.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Claim {
     pub(crate) run_id: String,
     pub(crate) due_at: Timestamp,
-    /// Whether it stands for the job's due time, which then moves on when it is recorded.
+    /// Whether the claim stands for the job's due time, which then moves on when it is recorded.
     pub(crate) advances: bool,
     /// What the runner is offered; `None` until the first offer.
     pub(crate) slot: Option<Box<Slot>>,
-    /// How often it has been taken. This is the fencing token of its lease.
+    /// How often the claim has been taken. This is the fencing token of its lease.
     pub(crate) offers: u32,
-    /// When its lease ends.
+    /// When the claim's lease ends.
     pub(crate) until: Timestamp,
 }
 
@@ -78,7 +75,7 @@ impl Claim {
     }
 }
 
-impl Stored {
+impl JobEntry {
     pub(crate) fn new(job: CronJob, authority: Authority) -> Self {
         Self {
             format: Format::One,
@@ -112,7 +109,8 @@ impl Stored {
     }
 
     pub(super) fn index_keys(&self) -> BTreeSet<String> {
-        let (id, next) = (&self.job.id, self.job.state.next_run_at_ms);
+        let id = &self.job.id;
+        let next = self.job.state.next_run_at_ms;
         let mut keys = BTreeSet::new();
         match &self.claim {
             Some(claim) => keys.extend([timed_key(HELD, claim.until, id)]),
@@ -121,14 +119,14 @@ impl Stored {
         if !self.removed {
             let listed = next.map(|next| timed_key(ENABLED, next, id));
             keys.insert(listed.unwrap_or_else(|| format!("{DISABLED}{id}")));
-            keys.extend(self.authority.session_key.as_deref().map(|key| made_in(key) + id));
+            keys.extend(self.authority.session_key.as_deref().map(|key| session_prefix(key) + id));
         }
         keys
     }
 }
 
 /// The prefix of the jobs that a session made.
-pub(crate) fn made_in(session_key: &str) -> String {
+pub(crate) fn session_prefix(session_key: &str) -> String {
     let hash = Sha256::digest(session_key).first_chunk().copied().map_or(0, u128::from_be_bytes);
     format!("session/{hash:032x}/")
 }
@@ -150,4 +148,15 @@ impl IndexKey {
         let millis = self.0.rsplit('/').nth(1).and_then(|millis| millis.parse().ok());
         Timestamp::from_millis(millis.unwrap_or(0))
     }
+}
+
+/// One run in the history of a job.
+#[derive(Debug, Clone)]
+pub(crate) struct HistoryEntry {
+    /// The place among the job's entries, which holds whatever the clock did.
+    pub(crate) number: u64,
+    pub(crate) agent_id: Option<String>,
+    /// The session that the job worked for, as the job named it.
+    pub(crate) home: Option<String>,
+    pub(crate) entry: CronRunLogEntry,
 }
