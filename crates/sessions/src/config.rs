@@ -77,36 +77,36 @@ words! {
     /// What the main session is called, and who shares it.
     #[derive(Default)]
     pub enum SessionScope {
-        /// It is `main`, and the other scopes decide who shares it.
+        /// The main session is `main`, and the other scopes decide who shares it.
         #[default]
         PerSender = "per-sender",
-        /// It is `global`, and takes the place of `main`.
+        /// The main session is `global`, which takes the place of `main`.
         Global = "global",
     }
 
     /// Which direct messages share a session.
     #[derive(Default)]
     pub enum DmScope {
-        /// Those of owners, in the main session. Each guest has a session of their own.
+        /// Owners share the main session. Each guest has a session of their own.
         #[default]
         Owners = "owners",
-        /// All of them, in the main session.
+        /// All direct messages share the main session.
         Main = "main",
-        /// Those of one person.
+        /// Each person has one session.
         PerPeer = "per-peer",
-        /// Those of one person on one channel.
+        /// Each person has one session on each channel.
         PerChannelPeer = "per-channel-peer",
-        /// Those of one person to one of our accounts.
+        /// Each person has one session with each of our accounts.
         PerAccountChannelPeer = "per-account-channel-peer",
     }
 
     /// Whether groups have sessions of their own.
     #[derive(Default)]
     pub enum GroupScope {
-        /// They do.
+        /// Each group has a session of its own.
         #[default]
         PerGroup = "per-group",
-        /// They share the main session.
+        /// Groups share the main session.
         Main = "main",
     }
 

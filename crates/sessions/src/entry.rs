@@ -58,9 +58,9 @@ record! {
         send_policy: Option<SendAction>,
         /// Outranks the configured queue settings.
         queue: QueueOverrides,
-        /// Whether it has runs that are queued or running.
+        /// Whether the session has runs that are queued or running.
         busy: bool,
-        /// Its latest run in this conversation.
+        /// The latest run in the current conversation.
         last_run: Option<LastRun>,
         /// What this conversation's runs have used.
         usage: Usage,
@@ -70,12 +70,12 @@ record! {
 
     /// The group that a session belongs to.
     pub struct Group {
-        /// The channel's id for it.
+        /// The channel's id for the group.
         id: String,
     } optional {
-        /// Its name on the channel.
+        /// The group's name on the channel.
         channel: Option<String>,
-        /// Its workspace or server.
+        /// The group's workspace or server.
         space: Option<String>,
     }
 
@@ -126,15 +126,15 @@ pub enum KeyForm {
 words! {
     /// How a session's latest run stands.
     pub enum SessionStatus {
-        /// It has not ended.
+        /// The run has not ended.
         Running = "running",
-        /// It answered.
+        /// The run answered.
         Done = "done",
-        /// It failed.
+        /// The run failed.
         Failed = "failed",
-        /// It was aborted.
+        /// The run was aborted.
         Killed = "killed",
-        /// It ran out of time.
+        /// The run timed out.
         Timeout = "timeout",
     }
 }

@@ -19,7 +19,7 @@ record! {
         context_key: Option<String>,
         /// The chat that it concerns.
         route: Option<Route>,
-        /// Whether it tells of an owner's work, so that no guest's turn takes it.
+        /// Whether the event tells of an owner's work, so that no guest's turn takes it.
         private: bool,
     }
 }

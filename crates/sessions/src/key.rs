@@ -14,10 +14,10 @@ const MAX_KEY_CHARS: usize = 512;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum KeyError {
-    /// It is not `agent:<id>:<rest>`.
+    /// The key is not `agent:<id>:<rest>`.
     #[error("malformed session key {0:?}: expected agent:<agent id>:<name>")]
     Malformed(String),
-    /// It is too long, or holds a control character.
+    /// The key is too long, or holds a control character.
     #[error("a session key must be at most {MAX_KEY_CHARS} characters, on one line")]
     Unprintable,
 }

@@ -10,7 +10,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let (store, key) = (MemorySessions::default(), "agent:main:notes".parse::<SessionKey>()?);
+//! let store = MemorySessions::default();
+//! let key: SessionKey = "agent:main:notes".parse()?;
 //! let mut draft = SessionDraft::new(key.clone(), store.session(&key).await?, Timestamp::default());
 //! draft.entry_mut().label = Some("Notes".into());
 //! draft.append(None, Audience::All, Message::User(UserMessage::new("Buy milk.")));

@@ -26,9 +26,9 @@ record! {
     /// Conditions on a session. All that are given must hold, in any case.
     #[derive(Default)]
     pub struct SendMatch {} optional {
-        /// Its channel.
+        /// The session's channel.
         channel: Option<String>,
-        /// Its kind of chat.
+        /// The session's kind of chat.
         chat_type: Option<ChatType>,
         /// The start of its key, with or without `agent:<id>:`.
         key_prefix: Option<String>,

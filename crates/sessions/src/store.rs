@@ -17,7 +17,10 @@ pub trait SessionStore: Send + Sync + 'static {
 
     /// Applies all of `write` durably, or none of it.
     ///
-    /// It is [`Taken`](WriteError::Taken) if another session of the same agent has the label.
+    /// # Errors
+    ///
+    /// [`Conflict`](WriteError::Conflict) if the session does not have the expected version, and
+    /// [`Taken`](WriteError::Taken) if another session of the same agent has the label.
     async fn write_session(&self, write: SessionWrite) -> Result<(), WriteError>;
 
     /// The sessions that have an entry and match `query`: the most recently updated first, and
@@ -40,7 +43,7 @@ pub struct SessionWrite {
     pub key: SessionKey,
     /// The version that its state must have; `None` if it must be absent.
     pub expected: Option<Version>,
-    /// Its next state; `None` deletes the state.
+    /// The session's next state; `None` deletes the state.
     pub next: Option<Versioned<SessionState>>,
     /// Whether to delete the stored transcript first.
     pub erase_transcript: bool,
@@ -60,7 +63,7 @@ pub struct SessionQuery {
     pub label: Option<String>,
     /// The parent session.
     pub spawned_by: Option<SessionKey>,
-    /// Whether it owes its parent a [result](SessionEntry#structfield.task).
+    /// Whether the session owes its parent a [result](SessionEntry#structfield.task).
     pub has_task: Option<bool>,
     /// Part of the [`search_text`](Self::search_text), in lower case.
     pub search: Option<String>,

@@ -17,7 +17,7 @@ pub(crate) fn required(key: &'static str, token: Option<&Token>) -> Result<Token
 #[derive(Debug)]
 pub(crate) struct Credential {
     token: Token,
-    /// Its key in the configuration.
+    /// The credential's key in the configuration.
     setting: &'static str,
     /// What the platform said, if it refused the token when last asked.
     refusal: watch::Sender<Option<String>>,

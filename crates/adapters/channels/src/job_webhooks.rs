@@ -81,7 +81,8 @@ fn refusal(error: FetchError) -> WebhookError {
 }
 
 fn failure(error: reqwest::Error) -> WebhookError {
-    let (is_malformed, is_unsent) = (error.is_builder(), error.is_connect());
+    let is_malformed = error.is_builder();
+    let is_unsent = error.is_connect();
     match FetchError::from(error) {
         error @ FetchError::Refused(_) => refusal(error),
         error if is_malformed => refusal(error),

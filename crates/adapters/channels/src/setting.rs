@@ -7,7 +7,7 @@ use reqwest::Url;
 #[error("{key}: expected {expected}")]
 #[non_exhaustive]
 pub struct InvalidSetting {
-    /// Its key in the account's section, such as `botToken`.
+    /// The setting's key in the account's section, such as `botToken`.
     pub key: &'static str,
     /// What it should be.
     pub expected: &'static str,

@@ -21,7 +21,7 @@ use crate::transport::Fault;
 
 /// The description of a large Discord server runs to a few megabytes.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Socket(WebSocketStream<Upgraded>);
 
@@ -38,7 +38,7 @@ impl Socket {
     pub(crate) async fn open(http: &LazyClient, url: &str) -> Result<Self, InboundError> {
         let url = url.strip_prefix("ws").and_then(|rest| format!("http{rest}").parse().ok());
         let url = url.ok_or_else(|| failed("its address is not valid"))?;
-        let stream = timeout(PATIENCE, upgrade(http, url)).await.map_err(failed)??;
+        let stream = timeout(TIMEOUT, upgrade(http, url)).await.map_err(failed)??;
         let limits = WebSocketConfig::default()
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES))
@@ -66,7 +66,7 @@ impl Socket {
     }
 
     async fn write(&mut self, message: Message) -> Result<(), InboundError> {
-        timeout(PATIENCE, self.0.send(message)).await.map_err(failed)?.map_err(failed)
+        timeout(TIMEOUT, self.0.send(message)).await.map_err(failed)?.map_err(failed)
     }
 }
 

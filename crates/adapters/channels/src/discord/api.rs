@@ -17,8 +17,8 @@ use crate::recipient::Recipient;
 use crate::transport::{self, Fault};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
-pub(super) const FILE_PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const FILE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Discord may block a client that does not name itself in this form.
 const AGENT: &str = concat!("DiscordBot (cheliped, ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -38,7 +38,7 @@ pub(super) struct Entity {
     pub(super) id: String,
 }
 
-pub(super) enum Failure {
+pub(super) enum ApiError {
     /// Discord will not do it.
     Refused {
         code: u32,
@@ -47,25 +47,25 @@ pub(super) enum Failure {
     Other(SendError),
 }
 
-impl From<SendError> for Failure {
+impl From<SendError> for ApiError {
     fn from(error: SendError) -> Self {
         Self::Other(error)
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for ApiError {
     fn from(error: reqwest::Error) -> Self {
         Self::Other(Fault::from(error).into())
     }
 }
 
-impl From<Failure> for SendError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for SendError {
+    fn from(failure: ApiError) -> Self {
         match failure {
-            Failure::Refused { code, message } => {
+            ApiError::Refused { code, message } => {
                 Self::Permanent(format!("Discord refused: {message} ({code})"))
             }
-            Failure::Other(error) => error,
+            ApiError::Other(error) => error,
         }
     }
 }
@@ -80,8 +80,13 @@ struct Complaint {
 
 impl Api {
     pub(super) fn new(root: String, token: Credential) -> Self {
-        let (direct_chats, parents) = (Memo::new(), Memo::new());
-        Self { http: LazyClient::default(), root, token, direct_chats, parents }
+        Self {
+            http: LazyClient::default(),
+            root,
+            token,
+            direct_chats: Memo::new(),
+            parents: Memo::new(),
+        }
     }
 
     /// Calls `route`, with `json` as the body if there is any.
@@ -90,7 +95,7 @@ impl Api {
         method: Method,
         route: &str,
         json: Option<serde_json::Value>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         let request = self.request(method, route).await?;
         self.run(match json {
             Some(json) => request.json(&json),
@@ -111,15 +116,16 @@ impl Api {
             .parse()
             .map_err(|error| Fault::NotSent(format!("{error}")))?;
         let request = self.http.get(&url).await.map_err(Fault::from)?.request(method, url);
-        Ok(request.header(AUTHORIZATION, token).header(USER_AGENT, AGENT).timeout(PATIENCE))
+        Ok(request.header(AUTHORIZATION, token).header(USER_AGENT, AGENT).timeout(TIMEOUT))
     }
 
     pub(super) async fn run<T: DeserializeOwned>(
         &self,
         request: RequestBuilder,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         let response = request.send().await?;
-        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
+        let status = response.status();
+        let wait = response.headers().get(RETRY_AFTER);
         let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok());
         let body = transport::read(response, MAX_ANSWER_BYTES).await;
         let body = body.ok().flatten().unwrap_or_default();
@@ -133,7 +139,7 @@ impl Api {
         let Complaint { code, message, retry_after } =
             serde_json::from_slice(&body).unwrap_or_default();
         let answered = format!("Discord answered with {status}");
-        Err(Failure::Other(match (status, code) {
+        Err(ApiError::Other(match (status, code) {
             (StatusCode::TOO_MANY_REQUESTS, _) => {
                 let wait = retry_after.or(wait).and_then(|it| Duration::try_from_secs_f64(it).ok());
                 SendError::RateLimited(transport::wait(wait))
@@ -145,7 +151,7 @@ impl Api {
             (StatusCode::PAYLOAD_TOO_LARGE, _) => SendError::Permanent(answered),
             // We are opening direct messages too fast, or sending is paused for a time.
             (_, Some(40003 | 40004)) => SendError::Retryable(message),
-            (_, Some(code)) => return Err(Failure::Refused { code, message }),
+            (_, Some(code)) => return Err(ApiError::Refused { code, message }),
             // Discord's own verdicts have a code, so something on the way turned us back.
             (_, None) => SendError::Retryable(answered),
         }))
@@ -159,7 +165,7 @@ impl Api {
             match self.call(Method::POST, "users/@me/channels", Some(body)).await {
                 Ok(Entity { id }) => Ok(id),
                 // Opening a channel shows nobody anything.
-                Err(Failure::Other(SendError::Unknown(cause))) => Err(SendError::Retryable(cause)),
+                Err(ApiError::Other(SendError::Unknown(cause))) => Err(SendError::Retryable(cause)),
                 Err(failure) => Err(failure.into()),
             }
         };
@@ -194,7 +200,7 @@ impl Api {
         }
         let url = Url::parse(url).ok().filter(|url| self.is_discord(url));
         let url = url.ok_or_else(|| failed("it is not on one of Discord's hosts"))?;
-        let request = self.http.get(&url).await.map_err(failed)?.get(url).timeout(FILE_PATIENCE);
+        let request = self.http.get(&url).await.map_err(failed)?.get(url).timeout(FILE_TIMEOUT);
         let response = request.send().await.map_err(Fault::from).map_err(failed)?;
         if !response.status().is_success() {
             return Err(failed(response.status()));

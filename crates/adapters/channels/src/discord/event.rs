@@ -91,7 +91,8 @@ impl Discord {
 
 impl Post {
     fn incoming(self, me: &str, parent: Option<String>) -> Incoming {
-        let (mention, author) = (self.mention(me), self.author);
+        let mention = self.mention(me);
+        let author = self.author;
         let to = match self.guild_id {
             Some(_) => Recipient::Channel(&self.channel_id).target(),
             None => Recipient::User(&author.id).target(),

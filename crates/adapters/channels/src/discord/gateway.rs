@@ -31,7 +31,7 @@ const HELLO: u8 = 10;
 const HEARTBEAT_ACK: u8 = 11;
 
 /// For Discord's greeting, and for the inbox to take what is left when a connection ends.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 struct Payload<'a> {
@@ -88,7 +88,7 @@ pub(super) async fn run(
         progress,
         pending: FuturesUnordered::new(),
         interval: None,
-        next_beat: Instant::now() + PATIENCE,
+        next_beat: Instant::now() + TIMEOUT,
         pulse: Pulse::NotTaken,
     };
     let end = connection.serve().await;
@@ -165,7 +165,7 @@ impl Connection<'_> {
                 self.progress.finish(seq);
             }
         };
-        let _ = timeout(PATIENCE, rest).await;
+        let _ = timeout(TIMEOUT, rest).await;
         self.pending.clear();
         if let Err(error) = self.progress.store(self.inbox).await {
             tracing::warn!(%error, "cannot store the place in Discord's events");
@@ -201,7 +201,8 @@ impl Connection<'_> {
                 (RESUME, json!({ "token": token, "session_id": id, "seq": seq }))
             }
             None => {
-                let (intents, os) = (self.discord.intents, std::env::consts::OS);
+                let intents = self.discord.intents;
+                let os = std::env::consts::OS;
                 let client = json!({ "os": os, "browser": "cheliped", "device": "cheliped" });
                 (IDENTIFY, json!({ "token": token, "intents": intents, "properties": client }))
             }

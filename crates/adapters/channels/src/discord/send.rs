@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::{Entity, FILE_PATIENCE, Failure};
+use super::api::{ApiError, Entity, FILE_TIMEOUT};
 use super::{Discord, MAX_UNITS, text};
 use crate::recipient::Recipient;
 
@@ -98,7 +98,7 @@ impl Discord {
         draft.message_reference = (message.reply_to_id.as_deref().filter(|id| is_id(id)))
             .map(|message_id| Reference { message_id, fail_if_not_exists: false });
         let posted = match self.post(&route, &draft, &message.content).await {
-            Err(Failure::Refused { code, .. }) if CANNOT_REPLY.contains(&code) => {
+            Err(ApiError::Refused { code, .. }) if CANNOT_REPLY.contains(&code) => {
                 draft.message_reference = None;
                 self.post(&route, &draft, &message.content).await
             }
@@ -112,12 +112,12 @@ impl Discord {
         route: &str,
         draft: &Draft<'_>,
         content: &Content,
-    ) -> Result<Entity, Failure> {
+    ) -> Result<Entity, ApiError> {
         let Content::File(file) = content else {
             return self.api.call(Method::POST, route, Some(json!(draft))).await;
         };
         let form = Form::new().text("payload_json", json!(draft).to_string());
-        let request = self.api.request(Method::POST, route).await?.timeout(FILE_PATIENCE);
+        let request = self.api.request(Method::POST, route).await?.timeout(FILE_TIMEOUT);
         self.api.run(request.multipart(form.part("files[0]", part(file)))).await
     }
 
@@ -176,7 +176,7 @@ impl Editor for Discord {
 
     async fn delete(&self, route: &Route, id: &str) -> Result<(), SendError> {
         match self.api.call(Method::DELETE, &self.message_route(route, id).await?, None).await {
-            Ok(IgnoredAny) | Err(Failure::Refused { code: UNKNOWN_MESSAGE, .. }) => Ok(()),
+            Ok(IgnoredAny) | Err(ApiError::Refused { code: UNKNOWN_MESSAGE, .. }) => Ok(()),
             Err(failure) => Err(failure.into()),
         }
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 /// Heartbeats wait for the store, so it must not take long.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the cursor holds. One that cannot be read is as good as none.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ impl Progress {
     pub(super) async fn store(&mut self, inbox: &dyn Inbox) -> Result<(), InboxError> {
         if self.session != self.stored {
             let cursor = json!(self.session).to_string();
-            timeout(PATIENCE, inbox.set_cursor(&cursor)).await.map_err(InboxError::new)??;
+            timeout(TIMEOUT, inbox.set_cursor(&cursor)).await.map_err(InboxError::new)??;
             self.stored.clone_from(&self.session);
         }
         Ok(())

@@ -16,7 +16,7 @@ use crate::recipient::Recipient;
 use crate::transport::{self, Fault};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Api {
@@ -36,34 +36,34 @@ pub(super) struct Identity {
     pub(super) bot_id: Option<String>,
 }
 
-pub(super) enum Failure {
+pub(super) enum ApiError {
     /// Slack will not do it, for the reason that this code names.
     Refused(String),
     Other(SendError),
 }
 
-impl From<SendError> for Failure {
+impl From<SendError> for ApiError {
     fn from(error: SendError) -> Self {
         Self::Other(error)
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for ApiError {
     fn from(error: reqwest::Error) -> Self {
         Self::Other(Fault::from(error).into())
     }
 }
 
-impl From<Failure> for SendError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for SendError {
+    fn from(failure: ApiError) -> Self {
         match failure {
-            Failure::Refused(code) => Self::Permanent(format!("Slack refused: {code}")),
-            Failure::Other(error) => error,
+            ApiError::Refused(code) => Self::Permanent(format!("Slack refused: {code}")),
+            ApiError::Other(error) => error,
         }
     }
 }
 
-impl Failure {
+impl ApiError {
     /// The same, of a step that shows nobody anything and so is safe to repeat.
     pub(super) fn harmless(self) -> Self {
         match self {
@@ -89,8 +89,14 @@ struct Conversation<T> {
 
 impl Api {
     pub(super) fn new(root: String, bot: Credential) -> Self {
-        let (direct_chats, chat_types, names) = (Memo::new(), Memo::new(), Memo::new());
-        Self { http: LazyClient::default(), root, bot, direct_chats, chat_types, names }
+        Self {
+            http: LazyClient::default(),
+            root,
+            bot,
+            direct_chats: Memo::new(),
+            chat_types: Memo::new(),
+            names: Memo::new(),
+        }
     }
 
     /// Calls `method` as the bot.
@@ -98,7 +104,7 @@ impl Api {
         &self,
         method: &str,
         arguments: &[(&str, &str)],
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         self.call_with(&self.bot, method, arguments).await
     }
 
@@ -107,15 +113,16 @@ impl Api {
         token: &Credential,
         method: &str,
         arguments: &[(&str, &str)],
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         // Every method takes a form; only some take JSON.
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(arguments).finish();
         let request = (self.request(Method::POST, &format!("{}/{method}", self.root)).await?)
             .bearer_auth(token.expose())
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .body(form);
-        let response = request.timeout(PATIENCE).send().await?;
-        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
+        let response = request.timeout(TIMEOUT).send().await?;
+        let status = response.status();
+        let wait = response.headers().get(RETRY_AFTER);
         let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok());
         let limited = SendError::RateLimited(transport::wait(wait.map(Duration::from_secs)));
         let answered = format!("Slack answered {method} with {status}");
@@ -135,7 +142,7 @@ impl Api {
             token.accepted();
             return Ok(serde_json::from_slice(&body).map_err(|_| unclear())?);
         }
-        Err(Failure::Other(match error.as_str() {
+        Err(ApiError::Other(match error.as_str() {
             "account_inactive"
             | "invalid_auth"
             | "not_allowed_token_type"
@@ -157,7 +164,7 @@ impl Api {
             }
             _ => {
                 let scope = needed.map(|scope| format!(" ({scope})")).unwrap_or_default();
-                return Err(Failure::Refused(error + &scope));
+                return Err(ApiError::Refused(error + &scope));
             }
         }))
     }
@@ -174,8 +181,8 @@ impl Api {
     /// Never fails for good: whatever is wrong, it is not the fault of a message.
     pub(super) async fn identity(&self) -> Result<Identity, SendError> {
         self.call("auth.test", &[]).await.map_err(|failure| match failure {
-            Failure::Refused(code) => self.bot.refused(format!("Slack refused: {code}")),
-            Failure::Other(error) => error,
+            ApiError::Refused(code) => self.bot.refused(format!("Slack refused: {code}")),
+            ApiError::Other(error) => error,
         })
     }
 
@@ -188,15 +195,15 @@ impl Api {
         app.accepted();
         match self.call_with(app, "apps.connections.open", &[]).await {
             Ok(Opened { url }) => Ok(url),
-            Err(Failure::Refused(code)) => {
+            Err(ApiError::Refused(code)) => {
                 Err(app.explain(app.refused(format!("Slack refused: {code}"))))
             }
-            Err(Failure::Other(error)) => Err(app.explain(error)),
+            Err(ApiError::Other(error)) => Err(app.explain(error)),
         }
     }
 
     /// The id of the conversation with `recipient`. Edits and files cannot go by a person's id.
-    pub(super) async fn conversation(&self, recipient: Recipient<'_>) -> Result<String, Failure> {
+    pub(super) async fn conversation(&self, recipient: Recipient<'_>) -> Result<String, ApiError> {
         #[derive(Deserialize)]
         struct Opened {
             id: String,
@@ -204,12 +211,12 @@ impl Api {
         let Recipient::User(user) = recipient else { return Ok(recipient.id().into()) };
         let open = async {
             let opened = self.call("conversations.open", &[("users", user)]).await;
-            opened.map(|Conversation { channel: Opened { id } }| id).map_err(Failure::harmless)
+            opened.map(|Conversation { channel: Opened { id } }| id).map_err(ApiError::harmless)
         };
         self.direct_chats.get_or(user, open).await
     }
 
-    pub(super) async fn chat_type(&self, channel: &str) -> Result<ChatType, Failure> {
+    pub(super) async fn chat_type(&self, channel: &str) -> Result<ChatType, ApiError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Kind {
@@ -248,8 +255,8 @@ impl Api {
                 Ok(About { user: User { profile } }) => {
                     Ok(profile.display_name.filter(|name| !name.is_empty()).or(profile.real_name))
                 }
-                Err(Failure::Refused(_)) => Ok(None),
-                Err(Failure::Other(error)) => Err(error),
+                Err(ApiError::Refused(_)) => Ok(None),
+                Err(ApiError::Other(error)) => Err(error),
             }
         };
         self.names.get_or(user, ask).await.ok().flatten()

@@ -13,7 +13,7 @@ use super::{Slack, text};
 use crate::recipient::{Recipient, command_first};
 
 /// Slack wants an acknowledgement within three seconds, and a name is not worth missing that.
-const NAME_PATIENCE: Duration = Duration::from_secs(1);
+const NAME_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 struct Callback {
@@ -94,7 +94,7 @@ impl Slack {
         let Some(author) = post.author(me) else { return Ok(None) };
         let chat_type = self.chat_type(&post).await?;
         let name = match (&post.user, &post.username) {
-            (Some(user), _) => timeout(NAME_PATIENCE, self.api.name(user)).await.ok().flatten(),
+            (Some(user), _) => timeout(NAME_TIMEOUT, self.api.name(user)).await.ok().flatten(),
             (None, name) => name.clone(),
         };
         let mut sender = Sender::new(author, name.as_deref().unwrap_or(author));

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::{Api, Failure};
+use super::api::{Api, ApiError};
 use crate::transport::{self, Fault};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_REDIRECTS: usize = 3;
 
 #[derive(Deserialize)]
@@ -29,8 +29,8 @@ impl Api {
         file: &OutgoingFile,
         channel: &str,
         thread: Option<&str>,
-    ) -> Result<String, Failure> {
-        let id = self.stage(file).await.map_err(Failure::harmless)?;
+    ) -> Result<String, ApiError> {
+        let id = self.stage(file).await.map_err(ApiError::harmless)?;
         let files = json!([{ "id": id, "title": file.name }]).to_string();
         let mut arguments = vec![("files", files.as_str()), ("channel_id", channel)];
         arguments.extend(thread.map(|thread| ("thread_ts", thread)));
@@ -39,12 +39,12 @@ impl Api {
     }
 
     /// Gives Slack the bytes, which nobody sees yet.
-    async fn stage(&self, file: &OutgoingFile) -> Result<String, Failure> {
+    async fn stage(&self, file: &OutgoingFile) -> Result<String, ApiError> {
         let about = [("filename", file.name.as_str()), ("length", &file.bytes.len().to_string())];
         let slot: Slot = self.call("files.getUploadURLExternal", &about).await?;
         // The address is its own credential.
         let request = self.request(Method::POST, &slot.upload_url).await?;
-        let request = request.header(CONTENT_TYPE, "application/octet-stream").timeout(PATIENCE);
+        let request = request.header(CONTENT_TYPE, "application/octet-stream").timeout(TIMEOUT);
         match request.body(file.bytes.clone()).send().await?.status() {
             status if status.is_success() => Ok(slot.file_id),
             status => Err(SendError::Retryable(format!("the upload ended with {status}")).into()),
@@ -61,7 +61,7 @@ impl Api {
             let url = next.filter(|url| self.is_slack(url));
             let url = url.ok_or_else(|| failed("it is not on one of Slack's hosts"))?;
             let request = self.request(Method::GET, url.as_str()).await.map_err(failed)?;
-            let request = request.bearer_auth(self.bot.expose()).timeout(PATIENCE);
+            let request = request.bearer_auth(self.bot.expose()).timeout(TIMEOUT);
             let response = request.send().await.map_err(Fault::from).map_err(failed)?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let is_page = |mime: Option<&str>| mime.is_some_and(|it| it.starts_with("text/html"));

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Slack;
-use super::api::Failure;
+use super::api::ApiError;
 use super::text::Body;
 use crate::recipient::Recipient;
 
@@ -40,7 +40,7 @@ impl Slack {
         // Threads do not nest, so within one there is no answering a message.
         let answered = message.reply_to_id.as_deref().filter(|_| thread.is_none());
         Ok(match self.post(&message.content, &channel, thread.or(answered)).await {
-            Err(Failure::Refused(code)) if answered.is_some() && NO_THREAD.contains(&&*code) => {
+            Err(ApiError::Refused(code)) if answered.is_some() && NO_THREAD.contains(&&*code) => {
                 self.post(&message.content, &channel, None).await
             }
             outcome => outcome,
@@ -52,7 +52,7 @@ impl Slack {
         content: &Content,
         channel: &str,
         thread: Option<&str>,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, ApiError> {
         let (body, unfurl_links, unfurl_media) = match content {
             Content::Text(text, markup) => {
                 (Body::new(text, *markup), self.unfurl_links, self.unfurl_media)
@@ -88,7 +88,8 @@ impl Editor for Slack {
         let Content::Text(text, markup) = &message.content else {
             return Err(SendError::Permanent("only text can replace a message".into()));
         };
-        let (channel, body) = (self.conversation(&message.route).await?, Body::new(text, *markup));
+        let channel = self.conversation(&message.route).await?;
+        let body = Body::new(text, *markup);
         let mut arguments = arguments(&channel, &body);
         arguments.push(("ts", id));
         self.api.call::<IgnoredAny>("chat.update", &arguments).await?;
@@ -105,7 +106,7 @@ impl Editor for Slack {
         let gone = ["file_deleted", "file_not_found", "message_not_found"];
         match deleted {
             Ok(IgnoredAny) => Ok(()),
-            Err(Failure::Refused(code)) if gone.contains(&&*code) => Ok(()),
+            Err(ApiError::Refused(code)) if gone.contains(&&*code) => Ok(()),
             Err(failure) => Err(failure.into()),
         }
     }

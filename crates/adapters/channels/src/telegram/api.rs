@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::failure::{Failure, Refusal};
+use super::error::{ApiError, Refusal};
 use crate::transport::{Fault, read};
 
 pub(super) const PUBLIC_ROOT: &str = "https://api.telegram.org/";
@@ -68,7 +68,7 @@ impl Api {
         &self,
         method: &str,
         params: &(impl Serialize + Sync),
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         let request = self.request(Method::POST, [&*self.bot(), method]).await?;
         self.answer(request.json(params).timeout(CALL_TIMEOUT)).await
     }
@@ -77,7 +77,7 @@ impl Api {
         &self,
         method: &str,
         form: Form,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         let request = self.request(Method::POST, [&*self.bot(), method]).await?;
         self.answer(request.multipart(form).timeout(FILE_TIMEOUT)).await
     }
@@ -87,13 +87,13 @@ impl Api {
         &self,
         path: &str,
         max_bytes: usize,
-    ) -> Result<Option<Bytes>, Failure> {
+    ) -> Result<Option<Bytes>, ApiError> {
         let bot = self.bot();
         let segments = Vec::from_iter(["file", &bot].into_iter().chain(path.split('/')));
         let request = self.request(Method::GET, segments).await?;
         let response = request.timeout(FILE_TIMEOUT).send().await.map_err(Fault::from)?;
         if !response.status().is_success() {
-            return Err(Failure::Foreign(response.status()));
+            return Err(ApiError::Foreign(response.status()));
         }
         Ok(read(response, max_bytes).await?)
     }
@@ -113,7 +113,7 @@ impl Api {
         Ok(self.http.get(&url).await?.request(method, url))
     }
 
-    async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+    async fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ApiError> {
         let response = request.send().await.map_err(Fault::from)?;
         let status = response.status();
         let body = read(response, MAX_ANSWER_BYTES).await;
@@ -128,18 +128,18 @@ impl Api {
         Ok(result)
     }
 
-    fn refused(&self, status: StatusCode, refusal: Option<Refusal>) -> Failure {
+    fn refused(&self, status: StatusCode, refusal: Option<Refusal>) -> ApiError {
         match (status, refusal) {
             // Telegram answers 404 to a token of the wrong shape.
             (StatusCode::UNAUTHORIZED, _) | (StatusCode::NOT_FOUND, Some(_)) => {
                 self.is_rejected.send_replace(true);
-                Failure::Token
+                ApiError::Token
             }
             (_, Some(mut refusal)) => {
                 refusal.description = self.redact(&refusal.description).chars().take(300).collect();
-                Failure::Refused(status, refusal)
+                ApiError::Refused(status, refusal)
             }
-            (_, None) => Failure::Foreign(status),
+            (_, None) => ApiError::Foreign(status),
         }
     }
 

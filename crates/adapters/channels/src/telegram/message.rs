@@ -142,7 +142,8 @@ pub(super) fn read(update: &[u8], bot: &Bot) -> Option<Incoming> {
 
 impl Message {
     fn incoming(&self, bot: &Bot) -> Option<Incoming> {
-        let (sender, file) = (self.sender(bot)?, self.file());
+        let sender = self.sender(bot)?;
+        let file = self.file();
         // In a topic, a message that answers nothing is given as an answer to the topic's creation.
         let answered = self.reply_to_message.as_ref().filter(|it| it.forum_topic_created.is_none());
         let answers_us = answered.and_then(|it| it.from.as_ref()).is_some_and(|it| it.id == bot.id);
@@ -153,7 +154,8 @@ impl Message {
         }
         let text = self.annotated(text);
 
-        let (chat, topic) = (self.chat.id.to_string(), self.topic().map(|id| id.to_string()));
+        let chat = self.chat.id.to_string();
+        let topic = self.topic().map(|id| id.to_string());
         let reply_to = Target::new(&chat).thread(topic.clone());
         let mut incoming = Incoming::new(self.message_id.to_string(), reply_to, sender, text);
         if self.chat.kind == ChatKind::Private {

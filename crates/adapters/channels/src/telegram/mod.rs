@@ -3,7 +3,7 @@
 mod address;
 mod api;
 mod config;
-mod failure;
+mod error;
 mod message;
 mod receive;
 mod send;
@@ -78,7 +78,7 @@ impl Channel for Telegram {
     }
 
     fn target(&self, to: &str) -> Result<Target, InvalidTarget> {
-        to.parse::<target::Place>().map(Target::from)
+        to.parse::<target::Destination>().map(Target::from)
     }
 
     fn is_direct(&self, to: &str) -> bool {

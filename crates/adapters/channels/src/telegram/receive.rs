@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use super::Telegram;
 use super::address::Bot;
 use super::api::{Nothing, POLL_SECONDS};
-use super::failure::Failure;
+use super::error::ApiError;
 use super::message::{self, ALLOWED_UPDATES};
 
 #[derive(Serialize)]
@@ -121,7 +121,7 @@ async fn accept(messages: Vec<Incoming>, inbox: &dyn Inbox) -> Result<(), InboxE
     join_all(chats).await.into_iter().collect()
 }
 
-fn explain(failure: Failure) -> InboundError {
+fn explain(failure: ApiError) -> InboundError {
     if failure.status() != Some(StatusCode::CONFLICT) {
         return failure.into();
     }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Telegram;
-use super::failure::Failure;
-use super::target::{ChatId, Place};
+use super::error::ApiError;
+use super::target::{ChatId, Destination};
 
 const MAX_PHOTO_BYTES: usize = 10 << 20;
 const MAX_FILE_BYTES: usize = 50 << 20;
@@ -111,7 +111,7 @@ impl Kind {
 
 impl Envelope {
     fn of(message: &Outgoing) -> Result<Self, SendError> {
-        let place = Place::of(&message.route)?;
+        let place = Destination::of(&message.route)?;
         let answered = message.reply_to_id.as_ref().and_then(|id| id.parse().ok());
         Ok(Self {
             message_thread_id: place.message_topic(),
@@ -135,7 +135,7 @@ impl Envelope {
 impl Existing {
     fn of(route: &Route, id: &str) -> Result<Self, SendError> {
         let invalid = |_| SendError::Permanent("a Telegram message id is a number".into());
-        Ok(Self { chat_id: Place::of(route)?.chat, message_id: id.parse().map_err(invalid)? })
+        Ok(Self { chat_id: Destination::of(route)?.chat, message_id: id.parse().map_err(invalid)? })
     }
 }
 
@@ -167,12 +167,12 @@ impl Telegram {
         place: &Envelope,
         text: &str,
         markup: Markup,
-    ) -> Result<Sent, Failure> {
+    ) -> Result<Sent, ApiError> {
         self.api.call("sendMessage", &Both { place, content: self.text(text, markup) }).await
     }
 
     /// As a photo if it names one that Telegram can fetch, else as text.
-    async fn post_link(&self, place: &Envelope, url: &str) -> Result<Sent, Failure> {
+    async fn post_link(&self, place: &Envelope, url: &str) -> Result<Sent, ApiError> {
         if names_a_photo(url) {
             match self.api.call("sendPhoto", &Both { place, content: Photo { photo: url } }).await {
                 Err(failure) if failure.is_bad_request() => {}
@@ -184,7 +184,7 @@ impl Telegram {
 
     /// As media, else as a document: Telegram refuses a very narrow photo, for one, and a voice
     /// message to a person who has turned those off.
-    async fn post_file(&self, place: &Envelope, file: &OutgoingFile) -> Result<Sent, Failure> {
+    async fn post_file(&self, place: &Envelope, file: &OutgoingFile) -> Result<Sent, ApiError> {
         let upload = |Kind(method, field)| {
             let part = Part::stream(file.bytes.clone()).file_name(file.name.clone());
             self.api.upload(method, place.form().part(field, part))
@@ -237,7 +237,7 @@ impl Editor for Telegram {
 impl Typing for Telegram {
     async fn show(&self, route: &Route) -> Result<(), SendError> {
         // Unlike a message, the indicator has to name the General topic.
-        let Place { chat, topic } = Place::of(route)?;
+        let Destination { chat, topic } = Destination::of(route)?;
         let params = Action { chat_id: chat, message_thread_id: topic, action: "typing" };
         self.api.call::<IgnoredAny>("sendChatAction", &params).await?;
         Ok(())

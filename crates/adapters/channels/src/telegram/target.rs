@@ -19,12 +19,12 @@ pub(super) enum ChatId {
     Name(String),
 }
 
-pub(super) struct Place {
+pub(super) struct Destination {
     pub(super) chat: ChatId,
     pub(super) topic: Option<u64>,
 }
 
-impl Place {
+impl Destination {
     pub(super) fn of(route: &Route) -> Result<Self, SendError> {
         let refuse = |error| SendError::Permanent(format!("no such Telegram chat: {error}"));
         let mut place: Self = route.to.as_deref().unwrap_or_default().parse().map_err(refuse)?;
@@ -41,7 +41,7 @@ impl Place {
     }
 }
 
-impl FromStr for Place {
+impl FromStr for Destination {
     type Err = InvalidTarget;
 
     fn from_str(text: &str) -> Result<Self, InvalidTarget> {
@@ -59,8 +59,8 @@ impl FromStr for Place {
     }
 }
 
-impl From<Place> for Target {
-    fn from(place: Place) -> Self {
+impl From<Destination> for Target {
+    fn from(place: Destination) -> Self {
         Self::new(place.chat.to_string()).thread(place.topic.map(|topic| topic.to_string()))
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::address::Bot;
 use super::api::{Api, Nothing};
-use super::failure::Failure;
+use super::error::ApiError;
 use super::message::{self, ALLOWED_UPDATES};
 
 pub(super) struct Endpoint {
@@ -54,10 +54,10 @@ impl Hook {
         self.api.call::<IgnoredAny>("setWebhook", &params).await.map_err(explain)?;
         inbox.connected();
         self.api.rejection().await;
-        Err(Failure::Token.into())
+        Err(ApiError::Token.into())
     }
 
-    async fn bot(&self) -> Result<&Bot, Failure> {
+    async fn bot(&self) -> Result<&Bot, ApiError> {
         self.bot.get_or_try_init(|| self.api.call("getMe", &Nothing {})).await
     }
 
@@ -90,7 +90,7 @@ impl Webhook for Hook {
     }
 }
 
-fn explain(failure: Failure) -> InboundError {
+fn explain(failure: ApiError) -> InboundError {
     // A name that does not resolve yet may do so later.
     if failure.is_bad_request() && !failure.says("failed to resolve") {
         return InboundError::misconfigured("webhookUrl", failure.to_string());

@@ -28,7 +28,8 @@ impl Poster {
     pub(super) async fn post(&self, message: &Outgoing) -> Result<String, SendError> {
         let client = self.http.get(&self.url).await.map_err(Fault::from)?;
         let request = client.post(self.url.clone()).timeout(TIMEOUT);
-        let (key, owned) = (self.key.clone(), message.clone());
+        let key = self.key.clone();
+        let owned = message.clone();
         // Encoding and signing a large file takes too long for the runtime's own threads.
         let request = spawn_blocking(move || sign(request, &key, &owned))
             .await
@@ -44,7 +45,8 @@ fn sign(
     key: &Key,
     message: &Outgoing,
 ) -> serde_json::Result<RequestBuilder> {
-    let (id, body) = (id(message), payload::write(message)?);
+    let id = id(message);
+    let body = payload::write(message)?;
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().to_string();
     Ok(request
         .header(SIGNATURE, key.sign(&id, &now, &body))

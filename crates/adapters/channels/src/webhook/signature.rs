@@ -50,7 +50,9 @@ impl Key {
     pub(super) fn verify<'a>(&self, request: &'a WebhookRequest) -> Result<&'a str, Unverified> {
         let header =
             |name| request.header(name).filter(|it| !it.is_empty()).ok_or(Unverified::Header(name));
-        let (id, timestamp, signatures) = (header(ID)?, header(TIMESTAMP)?, header(SIGNATURE)?);
+        let id = header(ID)?;
+        let timestamp = header(TIMESTAMP)?;
+        let signatures = header(SIGNATURE)?;
         let seconds: i64 = timestamp.parse().map_err(|_| Unverified::Header(TIMESTAMP))?;
         if seconds.abs_diff(request.at.as_millis() / 1000) > TOLERANCE_SECONDS {
             return Err(Unverified::Stale);

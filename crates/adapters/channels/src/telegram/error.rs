@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::transport::{self, Fault};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum ApiError {
     #[error(transparent)]
     Transport(#[from] Fault),
     #[error("Telegram does not accept the bot's token")]
@@ -35,7 +35,7 @@ struct Advice {
     migrate_to_chat_id: Option<i64>,
 }
 
-impl Failure {
+impl ApiError {
     pub(super) fn status(&self) -> Option<StatusCode> {
         match self {
             Self::Refused(status, _) | Self::Foreign(status) => Some(*status),
@@ -69,8 +69,8 @@ impl Failure {
 /// Refusals that the same words without markup would not meet.
 const MARKUP_FAULTS: [&str; 3] = ["can't parse entities", "entities_too_long", "entity url"];
 
-impl From<Failure> for SendError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for SendError {
+    fn from(failure: ApiError) -> Self {
         if let Some(wait) = failure.wait() {
             return Self::RateLimited(wait);
         }
@@ -83,25 +83,25 @@ impl From<Failure> for SendError {
             return Self::BadMarkup(text);
         }
         match failure {
-            Failure::Transport(fault) => fault.into(),
-            Failure::Token => Self::Retryable(text),
-            Failure::Refused(status, _) | Failure::Foreign(status) => match status.as_u16() {
+            ApiError::Transport(fault) => fault.into(),
+            ApiError::Token => Self::Retryable(text),
+            ApiError::Refused(status, _) | ApiError::Foreign(status) => match status.as_u16() {
                 408 | 503 => Self::Retryable(text),
                 // A server may fail, or give up on the one behind it, after the message is posted.
                 500.. => Self::Unknown(text),
                 413 => Self::Permanent(text),
-                _ if matches!(failure, Failure::Foreign(_)) => Self::Retryable(text),
+                _ if matches!(failure, ApiError::Foreign(_)) => Self::Retryable(text),
                 _ => Self::Permanent(text),
             },
         }
     }
 }
 
-impl From<Failure> for InboundError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for InboundError {
+    fn from(failure: ApiError) -> Self {
         let problem = failure.to_string();
         match failure {
-            Failure::Token => Self::misconfigured("botToken", problem),
+            ApiError::Token => Self::misconfigured("botToken", problem),
             _ => failure.wait().map_or(Self::Failed(problem), Self::RateLimited),
         }
     }
