@@ -1,6 +1,7 @@
-//! One account that messages can go out by.
+//! One account that messages come in and go out by.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_types::{Route, text};
@@ -9,16 +10,18 @@ use tokio::time::Instant;
 
 use crate::{
     AccountConfig, Channel, ChannelInfo, Format, Gate, InvalidTarget, RouteError, StreamingMode,
+    Webhook,
 };
 
 /// A [`Channel`] with its name and its settings. Any channel converts to one with the defaults.
 pub struct Account {
-    channel: Box<dyn Channel>,
+    channel: Arc<dyn Channel>,
     info: ChannelInfo,
     id: String,
     config: AccountConfig,
-    /// When its next call may be made. Everything that calls the platform shares this.
-    next_call: Mutex<Option<Instant>>,
+    revision: Option<String>,
+    /// When the next call may be made. All callers share this, as do the account's successors.
+    next_call: Arc<Mutex<Option<Instant>>>,
 }
 
 impl<C: Channel> From<C> for Account {
@@ -32,34 +35,54 @@ impl Account {
     pub fn new(channel: impl Channel, id: &str, config: AccountConfig) -> Self {
         Self {
             info: channel.info(),
-            channel: Box::new(channel),
+            channel: Arc::new(channel),
             id: id.trim().to_lowercase(),
             config,
-            next_call: Mutex::default(),
+            revision: None,
+            next_call: Arc::default(),
         }
     }
 
-    /// Its channel.
+    /// Names the settings that the account's channel was built from, such as a digest of its
+    /// credentials and address. By default an account has no revision.
+    ///
+    /// [`Accounts::succeeding`](crate::Accounts::succeeding) keeps a connection for as long as the
+    /// revision stays the same.
+    #[must_use]
+    pub fn revision(self, revision: impl Into<String>) -> Self {
+        Self { revision: Some(revision.into()), ..self }
+    }
+
+    /// The path of the account's settings in the configuration: `channels.<channel>` for the account
+    /// `default`, and `channels.<channel>.accounts.<id>` for any other.
+    pub fn section(&self) -> String {
+        match self.id() {
+            "default" => format!("channels.{}", self.info.id),
+            id => format!("channels.{}.accounts.{id}", self.info.id),
+        }
+    }
+
+    /// The channel that connects the account to its platform.
     pub fn channel(&self) -> &dyn Channel {
         self.channel.as_ref()
     }
 
-    /// What its platform is and takes.
+    /// The platform's name and limits.
     pub fn info(&self) -> &ChannelInfo {
         &self.info
     }
 
-    /// Its id among the platform's accounts.
+    /// The account's id among the platform's accounts, in lower case.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// `<channel>/<id>`.
+    /// The account's full name, `<channel>/<id>`.
     pub fn name(&self) -> String {
         format!("{}/{}", self.info.id, self.id)
     }
 
-    /// Its settings.
+    /// The account's settings.
     pub fn config(&self) -> &AccountConfig {
         &self.config
     }
@@ -79,7 +102,7 @@ impl Account {
         let target = target
             .map_err(|cause| RouteError::InvalidTarget { to: text::preview(to, 80), cause })?;
         Ok(Route::new(&self.info.id)
-            .account_id(self.id.clone())
+            .account_id(self.id())
             .to(target.to)
             .thread_id(thread_id.or(target.thread_id)))
     }
@@ -92,8 +115,31 @@ impl Account {
         self.route(&self.channel.direct_chat(id), None).ok().filter(|_| is_person)
     }
 
+    /// This account, with what it inherits from the `earlier` one of the same name.
+    pub(crate) fn succeeding(&self, earlier: &Self) -> Self {
+        let is_unchanged = self.revision.is_some() && self.revision == earlier.revision;
+        let connected = if is_unchanged { earlier } else { self };
+        Self {
+            channel: connected.channel.clone(),
+            info: connected.info.clone(),
+            id: self.id.clone(),
+            config: self.config.clone(),
+            revision: self.revision.clone(),
+            next_call: earlier.next_call.clone(),
+        }
+    }
+
+    pub(crate) fn shares_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.channel, &other.channel)
+    }
+
+    pub(crate) fn webhook(&self) -> Option<&dyn Webhook> {
+        self.channel.inbound()?.webhook()
+    }
+
     pub(crate) fn format(&self) -> Format {
-        let (config, own) = (&self.config, self.info.format);
+        let config = &self.config;
+        let own = self.info.format;
         Format::new(own.markup, own.max_units.min(config.text_chunk_limit.unwrap_or(usize::MAX)))
             .max_lines(config.max_lines_per_message.or(own.max_lines))
             .tables(config.markdown.tables.unwrap_or(own.tables))

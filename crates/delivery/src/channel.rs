@@ -6,15 +6,15 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_types::{Attachment, Route};
 
-use crate::{Format, Inbound, Markup};
+use crate::{Format, Inbound, InvalidTarget, Markup, Target};
 
 /// One account on a chat platform.
 ///
-/// It sends one message in one try and says truly how that went. Splitting, order, retries and
+/// A channel sends one message in one try and reports the outcome. Splitting, order, retries and
 /// rate limits are the [`Courier`](crate::Courier)'s work.
 #[async_trait]
 pub trait Channel: Send + Sync + 'static {
-    /// What the platform is and takes. Asked once.
+    /// The platform's name and limits. Asked once.
     fn info(&self) -> ChannelInfo;
 
     /// Sends `message`, and returns the platform's id for it.
@@ -41,17 +41,17 @@ pub trait Channel: Send + Sync + 'static {
         true
     }
 
-    /// Its receiving side, if it has one.
+    /// The channel's receiving side. The default is none.
     fn inbound(&self) -> Option<&dyn Inbound> {
         None
     }
 
-    /// Its typing indicator, if it has one.
+    /// The channel's typing indicator. The default is none.
     fn typing(&self) -> Option<&dyn Typing> {
         None
     }
 
-    /// Its way to change sent messages, if it has one. Streamed previews need it.
+    /// The channel's editor of sent messages, which streamed previews need. The default is none.
     fn editor(&self) -> Option<&dyn Editor> {
         None
     }
@@ -60,7 +60,7 @@ pub trait Channel: Send + Sync + 'static {
 /// A channel's typing indicator.
 #[async_trait]
 pub trait Typing: Send + Sync {
-    /// Shows it for a few seconds. Called every four while a reply is being written.
+    /// Shows the indicator for a few seconds. Called every four seconds while a reply is written.
     async fn show(&self, route: &Route) -> Result<(), SendError>;
 }
 
@@ -74,17 +74,17 @@ pub trait Editor: Send + Sync {
     async fn delete(&self, route: &Route, id: &str) -> Result<(), SendError>;
 }
 
-/// What a platform is and takes.
+/// A platform's name, limits and defaults.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ChannelInfo {
-    /// Its name in routes and in the configuration, in lower case, such as `telegram`.
+    /// The platform's name in routes and in the configuration, in lower case, such as `telegram`.
     pub id: String,
-    /// How its messages are written, and the most that it takes in one.
+    /// The markup of the platform's messages, and their greatest length.
     pub format: Format,
     /// The least time between two of the account's calls. The default is none.
     pub pace: Duration,
-    /// For how long it drops a message whose [key](Outgoing::key) it has seen, which makes a send
+    /// How long the platform drops a message whose [key](Outgoing::key) it has seen, which makes a send
     /// of unknown outcome safe to repeat. The default is not at all.
     pub deduplicates_for: Duration,
     /// How long a sender's next message is waited for, unless the configuration says otherwise.
@@ -96,43 +96,14 @@ pub struct ChannelInfo {
 impl ChannelInfo {
     /// The platform `id`, whose messages are written in `format`.
     pub fn new(id: &str, format: Format) -> Self {
-        let (pace, deduplicates_for, debounce, previews) = Default::default();
-        Self { id: id.trim().to_lowercase(), format, pace, deduplicates_for, debounce, previews }
-    }
-}
-
-/// A chat, as its channel names it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Target {
-    /// The person or the room.
-    pub to: String,
-    /// The thread or topic in it.
-    pub thread_id: Option<String>,
-}
-
-impl Target {
-    /// The top level of the chat `to`.
-    pub fn new(to: impl Into<String>) -> Self {
-        Self { to: to.into(), thread_id: None }
-    }
-
-    /// Its thread `id`, if any.
-    #[must_use]
-    pub fn thread(self, id: impl Into<Option<String>>) -> Self {
-        Self { thread_id: id.into(), ..self }
-    }
-}
-
-/// Text that names no chat of a channel.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("expected {0}")]
-pub struct InvalidTarget(String);
-
-impl InvalidTarget {
-    /// `forms` says what the channel takes, such as "a chat id or @name".
-    pub fn expected(forms: impl Into<String>) -> Self {
-        Self(forms.into())
+        Self {
+            id: id.trim().to_lowercase(),
+            format,
+            pace: Duration::ZERO,
+            deduplicates_for: Duration::ZERO,
+            debounce: Duration::ZERO,
+            previews: false,
+        }
     }
 }
 
@@ -144,11 +115,11 @@ pub struct Outgoing {
     pub key: String,
     /// The chat.
     pub route: Route,
-    /// What it holds.
+    /// The message's text or file.
     pub content: Content,
     /// The platform's id of the message that it answers. If that is gone, send it all the same.
     pub reply_to_id: Option<String>,
-    /// Whether it should arrive without a notification.
+    /// If true, the message arrives without a notification. Defaults to false.
     pub silent: bool,
 }
 
@@ -176,11 +147,11 @@ pub enum Content {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct OutgoingFile {
-    /// Its name for people.
+    /// The file name that the chat shows.
     pub name: String,
-    /// Its media type.
+    /// The file's media type.
     pub mime_type: String,
-    /// Its bytes.
+    /// The file's content.
     pub bytes: Bytes,
     /// Whether sound should be sent as a voice message.
     pub as_voice: bool,
@@ -198,19 +169,19 @@ impl OutgoingFile {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
-    /// It was certainly not sent, and another try may work: no connection, say.
+    /// The message was certainly not sent, and another try may work: no connection, say.
     #[error("{0}")]
     Retryable(String),
-    /// It was not sent, and the whole account has to wait this long.
+    /// The message was not sent, and the whole account has to wait this long.
     #[error("the platform asks for a wait of {0:?}")]
     RateLimited(Duration),
-    /// It was not sent, because the platform cannot read its markup. It is sent again as plain text.
+    /// The message was not sent, because of its markup. It is sent again as plain text.
     #[error("{0}")]
     BadMarkup(String),
-    /// It was not sent, and never will be: the chat is gone, say, or the bot is blocked.
+    /// The message was not sent, and never will be: the chat is gone, say, or the bot is blocked.
     #[error("{0}")]
     Permanent(String),
-    /// It may have been sent: the request went out, and no clear answer came back.
+    /// The message may have been sent: the request went out, and no clear answer came back.
     #[error("{0}")]
     Unknown(String),
 }

@@ -11,14 +11,14 @@ record! {
     /// Who may write to one account, and how it answers.
     #[derive(Default)]
     pub struct AccountConfig {} optional {
-        /// Who may write to it directly.
+        /// Who may write to the account directly. The default is `pairing`.
         dm_policy: DmPolicy,
-        /// The senders that it knows, by id. `*` is anyone, and `accessGroup:<name>` a named list.
+        /// The allowed senders, by id. `*` is anyone, and `accessGroup:<name>` a named list.
         #[serde(deserialize_with = "ids")]
         allow_from: Vec<String>,
         /// Slack's and Discord's further settings for direct chats.
         dm: DirectChats,
-        /// Which rooms it listens in.
+        /// Which rooms the account listens in. The default is `allowlist`.
         group_policy: GroupPolicy,
         /// Who is heard in rooms. The default is `allow_from` on Telegram, and elsewhere anyone.
         #[serde(deserialize_with = "some_ids")]
@@ -51,29 +51,29 @@ record! {
         streaming: Streaming,
         /// Whether to send a message again that may have arrived: a duplicate rather than a gap.
         resend_unknown: bool,
-        /// What its chats see of heartbeats.
+        /// What the account's chats see of heartbeats.
         heartbeat_visibility: HeartbeatVisibility,
     }
 
     /// What a chat sees of heartbeats.
     #[derive(Default, Copy)]
     pub struct HeartbeatVisibility {} optional {
-        /// Whether it is told that all is well. The default is no.
+        /// Whether the chat is told that all is well. The default is no.
         show_ok: Option<bool>,
-        /// Whether it gets alerts. The default is yes.
+        /// Whether the chat gets alerts. The default is yes.
         show_alerts: Option<bool>,
-        /// Whether clients' status lights follow them. The default is yes.
+        /// Whether clients' status lights follow heartbeats. The default is yes.
         use_indicator: Option<bool>,
     }
 
     /// Further settings for direct chats.
     #[derive(Default)]
     pub struct DirectChats {} optional {
-        /// Whether any are heard. The default is yes.
+        /// Whether direct chats are heard. The default is yes.
         enabled: Option<bool>,
-        /// Whether those with several people are.
+        /// Whether direct chats with several people are heard. The default is no.
         group_enabled: bool,
-        /// If it has entries, only these of them are.
+        /// The ids of the direct chats with several people that are heard. Empty means all.
         #[serde(deserialize_with = "ids")]
         group_channels: Vec<String>,
     }
@@ -81,29 +81,29 @@ record! {
     /// One room's settings. What it leaves open, it takes from the room around it, then from `*`.
     #[derive(Default)]
     pub struct Room {} optional {
-        /// Whether it is heard. The default is yes.
+        /// Whether the room is heard. The default is yes.
         enabled: Option<bool>,
-        /// Replaces the account's.
+        /// Replaces the account's setting of the same name in this room.
         group_policy: Option<GroupPolicy>,
-        /// Replaces the account's.
+        /// Replaces the account's setting of the same name in this room.
         require_mention: Option<bool>,
         /// Whether a message that mentions only others is passed over.
         ignore_other_mentions: Option<bool>,
-        /// Who is heard in it.
+        /// The senders who are heard in the room.
         #[serde(alias = "users", deserialize_with = "some_ids")]
         allow_from: Option<Vec<String>>,
-        /// The roles whose members are heard in it too.
+        /// The roles whose members are heard in the room too.
         #[serde(deserialize_with = "some_ids")]
         roles: Option<Vec<String>>,
-        /// Replaces the account's.
+        /// Replaces the account's setting of the same name in this room.
         allow_bots: Option<AllowBots>,
-        /// Text for the system prompt of its turns.
+        /// Text for the system prompt of the room's turns.
         system_prompt: Option<String>,
-        /// The agent that answers in it, whatever the bindings say.
+        /// The agent that answers in the room, whatever the bindings say.
         agent_id: Option<String>,
-        /// Its topics. Those that are not listed are heard as the room is.
+        /// The room's topics. Topics that are not listed are heard as the room is.
         topics: BTreeMap<String, Room>,
-        /// Its channels. If any are listed, the others are not heard.
+        /// The server's channels. If any are listed, the others are not heard.
         channels: BTreeMap<String, Room>,
     }
 
@@ -129,7 +129,7 @@ record! {
 #[serde(rename_all = "camelCase", expecting = "expected true, false or \"mentions\"")]
 #[non_exhaustive]
 pub enum AllowBots {
-    /// When they address ours.
+    /// Another bot is heard when it addresses ours.
     Mentions,
     /// Always, or never.
     #[serde(untagged)]
@@ -140,10 +140,10 @@ words! {
     /// Who may write to an account directly.
     #[derive(Default)]
     pub enum DmPolicy {
-        /// Those in `allowFrom`, and those whose pairing an operator has approved.
+        /// The senders in `allowFrom`, and those whose pairing an operator has approved.
         #[default]
         Pairing = "pairing",
-        /// Those in `allowFrom`.
+        /// Only the senders in `allowFrom`.
         Allowlist = "allowlist",
         /// Anyone. `allowFrom` must confirm that with `*`.
         Open = "open",
@@ -192,7 +192,7 @@ impl HeartbeatVisibility {
         self.show_ok == Some(true)
     }
 
-    /// Whether it gets alerts.
+    /// Whether the chat gets alerts.
     pub fn shows_alerts(self) -> bool {
         self.show_alerts != Some(false)
     }

@@ -18,11 +18,11 @@ pub struct Gate<'a> {
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Known {
-    /// An operator has approved its sender. That counts in direct chats alone.
+    /// An operator has approved the sender. That counts in direct chats alone.
     pub is_paired: bool,
-    /// It addresses the bot in a way that the platform does not see, such as by name.
+    /// The message addresses the bot in a way that the platform does not see, such as by name.
     pub is_addressed: bool,
-    /// It is a chat command.
+    /// The message is a chat command.
     pub is_command: bool,
 }
 
@@ -30,13 +30,13 @@ pub struct Known {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Admittance {
-    /// It gets a turn.
+    /// The message gets a turn.
     Answer,
-    /// It is kept as context for the room's next turn.
+    /// The message is kept as context for the room's next turn.
     Overhear,
-    /// Its sender is offered a pairing code, and it is not read.
+    /// The sender is offered a pairing code, and the message is not read.
     Pair,
-    /// It is not read, because of this setting.
+    /// The message is not read, because of this setting.
     Ignore(&'static str),
 }
 
@@ -97,8 +97,8 @@ impl<'a> Gate<'a> {
                 .flatten()
                 .collect::<Vec<_>>()
         };
-        let (outer, inner) =
-            (find(&self.config.rooms, message.rooms.first()), message.rooms.get(1));
+        let outer = find(&self.config.rooms, message.rooms.first());
+        let inner = message.rooms.get(1);
         let with_inner = |room: &'a Room| {
             [find(&room.topics, inner), find(&room.channels, inner), vec![room]].concat()
         };
@@ -116,7 +116,8 @@ impl<'a> Gate<'a> {
 
     /// Decides on `message`.
     pub fn judge(&self, message: &Incoming, known: Known) -> Admittance {
-        let (config, is_direct) = (self.config, message.chat_type == ChatType::Direct);
+        let config = self.config;
+        let is_direct = message.chat_type == ChatType::Direct;
         let is_addressed = is_direct || known.is_addressed || message.mention == Mention::Us;
         let bots = self.setting(message, |room| room.allow_bots).or(config.allow_bots);
         let hears_bots = bots == Some(AllowBots::Fixed(true))
@@ -154,7 +155,8 @@ impl<'a> Gate<'a> {
 
     /// The setting that shuts out the room or the sender of `message`, if any does.
     fn closed_by(&self, message: &Incoming) -> Option<&'static str> {
-        let (config, sender) = (self.config, &message.sender);
+        let config = self.config;
+        let sender = &message.sender;
         // Telegram's rooms are groups. On Slack and Discord a group is a direct chat of several people.
         if matches!(self.channel, "slack" | "discord") && message.chat_type == ChatType::Group {
             let is_listed = config.dm.group_channels.is_empty()
@@ -184,10 +186,8 @@ impl<'a> Gate<'a> {
         {
             return Some("the list of rooms");
         }
-        let (users, roles) = (
-            self.setting(message, |room| room.allow_from.as_deref()),
-            self.setting(message, |room| room.roles.as_deref()),
-        );
+        let users = self.setting(message, |room| room.allow_from.as_deref());
+        let roles = self.setting(message, |room| room.roles.as_deref());
         let inherited = config
             .group_allow_from
             .as_deref()

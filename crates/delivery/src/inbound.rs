@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cheliped_store::StoreError;
 
 use crate::{Incoming, IncomingFile};
 
@@ -13,8 +14,8 @@ pub trait Inbound: Send + Sync {
     /// Connects, calls [`Inbox::connected`], and hands messages to `inbox` until the connection
     /// fails. It is then called again after a pause, and its future is dropped at shutdown.
     ///
-    /// It acknowledges a message to the platform only once the inbox has accepted it. One that it
-    /// cannot read is logged and acknowledged, so that it does not hold up the next. If messages
+    /// Acknowledge a message to the platform only once the inbox has accepted it. Log and
+    /// acknowledge one that cannot be read, so that it does not hold up the next. If messages
     /// come by [webhook](Self::webhook), this checks the credentials and then waits for ever.
     async fn receive(&self, inbox: &dyn Inbox) -> InboundError;
 
@@ -46,7 +47,7 @@ pub trait Inbound: Send + Sync {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InboundError {
-    /// It may pass by itself.
+    /// The failure may pass by itself.
     #[error("{0}")]
     Failed(String),
     /// The platform asks for a wait.
@@ -56,7 +57,7 @@ pub enum InboundError {
     #[error("{problem}")]
     #[non_exhaustive]
     Misconfigured {
-        /// Its key in the account's section, such as `botToken`.
+        /// The setting's key in the account's section, such as `botToken`.
         setting: &'static str,
         /// What the platform said.
         problem: String,
@@ -88,7 +89,7 @@ pub struct WebhookRequest {
     pub headers: Vec<(String, String)>,
     /// The body, of at most 1 MiB.
     pub body: Bytes,
-    /// When it came.
+    /// When the request arrived.
     pub at: cheliped_types::Timestamp,
 }
 
@@ -156,9 +157,20 @@ pub enum Receipt {
 pub struct InboxError(String);
 
 impl InboxError {
-    /// One that `cause` explains.
+    /// An error that `cause` explains.
     pub fn new(cause: impl ToString) -> Self {
         Self(cause.to_string())
+    }
+}
+
+impl From<StoreError> for InboxError {
+    /// Logs the store's details and leaves them out, since a webhook's caller may see this error.
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "the store failed while a message was taken in");
+        match error {
+            StoreError::Full | StoreError::Contended => Self::new(error),
+            _ => Self::new("the store is unavailable"),
+        }
     }
 }
 

@@ -8,18 +8,18 @@ use crate::Target;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Incoming {
-    /// The platform's id for it, unique in its chat. The same however often and by whichever
-    /// event it comes, and what a reply gives as [`reply_to_id`](crate::Outgoing::reply_to_id).
+    /// The platform's id for the message, unique in its chat. It is the same in every event that
+    /// reports the message, and is what a reply gives as [`reply_to_id`](crate::Outgoing::reply_to_id).
     pub id: String,
     /// Where a reply goes.
     pub reply_to: Target,
     /// The kind of chat.
     pub chat_type: ChatType,
-    /// What its session is named after: the sender's id in a direct chat, else the room's.
+    /// What the session is named after: the sender's id in a direct chat, else the room's.
     pub peer_id: String,
-    /// Who wrote it.
+    /// Who wrote the message.
     pub sender: Sender,
-    /// What it says, without the platform's escapes. A command stands first, with no mention of the bot.
+    /// The text, without the platform's escapes. A command stands first, with no mention of the bot.
     pub text: String,
     /// The thread within the peer that has a session of its own.
     pub session_thread: Option<String>,
@@ -32,13 +32,13 @@ pub struct Incoming {
     /// The ids under which the configuration knows the room, outermost first: a group and its
     /// topic, or a server and its channel.
     pub rooms: Vec<String>,
-    /// Whom it addresses.
+    /// Whom the message addresses.
     pub mention: Mention,
-    /// The text of the message that it answers.
+    /// The text of the message that this one answers.
     pub quoted: Option<String>,
-    /// The files that came with it.
+    /// The files that came with the message.
     pub files: Vec<IncomingFile>,
-    /// Whether more of it is likely to follow at once: the rest of a long text, or of an album.
+    /// Whether more is likely to follow at once: the rest of a long text, or of an album.
     pub continues: bool,
 }
 
@@ -81,13 +81,13 @@ impl Incoming {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sender {
-    /// The platform's id for them, which allowlists name.
+    /// The platform's id for the sender, which allowlists name.
     pub id: String,
-    /// What they call themselves. It proves nothing.
+    /// The sender's display name, which proves nothing about who they are.
     pub name: String,
-    /// Whether they are a program.
+    /// Whether the sender is a program.
     pub is_bot: bool,
-    /// The ids of their roles on the server.
+    /// The ids of the sender's roles on the server.
     pub roles: Vec<String>,
 }
 
@@ -120,9 +120,9 @@ pub enum Mention {
 pub struct IncomingFile {
     /// What [`Inbound::download`](crate::Inbound::download) needs to fetch it.
     pub locator: String,
-    /// Its name.
+    /// The name that the sender gave the file.
     pub name: Option<String>,
-    /// Its media type, by the platform's word.
+    /// The media type that the platform claims for the file.
     pub mime_type: Option<String>,
 }
 

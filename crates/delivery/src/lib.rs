@@ -1,8 +1,10 @@
-//! Chat channels: the ports that they implement, who may write in, and one durable way out.
+//! Chat channels in both directions: the ports that they implement, access control, receiving, and
+//! durable sending. None of it needs a gateway.
 //!
+//! A [`Receiver`] keeps [`Accounts`] connected and gives their messages to a [`MessageHandler`].
 //! A [`Courier`] takes messages into an [`Outbox`] and sends them through [`Channel`]s: in order for
-//! each chat, split and rendered for the platform, and with retries that survive a restart. It
-//! needs no gateway, and works alone as a notifier.
+//! each chat, split and rendered for the platform, and with retries that survive a restart.
+//! `examples/bot.rs` joins the two. Alone, a courier is a notifier:
 //!
 //! ```
 //! use std::sync::Arc;
@@ -19,7 +21,7 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let courier = Courier::builder(Arc::new(MemoryOutbox::default())).account(Pager).start();
-//! let route = courier.accounts().resolve(&Address::new().to("42".to_owned()), None)?;
+//! let route = courier.accounts().resolve(&Address::new().to("42"), None)?;
 //! courier.send("backup:monday", route, ReplyPayload::new("The backup is **done**.")).await?;
 //! assert_eq!(courier.wait("backup:monday").await?.map(|it| it.state), Some(DeliveryState::Sent));
 //! # Ok(())
@@ -27,33 +29,41 @@
 //! ```
 
 mod account;
+mod accounts;
 mod address;
 mod channel;
 mod config;
 mod courier;
+mod download;
 mod format;
 mod gate;
+mod handler;
+mod history;
 mod inbound;
 mod incoming;
 mod memory;
 mod outbox;
 mod pairing;
-#[doc(hidden)]
+mod receiver;
 pub mod reply;
+mod target;
 
 pub use account::Account;
-pub use address::{Accounts, Address, RouteError};
+pub use accounts::{AccountError, Accounts};
+pub use address::{Address, RouteError, chat_key};
 pub use channel::{
-    Channel, ChannelInfo, Content, Editor, InvalidTarget, Outgoing, OutgoingFile, SendError,
-    Target, Typing,
+    Channel, ChannelInfo, Content, Editor, Outgoing, OutgoingFile, SendError, Typing,
 };
 pub use config::{
     AccountConfig, AllowBots, DirectChats, DmPolicy, GroupPolicy, HeartbeatVisibility,
     MarkdownConfig, ReplyToMode, Room, Streaming, StreamingMode,
 };
 pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
+pub use download::{DownloadedFile, Downloads, MAX_FILES};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
 pub use gate::{Admittance, Gate, Known};
+pub use handler::{MessageHandler, OnConflict};
+pub use history::{Overheard, RoomHistory};
 pub use inbound::{
     Inbound, InboundError, Inbox, InboxError, Receipt, Webhook, WebhookRequest, WebhookResponse,
 };
@@ -61,3 +71,5 @@ pub use incoming::{Incoming, IncomingFile, Mention, Sender};
 pub use memory::MemoryOutbox;
 pub use outbox::{Delivery, DeliveryState, Outbox, Part};
 pub use pairing::{PairingRequest, Pairings};
+pub use receiver::{LinkFailure, LinkStatus, Receiver, ReceiverBuilder};
+pub use target::{InvalidTarget, Target};

@@ -46,7 +46,8 @@ impl Outbox for MemoryOutbox {
     }
 
     async fn due_deliveries(&self, limit: usize) -> Result<Vec<Versioned<Delivery>>, StoreError> {
-        let (rows, now) = (self.rows.lock(), self.clock.now());
+        let rows = self.rows.lock();
+        let now = self.clock.now();
         let mut routes = HashSet::new();
         let first =
             rows.iter().filter(|row| row.value.state.is_open() && routes.insert(&row.value.route));

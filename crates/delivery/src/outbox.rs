@@ -75,26 +75,26 @@ record! {
         route: Route,
         /// The message.
         payload: ReplyPayload,
-        /// How far it has come.
+        /// How far the delivery has come.
         state: DeliveryState,
-        /// When it was enqueued.
+        /// When the delivery was enqueued.
         created_at: Timestamp,
-        /// While it is open, when a sender may take it; afterwards, when it was closed.
+        /// When a sender may take the open delivery, or when the delivery was closed.
         due_at: Timestamp,
     } optional {
         /// A hash of the request for it, by which a repeat is told from another request with its key.
         fingerprint: String,
-        /// The agent whose words it carries.
+        /// The agent whose words the message carries.
         agent: Option<String>,
         /// The keys of the conversations that the message comes from. Erasing one erases the message.
         sessions: Vec<String>,
-        /// The platform's ids of the messages that it answers, oldest first.
+        /// The platform's ids of the messages that this one answers, oldest first.
         answers: Vec<String>,
-        /// Whether it should arrive without a notification.
+        /// If true, the message arrives without a notification. Defaults to false.
         silent: bool,
         /// Whether a silence token in its text is meant to be shown.
         keeps_tokens: bool,
-        /// How its text is cut into messages. The first try fixes that.
+        /// How the text is cut into messages. The first try fixes that.
         format: Option<Format>,
         /// How each of those messages stands, and then each file.
         parts: Vec<Part>,
@@ -114,26 +114,26 @@ record! {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Part {
-    /// It has yet to be sent. While the delivery is being sent, the first such is on its way.
+    /// The part is unsent. While the delivery is being sent, its first such part is on its way.
     Due,
-    /// The platform has it, under this id.
+    /// The platform has the part, under this id.
     Sent(String),
-    /// Nobody knows whether the platform has it.
+    /// Nobody knows whether the platform has the part.
     Unknown,
 }
 
 words! {
     /// How far a [`Delivery`] has come.
     pub enum DeliveryState {
-        /// It waits for a sender.
+        /// The delivery waits for a sender.
         Pending = "pending",
-        /// A sender has it, and it may have reached the channel.
+        /// A sender has the delivery, and it may have reached the channel.
         Sending = "sending",
-        /// The channel took it.
+        /// The channel took every part.
         Sent = "sent",
         /// There was nothing to send: it was silent, or a hook emptied it.
         Suppressed = "suppressed",
-        /// The channel did not take it, or only its first messages.
+        /// The channel did not take the delivery, or only its first messages.
         Failed = "failed",
         /// Nobody knows whether the channel took one of its messages.
         Unknown = "unknown",

@@ -15,15 +15,15 @@ const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 record! {
     /// A stranger's request to be let in.
     pub struct PairingRequest {
-        /// What an operator approves it by.
+        /// What an operator approves the request by.
         code: String,
         /// The sender's id.
         sender_id: String,
-        /// What they call themselves.
+        /// The sender's display name.
         sender_name: String,
-        /// Their chat.
+        /// The sender's chat.
         to: String,
-        /// When they first wrote.
+        /// When the sender first wrote.
         created_at: Timestamp,
     }
 }
@@ -44,13 +44,11 @@ pub struct Pairings {
 
 impl Pairings {
     /// How long a code is good.
-    #[doc(hidden)]
     pub const LIFE: Duration = Duration::from_hours(1);
     /// How many requests an account keeps. Further strangers get no answer.
-    #[doc(hidden)]
     pub const MAX_PENDING: usize = 3;
 
-    /// Those in `records`.
+    /// The pairings that are kept in `records`.
     pub fn new(records: Arc<dyn Records>) -> Self {
         Self {
             pending: Table::new(records.clone(), "pairing-requests").expiring(Self::LIFE),
@@ -163,7 +161,8 @@ impl Pairings {
         request: &PairingRequest,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        let (channel, sender) = (account.split('/').next().unwrap_or(account), &request.sender_id);
+        let channel = account.split('/').next().unwrap_or(account);
+        let sender = &request.sender_id;
         if self.first(channel).await?.as_ref() == Some(sender) && !self.has(account, sender).await?
         {
             self.namesakes.update(account, |namesake| *namesake = Some(())).await?;

@@ -55,17 +55,17 @@ cheliped_types::words! {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Item {
-    /// What it is.
+    /// The kind of the item.
     pub kind: ItemKind,
-    /// Its key.
+    /// The item's key.
     pub key: String,
     /// The value.
     pub value: Bytes,
     /// A record's namespace; else empty.
     pub namespace: String,
-    /// Its version, if its kind has one.
+    /// The item's version, if its kind has one.
     pub version: Option<Version>,
-    /// When it expires, if it does.
+    /// When the item expires, if it does.
     pub expires_at: Option<Timestamp>,
 }
 

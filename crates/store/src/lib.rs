@@ -22,6 +22,7 @@
 mod blobs;
 mod bus;
 mod clock;
+pub mod digest;
 mod dump;
 mod error;
 mod lease;

@@ -66,7 +66,7 @@ pub struct RecordWrite {
     pub key: String,
     /// The version that the record must have; `None` if it must be absent.
     pub expected: Option<Version>,
-    /// Its next state; `None` deletes it.
+    /// The record's next value; `None` deletes the record.
     pub next: Option<Versioned<Bytes>>,
     /// How long the next state lasts, by the store's clock; `None` is for ever.
     pub ttl: Option<Duration>,
@@ -133,7 +133,8 @@ impl Records for MemoryRecords {
         &self,
         query: RecordQuery,
     ) -> Result<Vec<(String, Versioned<Bytes>)>, StoreError> {
-        let (rows, now) = (self.rows.lock(), self.clock.now());
+        let rows = self.rows.lock();
+        let now = self.clock.now();
         Ok(rows
             .range((query.namespace.clone(), query.prefix.clone())..)
             .take_while(|((space, key), _)| {

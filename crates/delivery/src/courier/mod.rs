@@ -1,5 +1,6 @@
 //! The one way out: from the outbox to the channels.
 
+mod doubt;
 mod progress;
 mod rules;
 mod send;
@@ -22,7 +23,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::progress::Progress;
-use crate::{Account, Accounts, Delivery, DeliveryState, Outbox};
+use crate::{Account, Accounts, Delivery, DeliveryState, Outbox, SendError};
 
 /// How often the outbox is asked for what another process or a failed call has left there.
 const POLL: Duration = Duration::from_secs(5);
@@ -45,12 +46,25 @@ pub trait SendHooks: Send + Sync + 'static {
     }
 }
 
-/// Sends what is in an outbox. Several may share one: each delivery is taken by one of them.
+/// The hooks that do nothing.
+impl SendHooks for () {}
+
+/// Sends what is in an outbox. Several couriers may share one outbox: each delivery is taken by one
+/// of them. The [crate's documentation](crate) has an example.
 ///
-/// Dropping it stops it at once, as a crash would. [`shutdown`](Self::shutdown) is gentler.
+/// Clones share one courier. Dropping the last clone stops it at once, as a crash would, so its
+/// hooks should not hold one. [`shutdown`](Self::shutdown) lets messages on their way arrive.
+#[derive(Clone)]
 pub struct Courier {
     inner: Arc<Inner>,
-    _running: DropGuard,
+    _running: Arc<DropGuard>,
+}
+
+/// What [`Courier::configure`] replaces.
+#[derive(Clone)]
+struct Settings {
+    accounts: Accounts,
+    hooks: Arc<dyn SendHooks>,
 }
 
 struct Inner {
@@ -58,9 +72,10 @@ struct Inner {
     blobs: Arc<dyn Blobs>,
     /// The platform's ids of the previews that deliveries are to replace, by the deliveries' keys.
     previews: Table<String>,
+    /// By chat: the key of a delivery that may not have arrived, and that the chat has not been told of.
+    doubts: Table<String>,
     clock: Arc<dyn Clock>,
-    hooks: Option<Arc<dyn SendHooks>>,
-    accounts: Accounts,
+    settings: Mutex<Settings>,
     /// The keys of the deliveries that are being worked on here.
     sending: Mutex<BTreeSet<String>>,
     /// When deliveries that were put off here fall due.
@@ -80,35 +95,46 @@ pub struct CourierBuilder {
     blobs: Arc<dyn Blobs>,
     records: Arc<dyn Records>,
     clock: Arc<dyn Clock>,
-    hooks: Option<Arc<dyn SendHooks>>,
+    hooks: Arc<dyn SendHooks>,
     accounts: Accounts,
 }
 
 impl CourierBuilder {
-    /// Sends by `account`, too.
+    /// Sends by `accounts`, in place of any that were given before.
+    pub fn accounts(self, accounts: Accounts) -> Self {
+        Self { accounts, ..self }
+    }
+
+    /// Adds `account`, in place of any that has its name.
     pub fn account(mut self, account: impl Into<Account>) -> Self {
         self.accounts.add(account.into());
         self
     }
 
-    /// Finds the files of payloads in `blobs`.
+    /// Finds the files of payloads in `blobs`. The default is an empty store in memory.
     pub fn blobs(self, blobs: Arc<dyn Blobs>) -> Self {
         Self { blobs, ..self }
     }
 
-    /// Remembers previews in `records`, so that after a restart a reply still replaces its preview.
+    /// Remembers previews and [doubts](Courier::tell_of_doubt) in `records`, so that they survive a
+    /// restart. By default they are kept in memory.
     pub fn records(self, records: Arc<dyn Records>) -> Self {
         Self { records, ..self }
     }
 
-    /// Tells the time by `clock`, which must agree with the outbox's.
+    /// Tells the time by `clock`, which must agree with the outbox's. The default is the system's.
     pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
     }
 
     /// Runs `hooks` around each delivery.
     pub fn hooks(self, hooks: impl SendHooks) -> Self {
-        Self { hooks: Some(Arc::new(hooks)), ..self }
+        self.shared_hooks(Arc::new(hooks))
+    }
+
+    /// Runs `hooks`, which others may hold too, around each delivery.
+    pub fn shared_hooks(self, hooks: Arc<dyn SendHooks>) -> Self {
+        Self { hooks, ..self }
     }
 
     /// Starts sending, beginning with what the outbox holds from before.
@@ -118,48 +144,64 @@ impl CourierBuilder {
     /// Outside a tokio runtime.
     pub fn start(self) -> Courier {
         let Self { outbox, blobs, records, clock, hooks, accounts } = self;
-        let (sending, alarms, wake, rested, closing, dropped) = Default::default();
-        let previews = Table::new(records, "previews").expiring(3 * DAY);
         let inner = Arc::new(Inner {
             outbox,
             blobs,
-            previews,
+            previews: Table::new(records.clone(), "previews").expiring(3 * DAY),
+            doubts: Table::new(records, "delivery-doubts").expiring(7 * DAY),
             clock,
-            hooks,
-            accounts,
-            sending,
-            alarms,
-            wake,
-            rested,
-            closing,
-            dropped,
+            settings: Mutex::new(Settings { accounts, hooks }),
+            sending: Mutex::default(),
+            alarms: Mutex::default(),
+            wake: Notify::new(),
+            rested: Notify::new(),
+            closing: CancellationToken::new(),
+            dropped: CancellationToken::new(),
         });
         inner.spawn(inner.clone().run());
-        Courier { _running: inner.dropped.clone().drop_guard(), inner }
+        Courier { _running: Arc::new(inner.dropped.clone().drop_guard()), inner }
     }
 }
 
 impl Courier {
     /// Begins a courier for `outbox`, with no accounts.
     pub fn builder(outbox: Arc<dyn Outbox>) -> CourierBuilder {
-        let (blobs, records) =
-            (Arc::new(MemoryBlobs::default()), Arc::new(MemoryRecords::default()));
         CourierBuilder {
             outbox,
-            blobs,
-            records,
+            blobs: Arc::new(MemoryBlobs::default()),
+            records: Arc::new(MemoryRecords::default()),
             clock: Arc::new(SystemClock),
-            hooks: None,
+            hooks: Arc::new(()),
             accounts: Accounts::default(),
         }
     }
 
-    /// Its accounts.
-    pub fn accounts(&self) -> &Accounts {
-        &self.inner.accounts
+    /// The accounts that the courier sends by now.
+    pub fn accounts(&self) -> Accounts {
+        self.inner.settings.lock().accounts.clone()
+    }
+
+    /// Replaces the accounts and the hooks of the running courier. Pass `Arc::new(())` for no hooks.
+    ///
+    /// Once this returns, no new call to a platform or a hook goes by the earlier settings. That
+    /// includes typing, previews, and the later parts and retries of a delivery that is under way,
+    /// although such a delivery keeps the text and the cuts that its first try fixed. A delivery
+    /// whose account is gone fails.
+    ///
+    /// Make `accounts` with [`Accounts::succeeding`], so that rate limits carry over.
+    pub fn configure(&self, accounts: Accounts, hooks: Arc<dyn SendHooks>) {
+        // Dropped outside the lock, since dropping them runs the application's code.
+        let _earlier =
+            std::mem::replace(&mut *self.inner.settings.lock(), Settings { accounts, hooks });
+        self.wake();
     }
 
     /// Stores `payload` for `route`, unless `key` has been used, and returns once that is durable.
+    ///
+    /// # Errors
+    ///
+    /// If the outbox fails. The message may be stored all the same, so repeat the call with the same
+    /// key. A failure of the channel shows later, in the delivery's state.
     pub async fn send(
         &self,
         key: &str,
@@ -176,7 +218,7 @@ impl Courier {
         stored
     }
 
-    /// Has it look at the outbox now, because something else has written to it.
+    /// Has the courier read the outbox now. Call this after writing to the outbox directly.
     pub fn wake(&self) {
         self.inner.wake.notify_one();
     }
@@ -190,6 +232,23 @@ impl Courier {
                 Some(row) if row.value.state.is_open() => _ = timeout(POLL, rested).await,
                 row => return Ok(row.map(|row| row.value)),
             }
+        }
+    }
+
+    /// Waits for up to `timeout` until the delivery `key` is closed, and returns the delivery as it
+    /// then stands, open or closed; `None` if there is none. Cancel-safe.
+    ///
+    /// # Errors
+    ///
+    /// If the outbox cannot be read.
+    pub async fn wait_for(
+        &self,
+        key: &str,
+        timeout: Duration,
+    ) -> Result<Option<Delivery>, StoreError> {
+        match tokio::time::timeout(timeout, self.wait(key)).await {
+            Ok(closed) => closed,
+            Err(_) => Ok(self.inner.outbox.delivery(key).await?.map(|row| row.value)),
         }
     }
 
@@ -217,24 +276,23 @@ impl Courier {
         route: &Route,
         reply_to_id: Option<String>,
     ) -> Option<Progress> {
-        let account = self.inner.accounts.find(&route.channel, route.account_id.as_deref())?;
-        Some(Progress::start(&self.inner, account, key, route, reply_to_id))
+        let account = self.inner.account(route)?;
+        Some(Progress::start(&self.inner, &account, key, route, reply_to_id))
     }
 
     /// Deletes the preview of the reply `key`, if it can, because other messages are to come between
     /// the two.
     pub async fn withdraw_preview(&self, key: &str, route: &Route) {
-        let account = self.inner.accounts.find(&route.channel, route.account_id.as_deref());
-        if let Some((account, editor)) = account.and_then(|it| Some((it, it.channel().editor()?)))
+        if self.inner.account(route).is_some_and(|account| account.channel().editor().is_some())
             && let Ok(Some(id)) = self.inner.previews.update(key, Option::take).await
         {
-            let _ = send::call(account, POLL, editor.delete(route, &id)).await;
+            self.inner.delete_preview(route, &id, POLL).await;
         }
     }
 
-    /// Sends what is due for up to `patience`, and then lets the messages that are on their way
+    /// Sends what is due for up to `drain_timeout`, and then lets the messages that are on their way
     /// arrive, for up to ten seconds. The rest goes out at the next start.
-    pub async fn shutdown(&self, patience: Duration) {
+    pub async fn shutdown(&self, drain_timeout: Duration) {
         let inner = &self.inner;
         let rest = async |is_done: &(dyn Fn(usize) -> bool + Sync)| loop {
             let mut rested = pin!(inner.rested.notified());
@@ -246,13 +304,31 @@ impl Courier {
             rested.await;
         };
         self.wake();
-        let _ = timeout(patience, inner.closing.run_until_cancelled(rest(&|due| due == 0))).await;
+        let _ =
+            timeout(drain_timeout, inner.closing.run_until_cancelled(rest(&|due| due == 0))).await;
         inner.closing.cancel();
         let _ = timeout(Duration::from_secs(10), rest(&|_| true)).await;
     }
 }
 
 impl Inner {
+    /// The account that sends to `route` now. Ask again after each wait.
+    fn account(&self, route: &Route) -> Option<Arc<Account>> {
+        self.settings.lock().accounts.find(&route.channel, route.account_id.as_deref()).cloned()
+    }
+
+    fn hooks(&self) -> Arc<dyn SendHooks> {
+        self.settings.lock().hooks.clone()
+    }
+
+    /// Stops a call by an `account` that has been replaced. The error is a wait of no length, which
+    /// costs no attempt and has the message prepared again for the account's successor.
+    fn ensure_current(&self, account: &Account) -> Result<(), SendError> {
+        let settings = self.settings.lock();
+        let is_current = settings.accounts.iter().any(|it| std::ptr::eq(it.as_ref(), account));
+        is_current.then_some(()).ok_or(SendError::RateLimited(Duration::ZERO))
+    }
+
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let dropped = self.dropped.clone();
         tokio::spawn(async move {
@@ -327,7 +403,7 @@ impl Inner {
 
 impl fmt::Debug for Courier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Courier").field(&self.inner.accounts).finish()
+        f.debug_tuple("Courier").field(&self.accounts()).finish()
     }
 }
 

@@ -19,7 +19,7 @@ const TYPING_EVERY: Duration = Duration::from_secs(4);
 /// The pause between edits grows to this, since platforms count edits towards a chat's limit.
 const SLOWEST_EDITS: Duration = Duration::from_secs(4);
 /// A call that is given up may still arrive, and then after the reply.
-const PATIENCE: Duration = Duration::from_secs(30);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Shows a chat that a reply is being written. It ends when it is dropped.
 #[derive(Debug)]
@@ -31,7 +31,6 @@ pub struct Progress {
 
 struct Showing {
     courier: Arc<Inner>,
-    account: Arc<Account>,
     key: String,
     route: Route,
     reply_to_id: Option<String>,
@@ -44,19 +43,15 @@ struct Showing {
 impl Progress {
     pub(super) fn start(
         courier: &Arc<Inner>,
-        account: &Arc<Account>,
+        account: &Account,
         key: &str,
         route: &Route,
         reply_to_id: Option<String>,
     ) -> Self {
-        let ((text, watching), (ending, over)) =
-            (watch::channel(String::new()), oneshot::channel());
-        let reply_to_id = reply_to_id.filter(|_| {
-            matches!(account.config().reply_to_mode, ReplyToMode::First | ReplyToMode::All)
-        });
+        let (text, watching) = watch::channel(String::new());
+        let (ending, over) = oneshot::channel();
         let showing = Showing {
             courier: courier.clone(),
-            account: account.clone(),
             key: key.into(),
             route: route.clone(),
             reply_to_id,
@@ -82,11 +77,11 @@ impl Progress {
         self.text.send_modify(|text| text.extend((text.len() < self.max_bytes).then_some(more)));
     }
 
-    /// Ends it, and waits for a call that is under way. Do so before the reply is enqueued, so that
-    /// the reply finds the preview to replace.
+    /// Ends the typing and the preview, and waits for a call that is under way. Do so before the
+    /// reply is enqueued, so that the reply finds the preview to replace.
     pub async fn finish(self) {
         drop(self.text);
-        let _ = timeout(PATIENCE, self.over).await;
+        let _ = timeout(CALL_TIMEOUT, self.over).await;
     }
 }
 
@@ -101,27 +96,40 @@ async fn goes_on(text: &mut watch::Receiver<String>, pause: Duration) -> bool {
 
 impl Showing {
     fn typing(&self, mut text: watch::Receiver<String>) -> impl Future<Output = ()> + Send + use<> {
-        let (account, route) = (self.account.clone(), self.route.clone());
+        let courier = self.courier.clone();
+        let route = self.route.clone();
         async move {
-            let Some(typing) = account.channel().typing() else { return };
-            // Platforms limit this apart from messages, so a refusal holds up no reply.
-            let show = || timeout(TICK, AssertUnwindSafe(typing.show(&route)).catch_unwind());
-            while !matches!(
-                show().await,
-                Ok(Ok(Err(SendError::Permanent(_) | SendError::RateLimited(_))))
-            ) && goes_on(&mut text, TYPING_EVERY).await
-            {}
+            while let Some(account) = courier.account(&route)
+                && let Some(typing) = account.channel().typing()
+            {
+                // Platforms limit this apart from messages, so a refusal holds up no reply.
+                let shown =
+                    timeout(TICK, AssertUnwindSafe(typing.show(&route)).catch_unwind()).await;
+                let is_refused = matches!(
+                    shown,
+                    Ok(Ok(Err(SendError::Permanent(_) | SendError::RateLimited(_))))
+                );
+                if is_refused || !goes_on(&mut text, TYPING_EVERY).await {
+                    return;
+                }
+            }
         }
     }
 
     async fn preview(mut self, mut text: watch::Receiver<String>) {
         let started = Instant::now();
         while goes_on(&mut text, (started.elapsed() / 4).clamp(TICK, SLOWEST_EDITS)).await {
+            let account = self.courier.account(&self.route);
+            let Some(account) =
+                account.filter(|it| it.previews() && it.channel().editor().is_some())
+            else {
+                return;
+            };
             let so_far = reply::presentable(&text.borrow());
-            let Some(chunk) = self.account.format().chunks(&so_far).into_iter().next() else {
+            let Some(chunk) = account.format().chunks(&so_far).into_iter().next() else {
                 continue;
             };
-            match self.show(chunk.text).await {
+            match self.show(&account, chunk.text).await {
                 Ok(())
                 | Err(
                     SendError::RateLimited(_) | SendError::Retryable(_) | SendError::BadMarkup(_),
@@ -131,8 +139,8 @@ impl Showing {
         }
     }
 
-    async fn show(&mut self, text: String) -> Result<(), SendError> {
-        let (courier, account) = (&self.courier, &self.account);
+    async fn show(&mut self, account: &Account, text: String) -> Result<(), SendError> {
+        let courier = &self.courier;
         let later = |error: cheliped_store::StoreError| SendError::Retryable(error.to_string());
         // An earlier attempt may have left one, or it may have been withdrawn.
         let stored = courier.previews.get(&self.key).await.map_err(later)?;
@@ -147,6 +155,7 @@ impl Showing {
         {
             return Ok(());
         }
+        courier.ensure_current(account)?;
         if self.shown.as_ref().is_some_and(|(_, shown)| *shown == text)
             || !account.channel().is_ready()
             || account.take_call().is_err()
@@ -158,13 +167,15 @@ impl Showing {
             self.route.clone(),
             Content::Text(text.clone(), account.info().format.markup),
         );
-        message.reply_to_id.clone_from(&self.reply_to_id);
+        if matches!(account.config().reply_to_mode, ReplyToMode::First | ReplyToMode::All) {
+            message.reply_to_id.clone_from(&self.reply_to_id);
+        }
         if let Some(((id, shown), editor)) = self.shown.as_mut().zip(account.channel().editor()) {
-            return call(account, PATIENCE, editor.edit(id, &message))
+            return call(account, CALL_TIMEOUT, editor.edit(id, &message))
                 .await
                 .map(|()| *shown = text);
         }
-        let id = call(account, PATIENCE, account.channel().send(&message)).await?;
+        let id = call(account, CALL_TIMEOUT, account.channel().send(&message)).await?;
         self.shown = Some((id.clone(), text));
         let stored = courier.previews.update(&self.key, |stored| *stored = Some(id.clone())).await;
         self.is_stored = stored.is_ok();

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
-use cheliped_types::Media;
+use cheliped_types::{Backoff, Media, Route};
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, field};
@@ -15,13 +15,15 @@ use crate::{
     ReplyToMode, SendError, reply,
 };
 
-const TEXT_PATIENCE: Duration = Duration::from_secs(30);
-const FILE_PATIENCE: Duration = Duration::from_mins(5);
+const TEXT_TIMEOUT: Duration = Duration::from_secs(30);
+const FILE_TIMEOUT: Duration = Duration::from_mins(5);
 /// By how much a lease outlasts the call that it covers.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
 /// A longer wait is left to the outbox, so that it holds no place here.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 const SAVE_TRIES: u32 = 8;
+const SAVE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(10));
+const NO_ACCOUNT: &str = "its channel or account is not running";
 
 /// A delivery, with the version and the state under which it is stored.
 struct Row {
@@ -33,15 +35,13 @@ struct Row {
 /// A channel that panics or hangs may have sent the message.
 pub(super) async fn call<T>(
     account: &Account,
-    patience: Duration,
+    limit: Duration,
     work: impl Future<Output = Result<T, SendError>>,
 ) -> Result<T, SendError> {
-    let result = match timeout(patience, AssertUnwindSafe(work).catch_unwind()).await {
+    let result = match timeout(limit, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(result)) => result,
         Ok(Err(_)) => Err(SendError::Unknown("the channel panicked".into())),
-        Err(_) => {
-            Err(SendError::Unknown(format!("the platform did not answer within {patience:?}")))
-        }
+        Err(_) => Err(SendError::Unknown(format!("the platform did not answer within {limit:?}"))),
     };
     if let Err(SendError::RateLimited(wait)) = &result {
         account.pause(*wait);
@@ -55,13 +55,12 @@ impl Inner {
         Versioned { version, value: delivery }: Versioned<Delivery>,
     ) -> Result<(), WriteError> {
         let mut row = Row { version, stored: delivery.state, delivery };
-        let route = &row.delivery.route;
-        match self.accounts.find(&route.channel, route.account_id.as_deref()) {
-            Some(account) => self.send_all(account, &mut row).await?,
+        match self.account(&row.delivery.route) {
+            Some(account) => self.send_all(&account, &mut row).await?,
             None if row.delivery.state == DeliveryState::Sending => {
                 row.delivery.tried(Err(interrupted()), false, self.clock.now())
             }
-            None => row.delivery.fail("its channel or account is not running", self.clock.now()),
+            None => row.delivery.fail(NO_ACCOUNT, self.clock.now()),
         }
         self.save(&mut row).await?;
         let delivery = &row.delivery;
@@ -72,24 +71,23 @@ impl Inner {
         if let Some(error) = &delivery.error {
             tracing::warn!(delivery = delivery.key, channel = delivery.route.channel, state = %delivery.state, error, "a message may not have reached its chat");
         }
-        if let Some(hooks) = &self.hooks {
-            hooks.after(delivery).await;
-        }
+        self.note_doubt(delivery).await;
+        self.hooks().after(delivery).await;
         Ok(())
     }
 
     /// Leaves the delivery closed or put off, for the caller to store.
     async fn send_all(&self, account: &Account, row: &mut Row) -> Result<(), WriteError> {
-        let (key, editor) = (row.delivery.key.clone(), account.channel().editor());
+        let chunks = self.plan(account, &mut row.delivery).await;
         let is_first = row.delivery.parts.first().is_none_or(|part| *part == Part::Due);
-        let mut preview = if is_first && editor.is_some() && account.previews() {
-            self.previews.get(&key).await?
+        // There may be a preview even if previews are off, from before the settings changed.
+        let mut preview = if is_first && account.channel().editor().is_some() {
+            self.previews.get(&row.delivery.key).await?
         } else {
             None
         };
-        let chunks = self.plan(account, &mut row.delivery).await;
-        if let Some((editor, id)) = editor.zip(preview.take_if(|_| chunks.is_empty())) {
-            let _ = call(account, TEXT_PATIENCE, editor.delete(&row.delivery.route, &id)).await;
+        if let Some(id) = preview.take_if(|_| chunks.is_empty()) {
+            self.delete_preview(&row.delivery.route, &id, TEXT_TIMEOUT).await;
         }
         match row.delivery.state {
             // Its sender died or lost its lease in the middle of a call.
@@ -108,6 +106,12 @@ impl Inner {
             {
                 break;
             }
+            let Some(account) = self.account(&row.delivery.route) else {
+                let gone = SendError::Permanent(NO_ACCOUNT.into());
+                row.delivery.tried(Err(gone), false, now);
+                continue;
+            };
+            let account = account.as_ref();
             if row.delivery.has_expired(now) {
                 row.delivery.fail("it could not be sent within a day", now);
             } else if row.delivery.doubted_at.is_some()
@@ -154,8 +158,8 @@ impl Inner {
         } else if !delivery.keeps_tokens {
             delivery.payload.text = reply::without_silence(&delivery.payload.text).into();
         }
-        if let Some(hooks) = self.hooks.as_ref().filter(|_| !delivery.payload.is_empty()) {
-            hooks.before(account, delivery).await;
+        if !delivery.payload.is_empty() {
+            self.hooks().before(account, delivery).await;
         }
         let chunks = delivery.format.insert(account.format()).chunks(&delivery.payload.text);
         delivery.parts = vec![Part::Due; chunks.len() + delivery.payload.media.len()];
@@ -187,7 +191,8 @@ impl Inner {
         chunks: &[Chunk],
         preview: Option<&str>,
     ) -> Result<Result<String, SendError>, WriteError> {
-        let (delivery, chunk) = (&row.delivery, chunks.get(index));
+        let delivery = &row.delivery;
+        let chunk = chunks.get(index);
         let content = match chunk {
             Some(chunk) => Content::Text(chunk.text.clone(), account.info().format.markup),
             None => match self.file(delivery, index - chunks.len()).await? {
@@ -202,20 +207,20 @@ impl Inner {
         (message.reply_to_id, message.silent) =
             (reply_to(account, delivery, index), delivery.silent);
 
-        let (patience, now) =
-            (if chunk.is_some() { TEXT_PATIENCE } else { FILE_PATIENCE }, self.clock.now());
+        let limit = if chunk.is_some() { TEXT_TIMEOUT } else { FILE_TIMEOUT };
+        let now = self.clock.now();
         (row.delivery.state, row.delivery.due_at, row.delivery.tried_at) =
-            (DeliveryState::Sending, now + patience + LEASE_MARGIN, Some(now));
+            (DeliveryState::Sending, now + limit + LEASE_MARGIN, Some(now));
         self.save(row).await?;
         if self.clock.now() > now + LEASE_MARGIN {
             // Another sender could take over in the middle of the call.
             return Ok(Err(SendError::Retryable("the store was too slow".into())));
         }
         let work = async {
-            match (put(account, &message, preview).await, chunk) {
+            match (self.put(account, &message, preview).await, chunk) {
                 (Err(SendError::BadMarkup(_)), Some(chunk)) => {
                     message.content = Content::Text(chunk.plain.clone(), Markup::Plain);
-                    put(account, &message, preview).await
+                    self.put(account, &message, preview).await
                 }
                 (result, _) => result,
             }
@@ -227,9 +232,38 @@ impl Inner {
             part = index,
             outcome = field::Empty,
         );
-        let result = call(account, patience, work).instrument(span.clone()).await;
+        let result = call(account, limit, work).instrument(span.clone()).await;
         span.record("outcome", result.as_ref().map_or_else(outcome, |_| "ok"));
         Ok(result)
+    }
+
+    /// Turns the preview into `message`. If there is none, or somebody has deleted it, sends a new one.
+    async fn put(
+        &self,
+        account: &Account,
+        message: &Outgoing,
+        preview: Option<&str>,
+    ) -> Result<String, SendError> {
+        if let Some((editor, id)) = account.channel().editor().zip(preview) {
+            self.ensure_current(account)?;
+            match editor.edit(id, message).await {
+                Err(SendError::Permanent(_)) => {}
+                edited => return edited.map(|()| id.into()),
+            }
+            self.ensure_current(account)?;
+            let _ = editor.delete(&message.route, id).await;
+        }
+        self.ensure_current(account)?;
+        account.channel().send(message).await
+    }
+
+    /// Tries once, for up to `limit`, to delete the preview `id`.
+    pub(super) async fn delete_preview(&self, route: &Route, id: &str, limit: Duration) {
+        if let Some(account) = self.account(route)
+            && let Some(editor) = account.channel().editor()
+        {
+            let _ = call(&account, limit, editor.delete(route, id)).await;
+        }
     }
 
     async fn file(&self, delivery: &Delivery, index: usize) -> Result<Option<Content>, StoreError> {
@@ -272,7 +306,7 @@ impl Inner {
                 (row.version, row.stored) = (next.version, next.value.state);
                 return Ok(());
             }
-            sleep(Duration::from_millis(50 << tries)).await;
+            sleep(SAVE_BACKOFF.delay(tries)).await;
         }
         Err(StoreError::Contended.into())
     }
@@ -292,23 +326,9 @@ fn interrupted() -> SendError {
     SendError::Unknown("the gateway stopped in the middle of sending it".into())
 }
 
-/// Turns the preview into `message`. If there is none, or somebody has deleted it, sends a new one.
-async fn put(
-    account: &Account,
-    message: &Outgoing,
-    preview: Option<&str>,
-) -> Result<String, SendError> {
-    if let Some((editor, id)) = account.channel().editor().zip(preview) {
-        match editor.edit(id, message).await {
-            Err(SendError::Permanent(_)) => _ = editor.delete(&message.route, id).await,
-            edited => return edited.map(|()| id.into()),
-        }
-    }
-    account.channel().send(message).await
-}
-
 fn reply_to(account: &Account, delivery: &Delivery, index: usize) -> Option<String> {
-    let (mode, answered) = (account.config().reply_to_mode, delivery.answers.last());
+    let mode = account.config().reply_to_mode;
+    let answered = delivery.answers.last();
     let id = match (delivery.payload.reply_to_id.as_ref(), mode) {
         (Some(id), _) if id != reply::CURRENT => Some(id),
         (Some(_), _) | (_, ReplyToMode::First | ReplyToMode::All) => answered,

@@ -17,7 +17,7 @@ pub(super) enum Mark {
 }
 
 impl Mark {
-    /// Whether it covers whole lines.
+    /// Whether the mark covers whole lines.
     pub(super) fn is_block(&self) -> bool {
         matches!(self, Self::Quote | Self::Fence(_))
     }

@@ -21,7 +21,7 @@ record! {
     /// How a platform's messages are written.
     #[derive(Copy)]
     pub struct Format {
-        /// Its markup.
+        /// The markup that messages are written in.
         markup: Markup,
         /// The most that a message holds, in UTF-16 units, after rendering and escaping.
         max_units: usize,
@@ -58,7 +58,7 @@ words! {
         Code = "code" | "block",
         /// A list item for each row.
         Bullets = "bullets",
-        /// It stays as it was written.
+        /// The table stays as it was written.
         Off = "off",
     }
 

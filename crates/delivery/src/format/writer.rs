@@ -22,7 +22,8 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(markup: Markup, platform: Markup) -> Self {
-        let (marks, closers) = (Vec::new(), Vec::new());
+        let marks = Vec::new();
+        let closers = Vec::new();
         Self { markup, platform, text: String::new(), marks, closers, units: 0, lines: 1 }
     }
 
