@@ -36,7 +36,7 @@
 //! | `sqlite` | The durable store for one process |
 //! | `postgres` | The durable store, and the bus, for any number of nodes |
 //! | `providers` | Models over HTTP |
-//! | `remote` | The way from a remote worker to its gateways |
+//! | `remote` | `HttpDispatcher`, the way from a remote worker to its gateways |
 //! | `runtimes` | Coding agents run as child processes |
 //! | `tools` | The tools for files, memory and the web |
 //! | `shell` | The tools `exec` and `process`, in a sandbox |
@@ -67,13 +67,14 @@ pub use cheliped_heartbeat as heartbeat;
 pub use cheliped_local_model as local_model;
 #[cfg(feature = "mcp")]
 pub use cheliped_mcp as mcp;
+pub use cheliped_plugin as plugin;
+pub use cheliped_plugin::{Model, Plugin, Tool, ToolContext, ToolError, ToolOutput};
 #[cfg(feature = "postgres")]
 pub use cheliped_postgres as postgres;
 pub use cheliped_protocol as protocol;
 pub use cheliped_protocol::wire;
 #[cfg(feature = "providers")]
 pub use cheliped_providers as providers;
-#[cfg(feature = "remote")]
 pub use cheliped_remote as remote;
 #[cfg(feature = "runtimes")]
 pub use cheliped_runtimes as runtimes;
@@ -86,5 +87,9 @@ pub use cheliped_store as store;
 #[cfg(feature = "tools")]
 pub use cheliped_tools as tools;
 pub use cheliped_types as types;
-pub use cheliped_worker as worker;
-pub use cheliped_worker::{Model, Plugin, Tool, ToolContext, ToolError, ToolOutput};
+
+/// The agent loop, and everything of [`plugin`] that it runs.
+pub mod worker {
+    pub use cheliped_remote as remote;
+    pub use cheliped_worker::*;
+}

@@ -4,9 +4,8 @@ use std::num::NonZeroUsize;
 
 use anyhow::Context;
 use cheliped::config::Config;
-use cheliped::remote::HttpDispatcher;
+use cheliped::remote::{HttpDispatcher, RemoteWorker};
 use cheliped::worker::CancellationToken;
-use cheliped::worker::remote::RemoteWorker;
 
 use crate::host;
 use crate::signals::Signals;

@@ -28,7 +28,7 @@ pub struct RecordingChannel {
 pub struct ChannelCall {
     /// `send`, `edit`, `delete` or `typing`.
     pub method: &'static str,
-    /// Its text, the name of its file, or its link.
+    /// The message's text, the name of its file, or its link.
     pub text: String,
     /// When it came.
     pub at: Instant,

@@ -41,13 +41,13 @@ pub enum Access<'a> {
 pub enum Fault {
     /// Nothing.
     None,
-    /// It fails, and has no effect.
+    /// The call fails, and has no effect.
     Fail,
-    /// It takes effect, and then reports a failure.
+    /// The call takes effect, and then reports a failure.
     FailAfter,
-    /// It reaches the store late.
+    /// The call reaches the store late.
     Delay(Duration),
-    /// It takes effect at once, and its answer comes late.
+    /// The call takes effect at once, and its answer comes late.
     DelayAfter(Duration),
 }
 

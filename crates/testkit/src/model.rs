@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cheliped_plugin::{Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream};
 use cheliped_types::{FailureKind, StopReason, ToolCall, Usage};
-use cheliped_worker::{Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 

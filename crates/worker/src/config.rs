@@ -14,11 +14,11 @@ use crate::{ModelInfo, Prices};
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkerConfig {
-    /// How many responses with tool calls a run may have before it is stopped.
+    /// How many responses with tool calls a run may have before it is stopped. The default is 100.
     pub max_tool_rounds: usize,
-    /// Where a tool's result is cut, in characters.
+    /// Where a tool's result is cut, in characters. The default is 64,000.
     pub max_tool_result_chars: usize,
-    /// How long a model may go without making progress.
+    /// How long a model may go without making progress. The default is 180.
     pub model_idle_seconds: u32,
     /// How much models reason, unless a request, a session, an agent or a model says otherwise.
     pub thinking_default: Option<ThinkingLevel>,
@@ -38,7 +38,7 @@ pub struct WorkerConfig {
     pub skip_bootstrap: bool,
     /// The most characters of one workspace file in the system prompt.
     pub bootstrap_max_chars: usize,
-    /// The most of all of them together.
+    /// The most characters of all workspace files together.
     pub bootstrap_total_max_chars: usize,
     /// Folders of skills besides the workspace's own, which outrank them; the first outranks the rest.
     pub skill_dirs: Vec<PathBuf>,
@@ -92,11 +92,11 @@ record! {
     /// Settings for one model.
     #[derive(Default)]
     pub struct ModelSettings {} optional {
-        /// A short name by which people can choose it.
+        /// A short name by which people can choose the model.
         alias: Option<String>,
-        /// Its defaults.
+        /// The model's defaults.
         params: ModelParams,
-        /// What runs its turns, if not the built-in loop.
+        /// What runs the model's turns, if not the built-in loop.
         agent_runtime: Option<RuntimeChoice>,
         /// The model's prices, in place of any that its provider lists.
         cost: Option<Prices>,
@@ -105,9 +105,9 @@ record! {
     /// One model's defaults.
     #[derive(Default)]
     pub struct ModelParams {} optional {
-        /// How much it reasons.
+        /// How much the model reasons.
         thinking: Option<ThinkingLevel>,
-        /// Whether to pay for its faster tier.
+        /// Whether to pay for the model's faster tier.
         fast_mode: Option<FastMode>,
         /// The most tokens of one reply.
         #[serde(alias = "max_tokens")]
@@ -123,7 +123,7 @@ record! {
 
     /// Names a [`Runtime`](crate::Runtime).
     pub struct RuntimeChoice {
-        /// The name under which it was added. Any other means the built-in loop.
+        /// The name under which the runtime was added. Any other means the built-in loop.
         id: String,
     }
 }
@@ -143,9 +143,9 @@ impl ModelParams {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RetryConfig {
-    /// How many retries it gets while another key or model is at hand.
+    /// How many retries a model gets while another key or model is at hand. The default is 2.
     pub before_fallback: u32,
-    /// The longest `Retry-After` that is waited for.
+    /// The longest `Retry-After` that is waited for. The default is 30.
     pub max_wait_seconds: u32,
 }
 
@@ -187,15 +187,15 @@ impl Default for CompactionConfig {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FlushConfig {
-    /// Whether there is one before each compaction.
+    /// Whether a flush precedes each compaction. The default is true.
     pub enabled: bool,
-    /// Whether there is one after each reset, of the conversation that it ended.
+    /// Whether a reset flushes the conversation that it ends. The default is false.
     pub on_reset: bool,
-    /// How long before a compaction is due it happens.
+    /// How many tokens before a compaction is due the flush happens. The default is 4,000.
     pub soft_threshold_tokens: u64,
-    /// The first paragraph of its prompt. Blank means the default.
+    /// The first paragraph of the flush's prompt. Blank means the default.
     pub system_prompt: String,
-    /// The second.
+    /// The second paragraph of the flush's prompt. Blank means the default.
     pub prompt: String,
 }
 

@@ -8,10 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
 use cheliped_sessions::{SessionKey, outside_id};
-use cheliped_types::{Attachment, Message, Note, Principal, text};
-
-use crate::HostError;
-use crate::turn::Agent;
+use cheliped_types::{Attachment, Principal, text};
 
 const MAX_NAMESAKES: usize = 1000;
 
@@ -75,12 +72,12 @@ pub async fn clear_guest_folder(folder: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         cleared => cleared?,
     }
-    // Its name tells who has written. It stays only if it holds another session's folder.
+    // The folder's name tells who has written, so it stays only if it holds another session's folder.
     let _ = tokio::fs::remove_dir(folder).await;
     Ok(())
 }
 
-async fn within<T: Send + 'static>(
+pub(crate) async fn within<T: Send + 'static>(
     workspace: &Path,
     work: impl FnOnce(&Dir) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
@@ -91,61 +88,8 @@ async fn within<T: Send + 'static>(
     .await?
 }
 
-impl Agent<'_> {
-    /// The workspace, if the turn has one and a tool to work in it with.
-    pub(crate) fn usable_workspace(&self) -> Option<&Path> {
-        let has_tool = ["read", "write", "exec"].iter().any(|tool| self.offer.has(tool));
-        self.context.workspace.as_deref().filter(|_| has_tool)
-    }
-
-    pub(crate) async fn make_guest_folder(&self) {
-        let own = self.context.workspace.as_ref().filter(|_| !self.turn.principal.is_owner());
-        if let Some(own) = own
-            && let Err(error) = tokio::fs::create_dir_all(own).await
-        {
-            tracing::warn!(folder = %own.display(), %error, "cannot create a guest's folder");
-        }
-    }
-
-    /// Makes the session's three folders, unless the run has used a tool before.
-    pub(crate) async fn prepare_folder(&self) {
-        let has_begun = self
-            .conversation
-            .items()
-            .iter()
-            .any(|item| item.is_own && matches!(item.message, Message::ToolResult(_)));
-        let Some(workspace) = self.usable_workspace().filter(|_| !has_begun) else { return };
-        let folder = name(&self.turn.session);
-        let prepared = within(workspace, move |workspace| {
-            for part in ["input", "output", "temp"] {
-                workspace.create_dir_all(format!("{folder}/{part}"))?;
-            }
-            Ok(())
-        });
-        if let Err(error) = prepared.await {
-            tracing::warn!(session = %self.turn.session, %error, "cannot prepare the session's folder");
-        }
-    }
-
-    /// Puts the files that came with the input into `input/`, and notes where they are.
-    pub(crate) async fn save_input_files(&mut self) -> Result<(), HostError> {
-        let Some(workspace) = self.usable_workspace() else { return Ok(()) };
-        let mut saved = Vec::new();
-        for file in self.conversation.unsaved_files() {
-            let Some(bytes) = self.host.blob(&file.blob).await? else { continue };
-            let (folder, name) = (format!("{}/input", name(&self.turn.session)), file_name(&file));
-            match within(workspace, move |workspace| save(workspace, &folder, &name, &bytes)).await
-            {
-                Ok(path) => saved.push(Message::Note(Note::Saved { blob: file.blob, path })),
-                Err(error) => tracing::warn!(blob = file.blob, %error, "cannot save an attachment"),
-            }
-        }
-        self.conversation.record(saved).await
-    }
-}
-
 /// The last part of the sender's name for the file, without anything that a shell would mind.
-fn file_name(file: &Attachment) -> String {
+pub(crate) fn file_name(file: &Attachment) -> String {
     let given =
         file.name.as_deref().and_then(|name| name.rsplit(['/', '\\']).next()).unwrap_or_default();
     let plain = given.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
@@ -162,7 +106,7 @@ fn file_name(file: &Attachment) -> String {
 }
 
 /// Never replaces a file: a namesake gets a number.
-fn save(workspace: &Dir, folder: &str, name: &str, bytes: &[u8]) -> io::Result<String> {
+pub(crate) fn save(workspace: &Dir, folder: &str, name: &str, bytes: &[u8]) -> io::Result<String> {
     workspace.create_dir_all(folder)?;
     let numbered = (2..MAX_NAMESAKES).map(|number| format!("{folder}/{number}-{name}"));
     for path in [format!("{folder}/{name}")].into_iter().chain(numbered) {

@@ -11,6 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::{MissingPrice, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec};
 
 /// All that a turn may ask of its gateway. One host serves one attempt at one run.
+///
+/// [`MemoryHost`](crate::MemoryHost) is a ready implementation.
+///
+/// # Errors
+///
+/// A [`HostError`] from any method ends the attempt, and [`Worker::run`](crate::Worker::run)
+/// returns it.
 #[async_trait]
 pub trait Host: Send + Sync {
     /// The entries of the session's transcript whose positions are in `range`.
@@ -34,7 +41,7 @@ pub trait Host: Send + Sync {
     /// The tools that the host runs itself.
     fn tools(&self) -> &[ToolSpec];
 
-    /// Runs a call of one of them.
+    /// Runs a call of one of the host's [`tools`](Self::tools).
     async fn call_tool(&self, call: &ToolCall) -> Result<ToolOutput, ToolError>;
 
     /// Starts a background task that runs `call`, and says so in words for the model.
@@ -90,7 +97,7 @@ pub enum Allowance {
 pub enum Approval {
     /// The call may run.
     Granted,
-    /// It may not, for this reason.
+    /// The call may not run, for this reason.
     Refused(String),
     /// Nobody has decided, and the request lapses at this time.
     Pending(Timestamp),

@@ -2,71 +2,67 @@
 //!
 //! A [`Worker`] keeps nothing between turns. All that a turn reads and writes goes through its
 //! [`Host`], so it can run anywhere, and any worker can continue a turn that another began.
+//! [`MemoryHost`] keeps a conversation in memory, so the loop needs no gateway:
 //!
 //! ```
-//! use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput, Worker};
+//! use cheliped_testkit::{Reply, ScriptedModel};
+//! use cheliped_types::{ModelRef, TurnSpec};
+//! use cheliped_worker::{MemoryHost, Worker};
 //!
-//! #[derive(serde::Deserialize, schemars::JsonSchema)]
-//! struct Numbers {
-//!     /// The numbers to add.
-//!     terms: Vec<f64>,
-//! }
-//!
-//! struct Sum;
-//!
-//! impl Tool for Sum {
-//!     const NAME: &str = "sum";
-//!     const DESCRIPTION: &str = "Adds numbers.";
-//!     type Args = Numbers;
-//!
-//!     async fn call(&self, args: Numbers, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-//!         Ok(args.terms.iter().sum::<f64>().to_string().into())
-//!     }
-//! }
-//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let mut worker = Worker::default();
-//! worker.add_tool(Sum);
+//! worker.add_model("demo", ScriptedModel::new(|_| Reply::text("Hello!")));
+//!
+//! let spec = TurnSpec::new().model(ModelRef::new("demo", "scripted"));
+//! let host = MemoryHost::new("agent:main:main".parse()?, spec);
+//! let outcome = host.send(&worker, "Hi").await?;
+//! assert_eq!(outcome.reply[0].text, "Hello!");
+//! # Ok(())
+//! # }
 //! ```
+//!
+//! The example `agent_loop` adds a tool. The traits for models, tools and hooks are defined in
+//! [`cheliped_plugin`], and re-exported here.
 
-mod answer;
+mod agent;
 mod call;
 mod config;
-mod context;
-mod delegate;
+mod conversation;
+mod cooldowns;
+mod engine;
 mod folder;
+mod halt;
 mod host;
-mod links;
-mod media;
-mod model;
+mod levels;
+mod memory;
 mod plugins;
-mod prices;
 mod prompt;
-pub mod remote;
-mod runtime;
+mod reach;
+mod results;
+mod retry;
+mod size;
 mod spans;
-mod tools;
-mod turn;
+mod toolbox;
+mod upload;
 mod worker;
 
-pub use cheliped_store::BoxError;
+pub use cheliped_plugin::{
+    Assembled, BoxError, CancellationToken, Clearance, Commands, ContextEngine, DynTool, Exposure,
+    Generate, HookChain, Hooks, Image, InputKind, LoginStep, MediaKind, MediaModel, MediaPrices,
+    MediaRequest, MissingPrice, Model, ModelError, ModelEvent, ModelInfo, ModelRequest,
+    ModelStream, Notifier, OutputFile, Plugin, Policy, PriceTier, Prices, PromptMessage, Registry,
+    Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Service, Tool, ToolContext, ToolError,
+    ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, Turn, TurnStart, UserPrompt, Verdict,
+    parse_args,
+};
 pub use config::{
     CompactionConfig, FlushConfig, ModelParams, ModelSettings, RetryConfig, RuntimeChoice,
     WorkerConfig,
 };
-pub use context::{Assembled, ContextEngine};
 pub use folder::{clear_guest_folder, remove_session_folder, working_folder};
 pub use host::{Allowance, Approval, Estimate, Host, HostError};
-pub use media::{Generate, MediaKind, MediaModel, MediaRequest};
-pub use model::{
-    Image, InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream,
-    PromptMessage, UserPrompt,
-};
-pub use plugins::{HookChain, Hooks, Plugin, Registry, Service, TurnStart, Verdict};
-pub use prices::{MediaPrices, MissingPrice, PriceTier, Prices};
-pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
-pub use tokio_util::sync::CancellationToken;
-pub use tools::{
-    Clearance, Commands, DynTool, Exposure, LoginStep, Notifier, OutputFile, Policy, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, parse_args,
-};
-pub use worker::{Turn, Worker};
+pub use memory::MemoryHost;
+pub use prompt::PromptFiles;
+pub use toolbox::Toolbox;
+pub use worker::Worker;

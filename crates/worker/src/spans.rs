@@ -8,9 +8,21 @@ pub(crate) fn model_call(model: &ModelRef) -> Span {
     debug_span!("model_call", %model, outcome = Empty, input_tokens = Empty, output_tokens = Empty)
 }
 
-/// Ends the `span` of a model call. `failure` is `None` if the call was cancelled.
-pub(crate) fn model_answered(span: Span, failure: Option<Option<FailureKind>>, usage: Usage) {
-    let outcome = failure.map_or("cancelled", |kind| kind.map_or("ok", FailureKind::as_str));
+/// How a model call has ended.
+#[derive(Clone, Copy)]
+pub(crate) enum CallEnd {
+    Answered,
+    Failed(FailureKind),
+    Cancelled,
+}
+
+/// Ends the `span` of a model call.
+pub(crate) fn model_answered(span: Span, end: CallEnd, usage: Usage) {
+    let outcome = match end {
+        CallEnd::Answered => "ok",
+        CallEnd::Failed(kind) => kind.as_str(),
+        CallEnd::Cancelled => "cancelled",
+    };
     span.record("outcome", outcome)
         .record("input_tokens", usage.total() - usage.output)
         .record("output_tokens", usage.output);

@@ -2,55 +2,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cheliped_sessions::{Log, SessionKey};
+use cheliped_sessions::SessionKey;
 use cheliped_store::{Clock, Records};
-use cheliped_types::{
-    Message, ModelRef, Principal, RunKey, ThinkingLevel, TurnOutcome, TurnSpec, is_default, record,
-};
+use cheliped_types::{ModelRef, RunKey, ThinkingLevel};
 use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
 
-use crate::call::{Cooldowns, levels};
-use crate::context::Engine;
-use crate::prompt::Carried;
-use crate::tools::Toolbox;
+use crate::cooldowns::Cooldowns;
+use crate::engine::Engine;
 use crate::{
-    ContextEngine, DynTool, HookChain, Host, HostError, Model, ModelInfo, Runtime, Service,
-    WorkerConfig, turn,
+    ContextEngine, DynTool, HookChain, MissingPrice, Model, ModelInfo, PromptFiles, Runtime,
+    Service, Toolbox, Turn, WorkerConfig, levels,
 };
 
-record! {
-    /// A turn for a worker to run or to continue. Its input is already in the transcript.
-    pub struct Turn {
-        /// The run.
-        run: RunKey,
-        /// Its session.
-        session: SessionKey,
-        /// The extent of the session's transcript.
-        log: Log,
-        /// How to run it.
-        spec: TurnSpec,
-    } optional {
-        /// Whose authority it has. The default is the operator's.
-        principal: Principal,
-        /// Whether guests read its session, or may come to.
-        has_guests: bool,
-        /// Whether an earlier attempt has worked on it.
-        resumed: bool,
-        /// Whether the last one left it [parked](cheliped_types::TurnStatus::Parked).
-        unparked: bool,
-        /// The chat channel that its reply goes to.
-        channel: Option<String>,
-        /// How long the whole run may take.
-        timeout_ms: Option<u64>,
-        /// The session that it works for, if that is not its own.
-        home: Option<SessionKey>,
-        /// What its model is shown before its own conversation, as far as there is room.
-        backdrop: Vec<Message>,
-    }
-}
-
-/// The models and tools that turns are run with.
+/// The models, tools and hooks that turns are [run](Self::run) with. The default has none.
 #[derive(Default)]
 pub struct Worker {
     pub(crate) config: WorkerConfig,
@@ -61,11 +25,11 @@ pub struct Worker {
     pub(crate) engine: Engine,
     pub(crate) cooldowns: Arc<Cooldowns>,
     pub(crate) hooks: HookChain,
-    /// Each with its plugin's name.
+    /// Each service with its plugin's name.
     pub(crate) services: Vec<(String, Box<dyn Service>)>,
     pub(crate) stopped: OnceCell<()>,
     /// What a gateway has sent with the job, if this worker runs one remotely.
-    pub(crate) carried: Arc<Carried>,
+    pub(crate) carried: Arc<PromptFiles>,
 }
 
 impl Worker {
@@ -84,17 +48,75 @@ impl Worker {
     /// Add the same provider again for each further key. Sessions are spread over the keys, and
     /// move to another while theirs is failing.
     pub fn add_model(&mut self, provider: &str, model: impl Model) {
-        self.providers.entry(provider.trim().to_lowercase()).or_default().push(Arc::new(model));
+        self.add_key(provider, Arc::new(model));
+    }
+
+    pub(crate) fn add_key(&mut self, provider: &str, model: Arc<dyn Model>) {
+        self.providers.entry(provider.trim().to_lowercase()).or_default().push(model);
     }
 
     /// Hands the turns of the models `<name>/...` to `runtime`.
     pub fn add_runtime(&mut self, name: &str, runtime: impl Runtime) {
-        self.runtimes.insert(name.trim().to_lowercase(), Arc::new(runtime));
+        self.insert_runtime(name, Arc::new(runtime));
+    }
+
+    pub(crate) fn insert_runtime(&mut self, name: &str, runtime: Arc<dyn Runtime>) {
+        self.runtimes.insert(name.trim().to_lowercase(), runtime);
     }
 
     /// Offers `tool` to models, in place of any earlier one of its name.
     pub fn add_tool(&mut self, tool: impl DynTool) {
         self.tools.add(Arc::new(tool), "");
+    }
+
+    /// The configuration.
+    pub fn config(&self) -> &WorkerConfig {
+        &self.config
+    }
+
+    /// The tools and the tool sources.
+    pub fn tools(&self) -> &Toolbox {
+        &self.tools
+    }
+
+    /// The [`Model`] of each key of `provider`, in the order in which they were added.
+    pub fn keys(&self, provider: &str) -> &[Arc<dyn Model>] {
+        self.providers.get(provider).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Lists the models for images and speech that have no price.
+    pub fn unpriced_media_models(&self) -> impl Iterator<Item = MissingPrice> {
+        self.tools.specs().filter_map(|(spec, _)| spec.media_model()?.missing_price())
+    }
+
+    /// Reads the prompt files and skills that `turn` would find here, for a worker elsewhere.
+    pub async fn prompt_files(&self, turn: &Turn) -> PromptFiles {
+        PromptFiles::gather(&self.config, turn).await
+    }
+
+    /// Combines this worker with the `borrowed` parts and the `files` of one on another machine.
+    ///
+    /// The models and the configuration are those of `borrowed`, except for the folders of skills.
+    /// The runtimes, the context engine and the cooldowns are this worker's. This worker's tools
+    /// replace borrowed ones of their names. The borrowed hooks run last, so that their guards see
+    /// the arguments that will be used. The result has no services.
+    #[must_use]
+    pub fn with_borrowed(&self, mut borrowed: Self, files: PromptFiles) -> Self {
+        borrowed.tools.extend(&self.tools);
+        let mut hooks = self.hooks.clone();
+        hooks.extend(borrowed.hooks);
+        Self {
+            config: WorkerConfig { skill_dirs: self.config.skill_dirs.clone(), ..borrowed.config },
+            providers: borrowed.providers,
+            runtimes: self.runtimes.clone(),
+            tools: borrowed.tools,
+            engine: self.engine.clone(),
+            cooldowns: self.cooldowns.clone(),
+            hooks,
+            services: Vec::new(),
+            stopped: OnceCell::new(),
+            carried: Arc::new(files),
+        }
     }
 
     /// The plugins' hooks.
@@ -104,7 +126,7 @@ impl Worker {
 
     /// Lets `engine` decide what models see of a conversation.
     pub fn set_context_engine(&mut self, engine: impl ContextEngine) {
-        self.engine = Engine::new(Box::new(engine));
+        self.engine = Engine::new(Arc::new(engine));
     }
 
     /// The names of the providers and the runtimes.
@@ -145,18 +167,6 @@ impl Worker {
         let chosen =
             self.config.models.get(model).and_then(|settings| settings.agent_runtime.as_ref());
         self.runtimes.get_key_value(chosen.map_or(&model.provider, |choice| &choice.id))
-    }
-
-    /// Runs `turn` until the model has answered, the turn has failed, or `cancellation` fires.
-    ///
-    /// Dropping the future is as safe as a crash: another call continues from the transcript.
-    pub async fn run(
-        &self,
-        turn: &Turn,
-        host: &dyn Host,
-        cancellation: &CancellationToken,
-    ) -> Result<TurnOutcome, HostError> {
-        turn::run(self, turn, host, cancellation).await
     }
 
     /// The work of telling the context engine that a run's `reply` is stored, if there is an engine.

@@ -1,8 +1,8 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
+use cheliped::remote::{Answer, DispatchError, Dispatcher, Endpoint, RemoteWorker};
 use cheliped::wire::*;
-use cheliped::worker::remote::{Answer, DispatchError, Dispatcher, Endpoint, RemoteWorker};
 use cheliped::worker::{BoxError, CancellationToken, Hooks, Registry, Verdict, Worker};
 use cheliped::{Gateway, Plugin, ToolContext};
 use parking_lot::Mutex;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use cheliped::delivery::{DeliveryState, Mention, SendError};
 use cheliped::gateway::Store;
+use cheliped::remote::RemoteWorker;
 use cheliped::store::{Clock, RecordQuery};
 use cheliped::wire::*;
-use cheliped::worker::remote::RemoteWorker;
 use cheliped::worker::{CancellationToken, Worker};
 use cheliped_testkit::{Fate, TestClock};
 use serde_json::{Value, json};

@@ -19,7 +19,7 @@ use crate::{Hub, LoadError, Progress, files};
 
 const MAX_REDIRECTS: usize = 5;
 /// How long the hub may be silent. A mirror may fetch a large file before it answers.
-const PATIENCE: Duration = Duration::from_mins(5);
+const STALL_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// One revision of a model on the hub.
 pub(crate) struct Repository<'a> {
@@ -65,7 +65,8 @@ impl<'a> Repository<'a> {
 
     /// Puts `file` in `folder`. Returns false if the model has no such file.
     pub(crate) async fn save(&self, file: &str, folder: &Path) -> Result<bool, LoadError> {
-        let (path, part) = (folder.join(file), folder.join(format!(".{file}")));
+        let path = folder.join(file);
+        let part = folder.join(format!(".{file}"));
         if exists(&path).await? {
             return Ok(true);
         }
@@ -123,7 +124,9 @@ impl<'a> Repository<'a> {
         let url = format!("{}/{}/resolve/{}/{file}", self.hub.endpoint, self.name, self.revision);
         let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(LoadError::Setting("address"))?;
-        let (home, mut commit, mut sha256) = (url.origin(), None, None);
+        let home = url.origin();
+        let mut commit = None;
+        let mut sha256 = None;
         for _ in 0..=MAX_REDIRECTS {
             let is_home = url.origin() == home;
             let response = self.send(&url, start, is_home).await?;
@@ -177,7 +180,7 @@ impl Drop for Meter<'_> {
 
 /// The error is the innermost cause: the outer ones say little, and hold a signed URL.
 async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
-    let done = timeout(PATIENCE, step).await.map_err(|_| "it has stopped sending")?;
+    let done = timeout(STALL_TIMEOUT, step).await.map_err(|_| "it has stopped sending")?;
     done.map_err(|error| {
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());

@@ -2,8 +2,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cheliped_plugin::ModelError;
 use cheliped_types::FailureKind;
-use cheliped_worker::ModelError;
 
 /// Why a model cannot be made ready.
 #[derive(Debug, thiserror::Error)]

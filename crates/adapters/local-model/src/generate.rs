@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use cheliped_plugin::{ModelError, ModelEvent, ModelRequest};
 use cheliped_types::{FailureKind, StopReason, Usage};
-use cheliped_worker::{ModelError, ModelEvent, ModelRequest};
 
 use crate::LoadError;
 use crate::architecture::Architecture;
@@ -55,7 +55,8 @@ impl Generator {
             usage.input += chunk.len() as u64;
         }
 
-        let (mut decoder, mut written) = (self.prompter.tokenizer.decode_stream(true), Vec::new());
+        let mut decoder = self.prompter.tokenizer.decode_stream(true);
+        let mut written = Vec::new();
         loop {
             let token = choose(scores, &written).ok_or_else(|| failed("its prompt is empty"))?;
             written.push(token);

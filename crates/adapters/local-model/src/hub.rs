@@ -21,7 +21,7 @@ pub struct Hub {
     cache: PathBuf,
     pub(crate) endpoint: String,
     pub(crate) token: Option<SecretString>,
-    /// Its URL, and the hosts that go around it.
+    /// The proxy's URL, and the hosts that go around it.
     pub(crate) proxy: Option<(String, String)>,
     pub(crate) report: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
 }
@@ -45,7 +45,8 @@ pub struct Progress<'a> {
 impl Hub {
     /// huggingface.co, with each model kept in `cache` under its name.
     pub fn new(cache: impl Into<PathBuf>) -> Self {
-        let (cache, endpoint) = (cache.into(), "https://huggingface.co".into());
+        let cache = cache.into();
+        let endpoint = "https://huggingface.co".into();
         Self { cache, endpoint, token: None, proxy: None, report: Arc::new(|_| {}) }
     }
 

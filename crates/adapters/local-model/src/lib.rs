@@ -5,7 +5,7 @@
 //!
 //! ```
 //! use cheliped_local_model::{Hub, LocalModel};
-//! use cheliped_worker::Model;
+//! use cheliped_plugin::Model;
 //!
 //! let hub = Hub::new("models").on_progress(|it| eprintln!("{}: {} bytes", it.file, it.received));
 //! // Nothing is downloaded or read before the first call.

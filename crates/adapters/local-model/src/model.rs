@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_types::StopReason;
-use cheliped_worker::{
+use cheliped_plugin::{
     InputKind, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, Prices,
 };
+use cheliped_types::StopReason;
 use futures::future::select;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use cheliped_plugin::{ModelError, ModelRequest, PromptMessage};
 use cheliped_types::FailureKind;
-use cheliped_worker::{ModelError, ModelRequest, PromptMessage};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;

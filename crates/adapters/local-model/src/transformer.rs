@@ -68,7 +68,8 @@ impl Transformer {
     }
 
     fn new(shape: &Architecture, weights: &VarBuilder) -> Result<Self> {
-        let (body, hidden) = (weights.pp("model"), shape.hidden_size);
+        let body = weights.pp("model");
+        let hidden = shape.hidden_size;
         let embedding = candle_nn::embedding(shape.vocab_size, hidden, body.pp("embed_tokens"))?;
         let head = match shape.tie_word_embeddings {
             true => Linear::new(embedding.embeddings().clone(), None),
@@ -108,7 +109,9 @@ impl Transformer {
 
 impl Layer {
     fn new(shape: &Architecture, weights: &VarBuilder) -> Result<Self> {
-        let (hidden, inner, mlp) = (shape.hidden_size, shape.intermediate_size, weights.pp("mlp"));
+        let hidden = shape.hidden_size;
+        let inner = shape.intermediate_size;
+        let mlp = weights.pp("mlp");
         let norm = |name| candle_nn::rms_norm(hidden, shape.rms_norm_eps, weights.pp(name));
         Ok(Self {
             attention_norm: norm("input_layernorm")?,
@@ -131,8 +134,10 @@ impl Layer {
 
 impl Attention {
     fn new(shape: &Architecture, weights: &VarBuilder) -> Result<Self> {
-        let (hidden, head_size) = (shape.hidden_size, shape.head_size());
-        let (wide, narrow) = (shape.query_heads() * head_size, shape.key_heads() * head_size);
+        let hidden = shape.hidden_size;
+        let head_size = shape.head_size();
+        let wide = shape.query_heads() * head_size;
+        let narrow = shape.key_heads() * head_size;
         let memory = || Tensor::zeros((shape.key_heads(), 1, head_size), DType::F32, CPU);
         Ok(Self {
             query: linear(hidden, wide, weights.pp("q_proj"))?,
@@ -146,7 +151,8 @@ impl Attention {
     }
 
     fn forward(&mut self, state: &Tensor, positions: &Positions) -> Result<Tensor> {
-        let (count, size) = (state.dim(0)?, self.head_size);
+        let count = state.dim(0)?;
+        let size = self.head_size;
         let by_head = |projection: &Linear| {
             state.apply(projection)?.reshape((count, (), size))?.transpose(0, 1)?.contiguous()
         };

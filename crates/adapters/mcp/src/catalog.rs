@@ -1,7 +1,7 @@
 //! A server's tools, as models are told about them.
 
+use cheliped_plugin::ToolSpec;
 use cheliped_types::text;
-use cheliped_worker::ToolSpec;
 use rmcp::model::{JsonObject, PaginatedRequestParams, Tool};
 use rmcp::{Peer, RoleClient};
 use serde_json::Value;

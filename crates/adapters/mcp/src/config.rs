@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use cheliped_plugin::Exposure;
 use cheliped_types::Token;
 use cheliped_types::{is_default, record, words};
-use cheliped_worker::Exposure;
 use serde::{Deserialize, Deserializer};
 
 record! {

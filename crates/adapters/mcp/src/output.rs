@@ -1,7 +1,7 @@
 //! A call's result, as a model is shown it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cheliped_worker::{Image, ToolError, ToolOutput};
+use cheliped_plugin::{Image, ToolError, ToolOutput};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
-use cheliped_store::{MemoryRecords, Records};
-use cheliped_types::text;
-use cheliped_worker::{
+use cheliped_plugin::{
     BoxError, LoginStep, Plugin, Registry, Service, ToolContext, ToolError, ToolOutput, ToolSource,
     Toolset, parse_args,
 };
+use cheliped_store::{MemoryRecords, Records};
+use cheliped_types::text;
 use reqwest::{NoProxy, Proxy};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};
 use tokio::sync::{mpsc, oneshot, watch};

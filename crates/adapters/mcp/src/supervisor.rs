@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
+use cheliped_plugin::{ToolSpec, Toolset};
 use cheliped_types::text;
-use cheliped_worker::{ToolSpec, Toolset};
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
 use tokio::sync::{mpsc, oneshot, watch};

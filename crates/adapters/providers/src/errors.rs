@@ -3,8 +3,8 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
+use cheliped_plugin::ModelError;
 use cheliped_types::{FailureKind, text};
-use cheliped_worker::ModelError;
 use reqwest::Response;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use secrecy::{ExposeSecret, SecretString};
@@ -24,7 +24,8 @@ pub(crate) fn transport(error: reqwest::Error) -> ModelError {
 
 /// The error that an unsuccessful response stands for.
 pub(crate) async fn response(mut response: Response) -> ModelError {
-    let (status, retry_after) = (response.status(), retry_after(response.headers()));
+    let status = response.status();
+    let retry_after = retry_after(response.headers());
     let mut body = Vec::new();
     while body.len() < MAX_BODY_BYTES
         && let Ok(Some(chunk)) = response.chunk().await

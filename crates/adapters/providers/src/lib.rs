@@ -3,7 +3,8 @@
 //!
 //! ```
 //! use cheliped_providers::{Api, Provider};
-//! use cheliped_worker::{ModelInfo, Worker};
+//! use cheliped_plugin::ModelInfo;
+//! use cheliped_worker::Worker;
 //!
 //! let llama = Provider::new(Api::ChatCompletions, "http://127.0.0.1:8080/v1")?;
 //! Worker::default().add_model("local", llama.models([ModelInfo::new("smollm2")]));

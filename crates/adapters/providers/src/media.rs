@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cheliped_plugin::{MediaKind, MediaRequest, ModelError, OutputFile};
 use cheliped_types::FailureKind;
-use cheliped_worker::{MediaKind, MediaRequest, ModelError, OutputFile};
 use infer::MatcherType;
 use reqwest::Response;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::errors;
 
 /// Nothing arrives until an image is done, so only the whole call can have a deadline.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
 const DEFAULT_VOICE: &str = "coral";
 

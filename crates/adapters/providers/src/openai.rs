@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use cheliped_plugin::{Image, ModelRequest};
 use cheliped_types::{ThinkingLevel, Usage, text};
-use cheliped_worker::{Image, ModelRequest};
 use serde::Deserialize;
 
 /// Nearly every server takes `low`, `medium` and `high`. The other words go only to a model that
@@ -43,7 +43,8 @@ pub(crate) struct CacheShares {
 
 pub(crate) fn usage(prompt: Option<u64>, output: Option<u64>, cache: Option<CacheShares>) -> Usage {
     let cache = cache.unwrap_or_default();
-    let (read, written) = (cache.cached_tokens.unwrap_or(0), cache.cache_write_tokens.unwrap_or(0));
+    let read = cache.cached_tokens.unwrap_or(0);
+    let written = cache.cache_write_tokens.unwrap_or(0);
     let input = prompt.unwrap_or(0).saturating_sub(read).saturating_sub(written);
     Usage::new(input, output.unwrap_or(0)).cache_read(read).cache_write(written)
 }

@@ -1,5 +1,5 @@
+use cheliped_plugin::{InputKind, ModelInfo};
 use cheliped_types::ThinkingLevel::{self, Adaptive, ExtraHigh, High, Low, Max, Medium, Off};
-use cheliped_worker::{InputKind, ModelInfo};
 
 use crate::{Api, Provider};
 
@@ -7,7 +7,7 @@ use crate::{Api, Provider};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Preset {
-    /// Its name, as in `openai/gpt-6-astra`.
+    /// The provider's name, as in `openai/gpt-6-astra`.
     pub name: &'static str,
     /// The format that it is called in.
     pub api: Api,

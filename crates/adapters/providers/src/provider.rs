@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
-use cheliped_types::{FailureKind, words};
-use cheliped_worker::{
+use cheliped_plugin::{
     MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream, OutputFile,
 };
+use cheliped_types::{FailureKind, words};
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Response, Url};
@@ -174,7 +174,8 @@ impl Provider {
 
     async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
         let url = self.ready()?;
-        let (vendor, mut headers) = (Vendor::at(&url), self.headers.clone());
+        let vendor = Vendor::at(&url);
+        let mut headers = self.headers.clone();
         let (path, body): (&[&str], _) = match self.api {
             Api::ChatCompletions => (
                 &["chat", "completions"],
@@ -259,7 +260,7 @@ impl Model for Provider {
 impl MediaModel for Provider {
     async fn generate(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
         let server = self.server_of(&request.model);
-        tokio::time::timeout(media::PATIENCE, server.make(request))
+        tokio::time::timeout(media::TIMEOUT, server.make(request))
             .await
             .unwrap_or_else(|_| Err(ModelError::new(FailureKind::Timeout, "it took too long")))
             .map_err(|error| errors::presentable(error, &server.secrets))

@@ -1,8 +1,8 @@
 //! Server-sent events, with a cap on their size. Only `data` is kept: every format that we read
 //! repeats the event's name inside it.
 
+use cheliped_plugin::ModelError;
 use cheliped_types::FailureKind;
-use cheliped_worker::ModelError;
 
 const MAX_EVENT_BYTES: usize = 8 << 20;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use cheliped_plugin::{ModelError, ModelEvent, ModelStream};
 use cheliped_types::FailureKind;
-use cheliped_worker::{ModelError, ModelEvent, ModelStream};
 use futures::{StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
@@ -90,7 +90,8 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
     }
     let reader = Reader { response, sse: Sse::default(), decoder };
     let batches = stream::unfold(Some(reader), |reader| async {
-        let (mut reader, mut events) = (reader?, Vec::new());
+        let mut reader = reader?;
+        let mut events = Vec::new();
         let more = reader.read(&mut events).await;
         let reader = matches!(more, Ok(true)).then_some(reader);
         Some((stream::iter(events.into_iter().map(Ok).chain(more.err().map(Err))), reader))

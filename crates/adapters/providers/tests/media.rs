@@ -2,11 +2,11 @@
 #![cfg(test)]
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cheliped_plugin::MediaKind::{Image, Speech};
+use cheliped_plugin::{MediaModel, MediaRequest};
 use cheliped_providers::{Api, Provider};
 use cheliped_testkit::{HttpReply, HttpStub};
 use cheliped_types::FailureKind;
-use cheliped_worker::MediaKind::{Image, Speech};
-use cheliped_worker::{MediaModel, MediaRequest};
 use serde_json::{Value, json};
 
 const KEY: &str = "sk-test-0123456789";

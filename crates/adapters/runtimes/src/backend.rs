@@ -2,8 +2,8 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cheliped_plugin::{ModelError, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 use cheliped_types::{FailureKind, Usage, text};
-use cheliped_worker::{ModelError, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -195,7 +195,8 @@ async fn save_images(request: &RuntimeRequest) -> io::Result<(Option<TempDir>, V
     if request.images.is_empty() {
         return Ok((None, Vec::new()));
     }
-    let (folder, mut files) = (tempfile::tempdir()?, Vec::new());
+    let folder = tempfile::tempdir()?;
+    let mut files = Vec::new();
     for (number, image) in request.images.iter().enumerate() {
         let extension = image
             .mime_type

@@ -29,7 +29,7 @@ record! {
         system_prompt_arg: Option<String>,
         /// The flag before each image's file. Without one, the prompt names the files.
         image_arg: Option<String>,
-        /// Its whole environment. It inherits nothing.
+        /// The program's whole environment. Nothing is inherited.
         env: BTreeMap<String, Token>,
         /// Whether only one of its processes may run at a time.
         serialize: bool,

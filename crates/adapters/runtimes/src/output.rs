@@ -1,7 +1,7 @@
 //! Reading what a program printed. No two agree on a format, so this looks for the usual names.
 
+use cheliped_plugin::RuntimeReply;
 use cheliped_types::Usage;
-use cheliped_worker::RuntimeReply;
 use serde_json::Value;
 
 use crate::Output;
@@ -10,13 +10,13 @@ const TEXT: [&str; 4] = ["result", "response", "text", "output"];
 const SESSION: [&str; 4] = ["session_id", "sessionId", "thread_id", "conversation_id"];
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct ParsedOutput {
     pub(crate) reply: RuntimeReply,
     pub(crate) is_error: bool,
 }
 
-pub(crate) fn read(format: Output, stdout: &str) -> Report {
-    let mut report = Report::default();
+pub(crate) fn read(format: Output, stdout: &str) -> ParsedOutput {
+    let mut report = ParsedOutput::default();
     match format {
         Output::Text => report.reply.text = stdout.trim().into(),
         // Banners and warnings may come before the JSON, or between its lines.
@@ -33,7 +33,7 @@ pub(crate) fn read(format: Output, stdout: &str) -> Report {
     report
 }
 
-impl Report {
+impl ParsedOutput {
     fn add(&mut self, object: &Value) {
         let string = |value: &Value, names: &[&str]| {
             names

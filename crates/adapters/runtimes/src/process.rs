@@ -57,11 +57,9 @@ fn guard(leader: u32) -> Option<tokio::process::Child> {
 
 /// Feeds the child `input` and waits for its end, unless it prints nothing for `silence`.
 pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> io::Result<Exit> {
-    let (stdin, stdout, stderr) = (
-        child.process.stdin().take(),
-        child.process.stdout().take(),
-        child.process.stderr().take(),
-    );
+    let stdin = child.process.stdin().take();
+    let stdout = child.process.stdout().take();
+    let stderr = child.process.stderr().take();
     let spoke = Notify::new();
     let feed = async {
         if let Some(mut stdin) = stdin {
@@ -102,8 +100,9 @@ async fn drain(
     max_bytes: usize,
     spoke: &Notify,
 ) -> io::Result<(String, bool)> {
-    let (mut pipe, mut bytes, mut is_whole) =
-        (pipe.ok_or(io::ErrorKind::BrokenPipe)?, Vec::with_capacity(8 << 10), true);
+    let mut pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut bytes = Vec::with_capacity(8 << 10);
+    let mut is_whole = true;
     while pipe.read_buf(&mut bytes).await? > 0 {
         spoke.notify_one();
         is_whole &= bytes.len() <= max_bytes;

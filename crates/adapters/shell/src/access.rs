@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use cheliped_http::Guard;
+use cheliped_plugin::ToolError;
 use cheliped_types::Principal;
-use cheliped_worker::ToolError;
 
 use crate::sandbox::{Attributes, Support};
 use crate::{Egress, Launcher, SandboxConfig, ShellConfig};

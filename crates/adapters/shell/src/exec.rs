@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cheliped_plugin::{Clearance, Tool, ToolContext, ToolError, ToolOutput};
 use cheliped_types::ApprovalRequest;
-use cheliped_worker::{Clearance, Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;

@@ -33,8 +33,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use cheliped_http::Guard;
+use cheliped_plugin::{BoxError, DynTool, Plugin, Registry, Service};
 use cheliped_sessions::SessionKey;
-use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
 
 pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
 use crate::exec::Exec;
@@ -52,7 +52,7 @@ pub struct Shell {
 
 impl Shell {
     /// The plugin's name. A [`ShellConfig`] under this name in a turn's
-    /// [`plugin_limits`](cheliped_worker::ToolContext::plugin_limits) holds besides the shell's own.
+    /// [`plugin_limits`](cheliped_plugin::ToolContext::plugin_limits) holds besides the shell's own.
     pub const NAME: &str = "shell";
 
     /// A shell that follows `config`. It does nothing until the first command.

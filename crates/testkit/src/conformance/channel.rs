@@ -6,13 +6,13 @@ use cheliped_types::Route;
 
 use crate::RecordingInbox;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const AWKWARD: &str = "1 < 2 && <b>3</b> > 2 &amp; *x* _y_ `z` 你好 🦀";
 
 /// The other end of a [`Channel`] under test: a stand-in for its platform, with one empty chat.
 #[async_trait]
 pub trait Platform: Send + Sync {
-    /// That chat.
+    /// The chat that the suite sends to.
     fn route(&self) -> Route;
 
     /// What a reader sees of each of the account's messages in it, in order.
@@ -36,11 +36,11 @@ pub trait Platform: Send + Sync {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trouble {
-    /// It is refused, with a wait of seven seconds.
+    /// The send is refused, with a wait of seven seconds.
     RateLimit,
-    /// It is refused, because the chat does not exist.
+    /// The send is refused, because the chat does not exist.
     NoSuchChat,
-    /// It is taken, and the connection drops before the answer.
+    /// The send is taken, and the connection drops before the answer.
     LostAnswer,
 }
 
@@ -101,7 +101,8 @@ impl Rig<'_> {
     }
 
     async fn full_messages_are_taken(&mut self) {
-        let (format, before) = (self.channel.info().format, self.platform.shown().await.len());
+        let format = self.channel.info().format;
+        let before = self.platform.shown().await.len();
         let chunks = format.chunks(&format!("**{}**", "🦀&".repeat(format.max_units.min(10_000))));
         for chunk in &chunks {
             self.send(&chunk.text, format.markup).await.unwrap();
@@ -148,7 +149,8 @@ impl Rig<'_> {
     }
 
     async fn edits_replace_and_repeat(&mut self) -> Option<()> {
-        let (editor, before) = (self.channel.editor()?, self.platform.shown().await);
+        let editor = self.channel.editor()?;
+        let before = self.platform.shown().await;
         let id = self.send("draft", Markup::Plain).await.unwrap();
         for _ in 0..2 {
             editor.edit(&id, &self.message(AWKWARD, Markup::Plain)).await.unwrap();
@@ -160,7 +162,8 @@ impl Rig<'_> {
     }
 
     async fn a_refused_message_comes_again(&mut self) -> Option<()> {
-        let (inbound, inbox) = (self.channel.inbound()?, RecordingInbox::default());
+        let inbound = self.channel.inbound()?;
+        let inbox = RecordingInbox::default();
         inbox.refuse(1);
         let receive = async {
             loop {
@@ -185,7 +188,7 @@ impl Rig<'_> {
                 never = receive => never,
             }
         };
-        let ran = tokio::time::timeout(PATIENCE, both).await;
+        let ran = tokio::time::timeout(TIMEOUT, both).await;
         assert!(ran.is_ok(), "it did not connect, or lost the message that the inbox refused");
         ran.ok()?
     }

@@ -20,7 +20,6 @@ macro_rules! suite {
 }
 
 mod channel;
-#[doc(hidden)]
 pub mod fixtures;
 mod outbox;
 mod records;

@@ -22,7 +22,8 @@ fn ended(id: &str, at: Timestamp) -> Run {
 
 async fn a_commit_is_all_or_nothing(store: &impl RunStore, clock: &TestClock) {
     put_runs(store, vec![ended("used", clock.now())], vec![]).await.unwrap();
-    let (session, fresh) = (key("b"), queued("b", "fresh"));
+    let session = key("b");
+    let fresh = queued("b", "fresh");
     let mut draft = draft(store, &session, 1).await;
     draft.append(None, Audience::All, said("hello"));
     let mut commit = Commit::new(draft.into_write());
@@ -102,7 +103,9 @@ async fn only_old_settled_runs_are_pruned(store: &impl RunStore, clock: &TestClo
 }
 
 async fn open_runs_are_listed_apart(store: &impl RunStore, clock: &TestClock) {
-    let (here, there, done) = (queued("a", "x"), queued("b", "y"), ended("z", clock.now()));
+    let here = queued("a", "x");
+    let there = queued("b", "y");
+    let done = ended("z", clock.now());
     put_runs(store, vec![here.clone(), done.clone()], vec![]).await.unwrap();
     put_runs(store, vec![there.clone()], vec![]).await.unwrap();
 
@@ -119,8 +122,8 @@ async fn open_runs_are_listed_apart(store: &impl RunStore, clock: &TestClock) {
 
 async fn ended_runs_are_paged_from_the_latest(store: &impl RunStore, clock: &TestClock) {
     let now = clock.now();
-    let (first, last) =
-        (ended("z", now - HOUR).unsettled(true), ended("a", now + HOUR).unsettled(true));
+    let first = ended("z", now - HOUR).unsettled(true);
+    let last = ended("a", now + HOUR).unsettled(true);
     let ties = ["m", &"long".repeat(1000), "n"].map(|id| ended(id, now));
     put_runs(store, [&last, &first].into_iter().chain(&ties).cloned().collect(), vec![])
         .await

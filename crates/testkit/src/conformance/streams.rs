@@ -1,7 +1,7 @@
-use cheliped_types::{FailureKind, StopReason, ToolCall, Usage};
-use cheliped_worker::{
+use cheliped_plugin::{
     Model, ModelError, ModelEvent, ModelInfo, ModelRequest, ModelStream, PromptMessage,
 };
+use cheliped_types::{FailureKind, StopReason, ToolCall, Usage};
 use futures::{FutureExt, StreamExt};
 
 use crate::{HttpReply, HttpStub};
@@ -165,7 +165,8 @@ async fn unfinished_blocks_are_progress(format: &impl StreamFormat) {
         let events: Vec<_> = stream.collect().await;
         events.iter().filter(|event| **event == Ok(ModelEvent::Progress)).count()
     };
-    let (one, more) = (["{}"], ["{", "", " ", "}"]);
+    let one = ["{}"];
+    let more = ["{", "", " ", "}"];
     assert_eq!(progress(format.thinking(&more)).await, progress(format.thinking(&one)).await + 2);
     let call = |pieces| format.call("a", "f", pieces);
     assert_eq!(progress(call(&more)).await, progress(call(&one)).await + 2);

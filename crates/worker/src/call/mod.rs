@@ -2,11 +2,8 @@
 //!
 //! A call changes nothing but the provider's bill, so trying again never repeats a tool.
 
-mod cooldowns;
 mod explain;
-pub(crate) mod levels;
 mod response;
-mod retry;
 mod stop;
 
 use std::collections::HashSet;
@@ -17,14 +14,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub(crate) use self::cooldowns::Cooldowns;
 use self::response::Response;
-use self::retry::{Failing, is_transient};
-use crate::context::size;
-use crate::turn::Halt;
+use crate::halt::Halt;
+use crate::retry::{Retries, RetryLimit, is_transient};
+use crate::spans::CallEnd;
 use crate::{
     Allowance, Estimate, Host, MissingPrice, Model, ModelError, ModelInfo, ModelRequest,
-    PromptMessage, Turn, Worker, spans,
+    PromptMessage, Turn, Worker, levels, size, spans,
 };
 
 /// The output that a budget sets aside for a model whose limit is not known.
@@ -54,14 +50,14 @@ pub(crate) struct Chain<'a> {
     models: Vec<ModelRef>,
     /// The model in use. Whichever answers serves the rest of the turn, and no longer.
     index: usize,
-    /// Those that have failed since the last answer.
+    /// The models that have failed since the last answer.
     failures: Vec<(ModelRef, ModelError)>,
     /// The providers that have been tried in spite of a cooldown.
     probed: HashSet<String>,
     pub(crate) last_asked: Option<ModelRef>,
     /// The number of the call that was reserved last.
     calls: u32,
-    /// Of all calls, the failed and the silent ones too.
+    /// The usage of all calls, the failed and the silent ones too.
     pub(crate) usage: Usage,
 }
 
@@ -88,7 +84,6 @@ impl<'a> Chain<'a> {
     ) -> Self {
         let models =
             turn.spec.model.iter().chain(turn.spec.fallbacks.iter().flatten()).cloned().collect();
-        let (index, failures, probed, last_asked, usage) = Default::default();
         Self {
             worker,
             turn,
@@ -96,12 +91,12 @@ impl<'a> Chain<'a> {
             cancellation,
             started: Instant::now(),
             models,
-            index,
-            failures,
-            probed,
-            last_asked,
+            index: 0,
+            failures: Vec::new(),
+            probed: HashSet::new(),
+            last_asked: None,
             calls: 0,
-            usage,
+            usage: Usage::default(),
         }
     }
 
@@ -127,7 +122,9 @@ impl<'a> Chain<'a> {
         let wanted = self.host.models().await?;
         let switched = wanted != self.models;
         if switched {
-            (self.models, self.index, self.failures) = (wanted, 0, Vec::new());
+            self.models = wanted;
+            self.index = 0;
+            self.failures.clear();
         }
         Ok(switched)
     }
@@ -156,14 +153,15 @@ impl<'a> Chain<'a> {
     pub(crate) async fn ask(
         &mut self,
         shown: Shown,
-        build: impl Fn(&Candidate) -> ModelRequest,
+        build: &(dyn Fn(&Candidate) -> ModelRequest + Sync),
     ) -> Result<AssistantMessage, Halt> {
         loop {
             let model = self.current().await?;
             if self.worker.runtime(&model.name).is_some() {
                 return Err(Halt::Handover);
             }
-            let (config, spec) = (&self.worker.config, &self.turn.spec);
+            let config = &self.worker.config;
+            let spec = &self.turn.spec;
             let mut request = build(&model);
             request.thinking = levels::thinking(config, &model.name, &model.info, spec.thinking);
             // A reply's limit or stop text would ruin a summary or a saved memory.
@@ -173,7 +171,7 @@ impl<'a> Chain<'a> {
             }
             let of_session = || format!("cheliped-{:016x}", hash(&self.turn.session));
             request.cache_key = Some(spec.cache_key.clone().unwrap_or_else(of_session));
-            match self.ask_model(&model.name, &mut request, shown).await {
+            match Box::pin(self.ask_model(&model.name, &mut request, shown)).await {
                 Ok(response) => {
                     self.failures.clear();
                     return Ok(response);
@@ -194,20 +192,21 @@ impl<'a> Chain<'a> {
     ) -> Result<AssistantMessage, Miss> {
         let worker = self.worker;
         let mut error = ModelError::new(FailureKind::ModelNotFound, "there is no such provider");
-        let all = worker.providers.get(&name.provider).map_or(&[][..], Vec::as_slice);
+        let all = worker.keys(&name.provider);
         // A session starts at the same key each time, since providers cache by account.
         let first =
             usize::try_from(hash(&self.turn.session) % all.len().max(1) as u64).unwrap_or(0);
         let keys = all.iter().enumerate().cycle().skip(first).take(all.len());
-        let standing = worker.cooldowns.standing(name).await;
+        let key_states = worker.cooldowns.key_states(name).await;
         let (mut ready, cooling): (Vec<_>, Vec<_>) =
-            keys.partition(|(number, _)| standing.cooling(*number).is_none());
+            keys.partition(|(number, _)| key_states.cooling(*number).is_none());
 
         let later = self.models.get(self.index + 1..).unwrap_or_default();
-        let (has_fallback, mut is_probe) = (!later.is_empty(), false);
+        let has_fallback = !later.is_empty();
+        let mut is_probe = false;
         let soonest = cooling
             .into_iter()
-            .filter_map(|key| Some((standing.cooling(key.0)?, key)))
+            .filter_map(|key| Some((key_states.cooling(key.0)?, key)))
             .min_by_key(|((_, left), _)| *left);
         if let Some(((cause, left), key)) = soonest.filter(|_| ready.is_empty()) {
             // The last model is always tried. Another is, once, if its provider has nothing else to offer.
@@ -223,18 +222,21 @@ impl<'a> Chain<'a> {
             );
         }
 
-        let (count, mut rotations) = (ready.len(), 0);
+        let count = ready.len();
+        let mut rotations = 0;
         for (tried, (number, key)) in ready.into_iter().enumerate() {
-            let failing = Failing::new(
-                worker.config.retry,
-                has_fallback || (tried + 1 < count && rotations == 0),
-                is_probe,
-                hash(&self.turn.run),
-            );
-            error = match self.ask_key(key.as_ref(), name, request, shown, failing).await {
+            let limit = if is_probe {
+                RetryLimit::None
+            } else if has_fallback || (tried + 1 < count && rotations == 0) {
+                RetryLimit::BeforeFallback
+            } else {
+                RetryLimit::ByError
+            };
+            let retries = Retries::new(worker.config.retry, limit, hash(&self.turn.run));
+            error = match self.ask_key(key.as_ref(), name, request, shown, retries).await {
                 Err(Miss::Error(error)) => error,
                 Ok(response) => {
-                    worker.cooldowns.recover(name, number, &standing).await;
+                    worker.cooldowns.recover(name, number, &key_states).await;
                     return Ok(response);
                 }
                 other => return other,
@@ -259,7 +261,7 @@ impl<'a> Chain<'a> {
         name: &ModelRef,
         request: &mut ModelRequest,
         shown: Shown,
-        mut failing: Failing,
+        mut retries: Retries,
     ) -> Result<AssistantMessage, Miss> {
         loop {
             let error = match self.call(key, name, request, shown).await {
@@ -270,7 +272,7 @@ impl<'a> Chain<'a> {
             if error.kind == FailureKind::Format && drop_thinking(request) {
                 continue;
             }
-            let Some(pause) = failing.pause(&error, Instant::now()) else {
+            let Some(pause) = retries.pause(&error, Instant::now()) else {
                 return Err(Miss::Error(error));
             };
             self.host.emit(TurnEvent::Notice(format!(
@@ -316,8 +318,12 @@ impl<'a> Chain<'a> {
             .instrument(span.clone())
             .await;
         let usage = prices.charge(response.usage(|| size::request_tokens(request)));
-        let failure = read.as_ref().map(|read| read.as_ref().err().map(|error| error.kind));
-        spans::model_answered(span, failure, usage);
+        let end = match &read {
+            Some(Ok(_)) => CallEnd::Answered,
+            Some(Err(error)) => CallEnd::Failed(error.kind),
+            None => CallEnd::Cancelled,
+        };
+        spans::model_answered(span, end, usage);
         self.settle(usage).await?;
         match read {
             Some(read) => read

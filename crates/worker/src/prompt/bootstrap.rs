@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use cheliped_types::{Bootstrap, text};
 
 use super::files;
-use crate::tools::may_show_notes;
-use crate::{Turn, Worker, folder};
+use crate::{Turn, WorkerConfig, folder};
 
-/// These say who the agent is, and are the same for everyone.
+/// The files that say who the agent is, and are the same for everyone.
 pub(super) const ROLE: [&str; 3] = ["AGENTS.md", "SOUL.md", "IDENTITY.md"];
-/// These are about a person, so a guest has their own.
+/// The files that are about a person, so a guest has their own.
 const NOTES: [&str; 3] = ["USER.md", "BOOTSTRAP.md", "MEMORY.md"];
 const MAX_USER_CHARS: usize = 4000;
 
@@ -32,13 +31,13 @@ pub(super) struct Sources {
 
 impl Sources {
     /// `None` if the turn has no workspace.
-    pub(super) fn of(worker: &Worker, turn: &Turn) -> Option<Self> {
+    pub(super) fn of(config: &WorkerConfig, turn: &Turn) -> Option<Self> {
         let workspace = turn.spec.workspace.clone()?;
         let names = if turn.spec.bootstrap == Bootstrap::Lightweight {
             Vec::new()
         } else if turn.session.kind() == cheliped_sessions::SessionKind::Subagent {
             vec!["AGENTS.md"]
-        } else if may_show_notes(&turn.principal, turn.home.as_ref().unwrap_or(&turn.session)) {
+        } else if turn.may_show_notes() {
             [ROLE, NOTES].concat()
         } else {
             ROLE.to_vec()
@@ -47,13 +46,13 @@ impl Sources {
             own: folder::working_folder(&turn.principal, &workspace),
             workspace,
             names,
-            max_chars_each: worker.config.bootstrap_max_chars,
-            max_chars: worker.config.bootstrap_total_max_chars,
-            marks_missing: !worker.config.skip_bootstrap,
+            max_chars_each: config.bootstrap_max_chars,
+            max_chars: config.bootstrap_total_max_chars,
+            marks_missing: !config.skip_bootstrap,
         })
     }
 
-    /// The starts of those that exist. Blocks.
+    /// Reads the start of each file that exists. Blocks.
     pub(super) fn read(&self) -> Texts {
         // Enough bytes for one character more than the cap.
         let max_bytes = self.max_chars_each.saturating_add(2).saturating_mul(4);

@@ -9,23 +9,24 @@ use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{ROLE, Sources, Texts};
 use super::files;
-use crate::{Turn, Worker};
+use crate::{Turn, WorkerConfig};
 
 const MAX_SKILLS: usize = 150;
 const MAX_SKILL_BYTES: usize = 128 << 10;
 
+/// The prompt files and skills that a turn finds on one machine, for a worker on another.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Carried {
+pub struct PromptFiles {
     files: Texts,
     skills: Vec<Skill>,
 }
 
-impl Carried {
-    /// What `turn` would find if `worker` ran it here.
-    pub(crate) async fn gather(worker: &Worker, turn: &Turn) -> Self {
-        let Some(sources) = Sources::of(worker, turn) else { return Self::default() };
+impl PromptFiles {
+    /// Reads what `turn` would find if it ran here.
+    pub(crate) async fn gather(config: &WorkerConfig, turn: &Turn) -> Self {
+        let Some(sources) = Sources::of(config, turn) else { return Self::default() };
         let own = ["skills", ".agents/skills"].map(|name| sources.workspace.join(name));
-        let folders = [own.as_slice(), &worker.config.skill_dirs].concat();
+        let folders = [own.as_slice(), &config.skill_dirs].concat();
         let read = move || Self { files: sources.read(), skills: skills_in(&folders) };
         tokio::task::spawn_blocking(read).await.unwrap_or_default()
     }

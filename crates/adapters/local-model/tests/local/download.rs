@@ -31,15 +31,17 @@ struct Stage {
 
 impl Stage {
     async fn new(files: Files, faults: &[Fault]) -> Self {
-        let (requests, stored) = (Arc::default(), files.clone());
+        let requests = Arc::default();
+        let stored = files.clone();
         let mut faults = Vec::from(faults).into_iter();
         let storage = serve(&requests, move |path, head| {
-            let (mut body, fault) =
-                (stored[path.trim_start_matches("/blob/")].clone(), faults.next());
+            let mut body = stored[path.trim_start_matches("/blob/")].clone();
+            let fault = faults.next();
             let range = head.split_once("range: bytes=").and_then(|(_, it)| it.split_once('-'));
             let mut status = format!("200 OK\r\netag: \"{}\"", "f".repeat(64));
             if let Some((start, _)) = range.filter(|_| fault != Some(Fault::IgnoresRange)) {
-                let (last, all) = (body.len() - 1, body.len());
+                let last = body.len() - 1;
+                let all = body.len();
                 status = format!("206 Partial\r\ncontent-range: bytes {start}-{last}/{all}");
                 body.drain(..start.parse::<usize>().unwrap());
             }
@@ -90,12 +92,13 @@ async fn serve(
     requests: &Arc<Mutex<Vec<String>>>,
     mut answer: impl FnMut(&str, &str) -> Vec<u8> + Send + 'static,
 ) -> String {
-    let (listener, requests) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), requests.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let requests = requests.clone();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
         loop {
-            let (mut socket, mut head) =
-                (BufReader::new(listener.accept().await.unwrap().0), String::new());
+            let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+            let mut head = String::new();
             while socket.read_line(&mut head).await.unwrap() > 2 {}
             let head = head.to_lowercase();
             let reply = answer(head.split(' ').nth(1).unwrap(), &head);
@@ -143,7 +146,8 @@ async fn a_failed_download_leaves_no_model_and_the_next_goes_on_from_what_is_sou
         });
         let folder = hub.fetch(NAME).await.unwrap();
         assert_eq!(&std::fs::read(folder.join(WEIGHTS)).unwrap(), weights);
-        let (reports, size) = (Vec::from_iter(reports.try_iter()), weights.len() as u64);
+        let reports = Vec::from_iter(reports.try_iter());
+        let size = weights.len() as u64;
         assert_eq!(reports.first(), Some(&(WEIGHTS.into(), restart, Some(size), false)));
         assert_eq!(reports.last(), Some(&(WEIGHTS.into(), size, Some(size), true)));
     }

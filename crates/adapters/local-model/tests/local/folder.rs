@@ -1,6 +1,6 @@
 use cheliped_local_model::{Hub, LocalModel};
+use cheliped_plugin::{Model, PromptMessage};
 use cheliped_types::{FailureKind, StopReason};
-use cheliped_worker::{Model, PromptMessage};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -19,9 +19,11 @@ fn serve(folder: &TempDir) -> LocalModel {
 
 #[tokio::test]
 async fn calls_at_once_each_get_the_model_that_they_name() {
-    let (llama, qwen2) = (write(tiny::llama()), write(tiny::qwen2()));
+    let llama = write(tiny::llama());
+    let qwen2 = write(tiny::qwen2());
     let model = serve(&llama).folder("qwen2", qwen2.path());
-    let (first, mut second) = (request(&model, "hello", 3), request(&model, "hello", 3));
+    let first = request(&model, "hello", 3);
+    let mut second = request(&model, "hello", 3);
     second.model = model.catalog()[1].clone().max_tokens(2_u64);
     let (first, second) = tokio::join!(ask(&model, &first), ask(&model, &second));
     assert_eq!(first.unwrap().pieces, ["yes", " yes", " yes"]);

@@ -9,8 +9,8 @@ mod smol;
 mod tiny;
 
 use cheliped_local_model::LocalModel;
+use cheliped_plugin::{Model, ModelError, ModelEvent, ModelRequest, PromptMessage};
 use cheliped_types::{StopReason, Usage};
-use cheliped_worker::{Model, ModelError, ModelEvent, ModelRequest, PromptMessage};
 use futures::TryStreamExt;
 
 #[derive(Debug)]
@@ -27,7 +27,8 @@ fn request(model: &LocalModel, text: &str, max_tokens: u64) -> ModelRequest {
 
 async fn ask(model: &LocalModel, request: &ModelRequest) -> Result<Reply, ModelError> {
     let mut events = model.stream(request).await?;
-    let (mut pieces, mut usage) = (Vec::new(), Usage::default());
+    let mut pieces = Vec::new();
+    let mut usage = Usage::default();
     loop {
         match events.try_next().await?.unwrap() {
             ModelEvent::Text(text) => pieces.push(text),

@@ -2,8 +2,8 @@ use std::io::Write;
 use std::path::Path;
 
 use cheliped_local_model::{Hub, LoadError, LocalModel};
+use cheliped_plugin::{Model, ModelEvent, ModelRequest, PromptMessage};
 use cheliped_types::{AssistantMessage, StopReason};
-use cheliped_worker::{Model, ModelEvent, ModelRequest, PromptMessage};
 use futures::TryStreamExt;
 
 use crate::{ask, request};

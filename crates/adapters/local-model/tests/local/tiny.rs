@@ -75,9 +75,11 @@ fn weights() -> Vec<u8> {
 }
 
 fn safetensors(tensors: impl IntoIterator<Item = (String, Vec<f32>)>) -> Vec<u8> {
-    let (mut header, mut data) = (json!({}), Vec::new());
+    let mut header = json!({});
+    let mut data = Vec::new();
     for (name, values) in tensors {
-        let (start, shape) = (data.len(), vec![4; values.len().ilog(4) as usize]);
+        let start = data.len();
+        let shape = vec![4; values.len().ilog(4) as usize];
         data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
         header[name] =
             json!({ "dtype": "F32", "shape": shape, "data_offsets": [start, data.len()] });

@@ -1,5 +1,5 @@
 use cheliped_mcp::{McpConfig, McpServer};
-use cheliped_worker::Service;
+use cheliped_plugin::Service;
 use serde_json::{from_value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;

@@ -5,8 +5,8 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 
 use cheliped_mcp::{McpConfig, McpServer, ToolFilter};
+use cheliped_plugin::{Commands, Exposure, Service, ToolSource};
 use cheliped_types::Token;
-use cheliped_worker::{Commands, Exposure, Service, ToolSource};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};

@@ -1,8 +1,8 @@
 //! Against servers that misbehave.
 
 use cheliped_mcp::McpConfig;
+use cheliped_plugin::ToolSource;
 use cheliped_types::Token;
-use cheliped_worker::ToolSource;
 use serde_json::json;
 
 use crate::support::{call, connected, names, problem, server, text, until, with_path};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use cheliped_http::LazyClient;
 use cheliped_mcp::{Auth, McpConfig, McpServer, OAuthConfig};
+use cheliped_plugin::LoginStep::{Check, Logout, Start};
+use cheliped_plugin::ToolSource;
 use cheliped_store::MemoryRecords;
 use cheliped_types::Token;
-use cheliped_worker::LoginStep::{Check, Logout, Start};
-use cheliped_worker::ToolSource;
 use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 

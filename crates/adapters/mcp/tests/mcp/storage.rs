@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cheliped_mcp::{McpServer, SecretsKey};
+use cheliped_plugin::LoginStep::{Check, Logout};
 use cheliped_store::{MemoryRecords, Records, Table};
-use cheliped_worker::LoginStep::{Check, Logout};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

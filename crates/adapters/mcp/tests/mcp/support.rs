@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cheliped_mcp::{McpConfig, McpServer};
+use cheliped_plugin::{LoginStep, ToolContext, ToolOutput, ToolSource};
 use cheliped_types::RunKey;
 use cheliped_types::Token;
-use cheliped_worker::{LoginStep, ToolContext, ToolOutput, ToolSource};
 use serde_json::Value;
 
 pub(crate) fn context() -> ToolContext {

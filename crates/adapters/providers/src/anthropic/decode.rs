@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
+use cheliped_plugin::{ModelError, ModelEvent};
 use cheliped_types::{StopReason, Thinking, ToolCall, Usage};
-use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;
 

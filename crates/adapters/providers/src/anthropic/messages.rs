@@ -1,7 +1,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use cheliped_plugin::{Image, PromptMessage, UserPrompt};
 use cheliped_types::Block;
-use cheliped_worker::{Image, PromptMessage, UserPrompt};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -80,7 +80,8 @@ pub(super) fn translate(
             }
             PromptMessage::ToolResult(result) => {
                 let content = if result.text.trim().is_empty() { NOTHING } else { &result.text };
-                let (tool_use_id, is_error) = (&result.call_id, result.is_error);
+                let tool_use_id = &result.call_id;
+                let is_error = result.is_error;
                 ("user", vec![Part::ToolResult { tool_use_id, content, is_error }])
             }
         };

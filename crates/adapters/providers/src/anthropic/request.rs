@@ -1,4 +1,4 @@
-use cheliped_worker::{ModelRequest, ToolSchema};
+use cheliped_plugin::{ModelRequest, ToolSchema};
 use reqwest::Url;
 use serde::Serialize;
 

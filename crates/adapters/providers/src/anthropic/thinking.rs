@@ -1,7 +1,7 @@
 //! How a model is told to think, which depends on its generation, and the room that this takes.
 
+use cheliped_plugin::ModelRequest;
 use cheliped_types::ThinkingLevel;
-use cheliped_worker::ModelRequest;
 use serde::Serialize;
 
 use crate::vendor::Vendor;

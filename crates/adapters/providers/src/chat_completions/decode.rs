@@ -1,5 +1,5 @@
+use cheliped_plugin::{ModelError, ModelEvent};
 use cheliped_types::{FailureKind, StopReason, Thinking, ToolCall};
-use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -214,7 +214,8 @@ impl Decoder {
         let signature = delta.extra_content.and_then(|extra| extra.google?.thought_signature);
         let signature = signature.unwrap_or_default();
         let function = delta.function.unwrap_or_default();
-        let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
+        let id = delta.id.unwrap_or_default();
+        let name = function.name.unwrap_or_default();
         let arguments = match function.arguments {
             None => String::new(),
             Some(Value::String(piece)) => piece,

@@ -84,7 +84,8 @@ mod tests {
         ];
         for (text, thought, answer) in cases {
             for size in 1..=text.len() {
-                let (mut splitter, chars) = (Splitter::default(), Vec::from_iter(text.chars()));
+                let mut splitter = Splitter::default();
+                let chars = Vec::from_iter(text.chars());
                 let (thoughts, answers): (String, String) =
                     chars.chunks(size).map(|piece| splitter.push(piece.iter().collect())).unzip();
                 assert_eq!(

@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use cheliped_plugin::{ModelRequest, PromptMessage, UserPrompt};
 use cheliped_types::{AssistantMessage, Block};
-use cheliped_worker::{ModelRequest, PromptMessage, UserPrompt};
 use serde::Serialize;
 
 use super::{Extra, Google};
@@ -88,7 +88,8 @@ pub(super) fn translate(request: &ModelRequest, vendor: Vendor) -> Vec<Message<'
                 if vendor == Vendor::Mistral
                     && matches!(messages.last(), Some(Message::Tool { .. }))
                 {
-                    let (content, tool_calls) = (Some("(Interrupted.)".into()), Vec::new());
+                    let content = Some("(Interrupted.)".into());
+                    let tool_calls = Vec::new();
                     messages.push(Message::Assistant {
                         content,
                         reasoning_content: None,
@@ -124,7 +125,8 @@ fn assistant<'a>(
     vendor: Vendor,
     mut id: impl FnMut(&'a str) -> Cow<'a, str>,
 ) -> Message<'a> {
-    let (mut reasoning, mut tool_calls) = (String::new(), Vec::new());
+    let mut reasoning = String::new();
+    let mut tool_calls = Vec::new();
     let mut signature = (vendor == Vendor::Google).then_some(UNSIGNED);
     for block in &response.content {
         match block {

@@ -1,5 +1,5 @@
+use cheliped_plugin::{ModelRequest, ToolSchema};
 use cheliped_types::ThinkingLevel;
-use cheliped_worker::{ModelRequest, ToolSchema};
 use serde::Serialize;
 
 use super::messages::{self, Message};
@@ -117,7 +117,8 @@ pub(crate) fn body(
 }
 
 fn reasoning(request: &ModelRequest, vendor: Vendor) -> (Option<Switch>, Option<&'static str>) {
-    let (effort, thinks) = (openai::effort(request), request.thinking != ThinkingLevel::Off);
+    let effort = openai::effort(request);
+    let thinks = request.thinking != ThinkingLevel::Off;
     match vendor {
         Vendor::DeepSeek | Vendor::Zai if thinks => (Some(Switch::Enabled), effort),
         Vendor::DeepSeek | Vendor::Zai => {

@@ -1,7 +1,7 @@
 //! Each item is repeated whole when it is done, so nothing has to be held here.
 
+use cheliped_plugin::{ModelError, ModelEvent};
 use cheliped_types::{StopReason, Thinking, ToolCall};
-use cheliped_worker::{ModelError, ModelEvent};
 use serde::Deserialize;
 use serde_json::Value;
 

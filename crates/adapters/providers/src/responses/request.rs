@@ -1,5 +1,5 @@
+use cheliped_plugin::{ModelRequest, PromptMessage, ToolSchema};
 use cheliped_types::{Block, ThinkingLevel};
-use cheliped_worker::{ModelRequest, PromptMessage, ToolSchema};
 use serde::Serialize;
 
 use super::Reasoning;

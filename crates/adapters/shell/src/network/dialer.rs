@@ -154,7 +154,7 @@ async fn tunnel(proxy: &Intercept, authority: String) -> Result<Box<dyn Stream>,
         };
         let drive = async { connection.with_upgrades().await.map_err(io::Error::other) };
         let (upgraded, ()) = tokio::try_join!(upgrade, drive)?;
-        Ok::<_, cheliped_worker::BoxError>(upgraded)
+        Ok::<_, cheliped_plugin::BoxError>(upgraded)
     };
     let upgraded = open.await.map_err(|error| failed(format!("the gateway's proxy: {error}")))?;
     Ok(Box::new(TokioIo::new(upgraded)))

@@ -13,8 +13,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Weak};
 
 use cheliped_http::Guard;
+use cheliped_plugin::ToolContext;
 use cheliped_sessions::SessionKey;
-use cheliped_worker::ToolContext;
 use parking_lot::Mutex;
 use tokio::process::{Child, Command};
 use tokio_util::task::AbortOnDropHandle;

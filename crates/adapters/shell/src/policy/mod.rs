@@ -8,8 +8,8 @@ mod wrappers;
 
 use std::time::{Duration, Instant};
 
+use cheliped_plugin::{ToolContext, ToolError};
 use cheliped_types::text;
-use cheliped_worker::{ToolContext, ToolError};
 
 use self::words::Word;
 use crate::run::Request;

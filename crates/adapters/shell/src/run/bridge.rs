@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use cheliped_worker::{Commands, ToolContext, ToolError};
+use cheliped_plugin::{Commands, ToolContext, ToolError};
 use futures::{StreamExt, stream};
 use rustix::fs::{Mode, OFlags, openat};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -8,7 +8,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::{env, io};
 
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_plugin::{ToolContext, ToolError};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{self, ChildStdin, ChildStdout, Command};
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
+use cheliped_plugin::{ToolContext, ToolError};
 use cheliped_sessions::SessionKey;
 use cheliped_types::{Principal, text};
-use cheliped_worker::{ToolContext, ToolError};
 use futures::future::maybe_done;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cheliped_plugin::{ToolContext, ToolError, ToolOutput};
 use cheliped_sessions::SessionKey;
 use cheliped_types::Principal;
-use cheliped_worker::{ToolContext, ToolError, ToolOutput};
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;

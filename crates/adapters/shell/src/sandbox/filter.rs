@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_worker::BoxError;
+use cheliped_plugin::BoxError;
 use libc::{c_int, c_long};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{

@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_plugin::{ToolContext, ToolError};
 use serde::{Deserialize, Serialize};
 
 use crate::ShellConfig;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use cheliped_worker::BoxError;
+use cheliped_plugin::BoxError;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,

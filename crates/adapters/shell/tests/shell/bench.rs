@@ -3,9 +3,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use cheliped_plugin::{Clearance, DynTool, Notifier, ToolContext};
 use cheliped_shell::{Launcher, Shell, ShellConfig};
 use cheliped_types::{Person, Principal, RunKey};
-use cheliped_worker::{Clearance, DynTool, Notifier, ToolContext};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_worker::{
+use cheliped_plugin::{
     Commands, ToolContext, ToolError, ToolOutput, ToolSource, ToolSpec, Toolset,
 };
 use serde_json::json;

@@ -1,4 +1,4 @@
-use cheliped_worker::DynTool;
+use cheliped_plugin::DynTool;
 use serde_json::json;
 
 use crate::bench::Bench;

@@ -3,8 +3,8 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use cheliped_plugin::Clearance;
 use cheliped_shell::{Shell, ShellConfig};
-use cheliped_worker::Clearance;
 use serde_json::{Value, json};
 
 use crate::bench::Bench;

@@ -1,4 +1,4 @@
-use cheliped_worker::{Clearance, Policy};
+use cheliped_plugin::{Clearance, Policy};
 use serde_json::{Value, json};
 
 use crate::bench::Bench;

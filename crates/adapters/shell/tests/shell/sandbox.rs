@@ -3,8 +3,8 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::{fs, process};
 
+use cheliped_plugin::Clearance;
 use cheliped_shell::Launcher;
-use cheliped_worker::Clearance;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 

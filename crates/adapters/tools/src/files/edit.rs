@@ -1,7 +1,7 @@
 use std::io;
 use std::ops::Range;
 
-use cheliped_worker::{ToolError, ToolOutput};
+use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -81,7 +81,8 @@ fn apply(text: &str, edits: &[Replacement]) -> Result<String, String> {
     }
     spans.sort_by_key(|(span, ..)| span.start);
 
-    let (mut edited, mut done) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut done = 0;
     for (span, number, edit) in spans {
         let kept = text.get(done..span.start);
         edited += kept.ok_or_else(|| format!("edit {number} overlaps another"))?;
@@ -113,7 +114,8 @@ fn find_loosely(text: &str, wanted: &str) -> Option<Range<usize>> {
 /// `text` with a keyboard's quotes, dashes and spaces, and no blanks at the ends of lines. For each
 /// of its bytes, where the character starts in `text`.
 fn typed(text: &str) -> (String, Vec<usize>) {
-    let (mut plain, mut origins) = (String::new(), Vec::new());
+    let mut plain = String::new();
+    let mut origins = Vec::new();
     for (at, c) in text.char_indices() {
         if c == '\n' {
             plain.truncate(plain.trim_end_matches([' ', '\t']).len());

@@ -1,6 +1,6 @@
 use std::num::NonZeroUsize;
 
-use cheliped_worker::{ToolError, ToolOutput};
+use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -22,7 +22,8 @@ impl Call for Find {
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {
         let glob = Glob::new(&self.pattern)?;
         scope.read(self.path.as_deref().unwrap_or("."), |place| {
-            let (listing, mut page) = (Listing::deep(place)?, Page::new(self.limit, 1000));
+            let listing = Listing::deep(place)?;
+            let mut page = Page::new(self.limit, 1000);
             for entry in listing.entries.iter().filter(|entry| glob.matches(place, entry)) {
                 if page.push(&(place.show(&entry.path) + entry.suffix())).is_err() {
                     page.note("More match. Narrow the pattern or path, or raise limit.");

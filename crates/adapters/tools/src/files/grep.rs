@@ -2,14 +2,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::num::NonZeroUsize;
 
+use cheliped_plugin::{ToolError, ToolOutput};
 use cheliped_types::text;
-use cheliped_worker::{ToolError, ToolOutput};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::page::{Full, Page};
-use super::place::Place;
+use super::path::ConfinedPath;
 use super::walk::{Glob, Listing};
 use super::{Call, Scope};
 
@@ -60,9 +60,10 @@ struct Search {
 }
 
 impl Search {
-    fn run(mut self, place: &Place) -> io::Result<String> {
+    fn run(mut self, place: &ConfinedPath) -> io::Result<String> {
         let listing = Listing::deep(place)?;
-        let (mut searched, mut skipped) = (0, 0);
+        let mut searched = 0;
+        let mut skipped = 0;
         for entry in &listing.entries {
             place.go_on()?;
             if !entry.kind.is_file() || !self.glob.matches(place, entry) {

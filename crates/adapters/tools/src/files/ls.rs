@@ -1,7 +1,7 @@
 use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 
-use cheliped_worker::{ToolError, ToolOutput};
+use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -24,7 +24,8 @@ impl Call for Ls {
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {
         let listing = scope.read(self.path.as_deref().unwrap_or("."), Listing::shallow)?;
         let after = self.after.as_deref().map(|name| OsStr::new(name.trim_end_matches('/')));
-        let (mut page, mut last) = (Page::new(self.limit, 500), String::new());
+        let mut page = Page::new(self.limit, 500);
+        let mut last = String::new();
         for entry in listing.entries.iter().filter(|entry| entry.path.file_name() > after) {
             let name = entry.path.file_name().unwrap_or_default().display();
             let row = serde_json::to_string(&format!("{name}{}", entry.suffix()))?;

@@ -6,7 +6,7 @@ mod grep;
 mod ls;
 mod memory;
 mod page;
-mod place;
+mod path;
 mod read;
 mod scope;
 mod upload;
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_worker::{
+use cheliped_plugin::{
     BoxError, DynTool, Plugin, Registry, ToolContext, ToolError, ToolOutput, ToolSpec, parse_args,
 };
 use parking_lot::Mutex;
@@ -40,7 +40,7 @@ pub struct FilesConfig {
 /// The plugin `files`: `read`, `write`, `edit`, `ls`, `grep`, `find`, `memory_search`, `memory_get`
 /// and `UploadUserFile`, all confined to the workspace.
 ///
-/// Its clones take turns to write, so none loses another's edit.
+/// Clones of this plugin take turns to write, so none loses another's edit.
 #[derive(Debug, Clone, Default)]
 pub struct Files {
     config: Arc<FilesConfig>,
@@ -54,7 +54,7 @@ impl Files {
         Self { config: Arc::new(config), writing: Arc::default() }
     }
 
-    /// Its tools one by one, to add only some or to call one directly.
+    /// The plugin's tools one by one, to add only some or to call one directly.
     pub fn tools(&self) -> impl Iterator<Item = impl DynTool + use<>> + use<> {
         [
             self.tool::<read::Read>(),
@@ -112,7 +112,9 @@ impl DynTool for FileTool {
     }
 
     async fn call_json(&self, args: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let (files, run, args) = (self.files.clone(), self.run, args.to_owned());
+        let files = self.files.clone();
+        let run = self.run;
+        let args = args.to_owned();
         // A blocking task outlives this future, so it has to be told when that is dropped.
         let mut context = context.clone();
         context.cancellation = context.cancellation.child_token();

@@ -1,12 +1,12 @@
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::num::NonZeroUsize;
 
-use cheliped_worker::{Image, ToolError, ToolOutput};
+use cheliped_plugin::{Image, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::page::MAX_BYTES;
-use super::place::Place;
+use super::path::ConfinedPath;
 use super::{Call, Scope};
 
 const MAX_LINES: usize = 2000;
@@ -46,7 +46,7 @@ impl Call for Read {
     }
 }
 
-fn image(place: &Place, mime_type: &str) -> io::Result<ToolOutput> {
+fn image(place: &ConfinedPath, mime_type: &str) -> io::Result<ToolOutput> {
     let bytes = place.load(&place.path, MAX_IMAGE_BYTES)?;
     let imagesize::ImageSize { width, height } =
         imagesize::blob_size(&bytes).map_err(|_| io::Error::other("it is a damaged image"))?;
@@ -72,7 +72,8 @@ pub(super) fn lines(
             return Err(io::Error::other(format!("it ends at line {line}")));
         }
     }
-    let (mut shown, mut next) = (String::new(), first);
+    let mut shown = String::new();
+    let mut next = first;
     while !file.fill_buf()?.is_empty() {
         let mut line = Vec::new();
         // One character more than fits, so that the cut below meets only whole ones.

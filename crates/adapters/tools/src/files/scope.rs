@@ -7,10 +7,10 @@ use std::io;
 use std::path::{self, Component, Path, PathBuf};
 
 use cap_std::fs::Dir;
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_plugin::{ToolContext, ToolError};
 
 use super::Files;
-use super::place::Place;
+use super::path::ConfinedPath;
 
 pub(super) struct Scope<'a> {
     pub(super) context: &'a ToolContext,
@@ -49,7 +49,7 @@ impl<'a> Scope<'a> {
     pub(super) fn read<T>(
         &self,
         path: &str,
-        work: impl FnOnce(&Place) -> io::Result<T>,
+        work: impl FnOnce(&ConfinedPath) -> io::Result<T>,
     ) -> Result<T, ToolError> {
         work(&self.locate(path)?).map_err(|error| explain(path, &error))
     }
@@ -58,7 +58,7 @@ impl<'a> Scope<'a> {
     pub(super) fn write<T>(
         &self,
         path: &str,
-        work: impl FnOnce(&Place) -> io::Result<T>,
+        work: impl FnOnce(&ConfinedPath) -> io::Result<T>,
     ) -> Result<T, ToolError> {
         self.read(path, |place| {
             if place.readable_root.is_some() {
@@ -69,7 +69,7 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn locate(&self, written: &str) -> Result<Place<'_>, ToolError> {
+    fn locate(&self, written: &str) -> Result<ConfinedPath<'_>, ToolError> {
         let path = match (Path::new(written).strip_prefix("~"), &self.files.config.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             (Ok(_), None) => return Err(outside(written)),
@@ -88,7 +88,7 @@ impl<'a> Scope<'a> {
             return self.only_file(root, path).ok_or_else(|| outside(written))?;
         }
         let dir = Dir::open_ambient_dir(&root.real, cap_std::ambient_authority());
-        Ok(Place {
+        Ok(ConfinedPath {
             dir: dir.map_err(cannot_open)?,
             path: path.components().filter(|part| *part != Component::CurDir).collect(),
             readable_root,
@@ -97,12 +97,16 @@ impl<'a> Scope<'a> {
     }
 
     /// The place of a readable `root` that is a file. `None` if a path goes on to a `rest` below it.
-    fn only_file(&self, root: &Root<'a>, rest: &Path) -> Option<Result<Place<'_>, ToolError>> {
+    fn only_file(
+        &self,
+        root: &Root<'a>,
+        rest: &Path,
+    ) -> Option<Result<ConfinedPath<'_>, ToolError>> {
         let name = root.real.file_name().filter(|_| rest.as_os_str().is_empty())?;
         let dir = Dir::open_ambient_dir(root.real.parent()?, cap_std::ambient_authority());
         let readable_root = Some(root.given.parent()?);
         let stop = &self.context.cancellation;
-        Some(dir.map_err(cannot_open).map(|dir| Place {
+        Some(dir.map_err(cannot_open).map(|dir| ConfinedPath {
             dir,
             path: name.into(),
             readable_root,

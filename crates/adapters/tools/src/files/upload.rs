@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use cheliped_worker::{OutputFile, ToolError, ToolOutput};
+use cheliped_plugin::{OutputFile, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

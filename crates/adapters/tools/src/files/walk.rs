@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::FileType;
-use cheliped_worker::ToolError;
+use cheliped_plugin::ToolError;
 use globset::{GlobBuilder, GlobSet};
 
 use super::page::Page;
-use super::place::{Place, or_dot};
+use super::path::{ConfinedPath, or_dot};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_GLOB_BYTES: usize = 1000;
@@ -32,12 +32,12 @@ pub(super) struct Entry {
 
 impl Listing {
     /// What is directly in the folder.
-    pub(super) fn shallow(place: &Place) -> io::Result<Self> {
+    pub(super) fn shallow(place: &ConfinedPath) -> io::Result<Self> {
         Self::walk(place, |_| false)
     }
 
     /// All that is under the folder, or the file itself if it is one.
-    pub(super) fn deep(place: &Place) -> io::Result<Self> {
+    pub(super) fn deep(place: &ConfinedPath) -> io::Result<Self> {
         let kind = place.dir.metadata(or_dot(&place.path))?.file_type();
         if kind.is_file() {
             let entries = vec![Entry { path: place.path.clone(), kind }];
@@ -46,8 +46,9 @@ impl Listing {
         Self::walk(place, |folder| !SKIPPED.iter().any(|name| folder.ends_with(name)))
     }
 
-    fn walk(place: &Place, enters: impl Fn(&Path) -> bool) -> io::Result<Self> {
-        let (mut listing, mut folders) = (Self::default(), VecDeque::from([place.path.clone()]));
+    fn walk(place: &ConfinedPath, enters: impl Fn(&Path) -> bool) -> io::Result<Self> {
+        let mut listing = Self::default();
+        let mut folders = VecDeque::from([place.path.clone()]);
         while !listing.is_cut
             && let Some(folder) = folders.pop_front()
         {
@@ -66,7 +67,7 @@ impl Listing {
         Ok(listing)
     }
 
-    fn add(&mut self, place: &Place, folder: &Path) -> io::Result<()> {
+    fn add(&mut self, place: &ConfinedPath, folder: &Path) -> io::Result<()> {
         for entry in place.dir.read_dir(or_dot(folder))? {
             place.go_on()?;
             if self.entries.len() == MAX_ENTRIES {
@@ -114,7 +115,7 @@ impl Glob {
     }
 
     /// Whether `entry` matches, as seen from the folder searched or from the workspace.
-    pub(super) fn matches(&self, place: &Place, entry: &Entry) -> bool {
+    pub(super) fn matches(&self, place: &ConfinedPath, entry: &Entry) -> bool {
         self.0.is_match(&entry.path)
             || entry.path.strip_prefix(&place.path).is_ok_and(|below| self.0.is_match(below))
     }

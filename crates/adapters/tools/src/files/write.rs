@@ -1,4 +1,4 @@
-use cheliped_worker::{ToolError, ToolOutput};
+use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

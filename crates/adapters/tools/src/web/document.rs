@@ -1,7 +1,7 @@
 //! From a response to its text.
 
 use cheliped_http::FetchError;
-use cheliped_worker::ToolError;
+use cheliped_plugin::ToolError;
 use encoding_rs::{Encoding, UTF_8};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, Url};

@@ -23,7 +23,8 @@ pub(super) fn render(html: &str, base: &Url, mode: Mode) -> String {
     emitter.naively_switch_states(true);
     let mut writer = Writer { is_markdown: mode == Mode::Markdown, ..Writer::default() };
     // The unseen element that is open, and how many of its name are.
-    let (mut unseen, mut depth) = ("", 0_usize);
+    let mut unseen = "";
+    let mut depth = 0_usize;
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         match token {
             Token::StartTag(tag) if depth > 0 => {

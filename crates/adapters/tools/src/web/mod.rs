@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_http::GuardedClient;
-use cheliped_types::text;
-use cheliped_worker::{
+use cheliped_plugin::{
     BoxError, DynTool, Plugin, Registry, ToolContext, ToolError, ToolOutput, ToolSpec, parse_args,
 };
+use cheliped_types::text;
 use reqwest::Url;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue, USER_AGENT};
 use schemars::JsonSchema;

@@ -2,8 +2,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cheliped_plugin::DynTool;
 use cheliped_tools::{Files, FilesConfig};
-use cheliped_worker::DynTool;
 use serde_json::{Value, json};
 
 use crate::Home;
@@ -73,7 +73,8 @@ async fn memory_follows_no_link_out() {
 async fn a_link_that_changes_in_mid_call_leads_nowhere() {
     let home = Home::with(&[("../outside/f", SECRET), ("inside/f", "open")]);
     static DONE: AtomicBool = AtomicBool::new(false);
-    let (next, link) = (home.path("next"), home.path("link"));
+    let next = home.path("next");
+    let link = home.path("link");
     // A write would otherwise make a folder of that name before the first swap.
     symlink("inside", &link).unwrap();
     let swapper = std::thread::spawn(move || {

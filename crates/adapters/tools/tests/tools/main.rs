@@ -13,9 +13,9 @@ mod web;
 use std::fs;
 use std::path::PathBuf;
 
+use cheliped_plugin::{DynTool, ToolContext, ToolOutput};
 use cheliped_tools::{Files, FilesConfig};
 use cheliped_types::RunKey;
-use cheliped_worker::{DynTool, ToolContext, ToolOutput};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -33,7 +33,8 @@ fn context() -> ToolContext {
 impl Home {
     fn with(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (mut config, mut context) = (FilesConfig::default(), context());
+        let mut config = FilesConfig::default();
+        let mut context = context();
         config.home = Some(folder.path().into());
         config.private = vec![folder.path().join("state/state.db")];
         context.workspace = Some(folder.path().join("state/workspace"));

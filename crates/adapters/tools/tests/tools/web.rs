@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
+use cheliped_plugin::DynTool;
 use cheliped_tools::WebFetch;
-use cheliped_worker::DynTool;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -14,7 +14,8 @@ async fn serve(head: &str, body: impl AsRef<[u8]>) -> String {
     let reply = [head.as_bytes(), body.as_ref()].concat();
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
-            let (mut socket, mut request) = (BufReader::new(socket), String::new());
+            let mut socket = BufReader::new(socket);
+            let mut request = String::new();
             while socket.read_line(&mut request).await.unwrap() > 2 {}
             socket.write_all(&reply).await.unwrap();
             if request.starts_with("GET /stall") {

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{self, Command, Stdio};
 use std::{env, io};
 
-use cheliped_worker::BoxError;
+use cheliped_plugin::BoxError;
 use nix::sched::{CloneFlags, setns, unshare};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};

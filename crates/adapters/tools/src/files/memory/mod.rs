@@ -6,13 +6,13 @@ use std::io::{self, BufReader};
 use std::num::NonZeroUsize;
 use std::path::{Component, Path};
 
-use cheliped_worker::{ToolError, ToolOutput};
+use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::rank::Ranking;
 use super::page::Page;
-use super::place::Place;
+use super::path::ConfinedPath;
 use super::walk::Listing;
 use super::{Call, Scope, read};
 
@@ -78,11 +78,12 @@ impl Call for Search {
 
 /// Adds `notes` to `ranking`, and counts those that it has to leave out.
 fn feed<'a>(
-    place: &Place,
+    place: &ConfinedPath,
     notes: impl Iterator<Item = &'a Path>,
     ranking: &mut Ranking<'a>,
 ) -> io::Result<usize> {
-    let (mut room, mut skipped) = (MAX_TOTAL_BYTES, 0);
+    let mut room = MAX_TOTAL_BYTES;
+    let mut skipped = 0;
     for path in notes {
         place.go_on()?;
         match place.load(path, room.min(MAX_FILE_BYTES)) {

@@ -45,7 +45,8 @@ impl<'a> Ranking<'a> {
 
     pub(super) fn add(&mut self, path: &'a Path, note: &str) {
         for passage in passages(path, note) {
-            let (mut counts, mut length) = (vec![0; self.terms.len()], 0);
+            let mut counts = vec![0; self.terms.len()];
+            let mut length = 0;
             for term in terms(&passage.text.to_lowercase()) {
                 let wanted = self.terms.binary_search_by(|wanted| wanted.as_str().cmp(term));
                 if let Some(count) = wanted.ok().and_then(|index| counts.get_mut(index)) {

@@ -1,0 +1,41 @@
+//! What the tools of a run may reach.
+
+use cheliped_sessions::SessionKey;
+use cheliped_types::{Principal, RunKey, TurnSpec};
+
+use crate::{Host, Policy, ToolContext, Turn, Worker, folder, prompt};
+
+impl Worker {
+    /// What the tools of a run reach. This is where a guest is confined to a folder of their own.
+    pub fn tool_context(
+        &self,
+        run: &RunKey,
+        session: &SessionKey,
+        principal: &Principal,
+        spec: &TurnSpec,
+    ) -> ToolContext {
+        let mut context = ToolContext::new(run.clone(), session.clone());
+        context.principal = principal.clone();
+        context.workspace =
+            spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
+        context.readable.clone_from(&self.config.skill_dirs);
+        context.policy = Policy::new(&spec.tools);
+        context.plugin_limits = self.config.plugin_limits.clone();
+        if !principal.is_owner() {
+            context.readable.extend(spec.workspace.iter().flat_map(|it| prompt::public_paths(it)));
+            context.readable.extend_from_slice(&spec.shared_folders);
+            context.policy = context.policy.for_guest(&spec.shared_sources);
+        }
+        context
+    }
+
+    /// The [context](Self::tool_context) of the tools and hooks of `turn`, with its home, its
+    /// channel and the notifier of `host`.
+    pub fn turn_context(&self, turn: &Turn, host: &dyn Host) -> ToolContext {
+        let mut context = self.tool_context(&turn.run, &turn.session, &turn.principal, &turn.spec);
+        context.home.clone_from(&turn.home);
+        context.channel.clone_from(&turn.channel);
+        context.notifier = host.notifier();
+        context
+    }
+}

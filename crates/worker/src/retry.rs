@@ -1,0 +1,75 @@
+//! Whether to try the same model with the same key again, and when.
+
+use std::time::Duration;
+
+use cheliped_types::{Backoff, FailureKind};
+use tokio::time::Instant;
+
+use crate::{ModelError, RetryConfig};
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+/// For how long anything but a rate limit is retried.
+const WINDOW: Duration = Duration::from_secs(90);
+
+/// Whether an error of this class may pass by itself.
+pub(crate) fn is_transient(kind: FailureKind) -> bool {
+    retries(kind) > 0
+}
+
+fn retries(kind: FailureKind) -> u32 {
+    match kind {
+        FailureKind::RateLimit => 9,
+        FailureKind::Overloaded | FailureKind::ServerError | FailureKind::Timeout => 8,
+        // More often a wrong setting than a passing fault, so the user should hear of it soon.
+        FailureKind::Unreachable => 2,
+        FailureKind::EmptyResponse => 1,
+        _ => 0,
+    }
+}
+
+/// How many retries a key gets, besides the limit for the kind of its error.
+#[derive(Clone, Copy)]
+pub(crate) enum RetryLimit {
+    /// The key is only probed during its cooldown.
+    None,
+    /// Another key or model is at hand.
+    BeforeFallback,
+    /// There is no alternative.
+    ByError,
+}
+
+/// The retries of one call with one key.
+pub(crate) struct Retries {
+    config: RetryConfig,
+    most_retries: u32,
+    retries: u32,
+    since: Instant,
+    seed: u64,
+}
+
+impl Retries {
+    pub(crate) fn new(config: RetryConfig, limit: RetryLimit, seed: u64) -> Self {
+        let most_retries = match limit {
+            RetryLimit::None => 0,
+            RetryLimit::BeforeFallback => config.before_fallback,
+            RetryLimit::ByError => u32::MAX,
+        };
+        Self { config, most_retries, retries: 0, since: Instant::now(), seed }
+    }
+
+    /// How long to wait before the next try; `None` to give up.
+    pub(crate) fn pause(&mut self, error: &ModelError, now: Instant) -> Option<Duration> {
+        let asked = error.retry_after.unwrap_or_default();
+        if self.retries >= retries(error.kind).min(self.most_retries)
+            || asked > Duration::from_secs(self.config.max_wait_seconds.into())
+        {
+            return None;
+        }
+        // From three quarters of the step to all of it, so that runs that failed together part.
+        let jitter = 0.75 + f64::from(self.seed.rotate_left(8 * self.retries) as u8) / 1024.0;
+        let pause = BACKOFF.delay(self.retries).mul_f64(jitter).max(asked);
+        self.retries += 1;
+        (error.kind == FailureKind::RateLimit || now + pause <= self.since + WINDOW)
+            .then_some(pause)
+    }
+}
