@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use cheliped_admission::{LedgerError, Store};
+use cheliped_admission::LedgerError;
 use cheliped_sessions::{KeyError, SessionKey};
 use cheliped_store::{StoreError, Unique};
 use cheliped_types::{Failure, RunKey};

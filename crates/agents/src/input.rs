@@ -1,6 +1,6 @@
 //! Checks on the text that callers send. Each fails as [`Error::Invalid`], naming the field.
 
-use cheliped_types::{ModelRef, Principal, Route, RunKey, text};
+use cheliped_types::{Route, RunKey};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::Error;

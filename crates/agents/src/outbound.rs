@@ -1,13 +1,11 @@
 //! What the gateway adds to a message on its way out.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{Account, Courier, Delivery, DeliveryState, SendHooks, reply};
-use cheliped_store::{Records, Table};
-use cheliped_types::{Attachment, Media, ReplyPayload, Route, RunKey, text};
+use cheliped_types::{Attachment, Media, ReplyPayload, RunKey, text};
 use cheliped_worker::{OutputFile, ToolContext};
 
 use crate::error::Error;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cheliped_admission::{Draft, LedgerError, Run, RunRequest, Visibility};
-use cheliped_sessions::{SessionDraft, SessionKey};
+use cheliped_admission::{Draft, Run, RunRequest, Visibility};
+use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 
 use crate::error::Error;

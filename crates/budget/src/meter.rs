@@ -7,7 +7,6 @@ use cheliped_sessions::AgentId;
 use cheliped_store::{Clock, RecordQuery, Records, StoreError, Table};
 use cheliped_types::{Failure, FailureKind, Lease, Usage};
 use cheliped_worker::{Allowance, Estimate};
-use jiff::tz::TimeZone;
 use tokio::sync::{Mutex, Notify};
 
 use crate::account::{Account, Moment, Spending};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::{Draft, MAX_QUEUE_CAP, Run, RunRequest, Visibility};
+use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest, Visibility};
 use cheliped_agents::{
     Agent, Approvals, Decision, Error, Services, SessionChange, Sessions, Settings, Tasks, input,
 };
@@ -90,7 +90,7 @@ enum Kind {
 }
 
 /// Where a command was written.
-#[derive(Debug, Clone, Copy, Debug)]
+#[derive(Debug, Clone, Copy)]
 #[expect(clippy::exhaustive_structs, reason = "a caller must decide each of these")]
 pub struct CommandContext<'a> {
     /// The agent that the command was written to.

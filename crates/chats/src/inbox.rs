@@ -11,8 +11,8 @@ use cheliped_agents::{
     Upload, UploadLimits, Uploads, check_open, input, is_repeat, person,
 };
 use cheliped_delivery::{
-    Account, Admittance, Courier, Delivery, DeliveryState, DownloadedFile, Gate, InboxError,
-    Incoming, Known, Mention, MessageHandler, OnConflict, Receipt, RoomHistory, chat_key,
+    Account, Admittance, Courier, Delivery, DownloadedFile, Gate, InboxError, Incoming, Known,
+    Mention, MessageHandler, OnConflict, Receipt, RoomHistory, chat_key,
 };
 use cheliped_sessions::outside_id::key_part;
 use cheliped_sessions::{Origin, Peer, SessionKey};

@@ -102,6 +102,8 @@ record! {
         /// How the work ended. A failed delivery leaves it `ok`.
         status: CronRunStatus,
     } optional {
+        /// If true, the job is switched off as this run is recorded, with no alert. Defaults to false.
+        disables_job: bool,
         /// Why the run failed or was skipped.
         error: Option<String>,
         /// The class of the failure. Rate limits, overload, server and network errors and

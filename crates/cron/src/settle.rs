@@ -54,9 +54,13 @@ pub(crate) fn settle(
         stored.last_slot = Some(claim.due_at);
         advance(&mut stored.job, claim, outcome, &mut run);
     }
+    let is_given_up = was_enabled && !stored.job.enabled && !stored.job.schedule.is_once();
+    if outcome.report.disables_job {
+        stored.job.enabled = false;
+        stored.job.state.next_run_at_ms = None;
+    }
     run.next_run_at_ms = stored.job.state.next_run_at_ms;
 
-    let is_given_up = was_enabled && !stored.job.enabled && !stored.job.schedule.is_once();
     let notices = alerts::decide(&mut stored, &run, is_given_up, config, outcome.at);
     let is_spent = claim.advances
         && stored.job.schedule.is_once()

@@ -35,6 +35,11 @@ impl FromIterator<Account> for Accounts {
 }
 
 impl Accounts {
+    /// Adds `account`, also if another has its name, so that [`check`](Self::check) can refuse that.
+    pub fn push(&mut self, account: Account) {
+        Arc::make_mut(&mut self.0).push(Arc::new(account));
+    }
+
     /// Adds `account`, in place of any that has its name.
     pub(crate) fn add(&mut self, account: Account) {
         let accounts = Arc::make_mut(&mut self.0);

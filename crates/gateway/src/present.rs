@@ -197,13 +197,9 @@ pub(crate) fn session_row(
         _ => "group",
     };
 
-    SessionRow::new(
-        key.wire_name(),
-        key.agent(),
-        kind,
-        entry.busy,
-        session_info(settings, key, entry),
-    )
+    let is_busy = entry.busy;
+    SessionRow::new(key.wire_name(), key.agent(), kind, session_info(settings, key, entry))
+        .has_active_run(is_busy)
 }
 
 pub(crate) fn standing(run: &Run) -> RunStanding {

@@ -70,14 +70,15 @@ pub async fn put_attachment(
     put(store, key, bytes, record).await
 }
 
-/// Stores the blob `key`, which `run` has made. A message that no run sends has a run's key too, and its
-/// file belongs to no session.
+/// Stores the blob `key`, which `run` has made. A message that no run sends has a run's key
+/// too, and its file belongs to no session.
 pub async fn put_output(
     store: &Arc<dyn Store>,
     run: &RunKey,
-    file: &OutputFile,
-) -> Result<StoreError> {
-    let key = format!("outbound/{}", uuid::Uuid::new_v4());
+    key: &str,
+    bytes: Bytes,
+    now: Timestamp,
+) -> Result<(), StoreError> {
     let run = store.run(run).await?;
     let sessions = run.iter().flat_map(Run::sessions).cloned().collect();
     // A run that has been ended from outside may still be at work, and nothing of that is sent.

@@ -11,7 +11,7 @@ use cheliped_admission::{Attempt, Run};
 use cheliped_delivery::{Courier, Delivery};
 use cheliped_sessions::SessionKey;
 use cheliped_store::digest::digest;
-use cheliped_store::{Records, StoreError, Table};
+use cheliped_store::{StoreError, Table};
 use cheliped_types::{ApprovalRequest, Principal, ReplyPayload, RunKey};
 use cheliped_worker::Approval;
 use serde::{Deserialize, Serialize};

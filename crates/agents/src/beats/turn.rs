@@ -13,7 +13,7 @@ use cheliped_heartbeat::{
     AgentHeartbeat, Alert, Answer, Beat, Cause, Conclusion, DeliveryContext, Finding, NOTE,
     ReplyMode, Response, Schedule, classify, finalize,
 };
-use cheliped_sessions::{SessionKey, SessionKind, SystemEvent};
+use cheliped_sessions::{SessionKind, SystemEvent};
 use cheliped_store::digest::digest;
 use cheliped_types::{Bootstrap, FailureKind, Principal, RunKey, RunSource, TurnSpec, text};
 

@@ -2,7 +2,7 @@
 
 use cheliped_admission::Draft;
 use cheliped_heartbeat::Beat;
-use cheliped_sessions::{AgentId, SessionKey, SessionKind};
+use cheliped_sessions::{AgentId, SessionKind};
 
 use super::{Eraser, Scope};
 use crate::error::Error;

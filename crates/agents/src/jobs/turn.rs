@@ -119,7 +119,7 @@ impl Jobs {
             // What has been told to stop must have done so before the job can be tried again.
             self.await_runs(&first).await?;
         }
-        Ok(Work { is_cut, ..gather(self, read().await?).await? })
+        Ok(Work { is_cut, ..self.gather(read().await?).await? })
     }
 
     /// Stops whatever `slot` has begun, and delivers none of it.

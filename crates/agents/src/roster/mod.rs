@@ -5,9 +5,7 @@ mod mentions;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use cheliped_sessions::{
-    AgentId, Binding, KeyError, Origin, SessionConfig, SessionEntry, SessionKey,
-};
+use cheliped_sessions::{AgentId, Binding, Origin, SessionConfig, SessionEntry, SessionKey};
 use cheliped_types::{ModelRef, Principal, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_worker::Worker;
 

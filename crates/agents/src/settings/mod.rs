@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use cheliped_delivery::{Account, Accounts};
+use cheliped_delivery::Accounts;
 use cheliped_heartbeat::AgentHeartbeat;
 use cheliped_sessions::{SessionDraft, SessionEntry, SessionKey};
 use cheliped_types::{Message, ModelRef, UserMessage};
@@ -30,7 +30,7 @@ pub struct Setup {
     /// The models, tools and plugins.
     pub worker: Worker,
     /// The chat accounts. A platform's first account is its default one.
-    pub accounts: Vec<Account>,
+    pub accounts: Accounts,
     /// If true, agents get the tools for sub-agents, sessions, chats and jobs. Defaults to false.
     pub has_gateway_tools: bool,
     /// What scheduled jobs report to URLs through. Without it, such jobs are refused.
@@ -80,8 +80,7 @@ impl Setup {
 
     fn resolve(&self) -> Result<(Roster, Vec<AgentHeartbeat>), StartError> {
         let config = &self.config;
-        Accounts::check(&self.accounts)
-            .map_err(|error| StartError::config(error.setting, error.problem))?;
+        self.accounts.check().map_err(|error| StartError::config(error.setting, error.problem))?;
         if let Some(name) = &config.agents.defaults.user_timezone {
             jiff::tz::TimeZone::get(name.trim()).map_err(|error| {
                 StartError::config("agents.defaults.userTimezone".into(), error.to_string())
@@ -109,7 +108,7 @@ impl Settings {
             let created = tokio::fs::create_dir_all(&path).await;
             created.map_err(|cause| StartError::Workspace { path, cause })?;
         }
-        let mut accounts = Accounts::from_iter(setup.accounts);
+        let mut accounts = setup.accounts;
         if let Some(previous) = previous {
             accounts = accounts.succeeding(&previous.accounts);
         }

@@ -1,7 +1,6 @@
 //! The `cron` tool. A session sees only the jobs that it has made, a guest only their own, and a
 //! job can do only what its creator could.
 
-use cheliped_admission::Run;
 use cheliped_cron::{
     Authority, CronAddParams, CronDeliveryMode, CronJob, CronListParams, CronPatch, CronPayload,
     CronPayloadPatch, CronRemoveParams, CronRunParams, CronRunsParams, CronSchedule,

@@ -1,7 +1,7 @@
 //! The `message` tool.
 
 use cheliped_delivery::{Address, Delivery, DeliveryState, RouteError, reply};
-use cheliped_types::{ReplyPayload, Route, SentMessage, ToolCall, ToolEffect, ToolResult};
+use cheliped_types::{ReplyPayload, Route, SentMessage, ToolEffect};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;

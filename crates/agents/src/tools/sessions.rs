@@ -35,9 +35,9 @@ async fn is_visible(
     found: &SessionEntry,
 ) -> Result<bool, Error> {
     let own = &calling.attempt.run().session;
-    let tools = &tools.settings.config.tools;
+    let config = &tools.settings.config.tools;
     let is_same_agent = key.agent() == own.agent();
-    match tools.sessions.visibility {
+    match config.sessions.visibility {
         _ if key == own => return Ok(true),
         SessionVisibility::Own => return Ok(false),
         // Whatever the setting, a guest sees only the sub-agents that they have started.
@@ -46,7 +46,7 @@ async fn is_visible(
         }
         _ if !calling.principal.is_owner() => {}
         SessionVisibility::Agent | SessionVisibility::All if is_same_agent => return Ok(true),
-        SessionVisibility::All if tools.agent_to_agent.connects(own.agent(), key.agent()) => {
+        SessionVisibility::All if config.agent_to_agent.connects(own.agent(), key.agent()) => {
             return Ok(true);
         }
         _ => {}

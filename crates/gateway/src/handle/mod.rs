@@ -19,8 +19,8 @@ pub use self::builder::GatewayBuilder;
 pub(crate) use self::process::Process;
 pub use self::run::{ReplyError, RunHandle};
 use crate::caller::{Caller, TextMode};
+use crate::error::to_wire;
 use crate::events::Events;
-
 /// A running gateway. Clones are cheap, and act as its owner with the admin scope.
 ///
 /// A message that you pass in is only text, never a chat command, and its reply comes back as the

@@ -1,12 +1,9 @@
 //! `chat.abort`.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use cheliped_admission::{AbortReason, Draft, Run};
 use cheliped_agents::{Error, input};
 use cheliped_protocol::wire::{Aborted, ChatAbortParams};
-use cheliped_sessions::SessionKey;
 use cheliped_types::RunKey;
 
 use super::chat::ChatMethods;
@@ -21,14 +18,14 @@ impl Handle<ChatAbortParams> for ChatMethods {
         let id = params.run_id.as_deref().filter(|id| !id.is_empty());
         let abort = |draft: &mut Draft| mark(draft, caller, AbortReason::Rpc, id);
         let by = &caller.requester;
-        let result = aborted(&methods.tasks.abort_with_children(&named, by, id, abort).await?);
+        let result = aborted(&self.tasks.abort_with_children(&named, by, id, abort).await?);
         let Some(id) = id.filter(|_| !result.aborted) else { return Ok(result) };
-        match wait::find(&methods.sessions, id)
+        match wait::find(&self.sessions, id)
             .await?
             .filter(|run| run.is_open() && run.session != named)
         {
             Some(found) if caller.requester.admin => Ok(aborted(
-                &methods.tasks.abort_with_children(&found.session, by, Some(id), abort).await?,
+                &self.tasks.abort_with_children(&found.session, by, Some(id), abort).await?,
             )),
             Some(_) => Err(Error::invalid("runId does not match sessionKey")),
             None => Ok(result),
@@ -39,7 +36,7 @@ impl Handle<ChatAbortParams> for ChatMethods {
 /// The answer to a request that has aborted the runs with `keys`.
 pub(super) fn aborted(keys: &[RunKey]) -> Aborted {
     let ids: Vec<_> = keys.iter().map(|key| key.id().to_owned()).collect();
-    Aborted::new(true, !keys.is_empty(), ids)
+    Aborted::new(ids).aborted(!keys.is_empty())
 }
 
 /// Aborts those of the session's runs, or of the ones with `id`, that the caller may. It is an

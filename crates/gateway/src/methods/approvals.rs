@@ -59,7 +59,7 @@ impl Handle<ApprovalResolveParams> for ApprovalMethods {
             _ => cheliped_agents::Decision::Deny,
         };
         self.approvals.resolve(&params.id, decision).await?;
-        Ok(Done::new(true))
+        Ok(Done::new())
     }
 }
 

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use cheliped_agents::input::given;
 use cheliped_agents::{Access, Error, Revoker, Sessions, Settings};
 use cheliped_delivery::{
-    Account, Accounts, Courier, DmPolicy, LinkStatus, PairingRequest, Pairings, Receiver,
+    Account, Accounts, Courier, DmPolicy, LinkFailure, LinkStatus, PairingRequest, Pairings,
+    Receiver,
 };
 use cheliped_protocol::wire::{
     AccountStatus, ChannelsStatus, ChannelsStatusParams, Done, PairingAccount,
@@ -55,7 +56,15 @@ pub(super) fn status(
 }
 
 fn account_status(account: &Account, link: LinkStatus) -> AccountStatus {
-    todo!()
+    let receives = link == LinkStatus::Connected || account.channel().inbound().is_none();
+    let status =
+        AccountStatus::new(account.id()).connected(receives && account.channel().is_ready());
+    match link {
+        LinkStatus::Failed { kind, explanation, .. } => {
+            status.running(kind != LinkFailure::Misconfigured).last_error(explanation)
+        }
+        _ => status.running(true),
+    }
 }
 
 #[async_trait]
@@ -84,12 +93,8 @@ impl Handle<PairingListParams> for ChannelMethods {
             account(self, channel, None)?;
         }
         let limits = PairingLimits::new(Pairings::MAX_PENDING, Pairings::LIFE.as_secs() * 1000);
-        let mut list = PairingList::new(
-            [],
-            [],
-            !self.settings.config.commands.owner_allow_from.is_empty(),
-            limits,
-        );
+        let mut list = PairingList::new([], [], limits)
+            .command_owner_configured(!self.settings.config.commands.owner_allow_from.is_empty());
         let mut accounts: Vec<_> = self.settings.accounts.iter().collect();
         accounts.retain(|it| {
             it.config().dm_policy == DmPolicy::Pairing
@@ -97,8 +102,7 @@ impl Handle<PairingListParams> for ChannelMethods {
                 && is_chosen(&params.account_id, it.id())
         });
         for account in accounts {
-            let shown =
-                PairingAccount::new(&account.info().id, &account.info().id, account.id(), true);
+            let shown = PairingAccount::new(&account.info().id, &account.info().id, account.id());
             for it in self.access.pairings.pending(&account.name(), self.sessions.now()).await? {
                 let [created, expires] =
                     [it.created_at, it.created_at + Pairings::LIFE].map(present::time);
@@ -167,7 +171,7 @@ impl Handle<PairingRevokeParams> for ChannelMethods {
         // Also if they were not paired, which is how a retry finds them.
         self.revoker.stop_work_of(account, params.sender_id.trim()).await?;
         was_paired
-            .then(|| Done::new(true))
+            .then(|| Done::new())
             .ok_or_else(|| Error::invalid("that sender is not paired with this account"))
     }
 }

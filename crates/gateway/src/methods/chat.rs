@@ -17,7 +17,7 @@ use cheliped_sessions::SessionKey;
 use cheliped_types::{QueueMode, Route, RunSource, TurnSpec, UserMessage};
 use sha2::Digest;
 
-use super::{Handle, abort, uploads, wait};
+use super::{Handle, abort, uploads};
 use crate::caller::{Caller, TextMode};
 use crate::present;
 

@@ -39,7 +39,7 @@ impl Handle<WakeParams> for SystemMethods {
         if params.mode == CronWakeMode::Now {
             self.heartbeats.wake(&session, Cause::Request).await?;
         }
-        Ok(Done::new(true))
+        Ok(Done::new())
     }
 }
 
@@ -62,6 +62,6 @@ impl Handle<SetHeartbeatsParams> for SystemMethods {
         _: &Caller,
     ) -> Result<HeartbeatsSet, Error> {
         self.heartbeats.set_enabled(params.enabled).await?;
-        Ok(HeartbeatsSet::new(true, params.enabled))
+        Ok(HeartbeatsSet::new().enabled(params.enabled))
     }
 }

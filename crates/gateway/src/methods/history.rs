@@ -46,11 +46,11 @@ impl Handle<ChatHistoryParams> for ChatMethods {
         Ok(ChatHistory::new(
             params.session_key,
             messages,
-            has_more,
             state.log.shown,
             PendingInputs::new(pending, total),
             thinking,
         )
+        .has_more(has_more)
         .session_id(entry.as_ref().map(|entry| entry.session_id.clone()))
         .offset(params.offset)
         .next_offset(has_more.then_some(state.log.end - rest))

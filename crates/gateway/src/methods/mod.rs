@@ -36,7 +36,6 @@ pub(crate) use self::table::Methods;
 use self::table::Size::{Page, Small};
 #[cfg(feature = "server")]
 pub(crate) use self::table::{Size, authorized, read_params};
-use crate::methods::Methods;
 
 /// What a gateway answers under one configuration. A request keeps the one that it began with.
 pub(crate) struct Api<G: Sync> {

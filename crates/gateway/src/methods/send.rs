@@ -1,7 +1,6 @@
 //! `send` and `outbox.*`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_agents::input::{given, optional_name};
@@ -150,7 +149,7 @@ impl Handle<OutboxRetryParams> for SendMethods {
     async fn handle(&self, params: OutboxRetryParams, _: &Caller) -> Result<Done, Error> {
         let is_retried = self.outbound.courier.retry(&params.key).await?;
         is_retried
-            .then(|| Done::new(true))
+            .then(|| Done::new())
             .ok_or_else(|| Error::invalid("there is no failed or unknown delivery with this key"))
     }
 }

@@ -73,7 +73,8 @@ impl Handle<SessionsListParams> for SessionMethods {
             .map(|(key, entry)| present::session_row(&self.settings, &key, entry))
             .collect();
         let next = Some(params.offset.saturating_add(rows.len())).filter(|&next| next < page.total);
-        Ok(SessionsList::new(now, rows.len(), page.total, next.is_some(), next, defaults, rows))
+        Ok(SessionsList::new(now, rows.len(), page.total, next, defaults, rows)
+            .has_more(next.is_some()))
     }
 }
 
@@ -133,12 +134,12 @@ impl Handle<SessionsResetParams> for SessionMethods {
         let (_, key) = self.sessions.find(&params.key, given(&params.agent_id)).await?;
         let is_new = params.reason == Some(ResetReason::New);
         let change = if is_new { SessionChange::New } else { SessionChange::Reset };
-        let reset = methods.update(&key, change, |draft| {
-            methods.sessions.start_anew(draft);
+        let reset = self.update(&key, change, |draft| {
+            self.sessions.start_anew(draft);
             Ok(())
         });
         let updated = reset.await?;
-        methods.tasks.abandon(&key).await;
+        self.tasks.abandon(&key).await;
         Ok(updated)
     }
 }
@@ -180,7 +181,7 @@ impl Handle<SessionsDeleteParams> for SessionMethods {
         };
         if params.delete_transcript == Some(true) {
             let existed = Box::pin(self.eraser.erase(&key, check)).await?;
-            return Ok(SessionDeleted::new(true, key.wire_name(), existed, []));
+            return Ok(SessionDeleted::new(key.wire_name(), []).deleted(existed));
         }
 
         self.sessions.remember_deleted(&key).await?;
@@ -193,7 +194,8 @@ impl Handle<SessionsDeleteParams> for SessionMethods {
             self.sessions.changed(&key, SessionChange::Delete);
             self.tasks.abandon(&key).await;
         }
-        Ok(SessionDeleted::new(true, key.wire_name(), kept.is_some(), Vec::from_iter(kept)))
+        let is_deleted = kept.is_some();
+        Ok(SessionDeleted::new(key.wire_name(), Vec::from_iter(kept)).deleted(is_deleted))
     }
 }
 
@@ -222,12 +224,12 @@ impl Handle<SessionsCompactParams> for SessionMethods {
             Ok::<_, Error>(Some(draft.admit(request)?))
         };
         if self.sessions.ledger.transact(&key, admit).await?.is_none() {
-            return Ok(SessionCompacted::new(true, key.wire_name(), false));
+            return Ok(SessionCompacted::new(key.wire_name()));
         }
         let (_, ending) = wait::ended(&self.sessions.ledger, caller, &request.key).await?;
         match ending.outcome.problem() {
             Some(problem) => Err(Error::Unavailable(problem)),
-            None => Ok(SessionCompacted::new(true, key.wire_name(), ending.compactions > 0)),
+            None => Ok(SessionCompacted::new(key.wire_name()).compacted(ending.compactions > 0)),
         }
     }
 }
@@ -247,7 +249,6 @@ impl SessionMethods {
         self.sessions.changed(key, reason);
         let resolved = present::next_model(&self.settings, key, &entry);
         Ok(SessionUpdated::new(
-            true,
             key.wire_name(),
             present::session_info(&self.settings, key, entry),
             resolved,

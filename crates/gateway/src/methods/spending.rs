@@ -20,12 +20,11 @@ impl Handle<SpendingParams> for SpendingMethods {
     async fn handle(&self, _: SpendingParams, _: &Caller) -> Result<SpendingReport, Error> {
         let mut spenders = self.meter.spenders().await?;
         spenders.insert(Spender::Everyone);
-        spenders
-            .extend(methods.settings.roster.iter().map(|agent| Spender::Agent(agent.id.clone())));
+        spenders.extend(self.settings.roster.iter().map(|agent| Spender::Agent(agent.id.clone())));
         let mut rows = Vec::new();
         for spender in spenders {
-            let spending = methods.meter.spending(&spender).await?;
-            let caps = methods.settings.config.budgets.of(&spender).unwrap_or_default();
+            let spending = self.meter.spending(&spender).await?;
+            let caps = self.settings.config.budgets.of(&spender).unwrap_or_default();
             let period =
                 |used, cap: Cap| PeriodUsage::new(used).max_tokens(cap.tokens).max_usd(cap.usd);
             rows.push(SpenderRow::new(

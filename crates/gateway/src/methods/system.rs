@@ -40,10 +40,9 @@ impl SystemMethods {
         let channels: BTreeMap<_, _> = status
             .channels
             .into_iter()
-            .map(|(id, account)| (id, Done::new(account.connected)))
+            .map(|(id, account)| (id, Done::new().ok(account.connected)))
             .collect();
         Health::new(
-            true,
             status.ts,
             0_u64,
             channels,
@@ -61,7 +60,7 @@ impl SystemMethods {
         let every_ms = interval.and_then(|every| u64::try_from(every.as_millis()).ok());
         let written = config.and_then(|config| config.every.as_deref()).unwrap_or("30m");
         let every = every_ms.map_or("disabled", |_| written);
-        HeartbeatInfo::new(agent.as_str(), every_ms.is_some(), every, every_ms)
+        HeartbeatInfo::new(agent.as_str(), every, every_ms).enabled(every_ms.is_some())
     }
 
     async fn summaries(&self, recent: usize) -> Result<Vec<SessionsSummary>, Error> {
@@ -101,12 +100,10 @@ impl Handle<HealthParams> for SystemMethods {
             if is_default {
                 health.sessions = Some(sessions.clone());
             }
-            health.agents.push(AgentHealth::new(
-                agent.id.as_str(),
-                is_default,
-                self.heartbeat_info(&agent.id),
-                sessions,
-            ));
+            health.agents.push(
+                AgentHealth::new(agent.id.as_str(), self.heartbeat_info(&agent.id), sessions)
+                    .is_default(is_default),
+            );
         }
         health.duration_ms = self.sessions.now().millis_since(health.ts);
         Ok(health)
@@ -169,8 +166,8 @@ impl Handle<ModelsListParams> for SystemMethods {
                 info.name.as_ref().unwrap_or(&info.id),
                 provider,
                 info.window(),
-                info.reasoning,
             )
+            .reasoning(info.reasoning)
         });
         Ok(ModelsList::new(models.collect::<Vec<_>>()))
     }
@@ -186,6 +183,6 @@ impl Handle<SystemEventParams> for SystemMethods {
         let (_, key) =
             self.sessions.find(input::given(&params.session_key).unwrap_or("main"), None).await?;
         self.sessions.leave_event(&key, SystemEvent::new(text, self.sessions.now())).await?;
-        Ok(Done::new(true))
+        Ok(Done::new())
     }
 }

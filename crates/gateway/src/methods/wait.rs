@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_admission::{Ending, Ledger, LedgerError, Outcome, Run};
+use cheliped_admission::{Ending, Ledger, Outcome, Run};
 use cheliped_agents::{Error, Sessions};
 use cheliped_protocol::wire::{AgentWaitParams, AgentWaitResult, RunStatus};
 use cheliped_types::{Backoff, RunKey, RunSource};
@@ -26,8 +26,8 @@ impl Handle<AgentWaitParams> for AgentMethods {
             let backoff = Backoff::new(Duration::from_millis(25), self.settings.config.ledger.poll);
             let mut retries = 0;
             loop {
-                if let Some(run) = find(&methods.sessions, &self.run_id).await? {
-                    return ended(&methods.sessions.ledger, caller, run.key()).await;
+                if let Some(run) = find(&self.sessions, &params.run_id).await? {
+                    return ended(&self.sessions.ledger, caller, run.key()).await;
                 }
                 tokio::select! {
                     biased;
@@ -38,7 +38,7 @@ impl Handle<AgentWaitParams> for AgentMethods {
         });
         let run = match waited.await {
             Ok(ended) => Some(ended?.0),
-            Err(_) => find(&methods.sessions, &self.run_id).await?,
+            Err(_) => find(&self.sessions, &params.run_id).await?,
         };
         let Some(run) = run else { return Ok(result(RunStatus::Timeout)) };
         let Some(ending) = run.ending() else {

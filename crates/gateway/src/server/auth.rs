@@ -13,7 +13,7 @@ use super::Server;
 use super::device::{sha256_hex, verify};
 use super::peer::Peer;
 use crate::devices::{Device, Identity, MAX_PENDING, Request};
-use crate::error::store_failed;
+use crate::error::{store_failed, to_wire};
 use crate::methods::DeviceMethods;
 
 /// A device's older tokens stay good, since it may be connected from several places.

@@ -178,6 +178,6 @@ async fn run_agent(gateway: &Gateway, client: &Client, request: &Request) -> Res
 fn subscribe(client: &Client, request: &Request) -> Result<(), Refusal> {
     authorized::<SessionsSubscribeParams>(request.params(), &client.caller)?;
     client.mailbox.subscribe_to_sessions();
-    client.mailbox.respond(&request.id, Ok(Subscribed::new(true)));
+    client.mailbox.respond(&request.id, Ok(Subscribed::new()));
     Ok(())
 }

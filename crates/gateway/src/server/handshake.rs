@@ -22,6 +22,7 @@ use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
 use super::{Server, auth};
 use crate::VERSION;
 use crate::caller::{Caller, TextMode};
+use crate::error::to_wire;
 use crate::methods::read_params;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);

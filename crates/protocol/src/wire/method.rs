@@ -43,6 +43,9 @@ macro_rules! methods {
             type Output = $output;
         })*
 
+        /// The name of every method of the protocol.
+        pub const METHODS: &[&str] = &[$($(#[$cfg])? $name),*];
+
         /// The JSON Schema of the protocol: its frames, its events, and under `methods` the
         /// parameters, result and scope of each method. `cron.*` needs the feature `cron`.
         pub fn schema() -> Schema {

@@ -93,9 +93,7 @@ impl AgentMethods {
             .model(by.model);
         let duration_ms = ending.at.millis_since(run.started_at.unwrap_or(ending.at));
         let delivery = match (&run.request.undeliverable, &run.request.deliver_to) {
-            (Some(reason), _) => {
-                Some(DeliveryStatus::new(true, false, "failed", false).reason(reason.clone()))
-            }
+            (Some(reason), _) => Some(DeliveryStatus::new("failed").reason(reason.clone())),
             (_, Some(_)) => Some(delivery_status(
                 self.outbound.await_delivery(&run.request.delivery_key(0)).await?.as_ref(),
             )),
@@ -103,7 +101,7 @@ impl AgentMethods {
         };
         let result = AgentResult::new(
             payloads,
-            RunMeta::new(duration_ms, ending.outcome != Outcome::Ok, agent),
+            RunMeta::new(duration_ms, agent).aborted(ending.outcome != Outcome::Ok),
         );
         Ok(response.result(result.delivery_status(delivery)))
     }
@@ -111,18 +109,20 @@ impl AgentMethods {
 
 /// How `delivery` stands, in the protocol's words. Without one there was nothing to send.
 fn delivery_status(delivery: Option<&Delivery>) -> DeliveryStatus {
-    let status =
-        |attempted, status, succeeded| DeliveryStatus::new(true, attempted, status, succeeded);
     let Some(delivery) = delivery.filter(|delivery| delivery.state != DeliveryState::Suppressed)
     else {
-        return status(false, "suppressed", true).reason("no_visible_payload".to_owned());
+        return DeliveryStatus::new("suppressed")
+            .succeeded(true)
+            .reason("no_visible_payload".to_owned());
     };
     let count = delivery.receipts().count();
     let status = match delivery.state {
-        DeliveryState::Sent => status(true, "sent", true),
-        state if state.is_open() => status(delivery.tried_at.is_some(), "queued", false)
+        DeliveryState::Sent => DeliveryStatus::new("sent").attempted(true).succeeded(true),
+        state if state.is_open() => DeliveryStatus::new("queued")
+            .attempted(delivery.tried_at.is_some())
             .reason("OUTBOUND_DELIVERY_QUEUED".to_owned()),
-        state => status(true, if count > 0 { "partial_failed" } else { "failed" }, false)
+        state => DeliveryStatus::new(if count > 0 { "partial_failed" } else { "failed" })
+            .attempted(true)
             .reason((state == DeliveryState::Unknown).then(|| "unknown_after_send".to_owned())),
     };
     status.result_count(count).error_message(delivery.error.clone())

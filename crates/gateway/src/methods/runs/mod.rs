@@ -39,24 +39,24 @@ impl Handle<RunsListParams> for RunMethods {
         }
         let source = given(&params.source).map(str::parse::<RunSource>).transpose();
         let source = source.map_err(|error| Error::invalid(format!("source: {error}")))?;
-        let session = match given(&self.session_key) {
-            Some(key) => Some(methods.sessions.find(key, None).await?.1),
+        let session = match given(&params.session_key) {
+            Some(key) => Some(self.sessions.find(key, None).await?.1),
             None => None,
         };
         let list = async |mut query: RunQuery| {
             query.session.clone_from(&session);
-            methods.sessions.store.list_runs(query).await.map_err(Error::from)
+            self.sessions.store.list_runs(query).await.map_err(Error::from)
         };
         let fits = |run: &&Run| {
             source.is_none_or(|source| Some(source) == run.key().kind())
-                && (self.states.is_empty() || self.states.contains(&present::standing(run)))
+                && (params.states.is_empty() || params.states.contains(&present::standing(run)))
         };
 
         let mut open = list(RunQuery::open(MAX_LISTED)).await?;
         open.sort_by_key(|run| Reverse((run.accepted_at, run.order)));
         let mut rows: Vec<_> = open.iter().filter(fits).map(row).collect();
-        let wants_ended =
-            self.states.is_empty() || self.states.iter().any(|it| !RunStanding::OPEN.contains(it));
+        let wants_ended = params.states.is_empty()
+            || params.states.iter().any(|it| !RunStanding::OPEN.contains(it));
         let mut next = wants_ended.then(|| RunQuery::ended(PAGE));
         for _ in 0..MAX_PAGES {
             let Some(mut query) = next.take_if(|_| rows.len() <= limit) else { break };
@@ -71,7 +71,7 @@ impl Handle<RunsListParams> for RunMethods {
         }
         let has_more = rows.len() > limit || next.is_some() || open.len() == MAX_LISTED;
         rows.truncate(limit);
-        Ok(RunsList::new(methods.sessions.now(), rows, has_more))
+        Ok(RunsList::new(self.sessions.now(), rows).has_more(has_more))
     }
 }
 
