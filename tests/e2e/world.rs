@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use cheliped::admission::MemoryStore;
-use cheliped::gateway::{Call, Events, Store};
+use cheliped::gateway::{Events, Store};
 use cheliped::protocol::FailureKind;
 use cheliped::wire::*;
 use cheliped::worker::{ModelInfo, ModelRequest, PromptMessage};
@@ -174,7 +174,7 @@ impl World {
         self.parts.start().await
     }
 
-    pub(crate) async fn call<M: Call>(&self, params: Value) -> Result<M::Output, Error> {
+    pub(crate) async fn call<M: Method>(&self, params: Value) -> Result<M::Output, Error> {
         self.gateway.call(from::<M>(params)).await
     }
 

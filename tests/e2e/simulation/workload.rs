@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped::admission::RunStore;
-use cheliped::gateway::Call;
 use cheliped::protocol::{FailureKind, Message, QueueMode, RunKey};
 use cheliped::sessions::SessionStore;
 use cheliped::wire::*;
@@ -85,7 +84,7 @@ impl Tool for Act {
 }
 
 /// Calls any node, again and again, until one gives an answer that is final.
-async fn insist<M: Call + Clone>(
+async fn insist<M: Method + Clone>(
     cluster: &Cluster,
     rng: &mut Rng,
     params: M,
