@@ -3,11 +3,12 @@
 use anyhow::Result;
 use xtask::postgres::{Programs, Server, TEST_URL};
 
-use crate::programs::{cargo, run};
+use crate::programs::run;
+use crate::workspace::Selection;
 
 /// Writes the fixture of each store whose current format has none.
 pub(crate) fn write() -> Result<()> {
     let server = Server::start(&Programs::obtain()?)?;
-    let mut tests = cargo("test --locked --workspace --all-features --test e2e -- --ignored");
+    let mut tests = Selection::Main.cargo("test --test e2e -- --ignored")?;
     run(tests.arg("formats::write_fixtures").env(TEST_URL, server.url()))
 }

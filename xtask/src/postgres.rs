@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 /// Where tests look for a server. Each makes a schema of its own there.
 pub const TEST_URL: &str = "CHELIPED_TEST_DATABASE_URL";
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The folder with PostgreSQL's programs.
 #[derive(Debug, Clone)]
@@ -139,7 +139,7 @@ impl Server {
 
         let (process, began) = (self.process.insert(command.spawn()?), Instant::now());
         while output(&mut probe).is_err() {
-            if process.try_wait()?.is_some() || began.elapsed() > PATIENCE {
+            if process.try_wait()?.is_some() || began.elapsed() > TIMEOUT {
                 bail!("PostgreSQL did not start:\n{}", fs::read_to_string(path)?);
             }
             std::thread::sleep(Duration::from_millis(25));

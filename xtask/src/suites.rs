@@ -3,18 +3,19 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 use xtask::postgres::{Programs, Server, TEST_URL};
 
 use crate::layers::metadata;
 use crate::programs::{cargo, run};
+use crate::workspace::{LOCAL_MODEL_PACKAGE, Selection, local_model_users, members};
 
 /// `cargo xtask test`, with further arguments for cargo in place of the whole workspace.
 pub(crate) fn test(args: &[&str]) -> Result<()> {
-    let mut tests = cargo("test --locked");
-    tests.args(if args.is_empty() { &["--workspace", "--all-features"] } else { args });
+    let mut tests =
+        if args.is_empty() { Selection::Main.cargo("test")? } else { cargo("test --locked") };
+    tests.args(args);
     match Programs::obtain().and_then(|programs| Server::start(&programs)) {
         Ok(server) => run(tests.env(TEST_URL, server.url())),
         Err(error) if std::env::var_os("CI").is_some_and(|value| !value.is_empty()) => {
@@ -30,57 +31,59 @@ pub(crate) fn test(args: &[&str]) -> Result<()> {
     }
 }
 
+/// Lints and tests the local model, and the code behind the feature `local-model`.
+pub(crate) fn local_model() -> Result<()> {
+    let users = local_model_users()?;
+    let mut own_tests = Vec::new();
+    let mut users_tests = Vec::new();
+    for member in members()? {
+        let is_own = member.name == LOCAL_MODEL_PACKAGE;
+        for target in member.targets.iter().filter(|target| target.test) {
+            if target.is("test") && is_own {
+                own_tests.push(format!("--test={}", target.name));
+            } else if target.is("test") && users.contains(&member.name) {
+                users_tests.push(format!("--test={}", target.name));
+            } else if target.is("lib") && is_own {
+                own_tests.push("--lib".into());
+            }
+        }
+    }
+
+    let integration_tests = own_tests.iter().chain(&users_tests).filter(|flag| *flag != "--lib");
+    let mut clippy = Selection::LocalModel.cargo("clippy --lib --bins")?;
+    run(clippy.args(integration_tests).args(["--", "--deny", "warnings"]))?;
+    crate::lint::rustdoc(Selection::LocalModel)?;
+    run(Selection::LocalModel.cargo("test")?.args(own_tests))?;
+    run(Selection::LocalModel.cargo("test local_model")?.args(users_tests))?;
+    run(&mut Selection::LocalModel.cargo("test --doc")?)
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Build {
     /// With the tests' own selection of features, so that their build is reused.
     Debug,
-    Release,
+    /// Fully optimized, as for every published figure.
+    Dist,
 }
 
 impl Build {
     /// Builds `cheliped`, and returns its path.
     pub(crate) fn binary(self) -> Result<PathBuf> {
-        let (command, profile) = match self {
-            Self::Debug => {
-                ("build --locked --workspace --all-features --bins --tests --examples", "debug")
-            }
-            Self::Release => ("build --locked --release --bin cheliped", "release"),
+        let (mut command, folder) = match self {
+            // `--examples` brings in the dev-dependencies, and with them the tests' features.
+            Self::Debug => (Selection::Main.cargo("build --bins --examples")?, "debug"),
+            Self::Dist => (cargo("build --locked --profile dist --package cheliped-cli"), "dist"),
         };
-        run(&mut cargo(command))?;
-        Ok(metadata()?.target_directory.join(profile).join("cheliped"))
+        run(&mut command)?;
+        Ok(metadata()?.target_directory.join(folder).join("cheliped"))
     }
-}
-
-/// Each checks its own result.
-pub(crate) fn examples() -> Result<()> {
-    let (built, home) = (Build::Debug.binary()?.with_file_name("examples"), tempfile::tempdir()?);
-    for source in fs::read_dir("crates/cheliped/examples")? {
-        let source = source?.path();
-        run(Command::new(built.join(source.file_stem().unwrap_or_default()))
-            .env("TMPDIR", home.path()))?;
-    }
-    run(Command::new(built.join("downstream"))
-        .args(["config", "check"])
-        .env_clear()
-        .env("HOME", home.path()))
-}
-
-pub(crate) fn features() -> Result<()> {
-    let packages = metadata()?.packages;
-    let facade = packages.into_iter().filter(|package| package.name == "cheliped");
-    facade.flat_map(|package| package.features.into_keys()).try_for_each(|feature| {
-        run(&mut cargo(&format!(
-            "clippy --locked --package cheliped --features {feature} -- --deny warnings"
-        )))
-    })
 }
 
 /// The tests of `tests/processes` whose names contain `filter`. `length` is their turns or minutes.
 pub(crate) fn processes(filter: &str, length: &str, build: Build) -> Result<()> {
     let binary = build.binary()?;
-    let mut tests = cargo(
-        "test --locked --workspace --all-features --test processes -- --ignored --nocapture --test-threads 1",
-    );
+    let mut tests =
+        Selection::Main.cargo("test --test processes -- --ignored --nocapture --test-threads 1")?;
     run(tests.arg(filter).env("CHELIPED_BINARY", binary).env("CHELIPED_LENGTH", length))
 }
 

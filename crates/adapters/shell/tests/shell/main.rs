@@ -7,6 +7,7 @@ mod bench;
 mod commands;
 mod config;
 mod exec;
+mod fuzz;
 #[cfg(target_os = "linux")]
 mod guests;
 #[cfg(target_os = "linux")]

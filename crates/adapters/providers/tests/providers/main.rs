@@ -1,25 +1,25 @@
 //! The providers, fed raw bytes by a server on loopback.
+#![cfg(test)]
 
 mod anthropic;
 mod chat_completions;
+mod fuzz;
+mod media;
 mod presets;
 mod responses;
 
 use std::time::Duration;
 
-use cheliped::Model;
-use cheliped::protocol::{
+use cheliped_providers::{Api, Provider};
+use cheliped_testkit::{HttpReply, HttpRequest, HttpStub};
+use cheliped_types::{
     AssistantMessage, Block, FailureKind, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult,
 };
-use cheliped::providers::{Api, Provider};
-use cheliped::worker::{
-    Image, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage, ToolSpec,
+use cheliped_worker::{
+    Image, Model, ModelError, ModelEvent, ModelInfo, ModelRequest, PromptMessage, ToolSpec,
 };
-use cheliped_testkit::{HttpReply, HttpRequest, HttpStub};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
-
-use crate::world::assert_has;
 
 const KEY: &str = "sk-test-0123456789";
 
@@ -34,15 +34,17 @@ fn response(blocks: impl IntoIterator<Item = Block>) -> PromptMessage {
 /// A request that uses each field, and has thinking that no format signed.
 fn everything() -> ModelRequest {
     let mut request = hello();
-    (request.system, request.thinking) = ("Be brief.".into(), ThinkingLevel::High);
-    (request.fast, request.cache_key) = (Some(true), Some("key".into()));
+    request.system = "Be brief.".into();
+    request.thinking = ThinkingLevel::High;
+    request.fast = Some(true);
+    request.cache_key = Some("key".into());
     request.model.max_tokens = Some(4000);
     request.tools.push(ToolSpec::new("t", "A tool.", json!({ "type": "object" })));
     let PromptMessage::User(input) = &mut request.messages[0] else { panic!() };
     input.images.push(Image::new("image/png", &b"png"[..]));
     request.messages.extend([
         response([
-            Block::Thinking(Thinking::new("hm").signature("foreign".to_owned())),
+            Block::Thinking(Thinking::new("hm").signature("foreign")),
             Block::ToolCall(ToolCall::new("c", "t", "{}")),
         ]),
         PromptMessage::ToolResult(ToolResult::new("c", "t", "out")),
@@ -166,7 +168,7 @@ async fn an_error_keeps_its_retry_after_and_loses_our_key() {
     let error = read(Api::ChatCompletions, HttpReply::json(429, body).header("retry-after", "7"))
         .await
         .unwrap_err();
-    assert_has(&error.message, "HTTP 429: bad key [redacted] 蟹");
+    assert!(error.message.contains("HTTP 429: bad key [redacted] 蟹"), "{error}");
     assert_eq!(
         (error.message.chars().count(), error.retry_after),
         (401, Some(Duration::from_secs(7)))
@@ -180,7 +182,7 @@ async fn a_redirect_is_not_followed() {
         read(Api::ChatCompletions, HttpReply::json(307, "").header("location", elsewhere.url()))
             .await
             .unwrap_err();
-    assert_has(error.message, "HTTP 307");
+    assert!(error.message.contains("HTTP 307"), "{error}");
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -200,9 +202,10 @@ async fn a_server_that_is_not_there_is_unreachable() {
 async fn each_format_gets_the_sampling_settings_under_its_own_names() {
     let mut request = hello();
     request.model.max_tokens = Some(4000);
-    request.sampling = crate::world::from(
+    request.sampling = serde_json::from_value(
         json!({ "maxTokens": 32, "temperature": 0.25, "topP": 0.5, "stop": ["END", "\n"] }),
-    );
+    )
+    .unwrap();
     for (api, limit, stop) in [
         (Api::ChatCompletions, "max_tokens", json!([["END", "\n"], null])),
         (Api::Responses, "max_output_tokens", json!([null, null])),

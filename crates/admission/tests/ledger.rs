@@ -1,22 +1,25 @@
 //! The ledger on its own: what sources other than clients will rely on.
+#![cfg(test)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use cheliped::admission::*;
-use cheliped::delivery::{DeliveryState, Outbox};
-use cheliped::protocol::{
-    ChatType, ReplyPayload, Route, RunKey, TurnOutcome, TurnStatus, UserMessage,
-};
-use cheliped::sessions::{AgentId, Origin, Peer, SessionConfig, SessionKey};
-use cheliped::store::MemoryBus;
+use cheliped_admission::*;
+use cheliped_delivery::{DeliveryState, Outbox};
+use cheliped_sessions::{AgentId, Origin, Peer, SessionConfig, SessionKey};
+use cheliped_store::MemoryBus;
 use cheliped_testkit::TestClock;
+use cheliped_types::{ChatType, ReplyPayload, Route, RunKey, TurnOutcome, TurnStatus, UserMessage};
 
-use crate::world::pass;
+/// Lets paused time run on.
+async fn pass(seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
 
 /// Echoes after five seconds, and takes no notice of cancellation.
 struct Deaf;
 
-#[cheliped::async_trait]
+#[async_trait::async_trait]
 impl Executor for Deaf {
     async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError> {
         let text = &attempt.run().request.input.text;
@@ -52,26 +55,22 @@ fn main_session() -> SessionKey {
 
 #[tokio::test(start_paused = true)]
 async fn rooms_that_differ_in_case_get_their_own_sessions_and_their_exact_addresses() {
-    let (store, rooms) = (store(), ["!AbC:x", "!abc:x"]);
+    let store = store();
+    let rooms = ["!AbC:x", "!abc:x"];
     let ledger = start(&store);
     for room in rooms {
         let origin = Origin::new("matrix", Peer::new(ChatType::Channel, room));
         let session = SessionConfig::default()
             .key_for(&AgentId::default(), &origin, Default::default())
             .unwrap();
-        admit(
-            &ledger,
-            &session,
-            request(room).deliver_to(Route::new("matrix").to(room.to_owned())),
-        )
-        .await;
+        admit(&ledger, &session, request(room).deliver_to(Route::new("matrix").to(room))).await;
     }
     drop(ledger);
 
     let ledger = start(&store);
     for room in rooms {
         let run = ledger.wait(&request(room).key).await.unwrap().unwrap();
-        let in_key = cheliped::sessions::outside_id::key_part(room);
+        let in_key = cheliped_sessions::outside_id::key_part(room);
         assert_eq!((run.session.group_id(), run.attempts), (Some(&*in_key), 2));
     }
     let owed = store.list_deliveries(DeliveryState::Pending, 9).await.unwrap();
@@ -104,7 +103,8 @@ async fn an_executor_that_ignores_its_deadline_is_dropped_and_the_chat_is_told()
 #[tokio::test(start_paused = true)]
 async fn a_long_run_keeps_its_lease_against_another_node() {
     let store = store();
-    let (ledger, _rival) = (start(&store), start(&store));
+    let ledger = start(&store);
+    let _rival = start(&store);
     admit(&ledger, &main_session(), request("stuck").needs_settling(true)).await;
     let run = ledger.wait(&request("stuck").key).await.unwrap().unwrap();
     assert_eq!((run.attempts, run.ending().unwrap().text()), (1, "stuck".into()));

@@ -1,5 +1,4 @@
 //! Images and speech, against a stub on loopback.
-#![cfg(test)]
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cheliped_providers::{Api, Provider};

@@ -1,9 +1,8 @@
-use cheliped::Model;
-use cheliped::protocol::{StopReason, Thinking, ToolCall, Usage};
-use cheliped::providers::Api::ChatCompletions;
-use cheliped::worker::ModelEvent;
+use cheliped_providers::Api::ChatCompletions;
 use cheliped_testkit::HttpReply;
 use cheliped_testkit::conformance::{self, StreamFormat};
+use cheliped_types::{StopReason, Thinking, ToolCall, Usage};
+use cheliped_worker::{Model, ModelEvent};
 use serde_json::{Value, json};
 
 use super::{KEY, events, everything, provider, read, replay, sent};
@@ -67,7 +66,7 @@ async fn passes_the_stream_suite() {
     conformance::streams(Format).await;
 }
 
-/// It also has nothing of what only OpenAI takes, such as `store`.
+/// The request also has nothing of what only OpenAI takes, such as `store`.
 #[tokio::test]
 async fn the_request_has_the_documented_shape() {
     let sent = sent(ChatCompletions, &everything()).await;
@@ -94,7 +93,9 @@ async fn the_request_has_the_documented_shape() {
 async fn tool_calls_are_assembled_however_they_are_streamed() {
     let call = |index: Option<u8>, id: &str, name: &str, arguments: Value| json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
     let [open, close, whole] = [json!("{\"x\":"), json!("1}"), json!({ "y": 2 })];
-    let (none, zero, one) = (None, Some(0), Some(1));
+    let none = None;
+    let zero = Some(0);
+    let one = Some(1);
     for (deltas, ids) in [
         (
             [

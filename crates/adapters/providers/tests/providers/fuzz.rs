@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use cheliped::Model;
-use cheliped::protocol::{FailureKind, ToolCall};
-use cheliped::providers::{Api, Provider};
-use cheliped::worker::{ModelEvent, ModelInfo, ModelRequest, PromptMessage};
+use cheliped_providers::{Api, Provider};
+use cheliped_strategies::{AWKWARD, Cuts, check, cuts, damage, soup};
 use cheliped_testkit::{HttpReply, HttpStub};
-use fastrand::Rng;
+use cheliped_types::{FailureKind, ToolCall};
+use cheliped_worker::{Model, ModelEvent, ModelInfo, ModelRequest, PromptMessage};
 use futures::StreamExt;
 use parking_lot::Mutex;
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::{Value, json};
-
-use super::{AWKWARD, cut, fuzz, mutate, pick, runtime, soup};
+use tokio::runtime::Builder;
 
 const APIS: [Api; 3] = [Api::ChatCompletions, Api::Responses, Api::AnthropicMessages];
 const SYNTAX: &[&str] =
@@ -22,14 +24,16 @@ type Events = Vec<Result<ModelEvent, FailureKind>>;
 
 /// Reads a body that arrives in exactly the given pieces.
 fn reader() -> impl Fn(Api, Vec<Vec<u8>>) -> Events {
-    let (runtime, next) = (runtime(), Arc::new(Mutex::new(Vec::<Vec<u8>>::new())));
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    let next = Arc::new(Mutex::new(Vec::<Vec<u8>>::new()));
     let body = next.clone();
     let server =
         runtime.block_on(HttpStub::start(move |_| HttpReply::events(body.lock().drain(..))));
     let providers = APIS.map(|api| (api, Provider::new(api, server.url()).unwrap()));
     let request = ModelRequest::new(ModelInfo::new("m"), vec![PromptMessage::user("hello")]);
     move |api, pieces| {
-        let (_serving, (_, provider)) = (&server, providers.iter().find(|it| it.0 == api).unwrap());
+        let _serving = &server;
+        let (_, provider) = providers.iter().find(|it| it.0 == api).unwrap();
         *next.lock() = pieces;
         runtime.block_on(async {
             let events = provider.stream(&request).await.unwrap();
@@ -45,13 +49,15 @@ struct Answer {
     calls: Vec<ToolCall>,
 }
 
-impl Answer {
-    fn random(random: &mut Rng) -> Self {
-        let [thought, text, arguments] = [(); 3].map(|()| soup(random, AWKWARD, 4) + "data:");
-        let call = |n| ToolCall::new(format!("c{n}"), "t", format!("{n}{arguments}"));
-        Self { thought, text, calls: (0..random.u8(..3)).map(call).collect() }
-    }
+fn answer() -> impl Strategy<Value = Answer> {
+    let text = soup(AWKWARD, 4).prop_map(|text| text + "data:");
+    (text.clone(), text.clone(), vec(text, 0..3)).prop_map(|(thought, text, arguments)| {
+        let call = |(n, arguments)| ToolCall::new(format!("c{n}"), "t", format!("{n}{arguments}"));
+        Answer { thought, text, calls: arguments.into_iter().enumerate().map(call).collect() }
+    })
+}
 
+impl Answer {
     fn heard(mut events: Events) -> Self {
         assert!(matches!(events.pop(), Some(Ok(ModelEvent::Finished(_)))), "{events:?}");
         let mut answer = Self::default();
@@ -66,10 +72,12 @@ impl Answer {
         answer
     }
 
-    fn events(&self, random: &mut Rng, api: Api) -> Vec<Value> {
-        let (mut events, Self { thought, text, calls }) = (Vec::new(), self);
+    /// The answer as `api` streams it, with each of its texts cut at `cuts`.
+    fn events(&self, api: Api, cuts: &Cuts) -> Vec<Value> {
+        let Self { thought, text, calls } = self;
+        let mut events = Vec::new();
         let mut stream = |start: Option<Value>, text: &str, event: &dyn Fn(String) -> Value| {
-            events.extend(start.into_iter().chain(pieces(random, text).into_iter().map(event)));
+            events.extend(start.into_iter().chain(cuts.apply_to_text(text).into_iter().map(event)));
         };
         let end = match api {
             Api::ChatCompletions => {
@@ -136,48 +144,84 @@ fn delta(delta: Value) -> Value {
     json!({ "choices": [{ "delta": delta }] })
 }
 
-fn pieces(random: &mut Rng, text: &str) -> Vec<String> {
-    cut(random, &Vec::from_iter(text.chars())).into_iter().map(String::from_iter).collect()
-}
-
 /// A chat completion whose text comes in `pieces`.
 fn contents(pieces: &[String]) -> Vec<Vec<u8>> {
     let event = |piece| format!("data: {}\n\n", delta(json!({ "content": piece })));
     vec![(String::from_iter(pieces.iter().map(event)) + "data: [DONE]\n\n").into()]
 }
 
-/// `events` in any of the spellings that the standard allows.
-fn framed(random: &mut Rng, events: &[Value]) -> String {
-    let mut body = pick(random, &["", "\u{feff}"]).to_owned();
-    for event in events {
-        let data = if random.u8(..8) == 0 { format!("{event:#}") } else { event.to_string() };
-        body += pick(random, &["", "", ": ping\n\n", "event: e\nid: 1\n", "data:\n\n", "\n"]);
-        for line in data.lines() {
-            body += &format!("data:{}{line}\n", pick(random, &["", " "]));
+/// One of the ways that the standard allows to write a stream.
+#[derive(Clone, Debug)]
+struct Framing {
+    byte_order_mark: &'static str,
+    /// For the events in turn, and again from the start if there are more events.
+    styles: Vec<EventStyle>,
+    /// How many of the two line ends after the last event are left out.
+    missing_line_ends: usize,
+    line_end: &'static str,
+}
+
+#[derive(Clone, Debug)]
+struct EventStyle {
+    /// Lines before the event that carry no data.
+    filler: &'static str,
+    after_colon: &'static str,
+    is_multiline: bool,
+}
+
+impl Framing {
+    fn body(&self, events: &[Value]) -> String {
+        let mut body = self.byte_order_mark.to_owned();
+        for (event, style) in events.iter().zip(self.styles.iter().cycle()) {
+            let data = if style.is_multiline { format!("{event:#}") } else { event.to_string() };
+            body += style.filler;
+            for line in data.lines() {
+                body += &format!("data:{}{line}\n", style.after_colon);
+            }
+            body += "\n";
         }
-        body += "\n";
+        body.truncate(body.len() - self.missing_line_ends);
+        body.replace('\n', self.line_end)
     }
-    body.truncate(body.len() - random.usize(..3));
-    body.replace('\n', pick(random, &["\n", "\r\n", "\r"]))
+}
+
+fn framing() -> impl Strategy<Value = Framing> {
+    let filler = select(vec!["", "", ": ping\n\n", "event: e\nid: 1\n", "data:\n\n", "\n"]);
+    let style = (filler, select(vec!["", " "]), prop::bool::weighted(0.125)).prop_map(
+        |(filler, after_colon, is_multiline)| EventStyle { filler, after_colon, is_multiline },
+    );
+    let line_end = select(vec!["\n", "\r\n", "\r"]);
+    (select(vec!["", "\u{feff}"]), vec(style, 1..16), 0..3_usize, line_end).prop_map(
+        |(byte_order_mark, styles, missing_line_ends, line_end)| Framing {
+            byte_order_mark,
+            styles,
+            missing_line_ends,
+            line_end,
+        },
+    )
+}
+
+/// A response's body, and the answer in it unless the body is damaged.
+fn stream() -> impl Strategy<Value = (Api, String, Option<Answer>)> {
+    (select(APIS.to_vec()), answer(), cuts(), framing(), option::of(damage(SYNTAX))).prop_map(
+        |(api, answer, cuts, framing, damage)| {
+            let body = framing.body(&answer.events(api, &cuts));
+            match damage {
+                Some(damage) => (api, damage.apply(&body), None),
+                None => (api, body, Some(answer)),
+            }
+        },
+    )
 }
 
 #[test]
 fn the_events_are_the_same_however_the_bytes_are_cut() {
-    let case = |random: &mut Rng| {
-        let (api, answer) = (pick(random, &APIS), Answer::random(random));
-        let events = answer.events(random, api);
-        let body = framed(random, &events);
-        match random.bool() {
-            true => (api, body, Some(answer), random.u64(..)),
-            false => (api, mutate(random, &body, SYNTAX), None, random.u64(..)),
-        }
-    };
     let read = reader();
-    fuzz(100, case, |(api, body, answer, cuts)| {
-        let whole = read(*api, vec![body.clone().into()]);
-        assert_eq!(read(*api, cut(&mut Rng::with_seed(*cuts), body.as_bytes())), whole);
+    check(100, (stream(), cuts()), |((api, body, answer), cuts)| {
+        let whole = read(api, vec![body.clone().into()]);
+        assert_eq!(read(api, cuts.apply(body.as_bytes())), whole);
         if let Some(answer) = answer {
-            assert_eq!(&Answer::heard(whole), answer);
+            assert_eq!(Answer::heard(whole), answer);
         }
     });
 }
@@ -186,15 +230,17 @@ fn the_events_are_the_same_however_the_bytes_are_cut() {
 fn an_inline_thought_is_the_same_however_the_text_is_cut() {
     const TAGS: &[&str] =
         &[" ", "\n", "<", "<th", "<think>", "</think>", "<thinking>", "</thinking>", "</", "蟹"];
-    let case = |random: &mut Rng| {
-        let lead = " ".repeat(pick(random, &[0, 0, 1, 55, 62]) + random.usize(..4));
-        let text = lead + pick(random, TAGS) + &soup(random, TAGS, 6);
-        pieces(random, &text)
-    };
+    // The longer leads end on either side of the limit of 64.
+    let blanks = prop_oneof![3 => 0..5_usize, 1 => 55..59_usize, 1 => 62..66_usize];
+    let pieces =
+        (blanks, select(TAGS), soup(TAGS, 6), cuts()).prop_map(|(blanks, first, rest, cuts)| {
+            cuts.apply_to_text(&(" ".repeat(blanks) + first + &rest))
+        });
     let read = reader();
     let heard = |pieces: &[String]| Answer::heard(read(Api::ChatCompletions, contents(pieces)));
-    fuzz(150, case, |pieces| {
-        let (text, answer) = (pieces.concat(), heard(pieces));
+    check(150, pieces, |pieces| {
+        let text = pieces.concat();
+        let answer = heard(&pieces);
         assert_eq!(heard(std::slice::from_ref(&text)), answer);
         let crabs = |text: &str| text.matches('蟹').count();
         assert_eq!(crabs(&answer.thought) + crabs(&answer.text), crabs(&text));

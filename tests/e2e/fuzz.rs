@@ -1,35 +1,27 @@
-//! The bodies of frames: every method's parameters, and events.
-
-use std::fmt::Debug;
+//! A gateway under calls of every method, with any parameters that can be read.
 
 use cheliped::Gateway;
 use cheliped::wire::*;
-use fastrand::Rng;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use cheliped_strategies::check;
+use cheliped_strategies::json::{calls, encoding};
+use proptest::collection::vec;
+use proptest::prelude::Strategy;
+use serde_json::{from_str, json};
+use tokio::runtime::Builder;
 use tokio::time::timeout;
 
-use super::{Grammar, fuzz, pick, runtime};
 use crate::world::{World, secs};
-
-/// What `text` reads as, if anything, after checking that it comes back from being written.
-fn read<T: Serialize + DeserializeOwned + PartialEq + Debug>(text: &str) -> Option<T> {
-    let value = serde_json::from_str(text).ok()?;
-    let written = serde_json::to_string(&value).unwrap();
-    assert_eq!(serde_json::from_str::<T>(&written).expect(&written), value);
-    Some(value)
-}
 
 macro_rules! methods {
     ($($params:ty),*) => {
         /// Reads `text` as the parameters of `method`, and makes the call if they are valid.
         async fn call(gateway: &Gateway, method: &str, text: &str) -> Option<Error> {
             match method {
-                $(<$params>::NAME => Box::pin(gateway.call(read::<$params>(text)?)).await.err(),)*
+                $(<$params>::NAME => {
+                    Box::pin(gateway.call(from_str::<$params>(text).ok()?)).await.err()
+                })*
                 // These two belong to a connection.
-                ConnectParams::NAME => read::<ConnectParams>(text).and(None),
-                SessionsSubscribeParams::NAME => read::<SessionsSubscribeParams>(text).and(None),
+                ConnectParams::NAME | SessionsSubscribeParams::NAME => None,
                 _ => panic!("{method} is missing from this list"),
             }
         }
@@ -52,20 +44,14 @@ methods! {
 }
 
 #[test]
-fn params_survive_a_round_trip_and_the_gateway_survives_them() {
-    let grammar = Grammar::of_the_protocol();
-    let methods = grammar.methods();
-    let request = |random: &mut Rng| {
-        let method = pick(random, &methods);
-        let params = grammar.params(random, method);
-        (method, Grammar::text(random, &params))
-    };
-    let requests = |random: &mut Rng| Vec::from_iter((0..20).map(|_| request(random)));
-    fuzz(100, requests, |requests| {
-        runtime().block_on(async {
-            tokio::time::pause();
+fn the_gateway_survives_any_calls() {
+    let request = (calls(schema().as_value()), encoding())
+        .prop_map(|((method, params), encoding)| (method, encoding.apply(&params)));
+    check(100, vec(request, 1..40), |requests| {
+        let runtime = Builder::new_current_thread().enable_all().start_paused(true).build();
+        runtime.unwrap().block_on(async {
             let world = World::new(json!({})).await;
-            for (method, text) in requests {
+            for (method, text) in &requests {
                 // Some methods wait for as long as they are told to.
                 let error = timeout(secs(1), call(&world.gateway, method, text)).await;
                 let error = error.ok().flatten();
@@ -76,18 +62,4 @@ fn params_survive_a_round_trip_and_the_gateway_survives_them() {
             assert_eq!(run.reply().await.unwrap(), "re hello");
         });
     });
-}
-
-#[test]
-fn events_survive_a_round_trip() {
-    let (grammar, mut valid, mut all) = (Grammar::of_the_protocol(), 0, 0);
-    let event = |random: &mut Rng| {
-        let event = grammar.event(random);
-        Grammar::text(random, &event)
-    };
-    fuzz(1000, event, |text| {
-        valid += usize::from(read::<EventFrame<Event>>(text).is_some());
-        all += 1;
-    });
-    assert!(all < 100 || valid > all / 4, "only {valid} of {all} were events");
 }

@@ -1,10 +1,9 @@
 //! No request leaves these tests: a preset is only called where it must fail before that.
 
-use cheliped::Model;
-use cheliped::protocol::FailureKind;
-use cheliped::providers::{Api, Preset, Provider};
-use cheliped::worker::ModelInfo;
+use cheliped_providers::{Api, Preset, Provider};
 use cheliped_testkit::HttpStub;
+use cheliped_types::FailureKind;
+use cheliped_worker::{Model, ModelInfo};
 use futures::FutureExt;
 
 use super::{events, hello};

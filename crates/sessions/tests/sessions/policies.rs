@@ -1,5 +1,4 @@
 //! Keys, routing and policies, as tables.
-#![cfg(test)]
 
 use cheliped_sessions::*;
 use cheliped_types::{ChatType, Principal, Route, SendAction, Timestamp};

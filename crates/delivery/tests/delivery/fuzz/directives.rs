@@ -1,10 +1,12 @@
 //! Directives and silence tokens in a model's text.
 
-use cheliped::delivery::reply;
-use cheliped::protocol::{Media, ReplyPayload};
-use fastrand::Rng;
-
-use super::{fuzz, mutate, pick, soup};
+use cheliped_delivery::reply;
+use cheliped_strategies::{check, sometimes_damaged, soup};
+use cheliped_types::{Media, ReplyPayload};
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
 
 /// What only looks like a directive, within a line.
 const LOOKALIKES: &[&str] = &[
@@ -51,6 +53,39 @@ const PIECES: &[&str] = &[
     "🦀",
 ];
 
+/// One or more whole lines of a reply.
+#[derive(Clone, Debug)]
+enum Part {
+    /// Text that has no directive, and is to be kept as it is.
+    Prose(String),
+    /// A spelling of the directive for the file `./a b.png`.
+    MediaPath(&'static str),
+    MediaUrl,
+    /// A line of tags alone.
+    Tags {
+        reply_to: Option<u16>,
+    },
+}
+
+fn part() -> impl Strategy<Value = Part> {
+    let start = select(vec!["Look ", "- ", "```a``` ", "MEDIA: DVD, "]);
+    let line = (start, vec(select(LOOKALIKES), 0..6)).prop_map(|(start, words)| {
+        let words = String::from_iter(words.into_iter().flat_map(|word| [word, " "]));
+        format!("{start}{words}蟹\n")
+    });
+    let fence = select(FENCES).prop_map(|[open, inner, close]| {
+        format!("{open}\n{inner}\nMEDIA:d.png\n[[reply_to_current]]\n{close}\n")
+    });
+    let path = select(vec!["MEDIA:./a b.png\n", "  MEDIA: \"./a b.png\"\r\n"]);
+    prop_oneof![
+        2 => line.prop_map(Part::Prose),
+        1 => fence.prop_map(Part::Prose),
+        1 => path.prop_map(Part::MediaPath),
+        1 => Just(Part::MediaUrl),
+        1 => option::of(any::<u16>()).prop_map(|reply_to| Part::Tags { reply_to }),
+    ]
+}
+
 /// A reply, and what it means.
 #[derive(Debug)]
 struct Written {
@@ -60,63 +95,49 @@ struct Written {
 }
 
 impl Written {
-    fn new(random: &mut Rng) -> Self {
-        let mut it =
-            Self { source: String::new(), meant: ReplyPayload::new(""), paths: Vec::new() };
-        for _ in 0..random.usize(..6) {
-            match random.u8(..6) {
-                0 => {
-                    it.source += pick(random, &["MEDIA:./a b.png\n", "  MEDIA: \"./a b.png\"\r\n"]);
-                    it.paths.push("./a b.png".into());
+    fn new(parts: Vec<Part>) -> Self {
+        let mut source = String::new();
+        let mut meant = ReplyPayload::new("");
+        let mut paths = Vec::new();
+        for part in parts {
+            match part {
+                Part::Prose(text) => {
+                    source += &text;
+                    meant.text += &text;
                 }
-                1 => {
-                    it.source += "MEDIA:https://example.com/c.png\n";
-                    it.meant.media.push(Media::Url("https://example.com/c.png".into()));
+                Part::MediaPath(line) => {
+                    source += line;
+                    paths.push("./a b.png".into());
                 }
-                2 => {
-                    let [open, inner, close] = pick(random, FENCES);
-                    it.say(&format!(
-                        "{open}\n{inner}\nMEDIA:d.png\n[[reply_to_current]]\n{close}\n"
-                    ));
+                Part::MediaUrl => {
+                    source += "MEDIA:https://example.com/c.png\n";
+                    meant.media.push(Media::Url("https://example.com/c.png".into()));
                 }
-                3 => it.tags(random),
-                _ => it.line(random),
+                Part::Tags { reply_to } => {
+                    if let Some(id) = reply_to {
+                        source += &format!("[[ reply_to: {id} ]]");
+                        meant.reply_to_id = Some(id.to_string());
+                    }
+                    source += "[[audio_as_voice]]\n";
+                    meant.audio_as_voice = true;
+                }
             }
         }
-        it.meant.text = it.meant.text.trim().into();
-        it
+        meant.text = meant.text.trim().into();
+        Self { source, meant, paths }
     }
+}
 
-    fn line(&mut self, random: &mut Rng) {
-        self.say(pick(random, &["Look ", "- ", "```a``` ", "MEDIA: DVD, "]));
-        for _ in 0..random.usize(..6) {
-            self.say(&format!("{} ", pick(random, LOOKALIKES)));
-        }
-        self.say("蟹\n");
-    }
-
-    /// A line of tags alone.
-    fn tags(&mut self, random: &mut Rng) {
-        if random.bool() {
-            let id = random.u16(..).to_string();
-            self.source += &format!("[[ reply_to: {id} ]]");
-            self.meant.reply_to_id = Some(id);
-        }
-        self.source += "[[audio_as_voice]]\n";
-        self.meant.audio_as_voice = true;
-    }
-
-    fn say(&mut self, text: &str) {
-        self.source += text;
-        self.meant.text += text;
-    }
+fn written() -> impl Strategy<Value = Written> {
+    vec(part(), 0..6).prop_map(Written::new)
 }
 
 #[test]
 fn directives_are_taken_and_the_rest_is_kept() {
-    fuzz(300, Written::new, |Written { source, meant, paths }| {
+    check(300, written(), |Written { source, meant, paths }| {
         let mut payload = ReplyPayload::new(source.trim_end());
-        assert_eq!((&reply::apply_directives(&mut payload), &payload), (paths, meant));
+        assert_eq!(reply::apply_directives(&mut payload), paths);
+        assert_eq!(payload, meant);
         // One bracket does not tell yet whether a tag begins.
         for end in 0..source.len() {
             let Some(so_far) = source.get(..end).filter(|it| !it.ends_with('[')) else { continue };
@@ -128,12 +149,9 @@ fn directives_are_taken_and_the_rest_is_kept() {
 
 #[test]
 fn no_word_is_lost_and_no_silence_is_left() {
-    let text = |random: &mut Rng| {
-        let text =
-            if random.bool() { soup(random, PIECES, 10) } else { Written::new(random).source };
-        if random.bool() { mutate(random, &text, PIECES) } else { text }
-    };
-    fuzz(5000, text, |text| {
+    let text = prop_oneof![soup(PIECES, 10), written().prop_map(|written| written.source)];
+    check(5000, sometimes_damaged(text, PIECES), |text| {
+        let text = text.as_str();
         let crabs = |text: &str| text.matches('🦀').count();
         let said = reply::without_silence(text);
         assert!(text.contains(said) && crabs(said) == crabs(text));

@@ -1,8 +1,7 @@
-use cheliped::Model;
-use cheliped::protocol::{Block, StopReason, Thinking, ThinkingLevel, ToolCall, Usage};
-use cheliped::providers::Api::Responses;
-use cheliped::worker::ModelEvent;
+use cheliped_providers::Api::Responses;
 use cheliped_testkit::conformance::{self, StreamFormat};
+use cheliped_types::{Block, StopReason, Thinking, ThinkingLevel, ToolCall, Usage};
+use cheliped_worker::{Model, ModelEvent};
 use serde_json::{Value, json};
 
 use super::{KEY, events, everything, hello, provider, read, replay, response, sent, sent_body};
@@ -112,7 +111,8 @@ async fn a_rare_effort_goes_only_to_a_model_that_lists_it() {
         (ThinkingLevel::Max, Some("high"), "max"),
     ] {
         let mut request = hello();
-        (request.model.reasoning, request.thinking) = (true, level);
+        request.model.reasoning = true;
+        request.thinking = level;
         assert_eq!(sent_body(Responses, &request).await["reasoning"]["effort"].as_str(), unlisted);
         request.model.thinking_levels.push(level);
         assert_eq!(sent_body(Responses, &request).await["reasoning"]["effort"], listed);

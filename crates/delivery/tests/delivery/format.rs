@@ -1,5 +1,4 @@
 //! Rendering and cutting Markdown, for every markup.
-#![cfg(test)]
 
 use cheliped_delivery::Markup::{Html, Markdown, Mrkdwn, Plain};
 use cheliped_delivery::{Chunk, ChunkMode, Format, Markup, Tables};

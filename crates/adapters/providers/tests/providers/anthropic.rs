@@ -1,10 +1,9 @@
-use cheliped::Model;
-use cheliped::protocol::{Block, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult, Usage};
-use cheliped::providers::Api::AnthropicMessages;
-use cheliped::providers::Provider;
-use cheliped::worker::{Image, ModelEvent, PromptMessage};
+use cheliped_providers::Api::AnthropicMessages;
+use cheliped_providers::Provider;
 use cheliped_testkit::HttpStub;
 use cheliped_testkit::conformance::{self, StreamFormat};
+use cheliped_types::{Block, StopReason, Thinking, ThinkingLevel, ToolCall, ToolResult, Usage};
+use cheliped_worker::{Image, Model, ModelEvent, PromptMessage};
 use serde_json::{Value, json};
 
 use super::{KEY, events, everything, hello, provider, read, replay, response, sent, sent_body};
@@ -148,7 +147,9 @@ async fn each_generation_is_told_to_think_in_its_own_way() {
         ("claude-fable-5", None, Off, json!([32_000, adaptive, "low"])),
     ] {
         let mut request = hello();
-        (request.model.id, request.model.max_tokens, request.thinking) = (id.into(), limit, level);
+        request.model.id = id.into();
+        request.model.max_tokens = limit;
+        request.thinking = level;
         let body = sent_body(AnthropicMessages, &request).await;
         let got = json!([body["max_tokens"], body["thinking"], body["output_config"]["effort"]]);
         assert_eq!(got, expected, "{id} at {level}");

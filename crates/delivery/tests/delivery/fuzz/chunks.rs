@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use cheliped::delivery::{Chunk, ChunkMode, Format, Markup, Tables};
-use fastrand::Rng;
+use cheliped_delivery::{Chunk, ChunkMode, Format, Markup, Tables};
+use cheliped_strategies::{check, sometimes_damaged, soup};
+use proptest::array::uniform4;
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
 use pulldown_cmark::{Event, Options, Parser};
-
-use super::{fuzz, mutate, pick, soup};
 
 /// Stands for an ideograph, which gets a number of its own so that it can be followed.
 const WORD: char = '字';
@@ -57,56 +60,68 @@ const SPANS: &[[&str; 2]] = &[
     ["[", "](mailto:a@e.com 'title')"],
     ["![", "](x:y)"],
 ];
+/// What starts the first line of a container, and each later line.
+const CONTAINERS: &[[&str; 2]] =
+    &[["> ", "\n> "], ["- ", "\n  "], ["7. ", "\n   "], ["- [x] ", "\n  "]];
+const FIXED_BLOCKS: &[&str] = &["# 字", "---", "[r]: https://e.com/r", "    字", "<div>\n字"];
 
-fn inline(random: &mut Rng, depth: u8) -> String {
-    let part = |random: &mut Rng| {
-        if depth == 0 || random.bool() {
-            return soup(random, PIECES, 4);
-        }
-        let [open, close] = pick(random, SPANS);
-        format!("{open}字{}字{close}", inline(random, depth - 1))
-    };
-    (0..random.usize(1..4)).map(|_| part(random)).collect()
+fn inline(depth: u8) -> BoxedStrategy<String> {
+    let mut part = soup(PIECES, 4);
+    if depth > 0 {
+        let span = (select(SPANS), inline(depth - 1))
+            .prop_map(|([open, close], inner)| format!("{open}字{inner}字{close}"));
+        part = prop_oneof![part, span].boxed();
+    }
+    vec(part, 1..4).prop_map(|parts| parts.concat()).boxed()
 }
 
-fn blocks(random: &mut Rng, depth: u8) -> String {
-    let block = |random: &mut Rng| match random.u8(..8) {
-        0 | 1 if depth > 0 => {
-            let [first, later] = pick(
-                random,
-                &[["> ", "\n> "], ["- ", "\n  "], ["7. ", "\n   "], ["- [x] ", "\n  "]],
-            );
-            format!("{first}{}", blocks(random, depth - 1).replace('\n', later))
-        }
-        2 => format!("```{}\n{}\n```", pick(random, &["", "rust"]), inline(random, 1)),
-        3 => {
-            let [a, b, c, d] = [(); 4].map(|()| inline(random, 1).replace('\n', ""));
-            format!("|字|{a}|\n|:-:|-:|\n|{b}|{c}|\n{d}")
-        }
-        4 => pick(random, &["# 字", "---", "[r]: https://e.com/r", "    字", "<div>\n字"]).into(),
-        _ => inline(random, 3),
-    };
-    (0..random.usize(1..4)).map(|_| block(random) + pick(random, &["\n", "\n\n"])).collect()
+fn blocks(depth: u8) -> BoxedStrategy<String> {
+    let fence = (select(vec!["", "rust"]), inline(1))
+        .prop_map(|(language, code)| format!("```{language}\n{code}\n```"));
+    let table = uniform4(inline(1).prop_map(|cell| cell.replace('\n', "")))
+        .prop_map(|[a, b, c, d]| format!("|字|{a}|\n|:-:|-:|\n|{b}|{c}|\n{d}"));
+    let mut block = prop_oneof![
+        3 => inline(3),
+        1 => select(FIXED_BLOCKS).prop_map(String::from),
+        1 => fence,
+        1 => table,
+    ]
+    .boxed();
+    if depth > 0 {
+        let container = (select(CONTAINERS), blocks(depth - 1))
+            .prop_map(|([first, later], inner)| format!("{first}{}", inner.replace('\n', later)));
+        block = prop_oneof![3 => block, 1 => container].boxed();
+    }
+    let block = (block, select(vec!["\n", "\n\n"])).prop_map(|(block, end)| block + end);
+    vec(block, 1..4).prop_map(|blocks| blocks.concat()).boxed()
 }
 
-fn case(random: &mut Rng) -> (Format, String) {
+/// Markdown in which no ideograph occurs twice.
+fn source() -> impl Strategy<Value = String> {
+    sometimes_damaged(blocks(3), PIECES).prop_map(|source| {
+        let mut numbered = '一'..='龥';
+        source.chars().map(|c| if c == WORD { numbered.next().unwrap() } else { c }).collect()
+    })
+}
+
+fn format() -> impl Strategy<Value = Format> {
     use Markup::{Html, Markdown, Mrkdwn, Plain, Source};
-    let markup = pick(random, &[Plain, Source, Html, Html, Mrkdwn, Mrkdwn, Markdown, Markdown]);
-    let format = Format::new(markup, pick(random, &[64, 64, 100, 2000]) + random.usize(..30))
-        .chunk_mode(pick(random, &[ChunkMode::Length, ChunkMode::Newline]))
-        .tables(pick(random, &[Tables::Code, Tables::Bullets, Tables::Off]))
-        .max_lines(random.bool().then(|| random.usize(..20)));
-    let source = blocks(random, 3);
-    let source = if random.bool() { mutate(random, &source, PIECES) } else { source };
-    let mut numbered = '一'..='龥';
-    (format, source.chars().map(|c| if c == WORD { numbered.next().unwrap() } else { c }).collect())
+    let markup = select(vec![Plain, Source, Html, Html, Mrkdwn, Mrkdwn, Markdown, Markdown]);
+    let max_units = prop_oneof![1 => 2000..2030_usize, 1 => 100..130_usize, 2 => 64..94_usize];
+    let mode = select(vec![ChunkMode::Length, ChunkMode::Newline]);
+    let tables = select(vec![Tables::Code, Tables::Bullets, Tables::Off]);
+    (markup, max_units, mode, tables, option::of(0..20_usize)).prop_map(
+        |(markup, max_units, mode, tables, max_lines)| {
+            Format::new(markup, max_units).chunk_mode(mode).tables(tables).max_lines(max_lines)
+        },
+    )
 }
 
 fn ideographs(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|c| ('一'..='龥').contains(c))
 }
 
-/// Those that a reader of the Markdown sees, as against those in a title or a fence's first line.
+/// The ideographs that a reader of the Markdown sees, as against those in a title or a fence's first line.
 fn visible(source: &str) -> BTreeSet<char> {
     let mut visible = BTreeSet::new();
     for event in Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS) {
@@ -134,8 +149,8 @@ fn assert_balanced(html: &str) {
 
 #[test]
 fn every_chunk_fits_and_no_text_is_lost() {
-    fuzz(400, case, |(format, source)| {
-        let chunks = format.chunks(source);
+    check(400, (format(), source()), |(format, source)| {
+        let chunks = format.chunks(&source);
         assert_eq!(chunks.is_empty(), source.trim().is_empty());
         let texts = chunks.iter().map(|Chunk { text, .. }| text.as_str());
         let plains = chunks.iter().map(|Chunk { plain, .. }| plain.as_str());
@@ -153,9 +168,9 @@ fn every_chunk_fits_and_no_text_is_lost() {
             texts.clone().for_each(assert_balanced);
         }
 
-        let visible = visible(source);
+        let visible = visible(&source);
         for all in [String::from_iter(texts), String::from_iter(plains)] {
-            assert!(format.markup != Markup::Source || chunks.is_empty() || all == *source);
+            assert!(format.markup != Markup::Source || chunks.is_empty() || all == source);
             let mut shown: Vec<_> = ideographs(&all).filter(|c| visible.contains(c)).collect();
             // Bullets repeat the header before each cell.
             if format.tables == Tables::Bullets {

@@ -1,0 +1,5 @@
+//! Delivery, through its public interfaces.
+#![cfg(test)]
+
+mod format;
+mod fuzz;

@@ -1,0 +1,5 @@
+//! Sessions, through their public interfaces.
+#![cfg(test)]
+
+mod fuzz;
+mod policies;
