@@ -98,7 +98,7 @@ async fn a_limited_model_is_skipped_while_it_cools_and_tried_first_afterwards() 
     assert_eq!(asked(&mut world).await, "main wise");
     let mut world = world.crash().await;
     for (after, tries) in
-        [(39, "wise"), (2, "main wise"), (59, "wise"), (2, "main wise"), (299, "wise")]
+        [(39, "wise"), (2, "main wise"), (59, "wise"), (2, "main wise"), (119, "wise")]
     {
         pass(after).await;
         assert_eq!(asked(&mut world).await, tries);
