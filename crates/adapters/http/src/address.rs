@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// Whether `address` is one host on the public internet.
+/// Returns true if `address` is one host on the public internet.
 ///
 /// An IPv6 address that wraps an IPv4 one (mapped, NAT64 or 6to4) is judged by what it wraps.
 pub fn is_public(address: IpAddr) -> bool {

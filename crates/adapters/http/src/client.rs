@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use crate::Guard;
 
-/// Why there is no client. Usually the system has no certificates.
+/// Why a client cannot be built. Usually the system has no certificates.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up HTTP: {0}")]
 pub struct SetupError(Box<dyn std::error::Error + Send + Sync>);
@@ -22,6 +22,15 @@ impl SetupError {
 
 /// A client that is made on first use, since reading the system's certificates takes longer than
 /// all the rest of a gateway's start. Clones share their connections.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = cheliped_http::LazyClient::default();
+/// let url: reqwest::Url = "https://api.example.com/status".parse()?;
+/// let response = client.get(&url).await?.get(url).send().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Default)]
 pub struct LazyClient {
     proxy: Option<Proxy>,
@@ -31,7 +40,7 @@ pub struct LazyClient {
 }
 
 impl LazyClient {
-    /// One that goes through `proxy`.
+    /// Creates a client that goes through `proxy`. The default client uses none.
     pub fn through(proxy: Proxy) -> Self {
         Self { proxy: Some(proxy), ..Self::default() }
     }
@@ -40,7 +49,11 @@ impl LazyClient {
         Self { resolver: Some(guard), ..Self::default() }
     }
 
-    /// The client for `url`.
+    /// Returns the client for the scheme of `url`, and builds it if this is its first use.
+    ///
+    /// # Errors
+    ///
+    /// Fails if TLS cannot be set up. The next call tries again.
     pub async fn get(&self, url: &Url) -> Result<&Client, SetupError> {
         let make = || async {
             let builder = builder(url).await?;
@@ -67,7 +80,11 @@ fn is_secure(url: &Url) -> bool {
     matches!(url.scheme(), "https" | "wss")
 }
 
-/// The start of a client for addresses with the scheme of `url`.
+/// Starts a client with the settings of a [`LazyClient`], for addresses with the scheme of `url`.
+///
+/// # Errors
+///
+/// Fails as [`tls`] does.
 pub async fn builder(url: &Url) -> Result<ClientBuilder, SetupError> {
     Ok(Client::builder()
         .tls_backend_preconfigured(tls(url).await?)
@@ -79,7 +96,12 @@ pub async fn builder(url: &Url) -> Result<ClientBuilder, SetupError> {
         .no_proxy())
 }
 
-/// The TLS settings for addresses with the scheme of `url`. For a plain one they trust nobody.
+/// Builds the TLS settings for addresses with the scheme of `url`. For `https` and `wss` they trust
+/// the system's certificates, and for any other scheme they trust none.
+///
+/// # Errors
+///
+/// Fails if the system's certificates cannot be read.
 pub async fn tls(url: &Url) -> Result<ClientConfig, SetupError> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without aws-lc")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());

@@ -8,6 +8,16 @@ use crate::{Guard, LazyClient, Refused, SetupError};
 
 /// A client that goes only where its [`Guard`] allows: at first, after each redirect, and once a
 /// name is resolved. It uses no proxy, which would resolve names out of the guard's sight.
+///
+/// ```no_run
+/// use cheliped_http::{Guard, GuardedClient};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = GuardedClient::new(Guard::default(), 3);
+/// let response = client.get("https://example.com".parse()?, &Default::default()).await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 pub struct GuardedClient {
     guard: Arc<Guard>,
@@ -25,7 +35,7 @@ pub enum FetchError {
     /// The redirects did not end.
     #[error("there are too many redirects")]
     Redirects,
-    /// There is no client.
+    /// The HTTP client could not be built.
     #[error(transparent)]
     Setup(#[from] SetupError),
     /// The server could not be reached, or broke off.
@@ -46,7 +56,7 @@ impl From<reqwest::Error> for FetchError {
 }
 
 impl GuardedClient {
-    /// One that obeys `guard` and follows up to `max_redirects` redirects.
+    /// Creates a client that obeys `guard` and follows up to `max_redirects` redirects.
     pub fn new(guard: Guard, max_redirects: u8) -> Self {
         let guard = Arc::new(guard);
         Self { client: LazyClient::resolving_with(guard.clone()), guard, max_redirects }
@@ -69,6 +79,11 @@ impl GuardedClient {
     /// Gets `url`, whatever its status. The caller bounds the time and the body.
     ///
     /// `headers` go to every host along the way, so they must hold no secret.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the guard refuses any step, the redirects exceed their limit, or a server cannot be
+    /// reached.
     pub async fn get(&self, mut url: Url, headers: &HeaderMap) -> Result<Response, FetchError> {
         for _ in 0..=self.max_redirects {
             self.guard.check(&url)?;

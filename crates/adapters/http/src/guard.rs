@@ -11,8 +11,8 @@ const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
 
 /// Where a URL that nobody vouches for may lead. By default, to the public internet only.
 ///
-/// It reads OpenClaw's `ssrfPolicy`. As a resolver, it fails for a name with a refused address, so
-/// the addresses that it checked are those that the client connects to.
+/// A guard deserializes from OpenClaw's `ssrfPolicy`. As a resolver, it fails for a name with a
+/// refused address, so the addresses that it checked are those that the client connects to.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -25,7 +25,7 @@ pub struct Guard {
     pub dangerously_allow_private_network: bool,
     /// Lets `198.18.0.0/15` through, for a proxy that hands out stand-in addresses.
     pub allow_rfc2544_benchmark_range: bool,
-    /// Lets `fc00::/7` through, likewise.
+    /// Lets `fc00::/7` through, for a proxy that hands out stand-in addresses.
     pub allow_ipv6_unique_local_range: bool,
 }
 
@@ -46,7 +46,10 @@ pub enum Refused {
 
 impl Guard {
     /// Checks all that `url` shows by itself. A name must also be resolved through the guard.
-    #[doc(hidden)]
+    ///
+    /// # Errors
+    ///
+    /// Fails if the scheme is not `http` or `https`, or if the host is blocked or is not public.
     pub fn check(&self, url: &Url) -> Result<(), Refused> {
         let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
         let host = normal(host.ok_or(Refused::Scheme)?);
@@ -70,7 +73,10 @@ impl Guard {
 
     /// Checks `host`, a name or an address in any spelling, without resolving it. Returns the
     /// usual spelling, with brackets around an IPv6 address.
-    #[doc(hidden)]
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`check`](Self::check) does. A malformed host counts as not public.
     pub fn check_host(&self, host: &str) -> Result<String, Refused> {
         let url = Url::parse(&format!("http://{host}/")).map_err(|_| Refused::NotPublic)?;
         self.check(&url)?;
@@ -79,7 +85,11 @@ impl Guard {
 
     /// Checks and resolves `host`. The caller must connect to one of the returned addresses, since
     /// a second lookup could give another answer.
-    #[doc(hidden)]
+    ///
+    /// # Errors
+    ///
+    /// [`FetchError::Refused`] if the host or any of its addresses is refused, and
+    /// [`FetchError::Connection`] if the lookup fails.
     pub async fn addresses(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>, FetchError> {
         let host = self.check_host(host)?;
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
@@ -87,8 +97,7 @@ impl Guard {
         Ok(self.check_found(&host, found.collect())?)
     }
 
-    /// Whether `host` may have any address, private ones included.
-    #[doc(hidden)]
+    /// Returns true if `host` may have any address, private ones included.
     pub fn trusts(&self, host: &str) -> bool {
         let host = normal(host);
         self.dangerously_allow_private_network
@@ -109,7 +118,8 @@ impl Guard {
     }
 }
 
-#[doc(hidden)]
+/// Checks only the resolved addresses. Pass each URL to [`Guard::check`] first, since a client
+/// does not resolve a literal address.
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();

@@ -1,24 +1,28 @@
-//! The HTTP client that Cheliped's adapters share. It uses rustls with ring and the system's
-//! certificates, follows no redirect, and takes no proxy from the environment.
+//! The HTTP plumbing that Cheliped's adapters share, and that your own adapter can use.
 //!
-//! Only the [`Guard`], which says where a URL that a model or a stranger chose may lead, is for other
-//! users. The clients are hidden, because their signatures change with reqwest and rustls.
+//! - [`LazyClient`] reaches addresses that the operator has configured. It uses rustls with ring and
+//!   the system's certificates, follows no redirect, and takes no proxy from the environment.
+//! - [`GuardedClient`] fetches a URL that a model or a stranger chose, as far as a [`Guard`] allows.
+//! - [`sse`] decodes server-sent events.
+//!
+//! The signatures name types of reqwest 0.13 and rustls 0.23, so a caller needs the same versions.
 //!
 //! ```
-//! let mut guard = cheliped_http::Guard::default();
+//! use cheliped_http::{Guard, Refused};
+//!
+//! let mut guard = Guard::default();
+//! assert_eq!(guard.check_host("wiki.internal"), Err(Refused::NotPublic));
 //! guard.allowed_hostnames.push("wiki.internal".into());
+//! assert!(guard.check_host("wiki.internal").is_ok());
 //! ```
 
 mod address;
 mod client;
 mod fetch;
 mod guard;
+pub mod sse;
 
-pub use guard::Guard;
-#[doc(hidden)]
-pub use {
-    address::is_public,
-    client::{LazyClient, SetupError, builder, tls},
-    fetch::{FetchError, GuardedClient},
-    guard::Refused,
-};
+pub use address::is_public;
+pub use client::{LazyClient, SetupError, builder, tls};
+pub use fetch::{FetchError, GuardedClient};
+pub use guard::{Guard, Refused};
