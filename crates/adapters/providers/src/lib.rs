@@ -19,7 +19,6 @@ mod presets;
 mod provider;
 mod responses;
 mod signature;
-mod sse;
 mod stream;
 mod vendor;
 

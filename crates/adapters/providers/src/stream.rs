@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cheliped_http::sse;
 use cheliped_types::FailureKind;
 use cheliped_worker::{ModelError, ModelEvent, ModelStream};
 use futures::{StreamExt, stream};
@@ -12,10 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::errors;
-use crate::sse::Sse;
 
 /// How long the end of a finished response's body is waited for, to reuse its connection.
 const LINGER: Duration = Duration::from_millis(20);
+const MAX_EVENT_BYTES: usize = 8 << 20;
 
 /// One format's reading of a stream.
 pub(crate) trait Decode: Send + 'static {
@@ -88,7 +89,7 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
         // Some servers report a failure as a plain body under status 200.
         return stream::once(async { Err(errors::response(response).await) }).boxed();
     }
-    let reader = Reader { response, sse: Sse::default(), decoder };
+    let reader = Reader { response, sse: sse::Decoder::new(MAX_EVENT_BYTES), decoder };
     let batches = stream::unfold(Some(reader), |reader| async {
         let (mut reader, mut events) = (reader?, Vec::new());
         let more = reader.read(&mut events).await;
@@ -100,7 +101,7 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
 
 struct Reader<D> {
     response: Response,
-    sse: Sse,
+    sse: sse::Decoder,
     decoder: D,
 }
 
@@ -109,7 +110,10 @@ impl<D: Decode> Reader<D> {
     async fn read(&mut self, out: &mut Vec<ModelEvent>) -> Result<bool, ModelError> {
         let chunk = self.response.chunk().await.map_err(errors::transport)?;
         let events = match &chunk {
-            Some(bytes) => self.sse.feed(bytes)?,
+            Some(bytes) => self.sse.feed(bytes).map_err(|_| {
+                ModelError::new(FailureKind::Limit, "it sent an event of more than 8 MiB")
+            })?,
+            // If the last event was cut short, its data will not parse.
             None => self.sse.finish().into_iter().collect(),
         };
         for data in events {

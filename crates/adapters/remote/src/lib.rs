@@ -17,11 +17,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use bytes::{Buf, Bytes, BytesMut};
-use cheliped_http::LazyClient;
+use bytes::Bytes;
+use cheliped_http::{LazyClient, sse};
 use cheliped_types::{ParseError, text};
 use cheliped_worker::remote::{Answer, DispatchError, Dispatcher, Endpoint};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::{Response, StatusCode, Url};
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -90,9 +90,7 @@ impl Dispatcher for HttpDispatcher {
         let status = response.status();
         trial.1.take_if(|_| !status.is_server_error());
         match status {
-            StatusCode::OK => {
-                Ok(stream::try_unfold((response, BytesMut::new()), next_message).boxed())
-            }
+            StatusCode::OK => Ok(messages(response)),
             StatusCode::UNAUTHORIZED => Err(DispatchError::Unauthorized),
             StatusCode::CONFLICT => Err(DispatchError::Fenced),
             StatusCode::BAD_REQUEST => {
@@ -111,30 +109,19 @@ fn cause<'a>(
     error.source().map_or(error, cause)
 }
 
-type Reading = (Response, BytesMut);
-
-/// Each event is one line of data.
-async fn next_message(
-    (mut response, mut buffer): Reading,
-) -> Result<Option<(Bytes, Reading)>, DispatchError> {
-    let mut searched = 0;
-    loop {
-        if let Some(end) = buffer.iter().skip(searched).position(|&byte| byte == b'\n') {
-            let mut line = buffer.split_to(searched + end + 1).freeze();
-            searched = 0;
-            if line.starts_with(b"data:") {
-                line.advance("data:".len());
-                return Ok(Some((line, (response, buffer))));
-            }
-            continue;
-        }
-        searched = buffer.len();
-        match response.chunk().await.map_err(|error| unavailable(cause(&error.without_url())))? {
-            Some(_) if searched > MAX_MESSAGE_BYTES => {
-                return Err(DispatchError::Refused("its answer is too large".into()));
-            }
-            Some(chunk) => buffer.extend_from_slice(&chunk),
-            None => return Ok(None),
-        }
-    }
+/// Each event is one message. A last event that was cut short is dropped.
+fn messages(response: Response) -> Answer {
+    let reading = (response, sse::Decoder::new(MAX_MESSAGE_BYTES));
+    let batches = stream::try_unfold(reading, |(mut response, mut decoder)| async move {
+        let chunk = response.chunk().await;
+        let Some(chunk) = chunk.map_err(|error| unavailable(cause(&error.without_url())))? else {
+            return Ok(None);
+        };
+        let Ok(events) = decoder.feed(&chunk) else {
+            return Err(DispatchError::Refused("its answer is too large".into()));
+        };
+        let batch = stream::iter(events).map(|data| Ok(Bytes::from(data)));
+        Ok(Some((batch, (response, decoder))))
+    });
+    batches.try_flatten().boxed()
 }
