@@ -1,14 +1,13 @@
 //! Decides what a command is given, from the configuration, the machine and who is asking.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use cheliped_http::Guard;
 use cheliped_types::Principal;
 use cheliped_worker::ToolError;
 
-use crate::sandbox::{Attributes, Support};
-use crate::{Egress, Launcher, SandboxConfig, ShellConfig};
+use crate::sandbox::{Attributes, Isolation, Reach, Sandbox, Support};
+use crate::{Egress, SandboxConfig, ShellConfig};
 
 /// The configured variables that a guest gets. Any other may hold a secret.
 const HARMLESS_VARIABLES: [&str; 7] =
@@ -24,44 +23,6 @@ pub(crate) struct Access {
     pub(crate) sandbox: Option<Sandbox>,
     /// The configured limit that this machine cannot enforce, so that the command needs approval.
     pub(crate) shortfall: Option<&'static str>,
-}
-
-/// How a command is confined.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Sandbox {
-    pub(crate) readable: Vec<PathBuf>,
-    pub(crate) writable: Vec<PathBuf>,
-    pub(crate) reach: Reach,
-    pub(crate) isolation: Isolation,
-}
-
-/// Where a sandboxed command can connect.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Reach {
-    Nothing,
-    /// The only way out is a proxy under this guard.
-    Guarded(Guard),
-    Open,
-}
-
-/// How a command enters its sandbox.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Isolation {
-    /// The launcher makes every mount read-only, apart from the writable folders.
-    Namespaces(Launcher),
-    /// A confined thread starts the command, in the gateway's own namespaces.
-    Thread(Attributes),
-}
-
-impl Isolation {
-    /// The best that `support` allows. `attributes` holds where no mount protects outside files.
-    fn best(support: &Support, attributes: Attributes) -> Option<Self> {
-        match support {
-            Support::None => None,
-            Support::Files | Support::Ports => Some(Self::Thread(attributes)),
-            Support::Namespaces(launcher) => Some(Self::Namespaces(launcher.clone())),
-        }
-    }
 }
 
 impl Access {
@@ -130,6 +91,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::Launcher;
 
     fn guest() -> Principal {
         Principal::Guest(Person::new("chat", "default", "ann").into())

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use crate::access::Access;
-use crate::run::{Jobs, Request};
+use crate::run::{Request, Runner};
 use crate::sandbox::Support;
 use crate::{Shell, ShellConfig, policy};
 
@@ -20,7 +20,7 @@ const MAX_YIELD_MS: u64 = 120_000;
 
 pub(crate) struct Exec {
     config: Arc<ShellConfig>,
-    jobs: Arc<Jobs>,
+    runner: Arc<Runner>,
     support: OnceCell<Support>,
 }
 
@@ -45,8 +45,8 @@ pub(crate) struct Args {
 }
 
 impl Exec {
-    pub(crate) fn new(config: Arc<ShellConfig>, jobs: Arc<Jobs>) -> Self {
-        Self { config, jobs, support: OnceCell::new() }
+    pub(crate) fn new(config: Arc<ShellConfig>, runner: Arc<Runner>) -> Self {
+        Self { config, runner, support: OnceCell::new() }
     }
 
     /// What `args` would run and why that needs approval, if it does. A refusal is an error.
@@ -108,11 +108,11 @@ impl Tool for Exec {
         let yield_ms = args.yield_ms.unwrap_or(self.config.background_ms).min(MAX_YIELD_MS);
         let (request, _) = self.vet(args, context).await?;
         // Without `process`, nobody could look after a command in the background.
-        let patience = match context.policy.allows("process", Shell::NAME) {
+        let yield_after = match context.policy.allows("process", Shell::NAME) {
             true => Duration::from_millis(if request.keeps_stdin { 0 } else { yield_ms }),
             false => Duration::MAX,
         };
-        self.jobs.run(request, patience, context).await
+        self.runner.run(request, yield_after, context).await
     }
 }
 

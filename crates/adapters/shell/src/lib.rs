@@ -22,13 +22,13 @@
 mod access;
 mod config;
 mod exec;
-mod launcher;
 mod network;
 mod policy;
 mod process;
 mod run;
 mod sandbox;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -38,16 +38,20 @@ use cheliped_worker::{BoxError, DynTool, Plugin, Registry, Service};
 
 pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
 use crate::exec::Exec;
-pub use crate::launcher::Launcher;
 use crate::process::Process;
-use crate::run::Jobs;
+use crate::run::Runner;
+pub use crate::sandbox::Launcher;
 use crate::sandbox::Sockets;
 
-/// The plugin. Its commands die when it is stopped, or when it and its tools have been dropped.
+/// The plugin that adds the tools `exec` and `process`.
+///
+/// A shell that [succeeds](Service::succeed) another shares its background commands, each of which
+/// keeps the settings that it started with. Commands are killed when the last shell that shares
+/// them is stopped, or is dropped together with its tools.
 #[derive(Debug)]
 pub struct Shell {
     config: Arc<ShellConfig>,
-    jobs: Arc<Jobs>,
+    runner: Arc<Runner>,
 }
 
 impl Shell {
@@ -58,7 +62,7 @@ impl Shell {
     /// A shell that follows `config`. It does nothing until the first command.
     pub fn new(config: ShellConfig) -> Self {
         let config = Arc::new(config);
-        Self { jobs: Arc::new(Jobs::new(config.clone())), config }
+        Self { runner: Arc::new(Runner::new(config.clone())), config }
     }
 
     /// Whether this machine can confine commands, and if not, why.
@@ -75,12 +79,12 @@ impl Shell {
     /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but
     /// takes approval as given.
     pub fn exec(&self) -> impl DynTool + use<> {
-        Exec::new(self.config.clone(), self.jobs.clone())
+        Exec::new(self.config.clone(), self.runner.clone())
     }
 
     /// The tool `process`, for use without a worker.
     pub fn process(&self) -> impl DynTool + use<> {
-        Process(self.jobs.clone())
+        Process(self.runner.clone())
     }
 }
 
@@ -97,13 +101,19 @@ impl Plugin for Shell {
 
 #[async_trait]
 impl Service for Shell {
+    fn succeed(&self, predecessor: &dyn Any) {
+        if let Some(predecessor) = predecessor.downcast_ref::<Self>() {
+            self.runner.succeed(&predecessor.runner);
+        }
+    }
+
     async fn erase(&self, session: &SessionKey) -> Result<(), BoxError> {
-        self.jobs.erase(session).await;
+        self.runner.pool().background.erase(session).await;
         Ok(())
     }
 
     async fn stop(&self) -> Result<(), BoxError> {
-        self.jobs.stop().await;
+        self.runner.stop().await;
         Ok(())
     }
 }

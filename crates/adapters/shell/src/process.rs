@@ -7,11 +7,11 @@ use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::run::Jobs;
+use crate::run::Runner;
 
 const MAX_POLL_MS: u64 = 30_000;
 
-pub(crate) struct Process(pub(crate) Arc<Jobs>);
+pub(crate) struct Process(pub(crate) Arc<Runner>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,15 +46,16 @@ impl Tool for Process {
     type Args = Args;
 
     async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let jobs = self.0.of(&context.session, &context.principal);
+        let pool = self.0.pool();
+        let jobs = pool.background.of(&context.session, &context.principal);
         let job = jobs.iter().find(|job| Some(&job.id) == args.session_id.as_ref());
         let text = match (args.action, job) {
             (Action::List, _) if jobs.is_empty() => "There are no background commands.".into(),
             (Action::List, _) => jobs.iter().map(|job| job.summary() + "\n").collect(),
             (_, None) => return Err(ToolError::new("give a sessionId that `list` shows")),
             (Action::Poll, Some(job)) => {
-                let patience = Duration::from_millis(args.timeout.unwrap_or(0).min(MAX_POLL_MS));
-                job.poll(patience).await.to_string()
+                let wait = Duration::from_millis(args.timeout.unwrap_or(0).min(MAX_POLL_MS));
+                job.poll(wait).await.to_string()
             }
             (Action::Log, Some(job)) => job.log(args.offset, args.limit).to_string(),
             (Action::Write, Some(job)) => {
@@ -67,7 +68,7 @@ impl Tool for Process {
             }
             (Action::Clear | Action::Remove, Some(job)) => {
                 job.kill().await;
-                self.0.forget(job);
+                pool.background.forget(job);
                 "Removed.".into()
             }
         };

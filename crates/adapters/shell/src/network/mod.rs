@@ -30,26 +30,49 @@ use crate::sandbox::{self, Grants, NetworkNamespace, NewNetwork, Sockets};
 const NAMESPACE_PORT: u16 = 61_080;
 const LOOPBACK_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 
-/// The networks of the commands that are running.
+/// The way out of one configuration's networks: directly, or through the operator's proxy.
 #[derive(Debug)]
-pub(crate) struct Networks {
+pub(crate) struct Uplink {
+    /// The variables that name the operator's proxy.
+    variables: BTreeMap<String, String>,
     proxy: Arc<Proxy>,
+}
+
+impl Uplink {
+    /// Connections go through the operator's proxy if `env` names one.
+    pub(crate) fn new(env: &BTreeMap<String, String>) -> Self {
+        let mut variables = env.clone();
+        variables.retain(|name, _| name.to_lowercase().ends_with("_proxy"));
+        Self { proxy: Arc::new(Proxy::new(Dialer::new(env))), variables }
+    }
+}
+
+impl PartialEq for Uplink {
+    fn eq(&self, other: &Self) -> bool {
+        self.variables == other.variables
+    }
+}
+
+/// The networks of the commands that are running.
+#[derive(Debug, Default)]
+pub(crate) struct Networks {
     in_use: Mutex<Vec<Weak<Network>>>,
 }
 
 impl Networks {
-    /// Connections go through the operator's proxy if `env` names one.
-    pub(crate) fn new(env: &BTreeMap<String, String>) -> Self {
-        Self { proxy: Arc::new(Proxy::new(Dialer::new(env))), in_use: Mutex::default() }
-    }
-
-    /// The network that commands share if they have the same session, scope and guard. It ends
-    /// when the last of them drops it.
-    pub(crate) fn of(&self, context: &ToolContext, guard: &Guard) -> Arc<Network> {
+    /// The network that commands share if they have the same session, scope, guard and uplink. It
+    /// ends when the last of them drops it.
+    pub(crate) fn of(
+        &self,
+        context: &ToolContext,
+        guard: &Guard,
+        uplink: &Arc<Uplink>,
+    ) -> Arc<Network> {
         let key = Key {
             session: context.session.clone(),
             scope: context.principal.scope(),
             guard: Arc::new(guard.clone()),
+            uplink: uplink.clone(),
         };
         let mut in_use = self.in_use.lock();
         in_use.retain(|network| network.strong_count() > 0);
@@ -57,7 +80,6 @@ impl Networks {
         found.unwrap_or_else(|| {
             let network = Arc::new(Network {
                 key,
-                proxy: self.proxy.clone(),
                 in_namespace: Mutex::default(),
                 on_host: Mutex::default(),
             });
@@ -72,6 +94,7 @@ struct Key {
     session: SessionKey,
     scope: Option<String>,
     guard: Arc<Guard>,
+    uplink: Arc<Uplink>,
 }
 
 /// A proxy and the place where it listens. The first command creates them, and dropping the value
@@ -79,7 +102,6 @@ struct Key {
 #[derive(Debug)]
 pub(crate) struct Network {
     key: Key,
-    proxy: Arc<Proxy>,
     in_namespace: Mutex<Option<InNamespace>>,
     on_host: Mutex<Option<OnHost>>,
 }
@@ -144,7 +166,7 @@ impl Network {
     ) -> io::Result<AbortOnDropHandle<()>> {
         listener.set_nonblocking(true)?;
         let rules = Rules { guard: self.key.guard.clone(), password };
-        let serve = self.proxy.clone().serve(listener.try_into()?, rules);
+        let serve = self.key.uplink.proxy.clone().serve(listener.try_into()?, rules);
         Ok(AbortOnDropHandle::new(tokio::spawn(serve)))
     }
 

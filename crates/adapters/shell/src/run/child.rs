@@ -15,9 +15,8 @@ use tokio::process::{self, ChildStdin, ChildStdout, Command};
 use super::Request;
 use super::bridge::{self, Bridge};
 use crate::ShellConfig;
-use crate::access::{Isolation, Reach, Sandbox};
-use crate::network::{Network, Networks};
-use crate::sandbox::{self, Grants};
+use crate::network::{Network, Networks, Uplink};
+use crate::sandbox::{self, CommandPaths, Grants, Isolation, Reach, Sandbox};
 
 pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 const FOLDER_PREFIX: &str = "cheliped-";
@@ -65,6 +64,7 @@ pub(super) fn spawn(
     request: &Request,
     config: &ShellConfig,
     networks: &Networks,
+    uplink: &Arc<Uplink>,
     context: &ToolContext,
 ) -> Result<Child, ToolError> {
     let folder = tempfile::Builder::new()
@@ -78,8 +78,14 @@ pub(super) fn spawn(
     fs::create_dir(&home)?;
     let bridge = Bridge::create(folder.path(), &context.commands)?;
     let writable = [home.clone(), folder.path().join(bridge::CALLS)];
+    let paths = CommandPaths {
+        own: folder.path(),
+        own_writable: &writable,
+        programs: &config.path_prepend,
+        private: &config.private,
+    };
     let access = &request.access;
-    let grant = |sandbox| Grants::new(folder.path(), &writable, sandbox, config, context);
+    let grant = |sandbox| Grants::new(&paths, sandbox, context);
     let grants = access.sandbox.as_ref().map(grant).transpose()?;
     let is_reachable = |path: &Path| grants.as_ref().is_none_or(|grants| grants.cover(path));
 
@@ -99,7 +105,7 @@ pub(super) fn spawn(
         None => command.spawn()?,
         Some((Sandbox { reach, isolation, .. }, grants)) => {
             if let Reach::Guarded(guard) = reach {
-                network = Some(networks.of(context, guard));
+                network = Some(networks.of(context, guard, uplink));
             }
             confine(&mut command, grants, isolation, network.as_deref())?
         }

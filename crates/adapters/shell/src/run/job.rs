@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use cheliped_sessions::SessionKey;
-use cheliped_types::{Principal, text};
-use cheliped_worker::{ToolContext, ToolError};
+use cheliped_types::{Principal, ToolEffect, text};
+use cheliped_worker::{ToolContext, ToolError, ToolOutput};
 use futures::future::maybe_done;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,6 +17,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Request;
 use super::child::{Child, Group};
@@ -24,22 +25,37 @@ use super::output::{Output, take_text};
 use crate::ShellConfig;
 
 /// How long the pipe is read after the end, in case a process has got away and holds it open.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const LOG_LINES: usize = 200;
 const NOTICE_BYTES: usize = 500;
+
+/// What can end a command, and what the command holds while it runs.
+pub(super) struct Controls {
+    /// Kills this command, without a notice.
+    pub(super) kill: CancellationToken,
+    /// Kills every command, with a notice for each in the background.
+    pub(super) shutdown: CancellationToken,
+    /// Released when the last process is dead.
+    pub(super) slot: OwnedSemaphorePermit,
+    /// Released when the notice has been sent.
+    pub(super) task: TaskTrackerToken,
+}
 
 #[derive(Debug)]
 pub(crate) struct Job {
     pub(crate) id: String,
     pub(super) session: SessionKey,
     pub(super) principal: Principal,
+    /// How long the command stays listed after its end.
+    pub(super) retention: Duration,
     title: String,
     state: Mutex<State>,
     stdin: tokio::sync::Mutex<Option<ChildStdin>>,
     /// Held for reading by the calls that would show the model the exit. The notice waits for them.
-    attention: Arc<RwLock<()>>,
-    stop: CancellationToken,
+    watchers: Arc<RwLock<()>>,
+    kill: CancellationToken,
+    shutdown: CancellationToken,
     ended: CancellationToken,
 }
 
@@ -58,22 +74,24 @@ impl Job {
         request: &Request,
         config: Arc<ShellConfig>,
         context: ToolContext,
-        stop: CancellationToken,
-        slot: OwnedSemaphorePermit,
+        controls: Controls,
     ) -> Result<(Arc<Self>, OwnedRwLockReadGuard<()>), ToolError> {
         let Child { id, group, stdin, output, bridge } = child;
+        let Controls { kill, shutdown, slot, task } = controls;
         let job = Arc::new(Self {
             id,
             session: context.session.clone(),
             principal: context.principal.clone(),
+            retention: Duration::from_millis(config.cleanup_ms),
             title: text::preview(&request.command, 80),
             state: Mutex::default(),
             stdin: Some(stdin).filter(|_| request.keeps_stdin).into(),
-            attention: Arc::default(),
-            stop,
+            watchers: Arc::default(),
+            kill,
+            shutdown,
             ended: CancellationToken::new(),
         });
-        let started = (job.clone(), job.attention.clone().try_read_owned()?);
+        let started = (job.clone(), job.watchers.clone().try_read_owned()?);
         let limit = request.timeout;
         tokio::spawn(async move {
             // Apart, so that a tool source that panics cannot end the supervision.
@@ -86,6 +104,7 @@ impl Job {
             if let Some(notice) = job.notice(exit, &config).await {
                 context.notifier.notify(notice);
             }
+            drop(task);
         });
         Ok(started)
     }
@@ -99,9 +118,11 @@ impl Job {
     ) -> Exit {
         let life = async {
             let exit = tokio::select! {
+                biased;
                 status = group.wait() => status.map_or(Exit::Stopped, Exit::from),
                 () = sleep(limit) => Exit::TimedOut(limit),
-                () = self.stop.cancelled() => Exit::Stopped,
+                () = self.kill.cancelled() => Exit::Stopped,
+                () = self.shutdown.cancelled() => Exit::Shutdown,
                 () = cancellation.cancelled() => Exit::Stopped,
             };
             group.kill().await;
@@ -112,7 +133,7 @@ impl Job {
             exit = &mut life => exit,
             () = &mut reading => life.await,
         };
-        let _ = timeout(DRAIN_PATIENCE, reading).await;
+        let _ = timeout(DRAIN_TIMEOUT, reading).await;
         exit
     }
 
@@ -130,28 +151,29 @@ impl Job {
     }
 
     async fn notice(&self, exit: Exit, config: &ShellConfig) -> Option<String> {
-        let _alone = self.attention.write().await;
+        let _unwatched = self.watchers.write().await;
         let state = self.state.lock();
         let unread = state.unread.to_string();
         let is_quiet = exit == Exit::Code(0) && unread.trim().is_empty();
         let is_wanted = config.notify_on_exit && (!is_quiet || config.notify_on_exit_empty_success);
-        let is_news = !state.is_exit_seen && !self.stop.is_cancelled() && exit != Exit::Stopped;
+        let is_news = !state.is_exit_seen && !self.kill.is_cancelled() && exit != Exit::Stopped;
         let start = unread.ceil_char_boundary(unread.len().saturating_sub(NOTICE_BYTES));
-        let (Self { id, title, .. }, (_, tail)) = (self, unread.split_at(start));
+        let (_, tail) = unread.split_at(start);
+        let Self { id, title, .. } = self;
         (is_wanted && is_news)
             .then(|| format!("Background command {id} ({title}) {exit}.\n{tail}").trim_end().into())
     }
 
-    /// The output that no call has returned yet, once the command has ended or `patience` is spent.
-    pub(crate) async fn poll(&self, patience: Duration) -> Report {
-        let _attention = self.attention.read().await;
-        let _ = timeout(patience, self.ended.cancelled()).await;
-        self.report(|state| mem::take(&mut state.unread).to_string())
+    /// The output that no call has returned yet, once the command has ended or `wait` has passed.
+    pub(crate) async fn poll(&self, wait: Duration) -> Snapshot {
+        let _watching = self.watchers.read().await;
+        let _ = timeout(wait, self.ended.cancelled()).await;
+        self.snapshot(|state| mem::take(&mut state.unread).to_string())
     }
 
     /// Lines of the output that is kept; without an `offset`, the last ones.
-    pub(crate) fn log(&self, offset: Option<usize>, limit: Option<usize>) -> Report {
-        self.report(|state| {
+    pub(crate) fn log(&self, offset: Option<usize>, limit: Option<usize>) -> Snapshot {
+        self.snapshot(|state| {
             let log = state.log.to_string();
             let (total, limit) = (log.lines().count(), limit.unwrap_or(LOG_LINES));
             let offset = offset.unwrap_or(total.saturating_sub(limit));
@@ -168,15 +190,15 @@ impl Job {
         let mut stdin = self.stdin.lock().await;
         let closed = "its stdin is closed; only `background: true` keeps it open";
         let pipe = stdin.as_mut().ok_or_else(|| io::Error::other(closed))?;
-        timeout(WRITE_PATIENCE, pipe.write_all(data.as_bytes())).await.map_err(|_| {
+        timeout(WRITE_TIMEOUT, pipe.write_all(data.as_bytes())).await.map_err(|_| {
             ToolError::new("it is not reading, and may have got part of the data")
         })??;
         stdin.take_if(|_| eof);
         Ok(())
     }
 
-    pub(crate) async fn kill(&self) -> Report {
-        self.stop.cancel();
+    pub(crate) async fn kill(&self) -> Snapshot {
+        self.kill.cancel();
         self.poll(Duration::MAX).await
     }
 
@@ -190,34 +212,41 @@ impl Job {
         format!("{} {status}: {}", self.id, self.title)
     }
 
-    fn report(&self, output: impl FnOnce(&mut State) -> String) -> Report {
+    fn snapshot(&self, output: impl FnOnce(&mut State) -> String) -> Snapshot {
         let mut state = self.state.lock();
         let exit = state.end.map(|(exit, _)| exit);
         state.is_exit_seen = exit.is_some();
-        Report { id: self.id.clone(), output: output(&mut state), exit }
+        Snapshot { id: self.id.clone(), output: output(&mut state), exit }
     }
 }
 
 /// Some output of a command, and how the command stood at that moment.
-pub(crate) struct Report {
+pub(crate) struct Snapshot {
     id: String,
     output: String,
     pub(super) exit: Option<Exit>,
 }
 
-impl Report {
-    /// Why the command failed, if it has ended in any other way than with code 0.
-    pub(super) fn failure(&self) -> Option<String> {
-        self.exit.filter(|exit| *exit != Exit::Code(0)).map(|exit| format!("Command {exit}"))
+impl Snapshot {
+    /// The result of the call that started the command. Any end but code 0 is a failure.
+    pub(super) fn into_output(self) -> ToolOutput {
+        let mut output = ToolOutput::from(self.to_string());
+        let failure = self.exit.filter(|exit| *exit != Exit::Code(0));
+        output.failure = failure.map(|exit| format!("Command {exit}"));
+        if self.is_silent_success() { output.with_effect(ToolEffect::NoOutput) } else { output }
+    }
+
+    fn is_silent_success(&self) -> bool {
+        self.exit == Some(Exit::Code(0)) && self.output.trim_end().is_empty()
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (id, output) = (&self.id, self.output.trim_end());
         let gap = if output.is_empty() { "" } else { "\n\n" };
         match self.exit {
-            Some(Exit::Code(0)) if output.is_empty() => f.write_str("(no output)"),
+            _ if self.is_silent_success() => f.write_str("(no output)"),
             Some(Exit::Code(0)) => f.write_str(output),
             Some(exit) => write!(f, "{output}{gap}(Command {exit})"),
             None => {
@@ -232,7 +261,10 @@ pub(super) enum Exit {
     Code(i32),
     Signal(i32),
     TimedOut(Duration),
+    /// The command was killed on request, or its run was stopped.
     Stopped,
+    /// The shell was stopped and had no successor.
+    Shutdown,
 }
 
 impl From<ExitStatus> for Exit {
@@ -248,6 +280,7 @@ impl fmt::Display for Exit {
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
             Self::TimedOut(limit) => write!(f, "timed out after {limit:?}"),
             Self::Stopped => f.write_str("was stopped"),
+            Self::Shutdown => f.write_str("was stopped because the shell shut down"),
         }
     }
 }

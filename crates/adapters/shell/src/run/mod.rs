@@ -1,31 +1,29 @@
-//! Commands from their start to their end, and the table of those in the background.
+//! Commands from their start to their end.
 
 mod bridge;
 mod child;
 mod job;
 mod output;
+mod table;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_sessions::SessionKey;
-use cheliped_types::Principal;
 use cheliped_worker::{ToolContext, ToolError, ToolOutput};
-use futures::future::join_all;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
 
-use self::job::Job;
+use self::job::{Controls, Job};
+use self::table::JobTable;
 use crate::ShellConfig;
 use crate::access::Access;
-use crate::network::Networks;
+use crate::network::{Networks, Uplink};
 
-const MAX_RUNNING: u32 = 128;
-const MAX_BACKGROUND_PER_SESSION: usize = 16;
-const MAX_ENDED: usize = 64;
+const MAX_RUNNING: usize = 128;
 
 /// A command, with all that decides how it runs.
 pub(crate) struct Request {
@@ -37,116 +35,110 @@ pub(crate) struct Request {
     pub(crate) access: Access,
 }
 
-/// Dropping it kills every command.
+/// The commands of a shell, which its successors share with it.
 #[derive(Debug)]
-pub(crate) struct Jobs {
-    config: Arc<ShellConfig>,
-    /// Oldest first.
-    background: Mutex<Vec<Arc<Job>>>,
-    /// A command holds one until its last process is dead.
+pub(crate) struct Pool {
+    pub(crate) background: JobTable,
+    /// A command holds one permit until its last process is dead.
     slots: Arc<Semaphore>,
-    networks: Arc<Networks>,
-    stop: CancellationToken,
+    networks: Networks,
+    /// Counts a command until its notice has been sent.
+    tasks: TaskTracker,
+    /// Kills every command.
+    shutdown: CancellationToken,
 }
 
-impl Jobs {
+/// One shell's share in a [`Pool`].
+#[derive(Debug, Clone)]
+struct Share {
+    pool: Arc<Pool>,
+    /// Dropping the last clone shuts the pool down. `None` once the shell has stopped.
+    keep_alive: Option<Arc<DropGuard>>,
+}
+
+/// Starts commands under one configuration. They are killed once this runner, and every runner
+/// that shares its pool, has been stopped or dropped.
+#[derive(Debug)]
+pub(crate) struct Runner {
+    config: Arc<ShellConfig>,
+    uplink: Arc<Uplink>,
+    share: Mutex<Share>,
+}
+
+impl Runner {
     pub(crate) fn new(config: Arc<ShellConfig>) -> Self {
-        let slots = Arc::new(Semaphore::new(MAX_RUNNING as usize));
-        let networks = Arc::new(Networks::new(&config.env));
-        Self {
-            config,
-            background: Mutex::default(),
-            slots,
-            networks,
-            stop: CancellationToken::new(),
+        let pool = Arc::new(Pool {
+            background: JobTable::default(),
+            slots: Arc::new(Semaphore::new(MAX_RUNNING)),
+            networks: Networks::default(),
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+        });
+        let keep_alive = Some(Arc::new(pool.shutdown.clone().drop_guard()));
+        let uplink = Arc::new(Uplink::new(&config.env));
+        Self { config, uplink, share: Mutex::new(Share { pool, keep_alive }) }
+    }
+
+    pub(crate) fn pool(&self) -> Arc<Pool> {
+        self.share.lock().pool.clone()
+    }
+
+    /// Joins the pool of `predecessor` in place of this runner's own, unless it has stopped.
+    pub(crate) fn succeed(&self, predecessor: &Self) {
+        let share = predecessor.share.lock().clone();
+        if share.keep_alive.is_some() {
+            *self.share.lock() = share;
         }
     }
 
-    /// Runs a command, which moves to the background once `patience` is spent. Until then,
-    /// dropping the future kills it.
+    /// Runs a command, which moves to the background after `yield_after`. Until then, dropping the
+    /// future kills the command.
     pub(crate) async fn run(
         &self,
         request: Request,
-        patience: Duration,
+        yield_after: Duration,
         context: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let slot = self.slots.clone().try_acquire_owned();
-        let stop = self.stop.child_token();
-        if stop.is_cancelled() || context.cancellation.is_cancelled() {
+        let pool = self.pool();
+        // Taken before the check, so that a stop either refuses the command or waits for it.
+        let task = pool.tasks.token();
+        if self.share.lock().keep_alive.is_none() || context.cancellation.is_cancelled() {
             return Err(ToolError::new("not run: the run or the gateway is stopping"));
         }
+        let slot = pool.slots.clone().try_acquire_owned();
         let slot = slot.map_err(|_| ToolError::new("too many commands are running"))?;
-        let kill_on_drop = stop.clone().drop_guard();
+        let kill = CancellationToken::new();
+        let kill_on_drop = kill.clone().drop_guard();
+        let controls = Controls { kill, shutdown: pool.shutdown.clone(), slot, task };
 
-        let (config, context) = (self.config.clone(), context.clone());
-        let networks = self.networks.clone();
-        let (job, _attention) = spawn_blocking(move || {
-            let child = child::spawn(&request, &config, &networks, &context)?;
-            Job::start(child, &request, config, context, stop, slot)
-        })
-        .await??;
+        let start = {
+            let pool = pool.clone();
+            let config = self.config.clone();
+            let uplink = self.uplink.clone();
+            let context = context.clone();
+            move || {
+                let child = child::spawn(&request, &config, &pool.networks, &uplink, &context)?;
+                Job::start(child, &request, config, context, controls)
+            }
+        };
+        let (job, _watching) = spawn_blocking(start).await??;
 
-        let report = job.poll(patience).await;
-        if report.exit.is_none() {
-            self.remember(job)?;
+        let snapshot = job.poll(yield_after).await;
+        if snapshot.exit.is_none() {
+            pool.background.remember(job)?;
             kill_on_drop.disarm();
         }
-        let mut output = ToolOutput::from(report.to_string());
-        output.failure = report.failure();
-        Ok(output)
+        Ok(snapshot.into_output())
     }
 
-    /// The background commands of `session` that `principal` may use. In a shared session, writing
-    /// to someone else's command would give a guest that command's rights.
-    pub(crate) fn of(&self, session: &SessionKey, principal: &Principal) -> Vec<Arc<Job>> {
-        let is_visible =
-            |job: &&Arc<Job>| job.session == *session && principal.controls(&job.principal);
-        self.pruned().iter().filter(is_visible).cloned().collect()
-    }
-
-    pub(crate) fn forget(&self, job: &Arc<Job>) {
-        self.pruned().retain(|other| !Arc::ptr_eq(job, other));
-    }
-
-    /// Kills and forgets the background commands of `session`, and waits until they are dead.
-    pub(crate) async fn erase(&self, session: &SessionKey) {
-        let jobs = Vec::from_iter(self.pruned().extract_if(.., |job| job.session == *session));
-        join_all(jobs.iter().map(|job| job.kill())).await;
-    }
-
-    /// Kills every command, and waits until they are dead.
+    /// Refuses further commands. If no other runner shares the pool, also kills every command, and
+    /// waits until they are dead and their sessions have been told.
     pub(crate) async fn stop(&self) {
-        self.stop.cancel();
-        let _ = self.slots.acquire_many(MAX_RUNNING).await;
-    }
-
-    fn remember(&self, job: Arc<Job>) -> Result<(), ToolError> {
-        let mut jobs = self.pruned();
-        let running =
-            jobs.iter().filter(|other| other.session == job.session && other.ended_at().is_none());
-        if running.count() >= MAX_BACKGROUND_PER_SESSION {
-            let why = "the command was killed: this session has too many in the background";
-            return Err(ToolError::new(why));
+        self.share.lock().keep_alive = None;
+        let pool = self.pool();
+        if pool.shutdown.is_cancelled() {
+            pool.tasks.close();
+            pool.tasks.wait().await;
         }
-        jobs.push(job);
-        Ok(())
-    }
-
-    fn pruned(&self) -> MutexGuard<'_, Vec<Arc<Job>>> {
-        let mut jobs = self.background.lock();
-        let mut ends: Vec<_> = jobs.iter().filter_map(|job| job.ended_at()).collect();
-        ends.sort_unstable();
-        let evicted = ends.iter().nth_back(MAX_ENDED);
-        let retention = Duration::from_millis(self.config.cleanup_ms);
-        jobs.retain(|job| {
-            job.ended_at().is_none_or(|end| end.elapsed() < retention && Some(&end) > evicted)
-        });
-        jobs
-    }
-}
-
-impl Drop for Jobs {
-    fn drop(&mut self) {
-        self.stop.cancel();
     }
 }

@@ -5,8 +5,7 @@ use std::path::{self, Path, PathBuf};
 use cheliped_worker::{ToolContext, ToolError};
 use serde::{Deserialize, Serialize};
 
-use crate::ShellConfig;
-use crate::access::{Isolation, Reach, Sandbox};
+use super::{Isolation, Reach, Sandbox};
 
 /// Programs, and what they need to link, resolve names, check certificates and tell the time.
 /// No process's folder in `/proc` is among them.
@@ -50,21 +49,31 @@ pub(crate) enum Attributes {
     Changeable,
 }
 
+/// The paths that concern one command, besides those of its [`Sandbox`] and its turn.
+pub(crate) struct CommandPaths<'a> {
+    /// The command's temporary folder, which it may read.
+    pub(crate) own: &'a Path,
+    /// The parts of `own` that the command may change.
+    pub(crate) own_writable: &'a [PathBuf],
+    /// Further folders of programs, which the command may read.
+    pub(crate) programs: &'a [PathBuf],
+    /// What no grant may expose.
+    pub(crate) private: &'a [PathBuf],
+}
+
 impl Grants {
-    /// Those of a command that may read its `own` folder and change the parts `own_writable`. Blocks.
+    /// Resolves the grants of one command. Fails if they would expose a private path. Blocks.
     pub(crate) fn new(
-        own: &Path,
-        own_writable: &[PathBuf],
+        paths: &CommandPaths<'_>,
         sandbox: &Sandbox,
-        config: &ShellConfig,
         context: &ToolContext,
     ) -> Result<Self, ToolError> {
-        let writable = context.workspace.iter().chain(&sandbox.writable).chain(own_writable);
+        let writable = context.workspace.iter().chain(&sandbox.writable).chain(paths.own_writable);
         let writable: Vec<_> =
             writable.map(PathBuf::as_path).chain(DEVICES.map(Path::new)).collect();
-        let readable = [&context.readable, &sandbox.readable, &config.path_prepend];
+        let readable = [context.readable.as_slice(), sandbox.readable.as_slice(), paths.programs];
         let readable = readable.into_iter().flatten().map(PathBuf::as_path);
-        let readable = readable.chain([own]).chain(SYSTEM.split(' ').map(Path::new));
+        let readable = readable.chain([paths.own]).chain(SYSTEM.split(' ').map(Path::new));
 
         // What lies in a writable folder is granted with it. On its own, a command could swap it
         // for a link and so choose what the next one sees.
@@ -89,7 +98,7 @@ impl Grants {
         };
 
         let all: Vec<_> = grants.all().cloned().collect();
-        for private in &config.private {
+        for private in paths.private {
             let private = path::absolute(private)?;
             if let Some(folder) = entered(&private, &all) {
                 return Err(ToolError::new(format!(

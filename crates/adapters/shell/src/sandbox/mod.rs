@@ -3,10 +3,12 @@
 #[cfg(target_os = "linux")]
 mod filter;
 mod grants;
+mod launcher;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(target_os = "linux")]
 mod rules;
+mod spec;
 #[cfg(target_os = "linux")]
 mod thread;
 
@@ -18,16 +20,17 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::grants::{Attributes, Grants, Sockets};
+pub(crate) use self::grants::{Attributes, CommandPaths, Grants, Sockets};
+pub use self::launcher::Launcher;
 #[cfg(target_os = "linux")]
 pub(crate) use self::namespaces::{enter_if_launcher, launch, launch_in_new_network};
+pub(crate) use self::spec::{Isolation, Reach, Sandbox};
 #[cfg(target_os = "linux")]
 use self::thread::confined;
 #[cfg(not(target_os = "linux"))]
 use self::unsupported::confined;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use self::unsupported::{launch, launch_in_new_network};
-use crate::Launcher;
 
 /// How much of the sandbox this machine can enforce.
 #[derive(Debug, Clone, PartialEq)]

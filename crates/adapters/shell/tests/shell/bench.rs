@@ -66,7 +66,7 @@ pub(crate) struct Bench {
     pub(crate) context: ToolContext,
     pub(crate) notices: UnboundedReceiver<String>,
     pub(crate) root: TempDir,
-    launcher: Option<Launcher>,
+    config: ShellConfig,
 }
 
 impl Bench {
@@ -89,13 +89,14 @@ impl Bench {
             ToolContext::new(RunKey::new("test", "1"), "agent:main:main".parse().unwrap());
         context.workspace = Some(root.path().join("work"));
         context.notifier = Notifier::new(move |notice| drop(sender.send(notice)));
-        Self {
-            launcher: config.launcher.clone(),
-            shell: Shell::new(config),
-            context,
-            notices,
-            root,
-        }
+        Self { shell: Shell::new(config.clone()), config, context, notices, root }
+    }
+
+    /// A further shell with the bench's folders, as a reload builds one.
+    pub(crate) fn next_shell(&self, adjust: impl FnOnce(&mut ShellConfig)) -> Shell {
+        let mut config = self.config.clone();
+        adjust(&mut config);
+        Shell::new(config)
     }
 
     /// Makes the further calls those of the guest `name`, with the folders that a worker gives one.
@@ -150,7 +151,7 @@ impl Bench {
 
     /// Whether the machine has the isolation that this bench asks for. If not, reports the skip.
     pub(crate) async fn has_sandbox(&self) -> bool {
-        let support = match &self.launcher {
+        let support = match &self.config.launcher {
             Some(launcher) => launcher.try_namespaces().await,
             None => Shell::try_port_rules().await,
         };

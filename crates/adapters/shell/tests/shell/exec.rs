@@ -1,3 +1,4 @@
+use cheliped_types::ToolEffect;
 use cheliped_worker::DynTool;
 use serde_json::json;
 
@@ -87,4 +88,19 @@ fn the_specs_are_small() {
     });
     let size = json!(specs).to_string().len();
     assert!(size < 1400, "{size}");
+}
+
+#[tokio::test]
+async fn only_a_silent_success_has_the_effect_no_output() {
+    let bench = Bench::new(json!({}));
+    for (args, effects) in [
+        (json!({ "command": "true" }), vec![ToolEffect::NoOutput]),
+        (json!({ "command": "echo" }), vec![ToolEffect::NoOutput]),
+        (json!({ "command": "echo '(no output)'" }), vec![]),
+        (json!({ "command": "false" }), vec![]),
+        (json!({ "command": "cat", "background": true }), vec![]),
+    ] {
+        let output = bench.shell.exec().call_json(&args.to_string(), &bench.context).await;
+        assert_eq!(output.unwrap().effects, effects, "{args}");
+    }
 }

@@ -18,6 +18,7 @@ mod policy;
 #[cfg(target_os = "linux")]
 mod ports;
 mod process;
+mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]

@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 
 pub(crate) use self::enter::enter_if_launcher;
+use super::Launcher;
 use super::{Grants, NetworkNamespace, NewNetwork};
-use crate::Launcher;
 
 /// The first argument of a launcher. The command's program and arguments follow it.
 const LAUNCHER_FLAG: &str = "--cheliped-sandbox-launcher";

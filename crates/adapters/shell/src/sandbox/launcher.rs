@@ -3,8 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox;
-
 /// A program that the shell runs in front of each command, to give the command mount and network
 /// namespaces. Usually it is the gateway's own program.
 ///
@@ -39,7 +37,7 @@ impl Launcher {
     #[must_use = "a shell uses a launcher only if `ShellConfig::launcher` names it"]
     pub fn init() -> Self {
         #[cfg(target_os = "linux")]
-        sandbox::enter_if_launcher();
+        super::enter_if_launcher();
         // This names the running program even after an upgrade has replaced its file.
         Self::at("/proc/self/exe")
     }
@@ -52,7 +50,7 @@ impl Launcher {
 
     /// Whether this launcher can give commands namespaces on this machine, and if not, why.
     pub async fn try_namespaces(&self) -> io::Result<()> {
-        sandbox::probe_namespaces(self.clone()).await
+        super::probe_namespaces(self.clone()).await
     }
 
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
