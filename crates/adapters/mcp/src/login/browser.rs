@@ -6,28 +6,27 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::pin::pin;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use cheliped_types::text;
 use futures::{StreamExt, stream};
+use oauth2::{AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
-use uuid::Uuid;
 
 use super::authority::Authority;
 use super::client::Client;
 use super::request::Web;
-use super::{Flow, LoginError};
+use super::{ErrorCode, Flow, LoginError};
 use crate::settings::Settings;
 
 const GRANT_TYPE: &str = "authorization_code";
 /// A client that was registered beforehand needs an address that stays the same.
 const FIXED_PORT: u16 = 8989;
+const STATE_BYTES: u32 = 32;
 const MAX_VISITORS: usize = 16;
 const MAX_HEAD_BYTES: u64 = 64 << 10;
-const VISIT_PATIENCE: Duration = Duration::from_secs(10);
+const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Query = HashMap<String, String>;
 
@@ -40,7 +39,7 @@ pub(super) async fn begin(
     let has_pkce = metadata.code_challenge_methods_supported.iter().any(|method| method == "S256");
     let page = metadata.authorization_endpoint.as_ref().filter(|_| has_pkce);
     let page = page.ok_or_else(|| LoginError::failed("the server offers no login with PKCE"))?;
-    let mut page = web.checked(page)?;
+    let page = web.checked(page)?;
 
     let configured = Client::configured(authority, &settings.config.oauth);
     let port = if configured.is_some() { FIXED_PORT } else { 0 };
@@ -52,37 +51,33 @@ pub(super) async fn begin(
         None => Client::register(web, authority, GRANT_TYPE, Some(&redirect)).await?,
     };
 
-    let (state, verifier) = (unguessable(), unguessable());
-    page.query_pairs_mut()
-        .append_pair("response_type", "code")
-        .append_pair("client_id", &client.id)
-        .append_pair("redirect_uri", &redirect)
-        .append_pair("state", &state)
-        .append_pair("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier)))
-        .append_pair("code_challenge_method", "S256")
-        .append_pair("resource", &authority.resource)
-        .extend_pairs(authority.scope.iter().map(|scope| ("scope", scope)));
+    let oauth = client
+        .oauth(web)?
+        .set_auth_uri(AuthUrl::from_url(page))
+        .set_redirect_uri(RedirectUrl::new(redirect.clone()).map_err(LoginError::failed)?);
+    let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+    let (page, state) = oauth
+        .authorize_url(|| CsrfToken::new_random_len(STATE_BYTES))
+        .set_pkce_challenge(challenge)
+        .add_scopes(authority.scope.clone().map(Scope::new))
+        .add_extra_param("resource", &authority.resource)
+        .url();
     let instructions = format!(
         "Ask the user to open {page} and log in. Their browser must be able to reach {redirect} on \
          the gateway's machine; from elsewhere, they have to forward that port. Then check the login."
     );
 
-    let (web, issuer) = (web.clone(), metadata.issuer.clone());
+    let web = web.clone();
+    let issuer = metadata.issuer.clone();
     let grant = Box::pin(async move {
-        let code = code(receive(listener, &state).await?, &issuer)?;
-        let form = [
-            ("grant_type", GRANT_TYPE),
-            ("code", &code),
-            ("code_verifier", &verifier),
-            ("redirect_uri", &redirect),
-        ];
-        client.redeem(&web, &form).await
+        let code = AuthorizationCode::new(code(receive(listener, state.secret()).await?, &issuer)?);
+        let mut request = oauth.exchange_code(code).set_pkce_verifier(verifier);
+        for (name, value) in client.extra_params() {
+            request = request.add_extra_param(name, value);
+        }
+        Ok(client.grant(&request.request_async(&web).await?))
     });
     Ok(Flow { instructions, lag: Duration::from_secs(3), grant })
-}
-
-fn unguessable() -> String {
-    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
 async fn listen(configured: Option<&Url>, port: u16) -> std::io::Result<(TcpListener, String)> {
@@ -103,7 +98,7 @@ async fn receive(listener: TcpListener, state: &str) -> Result<Query, LoginError
     let visits = stream::unfold(listener, |listener| async {
         Some((listener.accept().await.ok()?.0, listener))
     })
-    .map(|socket| timeout(VISIT_PATIENCE, visit(socket, state)))
+    .map(|socket| timeout(VISIT_TIMEOUT, visit(socket, state)))
     .buffer_unordered(MAX_VISITORS)
     .filter_map(|query| ready(query.ok().flatten()));
     pin!(visits).next().await.ok_or_else(|| LoginError::failed("cannot receive the redirect"))
@@ -138,6 +133,6 @@ fn code(mut query: Query, issuer: &str) -> Result<String, LoginError> {
         return Err(LoginError::failed("the redirect came from another issuer"));
     }
     query.remove("code").ok_or_else(|| {
-        LoginError::Refused(text::preview(query.get("error").map_or("no code", |it| it), 100))
+        LoginError::Refused(ErrorCode::new(query.get("error").map_or("no code", |it| it)))
     })
 }

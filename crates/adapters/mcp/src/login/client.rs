@@ -3,10 +3,16 @@
 use std::time::Duration;
 
 use cheliped_store::{Clock, SystemClock};
-use cheliped_types::Timestamp;
-use cheliped_types::Token;
+use cheliped_types::{Timestamp, Token};
+use oauth2::basic::{
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
+};
+use oauth2::{
+    AccessToken, AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, RefreshToken,
+    Scope, StandardRevocableToken, TokenResponse, TokenUrl,
+};
 use reqwest::Method;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::LoginError;
@@ -16,9 +22,24 @@ use crate::OAuthConfig;
 
 const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 
+/// An `oauth2` client that knows its token endpoint and no other.
+pub(super) type OAuthClient = oauth2::Client<
+    BasicErrorResponse,
+    IssuedTokens,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointSet,
+>;
+
+/// A client's identity at an authority, in the form in which it is stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Client {
-    pub(super) id: String,
+    id: String,
     pub(super) secret: Option<Token>,
     secret_in_body: bool,
     token_endpoint: String,
@@ -32,6 +53,39 @@ pub(super) struct Grant {
     pub(super) access: Token,
     pub(super) refresh: Option<Token>,
     pub(super) renew_at: Option<Timestamp>,
+}
+
+/// A token endpoint's answer. The standard type of `oauth2` would fail a login over a missing
+/// `token_type` or a malformed `scope`, neither of which is used here.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct IssuedTokens {
+    access_token: AccessToken,
+    refresh_token: Option<RefreshToken>,
+    expires_in: Option<u64>,
+}
+
+impl TokenResponse for IssuedTokens {
+    type TokenType = BasicTokenType;
+
+    fn access_token(&self) -> &AccessToken {
+        &self.access_token
+    }
+
+    fn token_type(&self) -> &BasicTokenType {
+        &BasicTokenType::Bearer
+    }
+
+    fn expires_in(&self) -> Option<Duration> {
+        self.expires_in.map(Duration::from_secs)
+    }
+
+    fn refresh_token(&self) -> Option<&RefreshToken> {
+        self.refresh_token.as_ref()
+    }
+
+    fn scopes(&self) -> Option<&Vec<Scope>> {
+        None
+    }
 }
 
 #[derive(Deserialize)]
@@ -88,43 +142,45 @@ impl Client {
         }
     }
 
-    pub(super) async fn post<T: DeserializeOwned>(
-        &self,
-        web: &Web,
-        endpoint: &str,
-        form: &[(&str, &str)],
-    ) -> Result<T, LoginError> {
-        let encoded =
-            |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
-        let mut request = web.request(Method::POST, endpoint).await?;
-        let mut form = [form, &[("client_id", &self.id), ("resource", &self.resource)]].concat();
-        match self.secret.as_ref().map(Token::expose) {
-            Some(secret) if self.secret_in_body => form.push(("client_secret", secret)),
-            Some(secret) => request = request.basic_auth(encoded(&self.id), Some(encoded(secret))),
-            None => {}
-        }
-        json(request.form(&form)).await
+    /// Builds the `oauth2` client. Fails if the token endpoint is not a safe address.
+    pub(super) fn oauth(&self, web: &Web) -> Result<OAuthClient, LoginError> {
+        let auth = if self.secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth };
+        let client = oauth2::Client::new(ClientId::new(self.id.clone()))
+            .set_auth_type(auth)
+            .set_token_uri(TokenUrl::from_url(web.checked(&self.token_endpoint)?));
+        Ok(match &self.secret {
+            Some(secret) => client.set_client_secret(ClientSecret::new(secret.expose().into())),
+            None => client,
+        })
     }
 
-    /// Trades what `form` holds for tokens.
-    pub(super) async fn redeem(
-        &self,
-        web: &Web,
-        form: &[(&str, &str)],
-    ) -> Result<Grant, LoginError> {
-        #[derive(Deserialize)]
-        struct Issued {
-            access_token: Token,
-            refresh_token: Option<Token>,
-            expires_in: Option<u64>,
+    /// What every form needs besides the fields of its grant: the resource (RFC 8707), and the
+    /// client's id, which `oauth2` leaves out under basic authentication and some authorities want.
+    pub(super) fn extra_params(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        let is_basic = self.secret.is_some() && !self.secret_in_body;
+        let id = is_basic.then(|| ("client_id", self.id.clone()));
+        id.into_iter().chain([("resource", self.resource.clone())])
+    }
+
+    /// Trades the refresh token `refresh` for new tokens.
+    pub(super) async fn refresh(&self, web: &Web, refresh: &Token) -> Result<Grant, LoginError> {
+        let oauth = self.oauth(web)?;
+        let refresh = RefreshToken::new(refresh.expose().into());
+        let mut request = oauth.exchange_refresh_token(&refresh);
+        for (name, value) in self.extra_params() {
+            request = request.add_extra_param(name, value);
         }
-        let issued: Issued = self.post(web, &self.token_endpoint, form).await?;
-        let life = issued.expires_in.map(Duration::from_secs);
-        Ok(Grant {
+        Ok(self.grant(&request.request_async(web).await?))
+    }
+
+    /// The stored form of tokens that have just been issued to this client.
+    pub(super) fn grant(&self, issued: &IssuedTokens) -> Grant {
+        let renew_at = |life: Duration| SystemClock.now() + (life - EXPIRY_MARGIN.min(life / 2));
+        Grant {
             client: self.clone(),
-            access: issued.access_token,
-            refresh: issued.refresh_token,
-            renew_at: life.map(|life| SystemClock.now() + (life - EXPIRY_MARGIN.min(life / 2))),
-        })
+            access: Token::new(issued.access_token().secret()),
+            refresh: issued.refresh_token().map(|token| Token::new(token.secret())),
+            renew_at: issued.expires_in().map(renew_at),
+        }
     }
 }

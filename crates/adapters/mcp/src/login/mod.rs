@@ -1,9 +1,12 @@
-//! MCP authorization. The SDK's own has no device grant, which a user in a chat depends on.
+//! MCP authorization: our own discovery and registration, and the grants of the `oauth2` crate.
+//!
+//! The SDK's own authorization has no device grant, which a user in a chat depends on.
 
 mod authority;
 mod browser;
 mod client;
 mod device;
+mod error;
 mod request;
 mod storage;
 mod tokens;
@@ -12,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_store::StoreError;
 use futures::future::BoxFuture;
 use reqwest::Url;
 use tokio::sync::Mutex;
@@ -21,6 +23,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::authority::Authority;
 use self::client::Grant;
+use self::error::ErrorCode;
+pub(crate) use self::error::LoginError;
 use self::request::Web;
 pub(crate) use self::storage::Storage;
 pub(crate) use self::tokens::Tokens;
@@ -28,35 +32,6 @@ use crate::settings::Settings;
 
 /// How long the user has for their part.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum LoginError {
-    /// With an OAuth error code.
-    #[error("the login was refused: {0}")]
-    Refused(String),
-    #[error("the login failed: {0}")]
-    Failed(String),
-    #[error("the user has not finished the login yet")]
-    Unfinished,
-    #[error("no login has been begun")]
-    NotBegun,
-    #[error("the login has expired; begin another")]
-    Expired,
-    #[error("the stored login cannot be opened: {0}")]
-    Unreadable(String),
-    #[error("cannot reach the stored login: {0}")]
-    Store(#[from] StoreError),
-}
-
-impl LoginError {
-    fn failed(reason: impl ToString) -> Self {
-        Self::Failed(reason.to_string())
-    }
-
-    fn unreadable(reason: impl ToString) -> Self {
-        Self::Unreadable(reason.to_string())
-    }
-}
 
 /// A login that has been begun.
 struct Flow {

@@ -99,11 +99,10 @@ impl Tokens {
         let _alone = self.renewing.lock().await;
         let Some(old) = self.stored().await? else { return Ok(None) };
         let Some(refresh) = self.due(&old) else { return Ok(Some(old)) };
-        let form = [("grant_type", "refresh_token"), ("refresh_token", refresh.expose())];
-        let new = match old.client.redeem(&self.web, &form).await {
+        let new = match old.client.refresh(&self.web, refresh).await {
             Ok(new) => Grant { refresh: new.refresh.or_else(|| old.refresh.clone()), ..new },
             // Not deleted: another node may have spent it, and be about to store what it got.
-            Err(LoginError::Refused(why)) if why.starts_with("invalid_") => {
+            Err(LoginError::Refused(code)) if code.is_permanent() => {
                 Grant { refresh: None, ..old.clone() }
             }
             Err(error) => return Err(error),

@@ -31,6 +31,10 @@ pub(crate) struct Authority {
     pub(crate) registrations: u32,
     pub(crate) calls: u32,
     pub(crate) client_credentials: Option<String>,
+    /// The form of the last request for tokens.
+    pub(crate) token_form: Params,
+    /// Answers that the token endpoint gives before it behaves again, the last one first.
+    pub(crate) scripted: Vec<(StatusCode, String)>,
 }
 
 pub(crate) async fn start() -> Shared {
@@ -105,7 +109,7 @@ async fn device(it: State<Shared>, Form(form): Form<Params>) -> Json<Value> {
     assert_eq!(form["scope"], "read");
     let page = format!("{}/activate", it.lock().origin);
     Json(
-        json!({ "device_code": "hush", "user_code": "AB-12", "verification_uri": page, "interval": 1 }),
+        json!({ "device_code": "hush", "user_code": "AB-12", "verification_uri": page, "interval": 0 }),
     )
 }
 
@@ -113,6 +117,10 @@ async fn token(it: State<Shared>, headers: HeaderMap, Form(form): Form<Params>) 
     let mut it = it.lock();
     it.client_credentials = authorization(&headers);
     assert_eq!(form["resource"], format!("{}/mcp", it.origin));
+    it.token_form = form.clone();
+    if let Some(answer) = it.scripted.pop() {
+        return answer.into_response();
+    }
     let refuse = |error| (StatusCode::BAD_REQUEST, Json(json!({ "error": error }))).into_response();
     let is_good = match (form["grant_type"].as_str(), &it.approved) {
         ("refresh_token", _) => form["refresh_token"] == format!("refresh-{}", it.generation),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use cheliped_http::LazyClient;
 use cheliped_mcp::{Auth, McpConfig, McpServer, OAuthConfig};
@@ -103,11 +104,56 @@ async fn a_failed_redirect_ends_the_login() {
 #[tokio::test]
 async fn a_configured_client_is_not_registered() {
     let authority = authority::start().await;
-    let oauth = OAuthConfig::new().client_id("me".to_owned()).client_secret(Token::new("pw"));
+    let oauth = OAuthConfig::new().client_id("me").client_secret(Token::new("pw"));
     log_in(&server(config(&authority).oauth(oauth)), &authority).await;
     let authority = authority.lock();
     assert_eq!(authority.registrations, 0);
     assert_eq!(authority.client_credentials.as_deref(), Some("Basic bWU6cHc="));
+    assert_eq!(authority.token_form["client_id"], "me");
+    assert!(!authority.token_form.contains_key("client_secret"));
+}
+
+#[tokio::test]
+async fn a_secret_goes_in_the_form_if_the_authority_takes_it_there() {
+    let authority = authority::start().await;
+    authority.lock().metadata["token_endpoint_auth_methods_supported"] =
+        json!(["client_secret_post"]);
+    let oauth = OAuthConfig::new().client_id("me").client_secret(Token::new("pw"));
+    log_in(&server(config(&authority).oauth(oauth)), &authority).await;
+    let authority = authority.lock();
+    assert_eq!(authority.client_credentials, None);
+    assert_eq!(authority.token_form["client_secret"], "pw");
+}
+
+#[tokio::test]
+async fn a_device_login_survives_an_outage_and_a_refusal_with_the_status_200() {
+    let authority = authority::start().await;
+    authority.lock().scripted = vec![
+        (StatusCode::BAD_GATEWAY, json!({ "error": "server_error" }).to_string()),
+        (StatusCode::OK, json!({ "error": "authorization_pending" }).to_string()),
+    ];
+    let began = Instant::now();
+    log_in(&server(config(&authority)), &authority).await;
+    assert!(authority.lock().scripted.is_empty());
+    // The authority asks for no pause at all. The pauses are 1 s, 1 s, and 2 s after the outage.
+    assert!(began.elapsed() >= Duration::from_secs(4));
+}
+
+#[tokio::test]
+async fn a_bad_token_answer_is_reported_without_its_body() {
+    let authority = authority::start().await;
+    let server = server(config(&authority));
+    for (body, error) in [
+        (json!({ "error": "invalid_client", "error_description": "hush" }), "invalid_client"),
+        (json!({ "access_token": "a", "expires_in": "hush" }), "unusable"),
+        (json!({ "access_token": "hush".repeat(100_000) }), "too large"),
+    ] {
+        authority.lock().scripted = vec![(StatusCode::OK, body.to_string())];
+        let asked = ask(&server, &authority).await;
+        redirect(&asked, &[("state", &asked["state"]), ("code", "granted")]).await;
+        let found = step(&server, Check).await.unwrap_err();
+        assert!(found.contains(error) && !found.contains("hush"), "{found}");
+    }
 }
 
 #[tokio::test]
@@ -145,11 +191,12 @@ async fn an_expired_token_is_renewed_before_it_is_sent() {
 #[tokio::test]
 async fn metadata_that_does_not_fit_is_refused() {
     type Spoil = fn(&mut authority::Authority);
-    let cases: [(Spoil, &str); 4] = [
+    let cases: [(Spoil, &str); 5] = [
         (|it| it.resource["resource"] = json!(format!("{}/mc", it.origin)), "another resource"),
         (|it| it.metadata["issuer"] = json!(it.origin), "another issuer"),
         (|it| it.metadata["code_challenge_methods_supported"] = json!(["plain"]), "PKCE"),
         (|it| it.metadata["authorization_endpoint"] = json!("data:,page"), "not https"),
+        (|it| it.metadata["token_endpoint"] = json!("data:,tokens"), "not https"),
     ];
     for (spoil, error) in cases {
         let authority = authority::start().await;
