@@ -15,6 +15,12 @@ pub(crate) struct Cipher {
     key: LessSafeKey,
 }
 
+impl PartialEq for Cipher {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
 /// An encrypted value as it is stored. The binary fields are in Base64.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sealed {

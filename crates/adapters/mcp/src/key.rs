@@ -101,6 +101,17 @@ impl SecretsKey {
     }
 }
 
+/// Keys are equal if they come from the same secret, or name the same file. No file is read.
+impl PartialEq for SecretsKey {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Source::Given(ours), Source::Given(theirs)) => ours == theirs,
+            (Source::File { path: ours, .. }, Source::File { path: theirs, .. }) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
 impl fmt::Debug for SecretsKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut key = f.debug_struct("SecretsKey");

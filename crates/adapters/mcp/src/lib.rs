@@ -8,7 +8,7 @@
 //! use cheliped_mcp::{McpConfig, McpServer};
 //!
 //! let config = McpConfig::stdio("/usr/local/bin/notes-server", ["--read-only"])
-//!     .description("The user's notes.".to_owned());
+//!     .description("The user's notes.");
 //!
 //! let mut worker = cheliped_worker::Worker::default();
 //! worker.add_plugin(McpServer::new("notes", config)?);
@@ -26,6 +26,7 @@ mod key;
 mod login;
 mod output;
 mod process;
+mod running;
 mod secrets;
 mod server;
 mod settings;

@@ -1,6 +1,6 @@
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
@@ -10,55 +10,70 @@ use cheliped_worker::{
     BoxError, LoginStep, Plugin, Registry, Service, ToolContext, ToolError, ToolOutput, ToolSource,
     Toolset, parse_args,
 };
+use parking_lot::Mutex;
 use reqwest::{NoProxy, Proxy};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::failure::{Failure, within};
 use crate::login::{Login, LoginError, Storage};
+use crate::running::Running;
 use crate::settings::{Settings, Target, wrong};
-use crate::supervisor::{Reconnect, Status, Supervisor};
+use crate::supervisor::Status;
 use crate::{ConfigError, McpConfig, SecretsKey, output};
 
-/// For how long after the start turns wait for the tools, rather than go without.
-const START_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ERROR_CHARS: usize = 4000;
 
 /// One MCP server: a [`Plugin`] that adds itself as a [`ToolSource`] and a [`Service`].
 ///
-/// It connects when it is started or first used. Clones share the connection, and dropping the
-/// last of them kills the server's process group. Dropping a call cancels it at the server.
+/// The server connects when it is started or first used. Clones share the connection, and dropping
+/// the last of them kills the server's process group. Dropping a call cancels it at the server.
+///
+/// A server that [succeeds](Service::succeed) one with the same name and settings shares that one's
+/// connection and login, which then last until both have been stopped or dropped.
 #[derive(Clone)]
 pub struct McpServer {
     settings: Arc<Settings>,
     records: Option<Arc<dyn Records>>,
     key: Option<SecretsKey>,
+    proxy: Option<ProxySettings>,
     http: LazyClient,
-    stop: CancellationToken,
-    running: Arc<OnceLock<Running>>,
+    share: Arc<Mutex<Share>>,
 }
 
-struct Running {
-    status: watch::Receiver<Status>,
-    reconnect: mpsc::Sender<Reconnect>,
-    login: Option<Login>,
-    wait_until: Instant,
-    _supervisor: AbortOnDropHandle<()>,
+/// The arguments of [`McpServer::proxy`], since a [`Proxy`] cannot be compared.
+#[derive(Clone, PartialEq)]
+struct ProxySettings {
+    url: String,
+    except: String,
+}
+
+/// One plugin's share in a running server.
+#[derive(Clone)]
+struct Share {
+    /// `None` until the first use.
+    running: Option<Arc<Running>>,
+    stop: CancellationToken,
+    /// Dropping the last clone cancels `stop`. `None` once the plugin has stopped.
+    keep_alive: Option<Arc<DropGuard>>,
 }
 
 impl McpServer {
-    /// The server that `config` describes, whose tools are `<name>__<tool>`. It does no I/O.
+    /// Creates the server that `config` describes, whose tools are `<name>__<tool>`. It does no I/O.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `config` has both or neither of `command` and `url`, or a value that cannot be used.
     pub fn new(name: &str, config: McpConfig) -> Result<Self, ConfigError> {
+        let stop = CancellationToken::new();
+        let keep_alive = Some(Arc::new(stop.clone().drop_guard()));
         Ok(Self {
             settings: Settings::new(name, config)?.into(),
             records: None,
             key: None,
+            proxy: None,
             http: LazyClient::default(),
-            stop: CancellationToken::new(),
-            running: Arc::default(),
+            share: Arc::new(Mutex::new(Share { running: None, stop, keep_alive })),
         })
     }
 
@@ -78,34 +93,42 @@ impl McpServer {
 
     /// Reaches HTTPS addresses by way of the proxy at `url`, apart from those that `except` lists as
     /// `NO_PROXY` does. Set it before the first use.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `url` is not the URL of a proxy.
     pub fn proxy(self, url: &str, except: &str) -> Result<Self, ConfigError> {
         let proxy = Proxy::https(url).map_err(|_| wrong("proxy", "is not the URL of a proxy"))?;
-        Ok(Self { http: LazyClient::through(proxy.no_proxy(NoProxy::from_string(except))), ..self })
+        Ok(Self {
+            http: LazyClient::through(proxy.no_proxy(NoProxy::from_string(except))),
+            proxy: Some(ProxySettings { url: url.into(), except: except.into() }),
+            ..self
+        })
     }
 
-    fn running(&self) -> &Running {
-        self.running.get_or_init(|| {
-            let (settings, http) = (self.settings.clone(), self.http.clone());
-            let login = match &settings.target {
-                Target::Http { url, .. } if settings.config.auth.is_some() => {
-                    Some(Login::new(settings.clone(), url, http.clone(), self.storage()))
+    /// Starts the server if this is its first use.
+    fn running(&self) -> Arc<Running> {
+        let Share { running, stop, .. } = &mut *self.share.lock();
+        let start = || {
+            let login = match &self.settings.target {
+                Target::Http { url, .. } if self.settings.config.auth.is_some() => {
+                    Some(Login::new(self.settings.clone(), url, self.http.clone(), self.storage()))
                 }
                 _ => None,
             };
-            let (publisher, status) = watch::channel(Status::starting(&settings));
-            let (reconnect, requests) = mpsc::channel(1);
-            let tokens = login.as_ref().map(Login::tokens);
-            let supervisor = Supervisor { settings, http, tokens, status: publisher };
-            let task = tokio::spawn(supervisor.run(requests, self.stop.clone()));
-            let wait_until = Instant::now() + START_PATIENCE;
-            Running {
-                status,
-                reconnect,
-                login,
-                wait_until,
-                _supervisor: AbortOnDropHandle::new(task),
-            }
-        })
+            Arc::new(Running::start(self.settings.clone(), self.http.clone(), login, stop.clone()))
+        };
+        running.get_or_insert_with(start).clone()
+    }
+
+    /// Returns true if `other` connects and logs in exactly as this server would.
+    fn has_settings_of(&self, other: &Self) -> bool {
+        let store = |server: &Self| server.records.as_ref().map(|it| Arc::as_ptr(it).cast::<()>());
+        let is_same_storage = store(self) == store(other) && self.key == other.key;
+        self.settings.name == other.settings.name
+            && self.settings.config == other.settings.config
+            && self.proxy == other.proxy
+            && (is_same_storage || self.settings.config.auth.is_none())
     }
 
     fn storage(&self) -> Storage {
@@ -116,25 +139,10 @@ impl McpServer {
         let records = self.records.clone().unwrap_or_else(|| Arc::new(MemoryRecords::default()));
         Storage::new(records, self.key.clone())
     }
+}
 
-    async fn status(&self) -> Status {
-        let running = self.running();
-        let mut status = running.status.clone();
-        let _ = timeout_at(running.wait_until, status.wait_for(|status| status.is_known)).await;
-        status.borrow().clone()
-    }
-
-    /// Connects anew, and returns the tools after that.
-    async fn reconnect(&self) -> Arc<Toolset> {
-        let (request, done) = oneshot::channel();
-        let _ = self.running().reconnect.send(request).await;
-        let _ = done.await;
-        self.toolset().await
-    }
-
-    fn error(&self, message: String) -> ToolError {
-        ToolError::new(text::prefix(&self.settings.secrets.hide_all(message), MAX_ERROR_CHARS))
-    }
+fn tool_error(running: &Running, message: String) -> ToolError {
+    ToolError::new(text::prefix(&running.settings.secrets.hide_all(message), MAX_ERROR_CHARS))
 }
 
 impl Plugin for McpServer {
@@ -152,19 +160,30 @@ impl Plugin for McpServer {
 
 #[async_trait]
 impl Service for McpServer {
+    fn succeed(&self, predecessor: &dyn Any) {
+        let predecessor = predecessor.downcast_ref::<Self>();
+        let Some(predecessor) = predecessor.filter(|it| self.has_settings_of(it)) else { return };
+        let theirs = predecessor.share.lock().clone();
+        let mut ours = self.share.lock();
+        if theirs.running.is_some() && theirs.keep_alive.is_some() && ours.running.is_none() {
+            *ours = theirs;
+        }
+    }
+
     async fn start(&self) -> Result<(), BoxError> {
         self.running();
         Ok(())
     }
 
     async fn stop(&self) -> Result<(), BoxError> {
-        self.stop.cancel();
-        let Some(running) = self.running.get() else { return Ok(()) };
-        if let Some(login) = &running.login {
-            login.abandon().await;
+        let running = {
+            let mut share = self.share.lock();
+            share.keep_alive = None;
+            share.running.clone()
+        };
+        if let Some(running) = running {
+            running.finish_if_stopped().await;
         }
-        // The supervisor holds the other end until it is done.
-        running.reconnect.closed().await;
         Ok(())
     }
 }
@@ -172,11 +191,12 @@ impl Service for McpServer {
 #[async_trait]
 impl ToolSource for McpServer {
     async fn toolset(&self) -> Arc<Toolset> {
-        self.status().await.toolset
+        self.running().status().await.toolset
     }
 
     async fn call(&self, tool: &str, args: &str, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let Status { toolset, link, .. } = self.status().await;
+        let running = self.running();
+        let Status { toolset, link, .. } = running.status().await;
         let Some(link) = link else {
             let problem = toolset.problem.as_deref().unwrap_or_default();
             return Err(ToolError::new(format!("the call was not sent: {problem}")));
@@ -191,29 +211,33 @@ impl ToolSource for McpServer {
             .await
         {
             Ok(CallToolResponse::Complete(result)) => {
-                return output::convert(result, &self.settings.secrets);
+                return output::convert(result, &running.settings.secrets);
             }
             Ok(_) => Failure::new("the tool needs further input or a task, which is not supported"),
             Err(failure) => failure,
         };
         link.signals.request_failed.notify_one();
-        Err(self.error(match failure {
-            Failure::Unauthorized => format!("{failure}; try once more, then log in again"),
-            _ => format!("{failure}; the call was not repeated, and may have taken effect"),
-        }))
+        Err(tool_error(
+            &running,
+            match failure {
+                Failure::Unauthorized => format!("{failure}; try once more, then log in again"),
+                _ => format!("{failure}; the call was not repeated, and may have taken effect"),
+            },
+        ))
     }
 
     async fn login(&self, step: LoginStep, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let login = self.running().login.as_ref().filter(|_| !self.stop.is_cancelled());
-        let login = login.ok_or_else(|| ToolError::new("there is nothing to log in to"))?;
-        let failed = |error: LoginError| self.error(error.to_string());
+        let running = self.running();
+        let login =
+            running.login().ok_or_else(|| ToolError::new("there is nothing to log in to"))?;
+        let failed = |error: LoginError| tool_error(&running, error.to_string());
         // The server's first refusal says where to log in.
-        self.status().await;
+        running.status().await;
         match step {
             LoginStep::Start => Ok(login.start().await.map_err(failed)?.into()),
             LoginStep::Check => {
                 login.check().await.map_err(failed)?;
-                let toolset = self.reconnect().await;
+                let toolset = running.reconnect().await.toolset;
                 match &toolset.problem {
                     None => Ok(format!("Logged in. Tools: {}.", toolset.tools.len()).into()),
                     Some(problem) => {
@@ -223,7 +247,7 @@ impl ToolSource for McpServer {
             }
             LoginStep::Logout => {
                 login.forget().await.map_err(failed)?;
-                self.reconnect().await;
+                running.reconnect().await;
                 Ok("Logged out.".into())
             }
             _ => Err(ToolError::new(format!("the step {step} is not supported"))),

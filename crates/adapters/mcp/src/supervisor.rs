@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_types::text;
+use cheliped_types::{Backoff, text};
 use cheliped_worker::{ToolSpec, Toolset};
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
@@ -19,8 +19,8 @@ use crate::failure::{Failure, within};
 use crate::login::Tokens;
 use crate::settings::Settings;
 
-const FIRST_DELAY: Duration = Duration::from_millis(250);
-/// Also how long a connection has to last for the delay to start over.
+const RECONNECT: Backoff = Backoff::new(Duration::from_millis(250), MAX_DELAY);
+/// The longest delay, and how long a connection has to last for the backoff to start over.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 const REFRESH_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PROBLEM_CHARS: usize = 1000;
@@ -66,7 +66,8 @@ impl Supervisor {
         mut requests: mpsc::Receiver<Reconnect>,
         stop: CancellationToken,
     ) {
-        let (mut delay, mut asker) = (FIRST_DELAY, None);
+        let mut retries = 0;
+        let mut asker = None;
         let mut interruption = async || {
             tokio::select! {
                 biased;
@@ -81,19 +82,23 @@ impl Supervisor {
                 end = interruption() => end,
                 failure = self.serve(&mut connection, &mut asker) => End::Failed(failure),
             };
-            let last_words = connection.close(&self.settings.secrets).await;
+            let exit_details = connection.close(&self.settings.secrets).await;
             if let End::Failed(failure) = &end {
-                self.report(failure, &last_words);
+                self.report(failure, &exit_details);
                 asker = None;
                 if began.elapsed() > MAX_DELAY {
-                    delay = FIRST_DELAY;
+                    retries = 0;
                 }
+                let delay = RECONNECT.delay(retries);
                 end = tokio::time::timeout(delay, interruption()).await.unwrap_or(end);
-                delay = MAX_DELAY.min(delay * 2);
+                retries = retries.saturating_add(1);
             }
             match end {
                 End::Failed(_) => {}
-                End::Asked(request) => (delay, asker) = (FIRST_DELAY, Some(request)),
+                End::Asked(request) => {
+                    retries = 0;
+                    asker = Some(request);
+                }
                 End::Stopped => return self.publish(Some(Vec::new()), Err("it is stopped".into())),
             }
         }
@@ -133,7 +138,7 @@ impl Supervisor {
     /// A failed request does not tell a bad call from a hung server or a forgotten session, and
     /// reconnecting would break the other runs' calls. A ping tells.
     async fn check_after_failures(&self, link: &Link) -> Failure {
-        let patience = self.settings.request_timeout.max(self.settings.connection_timeout);
+        let timeout = self.settings.request_timeout.max(self.settings.connection_timeout);
         let ping = || async {
             match link.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await {
                 Err(ServiceError::McpError(it)) if it.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
@@ -142,7 +147,7 @@ impl Supervisor {
         };
         loop {
             link.signals.request_failed.notified().await;
-            if let Err(failure) = within(patience, ping()).await {
+            if let Err(failure) = within(timeout, ping()).await {
                 return failure;
             }
         }
@@ -166,14 +171,14 @@ impl Supervisor {
         }
     }
 
-    fn report(&self, failure: &Failure, last_words: &str) {
+    fn report(&self, failure: &Failure, exit_details: &str) {
         let problem = match failure {
             Failure::Unauthorized if let Some(tokens) = &self.tokens => match tokens.unreadable() {
                 Some(error) => format!("the user has to log in, because {error}"),
                 None => "the user has to log in".into(),
             },
             Failure::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
-            _ => self.settings.secrets.hide_all(failure.to_string()) + last_words,
+            _ => self.settings.secrets.hide_all(failure.to_string()) + exit_details,
         };
         let problem = text::preview(&problem, MAX_PROBLEM_CHARS);
         if self.status.borrow().toolset.problem.as_ref() != Some(&problem) {

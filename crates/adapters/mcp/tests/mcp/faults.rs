@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{call, connected, names, problem, server, text, until, with_path};
 
-fn faulty(listing: &str) -> McpConfig {
+pub(crate) fn faulty(listing: &str) -> McpConfig {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/faulty.cjs");
     with_path(McpConfig::stdio("node", [script, listing]))
 }

@@ -7,6 +7,7 @@ let listing = process.argv[2];
 
 const tools = {
   seen: () => say(seen.join(" ")),
+  pid: () => say(String(process.pid)),
   hang() {},
   freeze: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0),
   die() {

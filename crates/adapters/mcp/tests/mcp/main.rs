@@ -6,5 +6,6 @@ mod config;
 mod everything;
 mod faults;
 mod login;
+mod reload;
 mod storage;
 mod support;
