@@ -7,8 +7,6 @@ use cheliped_store::{BoxError, ItemKind, StoreError, Unique, WriteError};
 use deadpool_postgres::PoolError;
 use tokio_postgres::error::{DbError, SqlState};
 
-use crate::migrate::MIGRATIONS;
-
 /// Why a setting cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -31,13 +29,17 @@ pub enum OpenError {
     #[error(transparent)]
     Options(#[from] OptionsError),
     /// A later release has migrated the schema. It has not been changed.
-    #[error("the schema {schema} has format {found}, and this release reads up to format {}; upgrade Cheliped", MIGRATIONS.len())]
+    #[error(
+        "the schema {schema} has format {found}, and this release reads up to format {supported}; upgrade Cheliped"
+    )]
     #[non_exhaustive]
     Newer {
         /// The schema.
         schema: String,
-        /// Its format version.
+        /// The schema's format version.
         found: usize,
+        /// The latest format version that this release reads.
+        supported: usize,
     },
     /// The server cannot be reached or trusted, or it refused.
     #[error("cannot open the PostgreSQL store: {0}")]

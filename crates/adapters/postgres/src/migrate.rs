@@ -10,7 +10,7 @@ use crate::rows::{digest, quoted};
 
 /// A released migration is never edited. The table `cheliped_migrations` lists those that a schema
 /// has had.
-pub(crate) const MIGRATIONS: &[&str] =
+const MIGRATIONS: &[&str] =
     &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
 /// For the migrations, and the wait for another node's.
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -18,7 +18,9 @@ const PATIENCE: Duration = Duration::from_mins(10);
 pub(crate) async fn run(db: &Database, schema: &str) -> Result<(), OpenError> {
     let client = db.unhurried().await?;
     match within(PATIENCE, migrate(&client, schema)).await? {
-        found if found > MIGRATIONS.len() => Err(OpenError::Newer { schema: schema.into(), found }),
+        found if found > MIGRATIONS.len() => {
+            Err(OpenError::Newer { schema: schema.into(), found, supported: MIGRATIONS.len() })
+        }
         _ => Ok(()),
     }
 }

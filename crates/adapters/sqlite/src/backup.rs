@@ -6,7 +6,8 @@ use std::path::Path;
 use cheliped_store::BoxError;
 use rusqlite::OpenFlags;
 
-use crate::open::{blocking, connect, format_of, private_file};
+use crate::file::{connect, private_file};
+use crate::open::{blocking, format_of};
 use crate::{OpenError, Sqlite};
 
 /// Why there is no backup.

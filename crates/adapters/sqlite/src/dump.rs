@@ -9,7 +9,8 @@ use futures::{StreamExt, stream};
 use rusqlite::{Connection, OpenFlags, Row};
 use tokio::sync::mpsc;
 
-use crate::open::{MIGRATIONS, blocking, connect, format_of, lock};
+use crate::file::connect;
+use crate::open::{MIGRATIONS, blocking, format_of, lock};
 use crate::rows::store_error;
 use crate::{OpenError, Sqlite};
 

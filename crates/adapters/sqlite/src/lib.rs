@@ -21,6 +21,7 @@
 mod backup;
 mod blobs;
 mod dump;
+mod file;
 mod listing;
 mod open;
 mod outbox;

@@ -1,13 +1,13 @@
 //! Taking the file: its lock, its settings, its migrations, and its last holder's leases.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cheliped_store::{BoxError, Clock, SystemClock};
-use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use crate::file::{connect, private_file};
 use crate::reserve::Reserve;
 use crate::{Reader, Sqlite, Writer, runs};
 
@@ -158,19 +158,4 @@ pub(crate) fn format_of(db: &Connection) -> Result<usize, BoxError> {
         return Err("it is another program's database".into());
     }
     Ok(db.pragma_query_value(None, "user_version", |row| row.get(0))?)
-}
-
-pub(crate) fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let db = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    // Otherwise SQLite plans a statement with a `LIMIT` or a partial index again for each call.
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    db.set_prepared_statement_cache_capacity(64);
-    Ok(db)
-}
-
-pub(crate) fn private_file(path: &Path) -> std::io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(false).open(path)
 }

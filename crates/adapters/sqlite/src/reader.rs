@@ -7,7 +7,7 @@ use cheliped_store::{BoxError, StoreError};
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::oneshot;
 
-use crate::open::connect;
+use crate::file::connect;
 use crate::queue::Queue;
 use crate::rows::{Statements, closed, store_error};
 

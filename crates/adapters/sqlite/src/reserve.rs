@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use crate::open::private_file;
+use crate::file::private_file;
 
 /// About as much as the write-ahead log takes between two checkpoints.
 const FILE_BYTES: u64 = 4 << 20;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_store::{Bus, MemoryBus, Version};
+use cheliped_types::Backoff;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::sleep;
@@ -17,8 +18,7 @@ use crate::error::Failure;
 
 /// A connection that is quiet for this long is tried out.
 const QUIET: Duration = Duration::from_secs(5);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
 /// Hears how the first attempt to listen went.
 type Started = oneshot::Sender<Result<(), Failure>>;
@@ -35,8 +35,8 @@ pub(super) struct Link {
 
 struct Progress {
     started: Option<Started>,
-    /// Before the next attempt. `None` once this one is listening.
-    pause: Option<Duration>,
+    /// How many times the link has tried to reconnect since it last listened.
+    retries: u32,
 }
 
 impl Link {
@@ -50,16 +50,16 @@ impl Link {
     }
 
     pub(super) async fn run(self, mut queue: mpsc::Receiver<Queued>, started: Started) {
-        let mut progress = Progress { started: Some(started), pause: None };
+        let mut progress = Progress { started: Some(started), retries: 0 };
         while let Err(failure) = self.serve(&mut queue, &mut progress).await {
             if let Some(started) = progress.started.take() {
                 return drop(started.send(Err(failure)));
             }
-            if progress.pause.is_none() {
+            if progress.retries == 0 {
                 tracing::warn!(%failure, "the bus has lost its connection, and will keep trying");
             }
-            let pause = progress.pause.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(2 * last));
-            progress.pause = Some(pause);
+            let pause = RECONNECT.delay(progress.retries);
+            progress.retries = progress.retries.saturating_add(1);
             tokio::select! {
                 () = sleep(pause) => {}
                 () = self.closing.notified() => return,
@@ -82,7 +82,7 @@ impl Link {
             if let Some(started) = progress.started.take() {
                 let _ = started.send(Ok(()));
             }
-            if progress.pause.take().is_some() {
+            if std::mem::take(&mut progress.retries) > 0 {
                 tracing::info!("the bus is connected again");
             }
             while let Some(batch) = self.next_batch(queue).await {
