@@ -7,18 +7,7 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 
-use crate::Guard;
-
-/// Why a client cannot be built. Usually the system has no certificates.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot set up HTTP: {0}")]
-pub struct SetupError(Box<dyn std::error::Error + Send + Sync>);
-
-impl SetupError {
-    pub(crate) fn new(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self(cause.into())
-    }
-}
+use crate::{Guard, SetupError};
 
 /// A client that is made on first use, since reading the system's certificates takes longer than
 /// all the rest of a gateway's start. Clones share their connections.

@@ -1,10 +1,9 @@
-use std::error::Error;
 use std::sync::Arc;
 
 use reqwest::header::{HeaderMap, LOCATION};
 use reqwest::{Response, Url};
 
-use crate::{Guard, LazyClient, Refused, SetupError};
+use crate::{FetchError, Guard, LazyClient};
 
 /// A client that goes only where its [`Guard`] allows: at first, after each redirect, and once a
 /// name is resolved. It uses no proxy, which would resolve names out of the guard's sight.
@@ -23,36 +22,6 @@ pub struct GuardedClient {
     guard: Arc<Guard>,
     max_redirects: u8,
     client: LazyClient,
-}
-
-/// Why a [`GuardedClient`] has no response. It never quotes the URL.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum FetchError {
-    /// The guard refused the URL or a redirect.
-    #[error(transparent)]
-    Refused(#[from] Refused),
-    /// The redirects did not end.
-    #[error("there are too many redirects")]
-    Redirects,
-    /// The HTTP client could not be built.
-    #[error(transparent)]
-    Setup(#[from] SetupError),
-    /// The server could not be reached, or broke off.
-    #[error("the connection failed: {0}")]
-    Connection(String),
-}
-
-impl From<reqwest::Error> for FetchError {
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-        let root = causes.last().unwrap_or(&error);
-        match root.downcast_ref() {
-            Some(&refused) => Self::Refused(refused),
-            None => Self::Connection(root.to_string()),
-        }
-    }
 }
 
 impl GuardedClient {

@@ -4,8 +4,8 @@ use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::{Deserialize, Serialize};
 
-use crate::FetchError;
 use crate::address::{is_benchmarking, is_public};
+use crate::{FetchError, Refused};
 
 const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
 
@@ -27,21 +27,6 @@ pub struct Guard {
     pub allow_rfc2544_benchmark_range: bool,
     /// Lets `fc00::/7` through, for a proxy that hands out stand-in addresses.
     pub allow_ipv6_unique_local_range: bool,
-}
-
-/// Why a [`Guard`] refuses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refused {
-    /// The URL has another scheme than `http` or `https`.
-    #[error("only http and https URLs are allowed")]
-    Scheme,
-    /// The host is on the list of blocked ones.
-    #[error("the host is blocked")]
-    Blocked,
-    /// The host is local, private or reserved.
-    #[error("the host is not on the public internet")]
-    NotPublic,
 }
 
 impl Guard {

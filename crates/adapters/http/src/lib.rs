@@ -18,11 +18,13 @@
 
 mod address;
 mod client;
+mod error;
 mod fetch;
 mod guard;
 pub mod sse;
 
 pub use address::is_public;
-pub use client::{LazyClient, SetupError, builder, tls};
-pub use fetch::{FetchError, GuardedClient};
-pub use guard::{Guard, Refused};
+pub use client::{LazyClient, builder, tls};
+pub use error::{FetchError, Refused, SetupError};
+pub use fetch::GuardedClient;
+pub use guard::Guard;
