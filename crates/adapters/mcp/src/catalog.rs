@@ -7,7 +7,7 @@ use rmcp::{Peer, RoleClient};
 use serde_json::Value;
 
 use crate::ToolFilter;
-use crate::failure::Failure;
+use crate::error::ServerError;
 
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 1000;
@@ -19,8 +19,10 @@ const MAX_BRANCHES: usize = 32;
 pub(crate) async fn list(
     peer: &Peer<RoleClient>,
     filter: &ToolFilter,
-) -> Result<Vec<ToolSpec>, Failure> {
-    let (mut tools, mut bytes, mut cursor) = (Vec::<ToolSpec>::new(), 0, None);
+) -> Result<Vec<ToolSpec>, ServerError> {
+    let mut tools = Vec::<ToolSpec>::new();
+    let mut bytes = 0;
+    let mut cursor = None;
     if peer.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
         return Ok(tools);
     }
@@ -35,7 +37,7 @@ pub(crate) async fn list(
             bytes += tool.name.len() + tool.description.len() + tool.parameters.as_str().len();
             tools.push(tool);
             if tools.len() > MAX_TOOLS || bytes > MAX_BYTES {
-                return Err(Failure::new("its list of tools is too long; set `toolFilter`"));
+                return Err(ServerError::new("its list of tools is too long; set `toolFilter`"));
             }
         }
         cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
@@ -43,7 +45,7 @@ pub(crate) async fn list(
             return Ok(tools);
         }
     }
-    Err(Failure::new(format!("its list of tools has more than {MAX_PAGES} pages")))
+    Err(ServerError::new(format!("its list of tools has more than {MAX_PAGES} pages")))
 }
 
 fn spec(tool: &Tool) -> ToolSpec {
@@ -66,7 +68,8 @@ fn plain_object(original: &JsonObject) -> JsonObject {
     let certain = [root.clone(), resolve(&root)].into_iter().chain(branches("allOf").map(resolve));
     let possible = branches("anyOf").chain(branches("oneOf")).map(resolve);
 
-    let (mut properties, mut required) = (JsonObject::new(), Vec::new());
+    let mut properties = JsonObject::new();
+    let mut required = Vec::new();
     for part in certain {
         add_properties(&mut properties, &part);
         for name in part.get("required").and_then(Value::as_array).into_iter().flatten() {

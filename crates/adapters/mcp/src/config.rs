@@ -10,23 +10,23 @@ record! {
     /// How to reach one server: an entry of `mcp.servers`. It needs either `command` or `url`.
     #[derive(Default)]
     pub struct McpConfig {} optional {
-        /// `false` leaves the server out.
+        /// `false` leaves the server out. The default is `true`.
         enabled: Option<bool>,
         /// The program. It is started directly, never through a shell.
         command: Option<String>,
-        /// Its arguments. Secrets belong in `env`.
+        /// The program's arguments. Secrets belong in `env`.
         args: Vec<String>,
-        /// Its whole environment. It inherits nothing.
+        /// The program's whole environment. Nothing is inherited.
         #[serde(deserialize_with = "scalars")]
         env: BTreeMap<String, Token>,
-        /// Its working folder.
+        /// The program's working folder. The default is the gateway's.
         cwd: Option<PathBuf>,
         /// The address of a server that speaks streamable HTTP. It may hold a key.
         url: Option<Token>,
         /// Headers for every request to `url`.
         #[serde(deserialize_with = "scalars")]
         headers: BTreeMap<String, Token>,
-        /// Follows from `command` or `url`, and must agree with it.
+        /// The transport. By default it follows from `command` or `url`, with which it must agree.
         transport: Option<Transport>,
         /// How long connecting and listing the tools may take. The default is 30 seconds.
         connection_timeout_ms: Option<u64>,
@@ -38,7 +38,7 @@ record! {
         auth: Option<Auth>,
         /// The details of an OAuth login.
         oauth: OAuthConfig,
-        /// How models reach the tools.
+        /// How models reach the tools. By default, each is offered as a tool.
         exposure: Exposure,
         /// What the server is for. Models read it before each tool's description.
         description: Option<String>,
@@ -47,9 +47,9 @@ record! {
     /// Tools by the server's own names for them, in which `*` stands for any text.
     #[derive(Default)]
     pub struct ToolFilter {} optional {
-        /// Only these, if given.
+        /// The only tools that are used. By default, all are.
         include: Option<Vec<String>>,
-        /// Never these.
+        /// The tools that are never used, even if they are included.
         exclude: Vec<String>,
     }
 
@@ -60,13 +60,13 @@ record! {
         scope: Option<String>,
         /// The id of a registered client. Without one, a client is registered for each login.
         client_id: Option<String>,
-        /// The secret of that client.
+        /// The secret of the client that `client_id` names.
         client_secret: Option<Token>,
         /// The address of a client metadata document, for servers that take it as a client's id.
         client_metadata_url: Option<String>,
         /// Where the browser is sent after the login: an `http` address on loopback.
         redirect_url: Option<String>,
-        /// Whose login it is.
+        /// Whose login the server is used under. The default is one login for all sessions.
         identity: Identity,
     }
 }
@@ -100,9 +100,7 @@ words! {
 impl McpConfig {
     /// A server that runs as a child process.
     pub fn stdio(command: &str, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::new()
-            .command(command.to_owned())
-            .args(Vec::from_iter(args.into_iter().map(Into::into)))
+        Self::new().command(command).args(Vec::from_iter(args.into_iter().map(Into::into)))
     }
 
     /// A server that is reached by streamable HTTP.

@@ -11,7 +11,7 @@ use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::failure::Failure;
+use crate::error::ServerError;
 use crate::handler::{Handler, Signals};
 use crate::http::Http;
 use crate::login::Tokens;
@@ -19,7 +19,7 @@ use crate::process::Process;
 use crate::secrets::Secrets;
 use crate::settings::{Settings, Target};
 
-const GOODBYE: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What requests are made through.
 #[derive(Clone)]
@@ -28,7 +28,8 @@ pub(crate) struct Link {
     pub(crate) signals: Arc<Signals>,
 }
 
-/// It owns the process from before the handshake, so that a failed start can be explained.
+/// One connection. It owns the process from before the handshake, so that a failed start can be
+/// explained.
 #[derive(Default)]
 pub(crate) struct Connection {
     process: Option<Process>,
@@ -42,20 +43,23 @@ impl Connection {
         settings: &Settings,
         http: &LazyClient,
         tokens: Option<Arc<Tokens>>,
-    ) -> Result<Link, Failure> {
+    ) -> Result<Link, ServerError> {
         let signals = Arc::<Signals>::default();
-        let (handler, closing) = (Handler::new(signals.clone()), self.closing.clone());
+        let handler = Handler::new(signals.clone());
+        let closing = self.closing.clone();
         let session = match &settings.target {
             Target::Program(program) => {
-                let (process, pipes) = Process::spawn(program, &settings.config)
-                    .map_err(|error| Failure::new(format!("cannot start {program}: {error}")))?;
+                let (process, pipes) =
+                    Process::spawn(program, &settings.config).map_err(|error| {
+                        ServerError::new(format!("cannot start {program}: {error}"))
+                    })?;
                 tokio::select! {
                     session = serve_client_with_ct(handler, pipes, closing) => session?,
                     _ = self.process.insert(process).exited() => return Err(exited()),
                 }
             }
             Target::Http { url, headers } => {
-                let client = http.get(url).await.map_err(|error| Failure::caused_by(&error))?;
+                let client = http.get(url).await.map_err(|error| ServerError::caused_by(&error))?;
                 let http = Http { client: client.clone(), tokens };
                 serve_client_with_ct(handler, http.transport(url, headers.clone()), closing).await?
             }
@@ -65,25 +69,25 @@ impl Connection {
         Ok(Link { peer, signals })
     }
 
-    /// Waits until the other side ends it. Cancel-safe.
-    pub(crate) async fn lost(&mut self) -> Failure {
+    /// Waits until the other side ends the connection. Cancel-safe.
+    pub(crate) async fn lost(&mut self) -> ServerError {
         tokio::select! {
             _ = or_never(self.process.as_mut().map(Process::exited)) => exited(),
             _ = or_never(self.session.as_mut()) => {
                 self.session = None;
-                Failure::new("the connection closed")
+                ServerError::new("the connection closed")
             }
         }
     }
 
-    /// Ends it, and returns what its process leaves to add to an account of a failure.
+    /// Ends the connection, and returns its process's exit status and standard error as text.
     pub(crate) async fn close(mut self, secrets: &Secrets) -> String {
         self.closing.cancel();
         if let Some(process) = self.process.take() {
             return process.end(secrets).await;
         }
         if let Some(session) = self.session.take() {
-            let _ = tokio::time::timeout(GOODBYE, session).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, session).await;
         }
         String::new()
     }
@@ -95,8 +99,8 @@ impl Drop for Connection {
     }
 }
 
-fn exited() -> Failure {
-    Failure::new("the server exited")
+fn exited() -> ServerError {
+    ServerError::new("the server exited")
 }
 
 async fn or_never<F: Future>(future: Option<F>) -> F::Output {

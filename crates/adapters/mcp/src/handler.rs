@@ -27,7 +27,7 @@ pub(crate) struct Signals {
 
 pub(crate) struct Handler {
     signals: Arc<Signals>,
-    /// How many the server has made since when.
+    /// How many requests the server has made in the current window, and when that began.
     requests: Mutex<(u32, Instant)>,
 }
 
@@ -39,7 +39,8 @@ impl Handler {
     fn count_request(&self) {
         let (count, since) = &mut *self.requests.lock();
         if since.elapsed() > WINDOW {
-            (*count, *since) = (0, Instant::now());
+            *count = 0;
+            *since = Instant::now();
         }
         *count += 1;
         if *count > MAX_REQUESTS {

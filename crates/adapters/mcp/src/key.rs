@@ -58,8 +58,11 @@ pub(crate) enum KeyError {
 }
 
 impl SecretsKey {
-    /// The key derived from `secret`, which must be random. White space around it is ignored. Fails
-    /// if it has fewer than 32 bytes.
+    /// The key derived from `secret`, which must be random. White space around it is ignored.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `secret` has fewer than 32 bytes.
     pub fn new(secret: &str) -> Result<Self, ConfigError> {
         let cipher = derive(secret).ok_or_else(|| wrong("secretsKey", TOO_SHORT))?;
         Ok(Self(Source::Given(Arc::new(cipher))))

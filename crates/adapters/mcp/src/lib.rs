@@ -19,7 +19,7 @@ mod catalog;
 mod cipher;
 mod config;
 mod connection;
-mod failure;
+mod error;
 mod handler;
 mod http;
 mod key;

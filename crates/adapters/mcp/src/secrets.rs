@@ -27,7 +27,8 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn of(config: &McpConfig) -> Self {
-        let (mut certain, mut possible) = (Vec::new(), Vec::new());
+        let mut certain = Vec::new();
+        let mut possible = Vec::new();
         let mut add = |name: &str, value: &str| {
             let name = name.to_uppercase();
             let is_credential = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));

@@ -15,7 +15,7 @@ use reqwest::{NoProxy, Proxy};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::failure::{Failure, within};
+use crate::error::{ServerError, within};
 use crate::login::{Login, LoginError, Storage};
 use crate::running::Running;
 use crate::settings::{Settings, Target, wrong};
@@ -207,20 +207,21 @@ impl ToolSource for McpServer {
         let mut params = CallToolRequestParams::new(tool.to_owned());
         params.arguments = Some(parse_args(if args.trim().is_empty() { "{}" } else { args })?);
 
-        let failure = match within(self.settings.request_timeout, link.peer.call_tool_once(params))
-            .await
-        {
-            Ok(CallToolResponse::Complete(result)) => {
-                return output::convert(result, &running.settings.secrets);
-            }
-            Ok(_) => Failure::new("the tool needs further input or a task, which is not supported"),
-            Err(failure) => failure,
-        };
+        let failure =
+            match within(self.settings.request_timeout, link.peer.call_tool_once(params)).await {
+                Ok(CallToolResponse::Complete(result)) => {
+                    return output::convert(result, &running.settings.secrets);
+                }
+                Ok(_) => ServerError::new(
+                    "the tool needs further input or a task, which is not supported",
+                ),
+                Err(failure) => failure,
+            };
         link.signals.request_failed.notify_one();
         Err(tool_error(
             &running,
             match failure {
-                Failure::Unauthorized => format!("{failure}; try once more, then log in again"),
+                ServerError::Unauthorized => format!("{failure}; try once more, then log in again"),
                 _ => format!("{failure}; the call was not repeated, and may have taken effect"),
             },
         ))

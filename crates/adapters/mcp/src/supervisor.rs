@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog;
 use crate::connection::{Connection, Link};
-use crate::failure::{Failure, within};
+use crate::error::{ServerError, within};
 use crate::login::Tokens;
 use crate::settings::Settings;
 
@@ -29,7 +29,7 @@ const MAX_PROBLEM_CHARS: usize = 1000;
 pub(crate) struct Status {
     pub(crate) toolset: Arc<Toolset>,
     pub(crate) link: Option<Link>,
-    /// Whether the first attempt to connect is over.
+    /// True once the first attempt to connect is over.
     pub(crate) is_known: bool,
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Supervisor {
 }
 
 enum End {
-    Failed(Failure),
+    Failed(ServerError),
     Asked(Reconnect),
     Stopped,
 }
@@ -76,7 +76,8 @@ impl Supervisor {
             }
         };
         loop {
-            let (mut connection, began) = (Connection::default(), Instant::now());
+            let mut connection = Connection::default();
+            let began = Instant::now();
             let mut end = tokio::select! {
                 biased;
                 end = interruption() => end,
@@ -105,9 +106,13 @@ impl Supervisor {
     }
 
     /// Connects, and looks after the connection until it fails.
-    async fn serve(&self, connection: &mut Connection, asker: &mut Option<Reconnect>) -> Failure {
+    async fn serve(
+        &self,
+        connection: &mut Connection,
+        asker: &mut Option<Reconnect>,
+    ) -> ServerError {
         let mut connected = self.connect(connection).await;
-        if matches!(connected, Err(Failure::Unauthorized)) && self.tokens.is_some() {
+        if matches!(connected, Err(ServerError::Unauthorized)) && self.tokens.is_some() {
             // The token that was refused is now due for a refresh.
             *connection = Connection::default();
             connected = self.connect(connection).await;
@@ -121,23 +126,23 @@ impl Supervisor {
             failure = connection.lost() => failure,
             failure = self.check_after_failures(&link) => failure,
             never = self.refresh_after_changes(&link) => match never {},
-            () = link.signals.flooded.notified() => Failure::new("it sent too many requests"),
+            () = link.signals.flooded.notified() => ServerError::new("it sent too many requests"),
         }
     }
 
-    async fn connect(&self, connection: &mut Connection) -> Result<Link, Failure> {
+    async fn connect(&self, connection: &mut Connection) -> Result<Link, ServerError> {
         within(self.settings.connection_timeout, async {
             let link = connection.open(&self.settings, &self.http, self.tokens.clone()).await?;
             let tools = catalog::list(&link.peer, &self.settings.config.tool_filter).await?;
             self.publish(Some(tools), Ok(link.clone()));
-            Ok::<_, Failure>(link)
+            Ok::<_, ServerError>(link)
         })
         .await
     }
 
     /// A failed request does not tell a bad call from a hung server or a forgotten session, and
     /// reconnecting would break the other runs' calls. A ping tells.
-    async fn check_after_failures(&self, link: &Link) -> Failure {
+    async fn check_after_failures(&self, link: &Link) -> ServerError {
         let timeout = self.settings.request_timeout.max(self.settings.connection_timeout);
         let ping = || async {
             match link.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await {
@@ -171,13 +176,15 @@ impl Supervisor {
         }
     }
 
-    fn report(&self, failure: &Failure, exit_details: &str) {
+    fn report(&self, failure: &ServerError, exit_details: &str) {
         let problem = match failure {
-            Failure::Unauthorized if let Some(tokens) = &self.tokens => match tokens.unreadable() {
-                Some(error) => format!("the user has to log in, because {error}"),
-                None => "the user has to log in".into(),
-            },
-            Failure::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
+            ServerError::Unauthorized if let Some(tokens) = &self.tokens => {
+                match tokens.unreadable() {
+                    Some(error) => format!("the user has to log in, because {error}"),
+                    None => "the user has to log in".into(),
+                }
+            }
+            ServerError::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
             _ => self.settings.secrets.hide_all(failure.to_string()) + exit_details,
         };
         let problem = text::preview(&problem, MAX_PROBLEM_CHARS);
@@ -185,7 +192,7 @@ impl Supervisor {
             tracing::warn!(server = self.settings.name, problem, "an MCP server is unavailable");
         }
         // Tools stay listed through an outage, so that prompt caches survive it.
-        self.publish(matches!(failure, Failure::Unauthorized).then(Vec::new), Err(problem));
+        self.publish(matches!(failure, ServerError::Unauthorized).then(Vec::new), Err(problem));
     }
 
     /// Without `tools`, those from before stand.
@@ -196,7 +203,8 @@ impl Supervisor {
                 toolset.tools = tools;
             }
             toolset.problem = link.as_ref().err().cloned();
-            (status.link, status.is_known) = (link.ok(), true);
+            status.link = link.ok();
+            status.is_known = true;
         });
     }
 }

@@ -14,12 +14,12 @@ use tokio_postgres::{Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::OpenError;
-use crate::error::Failure;
+use crate::error::QueryError;
 use crate::rows::{column, quoted};
 
 pub(crate) type Params<'a> = [&'a (dyn ToSql + Sync)];
 
-/// A connection that has rested for longer is tried out before it is used.
+/// A connection that has rested for longer is checked before it is used.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 /// How often a statement is sent, while the server undoes it to end a deadlock.
 const TRIES: usize = 3;
@@ -45,7 +45,7 @@ const SETTINGS: &str = "
     ) AS settings (name, wanted) JOIN pg_catalog.pg_settings USING (name)";
 
 /// For a connection that is taken out of the pool for one long transaction.
-const UNHURRIED: &str = "
+const NO_TIMEOUTS: &str = "
     SELECT set_config(name, '0', false) FROM pg_catalog.pg_settings
     WHERE name IN ('statement_timeout', 'transaction_timeout');
     RESET enable_seqscan";
@@ -92,25 +92,29 @@ pub(crate) struct Database {
 
 impl Database {
     pub(crate) fn new(connector: Connector, size: usize) -> Result<Self, OpenError> {
-        let patience = connector.timeout;
-        let try_out = Hook::async_fn(move |client: &mut ClientWrapper, metrics| {
+        let limit = connector.timeout;
+        let health_check = Hook::async_fn(move |client: &mut ClientWrapper, metrics| {
             Box::pin(async move {
                 let is_alive = !client.is_closed()
                     && (metrics.last_used() < TRUSTED_FOR
                         || matches!(
-                            timeout(patience / 4, client.check_connection()).await,
+                            timeout(limit / 4, client.check_connection()).await,
                             Ok(Ok(()))
                         ));
                 if is_alive { Ok(()) } else { Err(HookError::message("the connection is dead")) }
             })
         });
         let manager = Manager::from_connect(Config::new(), connector, Default::default());
-        let pool = Pool::builder(manager).max_size(size).pre_recycle(try_out).build();
-        Ok(Self { pool: pool.map_err(|error| OpenError::Failed(error.into()))?, timeout: patience })
+        let pool = Pool::builder(manager).max_size(size).pre_recycle(health_check).build();
+        Ok(Self { pool: pool.map_err(|error| OpenError::Failed(error.into()))?, timeout: limit })
     }
 
     /// Runs one statement as a transaction of its own. It is prepared once for each connection.
-    pub(crate) async fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failure> {
+    pub(crate) async fn query(
+        &self,
+        sql: &str,
+        params: &Params<'_>,
+    ) -> Result<Vec<Row>, QueryError> {
         let deadline = Instant::now() + self.timeout;
         let client = self.by(deadline, self.pool.get()).await?;
         let run = async {
@@ -124,7 +128,7 @@ impl Database {
             client.query(&statement, params).await
         };
         let result = self.by(deadline, run).await;
-        if result.as_ref().is_err_and(|failure| !is_harmless(failure)) {
+        if result.as_ref().is_err_and(|error| !is_harmless(error)) {
             // If the server has gone, or has become a standby, the idle ones are no better.
             drop(Object::take(client));
             self.pool.retain(|_, _| false);
@@ -194,10 +198,10 @@ impl Database {
     }
 
     /// A connection without a limit on statements. Dropping it undoes its open transaction.
-    pub(crate) async fn unhurried(&self) -> Result<ClientWrapper, Failure> {
+    pub(crate) async fn without_timeouts(&self) -> Result<ClientWrapper, QueryError> {
         let deadline = Instant::now() + self.timeout;
         let client = Object::take(self.by(deadline, self.pool.get()).await?);
-        self.by(deadline, client.batch_execute(UNHURRIED)).await?;
+        self.by(deadline, client.batch_execute(NO_TIMEOUTS)).await?;
         Ok(client)
     }
 
@@ -208,17 +212,17 @@ impl Database {
     async fn by<T>(
         &self,
         deadline: Instant,
-        work: impl Future<Output = Result<T, impl Into<Failure>>>,
-    ) -> Result<T, Failure> {
+        work: impl Future<Output = Result<T, impl Into<QueryError>>>,
+    ) -> Result<T, QueryError> {
         let result = timeout_at(deadline, work).await;
-        result.map_err(|_| Failure::Timeout(self.timeout))?.map_err(Into::into)
+        result.map_err(|_| QueryError::Timeout(self.timeout))?.map_err(Into::into)
     }
 }
 
-/// Whether the failure says nothing against the connection.
-fn is_harmless(failure: &Failure) -> bool {
+/// Returns true if the error says nothing against the connection.
+fn is_harmless(error: &QueryError) -> bool {
     matches!(
-        failure.code(),
+        error.code(),
         Some(
             &(SqlState::UNIQUE_VIOLATION
                 | SqlState::T_R_DEADLOCK_DETECTED
@@ -232,6 +236,6 @@ fn is_harmless(failure: &Failure) -> bool {
 pub(crate) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Failure> {
-    Ok(timeout(limit, work).await.map_err(|_| Failure::Timeout(limit))??)
+) -> Result<T, QueryError> {
+    Ok(timeout(limit, work).await.map_err(|_| QueryError::Timeout(limit))??)
 }

@@ -71,7 +71,7 @@ pub enum ImportError {
 
 /// Why a statement has no answer.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum QueryError {
     #[error("{}", describe(.0))]
     Driver(#[from] tokio_postgres::Error),
     #[error("PostgreSQL did not answer within {0:?}")]
@@ -80,7 +80,7 @@ pub(crate) enum Failure {
     Closed,
 }
 
-impl Failure {
+impl QueryError {
     pub(crate) fn code(&self) -> Option<&SqlState> {
         self.refusal().map(DbError::code)
     }
@@ -99,16 +99,16 @@ fn describe(error: &tokio_postgres::Error) -> String {
     }
 }
 
-impl From<PoolError> for Failure {
+impl From<PoolError> for QueryError {
     fn from(error: PoolError) -> Self {
         if let PoolError::Backend(error) = error { error.into() } else { Self::Closed }
     }
 }
 
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
-        let cause = failure.to_string().into();
-        match failure.code() {
+impl From<QueryError> for StoreError {
+    fn from(error: QueryError) -> Self {
+        let cause = error.to_string().into();
+        match error.code() {
             Some(&SqlState::DISK_FULL) => Self::Full,
             Some(&SqlState::T_R_DEADLOCK_DETECTED) => Self::Contended,
             Some(
@@ -121,25 +121,25 @@ impl From<Failure> for StoreError {
     }
 }
 
-impl From<Failure> for WriteError {
-    fn from(failure: Failure) -> Self {
-        let refusal = failure.refusal().filter(|it| *it.code() == SqlState::UNIQUE_VIOLATION);
+impl From<QueryError> for WriteError {
+    fn from(error: QueryError) -> Self {
+        let refusal = error.refusal().filter(|it| *it.code() == SqlState::UNIQUE_VIOLATION);
         match refusal.and_then(DbError::constraint) {
             Some("runs_by_key") => Self::Taken(Unique::RunKey),
             Some("sessions_by_label") => Self::Taken(Unique::Label),
-            _ => Self::Store(failure.into()),
+            _ => Self::Store(error.into()),
         }
     }
 }
 
-impl From<Failure> for OpenError {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure.to_string().into())
+impl From<QueryError> for OpenError {
+    fn from(error: QueryError) -> Self {
+        Self::Failed(error.to_string().into())
     }
 }
 
-impl From<Failure> for ImportError {
-    fn from(failure: Failure) -> Self {
-        Self::Store(failure.into())
+impl From<QueryError> for ImportError {
+    fn from(error: QueryError) -> Self {
+        Self::Store(error.into())
     }
 }

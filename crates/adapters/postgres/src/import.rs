@@ -16,8 +16,8 @@ use crate::{ImportError, Postgres, outbox, runs, sessions};
 /// A statement takes items until it has this many, or this many bytes.
 const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
-/// For each statement.
-const PATIENCE: Duration = Duration::from_mins(10);
+/// The time limit for each statement.
+const TIMEOUT: Duration = Duration::from_mins(10);
 const COUNT_SESSIONS: &str = "DELETE FROM session_counts; INSERT INTO session_counts
     SELECT agent, disposable, archived, 0, count(*) FROM sessions
     WHERE archived IS NOT NULL GROUP BY agent, disposable, archived";
@@ -34,10 +34,14 @@ const TABLES: [(ItemKind, &str); 6] = [
 impl Postgres {
     /// Writes all of `dump` into this store, which must be empty, and returns the counts.
     ///
-    /// It is one transaction, which commits only if the store then counts what the dump does.
+    /// The import is one transaction, which commits only if the store's counts then match the dump's.
     /// Other writers wait for it. Cancel-safe: all is written, or nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails if this store is not empty, the counts differ, or either store fails.
     pub async fn import(&self, dump: Dump) -> Result<Counts, ImportError> {
-        let client = self.db.unhurried().await?;
+        let client = self.db.without_timeouts().await?;
         let tables = TABLES.map(|(_, table)| table).join(", ");
         let begin = format!(
             "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '1min';
@@ -45,12 +49,13 @@ impl Postgres {
         );
         // Once before the lock too, so that a mistaken target's gateways are not held up.
         ensure_empty(&client).await?;
-        within(PATIENCE, client.batch_execute(&begin)).await?;
+        within(TIMEOUT, client.batch_execute(&begin)).await?;
         ensure_empty(&client).await?;
 
         let mut items = dump.items.peekable();
         while let Some(first) = items.next().await.transpose()? {
-            let (kind, mut size) = (first.kind, first.value.len());
+            let kind = first.kind;
+            let mut size = first.value.len();
             let mut rows = vec![row(first)?];
             let is_alike = |next: &Result<Item, _>| next.as_ref().is_ok_and(|it| it.kind == kind);
             while rows.len() < BATCH_ITEMS
@@ -60,10 +65,10 @@ impl Postgres {
                 size += item.value.len();
                 rows.push(row(item)?);
             }
-            within(PATIENCE, client.execute(&insert(kind)?, &[&rows])).await?;
+            within(TIMEOUT, client.execute(&insert(kind)?, &[&rows])).await?;
         }
 
-        within(PATIENCE, client.batch_execute(COUNT_SESSIONS)).await?;
+        within(TIMEOUT, client.batch_execute(COUNT_SESSIONS)).await?;
 
         let mut counts = Counts::new();
         for (kind, table) in TABLES {
@@ -74,7 +79,7 @@ impl Postgres {
             }
             counts.insert(kind, found);
         }
-        within(PATIENCE, client.batch_execute(&format!("ANALYZE {tables}; COMMIT"))).await?;
+        within(TIMEOUT, client.batch_execute(&format!("ANALYZE {tables}; COMMIT"))).await?;
         Ok(counts)
     }
 }
@@ -90,7 +95,7 @@ async fn ensure_empty(client: &Client) -> Result<(), ImportError> {
 
 async fn count(client: &Client, rows: &str) -> Result<u64, StoreError> {
     let sql = format!("SELECT count(*) FROM {rows}");
-    let row = within(PATIENCE, client.query_one(&sql, &[])).await?;
+    let row = within(TIMEOUT, client.query_one(&sql, &[])).await?;
     Ok(column::<i64>(&row, 0)?.unsigned_abs())
 }
 

@@ -59,6 +59,10 @@ pub struct Postgres {
 
 impl Postgres {
     /// Opens or creates the store in the database at `url`, with the default [`PostgresOptions`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`PostgresOptions::new`] and [`PostgresOptions::open`] do.
     pub async fn open(url: &str) -> Result<Self, OpenError> {
         PostgresOptions::new(url)?.open().await
     }

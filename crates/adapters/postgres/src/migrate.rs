@@ -12,12 +12,12 @@ use crate::rows::{digest, quoted};
 /// has had.
 const MIGRATIONS: &[&str] =
     &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
-/// For the migrations, and the wait for another node's.
-const PATIENCE: Duration = Duration::from_mins(10);
+/// The time limit for the migrations, including the wait for another node's.
+const TIMEOUT: Duration = Duration::from_mins(10);
 
 pub(crate) async fn run(db: &Database, schema: &str) -> Result<(), OpenError> {
-    let client = db.unhurried().await?;
-    match within(PATIENCE, migrate(&client, schema)).await? {
+    let client = db.without_timeouts().await?;
+    match within(TIMEOUT, migrate(&client, schema)).await? {
         found if found > MIGRATIONS.len() => {
             Err(OpenError::Newer { schema: schema.into(), found, supported: MIGRATIONS.len() })
         }

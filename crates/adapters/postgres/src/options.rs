@@ -24,10 +24,14 @@ pub struct PostgresOptions {
 }
 
 impl PostgresOptions {
-    /// For the database at `url`, which is written as for `psql`:
+    /// Creates the options for the database at `url`, which is written as for `psql`:
     /// `postgres://user:password@host:port/database?sslmode=verify-full&sslrootcert=ca.pem`.
     ///
     /// Without an `sslmode`, a server on another machine must pass `verify-full`.
+    ///
+    /// # Errors
+    ///
+    /// [`OptionsError::Url`] if `url` cannot be used. The error never quotes it.
     pub fn new(url: &str) -> Result<Self, OptionsError> {
         Ok(Self {
             url: url.parse()?,
@@ -39,6 +43,10 @@ impl PostgresOptions {
     }
 
     /// Keeps everything in the schema of exactly this name, instead of `cheliped`.
+    ///
+    /// # Errors
+    ///
+    /// [`OptionsError::Schema`] if PostgreSQL would shorten or reinterpret `name`.
     pub fn schema(self, name: &str) -> Result<Self, OptionsError> {
         let is_reserved = name.starts_with("pg_") || name == "$user";
         if !(1..=MAX_NAME).contains(&name.len()) || name.contains('\0') || is_reserved {
@@ -55,7 +63,7 @@ impl PostgresOptions {
     }
 
     /// Fails a call after `timeout` instead of 5 seconds, its wait for a connection included.
-    /// It is kept between a tenth of a second and an hour.
+    /// The value is clamped to between a tenth of a second and an hour.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.clamp(Duration::from_millis(100), Duration::from_hours(1)), ..self }
@@ -70,6 +78,11 @@ impl PostgresOptions {
 
     /// Connects, creates the schema or brings it up to this release's format, and starts to listen
     /// on the bus. Any number of nodes may do so at once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the server cannot be reached or trusted, if it refuses, or if a later release has
+    /// migrated the schema.
     pub async fn open(self) -> Result<Postgres, OpenError> {
         let Self { url: Url { mut config, trust }, schema, pool_size, timeout, clock } = self;
         if config.get_application_name().is_none() {

@@ -30,8 +30,10 @@ impl Records for Postgres {
             ORDER BY key LIMIT $5";
         // The next key after any is that key and a NUL, and no UTF-8 text holds the byte FF.
         let next = query.after.map(|after| after + "\0").unwrap_or_default();
-        let (from, to) = (bytes(next.max(query.prefix.clone())), bytes(query.prefix));
-        let (namespace, to) = (bytes(query.namespace), [to, vec![0xff]].concat());
+        let from = bytes(next.max(query.prefix.clone()));
+        let to = bytes(query.prefix);
+        let namespace = bytes(query.namespace);
+        let to = [to, vec![0xff]].concat();
         let read = |row: &Row| Ok((text(row, 2)?.to_owned(), record(row)?));
         self.db
             .all(SQL, &[&namespace, &from, &to, &self.given_time(), &bounded(query.limit)], read)

@@ -57,7 +57,8 @@ impl RunStore for Postgres {
         const ENDED: &str = "SELECT run, unsettled IS NOT NULL FROM runs
             WHERE ended_at <= $3 AND (ended_at < $3 OR key < $4) AND ($1::bytea IS NULL OR session = $1)
             ORDER BY ended_at DESC, key DESC LIMIT $2";
-        let (session, limit) = (query.session.map(|key| bytes(key.as_str())), bounded(query.limit));
+        let session = query.session.map(|key| bytes(key.as_str()));
+        let limit = bounded(query.limit);
         if query.open {
             return self.db.all(OPEN, &[&session, &limit], marked).await;
         }

@@ -51,7 +51,8 @@ impl SessionStore for Postgres {
     ) -> Result<Vec<TranscriptEntry>, StoreError> {
         const SQL: &str = "SELECT entry FROM transcripts
             WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
-        let (start, end) = (bounded(range.start), bounded(range.end));
+        let start = bounded(range.start);
+        let end = bounded(range.end);
         self.db.all(SQL, &[&bytes(key.as_str()), &start, &end], json).await
     }
 }

@@ -29,7 +29,9 @@ impl FromStr for Url {
         if query.contains('@') || base.matches('@').count() > 1 {
             return Err(wrong("must spell an @ in a value as %40, and a ? as %3F"));
         }
-        let (mut mode, mut roots, mut others) = (None, None, Vec::new());
+        let mut mode = None;
+        let mut roots = None;
+        let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
@@ -51,7 +53,7 @@ impl FromStr for Url {
     }
 }
 
-/// Whether every server that `config` names is on this machine.
+/// Returns true if every server that `config` names is on this machine.
 fn is_local(config: &Config) -> bool {
     let is_local_host = |host: &Host| match host {
         Host::Tcp(name) => {

@@ -14,27 +14,28 @@ use crate::Launcher;
 pub struct ShellConfig {
     /// `security` and `ask` in one word. Where they differ from it, the stricter holds.
     pub mode: Option<Mode>,
-    /// Which commands may run.
+    /// Which commands may run. By default, any may.
     pub security: Option<Security>,
-    /// When a person is asked.
+    /// When a person is asked. The default is [`Ask::Off`].
     pub ask: Option<Ask>,
     /// The first words of the commands that [`Security::Allowlist`] admits, such as `git status`.
     pub allowlist: Vec<String>,
-    /// Lets package managers install.
+    /// If true, package managers may install. The default is false.
     pub allow_installers: bool,
-    /// How long a command may live, unless its call says otherwise. 0 is for ever.
+    /// How long a command may live, unless its call says otherwise. 0 is for ever, and the
+    /// default is 30 minutes.
     pub timeout_seconds: u64,
-    /// How long a call waits before its command moves to the background.
+    /// How long a call waits before its command moves to the background. The default is 10 seconds.
     pub background_ms: u64,
-    /// How long the output of a background command is kept after its end.
+    /// How long the output of a background command is kept after its end. The default is 30 minutes.
     pub cleanup_ms: u64,
-    /// Tells the session when a background command ends.
+    /// If true, which is the default, a session is told when its background command ends.
     pub notify_on_exit: bool,
-    /// Does so even if it succeeded and has no unread output.
+    /// If true, the notice is also sent for a success without unread output. The default is false.
     pub notify_on_exit_empty_success: bool,
     /// Folders to search for programs first. The sandbox may read them.
     pub path_prepend: Vec<PathBuf>,
-    /// Where each command's private folder is made.
+    /// Where each command's private folder is made. The default is `/tmp`.
     pub temp_dir: PathBuf,
     /// What commands can reach.
     pub sandbox: SandboxConfig,
@@ -119,9 +120,9 @@ pub struct SandboxConfig {
     pub egress: Egress,
     /// The hosts that [`Egress::Guarded`] allows or blocks. By default it allows public hosts only.
     pub ssrf_policy: Guard,
-    /// Further files and folders that they may read and run.
+    /// Further files and folders that commands may read and run.
     pub readable: Vec<PathBuf>,
-    /// Further ones that they may also change.
+    /// Further files and folders that commands may read, run and change.
     pub writable: Vec<PathBuf>,
 }
 
@@ -202,33 +203,33 @@ words! {
     pub enum Mode {
         /// Any command runs.
         Full = "full",
-        /// Those on the allowlist run, and a person decides on the rest.
+        /// Commands on the allowlist run, and a person decides on the rest.
         Ask = "ask" | "auto",
-        /// Only those on the allowlist run.
+        /// Only commands on the allowlist run.
         Allowlist = "allowlist",
-        /// None runs.
+        /// No command runs.
         Deny = "deny",
     }
 
     /// Which commands may run, from lax to strict.
     #[derive(PartialOrd, Ord)]
     pub enum Security {
-        /// Any.
+        /// Any command may run.
         Full = "full",
-        /// Those on the allowlist.
+        /// Only commands on the allowlist may run.
         Allowlist = "allowlist",
-        /// None.
+        /// No command may run.
         Deny = "deny",
     }
 
     /// When a person is asked, from lax to strict.
     #[derive(PartialOrd, Ord)]
     pub enum Ask {
-        /// Only for want of a sandbox.
+        /// A person is asked only if the sandbox cannot be enforced.
         Off = "off",
-        /// Also about a command that the allowlist would refuse.
+        /// A person is also asked about a command that the allowlist would refuse.
         OnMiss = "on-miss",
-        /// About every command.
+        /// A person is asked about every command.
         Always = "always",
     }
 }

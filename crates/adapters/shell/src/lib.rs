@@ -59,19 +59,27 @@ impl Shell {
     /// [`plugin_limits`](cheliped_worker::ToolContext::plugin_limits) holds besides the shell's own.
     pub const NAME: &str = "shell";
 
-    /// A shell that follows `config`. It does nothing until the first command.
+    /// Creates a shell that follows `config`. It does nothing until the first command.
     pub fn new(config: ShellConfig) -> Self {
         let config = Arc::new(config);
         Self { runner: Arc::new(Runner::new(config.clone())), config }
     }
 
-    /// Whether this machine can confine commands, and if not, why.
+    /// Checks that this machine can confine commands.
+    ///
+    /// # Errors
+    ///
+    /// Says what the kernel lacks or forbids.
     pub async fn try_sandbox() -> std::io::Result<()> {
         sandbox::probe(Sockets::None).await
     }
 
-    /// Whether this machine can keep commands from private addresses without a [`Launcher`], by
-    /// Landlock's rules for TCP ports, and if not, why.
+    /// Checks that this machine can keep commands from private addresses without a [`Launcher`], by
+    /// Landlock's rules for TCP ports.
+    ///
+    /// # Errors
+    ///
+    /// Says what the kernel lacks or forbids.
     pub async fn try_port_rules() -> std::io::Result<()> {
         sandbox::probe(Sockets::TcpPort(0)).await
     }

@@ -7,7 +7,7 @@ use cheliped_worker::{Tool, ToolContext, ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::run::Runner;
+use crate::run::{Input, Runner};
 
 const MAX_POLL_MS: u64 = 30_000;
 
@@ -59,7 +59,8 @@ impl Tool for Process {
             }
             (Action::Log, Some(job)) => job.log(args.offset, args.limit).to_string(),
             (Action::Write, Some(job)) => {
-                job.write(&args.data.unwrap_or_default(), args.eof == Some(true)).await?;
+                let data = args.data.unwrap_or_default();
+                job.write(Input { data, eof: args.eof == Some(true) }).await?;
                 "Written.".into()
             }
             (Action::Kill, Some(job)) => job.kill().await.to_string(),

@@ -28,6 +28,10 @@ impl Sqlite {
     ///
     /// The copy is a store like any other. It gets its name only once it has been checked and is
     /// on disk, and only its owner can read it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `source` cannot be read, or if the copy cannot be written or fails its check.
     pub async fn backup_file(
         source: impl AsRef<Path>,
         target: impl AsRef<Path>,

@@ -15,8 +15,8 @@ impl Blobs for Sqlite {
         bytes: Bytes,
         ttl: Option<Duration>,
     ) -> Result<(), StoreError> {
-        let (key, expires_at) =
-            (key.to_owned(), ttl.map(|ttl| (self.clock.now() + ttl).as_millis()));
+        let key = key.to_owned();
+        let expires_at = ttl.map(|ttl| (self.clock.now() + ttl).as_millis());
         self.writer
             .write(move |db| {
                 db.run("REPLACE INTO blobs VALUES (?, ?, ?)", (key, expires_at, &*bytes))

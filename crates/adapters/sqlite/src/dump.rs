@@ -28,13 +28,21 @@ const TABLES: [(ItemKind, &str, &str); 6] = [
 ];
 
 impl Sqlite {
-    /// All that the store holds now. Writes go on meanwhile, and are not part of it.
+    /// Dumps all that the store holds now. Writes go on meanwhile, and are not part of it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be opened for reading.
     pub async fn dump(&self) -> Result<Dump, OpenError> {
         blocking(&self.path, |path| dump(path, None)).await
     }
 
-    /// All that the store at `path` holds, without changing the file. It must not be open, and
+    /// Dumps all that the store at `path` holds, without changing the file. It must not be open, and
     /// cannot be opened until the dump is dropped.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store is in use, cannot be read, or is not in this release's format.
     pub async fn dump_file(path: impl AsRef<Path>) -> Result<Dump, OpenError> {
         blocking(path.as_ref(), |path| {
             path.metadata()?;

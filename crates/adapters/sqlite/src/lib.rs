@@ -59,6 +59,10 @@ pub struct Sqlite {
 
 impl Sqlite {
     /// Opens or creates the store at `path`, with the default [`SqliteOptions`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`SqliteOptions::open`] does.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
         SqliteOptions::default().open(path).await
     }

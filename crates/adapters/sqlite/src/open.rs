@@ -21,16 +21,16 @@ const APPLICATION_ID: i64 = 0x4348_4c50;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
-    /// Another process, or another [`Sqlite`] in this one, has it open.
+    /// Another process, or another [`Sqlite`] in this one, has the store open.
     #[error("{} is in use by another gateway", .0.display())]
     InUse(PathBuf),
-    /// A later release wrote it. It has not been changed.
+    /// A later release wrote the file. The file has not been changed.
     #[error("{} has format {found}, and this release reads up to format {}; upgrade Cheliped", path.display(), MIGRATIONS.len())]
     #[non_exhaustive]
     Newer {
         /// The file.
         path: PathBuf,
-        /// Its format version.
+        /// The file's format version.
         found: usize,
     },
     /// The file is not ours, or the system refused.
@@ -58,14 +58,14 @@ impl Default for SqliteOptions {
 }
 
 impl SqliteOptions {
-    /// Measures leases and expiry on `clock`.
+    /// Measures leases and expiry on `clock`. The default is the system's clock.
     #[must_use]
     pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
     }
 
     /// Refuses writes that would grow the file past `max_bytes`, as a full disk does. The last
-    /// sixteenth of that is kept for erasing a session.
+    /// sixteenth of that is kept for erasing a session. By default there is no limit.
     #[must_use]
     pub fn max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes: Some(max_bytes), ..self }
@@ -73,8 +73,13 @@ impl SqliteOptions {
 
     /// Opens or creates the store at `path`, and brings it up to this release's format.
     ///
-    /// It holds a lock on `<path>.lock` while it is open. Whoever held that before is therefore
-    /// gone, and their runs can be taken over at once.
+    /// The store holds a lock on `<path>.lock` while it is open. Whoever held that lock before is
+    /// therefore gone, and their runs can be taken over at once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store is in use, has a later format, is another program's database, or cannot
+    /// be written.
     pub async fn open(self, path: impl AsRef<Path>) -> Result<Sqlite, OpenError> {
         blocking(path.as_ref(), move |path| self.open_blocking(path)).await
     }

@@ -96,7 +96,7 @@ pub(crate) fn enqueue(db: &Connection, deliveries: &[Delivery]) -> rusqlite::Res
     deliveries.iter().try_for_each(|delivery| put(db, SQL, Version::fresh(), delivery))
 }
 
-/// Their senders are known to be dead.
+/// Ends the leases of all deliveries. Call it only when their senders are known to be dead.
 pub(crate) fn expire_leases(db: &Connection) -> rusqlite::Result<()> {
     let sending = db.all("SELECT delivery FROM outbox WHERE state = 'sending'", [], |row| {
         Ok(json::<Delivery>(row).ok())

@@ -26,7 +26,8 @@ impl<J: Send + 'static> Queue<J> {
     ) -> io::Result<Self> {
         let (queue, mut orders) = mpsc::channel(LENGTH);
         std::thread::Builder::new().name(name.into()).spawn(move || {
-            let (mut batch, mut closers) = (Vec::new(), Vec::new());
+            let mut batch = Vec::new();
+            let mut closers = Vec::new();
             while closers.is_empty() && orders.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
                 let mut jobs = Vec::new();
                 for order in batch.drain(..) {

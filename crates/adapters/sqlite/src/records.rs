@@ -13,8 +13,9 @@ impl Records for Sqlite {
         namespace: &str,
         key: &str,
     ) -> Result<Option<Versioned<Bytes>>, StoreError> {
-        let (namespace, key, now) =
-            (namespace.to_owned(), key.to_owned(), self.clock.now().as_millis());
+        let namespace = namespace.to_owned();
+        let key = key.to_owned();
+        let now = self.clock.now().as_millis();
         self.lookups.read(move |db| read(db, &namespace, &key, now)).await
     }
 

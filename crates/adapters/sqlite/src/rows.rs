@@ -75,7 +75,7 @@ impl Statements for Connection {
 
 /// Why a conditional write changed nothing.
 pub(crate) enum Rejected {
-    /// Its condition does not hold.
+    /// The write's condition does not hold.
     Condition(WriteError),
     Sqlite(rusqlite::Error),
 }

@@ -55,8 +55,8 @@ impl RunStore for Sqlite {
             WHERE ended_at <= ?3 AND (ended_at < ?3 OR key < ?4) AND (?1 IS NULL OR session = ?1)
             ORDER BY ended_at DESC, key DESC LIMIT ?2";
         let read = move |db: &Connection| {
-            let (session, limit) =
-                (query.session.as_ref().map(SessionKey::as_str), bounded(query.limit));
+            let session = query.session.as_ref().map(SessionKey::as_str);
+            let limit = bounded(query.limit);
             let (at, key) = (query.after.as_ref())
                 .map_or((i64::MAX, ""), |(at, key)| (at.as_millis(), key.as_str()));
             if query.open {

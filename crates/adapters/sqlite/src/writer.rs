@@ -23,8 +23,8 @@ enum Request {
     HoldReserve,
 }
 
-/// In this order, so that the file is closed before its lock is let go.
-struct Held {
+/// The fields drop in this order, so that the file is closed before its lock is released.
+struct LockedFile {
     db: Connection,
     reserve: Reserve,
     _lock: File,
@@ -67,7 +67,7 @@ impl<F: FnOnce(&Connection) -> Result<T, Rejected> + Send, T: Send> Job for Writ
 
 impl Writer {
     pub(crate) fn start(db: Connection, reserve: Reserve, lock: File) -> io::Result<Self> {
-        let file = Held { db, reserve, _lock: lock };
+        let file = LockedFile { db, reserve, _lock: lock };
         Queue::start("cheliped-write", move |requests| file.serve(requests)).map(Self)
     }
 
@@ -119,7 +119,7 @@ impl Writer {
     }
 }
 
-impl Held {
+impl LockedFile {
     fn serve(&self, requests: Vec<Request>) {
         let mut jobs = Vec::new();
         let mut purgers = Vec::new();

@@ -23,7 +23,8 @@ async fn conforms() {
 #[tokio::test]
 async fn the_next_holder_finds_everything_and_may_take_over_at_once() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, clock) = (folder.path().join("new/state.db"), Arc::new(TestClock::default()));
+    let path = folder.path().join("new/state.db");
+    let clock = Arc::new(TestClock::default());
     let open = || SqliteOptions::default().clock(clock.clone()).open(&path);
     let first = open().await.unwrap();
     let expires_at = clock.now() + Duration::from_hours(1);

@@ -74,7 +74,8 @@ impl Login {
     /// Begins a login in place of any other, and says what the user has to do.
     pub(crate) async fn start(&self) -> Result<String, LoginError> {
         self.abandon().await;
-        let (web, oauth) = (&self.web, &self.settings.config.oauth);
+        let web = &self.web;
+        let oauth = &self.settings.config.oauth;
         let authority = Authority::discover(web, &self.tokens.challenge(), oauth).await?;
         let Flow { instructions, lag, grant } = match device::begin(web, &authority, oauth).await {
             // An authority may keep the device grant for clients of its own.

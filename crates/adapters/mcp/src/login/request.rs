@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{ErrorCode, LoginError};
-use crate::failure::Failure;
+use crate::error::ServerError;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BYTES: usize = 256 << 10;
@@ -102,7 +102,7 @@ impl Answer {
 
 async fn send(request: RequestBuilder) -> Result<Answer, LoginError> {
     let failed =
-        |error: reqwest::Error| LoginError::failed(Failure::caused_by(&error.without_url()));
+        |error: reqwest::Error| LoginError::failed(ServerError::caused_by(&error.without_url()));
     let mut response = request.send().await.map_err(failed)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {

@@ -136,7 +136,8 @@ async fn token(it: State<Shared>, headers: HeaderMap, Form(form): Form<Params>) 
     if !is_good {
         return refuse("invalid_grant");
     }
-    (it.generation, it.access_is_revoked) = (it.generation + 1, false);
+    it.generation += 1;
+    it.access_is_revoked = false;
     Json(json!({
         "access_token": format!("access-{}", it.generation),
         "refresh_token": format!("refresh-{}", it.generation),

@@ -59,8 +59,7 @@ async fn listen(port: &str) -> (Child, String) {
 }
 
 async fn check(config: McpConfig) {
-    let server =
-        connected(config.exposure(Exposure::Commands).description("All.".to_owned())).await;
+    let server = connected(config.exposure(Exposure::Commands).description("All.")).await;
     let set = server.toolset().await;
     assert_eq!((set.exposure, &*set.about, set.has_login), (Exposure::Commands, "All.", false));
     for tool in &set.tools {
@@ -69,7 +68,8 @@ async fn check(config: McpConfig) {
     }
     check_tools(&server).await;
 
-    let (commands, context) = (Commands::of("all", server.clone()), context());
+    let commands = Commands::of("all", server.clone());
+    let context = context();
     let run = async |args: &[&str], input| commands.run("all", args, input, &context).await;
     assert!(run(&["--help"], "").await.unwrap().contains("get-sum: "));
     assert!(run(&["echo", "--schema"], "").await.unwrap().contains("message"));
@@ -156,7 +156,8 @@ mod processes {
     #[tokio::test]
     async fn stay_the_same_over_100_runs_and_end_with_the_worker() {
         let folder = tempfile::tempdir().unwrap();
-        let (server, mut worker) = (server(with_grandchild(folder.path())), Worker::default());
+        let server = server(with_grandchild(folder.path()));
+        let mut worker = Worker::default();
         worker.add_plugin(server.clone());
         worker.start().await;
         until(async || server.toolset().await.problem.is_none()).await;

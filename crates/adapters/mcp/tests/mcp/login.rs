@@ -48,7 +48,8 @@ async fn redirect(asked: &Params, query: &[(&str, &str)]) -> StatusCode {
 
 #[tokio::test]
 async fn a_device_login_lasts_until_the_logout_and_only_for_its_address() {
-    let (authority, records) = (authority::start().await, Arc::new(MemoryRecords::default()));
+    let authority = authority::start().await;
+    let records = Arc::new(MemoryRecords::default());
     let first = server(config(&authority)).records(records.clone()).secrets_key(key());
     problem(&first, "has to log in").await;
     assert!(first.toolset().await.has_login);

@@ -14,14 +14,14 @@ use tokio_postgres::{AsyncMessage, Client, Connection, Socket, Statement};
 use super::Queued;
 use super::wire::{Assembler, Batch};
 use crate::database::{Connector, within};
-use crate::error::Failure;
+use crate::error::QueryError;
 
-/// A connection that is quiet for this long is tried out.
+/// A connection that is quiet for this long is checked.
 const QUIET: Duration = Duration::from_secs(5);
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
-/// Hears how the first attempt to listen went.
-type Started = oneshot::Sender<Result<(), Failure>>;
+/// Receives how the first attempt to listen went.
+type Started = oneshot::Sender<Result<(), QueryError>>;
 
 pub(super) struct Link {
     connector: Connector,
@@ -51,12 +51,12 @@ impl Link {
 
     pub(super) async fn run(self, mut queue: mpsc::Receiver<Queued>, started: Started) {
         let mut progress = Progress { started: Some(started), retries: 0 };
-        while let Err(failure) = self.serve(&mut queue, &mut progress).await {
+        while let Err(error) = self.serve(&mut queue, &mut progress).await {
             if let Some(started) = progress.started.take() {
-                return drop(started.send(Err(failure)));
+                return drop(started.send(Err(error)));
             }
             if progress.retries == 0 {
-                tracing::warn!(%failure, "the bus has lost its connection, and will keep trying");
+                tracing::warn!(%error, "the bus has lost its connection, and will keep trying");
             }
             let pause = RECONNECT.delay(progress.retries);
             progress.retries = progress.retries.saturating_add(1);
@@ -74,10 +74,10 @@ impl Link {
         &self,
         queue: &mut mpsc::Receiver<Queued>,
         progress: &mut Progress,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), QueryError> {
         let Connector { config, tls, timeout, .. } = &self.connector;
         let (client, connection) = within(*timeout, config.connect(tls.clone())).await?;
-        let speak = async {
+        let send = async {
             let notify = within(*timeout, self.listen(&client)).await?;
             if let Some(started) = progress.started.take() {
                 let _ = started.send(Ok(()));
@@ -92,8 +92,8 @@ impl Link {
             Ok(())
         };
         tokio::select! {
-            result = speak => result,
-            failure = self.hear(connection) => Err(failure),
+            result = send => result,
+            error = self.receive(connection) => Err(error),
         }
     }
 
@@ -123,10 +123,10 @@ impl Link {
     }
 
     /// Drives the connection, and hands on what other nodes say.
-    async fn hear(
+    async fn receive(
         &self,
         mut connection: Connection<Socket, impl AsyncRead + AsyncWrite + Unpin>,
-    ) -> Failure {
+    ) -> QueryError {
         let mut assembler = Assembler::new(self.node);
         loop {
             match poll_fn(|context| connection.poll_message(context)).await {
@@ -139,7 +139,7 @@ impl Link {
                 }
                 Some(Ok(_)) => {}
                 Some(Err(error)) => return error.into(),
-                None => return Failure::Closed,
+                None => return QueryError::Closed,
             }
         }
     }

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use self::link::Link;
 use crate::Postgres;
 use crate::database::Connector;
-use crate::error::Failure;
+use crate::error::QueryError;
 
 /// The most bytes of topic and payload that other nodes hear of in one message.
 const MAX_MESSAGE: usize = 1 << 20;
@@ -55,7 +55,7 @@ struct Queued {
 
 impl Relay {
     /// Returns once it is listening.
-    pub(crate) async fn start(connector: Connector, channel: String) -> Result<Self, Failure> {
+    pub(crate) async fn start(connector: Connector, channel: String) -> Result<Self, QueryError> {
         let (queue, queued) = mpsc::channel(QUEUE_MESSAGES);
         let relay = Self {
             local: Arc::default(),
@@ -67,7 +67,7 @@ impl Relay {
         let (started, listening) = oneshot::channel();
         let link = Link::new(connector, channel, relay.local.clone(), relay.closing.clone());
         tokio::spawn(link.run(queued, started));
-        listening.await.map_err(|_| Failure::Closed)??;
+        listening.await.map_err(|_| QueryError::Closed)??;
         Ok(relay)
     }
 

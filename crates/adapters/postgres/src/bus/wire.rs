@@ -63,8 +63,8 @@ impl Assembler {
     fn add(&mut self, part: &str) -> Option<Bytes> {
         let mut words = part.splitn(4, ' ');
         let node = words.next()?.parse().ok().filter(|node| *node != self.own_node)?;
-        let (index, count): (usize, usize) =
-            (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let index: usize = words.next()?.parse().ok()?;
+        let count: usize = words.next()?.parse().ok()?;
         let expected = self.next.take();
         if index == 0 {
             self.batch.clear();

@@ -3,16 +3,17 @@ use cheliped_store::Bus;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use crate::{PATIENCE, Schema};
+use crate::{Schema, TIMEOUT};
 
 async fn next(messages: &mut BoxStream<'static, Bytes>) -> Bytes {
-    tokio::time::timeout(PATIENCE, messages.next()).await.unwrap().unwrap()
+    tokio::time::timeout(TIMEOUT, messages.next()).await.unwrap().unwrap()
 }
 
 #[tokio::test]
 async fn every_node_hears_each_message_once_and_in_order() {
     let Some(schema) = Schema::fresh() else { return };
-    let (a, b) = (schema.open().await, schema.open().await);
+    let a = schema.open().await;
+    let b = schema.open().await;
     let topic = "it's \0 蟹";
     let mut ears = [a.subscribe(topic), b.subscribe(topic)];
     let mut sent = vec![Bytes::new(), "same".into(), "same".into(), vec![0; 20_000].into()];
@@ -54,9 +55,11 @@ async fn long_messages_of_two_nodes_do_not_mix() {
 #[tokio::test]
 async fn what_is_too_large_or_for_another_schema_is_not_heard() {
     let Some(schema) = Schema::fresh() else { return };
-    let (a, b) = (schema.open().await, schema.open().await);
+    let a = schema.open().await;
+    let b = schema.open().await;
     let stranger = Schema::at(&schema.url).open().await;
-    let (mut near, mut far) = (a.subscribe("t"), b.subscribe("t"));
+    let mut near = a.subscribe("t");
+    let mut far = b.subscribe("t");
     stranger.publish("t", "foreign".into());
     stranger.close().await;
     a.publish("t", vec![0; 1 << 20].into());
@@ -69,7 +72,8 @@ async fn what_is_too_large_or_for_another_schema_is_not_heard() {
 #[tokio::test]
 async fn a_full_queue_drops_the_newest() {
     let Some(schema) = Schema::fresh() else { return };
-    let (a, b) = (schema.open().await, schema.open().await);
+    let a = schema.open().await;
+    let b = schema.open().await;
     let mut ear = b.subscribe("t");
     // Nothing is sent before this task waits.
     (0..8191).for_each(|_| a.publish("filler", Bytes::new()));

@@ -26,7 +26,8 @@ impl<S: RunStore + Records + Blobs> Store for S {}
 /// With more entries, deliveries and bytes than one statement takes.
 async fn installation(path: &Path, clock: Arc<TestClock>) -> Sqlite {
     let store = SqliteOptions::default().clock(clock.clone()).open(path).await.unwrap();
-    let (key, now) = (queued("s", "").session, clock.now());
+    let key = queued("s", "").session;
+    let now = clock.now();
     let mut draft = SessionDraft::new(key, None, now);
     draft.entry_mut().label = Some("Über\0".into());
     for number in 0..2500 {
@@ -67,7 +68,8 @@ async fn contents(store: &dyn Store) -> impl PartialEq + use<> {
 #[tokio::test]
 async fn everything_arrives_once_and_the_source_is_left_as_it_is() {
     let Some(schema) = Schema::fresh() else { return };
-    let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(TestClock::default()));
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::new(TestClock::default());
     let path = folder.path().join("state.db");
     let source = installation(&path, clock.clone()).await;
     let target = schema.options().clock(clock.clone()).open().await.unwrap();
@@ -96,7 +98,8 @@ async fn everything_arrives_once_and_the_source_is_left_as_it_is() {
 #[tokio::test]
 async fn a_short_or_damaged_dump_writes_nothing_and_a_live_one_is_of_one_instant() {
     let Some(schema) = Schema::fresh() else { return };
-    let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(TestClock::default()));
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::new(TestClock::default());
     let source = installation(&folder.path().join("state.db"), clock.clone()).await;
     let target = schema.options().clock(clock).open().await.unwrap();
 
@@ -114,7 +117,8 @@ async fn a_short_or_damaged_dump_writes_nothing_and_a_live_one_is_of_one_instant
         assert!(error.contains(cause), "{error}");
     }
 
-    let (dump, expected) = (source.dump().await.unwrap(), contents(&source).await);
+    let dump = source.dump().await.unwrap();
+    let expected = contents(&source).await;
     source.put_blob("kept", "changed".into(), None).await.unwrap();
     target.import(dump).await.unwrap();
     assert!(contents(&target).await == expected);

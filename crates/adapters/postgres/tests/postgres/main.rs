@@ -26,7 +26,7 @@ use tokio_postgres::{Client, NoTls};
 use xtask::postgres::{Programs, Server, TEST_URL};
 
 /// Only ends a test that would otherwise hang.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Writes past the harness, which hides what a passing test prints.
 fn skip<T>(reason: &str) -> Option<T> {
@@ -53,7 +53,7 @@ impl Schema {
     }
 
     fn options(&self) -> PostgresOptions {
-        PostgresOptions::new(&self.url).unwrap().schema(&self.name).unwrap().timeout(PATIENCE)
+        PostgresOptions::new(&self.url).unwrap().schema(&self.name).unwrap().timeout(TIMEOUT)
     }
 
     async fn open(&self) -> Postgres {
@@ -82,7 +82,7 @@ async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, wait).await.unwrap();
+    tokio::time::timeout(TIMEOUT, wait).await.unwrap();
 }
 
 fn queued(session: &str, id: &str) -> Run {

@@ -44,7 +44,8 @@ async fn a_refused_login_says_why_without_the_password() {
 #[tokio::test]
 async fn a_schemas_name_is_only_a_name() {
     let Some(mut schema) = Schema::fresh() else { return };
-    let (client, stem) = (schema.client().await, schema.name.clone());
+    let client = schema.client().await;
+    let stem = schema.name.clone();
     for tail in ["a", "A", "\"; DROP SCHEMA public; --", "', public, \\ $1 $$ 蟹"] {
         schema.name = format!("{stem}{tail}");
         let store = schema.open().await;

@@ -42,8 +42,8 @@ impl Proxy {
 }
 
 async fn relay(mut node: TcpStream, mut server: TcpStream, is_deaf: Arc<AtomicBool>) {
-    let ((mut from_node, mut to_node), (mut from_server, mut to_server)) =
-        (node.split(), server.split());
+    let (mut from_node, mut to_node) = node.split();
+    let (mut from_server, mut to_server) = server.split();
     let answers = async {
         let mut buffer = [0; 8192];
         while let Ok(length @ 1..) = from_server.read(&mut buffer).await {
@@ -71,7 +71,8 @@ async fn what_was_acknowledged_outlasts_a_crash_and_the_nodes_carry_on() {
     server.configure("synchronous_commit = off\nwal_writer_delay = 10s").unwrap();
     block_in_place(|| server.restart()).unwrap();
     let schema = Schema::at(&server.url());
-    let (a, b) = (schema.open().await, schema.open().await);
+    let a = schema.open().await;
+    let b = schema.open().await;
     let read_on_every_connection = async || {
         for blob in join_all((0..30).map(|_| a.blob("k"))).await {
             assert_eq!(blob.unwrap().unwrap(), "kept");
@@ -99,7 +100,8 @@ async fn what_was_acknowledged_outlasts_a_crash_and_the_nodes_carry_on() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_cut_off_in_mid_commit_fails_its_calls_holds_nobody_up_and_recovers() {
     let Some(server) = own_server() else { return };
-    let (schema, proxy) = (Schema::at(&server.url()), Proxy::to(&server.url()).await);
+    let schema = Schema::at(&server.url());
+    let proxy = Proxy::to(&server.url()).await;
     let other = schema.open().await;
     let far = Schema { url: proxy.url.clone(), name: schema.name.clone() };
     let options = far.options().timeout(Duration::from_secs(3)).pool_size(1.try_into().unwrap());

@@ -19,7 +19,8 @@ fn noise() -> String {
 #[tokio::test]
 async fn keys_and_labels_may_be_any_text() {
     let Some(schema) = Schema::fresh() else { return };
-    let (store, long) = (schema.open().await, noise());
+    let store = schema.open().await;
+    let long = noise();
     let texts =
         ["a".into(), "a\0".into(), r"\ud800 \u0000 \x00 \".into(), long.clone(), long + "!"];
     for (number, text) in texts.iter().enumerate() {
@@ -32,7 +33,8 @@ async fn keys_and_labels_may_be_any_text() {
         draft.entry_mut().label = Some(text.clone());
         store.write_session(draft.into_write()).await.unwrap();
         let mut query = SessionQuery::first(9);
-        (query.label, query.search) = (Some(text.clone()), Some(text.clone()));
+        query.label = Some(text.clone());
+        query.search = Some(text.clone());
         let found = store.list_sessions(query).await.unwrap().sessions;
         assert_eq!(found.into_iter().map(|(key, _)| key).collect::<Vec<_>>(), [run.session]);
 
@@ -66,8 +68,9 @@ async fn record_keys_keep_their_byte_order_and_one_too_long_is_refused_for_good(
 #[tokio::test]
 async fn time_is_the_databases() {
     let Some(schema) = Schema::fresh() else { return };
-    let (store, client, hour) =
-        (schema.open().await, schema.client().await, Duration::from_hours(1));
+    let store = schema.open().await;
+    let client = schema.client().await;
+    let hour = Duration::from_hours(1);
     let now = async || {
         let sql = "SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint";
         Timestamp::from_millis(client.query_one(sql, &[]).await.unwrap().get(0))

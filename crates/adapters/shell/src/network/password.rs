@@ -20,7 +20,7 @@ impl Password {
         format!("sandbox:{}", self.0.simple())
     }
 
-    /// Whether `headers` present this password by the `Basic` scheme.
+    /// Returns true if `headers` present this password by the `Basic` scheme.
     pub(super) fn is_in(&self, headers: &HeaderMap) -> bool {
         let value = headers.get(PROXY_AUTHORIZATION).and_then(|value| value.to_str().ok());
         let Some((scheme, given)) = value.and_then(|value| value.split_once(' ')) else {

@@ -17,7 +17,7 @@ const INSTALLERS: [(&str, &str); 7] = [
     ("dpkg rpm nix-env", "-i -iA --install"),
 ];
 
-/// Whether the words that are known say that the command installs something.
+/// Returns true if the words that are known say that the command installs something.
 pub(super) fn installs(mut words: &[Option<&str>]) -> bool {
     let name = |path| {
         program_name(path).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()

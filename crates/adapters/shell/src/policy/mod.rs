@@ -28,7 +28,7 @@ struct Reading {
     commands: Vec<Vec<Word>>,
     /// The first part that might run something else.
     doubt: Option<String>,
-    /// Whether the shell itself opens a file.
+    /// True if the shell itself opens a file.
     redirects: bool,
     started: Option<Instant>,
     is_too_complex: bool,
@@ -138,7 +138,7 @@ fn refused(why: &str) -> ToolError {
     ToolError::new(format!("not run: {why}"))
 }
 
-/// Whether `word` is in `list`, which has spaces between its entries.
+/// Returns true if `word` is in `list`, which has spaces between its entries.
 fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|entry| entry == word)
 }

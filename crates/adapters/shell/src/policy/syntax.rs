@@ -78,7 +78,7 @@ impl Reading {
     }
 }
 
-/// Whether a shell runs nothing for `node` that its children do not show.
+/// Returns true if a shell runs nothing for `node` that its children do not show.
 fn is_trusted(node: Node<'_>, source: &str) -> bool {
     let own = text(node, source);
     let sets_harmless = |name| {
@@ -138,7 +138,7 @@ fn is_plain_test(test: &str) -> bool {
         && !words.array_windows().any(|[one, next]| is_variable(one) && is_variable(next))
 }
 
-/// Whether a shell ends this here-document where the grammar does, which also stops at a line that
+/// Returns true if a shell ends this here-document where the grammar does, which also stops at a line that
 /// merely starts with the delimiter.
 fn ends_alike(heredoc: Node<'_>, source: &str) -> bool {
     let start = delimiter(heredoc, source);
@@ -180,12 +180,12 @@ fn is_plain(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || "_-./=!:,".contains(c))
 }
 
-/// Whether no substitution starts in `text`.
+/// Returns true if no substitution starts in `text`.
 fn is_inert(text: &str) -> bool {
     !has_bare(text, &['`']) && !["$(", "${", "$["].iter().any(|start| text.contains(start))
 }
 
-/// Whether `text` has one of `special` without a backslash before it.
+/// Returns true if `text` has one of `special` without a backslash before it.
 fn has_bare(text: &str, special: &[char]) -> bool {
     let mut is_escaped = false;
     text.chars().any(|c| {

@@ -2,7 +2,7 @@
 
 use super::is_in;
 
-/// Those by which the shell, the loader and common programs find or run code. Bash evaluates what
+/// The variables by which the shell, the loader and common programs find or run code. Bash evaluates what
 /// is assigned to its numeric ones.
 const NAMES: &str = "IFS CC CXX LD AR PS0 PS1 PS2 PS4 VISUAL BROWSER POSIXLY_CORRECT GLOBIGNORE \
     EXECIGNORE ZDOTDIR TMPDIR RANDOM SRANDOM SECONDS LINENO OPTIND HISTCMD MAILCHECK ENV";
@@ -16,7 +16,7 @@ pub(super) fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// Whether setting `name` is not known to change what a command runs.
+/// Returns true if setting `name` is not known to change what a command runs.
 pub(super) fn is_harmless(name: &str) -> bool {
     is_name(name)
         && !is_in(NAMES, name)

@@ -5,7 +5,9 @@ pub(super) type Word = Option<String>;
 
 /// Removes the quoting from `source`, unless the shell would expand something in it.
 pub(super) fn unquote(source: &str) -> Word {
-    let (mut value, mut quote, mut chars) = (String::new(), None, source.chars().peekable());
+    let mut value = String::new();
+    let mut quote = None;
+    let mut chars = source.chars().peekable();
     while let Some(c) = chars.next() {
         match (quote, c) {
             (None, '\'' | '"') => quote = Some(c),

@@ -138,7 +138,7 @@ fn filled(word: Option<&str>, placeholder: Option<&str>) -> Word {
     word.filter(|word| placeholder.is_none_or(|text| !word.contains(text))).map(str::to_owned)
 }
 
-/// Whether `option` is a dash and some of `letters`.
+/// Returns true if `option` is a dash and some of `letters`.
 fn has_only(option: &str, letters: &str) -> bool {
     option.strip_prefix('-').is_some_and(|rest| rest.chars().all(|c| letters.contains(c)))
 }

@@ -39,7 +39,8 @@ impl Bridge {
         if commands.names().next().is_none() {
             return Ok(None);
         }
-        let (programs, calls) = (folder.join("bin"), folder.join(CALLS));
+        let programs = folder.join("bin");
+        let calls = folder.join(CALLS);
         fs::create_dir(&programs)?;
         fs::create_dir(&calls)?;
         for program in commands.names().map(|name| programs.join(name)) {

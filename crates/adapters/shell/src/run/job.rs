@@ -59,6 +59,13 @@ pub(crate) struct Job {
     ended: CancellationToken,
 }
 
+/// What to write to a command's standard input.
+pub(crate) struct Input {
+    pub(crate) data: String,
+    /// If true, the input is closed after `data`.
+    pub(crate) eof: bool,
+}
+
 #[derive(Debug, Default)]
 struct State {
     unread: Output<15_000>,
@@ -128,7 +135,8 @@ impl Job {
             group.kill().await;
             exit
         };
-        let (mut life, mut reading) = (pin!(life), pin!(maybe_done(self.read(output))));
+        let mut life = pin!(life);
+        let mut reading = pin!(maybe_done(self.read(output)));
         let exit = tokio::select! {
             exit = &mut life => exit,
             () = &mut reading => life.await,
@@ -175,7 +183,8 @@ impl Job {
     pub(crate) fn log(&self, offset: Option<usize>, limit: Option<usize>) -> Snapshot {
         self.snapshot(|state| {
             let log = state.log.to_string();
-            let (total, limit) = (log.lines().count(), limit.unwrap_or(LOG_LINES));
+            let total = log.lines().count();
+            let limit = limit.unwrap_or(LOG_LINES);
             let offset = offset.unwrap_or(total.saturating_sub(limit));
             let page: String = log.split_inclusive('\n').skip(offset).take(limit).collect();
             if offset == 0 && total <= limit {
@@ -186,7 +195,7 @@ impl Job {
         })
     }
 
-    pub(crate) async fn write(&self, data: &str, eof: bool) -> Result<(), ToolError> {
+    pub(crate) async fn write(&self, Input { data, eof }: Input) -> Result<(), ToolError> {
         let mut stdin = self.stdin.lock().await;
         let closed = "its stdin is closed; only `background: true` keeps it open";
         let pipe = stdin.as_mut().ok_or_else(|| io::Error::other(closed))?;
@@ -243,7 +252,8 @@ impl Snapshot {
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, output) = (&self.id, self.output.trim_end());
+        let id = &self.id;
+        let output = self.output.trim_end();
         let gap = if output.is_empty() { "" } else { "\n\n" };
         match self.exit {
             _ if self.is_silent_success() => f.write_str("(no output)"),

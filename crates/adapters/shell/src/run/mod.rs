@@ -17,6 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::job::Input;
 use self::job::{Controls, Job};
 use self::table::JobTable;
 use crate::ShellConfig;

@@ -20,7 +20,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
     /proc/uptime /sys/devices/system/cpu";
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 
-/// Its paths exist and hold no links. The default grants nothing.
+/// What one command may reach. The paths exist and hold no links. The default grants nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Grants {
     pub(super) readable: Vec<PathBuf>,
@@ -111,7 +111,7 @@ impl Grants {
         Ok(grants)
     }
 
-    /// Whether `path` exists and may be read. Blocks.
+    /// Returns true if `path` exists and may be read. Blocks.
     pub(crate) fn cover(&self, path: &Path) -> bool {
         resolve(path).is_some_and(|path| self.all().any(|folder| path.starts_with(folder)))
     }

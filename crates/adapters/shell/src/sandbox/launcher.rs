@@ -48,7 +48,11 @@ impl Launcher {
         Self { program: program.into() }
     }
 
-    /// Whether this launcher can give commands namespaces on this machine, and if not, why.
+    /// Checks that this launcher can give commands namespaces on this machine.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the launcher cannot be run, prints anything, or may not create namespaces.
     pub async fn try_namespaces(&self) -> io::Result<()> {
         super::probe_namespaces(self.clone()).await
     }

@@ -28,7 +28,7 @@ pub(super) fn confine(grants: &Grants) -> Result<(), BoxError> {
     Ok(seccompiler::apply_filter(&filter::build(grants)?)?)
 }
 
-/// Whether Landlock decides which Unix sockets a command can connect to.
+/// Returns true if Landlock decides which Unix sockets a command can connect to.
 pub(super) fn governs_unix_sockets() -> bool {
     requiring(NEWEST).is_ok()
 }

@@ -112,7 +112,8 @@ async fn a_local_socket_outside_is_out_of_reach(isolation: Isolation) {
 #[tokio::test]
 async fn without_landlock_each_command_needs_approval() {
     remove_system_call(libc::SYS_landlock_create_ruleset);
-    let (bench, args) = (Bench::new(json!({})), json!({ "command": "echo approved" }));
+    let bench = Bench::new(json!({}));
+    let args = json!({ "command": "echo approved" });
     let Ok(Clearance::Ask(request)) = bench.review(args.clone()).await else { panic!() };
     assert!(request.reason.contains("no sandbox"));
     assert_eq!(bench.exec(args.clone()).await.unwrap(), "approved");

@@ -7,7 +7,7 @@ use rmcp::service::ClientInitializeError;
 
 /// Why a connection or a request failed. The text may hold secrets.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum ServerError {
     #[error("the server refused the credentials")]
     Unauthorized,
     #[error("the server did not answer within {0:?}")]
@@ -16,7 +16,7 @@ pub(crate) enum Failure {
     Other(String),
 }
 
-impl Failure {
+impl ServerError {
     pub(crate) fn new(reason: impl Into<String>) -> Self {
         Self::Other(reason.into())
     }
@@ -28,16 +28,16 @@ impl Failure {
     }
 }
 
-/// What `work` returns, unless it outlasts `patience`.
-pub(crate) async fn within<T, E: Into<Failure>>(
-    patience: Duration,
+/// Runs `work`, and fails if it outlasts `timeout`.
+pub(crate) async fn within<T, E: Into<ServerError>>(
+    timeout: Duration,
     work: impl Future<Output = Result<T, E>>,
-) -> Result<T, Failure> {
-    let result = tokio::time::timeout(patience, work).await;
-    result.map_err(|_| Failure::Timeout(patience))?.map_err(Into::into)
+) -> Result<T, ServerError> {
+    let result = tokio::time::timeout(timeout, work).await;
+    result.map_err(|_| ServerError::Timeout(timeout))?.map_err(Into::into)
 }
 
-impl From<ServiceError> for Failure {
+impl From<ServiceError> for ServerError {
     fn from(error: ServiceError) -> Self {
         match error {
             _ if error.auth_challenge().is_some() => Self::Unauthorized,
@@ -50,7 +50,7 @@ impl From<ServiceError> for Failure {
     }
 }
 
-impl From<ClientInitializeError> for Failure {
+impl From<ClientInitializeError> for ServerError {
     fn from(error: ClientInitializeError) -> Self {
         match error {
             _ if error.auth_challenge().is_some() => Self::Unauthorized,
