@@ -58,8 +58,11 @@ pub(crate) enum KeyError {
 }
 
 impl SecretsKey {
-    /// The key derived from `secret`, which must be random. White space around it is ignored. Fails
-    /// if it has fewer than 32 bytes.
+    /// The key derived from `secret`, which must be random. White space around it is ignored.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `secret` has fewer than 32 bytes.
     pub fn new(secret: &str) -> Result<Self, ConfigError> {
         let cipher = derive(secret).ok_or_else(|| wrong("secretsKey", TOO_SHORT))?;
         Ok(Self(Source::Given(Arc::new(cipher))))
@@ -98,6 +101,17 @@ impl SecretsKey {
             spawn_blocking(from_file).await.map_err(io::Error::other)?
         };
         cipher.get_or_try_init(load).await
+    }
+}
+
+/// Keys are equal if they come from the same secret, or name the same file. No file is read.
+impl PartialEq for SecretsKey {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Source::Given(ours), Source::Given(theirs)) => ours == theirs,
+            (Source::File { path: ours, .. }, Source::File { path: theirs, .. }) => ours == theirs,
+            _ => false,
+        }
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
+use cheliped_types::{Backoff, text};
 use cheliped_plugin::{ToolSpec, Toolset};
-use cheliped_types::text;
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -15,12 +15,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog;
 use crate::connection::{Connection, Link};
-use crate::failure::{Failure, within};
+use crate::error::{ServerError, within};
 use crate::login::Tokens;
 use crate::settings::Settings;
 
-const FIRST_DELAY: Duration = Duration::from_millis(250);
-/// Also how long a connection has to last for the delay to start over.
+const RECONNECT: Backoff = Backoff::new(Duration::from_millis(250), MAX_DELAY);
+/// The longest delay, and how long a connection has to last for the backoff to start over.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 const REFRESH_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PROBLEM_CHARS: usize = 1000;
@@ -29,7 +29,7 @@ const MAX_PROBLEM_CHARS: usize = 1000;
 pub(crate) struct Status {
     pub(crate) toolset: Arc<Toolset>,
     pub(crate) link: Option<Link>,
-    /// Whether the first attempt to connect is over.
+    /// True once the first attempt to connect is over.
     pub(crate) is_known: bool,
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Supervisor {
 }
 
 enum End {
-    Failed(Failure),
+    Failed(ServerError),
     Asked(Reconnect),
     Stopped,
 }
@@ -66,7 +66,8 @@ impl Supervisor {
         mut requests: mpsc::Receiver<Reconnect>,
         stop: CancellationToken,
     ) {
-        let (mut delay, mut asker) = (FIRST_DELAY, None);
+        let mut retries = 0;
+        let mut asker = None;
         let mut interruption = async || {
             tokio::select! {
                 biased;
@@ -75,34 +76,43 @@ impl Supervisor {
             }
         };
         loop {
-            let (mut connection, began) = (Connection::default(), Instant::now());
+            let mut connection = Connection::default();
+            let began = Instant::now();
             let mut end = tokio::select! {
                 biased;
                 end = interruption() => end,
                 failure = self.serve(&mut connection, &mut asker) => End::Failed(failure),
             };
-            let last_words = connection.close(&self.settings.secrets).await;
+            let exit_details = connection.close(&self.settings.secrets).await;
             if let End::Failed(failure) = &end {
-                self.report(failure, &last_words);
+                self.report(failure, &exit_details);
                 asker = None;
                 if began.elapsed() > MAX_DELAY {
-                    delay = FIRST_DELAY;
+                    retries = 0;
                 }
+                let delay = RECONNECT.delay(retries);
                 end = tokio::time::timeout(delay, interruption()).await.unwrap_or(end);
-                delay = MAX_DELAY.min(delay * 2);
+                retries = retries.saturating_add(1);
             }
             match end {
                 End::Failed(_) => {}
-                End::Asked(request) => (delay, asker) = (FIRST_DELAY, Some(request)),
+                End::Asked(request) => {
+                    retries = 0;
+                    asker = Some(request);
+                }
                 End::Stopped => return self.publish(Some(Vec::new()), Err("it is stopped".into())),
             }
         }
     }
 
     /// Connects, and looks after the connection until it fails.
-    async fn serve(&self, connection: &mut Connection, asker: &mut Option<Reconnect>) -> Failure {
+    async fn serve(
+        &self,
+        connection: &mut Connection,
+        asker: &mut Option<Reconnect>,
+    ) -> ServerError {
         let mut connected = self.connect(connection).await;
-        if matches!(connected, Err(Failure::Unauthorized)) && self.tokens.is_some() {
+        if matches!(connected, Err(ServerError::Unauthorized)) && self.tokens.is_some() {
             // The token that was refused is now due for a refresh.
             *connection = Connection::default();
             connected = self.connect(connection).await;
@@ -116,24 +126,24 @@ impl Supervisor {
             failure = connection.lost() => failure,
             failure = self.check_after_failures(&link) => failure,
             never = self.refresh_after_changes(&link) => match never {},
-            () = link.signals.flooded.notified() => Failure::new("it sent too many requests"),
+            () = link.signals.flooded.notified() => ServerError::new("it sent too many requests"),
         }
     }
 
-    async fn connect(&self, connection: &mut Connection) -> Result<Link, Failure> {
+    async fn connect(&self, connection: &mut Connection) -> Result<Link, ServerError> {
         within(self.settings.connection_timeout, async {
             let link = connection.open(&self.settings, &self.http, self.tokens.clone()).await?;
             let tools = catalog::list(&link.peer, &self.settings.config.tool_filter).await?;
             self.publish(Some(tools), Ok(link.clone()));
-            Ok::<_, Failure>(link)
+            Ok::<_, ServerError>(link)
         })
         .await
     }
 
     /// A failed request does not tell a bad call from a hung server or a forgotten session, and
     /// reconnecting would break the other runs' calls. A ping tells.
-    async fn check_after_failures(&self, link: &Link) -> Failure {
-        let patience = self.settings.request_timeout.max(self.settings.connection_timeout);
+    async fn check_after_failures(&self, link: &Link) -> ServerError {
+        let timeout = self.settings.request_timeout.max(self.settings.connection_timeout);
         let ping = || async {
             match link.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await {
                 Err(ServiceError::McpError(it)) if it.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
@@ -142,7 +152,7 @@ impl Supervisor {
         };
         loop {
             link.signals.request_failed.notified().await;
-            if let Err(failure) = within(patience, ping()).await {
+            if let Err(failure) = within(timeout, ping()).await {
                 return failure;
             }
         }
@@ -166,21 +176,23 @@ impl Supervisor {
         }
     }
 
-    fn report(&self, failure: &Failure, last_words: &str) {
+    fn report(&self, failure: &ServerError, exit_details: &str) {
         let problem = match failure {
-            Failure::Unauthorized if let Some(tokens) = &self.tokens => match tokens.unreadable() {
-                Some(error) => format!("the user has to log in, because {error}"),
-                None => "the user has to log in".into(),
-            },
-            Failure::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
-            _ => self.settings.secrets.hide_all(failure.to_string()) + last_words,
+            ServerError::Unauthorized if let Some(tokens) = &self.tokens => {
+                match tokens.unreadable() {
+                    Some(error) => format!("the user has to log in, because {error}"),
+                    None => "the user has to log in".into(),
+                }
+            }
+            ServerError::Unauthorized => format!("{failure}; check `headers`, or set `auth`"),
+            _ => self.settings.secrets.hide_all(failure.to_string()) + exit_details,
         };
         let problem = text::preview(&problem, MAX_PROBLEM_CHARS);
         if self.status.borrow().toolset.problem.as_ref() != Some(&problem) {
             tracing::warn!(server = self.settings.name, problem, "an MCP server is unavailable");
         }
         // Tools stay listed through an outage, so that prompt caches survive it.
-        self.publish(matches!(failure, Failure::Unauthorized).then(Vec::new), Err(problem));
+        self.publish(matches!(failure, ServerError::Unauthorized).then(Vec::new), Err(problem));
     }
 
     /// Without `tools`, those from before stand.
@@ -191,7 +203,8 @@ impl Supervisor {
                 toolset.tools = tools;
             }
             toolset.problem = link.as_ref().err().cloned();
-            (status.link, status.is_known) = (link.ok(), true);
+            status.link = link.ok();
+            status.is_known = true;
         });
     }
 }

@@ -20,7 +20,6 @@ mod presets;
 mod provider;
 mod responses;
 mod signature;
-mod sse;
 mod stream;
 mod vendor;
 
