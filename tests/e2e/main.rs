@@ -8,8 +8,6 @@ mod channels;
 mod chat;
 mod cluster;
 mod compaction;
-mod config;
-mod config_forms;
 mod erase;
 mod fallback;
 mod formats;

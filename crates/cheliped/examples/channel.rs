@@ -32,7 +32,7 @@ struct Reader<'a>(&'a Path);
 #[cheliped::async_trait]
 impl Platform for Reader<'_> {
     fn route(&self) -> Route {
-        Route::new("folders").to("ada".to_owned())
+        Route::new("folders").to("ada")
     }
 
     async fn shown(&self) -> Vec<String> {

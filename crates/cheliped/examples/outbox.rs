@@ -17,7 +17,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     let store = Arc::new(Sqlite::open(folder.path().join("outbox.db")).await?);
     let courier = Courier::builder(store).account(channel.clone()).start();
-    let route = courier.accounts().resolve(&Address::new().to("ops".to_owned()), None)?;
+    let route = courier.accounts().resolve(&Address::new().to("ops"), None)?;
     for _ in 0..2 {
         courier
             .send("backup:monday", route.clone(), ReplyPayload::new("The backup is **done**."))

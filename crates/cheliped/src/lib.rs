@@ -48,21 +48,20 @@
 //! | `local-model` | Small models that run in this process, also from a config file |
 //! | `import` | Moving in from a state folder of OpenClaw, and `config` |
 
-#[cfg(feature = "config")]
-pub mod config;
-#[cfg(feature = "import")]
-pub mod import;
-
 pub use async_trait::async_trait;
 pub use cheliped_admission as admission;
 #[cfg(any(feature = "telegram", feature = "slack", feature = "discord", feature = "webhook"))]
 pub use cheliped_channels as channels;
+#[cfg(feature = "config")]
+pub use cheliped_config as config;
 #[cfg(feature = "cron")]
 pub use cheliped_cron as cron;
 pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
 pub use cheliped_heartbeat as heartbeat;
+#[cfg(feature = "import")]
+pub use cheliped_import as import;
 #[cfg(feature = "local-model")]
 pub use cheliped_local_model as local_model;
 #[cfg(feature = "mcp")]

@@ -1,8 +1,24 @@
-//! A gateway binary of one's own: every command of `cheliped`, and one plugin more.
+//! A gateway binary of one's own: every command of `cheliped`, with a plugin, a channel and a provider
+//! more. Its config file can then say:
+//!
+//! ```json5
+//! {
+//!   channels: { console: { prefix: "> ", defaultTo: "me" } },
+//!   models: { providers: { canned: { reply: "${GREETING}" } } },
+//!   agents: { defaults: { model: "canned/any" } },
+//! }
+//! ```
 
-use cheliped::worker::{BoxError, Hooks, Registry, Verdict};
-use cheliped::{Plugin, ToolContext};
+use cheliped::config::{AdapterRegistry, ChannelType, ProviderType};
+use cheliped::delivery::{Channel, ChannelInfo, Content, Format, Markup, Outgoing, SendError};
+use cheliped::types::StopReason;
+use cheliped::worker::{
+    BoxError, Hooks, ModelError, ModelEvent, ModelRequest, ModelStream, Registry, Verdict,
+};
+use cheliped::{Model, Plugin, ToolContext};
+use serde::Deserialize;
 
+/// Asks a person before any tool call that forces something.
 struct NoForce;
 
 impl Plugin for NoForce {
@@ -28,6 +44,44 @@ impl Hooks for NoForce {
     }
 }
 
+/// A channel that prints each message. The fields are the keys of `channels.console`.
+#[derive(Deserialize)]
+struct Console {
+    prefix: String,
+}
+
+#[cheliped::async_trait]
+impl Channel for Console {
+    fn info(&self) -> ChannelInfo {
+        ChannelInfo::new("console", Format::new(Markup::Plain, 4000_usize))
+    }
+
+    async fn send(&self, message: &Outgoing) -> Result<String, SendError> {
+        let Content::Text(text, _) = &message.content else {
+            return Err(SendError::Permanent("the console takes only text".into()));
+        };
+        println!("{}{text}", self.prefix);
+        Ok(uuid::Uuid::new_v4().to_string())
+    }
+}
+
+/// A provider with one answer. The fields are the keys of `models.providers.canned`.
+#[derive(Deserialize)]
+struct Canned {
+    reply: String,
+}
+
+#[cheliped::async_trait]
+impl Model for Canned {
+    async fn stream(&self, _: &ModelRequest) -> Result<ModelStream, ModelError> {
+        let events = [ModelEvent::Text(self.reply.clone()), ModelEvent::Finished(StopReason::Stop)];
+        Ok(Box::pin(futures::stream::iter(events.map(Ok))))
+    }
+}
+
 fn main() -> std::process::ExitCode {
-    cheliped_cli::main(|gateway| gateway.plugin(NoForce))
+    let adapters = AdapterRegistry::new()
+        .channel(ChannelType::new("console", |console: Console| Ok(console)))
+        .provider(ProviderType::named("canned", |canned: Canned| Ok(canned)));
+    cheliped_cli::Program::new().adapters(adapters).extend(|gateway| gateway.plugin(NoForce)).run()
 }

@@ -31,8 +31,8 @@ pub(crate) async fn run(
     session: &str,
     message: &str,
 ) -> anyhow::Result<ExitCode> {
-    let (address_file, token) =
-        (host::address_file(&config.state_dir), config.server.token.clone());
+    let address_file = host::address_file(&config.state_dir);
+    let token = config.server.token.clone();
     // A gateway of our own listens too, so that there is one way to talk, and other chats can join it.
     config.address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
     let host = match host::take_folder(&config.state_dir).await? {
@@ -136,7 +136,7 @@ impl Chat<'_> {
     }
 }
 
-/// A model's text stays text: control characters could drive the terminal.
+/// Prints a model's text without its control characters, which could drive the terminal.
 async fn print(text: &str) -> std::io::Result<()> {
     let mut out = tokio::io::stdout();
     out.write_all(text.replace(is_unsafe, "").as_bytes()).await?;

@@ -18,7 +18,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
 /// A gateway that has only just taken its state folder needs a moment to listen.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// There is no gateway to ask.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +28,7 @@ pub(crate) struct NoGateway(String);
 pub(crate) struct Client {
     socket: WebSocketStream<TcpStream>,
     requests: u64,
-    /// Those that came while a response was awaited.
+    /// The events that came while a response was awaited.
     events: VecDeque<Event>,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Client {
 enum Frame {
     Response(ResponseFrame<Value>),
     Event(Box<EventFrame<Event>>),
-    /// From a newer gateway.
+    /// An event that only a newer gateway knows.
     Other(serde::de::IgnoredAny),
 }
 
@@ -69,7 +69,7 @@ impl Client {
                 }
             }
         };
-        let socket = tokio::time::timeout(PATIENCE, keep_dialling).await;
+        let socket = tokio::time::timeout(CONNECT_TIMEOUT, keep_dialling).await;
         let socket = socket.map_err(|_| {
             NoGateway(format!(
                 "no gateway answers at the address in {}; is `cheliped gateway` running?",

@@ -15,7 +15,7 @@ use crate::host;
 use crate::output::{print, print_json};
 
 #[derive(Serialize)]
-struct Verdict<'a> {
+struct Diagnosis<'a> {
     ok: bool,
     findings: &'a [Finding],
 }
@@ -28,7 +28,7 @@ pub(crate) async fn run(
     let findings = examine(file, environment).await;
     let ok = findings.iter().all(|finding| finding.status != Status::Failed);
     if json {
-        print_json(&Verdict { ok, findings: &findings })?;
+        print_json(&Diagnosis { ok, findings: &findings })?;
     } else {
         findings.iter().try_for_each(show)?;
     }
@@ -53,7 +53,8 @@ async fn examine(file: Option<&Path>, environment: &Environment) -> Vec<Finding>
             "correct that; `cheliped config check` tests it again",
         )
     };
-    let (file, environment) = (file.map(Path::to_owned), environment.clone());
+    let file = file.map(Path::to_owned);
+    let environment = environment.clone();
     let load = tokio::task::spawn_blocking(move || {
         let mut config =
             Config::load(file.as_deref(), &environment).map_err(|error| error.to_string())?;
@@ -83,7 +84,7 @@ async fn examine(file: Option<&Path>, environment: &Environment) -> Vec<Finding>
     findings
 }
 
-/// A running gateway holds the SQLite file, and is asked about it.
+/// Tests the gateway and the store. A running gateway holds the SQLite file, and so is asked about it.
 async fn gateway_and_store(config: &Config) -> Vec<Finding> {
     let is_running = match host::take_folder(&config.state_dir).await {
         Ok(lock) => lock.is_none(),

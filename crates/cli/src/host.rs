@@ -10,10 +10,6 @@ use cheliped::config::{ChosenStore, Config};
 use cheliped::{Gateway, GatewayBuilder};
 use tokio::net::TcpListener;
 
-use crate::signals::Signals;
-
-const DRAIN: Duration = Duration::from_mins(5);
-
 pub(crate) type Extend = Box<dyn Fn(GatewayBuilder) -> GatewayBuilder>;
 
 pub(crate) struct Host {
@@ -24,12 +20,12 @@ pub(crate) struct Host {
     _folder_lock: File,
 }
 
-/// Where the gateway that holds the state folder says that it listens.
+/// Returns the file in which the gateway that holds the state folder writes its address.
 pub(crate) fn address_file(state_dir: &Path) -> PathBuf {
     state_dir.join("gateway.address")
 }
 
-/// The lock on the state folder, unless another gateway has it.
+/// Takes the lock on the state folder, unless another gateway has it.
 pub(crate) async fn take_folder(state_dir: &Path) -> anyhow::Result<Option<File>> {
     let path = state_dir.join("gateway.lock");
     let cannot = || format!("cannot lock {}", path.display());
@@ -49,8 +45,9 @@ impl Host {
     ) -> anyhow::Result<Self> {
         let store = config.open_store().await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let (wanted, server, address_file) =
-            (config.address, config.server.clone(), address_file(&config.state_dir));
+        let wanted = config.address;
+        let server = config.server.clone();
+        let address_file = address_file(&config.state_dir);
         let builder = extend(store.builder(config));
         // Whoever waits for the port must not take a gateway that is about to refuse for a live one.
         builder.check().await?;
@@ -73,6 +70,7 @@ impl Host {
         Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })
     }
 
+    /// Puts `config` in force in the running gateway. On an error, the old configuration stays.
     pub(crate) async fn reload(&mut self, config: Config) -> anyhow::Result<()> {
         self.gateway = self.gateway.reload((self.extend)(self.store.builder(config))).await?;
         Ok(())
@@ -84,32 +82,4 @@ impl Host {
         let _ = tokio::fs::remove_file(&self.address_file).await;
         self.store.close().await;
     }
-}
-
-/// `cheliped gateway`.
-pub(crate) async fn run(
-    mut config: Config,
-    port: Option<u16>,
-    extend: Extend,
-) -> anyhow::Result<()> {
-    let mut signals = Signals::listen()?;
-    config.address.set_port(port.unwrap_or(config.address.port()));
-    let in_use = || format!("{} is in use by another gateway", config.state_dir.display());
-    let lock = take_folder(&config.state_dir).await?.with_context(in_use)?;
-    let outline = config.outline.clone();
-    let mut host = Host::start(config, lock, extend).await?;
-
-    tokio::select! {
-        () = signals.next() => {}
-        never = crate::reload::follow(&mut host, outline) => match never {},
-    }
-    tracing::info!(
-        "letting running turns finish; signal again to stop now and continue them at the next start"
-    );
-    tokio::select! {
-        () = host.gateway.shutdown(DRAIN) => {}
-        () = signals.next() => {}
-    }
-    host.stop().await;
-    Ok(())
 }

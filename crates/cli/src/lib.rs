@@ -10,6 +10,7 @@ mod chat;
 mod client;
 mod cron;
 mod doctor;
+mod gateway;
 mod host;
 #[cfg(feature = "local-model")]
 mod local_model;
@@ -21,11 +22,12 @@ mod signals;
 mod store;
 mod worker;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use cheliped::GatewayBuilder;
-use cheliped::config::{Config, ConfigError, Environment};
+use cheliped::config::{AdapterRegistry, Config, ConfigError, Environment};
 use cheliped::gateway::StartError;
 use cheliped::shell::Launcher;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -96,25 +98,84 @@ enum Command {
 ///
 /// Call this first in your `main`. The program is also the [`Launcher`] of each shell command, so
 /// whatever comes before this call runs again for each command.
+///
+/// To add a channel or a provider with a config section of its own, use [`Program`].
 pub fn main(extend: impl Fn(GatewayBuilder) -> GatewayBuilder + 'static) -> ExitCode {
-    let _ = Launcher::init();
-    run(Cli::parse(), Box::new(extend)).unwrap_or_else(|error| {
-        output::complain(&error);
-        if error.is::<NoGateway>() {
-            return ExitCode::from(NO_GATEWAY);
-        }
-        let is_config = error.is::<ConfigError>()
-            || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
-        if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
-    })
+    Program::new().extend(extend).run()
 }
 
-/// What every configuration is read with: this process's variables, and this program as launcher.
-fn environment() -> Environment {
-    Environment::from_process().launcher(Launcher::init())
+/// The `cheliped` command with additions of your own.
+///
+/// ```no_run
+/// use cheliped::config::AdapterRegistry;
+///
+/// fn main() -> std::process::ExitCode {
+///     cheliped_cli::Program::new()
+///         .adapters(AdapterRegistry::new())
+///         .extend(|gateway| gateway.configure(|config| config.worker.max_tool_rounds = 10))
+///         .run()
+/// }
+/// ```
+#[must_use]
+pub struct Program {
+    adapters: AdapterRegistry,
+    extend: host::Extend,
 }
 
-fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
+impl Program {
+    /// Returns the stock command.
+    pub fn new() -> Self {
+        Self { adapters: AdapterRegistry::new(), extend: Box::new(|gateway| gateway) }
+    }
+
+    /// Sets the channels and providers that the config file can ask for, in every subcommand and at
+    /// every reload. Defaults to the built-in ones.
+    pub fn adapters(self, adapters: AdapterRegistry) -> Self {
+        Self { adapters, ..self }
+    }
+
+    /// Adds a function that changes the gateway's builder after the config file has been applied, at
+    /// the start and at every reload. Several such functions run in the order of these calls.
+    pub fn extend(self, extend: impl Fn(GatewayBuilder) -> GatewayBuilder + 'static) -> Self {
+        let earlier = self.extend;
+        Self { extend: Box::new(move |gateway| extend(earlier(gateway))), adapters: self.adapters }
+    }
+
+    /// Runs the subcommand that the process's arguments name, on a runtime and with a log of its own.
+    ///
+    /// A failure is printed. The exit code is then 78 for a bad config, 69 if no gateway is running
+    /// and one is needed, and else 1.
+    ///
+    /// The program is also the [`Launcher`] of each shell command, so whatever `main` does before
+    /// this call runs again for each command. Start no thread before it.
+    pub fn run(self) -> ExitCode {
+        let launcher = Launcher::init();
+        let environment = Environment::from_process().launcher(launcher).adapters(self.adapters);
+        run(Cli::parse(), self.extend, &environment).unwrap_or_else(|error| {
+            output::complain(&error);
+            if error.is::<NoGateway>() {
+                return ExitCode::from(NO_GATEWAY);
+            }
+            let is_config = error.is::<ConfigError>()
+                || matches!(error.downcast_ref(), Some(StartError::Config { .. }));
+            if is_config { ExitCode::from(BAD_CONFIG) } else { ExitCode::FAILURE }
+        })
+    }
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("adapters", &self.adapters).finish_non_exhaustive()
+    }
+}
+
+fn run(cli: Cli, extend: host::Extend, environment: &Environment) -> anyhow::Result<ExitCode> {
     // Before the config is read, so that a shell's start does not depend on it.
     if let Command::Completions { shell } = cli.command {
         return Ok(operate::completions(shell, Cli::command()).map(|()| ExitCode::SUCCESS)?);
@@ -136,13 +197,13 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
         .try_init();
 
     if let Command::Setup(command) = &cli.command {
-        return command.run(cli.config.as_deref());
+        return command.run(cli.config.as_deref(), environment);
     }
     // The config and the token are among the things that it brings back.
     if let Command::Restore(command) = cli.command {
-        return command.run(cli.config.as_deref()).map(|()| ExitCode::SUCCESS);
+        return command.run(cli.config.as_deref(), environment).map(|()| ExitCode::SUCCESS);
     }
-    let mut config = Config::load(cli.config.as_deref(), &environment())?;
+    let mut config = Config::load(cli.config.as_deref(), environment)?;
     config.ensure_token().map_err(|error| {
         anyhow::anyhow!("cannot use the state folder {}: {error}", config.state_dir.display())
     })?;
@@ -154,7 +215,7 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     let result = runtime.block_on(async {
         match cli.command {
             Command::Gateway { port } => {
-                host::run(config, port, extend).await.map(|()| ExitCode::SUCCESS)
+                gateway::run(config, port, extend, environment).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Worker(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
             Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
@@ -174,7 +235,8 @@ fn run(cli: Cli, extend: host::Extend) -> anyhow::Result<ExitCode> {
     result
 }
 
-/// Each client and each model call takes a file descriptor, and many systems start with 1,024.
+/// Raises the limit on open files: each client and each model call takes one, and many systems
+/// start with 1,024.
 #[cfg(unix)]
 fn allow_many_sockets() {
     use rustix::process::{Resource, getrlimit, setrlimit};

@@ -20,9 +20,11 @@ pub(crate) fn offer_trial(config: &mut Config) {
     }
 }
 
-/// On a terminal, one line that is redrawn. Elsewhere, a line for each quarter.
+/// Shows the progress of downloads: on a terminal in one line that is redrawn, and elsewhere in a
+/// line for each quarter.
 pub(crate) fn show_downloads(config: &mut Config) {
-    let (is_terminal, shown) = (stderr().is_terminal(), AtomicU64::new(u64::MAX));
+    let is_terminal = stderr().is_terminal();
+    let shown = AtomicU64::new(u64::MAX);
     config.on_download(move |progress| {
         let Some(total) = progress.total.filter(|&total| total >= WORTH_A_BAR) else { return };
         let percent = progress.received.min(total) / (total / 100);
@@ -39,6 +41,7 @@ pub(crate) fn show_downloads(config: &mut Config) {
 }
 
 fn bar(progress: &Progress<'_>, percent: u64, total: u64) -> String {
-    let (done, width) = ("#".repeat((percent * BAR_WIDTH / 100) as usize), BAR_WIDTH as usize);
+    let done = "#".repeat((percent * BAR_WIDTH / 100) as usize);
+    let width = BAR_WIDTH as usize;
     format!("Downloading {} [{done:width$}] {percent:3}% of {} MB", progress.file, total / MEGABYTE)
 }

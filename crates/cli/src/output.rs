@@ -48,7 +48,8 @@ pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 
 /// Prints `text` and a line break. A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: impl Display) -> io::Result<()> {
-    let (mut out, text) = (io::stdout().lock(), harmless(&text.to_string()));
+    let mut out = io::stdout().lock();
+    let text = harmless(&text.to_string());
     match writeln!(out, "{}", text.trim_end()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,

@@ -40,9 +40,9 @@ pub(crate) enum ConfigCommand {
 pub(crate) enum Import {
     /// Import OpenClaw's config, workspaces, conversations, jobs and pairings
     Openclaw {
-        /// Its state folder, such as ~/.openclaw, which is only read
+        /// OpenClaw's state folder, such as ~/.openclaw, which is only read
         dir: PathBuf,
-        /// Its config [default: openclaw.json in DIR]
+        /// OpenClaw's config [default: openclaw.json in DIR]
         #[arg(long, value_name = "FILE")]
         source_config: Option<PathBuf>,
         /// Only report what would be done
@@ -55,22 +55,26 @@ pub(crate) enum Import {
 }
 
 impl Setup {
-    /// `file` is the config that the command line names.
-    pub(crate) fn run(&self, file: Option<&Path>) -> anyhow::Result<ExitCode> {
-        let (environment, runtime) = (crate::environment(), tokio::runtime::Runtime::new()?);
+    /// Runs the command. `file` is the config that the command line names.
+    pub(crate) fn run(
+        &self,
+        file: Option<&Path>,
+        environment: &Environment,
+    ) -> anyhow::Result<ExitCode> {
+        let runtime = tokio::runtime::Runtime::new()?;
         match self {
-            Self::Init => init(&Config::file(file, &environment)?),
+            Self::Init => init(&Config::file(file, environment)?),
             Self::Config(ConfigCommand::Check) => {
-                let config = Config::load(file, &environment)?;
-                runtime.block_on(check(config, &Config::file(file, &environment)?))
+                let config = Config::load(file, environment)?;
+                runtime.block_on(check(config, &Config::file(file, environment)?))
             }
-            Self::Doctor { json } => runtime.block_on(doctor::run(file, &environment, *json)),
+            Self::Doctor { json } => runtime.block_on(doctor::run(file, environment, *json)),
             Self::Import(Import::Openclaw { dir, source_config, dry_run, json }) => {
                 let import = OpenClaw::new(dir)
                     .source_config(source_config.clone())
                     .config(file.map(Into::into))
                     .dry_run(*dry_run);
-                runtime.block_on(self::import(import, &environment, *json))
+                runtime.block_on(self::import(import, environment, *json))
             }
         }
     }

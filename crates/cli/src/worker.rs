@@ -45,7 +45,8 @@ impl Worker {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let worker = RemoteWorker::new(config.into_worker(), name, token.trim());
         let worker = worker.workspaces(folder.join("workspaces")).concurrency(self.concurrency);
-        let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+        let stop = CancellationToken::new();
+        let mut signals = Signals::listen()?;
         let stop_on_signals = async {
             signals.next().await;
             tracing::info!(

@@ -38,7 +38,7 @@ pub(super) struct Edit {
 
 #[derive(Args)]
 pub(super) struct Job {
-    /// Its name
+    /// The job's name
     #[arg(long)]
     pub(super) name: Option<String>,
     /// A name for lists
@@ -47,7 +47,7 @@ pub(super) struct Job {
     /// What it is for
     #[arg(long, value_name = "TEXT")]
     pub(super) description: Option<String>,
-    /// Its agent
+    /// The job's agent
     #[arg(long, value_name = "ID")]
     pub(super) agent: Option<String>,
     /// main, isolated, current or session:KEY [default: main for a system event, else isolated]

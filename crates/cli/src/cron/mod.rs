@@ -110,7 +110,8 @@ struct Runs {
 
 impl Cron {
     pub(crate) async fn run(self, mut client: Client) -> anyhow::Result<ExitCode> {
-        let (output, now) = (self.output, SystemClock.now());
+        let output = self.output;
+        let now = SystemClock.now();
         let switch = |id, on: bool| CronUpdateParams::new(id, CronPatch::new().enabled(on));
         match self.action {
             Action::Add(add) => {
@@ -120,7 +121,8 @@ impl Cron {
                 warn(&mut client).await?;
             }
             Action::Edit(edit) => {
-                let (zone, job) = (edit.job.when.tz.clone(), CronGetParams::new(&edit.id));
+                let zone = edit.job.when.tz.clone();
+                let job = CronGetParams::new(&edit.id);
                 let params = edit.params(&client.call(job).await?, now)?;
                 let job = client.call(params).await?;
                 output.print(&job, show::job("Changed", &job, zone.as_deref()))?;
@@ -175,7 +177,7 @@ impl Run {
     }
 
     async fn end_of(&self, client: &mut Client, run_id: &str) -> anyhow::Result<CronRunLogEntry> {
-        let params = CronRunsParams::new().id(self.id.clone()).run_id(run_id.to_owned());
+        let params = CronRunsParams::new().id(self.id.clone()).run_id(run_id);
         loop {
             if let Some(entry) = client.call(params.clone()).await?.entries.pop() {
                 return Ok(entry);

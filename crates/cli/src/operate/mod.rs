@@ -66,7 +66,8 @@ pub(crate) fn completions(
     mut command: clap::Command,
 ) -> std::io::Result<()> {
     // The generator panics if it cannot write.
-    let (mut script, name) = (Vec::new(), command.get_name().to_owned());
+    let mut script = Vec::new();
+    let name = command.get_name().to_owned();
     clap_complete::generate(shell, &mut command, name, &mut script);
     output::print(String::from_utf8_lossy(&script))
 }

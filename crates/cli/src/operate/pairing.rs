@@ -53,7 +53,8 @@ impl Action {
                         "no request has the code {code:?}; codes last an hour, and `cheliped pairing list` shows them"
                     );
                 };
-                let (channel, account) = (found.account.channel, found.account.account_id);
+                let channel = found.account.channel;
+                let account = found.account.account_id;
                 let approved = client
                     .call(
                         PairingApproveParams::new(&channel, account, found.request_id)

@@ -29,12 +29,12 @@ pub(crate) enum Action {
     },
     /// Show a run with its steps, timings and cost
     Show {
-        /// Its key or its id
+        /// The run's key or id
         run: String,
     },
     /// Stop a run, and the background tasks that it started
     Abort {
-        /// Its key or its id
+        /// The run's key or id
         run: String,
     },
 }

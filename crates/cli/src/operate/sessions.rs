@@ -24,7 +24,7 @@ pub(crate) enum Action {
         /// Archived ones too
         #[arg(long)]
         all: bool,
-        /// Those that are deleted and not erased, instead of the others
+        /// List the sessions that are deleted and not erased, instead of the others
         #[arg(long)]
         deleted: bool,
         /// The most to show
@@ -135,7 +135,7 @@ fn conversation(history: &ChatHistory) -> String {
     all.unwrap_or_else(|| "There are no messages.".into())
 }
 
-/// Its text is indented, so that none of it can pass for the heading of another message.
+/// Formats `message`. The text is indented, so that none of it can pass for the heading of another message.
 fn message(message: &ChatMessage, note: &str) -> String {
     let mut body = message.content.text();
     if let Content::Parts(parts) = &message.content {

@@ -4,19 +4,23 @@ mod watch;
 
 use std::time::Duration;
 
-use cheliped::config::{Config, Outline};
+use cheliped::config::{Config, Environment, Outline};
 use cheliped::wire::{AgentsListParams, SystemEventParams};
 
 use self::watch::Watch;
 use crate::host::Host;
 
 const POLL: Duration = Duration::from_millis(500);
-/// The listener and the store stay as they are.
+/// The sections that a reload cannot apply, since the listener and the store stay as they are.
 const FIXED: [&str; 2] = ["gateway.", "store."];
 const MAX_NAMED: usize = 20;
 
-/// Replaces the gateway of `host` after each good edit of the configuration that `running` outlines.
-pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::convert::Infallible {
+/// Reloads the gateway of `host` after each good edit of the configuration that `running` outlines.
+pub(crate) async fn follow(
+    host: &mut Host,
+    mut running: Outline,
+    environment: &Environment,
+) -> std::convert::Infallible {
     let mut watch = Watch::new(&running.files);
     let mut fault = None;
     loop {
@@ -24,12 +28,15 @@ pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::conver
         if !watch.has_changed(&running.files).await {
             continue;
         }
-        let outcome = match load(&running, &mut watch).await {
+        let outcome = match load(&running, &mut watch, environment.clone()).await {
             Ok(config) => apply(host, &running, config).await,
             Err(error) => Err(error),
         };
         match outcome {
-            Ok(outline) => (running, fault) = (outline, None),
+            Ok(outline) => {
+                running = outline;
+                fault = None;
+            }
             Err(error) => {
                 let error = format!("{error:#}");
                 if fault.as_ref() != Some(&error) {
@@ -41,10 +48,14 @@ pub(crate) async fn follow(host: &mut Host, mut running: Outline) -> std::conver
     }
 }
 
-/// The next edit, or the fix for this one, will be in a file that this load has tried.
-async fn load(running: &Outline, watch: &mut Watch) -> anyhow::Result<Config> {
+/// Loads the configuration, and watches each file that the load tried: the next edit will be in one.
+async fn load(
+    running: &Outline,
+    watch: &mut Watch,
+    environment: Environment,
+) -> anyhow::Result<Config> {
     let file = running.files.first().cloned();
-    let load = move || Config::load(file.as_deref(), &crate::environment());
+    let load = move || Config::load(file.as_deref(), &environment);
     let loaded = tokio::task::spawn_blocking(load).await?;
     watch.files.clone_from(match &loaded {
         Ok(config) => &config.outline.files,

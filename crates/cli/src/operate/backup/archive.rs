@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
 use super::STORE;
-use super::place::{Place, beneath, stays_inside};
+use super::place::{PortablePath, beneath, stays_inside};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "manifest.json";
@@ -28,7 +28,7 @@ const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     format: u32,
-    places: Vec<Place>,
+    places: Vec<PortablePath>,
 }
 
 /// What an entry of a backup stands for.
@@ -142,7 +142,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn begin(file: &'a File, places: Vec<Place>) -> anyhow::Result<Self> {
+    pub(super) fn begin(file: &'a File, places: Vec<PortablePath>) -> anyhow::Result<Self> {
         let tar = tar::Builder::new(BufWriter::new(file));
         let mut writer = Self { tar, checksum: Checksum::default() };
         let manifest = serde_json::to_vec_pretty(&Manifest { format: FORMAT, places })?;
@@ -199,8 +199,8 @@ fn header(kind: EntryType, mode: u32, modified: u64) -> Header {
 /// the places. Only the end shows whether the entries were whole.
 pub(super) fn read(
     file: &Path,
-    mut visit: impl FnMut(&[Place], &Entry, &mut dyn Read) -> anyhow::Result<()>,
-) -> anyhow::Result<Vec<Place>> {
+    mut visit: impl FnMut(&[PortablePath], &Entry, &mut dyn Read) -> anyhow::Result<()>,
+) -> anyhow::Result<Vec<PortablePath>> {
     let mut tar = tar::Archive::new(BufReader::new(File::open(file)?));
     let mut entries = tar.entries()?;
     let first = entries.next().and_then(Result::ok);

@@ -15,7 +15,7 @@ use cheliped::sqlite::Sqlite;
 use clap::Args;
 use serde_json::json;
 
-use self::place::{Bases, Place, normalized};
+use self::place::{Bases, PortablePath, normalized};
 pub(crate) use self::restore::Restore;
 use crate::output::Output;
 
@@ -58,7 +58,8 @@ impl Backup {
         let paths = kept_paths(config)?;
         let mut excluded = Vec::from(VOLATILE.map(|name| bases.state_dir().join(name)));
         excluded.push(scratch.path().to_owned());
-        let places = paths.iter().map(|path| (Place::of(path, &bases), path.clone())).collect();
+        let places =
+            paths.iter().map(|path| (PortablePath::of(path, &bases), path.clone())).collect();
         let contents = pack::Contents { store, places, excluded };
         let write = move || contents.write(scratch.path(), &target);
         let bytes = tokio::task::spawn_blocking(write)

@@ -9,7 +9,7 @@ use anyhow::Context;
 use cap_std::fs::{Dir, Metadata};
 
 use super::archive::{self, Entry, Kind, Name, Writer};
-use super::place::{Place, beneath};
+use super::place::{PortablePath, beneath};
 use super::sync_folder;
 
 /// What goes into a backup.
@@ -17,7 +17,7 @@ pub(super) struct Contents {
     /// A checked copy of the SQLite store.
     pub(super) store: Option<PathBuf>,
     /// Each file or folder, with its path on this machine.
-    pub(super) places: Vec<(Place, PathBuf)>,
+    pub(super) places: Vec<(PortablePath, PathBuf)>,
     /// The paths to leave out of the folders.
     pub(super) excluded: Vec<PathBuf>,
 }

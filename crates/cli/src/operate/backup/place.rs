@@ -24,7 +24,7 @@ impl Bases {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Place {
+pub(super) enum PortablePath {
     /// A path from the state folder.
     State(PathBuf),
     /// A path from the user's home folder.
@@ -32,7 +32,7 @@ pub(super) enum Place {
     Absolute(PathBuf),
 }
 
-impl Place {
+impl PortablePath {
     pub(super) fn of(path: &Path, bases: &Bases) -> Self {
         let from = |base: &PathBuf| path.strip_prefix(base).ok().map(Path::to_owned);
         (from(&bases.state_dir).map(Self::State))
@@ -58,7 +58,7 @@ impl Place {
     }
 }
 
-/// Whether `path` names something in the folder that it is taken from, or that folder.
+/// Says whether `path` names something in the folder that it is taken from, or that folder.
 pub(super) fn stays_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_)))
 }

@@ -37,8 +37,11 @@ pub(crate) struct Restore {
 }
 
 impl Restore {
-    pub(crate) fn run(self, config_file: Option<&Path>) -> anyhow::Result<()> {
-        let environment = Environment::from_process();
+    pub(crate) fn run(
+        self,
+        config_file: Option<&Path>,
+        environment: &Environment,
+    ) -> anyhow::Result<()> {
         let bases = Bases::new(&environment.state_dir()?, environment.home())?;
         let (plan, held) = (self.restore(&bases))
             .with_context(|| format!("cannot restore {}", self.file.display()))?;
@@ -62,7 +65,7 @@ impl Restore {
         let report = json!({ "paths": paths, "kept": plan.conflicts, "held": held });
         self.output.print(&report, text)?;
         // The next start would otherwise work in empty or other workspaces, and not say so.
-        match Config::load(config_file, &environment) {
+        match Config::load(config_file, environment) {
             Ok(config) => self.remark_on(&config, &plan),
             Err(error) => self.output.remark(&format!("The config does not load yet: {error}")),
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, ensure};
 
 use super::archive::{self, Entry, Kind, Name};
-use super::place::{Bases, Place, beneath};
+use super::place::{Bases, PortablePath, beneath};
 use super::{VOLATILE, sync_folder};
 
 /// What restoring a backup would do. Making a plan checks the whole backup, and writes nothing.
@@ -99,7 +99,7 @@ impl Plan {
     }
 }
 
-fn destination(places: &[Place], name: &Name, bases: &Bases) -> anyhow::Result<PathBuf> {
+fn destination(places: &[PortablePath], name: &Name, bases: &Bases) -> anyhow::Result<PathBuf> {
     let Name::Within { place, rest } = name else {
         return Ok(bases.state_dir().join(super::STORE));
     };
