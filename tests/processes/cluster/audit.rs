@@ -105,7 +105,7 @@ async fn chats(rig: &Rig, store: &Postgres, messages: usize) {
     for id in 1..=messages {
         let (run, is_answered) = ended(
             store,
-            &RunKey::new("channel", &format!("telegram/default:{}:{id}", 100 + id % CHATS)),
+            &RunKey::new("channel", &format!("telegram/default/1:{}:{id}", 100 + id % CHATS)),
         )
         .await;
         let closed = async || {
