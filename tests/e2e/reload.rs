@@ -1,6 +1,11 @@
 //! Replacing a gateway's configuration while it runs.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
 use cheliped::delivery::Account;
+use cheliped::plugin::{BoxError, Plugin, Registry, Service};
 use cheliped::wire::*;
 use cheliped::{ToolContext, ToolError, ToolOutput};
 use cheliped_testkit::RecordingChannel;
@@ -107,4 +112,84 @@ async fn a_notice_from_before_a_reload_still_arrives() {
     starter.0.get().unwrap().notify("The export is done.");
     pass(60).await;
     assert_has(texts(&world.last_request()).concat(), "The export is done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_handle_that_a_reload_returns_need_not_be_kept() {
+    let mut world = World::new(json!({})).await;
+    world.gateway.reload(world.parts.builder()).await.unwrap();
+    pass(10).await;
+    assert_eq!(world.chat("main", "still here").await, "re still here");
+
+    world.gateway.shutdown(secs(1)).await;
+    let refusal = world.gateway.reload(world.parts.builder()).await.unwrap_err();
+    assert!(matches!(refusal, cheliped::gateway::StartError::ShutDown));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_takes_its_new_limit_at_once() {
+    let mut world = World::new(json!({ "agents": { "defaults": { "maxConcurrent": 1 } } })).await;
+    let limited = |world: &World, most: usize| {
+        let most = most.try_into().ok();
+        world.parts.builder().configure(|config| config.agents.defaults.max_concurrent = most)
+    };
+    for session in ["a", "b", "c", "d"] {
+        world.send(session, &format!("slow {session}")).await;
+    }
+    world.gateway.reload(limited(&world, 2)).await.unwrap();
+    pass(1).await;
+    assert_eq!(world.model_calls(), 2);
+
+    world.gateway.reload(limited(&world, 1)).await.unwrap();
+    world.ending("slow a").await;
+    pass(1).await;
+    assert_eq!(world.model_calls(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn reloads_do_not_put_maintenance_off() {
+    let mut world =
+        World::new(json!({ "session": { "maintenance": { "pruneAfter": "1m" } } })).await;
+    world.chat("cron:old", "hello").await;
+    for _ in 0..3 {
+        pass(20 * 60).await;
+        world.gateway.reload(world.parts.builder()).await.unwrap();
+    }
+    assert_eq!(world.call::<SessionsListParams>(json!({})).await.unwrap().total_count, 0);
+}
+
+/// Counts how often it has been stopped.
+#[derive(Clone, Default)]
+struct Stops(Arc<AtomicUsize>);
+
+impl Plugin for Stops {
+    fn register(self, registry: &mut Registry) -> Result<(), BoxError> {
+        registry.service(self);
+        Ok(())
+    }
+}
+
+#[cheliped::async_trait]
+impl Service for Stops {
+    async fn stop(&self) -> Result<(), BoxError> {
+        self.0.fetch_add(1, SeqCst);
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replaced_service_stops_after_its_last_turn_and_the_current_one_at_shutdown() {
+    let [old, new] = [Stops::default(), Stops::default()];
+    let stops = || [&old, &new].map(|service| service.0.load(SeqCst));
+    let mut world = Parts::new(json!({})).start_with(|builder| builder.plugin(old.clone())).await;
+    world.send("a", "slow").await;
+    pass(1).await;
+    world.gateway.reload(world.parts.builder().plugin(new.clone())).await.unwrap();
+    pass(1).await;
+    assert_eq!(stops(), [0, 0]);
+    world.ending("slow").await;
+    pass(1).await;
+    assert_eq!(stops(), [1, 0]);
+    world.gateway.shutdown(secs(1)).await;
+    assert_eq!(stops(), [1, 1]);
 }

@@ -8,33 +8,62 @@ use serde::Deserialize;
 
 use crate::programs::cargo;
 
-const CORE: &str = "protocol store sessions delivery admission worker cron heartbeat gateway";
-const STORAGE: &str = "protocol store sessions delivery admission";
+/// From the bottom up. Each may use those before it, unless [`may_use`] says less.
+const CORE: [&str; 15] = [
+    "types",
+    "store",
+    "sessions",
+    "delivery",
+    "admission",
+    "plugin",
+    "worker",
+    "budget",
+    "remote",
+    "cron",
+    "heartbeat",
+    "agents",
+    "chats",
+    "protocol",
+    "gateway",
+];
+const ADAPTERS: [&str; 10] = [
+    "http",
+    "sqlite",
+    "postgres",
+    "providers",
+    "local-model",
+    "runtimes",
+    "tools",
+    "shell",
+    "mcp",
+    "channels",
+];
 /// Databases and HTTP clients belong in adapters.
 const NOT_IN_CORE: [&str; 3] = ["rusqlite", "tokio-postgres", "reqwest"];
 
 /// By name without the `cheliped-`; the facade is `cheliped`.
-fn may_use(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "protocol" | "http" => "",
-        "store" | "xtask" => "protocol",
-        "sessions" | "delivery" | "cron" => "protocol store",
-        "worker" => "protocol store sessions",
-        "heartbeat" => "protocol sessions delivery",
-        "admission" | "sqlite" | "postgres" => STORAGE,
-        "gateway" | "testkit" => CORE,
-        "providers" | "remote" | "runtimes" | "tools" | "shell" | "mcp" => {
-            "protocol store sessions worker http"
+fn may_use(name: &str) -> Option<Vec<&'static str>> {
+    let own: &[&str] = match name {
+        "types" | "http" | "xtask" | "tests" | "strategies" => &[],
+        "delivery" | "cron" => &["types", "store"],
+        "plugin" => &["types", "store", "sessions"],
+        "worker" | "budget" => &["types", "store", "sessions", "plugin", "worker"],
+        "remote" => &["types", "store", "sessions", "admission", "plugin", "worker", "http"],
+        "heartbeat" => &["types", "store", "sessions", "delivery"],
+        "protocol" => &["types", "cron"],
+        "sqlite" | "postgres" => &["types", "store", "sessions", "delivery", "admission"],
+        "providers" | "local-model" | "runtimes" | "tools" | "shell" | "mcp" => {
+            &["types", "store", "sessions", "plugin", "http"]
         }
-        "local-model" => "protocol worker http",
-        "channels" => "protocol store delivery cron http",
-        "cheliped" => {
-            "protocol store sessions delivery admission worker cron heartbeat gateway sqlite postgres providers remote runtimes tools shell mcp channels http local-model"
+        "channels" => &["types", "store", "delivery", "cron", "http"],
+        "testkit" => &["types", "store", "sessions", "delivery", "admission", "plugin"],
+        "config" | "import" | "cheliped" => {
+            return Some([&CORE[..], &ADAPTERS, &["config", "import"]].concat());
         }
-        "cli" => "cheliped",
-        "tests" => "",
-        _ => return None,
-    })
+        "cli" => &["cheliped"],
+        _ => CORE.get(..CORE.iter().position(|layer| *layer == name)?)?,
+    };
+    Some(own.to_vec())
 }
 
 #[derive(Deserialize)]
@@ -68,7 +97,6 @@ pub(crate) fn metadata() -> Result<Metadata> {
 }
 
 pub(crate) fn check() -> Result<()> {
-    let lists = |list: &str, name: &str| list.split(' ').any(|word| word == name);
     for package in metadata()?.packages {
         let name = package.name.trim_start_matches("cheliped-");
         let allowed =
@@ -77,10 +105,14 @@ pub(crate) fn check() -> Result<()> {
         {
             let used = dependency.name.trim_start_matches("cheliped-");
             let is_fine = match dependency.path {
-                Some(_) => lists(allowed, used),
+                Some(_) => allowed.contains(&used),
                 None => {
-                    !(lists(CORE, name) && NOT_IN_CORE.contains(&used))
-                        && (name, used) != ("protocol", "tokio")
+                    // The worker's half of `remote` is an HTTP client, behind a feature.
+                    let is_client = (name, used) == ("remote", "reqwest");
+                    let is_io = CORE.contains(&name) && NOT_IN_CORE.contains(&used) && !is_client;
+                    !is_io
+                        && ![("types", "tokio"), ("protocol", "tokio"), ("agents", "axum")]
+                            .contains(&(name, used))
                 }
             };
             ensure!(is_fine, "{name} must not use {used}");

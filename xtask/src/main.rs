@@ -51,6 +51,7 @@ const CASES: &[&str] = &[
     "cases/openai.test.mjs",
     "cases/devices.test.mjs",
     "faults/defaults.test.mjs",
+    "faults/reload.test.mjs",
 ];
 
 fn main() -> Result<()> {

@@ -50,15 +50,18 @@
 
 pub use async_trait::async_trait;
 pub use cheliped_admission as admission;
+pub use cheliped_agents as agents;
+pub use cheliped_budget as budget;
 #[cfg(any(feature = "telegram", feature = "slack", feature = "discord", feature = "webhook"))]
 pub use cheliped_channels as channels;
+pub use cheliped_chats as chats;
 #[cfg(feature = "config")]
 pub use cheliped_config as config;
 #[cfg(feature = "cron")]
 pub use cheliped_cron as cron;
 pub use cheliped_delivery as delivery;
 pub use cheliped_gateway as gateway;
-pub use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, RunHandle};
+pub use cheliped_gateway::{Error, Gateway, GatewayBuilder, GatewayConfig, RunHandle};
 pub use cheliped_heartbeat as heartbeat;
 #[cfg(feature = "import")]
 pub use cheliped_import as import;

@@ -1,5 +1,5 @@
-//! A gateway binary of one's own: every command of `cheliped`, with a plugin, a channel and a provider
-//! more. Its config file can then say:
+//! A gateway binary of one's own: every command of `cheliped`, with a plugin, a channel, a provider
+//! and an RPC method more. Its config file can then say:
 //!
 //! ```json5
 //! {
@@ -12,11 +12,12 @@
 use cheliped::config::{AdapterRegistry, ChannelType, ProviderType};
 use cheliped::delivery::{Channel, ChannelInfo, Content, Format, Markup, Outgoing, SendError};
 use cheliped::types::StopReason;
+use cheliped::wire::{Method, Scope};
 use cheliped::worker::{
     BoxError, Hooks, ModelError, ModelEvent, ModelRequest, ModelStream, Registry, Verdict,
 };
-use cheliped::{Model, Plugin, ToolContext};
-use serde::Deserialize;
+use cheliped::{Error, Gateway, Model, Plugin, ToolContext};
+use serde::{Deserialize, Serialize};
 
 /// Asks a person before any tool call that forces something.
 struct NoForce;
@@ -79,9 +80,29 @@ impl Model for Canned {
     }
 }
 
+/// The parameters of an RPC method that has the agent greet somebody, and returns the run's id.
+#[derive(Serialize, Deserialize)]
+struct Greet {
+    name: String,
+}
+
+impl Method for Greet {
+    const NAME: &str = "acme.greet";
+    const SCOPE: Option<Scope> = Some(Scope::WRITE);
+    type Output = String;
+}
+
+async fn greet(params: Greet, gateway: Gateway) -> Result<String, Error> {
+    let run = gateway.send("greetings", &format!("Greet {:?}.", params.name)).await?;
+    Ok(run.id().to_owned())
+}
+
 fn main() -> std::process::ExitCode {
     let adapters = AdapterRegistry::new()
         .channel(ChannelType::new("console", |console: Console| Ok(console)))
         .provider(ProviderType::named("canned", |canned: Canned| Ok(canned)));
-    cheliped_cli::Program::new().adapters(adapters).extend(|gateway| gateway.plugin(NoForce)).run()
+    cheliped_cli::Program::new()
+        .adapters(adapters)
+        .extend(|gateway| gateway.plugin(NoForce).method(greet))
+        .run()
 }

@@ -108,8 +108,8 @@ async fn all_routes_share_the_token_and_the_limit_on_failed_logins() {
 
     let metrics =
         server.http("GET /metrics", &[("authorization", "bearer shared-token")], "").await;
-    assert_has(&metrics.head, "content-type: text/plain; version=0.0.4");
-    assert_has(metrics.text(), "# TYPE cheliped_runs_total counter\n");
+    assert_has(&metrics.head, "content-type: application/openmetrics-text; version=1.0.0");
+    assert_has(metrics.text(), "# TYPE cheliped_runs counter\n");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod auth;
 mod frames;
 mod fuzz;
 mod http;
+mod methods;
 mod openai;
 
 use std::net::SocketAddr;

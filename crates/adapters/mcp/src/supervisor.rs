@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_http::LazyClient;
-use cheliped_types::{Backoff, text};
 use cheliped_plugin::{ToolSpec, Toolset};
+use cheliped_types::{Backoff, text};
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
 use tokio::sync::{mpsc, oneshot, watch};

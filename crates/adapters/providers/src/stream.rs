@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cheliped_plugin::{ModelError, ModelEvent, ModelStream};
 use cheliped_http::sse;
+use cheliped_plugin::{ModelError, ModelEvent, ModelStream};
 use cheliped_types::FailureKind;
 use futures::{StreamExt, stream};
 use reqwest::Response;

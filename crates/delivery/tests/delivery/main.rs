@@ -3,3 +3,4 @@
 
 mod format;
 mod fuzz;
+mod running;

@@ -118,7 +118,7 @@ impl GatewayBuilder {
     /// use cheliped_gateway::Gateway;
     /// use cheliped_protocol::wire::{Method, Scope};
     ///
-    /// #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+    /// #[derive(serde::Serialize, serde::Deserialize)]
     /// struct Double {
     ///     number: u32,
     /// }

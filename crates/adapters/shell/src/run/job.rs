@@ -8,9 +8,9 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use cheliped_plugin::{ToolContext, ToolError};
+use cheliped_plugin::{ToolContext, ToolError, ToolOutput};
 use cheliped_sessions::SessionKey;
 use cheliped_types::{Principal, ToolEffect, text};
-use cheliped_plugin::{ToolContext, ToolError, ToolOutput};
 use futures::future::maybe_done;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

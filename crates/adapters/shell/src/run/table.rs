@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use cheliped_plugin::ToolError;
 use cheliped_sessions::SessionKey;
 use cheliped_types::Principal;
-use cheliped_plugin::ToolError;
 use futures::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 

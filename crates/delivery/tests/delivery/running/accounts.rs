@@ -5,7 +5,7 @@ use cheliped_delivery::{
 };
 use cheliped_store::MemoryRecords;
 
-use crate::platform::{Platform, message, route};
+use super::platform::{Platform, message, route};
 
 #[test]
 fn the_check_names_the_setting_at_fault() {

@@ -10,7 +10,7 @@ use cheliped_delivery::{
 use cheliped_store::{MemoryBus, MemoryRecords, Table};
 use parking_lot::Mutex;
 
-use crate::platform::{Platform, clock, pass};
+use super::platform::{Platform, clock, pass};
 
 #[derive(Default)]
 struct Handler {

@@ -7,7 +7,7 @@ use cheliped_delivery::{
 };
 use cheliped_types::ReplyPayload;
 
-use crate::platform::{Platform, clock, pass, route};
+use super::platform::{Platform, clock, pass, route};
 
 struct Sign;
 

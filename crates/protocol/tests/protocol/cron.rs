@@ -1,5 +1,4 @@
 //! The scheduler's types on the wire.
-#![cfg(test)]
 
 use cheliped_cron::CronError;
 use cheliped_protocol::wire::{self, CronAddParams, CronUpdateParams};
