@@ -8,6 +8,8 @@ use cheliped_plugin::{
     BoxError, LoginStep, Plugin, Registry, Service, ToolContext, ToolError, ToolOutput, ToolSource,
     Toolset, parse_args,
 };
+use cheliped_store::{MemoryRecords, Records};
+use cheliped_types::text;
 use parking_lot::Mutex;
 use reqwest::{NoProxy, Proxy};
 use rmcp::model::{CallToolRequestParams, CallToolResponse};

@@ -171,7 +171,7 @@ impl Handle<PairingRevokeParams> for ChannelMethods {
         // Also if they were not paired, which is how a retry finds them.
         self.revoker.stop_work_of(account, params.sender_id.trim()).await?;
         was_paired
-            .then(|| Done::new())
+            .then(Done::new)
             .ok_or_else(|| Error::invalid("that sender is not paired with this account"))
     }
 }

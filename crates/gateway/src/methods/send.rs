@@ -149,7 +149,7 @@ impl Handle<OutboxRetryParams> for SendMethods {
     async fn handle(&self, params: OutboxRetryParams, _: &Caller) -> Result<Done, Error> {
         let is_retried = self.outbound.courier.retry(&params.key).await?;
         is_retried
-            .then(|| Done::new())
+            .then(Done::new)
             .ok_or_else(|| Error::invalid("there is no failed or unknown delivery with this key"))
     }
 }

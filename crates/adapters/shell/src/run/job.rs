@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use cheliped_plugin::{ToolContext, ToolError};
 use cheliped_plugin::{ToolContext, ToolError, ToolOutput};
 use cheliped_sessions::SessionKey;
 use cheliped_types::{Principal, ToolEffect, text};
