@@ -37,7 +37,8 @@ pub(crate) fn remove_unbuilt(tree: &mut Value, adapters: &AdapterRegistry) -> Ve
         let Some(section) = path.remove(tree) else { continue };
         // A tool's switch also binds remote workers, which may well have the tool.
         let is_off = is_switched_off(&section) && !path.starts_with(&["tools"].into());
-        if !is_off && !section.is_null() {
+        let is_empty = section.is_null() || section.as_object().is_some_and(|it| it.is_empty());
+        if !is_off && !is_empty {
             mistakes.push(Mistake::not_built(path, feature));
         }
     }

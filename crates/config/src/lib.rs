@@ -36,6 +36,7 @@
 
 // What only an absent adapter would use is left in place, rather than gated item by item.
 #![cfg_attr(not(feature = "full"), allow(dead_code, unused_imports, unused_mut, unused_variables))]
+#![cfg_attr(not(feature = "providers"), allow(clippy::ptr_arg))]
 
 mod backends;
 mod channel_type;
