@@ -63,8 +63,7 @@ impl ChannelType {
             let settings = value?;
             let build = Arc::clone(&build);
             Ok(Box::new(move |account_id: &str, config| {
-                drop(revision);
-                Ok(Account::new(build(settings)?, account_id, config))
+                Ok(Account::new(build(settings)?, account_id, config).revision(revision))
             }))
         };
         Self { id: id.into(), credential: None, variables: Vec::new(), read: Arc::new(read) }
