@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use cheliped::admission::MemoryStore;
-use cheliped::gateway::{Events, Store};
+use cheliped::gateway::{Events, Store, to_wire};
 use cheliped::protocol::FailureKind;
 use cheliped::wire::*;
 use cheliped::worker::{ModelInfo, ModelRequest, PromptMessage};
@@ -220,7 +220,8 @@ impl World {
         } else {
             params
         };
-        self.gateway.run(params.clone()).await?.ending().await?;
+        let run = self.gateway.run(params.clone()).await.map_err(to_wire)?;
+        run.ending().await.map_err(to_wire)?;
         self.gateway.call(params).await
     }
 

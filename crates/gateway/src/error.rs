@@ -4,7 +4,8 @@ use cheliped_agents::Error;
 use cheliped_delivery::DeliveryState;
 use cheliped_protocol::wire::{self, ErrorDetails, Scope};
 
-pub(crate) fn to_wire(error: Error) -> wire::Error {
+/// The error that a client of the wire protocol gets for `error`.
+pub fn to_wire(error: Error) -> wire::Error {
     let message = error.to_string();
     let because = |reason: &str| ErrorDetails::new().reason(reason);
     let lasting = |details| wire::Error::unavailable(&message).retryable(false).with(details);

@@ -31,6 +31,7 @@ pub use cheliped_admission::files::put_attachment;
 pub use cheliped_agents::config::*;
 pub use cheliped_agents::{Error, Spending, StartError, Store};
 pub use cheliped_remote::WorkersConfig;
+pub use error::to_wire;
 pub use events::Events;
 pub use handle::{Gateway, GatewayBuilder, ReplyError, RunHandle};
 #[cfg(feature = "server")]

@@ -68,7 +68,10 @@ async fn a_session_with_a_folded_key_goes_to_the_first_spelling_that_comes_back(
         world.chat(key, "hello").await;
         assert_eq!(is_shown(&world, "from before"), is_heir, "{key}");
     }
-    refused(world.gateway.send("user:ab3x", "hello").await, ErrorCode::InvalidRequest);
+    assert!(matches!(
+        world.gateway.send("user:ab3x", "hello").await,
+        Err(cheliped::Error::Invalid(_))
+    ));
 }
 
 #[tokio::test(start_paused = true)]
@@ -82,7 +85,10 @@ async fn agents_that_would_share_sessions_are_refused_and_a_lookalike_reaches_no
         world.agent("hello", own).await.unwrap();
         refused(world.agent("hi", other).await, ErrorCode::InvalidRequest);
         let key = format!("agent:{}:main", names[1]);
-        refused(world.gateway.send(&key, "hi").await, ErrorCode::InvalidRequest);
+        assert!(matches!(
+            world.gateway.send(&key, "hi").await,
+            Err(cheliped::Error::UnknownAgent(_))
+        ));
     }
 }
 
@@ -94,8 +100,9 @@ async fn a_repeated_key_with_other_content_is_refused_on_every_path() {
     };
     let first = run("user:bob", "my IBAN").await.unwrap().reply().await.unwrap();
     assert_eq!(run("user:bob", "my IBAN").await.unwrap().reply().await.unwrap(), first);
-    refused(run("user:ann", "my IBAN").await, ErrorCode::InvalidRequest);
-    refused(run("user:bob", "my parcel").await, ErrorCode::InvalidRequest);
+    for (session, text) in [("user:ann", "my IBAN"), ("user:bob", "my parcel")] {
+        assert!(matches!(run(session, text).await, Err(cheliped::Error::KeyConflict)));
+    }
 
     let send = |text| {
         world.call::<SendParams>(json!({ "to": "cy", "message": text, "idempotencyKey": "k" }))
