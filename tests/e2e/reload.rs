@@ -193,3 +193,32 @@ async fn a_replaced_service_stops_after_its_last_turn_and_the_current_one_at_shu
     world.gateway.shutdown(secs(1)).await;
     assert_eq!(stops(), [1, 1]);
 }
+
+/// Leaves a notice as it stops, as the shell does for a command that it ends.
+struct Farewell(Starter);
+
+impl Plugin for Farewell {
+    fn register(self, registry: &mut Registry) -> Result<(), BoxError> {
+        registry.tool(self.0.clone()).service(self);
+        Ok(())
+    }
+}
+
+#[cheliped::async_trait]
+impl Service for Farewell {
+    async fn stop(&self) -> Result<(), BoxError> {
+        self.0.0.get().ok_or("it has not been called")?.notify("The export was stopped.");
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_that_a_shutdown_causes_arrives_after_the_next_start() {
+    let farewell = Farewell(Starter::default());
+    let mut world = Parts::new(json!({})).start_with(|builder| builder.plugin(farewell)).await;
+    world.chat("main", "naps").await;
+    world.gateway.shutdown(secs(1)).await;
+    let world = world.crash().await;
+    pass(60).await;
+    assert_has(texts(&world.last_request()).concat(), "The export was stopped.");
+}

@@ -32,7 +32,9 @@ pub struct Agents {
     reloading: Mutex<()>,
     /// For each configuration, the task that stops its plugins' services once nothing uses it.
     retirements: TaskTracker,
+    background: TaskTracker,
     drained: CancellationToken,
+    plugins_stopped: CancellationToken,
     dropped: CancellationToken,
 }
 
@@ -81,14 +83,19 @@ impl Agents {
             current: watch::Sender::new(Arc::new(engines.install(settings.clone(), None))),
             reloading: Mutex::default(),
             retirements: TaskTracker::new(),
+            background: TaskTracker::new(),
             drained: CancellationToken::new(),
+            plugins_stopped: CancellationToken::new(),
             dropped: CancellationToken::new(),
             engines,
         };
         agents.retire_when_unused(&settings);
-        let background = background::run(agents.current.subscribe(), queued_notices);
-        let background = agents.drained.clone().run_until_cancelled_owned(background);
-        tokio::spawn(agents.dropped.clone().run_until_cancelled_owned(background));
+        let background = background::run(
+            agents.current.subscribe(),
+            queued_notices,
+            agents.plugins_stopped.clone(),
+        );
+        agents.background.spawn(agents.dropped.clone().run_until_cancelled_owned(background));
         Ok(agents)
     }
 
@@ -155,6 +162,9 @@ impl Agents {
         self.drained.cancel();
         self.retirements.close();
         self.retirements.wait().await;
+        self.plugins_stopped.cancel();
+        self.background.close();
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.background.wait()).await;
     }
 }
 

@@ -7,6 +7,7 @@ use cheliped_types::RunSource;
 use futures::StreamExt;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use crate::maintenance::Maintenance;
 use crate::notices::{Notice, Notices};
@@ -18,16 +19,21 @@ const ERASE_RETRY: Duration = Duration::from_mins(1);
 
 type Current = watch::Receiver<Arc<Services>>;
 
-pub(crate) async fn run(current: Current, notices: mpsc::UnboundedReceiver<Notice>) {
+/// Returns after `plugins_stopped`, once the notices that stopping them has caused are stored.
+pub(crate) async fn run(
+    current: Current,
+    notices: mpsc::UnboundedReceiver<Notice>,
+    plugins_stopped: CancellationToken,
+) {
     let meter = current.borrow().meter.clone();
-    tokio::join!(
+    let endless = async {
+        tokio::join!(biased; report_tasks(&current), keep_pruning(&current), keep_erasing(&current), meter.keep_saving())
+    };
+    tokio::select! {
         biased;
-        report_tasks(&current),
-        pass_notices_on(&current, notices),
-        keep_pruning(&current),
-        keep_erasing(&current),
-        meter.keep_saving(),
-    );
+        () = pass_notices_on(&current, notices, plugins_stopped) => {}
+        _ = endless => {}
+    }
 }
 
 async fn report_tasks(current: &Current) {
@@ -40,8 +46,14 @@ async fn report_tasks(current: &Current) {
     }
 }
 
-async fn pass_notices_on(current: &Current, mut queue: mpsc::UnboundedReceiver<Notice>) {
-    while let Some(notice) = queue.recv().await {
+async fn pass_notices_on(
+    current: &Current,
+    mut queue: mpsc::UnboundedReceiver<Notice>,
+    stop: CancellationToken,
+) {
+    while let Some(notice) =
+        stop.run_until_cancelled(queue.recv()).await.unwrap_or_else(|| queue.try_recv().ok())
+    {
         let services = current.borrow().clone();
         let notices = Notices {
             settings: services.settings.clone(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Route, ToolResult, is_default};
+use crate::{ToolResult, is_default};
 
 /// Beyond this many, a run forgets the texts of its oldest messages.
 const MAX_SENT_TEXTS: usize = 16;
@@ -24,16 +24,25 @@ pub enum ToolEffect {
     NoOutput,
 }
 
+words! {
+    /// What is known of the arrival of a message that has not failed.
+    pub enum Arrival {
+        /// The channel has confirmed the message.
+        Confirmed = "confirmed",
+        /// The message waits in the outbox.
+        Queued = "queued",
+        /// The message may or may not have arrived, and is not sent again.
+        Unknown = "unknown",
+    }
+}
+
 record! {
     /// A message that a tool has sent.
     pub struct SentMessage {
-        /// The chat that the message is for.
-        route: Route,
         /// The message's text.
         text: String,
-    } optional {
-        /// True if the channel has confirmed the message. Otherwise it waits in the outbox.
-        is_confirmed: bool,
+        /// What is known of the message's arrival.
+        arrival: Arrival,
     }
 
     /// The sum of what a run's tool calls have done.
@@ -72,8 +81,9 @@ impl ToolEffects {
         self.messages.drain(..self.messages.len().saturating_sub(MAX_SENT_TEXTS));
     }
 
-    /// The messages that have gone to the chat at `route`.
-    pub fn messages_to(&self, route: &Route) -> impl Iterator<Item = &SentMessage> {
-        self.messages.iter().filter(move |message| message.route == *route)
+    /// If a message has reached the run's own chat or is on its way, whether one is confirmed.
+    pub fn messaged(&self) -> Option<bool> {
+        let known = self.messages.iter().filter(|message| message.arrival != Arrival::Unknown);
+        known.map(|message| message.arrival == Arrival::Confirmed).max()
     }
 }

@@ -33,7 +33,7 @@ mod turn;
 mod wake_mode;
 
 pub use backoff::Backoff;
-pub use effects::{SentMessage, ToolEffect, ToolEffects};
+pub use effects::{Arrival, SentMessage, ToolEffect, ToolEffects};
 pub use error::ParseError;
 pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};

@@ -85,10 +85,7 @@ async fn agents_that_would_share_sessions_are_refused_and_a_lookalike_reaches_no
         world.agent("hello", own).await.unwrap();
         refused(world.agent("hi", other).await, ErrorCode::InvalidRequest);
         let key = format!("agent:{}:main", names[1]);
-        assert!(matches!(
-            world.gateway.send(&key, "hi").await,
-            Err(cheliped::Error::UnknownAgent(_))
-        ));
+        assert!(world.gateway.send(&key, "hi").await.unwrap_err().is_invalid());
     }
 }
 

@@ -326,3 +326,18 @@ async fn a_reply_never_ends_up_above_or_beside_what_the_message_tool_sent() {
         assert_eq!(channel.texts("ada"), shown);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_repeats_a_message_which_may_have_arrived_is_not_sent_again() {
+    let channel = RecordingChannel::new("chat");
+    let script = |request: &cheliped::worker::ModelRequest| match request.messages.last() {
+        Some(cheliped::worker::PromptMessage::User(_)) => {
+            Reply::default().call("message", r#"{"message":"The parcel has left."}"#)
+        }
+        _ => Reply::text("The parcel has left."),
+    };
+    let _world = start(Parts::new(json!({})).script(script), &channel, json!({})).await;
+    channel.plan([Fate::AnswerLost]);
+    say(&channel, "ada", "any news?").await;
+    assert_eq!(channel.texts("ada"), ["The parcel has left."]);
+}

@@ -164,3 +164,15 @@ async fn a_webhook_is_let_in_by_its_signature_and_taken_once() {
     let runs = server.world.gateway.call(cheliped::wire::RunsListParams::new()).await.unwrap().runs;
     assert_eq!(runs.iter().map(|run| &run.source).collect::<Vec<_>>(), ["channel"]);
 }
+
+#[tokio::test]
+async fn an_application_that_merges_the_router_keeps_its_own_wildcard() {
+    let world = crate::world::World::new(json!({})).await;
+    let own = axum::Router::new().route("/{page}", axum::routing::get(async || "ours"));
+    let app = own.merge(world.gateway.router(cheliped::gateway::ServerConfig::new("token")));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = Server { world, address: listener.local_addr().unwrap() };
+    tokio::spawn(async move { axum::serve(listener, app).await });
+    assert_eq!(server.http("GET /about", &[], "").await.text(), "ours");
+    assert_has(server.http("GET /healthz", &[], "").await.text(), "live");
+}

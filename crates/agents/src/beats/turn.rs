@@ -154,7 +154,7 @@ impl Beats {
         let context = DeliveryContext::new()
             .visibility(visibility)
             .is_channel_down(is_down && !is_enqueued)
-            .has_messaged(!run.effects.messages.is_empty())
+            .has_messaged(run.effects.messaged().is_some())
             .has_started_work(run.effects.has_started_work);
         let plan = finalize(classify(&answer), beat, schedule, &context);
         if let (Some(Alert { payload, is_silent, .. }), Some(route)) = (&plan.message, &beat.route)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_admission::{
-    AbortReason, Conversation, Draft, Ending, Outcome, Requester, Run, RunQuery, RunRequest,
+    AbortReason, Conversation, Draft, Ending, Outcome, Requester, Run, RunRequest,
 };
 use cheliped_cron::Slot;
 use cheliped_delivery::reply;
@@ -18,7 +18,7 @@ use crate::error::Error;
 /// Lets a run's own time limit come first.
 const GRACE: Duration = Duration::from_secs(5);
 
-const PAGE: usize = 100;
+const PAGE: u64 = 16;
 
 /// All that a slot has done.
 pub(super) struct Work {
@@ -55,7 +55,7 @@ impl Work {
 
     /// If a tool has written to the job's own chat, whether the channel has confirmed that.
     pub(super) fn messaged(&self) -> Option<bool> {
-        self.runs().flat_map(|run| &run.effects.messages).map(|sent| sent.is_confirmed).max()
+        self.runs().filter_map(|run| run.effects.messaged()).max()
     }
 
     /// Whether the last word only promises a result, and nothing else has given one.
@@ -179,28 +179,26 @@ impl Jobs {
         }
     }
 
-    /// `first`, and the runs that have continued it.
+    /// `first`, and the runs that have continued it. The transcript names them after its last entry.
     async fn gather(&self, first: Run) -> Result<Work, Error> {
-        let nudge = self.sessions.store.run(&nudge_key(&first)).await?;
-        // A run of format 1 names no principal, and has not recorded its effects.
-        let may_have_tasks =
-            |run: &Run| run.effects.has_started_work || run.request.requester.principal.is_none();
-        let has_tasks = nudge.iter().chain([&first]).any(may_have_tasks);
-        let mut later = Vec::from_iter(nudge);
-        let mut next = has_tasks.then(|| RunQuery::ended(PAGE));
-        while let Some(mut query) = next.take() {
-            query.session = Some(first.session.clone());
-            let page = self.sessions.store.list_runs(query.clone()).await?;
-            query.after = page.last().and_then(|run| Some((run.ending()?.at, run.key().clone())));
-            let may_have_more =
-                query.after.as_ref().is_some_and(|(at, _)| first.accepted_at <= *at);
-            next = (page.len() == PAGE && may_have_more).then_some(query);
-            let is_result = |run: &Run| run.key() != first.key() && *run.key() != nudge_key(&first);
-            later.extend(
-                page.into_iter().filter(|run| continues(&run.request, &first) && is_result(run)),
-            );
+        let store = &self.sessions.store;
+        let mut end = store.session(&first.session).await?.map_or(0, |state| state.value.log.end);
+        let mut keys = Vec::new();
+        'pages: while end > 0 {
+            let start = end.saturating_sub(PAGE);
+            for entry in store.transcript(&first.session, start..end).await?.into_iter().rev() {
+                if entry.run.as_ref() == Some(first.key()) || entry.at < first.accepted_at {
+                    break 'pages;
+                }
+                keys.extend(entry.run.filter(|key| key.kind() == Some(RunSource::Cron)));
+            }
+            end = start;
         }
-        later.sort_by_key(|run| (run.accepted_at, run.order));
+        keys.dedup();
+        let mut later = Vec::new();
+        for key in keys.iter().rev() {
+            later.extend(store.run(key).await?.filter(|run| continues(&run.request, &first)));
+        }
         Ok(Work { first, later, is_cut: false })
     }
 

@@ -1,7 +1,7 @@
 //! The `message` tool.
 
 use cheliped_delivery::{Address, Delivery, DeliveryState, RouteError, reply};
-use cheliped_types::{ReplyPayload, Route, SentMessage, ToolEffect};
+use cheliped_types::{Arrival, ReplyPayload, Route, SentMessage, ToolEffect};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -98,8 +98,8 @@ impl GatewayTool for Message {
             return Err(ToolError::new(format!("nothing was sent: {problem}")));
         }
         let answered = run.request.message_id.clone().filter(|_| own == Some(&route));
-        let sent = (own == Some(&route)).then(|| SentMessage::new(route.clone(), &payload.text));
-        if sent.is_some() {
+        let said_here = (own == Some(&route)).then(|| payload.text.clone());
+        if said_here.is_some() {
             tools.outbound.courier.withdraw_preview(&run.request.delivery_key(0), &route).await;
         }
         let key = format!("tool:{}", uuid::Uuid::new_v4());
@@ -110,14 +110,21 @@ impl GatewayTool for Message {
         tools.outbound.courier.enqueue(delivery).await.map_err(|error| {
             ToolError::new(format!("it may or may not be sent: {}", Error::from(error)))
         })?;
-        let delivery = tools.outbound.await_delivery(&key).await?;
-        let state = delivery.as_ref().map_or(DeliveryState::Suppressed, |delivery| delivery.state);
-        let status = if state.is_open() { "queued" } else { state.as_str() };
+        // The message is stored, so it is on its way even if the store cannot be read now.
+        let delivery = tools.outbound.await_delivery(&key).await.ok().flatten();
+        let (status, arrival) =
+            match delivery.as_ref().map(|it| it.state).filter(|it| !it.is_open()) {
+                None => ("queued", Some(Arrival::Queued)),
+                Some(DeliveryState::Sent) => ("sent", Some(Arrival::Confirmed)),
+                Some(DeliveryState::Unknown) => ("unknown", Some(Arrival::Unknown)),
+                Some(other) => (other.as_str(), None),
+            };
+        let count = delivery.as_ref().map_or(0, |delivery| delivery.receipts().count());
         let error = delivery.and_then(|delivery| delivery.error);
-        let mut output = ToolOutput::from(json!({ "status": status, "error": error }).to_string());
-        if let Some(sent) = sent.filter(|_| state.is_open() || state == DeliveryState::Sent) {
-            output.effects.push(ToolEffect::Messaged(sent.is_confirmed(!state.is_open())));
-        }
+        let result = json!({ "status": status, "resultCount": count, "error": error });
+        let mut output = ToolOutput::from(result.to_string());
+        let sent = said_here.zip(arrival).map(|(text, arrival)| SentMessage::new(text, arrival));
+        output.effects.extend(sent.map(ToolEffect::Messaged));
         Ok(output)
     }
 }

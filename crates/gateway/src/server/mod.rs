@@ -25,7 +25,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get, post};
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use cheliped_agents::Store;
 use cheliped_store::Clock;
@@ -102,8 +102,24 @@ impl Gateway {
     ///
     /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
     /// all share one limit on failed logins.
+    ///
+    /// The router follows a reload, except that a webhook at a new path needs a new router.
     pub fn router(&self, config: ServerConfig) -> Router {
-        let server = Server {
+        let services = self.process.agents.services();
+        let webhooks = services
+            .settings
+            .accounts
+            .iter()
+            .filter_map(|account| account.channel().inbound()?.webhook());
+        // A fallback or a wildcard would clash with those of an application that merges this.
+        let routes = webhooks.fold(routes(&config), |routes, webhook| {
+            routes.route(webhook.path(), post(webhooks::take))
+        });
+        routes.with_state(self.server(config))
+    }
+
+    fn server(&self, config: ServerConfig) -> Arc<Server> {
+        Arc::new(Server {
             gateway: Self { text: TextMode::Verbatim, ..self.clone() },
             store: self.process.agents.services().sessions.store.clone(),
             clock: self.process.devices.clock.clone(),
@@ -112,27 +128,29 @@ impl Gateway {
             room: ServerRoom::new(),
             started: Instant::now(),
             config,
-        };
-        Router::new()
-            .route("/", get(upgrade))
-            .route("/media/{*key}", get(media::download))
-            .route("/worker/{endpoint}", post(workers::serve))
-            .route("/health", get(live))
-            .route("/healthz", get(live))
-            .route("/ready", get(ready))
-            .route("/readyz", get(ready))
-            .route("/metrics", get(metrics::scrape))
-            .merge(openai::routes(&server.config))
-            // Not a route for each account, so that the router outlives a reload.
-            .route("/{*path}", any(webhooks::take))
-            .with_state(Arc::new(server))
+        })
     }
 
-    /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down.
+    /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down. It also
+    /// serves the webhooks that a reload adds.
     pub async fn serve(&self, listener: TcpListener, config: ServerConfig) {
-        let serving = listen::serve(listener, self.router(config));
+        let router = routes(&config).fallback(webhooks::take).with_state(self.server(config));
+        let serving = listen::serve(listener, router);
         self.process.closing.run_until_cancelled(serving).await;
     }
+}
+
+fn routes(config: &ServerConfig) -> Router<Arc<Server>> {
+    Router::new()
+        .route("/", get(upgrade))
+        .route("/media/{*key}", get(media::download))
+        .route("/worker/{endpoint}", post(workers::serve))
+        .route("/health", get(live))
+        .route("/healthz", get(live))
+        .route("/ready", get(ready))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics::scrape))
+        .merge(openai::routes(config))
 }
 
 async fn live() -> impl IntoResponse {
