@@ -11,21 +11,25 @@ pub const MAX_QUEUE_CAP: usize = 100;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct LedgerConfig {
-    /// How many runs of each lane this node executes at once. A lane that is not named gets one.
+    /// How many runs of each lane this node executes at once. Defaults to 8 for `main`, `subagent`
+    /// and `cron`, and 4 for `heartbeat`. A lane that is not named gets one.
     pub lanes: BTreeMap<String, usize>,
-    /// How many sessions may have work waiting on this node before new ones are refused.
+    /// How many sessions may have work waiting on this node before new ones are refused. Defaults
+    /// to 10,000.
     pub max_busy_sessions: usize,
-    /// How much memory the input of this node's open runs may take before more is refused.
+    /// How many bytes the input of this node's open runs may take before more is refused. Defaults
+    /// to 128 MiB.
     pub max_open_bytes: usize,
-    /// How many times a run is started before it is failed as crashed.
+    /// How many times a run is started before it is failed as crashed. Defaults to 3.
     pub max_attempts: u32,
-    /// How long a lease lasts. It is renewed after a third of that.
+    /// How long a lease lasts. A lease is renewed after a third of this time. Defaults to 60
+    /// seconds.
     pub lease: Duration,
-    /// How often the store is asked for what the bus may have missed.
+    /// How often the store is asked for what the bus may have missed. Defaults to 5 seconds.
     pub poll: Duration,
-    /// How long an ended run, and with it its key, is kept.
+    /// How long an ended run, and with it its idempotency key, is kept. Defaults to 24 hours.
     pub retention: Duration,
-    /// When conversations expire.
+    /// The session settings, which say when conversations expire.
     pub sessions: SessionConfig,
 }
 
@@ -61,17 +65,18 @@ record! {
     /// The `messages.queue` section of the configuration.
     #[derive(Default)]
     pub struct QueueConfig {} optional {
-        /// What becomes of input while its session is busy.
+        /// What becomes of input while its session is busy. Defaults to `steer`.
         mode: QueueMode,
-        /// The mode for single channels, by their ids.
+        /// Overrides `mode` for single channels, by channel id.
         by_channel: BTreeMap<String, QueueMode>,
-        /// How much quiet queued input waits for. The default is 500 ms.
+        /// How many milliseconds without new input a queued message waits for. Defaults to 500.
         debounce_ms: Option<u64>,
-        /// The debounce for single channels, by their ids.
+        /// Overrides `debounce_ms` for single channels, by channel id.
         debounce_ms_by_channel: BTreeMap<String, u64>,
-        /// How much input a session may have queued. The default is 100, or 20 where the oldest gives way.
+        /// How many messages a session may have queued, from 1 to 100. Defaults to 100, or to 20
+        /// where the oldest gives way.
         cap: Option<usize>,
-        /// What gives way when the queue is full.
+        /// What gives way when the queue is full. By default the new input is refused.
         #[serde(rename = "drop")]
         overflow: Overflow,
     }
@@ -81,9 +86,9 @@ record! {
     pub struct QueueSettings {
         /// What becomes of the input while its session is busy.
         mode: QueueMode,
-        /// How much quiet the input then waits for.
+        /// How many milliseconds without new input a queued message waits for.
         debounce_ms: u64,
-        /// How much input may be queued.
+        /// How many messages the session may have queued.
         cap: usize,
         /// What gives way when the queue is full.
         overflow: Overflow,

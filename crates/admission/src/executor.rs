@@ -21,26 +21,27 @@ pub trait Executor: Send + Sync + 'static {
     /// error gives up this attempt and leaves the run for another. A panic fails the run.
     async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError>;
 
-    /// Hears that this node has committed the end of `run`, however it came. Must not block.
+    /// Called when this node has committed the end of `run`, for any cause. Must not block.
     fn ended(&self, run: &Run) {
         let _ = run;
     }
 
-    /// Hears that this node has committed the entries at `positions` of a transcript. Must not block.
+    /// Called when this node has committed the entries at `positions` of a transcript. Must not
+    /// block.
     fn appended(&self, session: &SessionKey, positions: Range<u64>) {
         let _ = (session, positions);
     }
 
-    /// Hears that this node's attempt at the run is over, whether or not the run is. Must not block.
+    /// Called when this node's attempt at `run` is over, whether or not the run is. Must not block.
     fn released(&self, run: &RunKey) {
         let _ = run;
     }
 }
 
-/// One node's turn at a run, under a lease.
+/// One node's attempt at a run, under a lease.
 ///
-/// An attempt's methods wait out a failing store for as long as a lease lasts. Once the run has ended or
-/// been taken over, they fail as [`Fenced`](LedgerError::Fenced) and change nothing.
+/// An attempt's methods wait out a failing store for as long as a lease lasts. Once the run has
+/// ended or been taken over, they fail as [`Fenced`](LedgerError::Fenced) and change nothing.
 pub struct Attempt {
     pub(crate) slot: Arc<Slot>,
     run: Run,
@@ -66,7 +67,7 @@ impl Attempt {
         &self.session
     }
 
-    /// The lease.
+    /// The lease under which the attempt runs.
     pub fn lease(&self) -> Lease {
         self.run.lease()
     }
@@ -79,7 +80,8 @@ impl Attempt {
 
     /// Adds `messages` to the transcript durably, all or none, and returns its new extent.
     pub async fn record(&self, messages: &[Message]) -> Result<Log, LedgerError> {
-        let (lease, mut step) = (self.lease(), self.steps.lock().await);
+        let lease = self.lease();
+        let mut step = self.steps.lock().await;
         *step += 1;
         let step = *step;
         self.slot

@@ -44,7 +44,8 @@ impl Ledger {
     }
 
     /// Starts a node that executes nothing until it is [configured](Self::configure). Use this for
-    /// an executor that needs the ledger itself, and [`stop`](Self::stop) the node when you are done.
+    /// an executor that needs the ledger itself, and [`stop`](Self::stop) the node when you are
+    /// done.
     ///
     /// # Panics
     ///
@@ -71,7 +72,10 @@ impl Ledger {
     /// `decide` runs again whenever another writer got there first, so it must have no other
     /// effect. If it fails, nothing is written. When this returns `Ok`, the change is durable.
     ///
-    /// If the future is dropped, or the store fails, the change may or may not have been made.
+    /// # Errors
+    ///
+    /// Fails with the error of `decide`, or with a [`LedgerError`] from the commit. If the future
+    /// is dropped, or the store fails, the change may or may not have been made.
     pub async fn transact<T, E: From<LedgerError>>(
         &self,
         session: &SessionKey,
@@ -116,7 +120,7 @@ impl Ledger {
     ///
     /// # Errors
     ///
-    /// Only if the session is damaged. A store that is down is waited for.
+    /// Fails only if the session is damaged. A store that is down is waited for.
     pub async fn wait_until(
         &self,
         session: &SessionKey,

@@ -24,9 +24,11 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let (store, bus) = (Arc::new(MemoryStore::default()), Arc::new(MemoryBus::default()));
+//! let store = Arc::new(MemoryStore::default());
+//! let bus = Arc::new(MemoryBus::default());
 //! let ledger = Ledger::start(store, bus, Arc::new(Shout), LedgerConfig::default());
-//! let (key, session) = (RunKey::new("demo", "1"), "agent:main:main".parse()?);
+//! let key = RunKey::new("demo", "1");
+//! let session = "agent:main:main".parse()?;
 //! let request = RunRequest::new(key.clone(), UserMessage::new("hello"));
 //! ledger.transact(&session, |draft| draft.admit(request.clone())).await?;
 //! let run = ledger.wait(&key).await?.ok_or("unknown run")?;

@@ -91,18 +91,19 @@ impl RunStore for MemoryStore {
 
     async fn list_runs(&self, query: RunQuery) -> Result<Vec<Run>, StoreError> {
         let runs = self.runs.lock().await;
-        let place = |run: &Run| run.ending().map(|ending| (ending.at, run.key().clone()));
+        let position = |run: &Run| run.ending().map(|ending| (ending.at, run.key().clone()));
         let mut found: Vec<_> = (if query.open { &runs.open } else { &runs.ended })
             .values()
             .filter(|run| query.session.as_ref().is_none_or(|key| *key == run.session))
-            .filter(|run| query.after.is_none() || place(run) < query.after)
+            .filter(|run| query.after.is_none() || position(run) < query.after)
             .collect();
-        found.sort_by_cached_key(|run| place(run));
+        found.sort_by_cached_key(|run| position(run));
         Ok(found.into_iter().rev().take(query.limit).cloned().collect())
     }
 
     async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionKey>, StoreError> {
-        let (runs, now) = (self.runs.lock().await, self.clock.now());
+        let runs = self.runs.lock().await;
+        let now = self.clock.now();
         let mut due: Vec<_> =
             runs.open.values().filter(|run| run.due_at.is_some_and(|at| at <= now)).collect();
         due.sort_by_key(|run| run.due_at);
@@ -128,7 +129,8 @@ impl RunStore for MemoryStore {
     }
 
     async fn prune_runs(&self, age: Duration, limit: usize) -> Result<usize, StoreError> {
-        let (mut runs, cutoff) = (self.runs.lock().await, self.clock.now() - age);
+        let mut runs = self.runs.lock().await;
+        let cutoff = self.clock.now() - age;
         let is_old =
             |run: &Run| !run.unsettled && run.ending().is_some_and(|ending| ending.at < cutoff);
         Ok(runs.ended.extract_if(.., |_, run| is_old(run)).take(limit).count())

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::QueueSettings;
 
 record! {
-    /// A turn that somebody wants. It is stored whole, so that any node can run it at any time.
+    /// A request for a turn. The request is stored whole, so that any node can run it at any time.
     pub struct RunRequest {
-        /// One key is one run.
+        /// The idempotency key. One key is one run.
         key: RunKey,
         /// The turn's input.
         input: UserMessage,
@@ -20,32 +20,36 @@ record! {
         fingerprint: String,
         /// How to run the turn.
         spec: TurnSpec,
-        /// Who asks.
+        /// Who asks for the run.
         requester: Requester,
         /// The lane whose limit the run counts against. The default is `main`.
         lane: Option<String>,
-        /// How long one attempt may take, so that downtime never counts. The default is for ever.
+        /// How many milliseconds one attempt may take, so that downtime never counts. Unlimited by
+        /// default.
         timeout_ms: Option<u64>,
-        /// How the run is queued. Without settings it simply waits its turn, and is never dropped or merged.
+        /// How the run is queued. Without settings it simply waits its turn, and is never dropped
+        /// or merged.
         queue: Option<QueueSettings>,
         /// Which of the session's conversations the run goes to.
         conversation: Conversation,
         /// What trace the run leaves in the session.
         visibility: Visibility,
-        /// Whether a schedule or background work caused it. Such a run neither keeps a
+        /// True if a schedule or background work caused the run. Such a run neither keeps a
         /// conversation fresh nor makes it expire.
         automated: bool,
         /// Where the reply is sent, by way of the outbox.
         deliver_to: Option<Route>,
         /// The id that the input has in the chat that it came from.
         message_id: Option<String>,
-        /// Whether a program reads the reply, so that nothing in it is taken for a directive.
+        /// If true, a program reads the reply, so nothing in it is taken for a directive. Defaults
+        /// to false.
         verbatim: bool,
         /// How much of the run's ending is sent to its chat.
         discloses: Disclosure,
         /// The session that the run works for, if that is not its own.
         home: Option<Home>,
-        /// How long its sender's next message is waited for, so that one turn answers both.
+        /// How many milliseconds to wait for the sender's next message, so that one turn answers
+        /// both.
         hold_ms: Option<u64>,
         /// Why there is nowhere to send the reply, if the caller wanted that and accepted it.
         undeliverable: Option<String>,
@@ -59,7 +63,7 @@ record! {
 
     /// The session that a detached run works for. Notices from its tools go there.
     pub struct Home {
-        /// The session.
+        /// The key of the session that the run works for.
         session: SessionKey,
     } optional {
         /// If true, that session's conversation is shown to the run's model. Defaults to false.
@@ -101,12 +105,12 @@ record! {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Conversation {
-    /// The current one, or a new one if that has expired.
+    /// The current conversation, or a new one if that has expired. This is the default.
     #[default]
     Current,
-    /// The one with this id, which is started if it is not the current one.
+    /// The conversation with this id, which is started if it is not the current one.
     Named(String),
-    /// The current one, which must have this id and then does not expire.
+    /// The current conversation, which then does not expire. The run fails if that has another id.
     Exactly(String),
 }
 
@@ -119,7 +123,7 @@ words! {
         All = "all",
         /// Only why there is no answer.
         Failure = "failure",
-        /// Nothing: its source decides that.
+        /// Nothing is sent. The run's source decides what to tell.
         Nothing = "nothing",
     }
 
@@ -163,8 +167,8 @@ impl Requester {
         Self::new().principal(principal)
     }
 
-    /// Whether they may abort a run that `owner` asked for. A guest may abort only their own.
-    /// Among clients, a run without a device or a connection is anyone's.
+    /// Whether this requester may abort a run that `owner` asked for. A guest may abort only their
+    /// own. Among clients, a run without a device or a connection is anyone's.
     pub fn may_abort(&self, owner: &Self) -> bool {
         if let Some(guest) = self.principal.as_ref().filter(|principal| !principal.is_owner()) {
             return owner.principal.as_ref().is_some_and(|theirs| guest.controls(theirs));
@@ -178,7 +182,7 @@ impl Requester {
 }
 
 impl RunRequest {
-    /// The key of the delivery of its reply's payload number `index`.
+    /// The key of the delivery that carries payload number `index` of the reply.
     pub fn delivery_key(&self, index: usize) -> String {
         format!("{}#{index}", self.key)
     }

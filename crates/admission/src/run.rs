@@ -82,12 +82,12 @@ pub enum RunState {
         /// The run does not start before this time.
         ready_at: Timestamp,
     },
-    /// A node holds its lease.
+    /// A node holds the run's lease.
     #[non_exhaustive]
     Running {
         /// The id of the node that holds the lease.
         node: i64,
-        /// When any other may take it over.
+        /// When any other node may take the run over.
         expires_at: Timestamp,
     },
     /// The run waits, without a lease or a place in a lane, to be woken or steered.
@@ -96,7 +96,7 @@ pub enum RunState {
         /// The run goes on at this time in any case.
         until: Timestamp,
     },
-    /// Another run has taken its input. They will end together.
+    /// Another run has taken this run's input, and the two will end together.
     #[non_exhaustive]
     Merged {
         /// The run that has taken the input.
@@ -126,17 +126,17 @@ pub enum Outcome {
 words! {
     /// What told a run to stop.
     pub enum AbortReason {
-        /// A request to abort it.
+        /// A request to abort the run.
         Rpc = "rpc",
         /// A stop command in the chat.
         Stop = "stop",
         /// Newer input in interrupt mode.
         Interrupt = "interrupt",
-        /// A reset of its session.
+        /// A reset of the run's session.
         Reset = "reset",
-        /// The deletion of its session.
+        /// The deletion of the run's session.
         Delete = "delete",
-        /// The abort of the run that started it.
+        /// The abort of the parent run.
         Parent = "parent",
     }
 }
@@ -159,12 +159,12 @@ impl Run {
         &self.request.key
     }
 
-    /// The session that it works for.
+    /// The session that the run works for: its home if it has one, and otherwise its own session.
     pub fn home(&self) -> &SessionKey {
         self.request.home.as_ref().map_or(&self.session, |home| &home.session)
     }
 
-    /// How it ended, if it has.
+    /// How the run ended, or `None` while it is open.
     pub fn ending(&self) -> Option<&Ending> {
         match &self.state {
             RunState::Ended(ending) => Some(ending),
@@ -177,12 +177,12 @@ impl Run {
         self.ending().is_none()
     }
 
-    /// Whether its input still waits outside the transcript.
+    /// Whether the run's input still waits outside the transcript.
     pub fn is_pending(&self) -> bool {
         self.is_open() && self.started_at.is_none()
     }
 
-    /// Whether the attempt before the latest left it parked.
+    /// Whether the attempt before the latest left the run parked.
     pub fn is_unparked(&self) -> bool {
         self.parked_by.is_some_and(|token| token + 1 == self.token)
     }

@@ -56,13 +56,13 @@ pub trait RunStore: SessionStore + Outbox {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct RunQuery {
-    /// Whether the open runs are meant, or the ended ones.
+    /// True to list open runs, and false to list ended ones.
     pub open: bool,
-    /// Only those of this session.
+    /// If set, only the runs of this session are listed.
     pub session: Option<SessionKey>,
-    /// Of ended runs, only those that are listed after the one with this time of ending and key.
+    /// If set, the list of ended runs continues after the run with this time of ending and key.
     pub after: Option<(Timestamp, RunKey)>,
-    /// The most to list.
+    /// The most runs to list.
     pub limit: usize,
 }
 
@@ -82,7 +82,8 @@ impl RunQuery {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// When the snapshot was taken, by the store's clock. Leases are measured on it, since all nodes share it.
+    /// When the snapshot was taken, by the store's clock. Leases are measured on it, since all
+    /// nodes share it.
     pub now: Timestamp,
     /// The session's state.
     pub session: Option<Versioned<SessionState>>,
@@ -123,7 +124,7 @@ impl Commit {
     }
 }
 
-/// Every port that a gateway needs of its store. Whatever implements them is one.
+/// Every port that a gateway needs of its store. Any type that implements them all is a `Store`.
 pub trait Store: RunStore + cheliped_store::Records + cheliped_store::Blobs {}
 
 impl<S: RunStore + cheliped_store::Records + cheliped_store::Blobs> Store for S {}

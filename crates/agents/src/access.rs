@@ -1,4 +1,4 @@
-//! Who is asking. Every run gets its principal here, and keeps it only while that person is heard.
+//! Access control. A run gets its principal here, and keeps it while that person has access.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::settings::Settings;
 pub(crate) const REVOKED: &str =
     "The person who asked for this is no longer let in, or no longer an owner.";
 
-/// Decides who is heard, and what each person is to an agent.
+/// Decides who may write to an agent, and who is an owner.
 #[derive(Debug)]
 pub struct Access {
     /// Who has been let in by pairing, and who asks to be.
@@ -50,7 +50,7 @@ impl Access {
         Self { pairings: Pairings::new(records), settings, groups }
     }
 
-    /// The rules on who is heard on `account`.
+    /// The access rules of `account`.
     pub fn gate<'a>(&'a self, account: &'a Account) -> Gate<'a> {
         const NO_GROUPS: &BTreeMap<String, Vec<String>> = &BTreeMap::new();
         let channel = &account.info().id;
@@ -67,8 +67,8 @@ impl Access {
         Ok(self.gate(account).names(&self.owners(account).await?, sender))
     }
 
-    /// As [`is_owner`](Self::is_owner), for a `sender` who has just written. An owner whom no setting names keeps
-    /// that place from then on.
+    /// Whether `sender`, who has just written, is an owner. An owner whom no setting names is
+    /// recorded, and stays the owner from then on.
     pub async fn establish_owner(
         &self,
         account: &Account,
@@ -99,7 +99,7 @@ impl Access {
         Ok(routes.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, route)| route))
     }
 
-    /// What `person`, who is heard on `account`, is to `agent`.
+    /// The principal of `person`, who may write on `account`, for `agent`.
     pub async fn principal(
         &self,
         account: &Account,
@@ -113,7 +113,8 @@ impl Access {
         })
     }
 
-    /// The principal of `run`. For a run of format 1, which names none, it follows from the run's cause.
+    /// The principal of `run`. For a run of format 1, which names none, it follows from the run's
+    /// cause.
     pub(crate) async fn of_run(&self, agent: &Agent, run: &Run) -> Result<Principal, StoreError> {
         if let Some(principal) = &run.request.requester.principal {
             return Ok(principal.clone());
@@ -134,8 +135,8 @@ impl Access {
         }
     }
 
-    /// The principal of work of format 1, of which only the chat and the session that asked are known.
-    /// In a room, anyone may have asked, so it is a guest without an id.
+    /// The principal of work of format 1, of which only the chat and the session that asked are
+    /// known. In a room, anyone may have asked, so it is a guest without an id.
     pub(crate) async fn of_chat(
         &self,
         agent: &Agent,
@@ -160,9 +161,9 @@ impl Access {
         }
     }
 
-    /// Whether work of `principal` for `agent` may go on: they are still heard where they asked, and an
-    /// owner is still one.
-    pub(crate) async fn stands(
+    /// Whether work of `principal` for `agent` may go on: they still have access where they asked,
+    /// and an owner is still one.
+    pub(crate) async fn is_authorized(
         &self,
         agent: &Agent,
         principal: &Principal,
@@ -176,12 +177,12 @@ impl Access {
             return Ok(true);
         };
         let needs_ownership = principal.is_owner() && !agent.guests.trusted;
-        Ok(self.is_heard(account, person).await?
+        Ok(self.has_access(account, person).await?
             && (!needs_ownership || self.is_owner(account, &person.id).await?))
     }
 
     /// Whether a message that `person` wrote now, in the same place, would be answered.
-    pub(crate) async fn is_heard(
+    pub(crate) async fn has_access(
         &self,
         account: &Account,
         person: &Person,
@@ -201,13 +202,13 @@ impl Access {
         Ok(self.gate(account).judge(&message, known) == Admittance::Answer)
     }
 
-    /// As [`stands`](Self::stands), for a run that no message has just caused.
-    pub(crate) async fn run_stands(&self, run: &Run) -> Result<bool, StoreError> {
+    /// Whether the principal of `run` still has access. Only automated runs are checked.
+    pub(crate) async fn is_run_authorized(&self, run: &Run) -> Result<bool, StoreError> {
         let principal = run.request.requester.principal.as_ref().filter(|_| {
             run.request.automated && !matches!(run.request.spec.task, Task::Compact(_))
         });
         match principal.zip(self.settings.roster.get(origin_of(run).1.agent()).ok()) {
-            Some((principal, agent)) => self.stands(agent, principal).await,
+            Some((principal, agent)) => self.is_authorized(agent, principal).await,
             None => Ok(true),
         }
     }

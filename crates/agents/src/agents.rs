@@ -21,8 +21,8 @@ use crate::outbound::Sending;
 use crate::services::{Engines, Services};
 use crate::settings::{Settings, Setup};
 
-/// One node's running agents. It executes the runs in its store, follows the schedules and sends
-/// what is in the outbox.
+/// One node's running agents. The node executes the runs in its store, follows the schedules and
+/// sends what is in the outbox.
 ///
 /// Dropping it stops all that at once, as a crash would. [`shutdown`](Self::shutdown) is gentler.
 pub struct Agents {
@@ -37,12 +37,12 @@ pub struct Agents {
 }
 
 impl Agents {
-    /// Starts on the current tokio runtime, and at once takes up whatever `store` holds from before.
-    /// Nodes that share a store share `bus` too.
+    /// Starts on the current tokio runtime, and at once takes up whatever `store` holds from
+    /// before. Nodes that share a store share `bus` too.
     ///
     /// # Errors
     ///
-    /// If a setting is mistaken, or a workspace cannot be created. Nothing has started then.
+    /// Fails if a setting is wrong, or a workspace cannot be created. Nothing has started then.
     pub async fn start(
         mut setup: Setup,
         store: Arc<dyn Store>,
@@ -102,7 +102,7 @@ impl Agents {
     ///
     /// # Errors
     ///
-    /// As [`start`](Self::start), or after a shutdown. Nothing has changed then.
+    /// Fails as [`start`](Self::start) does, or after a shutdown. Nothing has changed then.
     pub async fn reload(&self, mut setup: Setup) -> Result<Arc<Services>, StartError> {
         let _one_at_a_time = self.reloading.lock().await;
         if self.engines.ledger.is_draining() {

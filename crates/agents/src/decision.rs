@@ -9,7 +9,7 @@ record! {
         id: String,
         /// What is asked.
         request: ApprovalSubject,
-        /// When it was first asked.
+        /// When the approval was first asked for.
         created_at_ms: Timestamp,
         /// When the request lapses, which counts as a refusal.
         expires_at_ms: Timestamp,

@@ -144,9 +144,9 @@ pub enum StartError {
     #[error("{path}: {problem}")]
     #[non_exhaustive]
     Config {
-        /// The setting.
+        /// The setting's path in the configuration.
         path: String,
-        /// What is wrong with it.
+        /// What is wrong with the setting.
         problem: String,
     },
     /// The gateway has been shut down, so it takes no new configuration.
@@ -156,9 +156,9 @@ pub enum StartError {
     #[error("cannot create the workspace {}: {cause}", path.display())]
     #[non_exhaustive]
     Workspace {
-        /// The folder.
+        /// The workspace's path.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         cause: std::io::Error,
     },
 }

@@ -7,9 +7,9 @@ use cheliped_types::{RunKey, TurnEvent, Usage};
 
 use crate::decision::{Decision, PendingApproval};
 
-/// Hears what happens on this node, for example to show it to clients. `()` ignores everything.
+/// Is told what happens on this node, for example to show it to clients. `()` ignores everything.
 pub trait Observer: Send + Sync + 'static {
-    /// Takes `event`. It must not block.
+    /// Called for each `event`. Must not block.
     fn notify(&self, event: Event<'_>);
 }
 

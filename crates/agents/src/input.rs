@@ -25,7 +25,7 @@ pub fn name<'a>(field: &str, value: &'a str) -> Result<&'a str, Error> {
     Ok(value)
 }
 
-/// As [`name`], for a field that may be absent or blank.
+/// Checks a [`name`] in a field that may be absent or blank.
 pub fn optional_name<'a>(field: &str, value: &'a Option<String>) -> Result<Option<&'a str>, Error> {
     given(value).map(|value| name(field, value)).transpose()
 }

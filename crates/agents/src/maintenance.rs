@@ -15,6 +15,12 @@ use crate::settings::Settings;
 
 const PAGE: usize = 200;
 
+/// Which sessions a page lists.
+enum Listed {
+    Unarchived,
+    Disposable,
+}
+
 pub(crate) struct Maintenance {
     pub(crate) settings: Arc<Settings>,
     pub(crate) sessions: Arc<Sessions>,
@@ -33,7 +39,8 @@ impl Maintenance {
         sessions
     }
 
-    /// Lets go of the runs whose slots were never offered again, as those of a job that was damaged.
+    /// Lets go of the runs whose slots were never offered again, as those of a job that was
+    /// damaged.
     async fn settle_forgotten_jobs(&self) -> Result<(), StoreError> {
         let cutoff = self.sessions.now() - Duration::from_hours(8 * 24);
         for run in self.sessions.store.unsettled_runs(RunSource::Cron.as_str(), 256).await? {
@@ -46,10 +53,14 @@ impl Maintenance {
 
     async fn prune_sessions(&self) -> Result<(), Error> {
         let policy = &self.settings.config.session.maintenance;
-        let list = async |disposable, archived, offset, limit| {
+        let list = async |kind: Listed, offset, limit| {
             let mut query = SessionQuery::first(limit);
-            (query.disposable, query.archived, query.offset) = (disposable, archived, offset);
-            self.sessions.store.list_sessions(query).await.map_err(Error::from)
+            query.offset = offset;
+            match kind {
+                Listed::Unarchived => query.archived = Some(false),
+                Listed::Disposable => query.disposable = Some(true),
+            }
+            self.sessions.store.list_sessions(query).await
         };
         let now = self.sessions.now();
         let usual = Some(policy.prune_after);
@@ -61,15 +72,14 @@ impl Maintenance {
             kept.is_some_and(|kept| entry.updated_at < now - kept)
         };
         let mut excess =
-            list(None, Some(false), 0, 0).await?.total.saturating_sub(policy.max_entries);
+            list(Listed::Unarchived, 0, 0).await?.total.saturating_sub(policy.max_entries);
 
         // Lists are newest first, so this walks from the end, where deleting shifts nothing unseen.
-        let mut end = list(Some(true), None, 0, 0).await?.total;
+        let mut end = list(Listed::Disposable, 0, 0).await?.total;
         while end > 0 {
             let start = end.saturating_sub(PAGE);
-            for (key, seen) in
-                list(Some(true), None, start, end - start).await?.sessions.into_iter().rev()
-            {
+            let page = list(Listed::Disposable, start, end - start).await?;
+            for (key, seen) in page.sessions.into_iter().rev() {
                 let kept = if key.kind() == SessionKind::Job { of_jobs } else { None };
                 if excess == 0 && !has_outlived(usual, &seen) && !has_outlived(of_jobs, &seen) {
                     return Ok(());
@@ -111,8 +121,9 @@ impl Maintenance {
                 && !entry.busy
         };
         let mut query = SessionQuery::first(if minutes == 0 { 0 } else { PAGE });
-        (query.disposable, query.archived, query.search) =
-            (Some(true), Some(false), Some(":subagent:".into()));
+        query.disposable = Some(true);
+        query.archived = Some(false);
+        query.search = Some(":subagent:".into());
         loop {
             let page = self.sessions.store.list_sessions(query.clone()).await?.sessions;
             if page.is_empty() {
@@ -120,8 +131,8 @@ impl Maintenance {
             }
             for (key, seen) in page {
                 let archive = |draft: &mut Draft| {
-                    let (now, is_still_due) =
-                        (draft.session().now(), draft.session().entry().is_some_and(is_due));
+                    let now = draft.session().now();
+                    let is_still_due = draft.session().entry().is_some_and(is_due);
                     if is_still_due {
                         draft.session_mut().entry_mut().archived_at = Some(now);
                     }

@@ -12,8 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::error::Error;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
-use crate::tasks;
-use crate::tasks::MAX_HOPS;
+use crate::tasks::{self, MAX_HOPS};
 
 /// Text that a tool has for the session of `run`.
 pub(crate) struct Notice {
@@ -22,7 +21,7 @@ pub(crate) struct Notice {
     text: String,
 }
 
-/// A notifier that sends its notices to `queue`. It may outlive the configuration, and holds none of it.
+/// A notifier that sends to `queue`. It may outlive the configuration, so it holds none of it.
 pub(crate) fn notifier(
     queue: &UnboundedSender<Notice>,
     run: &Run,
@@ -62,7 +61,7 @@ impl Notices {
         if !is_beat && state.is_none_or(|state| state.value.entry.is_none()) {
             return Ok(());
         }
-        let event = event.context_key(EXEC.to_owned()).route(run.request.deliver_to.clone());
+        let event = event.context_key(EXEC).route(run.request.deliver_to.clone());
         self.sessions.leave_event(session, event.private(true)).await?;
         // A beat that a notice caused does not cause another, so that the chain ends.
         if !(session.is_disposable() || (is_beat && run.request.hops > 0)) {

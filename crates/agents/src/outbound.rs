@@ -40,13 +40,9 @@ impl SendHooks for Sending {
         account: &Account,
         Delivery { route, payload, agent, .. }: &mut Delivery,
     ) {
-        let prefix = match account
-            .config()
-            .response_prefix
-            .as_ref()
-            .or(self.settings.config.messages.response_prefix.as_ref())
-            .zip(agent.as_ref())
-        {
+        let general = self.settings.config.messages.response_prefix.as_ref();
+        let configured = account.config().response_prefix.as_ref().or(general);
+        let prefix = match configured.zip(agent.as_ref()) {
             Some((prefix, agent)) if prefix == "auto" => {
                 let entries = &self.settings.config.agents.entries;
                 let entry =
@@ -71,18 +67,15 @@ impl SendHooks for Sending {
     async fn after(&self, delivery: &Delivery) {
         self.observer.notify(Event::Delivered(delivery.state));
         if delivery.state != DeliveryState::Suppressed {
-            self.settings
-                .worker
-                .hooks()
-                .after_send(&delivery.route, &delivery.payload, delivery.error.as_deref())
-                .await;
+            let Delivery { route, payload, error, .. } = delivery;
+            self.settings.worker.hooks().after_send(route, payload, error.as_deref()).await;
         }
     }
 }
 
 impl Outbound {
-    /// Adds to `payload` the files at `addresses`, as far as the turn with `context` may read them. Returns
-    /// why the others are missing.
+    /// Adds to `payload` the files at `addresses`, as far as the turn with `context` may read them.
+    /// Returns why the others are missing.
     pub async fn attach_files(
         &self,
         context: &ToolContext,
@@ -99,15 +92,11 @@ impl Outbound {
                 } else if address.contains("://") && !address.starts_with("file://") {
                     return Err("only public https: addresses are sent".into());
                 }
-                let file = self
-                    .settings
-                    .worker
-                    .upload(address.trim_start_matches("file://"), context)
-                    .await
-                    .map_err(|error| error.message)?;
-                Ok(Media::File(
-                    self.put_file(&context.run, &file).await.map_err(|error| error.to_string())?,
-                ))
+                let path = address.trim_start_matches("file://");
+                let file = self.settings.worker.upload(path, context).await;
+                let file = file.map_err(|error| error.message)?;
+                let stored = self.put_file(&context.run, &file).await;
+                stored.map(Media::File).map_err(|error| error.to_string())
             };
             match attached.await {
                 Ok(media) if payload.media.contains(&media) => {}

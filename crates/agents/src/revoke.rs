@@ -24,11 +24,11 @@ pub struct Revoker {
 }
 
 impl Revoker {
-    /// Stops the runs and switches off the jobs that `sender` has asked for in their direct chat with
-    /// `account`, unless the configuration still lets them in.
+    /// Stops the runs and switches off the jobs that `sender` has asked for in their direct chat
+    /// with `account`, unless the configuration still lets them in.
     pub async fn stop_work_of(&self, account: &Account, sender: &str) -> Result<(), Error> {
         let revoked = Person::new(&account.info().id, account.id(), sender);
-        if self.access.is_heard(account, &revoked).await? {
+        if self.access.has_access(account, &revoked).await? {
             return Ok(());
         }
         let is_theirs = |principal: &Option<Principal>| {

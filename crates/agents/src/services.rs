@@ -53,7 +53,7 @@ pub struct Services {
     pub sessions: Arc<Sessions>,
     /// Turns requests into runs.
     pub submitter: Arc<Submitter>,
-    /// Decides who is heard, and who is an owner.
+    /// Decides who has access, and who is an owner.
     pub access: Arc<Access>,
     /// Stops the work of somebody who is no longer let in.
     pub revoker: Arc<Revoker>,

@@ -10,8 +10,7 @@ use crate::error::Error;
 use crate::events::{Event, SessionChange};
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
-use crate::uploads;
-use crate::uploads::Uploads;
+use crate::uploads::{self, Uploads};
 
 /// Admits requests to the ledger, with their files.
 #[derive(Debug)]
@@ -57,11 +56,14 @@ pub fn is_repeat(stored: &Run, session: &SessionKey, request: &RunRequest) -> bo
 }
 
 impl Submitter {
-    /// Stores the files, and then lets `decide` add the run for `request` to the fresh session, noting what
-    /// else it changes. A refusal leaves nothing behind, and the key stays free.
+    /// Stores the files, and then lets `decide` add the run for `request` to the fresh session,
+    /// noting what else it changes. A refusal leaves nothing behind, and the key stays free.
+    ///
+    /// # Errors
+    ///
+    /// Fails with the error of `decide` or of the store. A key that is taken is no error.
     pub async fn submit(
         &self,
-
         session: &SessionKey,
         request: &RunRequest,
         uploads: &Uploads,

@@ -19,14 +19,15 @@ use crate::sessions::Sessions;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Trace {
     pub(crate) session: SessionKey,
-    /// The sessions that it has worked for.
+    /// The sessions that this session has worked for.
     pub(crate) origins: BTreeSet<SessionKey>,
     /// The other workspaces that its turns have used. One inside the agent's own is relative to
     /// that, so that it is still found after both have moved.
     workspaces: BTreeSet<PathBuf>,
-    /// The keys of the standing approvals that were given in it, or in a session that worked for it.
+    /// The keys of the standing approvals that were given in it, or in a session that worked for
+    /// it.
     pub(crate) grants: BTreeSet<String>,
-    /// Whether an erase has yet to remove its folders.
+    /// True while an erase has yet to remove the session's folders.
     are_folders_doomed: bool,
 }
 
@@ -53,11 +54,8 @@ async fn update(
 
 fn agent_workspace(sessions: &Sessions, session: &SessionKey) -> Option<PathBuf> {
     let configured = sessions.settings.roster.get(session.agent()).map(|agent| agent.id.clone());
-    sessions
-        .settings
-        .config
-        .agents
-        .workspace(&configured.unwrap_or_else(|_| AgentId::new(session.agent())))
+    let agent = configured.unwrap_or_else(|_| AgentId::new(session.agent()));
+    sessions.settings.config.agents.workspace(&agent)
 }
 
 /// Notes whom the turn of `attempt` works for, and the `workspace` that it is about to use.
@@ -111,7 +109,7 @@ pub(crate) async fn note_origin(
 }
 
 /// Has the next [`remove_folders`] for `session` take effect.
-pub(crate) async fn doom_folders(
+pub(crate) async fn mark_folders_for_removal(
     sessions: &Sessions,
     session: &SessionKey,
 ) -> Result<(), StoreError> {
@@ -129,7 +127,7 @@ pub(crate) async fn under(
 }
 
 /// Removes the folders that `session` has in its agent's workspace, in those that its turns have
-/// used, and in `workspaces`, unless that has been tried since they were doomed. Returns why each
+/// used, and in `workspaces`, unless that has been tried since they were marked. Returns why each
 /// that is left could not be removed.
 pub(crate) async fn remove_folders(
     sessions: &Sessions,

@@ -29,7 +29,7 @@ record! {
     } optional {
         /// The file's name.
         file_name: Option<String>,
-        /// The media type that the sender claims. The contents outrank it.
+        /// The media type that the sender claims. A type that the contents show outranks it.
         mime_type: Option<String>,
     }
 }

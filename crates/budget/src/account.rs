@@ -18,22 +18,23 @@ record! {
     /// What a spender has used.
     #[derive(Default, Copy)]
     pub struct Spending {
-        /// Since midnight.
+        /// The usage since midnight.
         today: Usage,
-        /// Since the first of the month.
+        /// The usage since the first of the month.
         this_month: Usage,
-        /// Ever.
+        /// The usage of all time.
         total: Usage,
     }
 }
 
-pub(super) struct Moment {
+/// An instant, with its date in the budget's time zone.
+pub(super) struct LocalTime {
     time: Timestamp,
     /// Year, month and day.
     date: (i16, i8, i8),
 }
 
-impl Moment {
+impl LocalTime {
     pub(super) fn new(time: Timestamp, zone: &TimeZone) -> Self {
         let local = zone
             .to_datetime(jiff::Timestamp::from_millisecond(time.as_millis()).unwrap_or_default());
@@ -53,8 +54,9 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// A clock that goes back never starts a period again.
-    pub(super) fn advance(&mut self, now: &Moment) {
+    /// Expires reservations, and starts a new day or month if `now` is in one. A clock that goes
+    /// back never starts a period again.
+    pub(super) fn advance(&mut self, now: &LocalTime) {
         let lapsed: Vec<_> =
             self.holds.extract_if(.., |_, (_, until)| *until <= now.time).collect();
         for (id, (held, until)) in lapsed {
@@ -66,7 +68,8 @@ impl Account {
             if (now.date.0, now.date.1) != (self.date.0, self.date.1) {
                 self.spending.this_month = Usage::default();
             }
-            (self.date, self.spending.today) = (now.date, Usage::default());
+            self.date = now.date;
+            self.spending.today = Usage::default();
         }
     }
 
@@ -81,7 +84,7 @@ impl Account {
         id: &str,
         most: Usage,
         caps: Caps,
-        now: &Moment,
+        now: &LocalTime,
     ) -> Result<(), String> {
         self.holds.remove(id);
         for (period, cap, mut taken) in [

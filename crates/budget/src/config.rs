@@ -7,36 +7,37 @@ record! {
     /// The `budgets` section of the configuration. Every cap that applies to a run must have room.
     #[derive(Default)]
     pub struct Budgets {} optional {
-        /// For all runs of a day together.
+        /// The cap on all runs of a day together. By default there is none.
         daily: Cap,
-        /// For all runs of a calendar month together.
+        /// The cap on all runs of a calendar month together. By default there is none.
         monthly: Cap,
-        /// For the runs of single agents.
+        /// The caps on the runs of single agents, by agent id.
         agents: BTreeMap<AgentId, Caps>,
-        /// For the runs of single jobs.
+        /// The caps on the runs of single jobs, by job id.
         jobs: BTreeMap<String, Caps>,
     }
 
     /// The caps on one spender.
     #[derive(Default, Copy)]
     pub struct Caps {} optional {
-        /// For a day.
+        /// The cap for each day. By default there is none.
         daily: Cap,
-        /// For a calendar month.
+        /// The cap for each calendar month. By default there is none.
         monthly: Cap,
     }
 
     /// The most that may be used in a period.
     #[derive(Default, Copy)]
     pub struct Cap {} optional {
-        /// In tokens, read and written.
+        /// The most tokens, read and written together. Unlimited by default.
         tokens: Option<u64>,
-        /// In US dollars. A model that has no price is refused under such a cap.
+        /// The most US dollars. Unlimited by default. A model that has no price is refused under
+        /// such a cap.
         usd: Option<f64>,
     }
 }
 
-/// A cap that cannot hold.
+/// A cap that is configured wrongly.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{setting}: {problem}")]
 #[non_exhaustive]
@@ -51,7 +52,7 @@ pub struct BudgetError {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Policy {
-    /// The caps.
+    /// The caps to enforce.
     pub budgets: Budgets,
     /// The zone in which days and months begin.
     pub zone: jiff::tz::TimeZone,
@@ -73,9 +74,9 @@ impl Policy {
 pub enum Spender {
     /// All runs.
     Everyone,
-    /// One agent's.
+    /// The runs of one agent.
     Agent(AgentId),
-    /// One job's.
+    /// The runs of the job with this id.
     Job(String),
 }
 
@@ -99,7 +100,12 @@ impl Spender {
 }
 
 impl Budgets {
-    /// Refuses a cap on an agent that does not exist, and one that is no amount of money.
+    /// Checks the caps. `is_agent` says whether an agent exists.
+    ///
+    /// # Errors
+    ///
+    /// Fails on the first cap that names an unknown agent, or whose dollars are negative or not a
+    /// number.
     pub fn check(&self, is_agent: impl Fn(&AgentId) -> bool) -> Result<(), BudgetError> {
         let capped_agents = self.agents.keys().map(|id| Spender::Agent(id.clone()));
         let capped_jobs = self.jobs.keys().map(|id| Spender::Job(id.clone()));

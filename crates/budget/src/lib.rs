@@ -1,4 +1,5 @@
-//! What models have been paid, and the caps on it. It needs only [`Records`](cheliped_store::Records).
+//! Counts what models have been paid, and enforces the caps on it. The crate needs only a
+//! [`Records`](cheliped_store::Records) store.
 //!
 //! Under a cap, each model call is reserved and settled in the store, so that neither parallel runs
 //! nor a crash can overspend. Without one, usage is only counted, and is saved every few seconds so

@@ -9,8 +9,9 @@ use cheliped_types::{Failure, FailureKind, Lease, Usage};
 use cheliped_worker::{Allowance, Estimate};
 use tokio::sync::{Mutex, Notify};
 
-use crate::account::{Account, Moment, Spending};
+use crate::account::{Account, LocalTime, Spending};
 use crate::config::{Caps, Policy, Spender};
+
 const NAMESPACE: &str = "spending";
 const MAX_JOBS: usize = 1000;
 const SAVE_AFTER: Duration = Duration::from_secs(10);
@@ -28,13 +29,13 @@ pub struct Meter {
     /// By attempt, the number of the last call that was settled. Only a remote worker repeats a
     /// settlement, so a gateway without workers saves itself the commit.
     settled: Table<u32>,
-    /// This node's writes take turns, instead of racing each other for the same record.
+    /// Serializes this node's writes, so that they do not race each other for the same record.
     writing: Mutex<()>,
     unsaved: parking_lot::Mutex<BTreeMap<Spender, Usage>>,
     counted: Notify,
 }
 
-/// One attempt's dealings with the meter. It has at most one reservation at a time.
+/// One attempt's handle for reserving and settling its model calls, one call at a time.
 #[derive(Debug)]
 pub struct Reservation<'a> {
     meter: &'a Meter,
@@ -58,7 +59,7 @@ impl Meter {
         }
     }
 
-    /// Has days and months end by the zone of `policy` from now on.
+    /// Replaces the policy, whose time zone decides from now on when days and months end.
     pub fn configure(&self, policy: Arc<Policy>) {
         *self.policy.write() = policy;
     }
@@ -67,8 +68,9 @@ impl Meter {
         self.policy.read().clone()
     }
 
-    /// Opens the dealings of the attempt under `lease`, which works for `agent` and perhaps a `job`.
-    /// The attempt keeps the caps of its own `policy`, whatever is reloaded meanwhile.
+    /// Returns the [`Reservation`] for the attempt under `lease`, which works for `agent` and
+    /// perhaps a `job`. The attempt keeps the caps of its own `policy`, whatever is reloaded
+    /// meanwhile.
     pub fn reservation(
         &self,
         policy: Arc<Policy>,
@@ -101,7 +103,7 @@ impl Meter {
     pub async fn spending(&self, spender: &Spender) -> Result<Spending, StoreError> {
         let _not_while_saving = self.writing.lock().await;
         let mut account = self.accounts.get(&spender.key()).await?.unwrap_or_default();
-        account.advance(&Moment::new(self.clock.now(), &self.policy().zone));
+        account.advance(&LocalTime::new(self.clock.now(), &self.policy().zone));
         account.spend(self.unsaved.lock().get(spender).copied().unwrap_or_default());
         Ok(account.spending)
     }
@@ -109,9 +111,9 @@ impl Meter {
     async fn update<R>(
         &self,
         spender: &Spender,
-        change: impl Fn(&mut Account, &Moment) -> R,
+        change: impl Fn(&mut Account, &LocalTime) -> R,
     ) -> Result<R, StoreError> {
-        let now = Moment::new(self.clock.now(), &self.policy().zone);
+        let now = LocalTime::new(self.clock.now(), &self.policy().zone);
         let change = |stored: &mut Option<Account>| {
             let account = stored.get_or_insert_default();
             account.advance(&now);
@@ -120,7 +122,7 @@ impl Meter {
         self.accounts.update(&spender.key(), change).await
     }
 
-    /// Saves uncapped usage ten seconds after it is counted. It never returns.
+    /// Saves uncapped usage ten seconds after it is counted. The future never completes.
     pub async fn keep_saving(&self) {
         loop {
             self.counted.notified().await;
@@ -131,7 +133,7 @@ impl Meter {
 
     /// Saves the uncapped usage that has been counted. A failure is logged.
     pub async fn save(&self) {
-        let _turn = self.writing.lock().await;
+        let _writing = self.writing.lock().await;
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
         for (spender, used) in unsaved {
             if let Err(error) = self.update(&spender, |account, _| account.spend(used)).await {
@@ -154,7 +156,12 @@ impl Reservation<'_> {
         format!("{}#{call}", self.id)
     }
 
-    /// Sets the `estimate` aside under every cap. Safe to repeat.
+    /// Sets the `estimate` aside under every cap, or returns [`Allowance::Denied`] if a cap has no
+    /// room. Safe to repeat.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store does.
     pub async fn reserve(&self, estimate: &Estimate) -> Result<Allowance, StoreError> {
         let deny = |why: String| Ok(Allowance::Denied(Failure::new(FailureKind::Budget, why)));
         let capped: Vec<_> = self.capped().collect();
@@ -175,12 +182,12 @@ impl Reservation<'_> {
         }
         let id = self.hold_id(estimate.call);
         for (spender, caps) in capped {
-            let turn = self.meter.writing.lock().await;
+            let writing = self.meter.writing.lock().await;
             let held = self
                 .meter
                 .update(spender, |account, now| account.hold(&id, estimate.most, caps, now))
                 .await?;
-            drop(turn);
+            drop(writing);
             if let Err(shortfall) = held {
                 self.release(estimate.call, Usage::default()).await?;
                 return deny(format!("The run was stopped by {}.{shortfall}.", spender.setting()));
@@ -189,8 +196,12 @@ impl Reservation<'_> {
         Ok(Allowance::Reserved)
     }
 
-    /// Turns the reservation of `call` into what was `used`. It is safe to repeat after an error,
-    /// and on any node for a remote worker: `on_counted` is called for the one time that counts.
+    /// Turns the reservation of `call` into what was `used`. Safe to repeat after an error, and on
+    /// any node for a remote worker: `on_counted` is called for the one time that counts.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store does.
     pub async fn settle(
         &self,
         call: u32,
@@ -217,7 +228,7 @@ impl Reservation<'_> {
     async fn release(&self, call: u32, used: Usage) -> Result<(), StoreError> {
         let id = self.hold_id(call);
         for (spender, _) in self.capped().collect::<Vec<_>>() {
-            let _turn = self.meter.writing.lock().await;
+            let _writing = self.meter.writing.lock().await;
             self.meter.update(spender, |account, _| account.release(&id, used)).await?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 //! none can pass for the gateway's.
 
 use cheliped_agents::Settings;
-use cheliped_agents::config::Permission;
+use cheliped_agents::config::{Permission, VisibleReplies};
 use cheliped_delivery::{Account, Gate, Incoming, Overheard};
 use cheliped_types::{ChatType, Timestamp, text};
 use serde_json::json;
@@ -27,13 +27,14 @@ pub(super) fn preamble(
     [history, sender, quoted].into_iter().flatten().collect()
 }
 
-/// The same for every message of a chat, so that providers can cache it.
+/// The system prompt's lines about the chat. They are the same for every message of a chat, so that
+/// providers can cache them.
 pub(super) fn system_prompt(
     settings: &Settings,
     account: &Account,
     gate: &Gate<'_>,
     message: &Incoming,
-    is_private: bool,
+    visible: VisibleReplies,
 ) -> String {
     let in_room = message.chat_type != ChatType::Direct;
     let place = format!(
@@ -46,7 +47,8 @@ pub(super) fn system_prompt(
     let lines = [
         Some(place.as_str()),
         may_be_silent.then_some("If a message needs no answer from you, answer exactly NO_REPLY."),
-        is_private.then_some("The chat sees only what you send with the message tool."),
+        (visible == VisibleReplies::MessageTool)
+            .then_some("The chat sees only what you send with the message tool."),
         gate.setting(message, |room| room.system_prompt.as_deref()),
     ];
     lines.into_iter().flatten().collect::<Vec<_>>().join(" ")

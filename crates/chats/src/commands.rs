@@ -51,7 +51,7 @@ impl Commands {
 pub enum Reset {
     /// `/new`, which may also choose a model.
     New,
-    /// `/reset`.
+    /// `/reset`, which cannot choose a model.
     Reset,
 }
 
@@ -76,7 +76,7 @@ pub struct Command {
 enum Kind {
     Reset(Reset),
     Approve,
-    /// It has been carried out, and `rest` is the answer.
+    /// The command has been carried out, and `rest` is its answer.
     Done,
     Compact,
     Help,
@@ -97,7 +97,7 @@ pub struct CommandContext<'a> {
     pub agent: &'a Agent,
     /// The channel's id, or `webchat`.
     pub channel: &'a str,
-    /// False for a guest in a session that is not theirs alone.
+    /// Whether the sender may change the session. False for a guest in a shared session.
     pub may_change: bool,
 }
 
@@ -118,7 +118,8 @@ fn first_word(text: &str) -> (&str, &str) {
 }
 
 impl Command {
-    /// The command in `message`. Any other message that starts with a slash, such as a path, is for the model.
+    /// Returns the command in `message`, if it is one. Any other message that starts with a slash,
+    /// such as a path, is for the model.
     pub fn parse(message: &str, config: &SessionConfig) -> Option<Self> {
         let (word, rest) = first_word(message);
         if config.reset_triggers.iter().any(|trigger| trigger.eq_ignore_ascii_case(word)) {
@@ -146,8 +147,13 @@ impl Command {
         Some(Self { kind, rest: rest.trim().into() })
     }
 
-    /// Does what lies outside the session, and so cannot be part of its transaction.
-    /// `permission` is the outcome of checking that the sender may decide on approvals.
+    /// Does the part of the command that lies outside the session, and so cannot be part of its
+    /// transaction. `permission` is the outcome of checking that the sender may decide on
+    /// approvals.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store does. An invalid or forbidden `/approve` is answered instead.
     pub async fn prepare(
         self,
         commands: &Commands,
@@ -175,7 +181,8 @@ impl Command {
         Ok(Self { kind: Kind::Done, rest })
     }
 
-    /// If it is a reset, which one, and the text that follows it.
+    /// Returns which reset the command is and the text that follows it, or `None` for any other
+    /// command.
     pub fn into_reset(self) -> Option<(Reset, String)> {
         match self.kind {
             Kind::Reset(reason) => Some((reason, self.rest)),
@@ -196,7 +203,7 @@ impl Command {
         let principal = request.requester.principal.clone().unwrap_or_default();
         let (word, text) = first_word(&self.rest);
         let clears = ["default", "reset"].iter().any(|name| name.eq_ignore_ascii_case(&self.rest));
-        let asks = self.rest.is_empty() || self.rest.eq_ignore_ascii_case("status");
+        let is_query = self.is_query();
         let model = agent.model(draft.session().entry());
         let reasons = model.is_none_or(|model| {
             commands.settings.worker.thinking(&model, Some(ThinkingLevel::High))
@@ -207,7 +214,7 @@ impl Command {
             changes.push(SessionChange::Patch);
         };
         let changed = match self.kind {
-            _ if !context.may_change && self.changes_session(asks) => {
+            _ if !context.may_change && self.changes_session() => {
                 Err("only an owner can change a conversation that others share.".to_owned())
             }
             Kind::Reset(_) if principal.is_owner() && !request.requester.admin => {
@@ -226,8 +233,8 @@ impl Command {
                 return commands.reset(draft, request, reason, text);
             }
             Kind::Compact => {
-                (request.spec.task, request.visibility) =
-                    (Task::Compact(self.rest.clone()), Visibility::Command);
+                request.spec.task = Task::Compact(self.rest.clone());
+                request.visibility = Visibility::Command;
                 return Effect::Run;
             }
             Kind::Approve | Kind::Done => return Effect::Answer(self.rest.clone()),
@@ -248,7 +255,7 @@ impl Command {
                 ));
             }
             Kind::Status => Ok(()),
-            _ if asks => Ok(()),
+            _ if is_query => Ok(()),
             Kind::Verbose => match self.rest.to_lowercase() {
                 level if ["off", "on", "full"].contains(&level.as_str()) => {
                     set(&|entry| entry.verbose_level = Some(level.clone()));
@@ -263,7 +270,8 @@ impl Command {
                 .map_err(|error| error.to_string()),
             Kind::Think => match (!clears).then(|| word.parse::<ThinkingLevel>()).transpose() {
                 Ok(level) if !text.is_empty() => {
-                    (request.spec.thinking, request.input.text) = (level, text.into());
+                    request.spec.thinking = level;
+                    request.input.text = text.into();
                     return Effect::Run;
                 }
                 Ok(Some(level)) if level != ThinkingLevel::Off && !reasons => Err(format!(
@@ -289,11 +297,15 @@ impl Command {
         ))
     }
 
-    /// `asks` is whether the command only asks for its setting.
-    fn changes_session(&self, asks: bool) -> bool {
+    /// Whether the command only asks for its setting.
+    fn is_query(&self) -> bool {
+        self.rest.is_empty() || self.rest.eq_ignore_ascii_case("status")
+    }
+
+    fn changes_session(&self) -> bool {
         match self.kind {
             Kind::Reset(_) | Kind::Compact => true,
-            Kind::Model | Kind::Verbose | Kind::Think | Kind::Queue => !asks,
+            Kind::Model | Kind::Verbose | Kind::Think | Kind::Queue => !self.is_query(),
             Kind::Approve
             | Kind::Done
             | Kind::Help
@@ -348,7 +360,8 @@ impl Command {
 }
 
 impl Commands {
-    /// Resets the session. What followed the command, if anything, is the new conversation's first turn.
+    /// Resets the session. What followed the command, if anything, is the new conversation's first
+    /// turn.
     pub fn reset(
         &self,
         draft: &mut Draft,

@@ -22,14 +22,30 @@ use cheliped_types::{
 };
 use serde_json::json;
 
-use super::{audience, refusals};
 use crate::commands::{Command, CommandContext, Commands, Effect};
-use crate::stop;
+use crate::{audience, refusals, stop};
 
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
 
 /// Turns the messages of chat channels into runs, under one configuration.
+///
+/// ```
+/// use std::sync::Arc;
+/// use cheliped_agents::Agents;
+/// use cheliped_chats::ChatInbox;
+/// use cheliped_delivery::MessageHandler;
+///
+/// /// The handler to give a `Receiver`, at the start and again after each reload.
+/// fn handler(agents: &Agents) -> Arc<dyn MessageHandler> {
+///     Arc::new(ChatInbox::new(&agents.services()))
+/// }
+/// ```
+///
+/// # Errors
+///
+/// Handling a message fails only if another try may succeed, as when the store is down. A message
+/// that would be refused again is logged and counts as settled.
 #[derive(Debug)]
 pub struct ChatInbox {
     settings: Arc<Settings>,
@@ -77,7 +93,7 @@ impl MessageHandler for ChatInbox {
     }
 }
 
-/// A message with its place.
+/// An incoming message, with the agent, the principal and the session that it resolves to.
 struct Received<'a> {
     inbox: &'a ChatInbox,
     account: &'a Account,
@@ -99,11 +115,11 @@ async fn receive(
     let channel = &account.info().id;
     let gate = inbox.access.gate(account);
     let route = Route::new(channel)
-        .account_id(account.id().to_owned())
+        .account_id(account.id())
         .to(message.reply_to.to.clone())
         .thread_id(message.reply_to.thread_id.clone());
-    let origin = (Origin::new(channel, Peer::new(message.chat_type, &message.peer_id)))
-        .account_id(account.id().to_owned())
+    let origin = Origin::new(channel, Peer::new(message.chat_type, &message.peer_id))
+        .account_id(account.id())
         .thread_id(message.session_thread.clone())
         .parent_peer(message.parent_id.as_ref().map(|id| Peer::new(message.chat_type, id)))
         .guild_id(message.guild_id.clone())
@@ -173,7 +189,7 @@ impl Received<'_> {
         let Self { inbox, route, session, .. } = self;
         let delivery =
             Delivery::pending(key, route.clone(), ReplyPayload::new(text), inbox.sessions.now());
-        inbox.courier.enqueue(delivery.sessions([session.to_string()])).await.map_err(Error::from)
+        Ok(inbox.courier.enqueue(delivery.sessions([session.to_string()])).await?)
     }
 
     async fn offer_pairing(&self) -> Result<(), Error> {
@@ -232,7 +248,7 @@ impl Received<'_> {
             None => None,
         };
         let fingerprint = self.fingerprint(on_conflict);
-        let request = self.request(input, &requester, command.is_some()).fingerprint(fingerprint);
+        let request = self.request(input, &requester, command.as_ref()).fingerprint(fingerprint);
 
         let decide = |draft: &mut Draft, changes: &mut Vec<SessionChange>| {
             inbox.settings.check_send_policy(draft.session())?;
@@ -266,7 +282,7 @@ impl Received<'_> {
             Ok(Submitted::Conflict) => {
                 let key = format!("conflict:{}:{}", self.key, request.fingerprint);
                 let why = "was not taken, because an earlier one had the same id. Send it again.";
-                self.tell(&key, &format!("Your message {} {why}", self.start())).await?;
+                self.tell(&key, &format!("Your message {} {why}", self.excerpt())).await?;
             }
             Ok(_) => {}
             Err(error) => self.refuse(error).await?,
@@ -289,11 +305,12 @@ impl Received<'_> {
     }
 
     /// How the message starts, for its sender to know it by.
-    fn start(&self) -> String {
+    fn excerpt(&self) -> String {
         json!(text::preview(&self.message.text, 40)).to_string()
     }
 
-    /// Tells the chat why its message was not taken, or returns the `error` if that is not for the chat.
+    /// Tells the chat why its message was not taken, or returns the `error` if that is not for the
+    /// chat.
     async fn refuse(&self, error: Error) -> Result<(), Error> {
         let Self { inbox, message, session, key, .. } = self;
         // Left with the platform, it would hold up a `/stop` behind it, and might expire unseen.
@@ -302,20 +319,20 @@ impl Received<'_> {
             let first = refusals::first_of_burst(&inbox.sessions, &sender, session, key).await;
             let notice = format!(
                 "Too many messages are waiting here. Your message {} was not taken, nor any that you sent right after it. Send them again later.",
-                self.start()
+                self.excerpt()
             );
             return self.tell(&format!("refused:{}", first?), &notice).await;
         }
         // The send policy is checked first, so an archived session is one that may be told.
-        let may_tell = matches!(error, Error::Archived(_));
-        if !may_tell {
+        if !matches!(error, Error::Archived(_)) {
             return Err(error);
         }
         let notice = "This conversation is archived, so your message was not taken.";
         self.tell(&format!("refused:{key}"), notice).await
     }
 
-    /// A platform may offer a message again that a store of format 1 has under a key without a scope.
+    /// A platform may offer a message again that a store of format 1 has under a key without a
+    /// scope.
     async fn was_taken_in_format_1(&self, input: &UserMessage) -> Result<bool, Error> {
         let Self { inbox, account, message, session, .. } = self;
         let id = format!("{}:{}:{}", account.name(), message.reply_to.to, message.id);
@@ -328,7 +345,12 @@ impl Received<'_> {
         Ok(stored.is_some_and(|run| is_repeat(&run, session, &RunRequest::new(key, input.clone()))))
     }
 
-    fn request(&self, input: UserMessage, requester: &Requester, is_command: bool) -> RunRequest {
+    fn request(
+        &self,
+        input: UserMessage,
+        requester: &Requester,
+        command: Option<&Command>,
+    ) -> RunRequest {
         let Self { inbox, account, message, .. } = self;
         let messages = &inbox.settings.config.messages;
         let in_rooms =
@@ -336,7 +358,9 @@ impl Received<'_> {
         let visible = in_rooms
             .filter(|_| message.chat_type != ChatType::Direct)
             .unwrap_or(messages.visible_replies);
-        let is_private = visible == VisibleReplies::MessageTool && !is_command;
+        // A command's answer is always shown.
+        let visible = if command.is_some() { VisibleReplies::Automatic } else { visible };
+        let is_private = visible == VisibleReplies::MessageTool;
         let configured = messages
             .inbound
             .by_channel
@@ -345,7 +369,7 @@ impl Received<'_> {
             .or(messages.inbound.debounce_ms);
         let hold_ms = match configured.unwrap_or(account.info().debounce.as_millis() as u64) {
             usual if message.continues => usual.max(CONTINUATION_MS),
-            _ if is_command || !message.files.is_empty() => 0,
+            _ if command.is_some() || !message.files.is_empty() => 0,
             usual => usual,
         };
         RunRequest::new(self.key.clone(), input)
@@ -354,7 +378,7 @@ impl Received<'_> {
                 account,
                 &self.gate,
                 message,
-                is_private,
+                visible,
             )))
             .requester(requester.clone())
             .timeout_ms(inbox.settings.timeout_ms(None))
@@ -390,7 +414,8 @@ impl Received<'_> {
         Ok(draft.admit(request.queue(queue))?)
     }
 
-    /// The message's files, and lines for the model about those that are missing. A repeat needs none.
+    /// The message's files, and lines for the model about those that are missing. A repeat needs
+    /// none.
     async fn download(&self) -> Result<(Uploads, Vec<String>), Error> {
         let Self { inbox, account, message, key, .. } = self;
         if message.files.is_empty() || inbox.sessions.store.run(key).await?.is_some() {

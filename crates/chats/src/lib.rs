@@ -1,7 +1,9 @@
-//! What people type to agents: messages from chat channels, commands such as `/new`, and stop words.
+//! What people type to agents: messages from chat channels, commands such as `/new`, and stop
+//! words.
 //!
-//! [`ChatInbox`] is the handler of a [`Receiver`](cheliped_delivery::Receiver), and turns each message
-//! that is let in into a run. [`Commands`] also serves a front end that has a chat window of its own.
+//! [`ChatInbox`] is the handler of a [`Receiver`](cheliped_delivery::Receiver), and turns each
+//! message that is let in into a run. [`Commands`] also serves a front end that has a chat window
+//! of its own.
 
 mod audience;
 mod commands;

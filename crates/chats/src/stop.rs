@@ -45,7 +45,8 @@ const STOP_WORDS: &[&str] = &[
 ];
 
 impl Commands {
-    /// Whether `message`, which would become the run `key`, asks to stop the work of `requester` in `session`.
+    /// Whether `message`, which would become the run `key`, asks to stop the work of `requester` in
+    /// `session`.
     ///
     /// A bare word does so only while there is such work. Otherwise it may well answer a question.
     pub async fn is_stop(

@@ -9,13 +9,13 @@ pub(crate) struct Caller {
     pub(crate) scopes: Vec<Scope>,
     pub(crate) requester: Requester,
     pub(crate) text: TextMode,
-    /// A program that acts for the operator, by its own account, rather than a person's client.
+    /// True for a program that says it acts for the operator, rather than a person's client.
     pub(crate) is_backend: bool,
-    /// A browser chat, whose replies never go out to a channel.
+    /// True for a browser chat, whose replies never go out to a channel.
     pub(crate) is_webchat: bool,
-    /// Nobody is left to hear the answer.
+    /// Cancelled when nobody is left to hear the answer.
     pub(crate) gone: CancellationToken,
-    /// The gateway's drain is over, so waits give up.
+    /// Cancelled when the gateway's drain is over, so that waits give up.
     pub(crate) closing: CancellationToken,
 }
 

@@ -42,23 +42,23 @@ pub(crate) struct Approval {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Device {
     pub(crate) approval: Approval,
-    /// Of the tokens that it was issued, newest first. The tokens themselves are not kept.
+    /// The hashes of the device's tokens, newest first. The tokens themselves are not kept.
     pub(crate) token_hashes: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Request {
+pub(crate) struct PendingDevice {
     pub(crate) request_id: String,
     pub(crate) ts: Timestamp,
     #[serde(flatten)]
     pub(crate) device: Identity,
 }
 
-/// Both tables are keyed by device id.
+/// The paired devices and the pending requests, both keyed by device id.
 pub(crate) struct Devices {
     pub(crate) paired: Table<Device>,
-    pub(crate) pending: Table<Request>,
+    pub(crate) pending: Table<PendingDevice>,
 }
 
 impl Devices {
@@ -144,8 +144,8 @@ impl From<Approval> for PairedDevice {
     }
 }
 
-impl From<Request> for PairingRequest {
-    fn from(request: Request) -> Self {
+impl From<PendingDevice> for PairingRequest {
+    fn from(request: PendingDevice) -> Self {
         Self::new(request.request_id, request.ts, request.device)
     }
 }

@@ -48,7 +48,8 @@ pub(crate) fn message(
                 }
                 _ => None,
             });
-            let (usage, by) = (response.usage, resolved(response.model.clone()));
+            let usage = response.usage;
+            let by = resolved(response.model.clone());
             ChatMessage::new(Role::Assistant, Content::Parts(parts.collect()), at)
                 .provider(by.model_provider)
                 .model(by.model)
@@ -141,7 +142,8 @@ pub(crate) fn session_info(
     key: &SessionKey,
     entry: SessionEntry,
 ) -> SessionInfo {
-    let (next, chosen) = (next_model(settings, key, &entry), resolved(entry.model));
+    let next = next_model(settings, key, &entry);
+    let chosen = resolved(entry.model);
     let mut info = SessionInfo::new(
         entry.session_id,
         entry.updated_at,
@@ -196,7 +198,6 @@ pub(crate) fn session_row(
         (_, ChatType::Direct) => "direct",
         _ => "group",
     };
-
     let is_busy = entry.busy;
     SessionRow::new(key.wire_name(), key.agent(), kind, session_info(settings, key, entry))
         .has_active_run(is_busy)

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-/// Pauses that double with each failure, up to a bound. It keeps no count, so the caller can store
-/// one that survives a restart.
+/// Exponential backoff: pauses that double with each failure, up to a bound. A backoff keeps no
+/// count of failures, so the caller can store one that survives a restart.
 ///
 /// ```
 /// use std::time::Duration;

@@ -9,7 +9,8 @@ pub struct ParseError {
 }
 
 impl ParseError {
-    /// `expected` completes the sentence "`found` is not ...".
+    /// An error that reads "`found` is not `expected`". Only the first 80 characters of `found` are
+    /// kept.
     pub fn new(found: &str, expected: impl Into<String>) -> Self {
         Self { found: preview(found, 80), expected: expected.into() }
     }

@@ -80,11 +80,11 @@ impl AsRef<str> for RunSource {
 }
 
 record! {
-    /// The right to work on a run. Each claim raises the token, which voids the leases before it.
+    /// The right to work on a run. Each claim raises the token, which voids all earlier leases.
     pub struct Lease {
-        /// The run.
+        /// The run that the lease is for.
         run: RunKey,
-        /// The fencing token.
+        /// The fencing token. A write under an older token is refused.
         token: u64,
     }
 }

@@ -16,6 +16,7 @@
 mod macros;
 
 mod backoff;
+mod effect;
 mod effects;
 mod error;
 mod id;
@@ -23,6 +24,7 @@ mod message;
 mod model;
 mod patch;
 mod principal;
+mod reply;
 mod route;
 mod sampling;
 pub mod text;
@@ -33,7 +35,8 @@ mod turn;
 mod wake_mode;
 
 pub use backoff::Backoff;
-pub use effects::{SentMessage, ToolEffect, ToolEffects};
+pub use effect::{SentMessage, ToolEffect};
+pub use effects::ToolEffects;
 pub use error::ParseError;
 pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};
@@ -44,7 +47,8 @@ pub use message::{
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use patch::{Patch, deserialize_patch};
 pub use principal::{ChatRoom, Person, Principal};
-pub use route::{ChatType, Media, ReplyPayload, Route, SendAction, has_global_ids};
+pub use reply::{Media, ReplyPayload};
+pub use route::{ChatType, Route, SendAction, has_global_ids};
 pub use sampling::Sampling;
 pub use time::Timestamp;
 pub use token::Token;

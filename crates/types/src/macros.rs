@@ -162,8 +162,8 @@ macro_rules! words {
     )*};
 }
 
-/// Whether `value` is its type's default. It must be in scope wherever [`record!`] declares optional
-/// fields.
+/// Whether `value` is its type's default. It must be in scope wherever [`record!`] declares
+/// optional fields.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelRef, Usage, is_default};
+use crate::{ModelRef, ToolEffect, Usage, is_default};
 
 /// One message of a transcript.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,13 +18,14 @@ pub enum Message {
     ToolResult(ToolResult),
     /// A remark of the gateway's own.
     Notice(Notice),
-    /// What a worker has to remember. People are not shown it.
+    /// State that a worker keeps between turns. Chat history leaves it out.
     Note(Note),
 }
 
-/// What a worker has to remember. It is in the transcript, so that a reset forgets it.
+/// State that a worker keeps between turns. Notes are in the transcript, so a reset forgets them.
 ///
-/// A context engine needs only [`Compaction`](Self::Compaction). The built-in loop writes the others.
+/// A context engine needs only [`Compaction`](Self::Compaction). The built-in loop writes the
+/// others.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -32,32 +33,32 @@ pub enum Note {
     /// From here on, models see a summary in place of the oldest entries.
     #[non_exhaustive]
     Compaction {
-        /// The summary.
+        /// The text that stands for the entries before `first_kept`.
         summary: String,
-        /// The position of the first entry that it does not cover.
+        /// The position of the first entry that the summary does not cover.
         first_kept: u64,
     },
     /// A step of a memory flush, stored so that its tool calls are never repeated.
     FlushStep(Box<Message>),
     /// The memory flush since the last compaction is done.
     Flushed {
-        /// Whether the model saved anything, by its own account.
+        /// True if the model has reported that it saved something.
         stored: bool,
     },
     /// An attachment has been put into the workspace.
     Saved {
-        /// Its blob.
+        /// The key of the attachment's blob.
         blob: String,
-        /// Its path from the workspace.
+        /// The file's path, relative to the workspace.
         path: String,
     },
     /// An outside runtime was given the turn, and may have acted.
     Delegated,
     /// An outside runtime has the conversation up to here under an id of its own.
     RuntimeSession {
-        /// Tells one runtime, and one login to it, from another.
+        /// Identifies the runtime, and the login to it.
         runtime: String,
-        /// The id.
+        /// The runtime's own id for the conversation.
         id: String,
     },
 }
@@ -81,9 +82,9 @@ record! {
         /// What the sender wrote.
         text: String,
     } optional {
-        /// The files that came with it.
+        /// The files that came with the message.
         attachments: Vec<Attachment>,
-        /// Where it came from, if not simply from the user.
+        /// Where the message came from. Absent for a message straight from the user.
         provenance: Option<Provenance>,
         /// Lines that the model reads before the text, and that chat history leaves out.
         preamble: Vec<String>,
@@ -93,12 +94,12 @@ record! {
     pub struct Attachment {
         /// The key of the blob.
         blob: String,
-        /// Its media type.
+        /// The file's media type, such as `image/png`.
         mime_type: String,
-        /// Its length in bytes.
+        /// The file's length in bytes.
         size: u64,
     } optional {
-        /// The name that the sender gave it. Never a safe path.
+        /// The file name that the sender gave. Never use it as a path unchecked.
         name: Option<String>,
     }
 
@@ -109,15 +110,15 @@ record! {
         /// Why the response ended.
         stop_reason: StopReason,
     } optional {
-        /// Who wrote it. The gateway's answers to commands have no model.
+        /// The model that wrote the response. Absent for the gateway's answers to commands.
         model: Option<ModelRef>,
-        /// What it cost.
+        /// The tokens and the money that the response used.
         usage: Usage,
     }
 
     /// A model's reasoning.
     pub struct Thinking {
-        /// The readable part, which may be empty.
+        /// The readable part of the reasoning, which may be empty.
         text: String,
     } optional {
         /// Opaque data that the provider wants back unchanged, and that is of no use to any other.
@@ -126,40 +127,41 @@ record! {
 
     /// A model's request to run a tool.
     pub struct ToolCall {
-        /// Pairs the call with its result.
+        /// The id that pairs the call with its result.
         id: String,
-        /// The tool.
+        /// The name of the tool to run.
         name: String,
-        /// JSON text, as the model wrote it. It may be invalid.
+        /// The arguments as JSON text, just as the model wrote them, so possibly invalid.
         arguments: String,
     }
 
     /// What a tool call returned.
     pub struct ToolResult {
-        /// The call's id.
+        /// The id of the call that this result answers.
         call_id: String,
-        /// The tool.
+        /// The name of the tool that was called.
         name: String,
-        /// What the model is shown.
+        /// The text that the model is shown.
         text: String,
     } optional {
-        /// Whether the call failed.
+        /// True if the call failed.
         is_error: bool,
         /// Images for the model to look at.
         images: Vec<Attachment>,
         /// Files for the user.
         files: Vec<Attachment>,
-        /// Why the work failed although the call returned its output, such as a command's exit code.
+        /// Why the work failed although the call returned its output, such as a command's exit
+        /// code.
         failure: Option<String>,
         /// What the call has done, for whoever has to know without reading its text.
-        effects: Vec<crate::ToolEffect>,
+        effects: Vec<ToolEffect>,
     }
 
     /// A remark of the gateway's own, for people rather than models.
     pub struct Notice {
-        /// What it marks.
+        /// The kind of event that the notice marks.
         kind: NoticeKind,
-        /// What it says.
+        /// The text that people are shown.
         text: String,
     }
 }
@@ -174,11 +176,11 @@ record! {
     } optional {
         /// The id of the session in which the message arose.
         origin_session_id: Option<String>,
-        /// The session that sent it.
+        /// The key of the session that sent the message.
         source_session_key: Option<String>,
-        /// The channel that it came by.
+        /// The channel that the message came by.
         source_channel: Option<String>,
-        /// The tool that sent it.
+        /// The tool that sent the message.
         source_tool: Option<String>,
     }
 }
@@ -197,11 +199,11 @@ words! {
 
     /// Why a model's response ended.
     pub enum StopReason {
-        /// It was complete.
+        /// The response is complete.
         Stop = "stop",
-        /// It reached the output limit.
+        /// The response reached the model's output limit.
         Length = "length",
-        /// It waits for tool results.
+        /// The model waits for tool results.
         ToolUse = "toolUse",
         /// The provider declined to go on.
         Refusal = "refusal",
@@ -219,7 +221,8 @@ words! {
 }
 
 impl Note {
-    /// From here on, `summary` stands for the entries before `first_kept`.
+    /// A [`Compaction`](Self::Compaction) note, by which `summary` stands for the entries before
+    /// `first_kept`.
     pub fn compaction(summary: impl Into<String>, first_kept: u64) -> Self {
         Self::Compaction { summary: summary.into(), first_kept }
     }

@@ -19,7 +19,7 @@ pub struct ModelRef {
 }
 
 impl ModelRef {
-    /// The model `model` of `provider`.
+    /// Names `model` of `provider`. Both are trimmed, and the provider is put in lower case.
     pub fn new(provider: &str, model: &str) -> Self {
         Self { provider: provider.trim().to_lowercase(), model: model.trim().to_owned() }
     }
@@ -60,24 +60,24 @@ words! {
     /// How much a model should reason before it answers, from least to most.
     #[derive(Default, PartialOrd, Ord, JsonSchema)]
     pub enum ThinkingLevel {
-        /// Not at all.
+        /// No reasoning.
         #[default]
         Off = "off" | "none",
-        /// As little as possible.
+        /// As little reasoning as the model allows.
         Minimal = "minimal" | "min",
-        /// A little.
+        /// A little reasoning.
         Low = "low" | "on",
-        /// A fair amount.
+        /// A moderate amount of reasoning.
         Medium = "medium" | "med",
-        /// As much as the model sees fit.
+        /// As much reasoning as the model sees fit.
         Adaptive = "adaptive" | "auto",
-        /// A lot.
+        /// A lot of reasoning.
         High = "high",
-        /// More than `high`.
+        /// More reasoning than `high`.
         ExtraHigh = "xhigh" | "x-high" | "extra-high",
-        /// More than `xhigh`.
+        /// More reasoning than `xhigh`.
         Max = "max",
-        /// The most that any model offers.
+        /// The most reasoning that any model offers.
         Ultra = "ultra",
     }
 }
@@ -87,9 +87,9 @@ words! {
 #[serde(rename_all = "camelCase", expecting = "expected true, false or \"auto\"")]
 #[non_exhaustive]
 pub enum FastMode {
-    /// For the calls of a run's first minute, while somebody is likely to be waiting.
+    /// Uses the faster tier in a run's first minute, while somebody is likely to be waiting.
     Auto,
-    /// Always, or never.
+    /// Uses the faster tier always (`true`) or never (`false`).
     #[serde(untagged)]
     Fixed(bool),
 }
@@ -107,7 +107,7 @@ record! {
         cache_read: u64,
         /// Prompt tokens written to the provider's cache.
         cache_write: u64,
-        /// What they cost, in millionths of a US dollar, as far as the models' prices are known.
+        /// The cost in millionths of a US dollar, as far as the models' prices are known.
         cost_micros: u64,
     }
 }

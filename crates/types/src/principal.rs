@@ -27,7 +27,7 @@ pub enum Principal {
     Operator,
     /// An owner who writes on a channel.
     Owner(Arc<Person>),
-    /// Any other sender who is heard on a channel.
+    /// A sender who is allowed to write on a channel, and is not an owner.
     Guest(Arc<Person>),
 }
 
@@ -36,18 +36,18 @@ record! {
     pub struct Person {
         /// The channel, such as `telegram`.
         channel: String,
-        /// Our account on that channel.
+        /// The id of the gateway's account on the channel.
         account: String,
         /// The platform's id for the sender, byte for byte.
         id: String,
     } optional {
-        /// The room in which they wrote. A direct chat has none.
+        /// The room in which the sender wrote. Absent for a direct chat.
         room: Option<ChatRoom>,
     }
 
     /// A group or a channel in which somebody wrote.
     pub struct ChatRoom {
-        /// Which of the two it is.
+        /// Whether the room is a group or a channel.
         kind: ChatType,
         /// The platform's id for the room, byte for byte.
         id: String,

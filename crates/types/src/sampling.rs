@@ -20,10 +20,10 @@ record! {
         max_tokens: Option<NonZeroU64>,
         /// How random the choice of tokens is, from 0 to 2.
         temperature: Option<f64>,
-        /// The share of the probability from which tokens are chosen, from 0 to 1.
+        /// The share of the probability mass from which tokens are chosen, from 0 to 1.
         #[serde(alias = "top_p")]
         top_p: Option<f64>,
-        /// The response ends before the first of these texts.
+        /// Stop sequences: the response ends before the first of these texts.
         stop: Vec<String>,
     }
 }

@@ -26,6 +26,10 @@ pub fn preview(text: &str, max_chars: usize) -> String {
 }
 
 /// Reads a duration such as `500ms`, `1.5s`, `1h30m` or `30d`. A bare number counts `bare_unit`s.
+///
+/// # Errors
+///
+/// Fails on an unknown unit, and on a number that is negative, malformed or too large.
 pub fn duration(text: &str, bare_unit: Duration) -> Result<Duration, ParseError> {
     let parse = || {
         let lowered = text.trim().to_ascii_lowercase();
@@ -35,7 +39,8 @@ pub fn duration(text: &str, bare_unit: Duration) -> Result<Duration, ParseError>
         if !lowered.contains(char::is_alphabetic) {
             return scaled(&lowered, bare_unit.as_secs_f64());
         }
-        let (mut total, mut rest) = (Duration::ZERO, lowered.as_str());
+        let mut total = Duration::ZERO;
+        let mut rest = lowered.as_str();
         while !rest.is_empty() {
             let (number, tail) = rest.split_at_checked(rest.find(char::is_alphabetic)?)?;
             rest = tail.trim_start_matches(char::is_alphabetic);
@@ -78,7 +83,7 @@ mod tests {
     }
 }
 
-/// People write ids and durations with and without quotes.
+/// A string or a number, since people write ids and durations with and without quotes.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a string or a whole number")]
 enum Loose {
@@ -95,12 +100,12 @@ impl Loose {
     }
 }
 
-/// Reads a string, or a whole number as one.
+/// Deserializes a string, or a whole number as its decimal string.
 pub fn or_number<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     Loose::deserialize(input).map(Loose::into_text)
 }
 
-/// As [`or_number`], or null.
+/// Deserializes as [`or_number`] does, and reads `null` as `None`.
 pub fn or_number_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     Ok(Option::deserialize(input)?.map(Loose::into_text))
 }

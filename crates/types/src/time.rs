@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(i64);
 
 impl Timestamp {
-    /// The time that many milliseconds after the epoch.
+    /// The time `millis` milliseconds after the Unix epoch.
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis)
     }
@@ -33,12 +33,12 @@ impl Timestamp {
         self.0
     }
 
-    /// How long after `earlier` this is, or zero if it is not after it.
+    /// The time that has passed since `earlier`, or zero if `earlier` is the later one.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.millis_since(earlier))
     }
 
-    /// [`since`](Self::since), in milliseconds.
+    /// The milliseconds that have passed since `earlier`, or zero if `earlier` is the later one.
     pub fn millis_since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0).try_into().unwrap_or(0)
     }

@@ -14,7 +14,7 @@ impl Token {
         Self(secret.into())
     }
 
-    /// The credential itself.
+    /// Returns the secret text. Keep it out of logs and error messages.
     pub fn expose(&self) -> &str {
         &self.0
     }

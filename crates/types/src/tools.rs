@@ -11,35 +11,37 @@ record! {
     /// a plugin's name, or a rule for shell commands such as `Bash(git status:*)`.
     #[derive(Default)]
     pub struct ToolPolicy {} optional {
-        /// A ready-made list of allowed tools.
+        /// A ready-made list of allowed tools. By default no profile restricts them.
         profile: Option<ToolProfile>,
-        /// If it has entries, only they are allowed.
+        /// The only tools that are allowed. An empty list, the default, restricts nothing.
         #[serde(deserialize_with = "list")]
         allow: Vec<String>,
-        /// Allowed besides what `profile` and `allow` list.
+        /// Tools that are allowed besides those that `profile` and `allow` list.
         #[serde(deserialize_with = "list")]
         also_allow: Vec<String>,
-        /// Never allowed, whatever else lists them.
+        /// Tools that are never allowed, whatever else lists them.
         #[serde(deserialize_with = "list")]
         deny: Vec<String>,
-        /// As `allow`, but it restricts tools only in `strict_mode`. Its shell rules always hold.
+        /// Like `allow`, but restricts tools only in `strict_mode`. Shell rules in this list always
+        /// hold.
         #[serde(deserialize_with = "list")]
         allowed_tools: Vec<String>,
-        /// As `deny`.
+        /// More tools that are never allowed, as in `deny`.
         #[serde(alias = "disallowedTools", deserialize_with = "list")]
         denied_tools: Vec<String>,
-        /// Whether `allowed_tools` restricts tools.
+        /// If true, `allowed_tools` restricts tools. Defaults to false.
         strict_mode: bool,
     }
 
     /// What a person is asked to allow.
     pub struct ApprovalRequest {
-        /// Exactly what would be done, such as a command line. An approval holds for this text alone.
+        /// Exactly what would be done, such as a command line. An approval holds for this text
+        /// alone.
         subject: String,
-        /// Why it needs one.
+        /// Why the action needs approval.
         reason: String,
     } optional {
-        /// The folder in which it would be done.
+        /// The folder in which the action would run.
         cwd: Option<String>,
     }
 }
@@ -47,13 +49,13 @@ record! {
 words! {
     /// A ready-made list of allowed tools.
     pub enum ToolProfile {
-        /// `session_status` alone.
+        /// Only the `session_status` tool.
         Minimal = "minimal",
         /// Files, the shell, the web, sessions, memory, cron, media and MCP.
         Coding = "coding",
         /// Messages, sessions and MCP.
         Messaging = "messaging",
-        /// Everything.
+        /// Every tool.
         Full = "full",
     }
 }

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, FastMode, Message, ModelRef, ReplyPayload, ThinkingLevel, Timestamp, ToolCall,
-    ToolPolicy, ToolResult, Usage, is_default,
+    Attachment, FastMode, Message, ModelRef, ReplyPayload, Sampling, ThinkingLevel, Timestamp,
+    ToolCall, ToolPolicy, ToolResult, Usage, is_default,
 };
 
 record! {
@@ -15,21 +15,23 @@ record! {
     /// the agent when the turn starts.
     #[derive(Default)]
     pub struct TurnSpec {} optional {
-        /// The model to ask.
+        /// The model to ask. Defaults to the session's model, and then the agent's.
         model: Option<ModelRef>,
-        /// The models to ask if it fails, in order. In a request, this replaces the agent's list.
+        /// The models to ask, in order, if `model` fails. In a request, this replaces the agent's
+        /// list.
         fallbacks: Option<Vec<ModelRef>>,
-        /// How much it should reason. Each model gets the nearest level that it has.
+        /// How much the model should reason. Each model gets the nearest level that it has.
         thinking: Option<ThinkingLevel>,
-        /// Whether to pay for a faster tier.
+        /// Whether to pay for the provider's faster tier. Defaults to the session's setting, and
+        /// then the agent's.
         fast: Option<FastMode>,
-        /// The sampling settings of the turn's replies. They outrank those of its model.
-        sampling: crate::Sampling,
-        /// What the turn is for.
+        /// The sampling settings of the turn's replies, which outrank those of its model.
+        sampling: Sampling,
+        /// What the turn is for. Defaults to [`Task::Reply`].
         task: Task,
-        /// Who the agent is, in place of the standing role.
+        /// Text that says who the agent is, in place of the system prompt's standard role.
         identity: Option<String>,
-        /// Which of the workspace's files the system prompt takes in.
+        /// Which of the workspace's files the system prompt includes. Defaults to all of them.
         bootstrap: Bootstrap,
         /// The skills to keep in the workspace's `.skills`, in place of those that are there.
         skills: Option<Vec<Skill>>,
@@ -37,51 +39,56 @@ record! {
         allowed_skills: Option<Vec<String>>,
         /// The job that the turn's spending counts against, besides its agent.
         job: Option<String>,
-        /// How much of the standing system prompt it gets.
+        /// How much of the standard system prompt the turn gets. Defaults to all of it.
         prompt_mode: PromptMode,
         /// Text added to the system prompt for this turn alone.
         extra_system_prompt: Option<String>,
-        /// A bare model call: no earlier conversation and no tools.
+        /// If true, the turn is a bare model call, without the earlier conversation and without
+        /// tools. Defaults to false.
         one_shot: bool,
-        /// The folder in which tools work.
+        /// The folder in which tools work. Defaults to the agent's workspace.
         workspace: Option<PathBuf>,
         /// The layers of the tool policy. A request's are added to those of its agent.
         tools: Vec<ToolPolicy>,
         /// Files that go out with the reply, such as those that a background task made.
         files: Vec<Attachment>,
-        /// Whether nobody waits for the answer. An empty one then is silence, and a rate limit
-        /// that it meets does not take the key from people.
+        /// If true, nobody waits for the answer: an empty answer counts as silence, and a rate
+        /// limit that the turn meets does not put the API key on cooldown for attended turns.
+        /// Defaults to false.
         unattended: bool,
-        /// Whether it must not go to an outside runtime, which would not heed `tools`.
+        /// If true, the turn must not go to an outside runtime, which would ignore `tools`.
+        /// Defaults to false.
         needs_policy: bool,
         /// The folders outside their own that a guest may read.
         shared_folders: Vec<PathBuf>,
         /// The names of the tool sources, such as MCP servers, that a guest may use.
         shared_sources: Vec<String>,
-        /// Names the turns that share a provider's prompt cache. The default is those of the session.
+        /// A key shared by the turns that share a provider's prompt cache. By default, the turns of
+        /// one session do.
         cache_key: Option<String>,
     }
 
     /// A skill that comes with a turn.
     pub struct Skill {
-        /// The name of its folder: letters, digits, `.`, `_` and `-`.
+        /// The name of the skill's folder: letters, digits, `.`, `_` and `-`.
         name: String,
-        /// The text of its `SKILL.md`.
+        /// The text of the skill's `SKILL.md`.
         content: String,
     }
 
     /// How a worker left a turn.
     pub struct TurnOutcome {
-        /// Why it is over.
+        /// Why the worker stopped.
         status: TurnStatus,
     } optional {
-        /// The last messages, not yet recorded. They are stored together with the run's ending.
+        /// The last messages, which are not yet recorded and are stored together with the run's
+        /// ending.
         messages: Vec<Message>,
         /// The answer, or as much of it as there was.
         reply: Vec<ReplyPayload>,
         /// The model that was asked last.
         model: Option<ModelRef>,
-        /// The sum over the run's model calls.
+        /// The total usage of the run's model calls.
         usage: Usage,
         /// How many times the conversation was compacted.
         compactions: u32,
@@ -103,16 +110,17 @@ record! {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Task {
-    /// To answer its input.
+    /// Answers the turn's input. This is the default.
     #[default]
     Reply,
-    /// To summarize the older part of the conversation, with these instructions, which may be empty.
+    /// Summarizes the older part of the conversation, following these instructions, which may be
+    /// empty.
     Compact(String),
-    /// To let the model save what matters of an earlier conversation, at these positions.
+    /// Lets the model save what matters of the earlier conversation at these transcript positions.
     Flush(std::ops::Range<u64>),
-    /// To run this one tool call, without a model.
+    /// Runs this one tool call, without a model.
     Call(ToolCall),
-    /// To answer with this text, without a model.
+    /// Answers with this text, without a model.
     Say(String),
 }
 
@@ -137,7 +145,7 @@ pub enum TurnStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum TurnEvent {
-    /// A model call begins. Its text replaces what has been streamed so far.
+    /// A model call begins, and its text replaces what has been streamed so far.
     ResponseStarted,
     /// More text of the current response.
     Text(String),
@@ -158,7 +166,7 @@ words! {
         AuthPermanent = "auth_permanent",
         /// The provider wants to be paid.
         Billing = "billing",
-        /// Too many requests.
+        /// The provider is limiting the rate of requests.
         RateLimit = "rate_limit",
         /// The provider has no capacity.
         Overloaded = "overloaded",
@@ -184,43 +192,44 @@ words! {
         Budget = "budget",
         /// The run was cut off too many times, or its executor panicked.
         Crashed = "crashed",
-        /// Anything else.
+        /// A cause that fits no other class.
         Unknown = "unknown",
     }
 
-    /// How much of the standing system prompt a turn gets.
+    /// How much of the standard system prompt a turn gets.
     #[derive(Default, JsonSchema)]
     pub enum PromptMode {
-        /// All of it.
+        /// The whole system prompt. This is the default.
         #[default]
         Full = "full",
-        /// The role alone.
+        /// Only the part that gives the agent's role.
         Minimal = "minimal",
-        /// Nothing.
+        /// None of the standard system prompt.
         None = "none",
     }
 
-    /// Which of the workspace's files a system prompt takes in.
+    /// Which of the workspace's files a system prompt includes.
     #[derive(Default, JsonSchema)]
     pub enum Bootstrap {
-        /// All of them.
+        /// All of the workspace's prompt files. This is the default.
         #[default]
         Full = "full",
-        /// None.
+        /// None of the workspace's files.
         Lightweight = "lightweight",
     }
 
     /// What becomes of input that arrives while its session is busy.
     #[derive(Default, JsonSchema)]
     pub enum QueueMode {
-        /// It joins the running turn before the next model call, or else follows it.
+        /// The input joins the running turn before its next model call, or else follows that turn.
+        /// This is the default.
         #[default]
         Steer = "steer",
-        /// It gets a later turn of its own.
+        /// The input gets a later turn of its own.
         Followup = "followup",
-        /// It shares one later turn with the input queued next to it.
+        /// The input shares one later turn with the input queued next to it.
         Collect = "collect",
-        /// It aborts what is running or queued, and goes next.
+        /// The input aborts what is running or queued, and goes next.
         Interrupt = "interrupt",
     }
 
@@ -231,7 +240,7 @@ words! {
         Summarize = "summarize",
         /// The oldest input is dropped.
         Old = "old",
-        /// The new input is refused.
+        /// The new input is refused. This is the default.
         #[default]
         New = "new",
     }

@@ -4,10 +4,10 @@ words! {
     /// When a system event is put before the agent.
     #[derive(Default, JsonSchema)]
     pub enum CronWakeMode {
-        /// At once.
+        /// The agent is woken at once. This is the default.
         #[default]
         Now = "now",
-        /// With the agent's next heartbeat.
+        /// The event waits for the agent's next heartbeat.
         NextHeartbeat = "next-heartbeat",
     }
 }

@@ -9,7 +9,7 @@ use cheliped_http::LazyClient;
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{NoProxy, Proxy, Response, StatusCode, Url};
 use ring::digest;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::fs;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -112,7 +112,7 @@ impl<'a> Repository<'a> {
         let mut meter = Meter(self.hub, progress);
         meter.add(0);
         let broke = |why| LoadError::download(file, why);
-        while let Some(bytes) = patiently(body.chunk()).await.map_err(broke)? {
+        while let Some(bytes) = with_stall_timeout(body.chunk()).await.map_err(broke)? {
             output.write_all(&bytes).await.map_err(&io)?;
             output.flush().await.map_err(&io)?;
             meter.add(bytes.len());
@@ -129,7 +129,8 @@ impl<'a> Repository<'a> {
         let mut sha256 = None;
         for _ in 0..=MAX_REDIRECTS {
             let is_home = url.origin() == home;
-            let response = self.send(&url, start, is_home).await?;
+            let token = self.hub.token.as_ref().filter(|_| is_home);
+            let response = self.send(&url, start, token).await?;
             // The storage that large files redirect to has tags of its own, which are no SHA-256.
             if is_home {
                 let named = header(&response, "x-repo-commit").filter(|it| is_hex(it, 40));
@@ -149,19 +150,24 @@ impl<'a> Repository<'a> {
         Err(LoadError::download(file, "it redirects too often"))
     }
 
-    async fn send(&self, url: &Url, start: u64, is_home: bool) -> Result<Response, LoadError> {
+    async fn send(
+        &self,
+        url: &Url,
+        start: u64,
+        token: Option<&SecretString>,
+    ) -> Result<Response, LoadError> {
         let host = url.host_str().unwrap_or_default();
         let unreachable = |why| LoadError::Unreachable(format!("{host}: {why}"));
         let client = self.client.get(url).await.map_err(|error| unreachable(error.to_string()))?;
         let mut request = client.get(url.clone());
-        if let Some(token) = self.hub.token.as_ref().filter(|_| is_home) {
+        if let Some(token) = token {
             request = request.bearer_auth(token.expose_secret());
         }
         if start > 0 {
             request = request.header(RANGE, format!("bytes={start}-"));
         }
         let request = request.build().map_err(|_| LoadError::Setting("token"))?;
-        patiently(client.execute(request)).await.map_err(unreachable)
+        with_stall_timeout(client.execute(request)).await.map_err(unreachable)
     }
 }
 
@@ -178,8 +184,11 @@ impl Drop for Meter<'_> {
     }
 }
 
-/// The error is the innermost cause: the outer ones say little, and hold a signed URL.
-async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
+/// Runs one `step` of a download, and gives up if it stalls. The error is the innermost cause: the
+/// outer ones say little, and hold a signed URL.
+async fn with_stall_timeout<T>(
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, String> {
     let done = timeout(STALL_TIMEOUT, step).await.map_err(|_| "it has stopped sending")?;
     done.map_err(|error| {
         let error = error.without_url();

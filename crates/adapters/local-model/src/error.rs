@@ -9,7 +9,7 @@ use cheliped_types::FailureKind;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoadError {
-    /// There is no model of that name, or none that we may have.
+    /// There is no model of that name, or the hub does not grant access to it.
     #[error("{0}")]
     NotFound(String),
     /// The hub's address, token or proxy is malformed.
@@ -39,16 +39,16 @@ pub enum LoadError {
     Damaged {
         /// The file, or the folder if the files do not fit together.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: String,
     },
     /// A file cannot be read or written.
     #[error("cannot use {}: {error}", path.display())]
     #[non_exhaustive]
     Io {
-        /// The file.
+        /// The file's path.
         path: PathBuf,
-        /// The system's reason.
+        /// The operating system's error.
         error: io::Error,
     },
 }
@@ -79,7 +79,7 @@ impl From<LoadError> for ModelError {
     }
 }
 
-/// For a model that has loaded and then cannot compute.
+/// The error for a model that has loaded and then cannot compute.
 pub(crate) fn failed(cause: impl Display) -> ModelError {
     ModelError::new(FailureKind::Unknown, first_line(cause))
 }

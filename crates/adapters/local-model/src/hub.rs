@@ -38,37 +38,40 @@ pub struct Progress<'a> {
     pub received: u64,
     /// The file's size, if the hub tells.
     pub total: Option<u64>,
-    /// Whether this is the last report of this try, which may have failed.
+    /// True for the last report of this try, which may have failed.
     pub is_over: bool,
 }
 
 impl Hub {
-    /// huggingface.co, with each model kept in `cache` under its name.
+    /// The hub at huggingface.co, with each model kept in `cache` under its name.
     pub fn new(cache: impl Into<PathBuf>) -> Self {
         let cache = cache.into();
         let endpoint = "https://huggingface.co".into();
         Self { cache, endpoint, token: None, proxy: None, report: Arc::new(|_| {}) }
     }
 
-    /// Downloads from the mirror at `url` instead.
+    /// Downloads from the mirror at `url`, in place of huggingface.co.
     #[must_use]
     pub fn endpoint(self, url: &str) -> Self {
         Self { endpoint: url.trim().trim_end_matches('/').into(), ..self }
     }
 
-    /// The access token for private and gated models. Only the endpoint itself is sent it.
+    /// Sets the access token for private and gated models. The token is sent only to the endpoint
+    /// itself.
     #[must_use]
     pub fn token(self, token: &str) -> Self {
         Self { token: Some(token.trim().into()), ..self }
     }
 
-    /// Sends HTTPS through the proxy at `url`, but for the hosts in `except`, as in `NO_PROXY`.
+    /// Sends HTTPS through the proxy at `url`, but for the hosts in `except`, as in `NO_PROXY`. By
+    /// default no proxy is used.
     #[must_use]
     pub fn proxy(self, url: &str, except: &str) -> Self {
         Self { proxy: Some((url.into(), except.into())), ..self }
     }
 
-    /// Calls `report` as bytes arrive. It is called often, on the runtime, and should be quick.
+    /// Calls `report` as bytes arrive. The function is called often, on the runtime, and should be
+    /// quick.
     #[must_use]
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { report: Arc::new(report), ..self }
@@ -78,6 +81,11 @@ impl Hub {
     ///
     /// Cancel-safe: the folder appears whole or not at all, and the next call continues the
     /// download. Processes may share a cache.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the hub cannot be reached or has no such model, if the model is not supported, or
+    /// if the cache cannot be written.
     pub async fn fetch(&self, name: &str) -> Result<PathBuf, LoadError> {
         let is_plain = |(owner, model)| files::is_plain(owner) && files::is_plain(model);
         if !name.split_once('/').is_some_and(is_plain) {

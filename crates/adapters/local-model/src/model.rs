@@ -35,13 +35,13 @@ type Events = mpsc::UnboundedSender<Result<ModelEvent, ModelError>>;
 pub struct LocalModel {
     hub: Hub,
     catalog: Vec<ModelInfo>,
-    /// By id. Any other id in the catalog is a name on the hub.
+    /// The models' folders, by id. Any other id in the catalog is a name on the hub.
     folders: BTreeMap<String, PathBuf>,
     slot: Arc<Mutex<Slot>>,
 }
 
 impl LocalModel {
-    /// One with no models yet, which downloads from `hub`.
+    /// A server with no models yet, which downloads from `hub`.
     pub fn new(hub: Hub) -> Self {
         Self { hub, catalog: Vec::new(), folders: BTreeMap::new(), slot: Arc::default() }
     }
@@ -60,6 +60,10 @@ impl LocalModel {
     }
 
     /// Downloads and reads the model `id` now, as its first call otherwise would. Cancel-safe.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no model `id`, or it cannot be downloaded, read or run.
     pub async fn load(&self, id: &str) -> Result<(), LoadError> {
         self.take_turn(id).await.map(drop)
     }

@@ -175,7 +175,8 @@ impl Attention {
 impl Memory {
     /// Puts `rows` at the position `start`, and returns all rows up to their end.
     fn write(&mut self, start: usize, rows: &Tensor) -> Result<Tensor> {
-        let ((heads, room, size), end) = (self.0.dims3()?, start + rows.dim(1)?);
+        let (heads, room, size) = self.0.dims3()?;
+        let end = start + rows.dim(1)?;
         if end > room {
             let larger = Tensor::zeros((heads, end.next_power_of_two(), size), DType::F32, CPU)?;
             larger.slice_set(&self.0, 1, 0)?;

@@ -9,11 +9,12 @@ use crate::{Api, Provider};
 pub struct Preset {
     /// The provider's name, as in `openai/gpt-6-astra`.
     pub name: &'static str,
-    /// The format that it is called in.
+    /// The API that the provider speaks.
     pub api: Api,
-    /// Where it is.
+    /// The URL under which the provider serves that API.
     pub base_url: &'static str,
-    /// The environment variables that by custom hold its key, best first. Empty if it needs none.
+    /// The environment variables that usually hold the provider's key, best first. Empty if it
+    /// needs none.
     pub key_vars: &'static [&'static str],
     aliases: &'static [&'static str],
     models: &'static [Entry],
@@ -31,8 +32,8 @@ impl Preset {
         PRESETS
     }
 
-    /// The provider with its catalog, and without a key: the environment is not read. If it needs
-    /// one, its calls fail until [`Provider::api_key`] has given it.
+    /// The provider with its catalog, and without a key: the environment is not read. A provider
+    /// that needs a key fails its calls until [`Provider::api_key`] has given one.
     pub fn provider(&self) -> Provider {
         Provider::at(self.api, self.base_url, self.key_vars)
             .models(self.models.iter().map(Entry::info))
@@ -53,8 +54,10 @@ impl Entry {
     fn info(&self) -> ModelInfo {
         let &Self(id, input, context_window, max_tokens, levels) = self;
         let mut info = ModelInfo::new(id).reasoning(!levels.is_empty());
-        (info.input, info.thinking_levels) = (input.into(), levels.into());
-        (info.context_window, info.max_tokens) = (context_window, max_tokens);
+        info.input = input.into();
+        info.thinking_levels = levels.into();
+        info.context_window = context_window;
+        info.max_tokens = max_tokens;
         info
     }
 }

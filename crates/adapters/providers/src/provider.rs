@@ -20,12 +20,12 @@ words! {
     /// A wire format for model calls.
     #[derive(Default)]
     pub enum Api {
-        /// OpenAI's Chat Completions, which most servers speak.
+        /// OpenAI's Chat Completions API, which most servers speak. This is the default.
         #[default]
         ChatCompletions = "openai-completions",
-        /// OpenAI's Responses.
+        /// OpenAI's Responses API.
         Responses = "openai-responses",
-        /// Anthropic's Messages.
+        /// Anthropic's Messages API.
         AnthropicMessages = "anthropic-messages",
     }
 
@@ -38,17 +38,18 @@ words! {
     }
 }
 
-/// A setting that no request could be made with. It never quotes the value, which may be secret.
+/// A setting that no request could be made with. The error never quotes the value, which may be
+/// secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidSetting {
-    /// The base URL.
+    /// The base URL is not an `http://` or `https://` URL.
     #[error("expected an http:// or https:// URL")]
     BaseUrl,
-    /// The proxy's URL.
+    /// The proxy's URL is not valid.
     #[error("expected the http:// or https:// URL of a proxy")]
     Proxy,
-    /// A header's name or value, or a key.
+    /// A key, or a header's name or value, holds a character that HTTP does not allow there.
     #[error("it holds a character that an HTTP header cannot")]
     Header,
 }
@@ -72,7 +73,11 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// The server at `base_url`, such as `https://api.openai.com/v1`.
+    /// A provider for the server at `base_url`, such as `https://api.openai.com/v1`.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`InvalidSetting::BaseUrl`] unless `base_url` is an `http://` or `https://` URL.
     pub fn new(api: Api, base_url: &str) -> Result<Self, InvalidSetting> {
         parse_url(base_url).map(|url| Self::at(api, url.as_str(), &[]))
     }
@@ -82,22 +87,25 @@ impl Provider {
         if api == Api::AnthropicMessages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let (secrets, catalog, voice, client) = Default::default();
         Self {
             api,
             base_url: base_url.into(),
             key_vars,
             headers,
-            secrets,
-            catalog,
-            voice,
+            secrets: Vec::new(),
+            catalog: Default::default(),
+            voice: Default::default(),
             max_tokens_field: None,
             routes: BTreeMap::new(),
-            client,
+            client: LazyClient::default(),
         }
     }
 
     /// Authenticates with `key`, in place of any earlier one. A blank key is no key.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`InvalidSetting::Header`] if the key cannot be sent in a header.
     pub fn api_key(mut self, key: &str) -> Result<Self, InvalidSetting> {
         let key = key.trim();
         self.secrets.push(key.into());
@@ -109,6 +117,10 @@ impl Provider {
     }
 
     /// Sends a header with every request.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`InvalidSetting::Header`] if HTTP does not allow the name or the value.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, InvalidSetting> {
         let name = HeaderName::try_from(name).map_err(|_| InvalidSetting::Header)?;
         let mut header = HeaderValue::try_from(value).map_err(|_| InvalidSetting::Header)?;
@@ -120,6 +132,10 @@ impl Provider {
 
     /// Reaches HTTPS servers by way of the proxy at `url`, apart from those that `except` lists
     /// as `NO_PROXY` does. Without this no proxy is used, whatever the environment says.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`InvalidSetting::Proxy`] if `url` is not a proxy's URL.
     pub fn proxy(mut self, url: &str, except: &str) -> Result<Self, InvalidSetting> {
         let proxy = reqwest::Proxy::https(url).map_err(|_| InvalidSetting::Proxy)?;
         self.client = LazyClient::through(proxy.no_proxy(reqwest::NoProxy::from_string(except)));
@@ -136,14 +152,14 @@ impl Provider {
         Self { catalog, ..self }
     }
 
-    /// Speaks with the voice `name`, in place of `coral`.
+    /// Synthesizes speech with the voice `name`. Defaults to `coral`.
     #[must_use]
     pub fn voice(self, name: &str) -> Self {
         Self { voice: Some(name.into()), ..self }
     }
 
-    /// Sends the limit on a response in `field`. The default is `max_completion_tokens` for OpenAI's
-    /// own host, and `max_tokens` for any other. Only Chat Completions has the choice.
+    /// Sends the limit on a response in `field`. The default is `max_completion_tokens` for
+    /// OpenAI's own host, and `max_tokens` for any other. Only Chat Completions has the choice.
     #[must_use]
     pub fn max_tokens_field(self, field: MaxTokensField) -> Self {
         Self { max_tokens_field: Some(field), ..self }

@@ -12,9 +12,9 @@ impl Signature {
     pub(crate) const ANTHROPIC_REDACTED: Self = Self("anthropic-redacted:");
     /// A whole reasoning item, as JSON.
     pub(crate) const RESPONSES: Self = Self("responses:");
-    /// Empty: it is the text that goes back.
+    /// A signature without a payload, since it is the reasoning's text that goes back.
     pub(crate) const REASONING_CONTENT: Self = Self("reasoning-content:");
-    /// Belongs to the tool call that follows it.
+    /// A signature that belongs to the tool call that follows it.
     pub(crate) const GEMINI: Self = Self("gemini:");
 
     pub(crate) fn sign(self, text: String, payload: &str) -> Thinking {

@@ -23,7 +23,7 @@ pub(crate) trait Decode: Send + 'static {
     /// Reads the data of one event.
     fn event(&mut self, data: &[u8], out: &mut Vec<ModelEvent>) -> Result<(), ModelError>;
 
-    /// Hears that the body has ended without a [`ModelEvent::Finished`].
+    /// Called when the body has ended without a [`ModelEvent::Finished`].
     fn end(&mut self, _out: &mut Vec<ModelEvent>) {}
 }
 
@@ -63,9 +63,9 @@ pub(crate) fn push_text(text: Option<String>, out: &mut Vec<ModelEvent>) {
 
 /// Counts the bytes of tool calls and reasoning that a decoder keeps until they are whole.
 #[derive(Default)]
-pub(crate) struct Held(usize);
+pub(crate) struct BufferedBytes(usize);
 
-impl Held {
+impl BufferedBytes {
     /// More bytes are progress. None are a keep-alive.
     pub(crate) fn add(
         &mut self,

@@ -118,7 +118,8 @@ impl Runtime for CliBackend {
                 config.command
             ))
         };
-        let _turn = if config.serialize { Some(self.one_at_a_time.lock().await) } else { None };
+        let _exclusive =
+            if config.serialize { Some(self.one_at_a_time.lock().await) } else { None };
         let (_folder, images) = save_images(request).await.map_err(not_started)?;
         let fresh =
             (config.session_mode == SessionMode::Always).then(|| uuid::Uuid::new_v4().to_string());

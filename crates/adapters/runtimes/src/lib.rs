@@ -3,9 +3,10 @@
 //! ```
 //! use cheliped_runtimes::{CliBackend, CliConfig, Output};
 //!
+//! let resume = ["-p", "--output-format", "json", "--resume", "{sessionId}"];
 //! let config = CliConfig::new("claude")
 //!     .args(["-p", "--output-format", "json"].map(String::from))
-//!     .resume_args(["-p", "--output-format", "json", "--resume", "{sessionId}"].map(String::from).to_vec())
+//!     .resume_args(resume.map(String::from).to_vec())
 //!     .output(Output::Json);
 //! cheliped_worker::Worker::default().add_runtime("claude-cli", CliBackend::new(config));
 //! ```

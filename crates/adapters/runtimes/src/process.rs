@@ -13,7 +13,7 @@ use tokio::time::timeout;
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
-/// Dropping it kills the whole process group.
+/// A running program. Dropping this kills its whole process group.
 pub(crate) struct Child {
     process: Box<dyn ChildWrapper>,
     #[cfg(unix)]
@@ -63,14 +63,14 @@ pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> 
     let spoke = Notify::new();
     let feed = async {
         if let Some(mut stdin) = stdin {
-            // It may well exit without reading.
+            // The program may well exit without reading.
             let _ = stdin.write_all(input.as_bytes()).await;
         }
         Ok(())
     };
     let wait = async {
         let status = child.process.inner_mut().wait().await;
-        // What it left running would hold the pipes open.
+        // What the program left running would hold the pipes open.
         let _ = child.process.start_kill();
         status
     };

@@ -23,8 +23,12 @@ const MAX_DEBOUNCES: u32 = 5;
 impl Draft {
     /// Adds a run for `request`, and creates the session if need be.
     ///
-    /// A key that an ended run or another session has is found out by the commit, and the
-    /// transaction then fails as [`Taken`](LedgerError::Taken) too.
+    /// # Errors
+    ///
+    /// Fails as [`QueueFull`](LedgerError::QueueFull), [`Overloaded`](LedgerError::Overloaded) or
+    /// [`Draining`](LedgerError::Draining) if the run cannot be taken now, and as
+    /// [`Taken`](LedgerError::Taken) if its key is in use. Only the commit finds a key that an
+    /// ended run or another session has, and the transaction then fails as `Taken` too.
     pub fn admit(&mut self, request: RunRequest) -> Result<Run, LedgerError> {
         if self.intake == Intake::Overloaded {
             self.check_key(&request.key)?;
@@ -33,8 +37,8 @@ impl Draft {
         self.follow_up(request)
     }
 
-    /// As [`admit`](Self::admit), for a run that completes work which was taken on before. A node
-    /// that is overloaded takes it too.
+    /// Adds a run as [`admit`](Self::admit) does, for work that was taken on before. A node that is
+    /// overloaded takes the run too.
     pub fn follow_up(&mut self, request: RunRequest) -> Result<Run, LedgerError> {
         self.check_key(&request.key)?;
         if self.intake == Intake::Draining {
@@ -102,7 +106,8 @@ impl Draft {
         run
     }
 
-    /// Nobody pushes out input that they could not abort.
+    /// Drops the oldest queued input as `queue` says. Nobody pushes out input that they could not
+    /// abort.
     fn make_room(&mut self, queue: QueueSettings, by: &Requester) -> Result<(), LedgerError> {
         let queued: Vec<_> = self.queued().map(|run| run.request.clone()).collect();
         for oldest in queued.iter().take((queued.len() + 1).saturating_sub(queue.cap)) {
@@ -149,7 +154,8 @@ impl Draft {
         self.joinable_if(|_, run| run.request.mode() == Some(mode))
     }
 
-    /// The queued runs that came from the first run's sender, each within the hold of the one before.
+    /// The queued runs that came from the first run's sender, each within the hold of the one
+    /// before.
     pub(super) fn burst(&self) -> Vec<RunKey> {
         self.joinable_if(|before, run| {
             let hold = Duration::from_millis(before.request.hold_ms.unwrap_or(0));
@@ -158,7 +164,7 @@ impl Draft {
         })
     }
 
-    /// They stop at the first that does not `fit` the one before, so that no input overtakes another.
+    /// The queued runs up to the first for which `fits` fails, so that no input overtakes another.
     fn joinable_if(&self, fits: impl Fn(&Run, &Run) -> bool) -> Vec<RunKey> {
         let Some(head) = self.head().filter(|head| head.stopping.is_none()) else {
             return Vec::new();

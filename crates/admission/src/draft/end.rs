@@ -17,7 +17,8 @@ impl Draft {
         let (pending, started): (Vec<_>, Vec<_>) = picked.partition(|run| run.is_pending());
         let keys =
             |runs: Vec<&Run>| runs.into_iter().map(|run| run.key().clone()).collect::<Vec<_>>();
-        let (mut aborted, started) = (keys(pending), keys(started));
+        let mut aborted = keys(pending);
+        let started = keys(started);
         let ending = Ending::new(Outcome::Aborted(reason), self.now());
         for key in &aborted {
             self.end(key, ending.clone());
@@ -55,7 +56,8 @@ impl Draft {
 
     fn end_all(&mut self, reason: AbortReason) {
         while let Some(head) = self.head() {
-            let (key, reason) = (head.key().clone(), head.stopping.unwrap_or(reason));
+            let key = head.key().clone();
+            let reason = head.stopping.unwrap_or(reason);
             self.end(&key, Ending::new(Outcome::Aborted(reason), self.now()));
         }
     }

@@ -100,7 +100,8 @@ impl Draft {
             (_, Some(TurnStatus::Completed), _) => Outcome::Ok,
             (_, Some(TurnStatus::Failed(failure)), _) => Outcome::Error(failure.clone()),
             (_, Some(&TurnStatus::Parked(until)), _) => {
-                (run.attempts, run.parked_by) = (run.attempts.saturating_sub(1), Some(run.token));
+                run.attempts = run.attempts.saturating_sub(1);
+                run.parked_by = Some(run.token);
                 run.state = RunState::Parked { until: if run.woken { now } else { until } };
                 return Ok(());
             }

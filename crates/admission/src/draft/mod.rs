@@ -27,6 +27,16 @@ pub(crate) enum Intake {
 
 /// A session and its open runs while they are being changed, inside
 /// [`Ledger::transact`](crate::Ledger::transact).
+///
+/// ```
+/// use cheliped_admission::{AbortReason, Draft, LedgerError, Run, RunRequest};
+///
+/// /// Replaces whatever the session is doing with `request`, in one commit.
+/// fn replace(draft: &mut Draft, request: &RunRequest) -> Result<Run, LedgerError> {
+///     draft.abort(AbortReason::Interrupt, |_| true);
+///     draft.admit(request.clone())
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Draft {
     config: Arc<LedgerConfig>,
@@ -40,7 +50,7 @@ pub struct Draft {
 /// A draft that is ready to be committed.
 pub(crate) struct Sealed {
     pub(crate) commit: Commit,
-    /// What the store holds once it is.
+    /// What the store holds after the commit.
     pub(crate) after: Snapshot,
     pub(crate) ended: Vec<Run>,
 }

@@ -22,7 +22,8 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// Reads the transcript of `session`. It passes over damaged entries, since deleting is the way to be rid of them.
+    /// Reads the transcript of `session`. Damaged entries are skipped, so that the session can
+    /// still be deleted.
     pub async fn read(store: &dyn Store, session: &SessionKey) -> Result<Self, StoreError> {
         let end = store.session(session).await?.map_or(0, |state| state.value.log.end);
         let mut contents = Self::default();
@@ -43,10 +44,10 @@ impl Contents {
     }
 }
 
-/// Those of some files that a session's transcript is not known to refer to.
+/// The files that a session's transcript is not known to refer to.
 pub(super) struct Lookup {
     pub(super) unreferenced: BTreeSet<String>,
-    /// An open run has these, or a damaged entry may.
+    /// Files that an open run has, or that a damaged entry may have.
     pub(super) undecided: BTreeSet<String>,
 }
 

@@ -28,7 +28,7 @@ struct State {
     running: bool,
     /// The session may have changed since the task last read it.
     is_stale: bool,
-    /// The place that was taken for a run claimed at its admission.
+    /// The lane permit that was taken for a run claimed at its admission.
     offered: Option<LanePermit>,
 }
 
@@ -46,9 +46,9 @@ impl Driver {
         self.state.lock().running
     }
 
-    pub(super) fn offer(&self, place: Option<LanePermit>) {
-        if place.is_some() {
-            self.state.lock().offered = place;
+    pub(super) fn offer(&self, permit: Option<LanePermit>) {
+        if permit.is_some() {
+            self.state.lock().offered = permit;
         }
     }
 }
@@ -99,7 +99,7 @@ impl Slot {
                 return Ok(true);
             }
         };
-        let Some(_place) = self.enter(&lane, spent).await? else { return Ok(true) };
+        let Some(_permit) = self.enter(&lane, spent).await? else { return Ok(true) };
         let claimed = self.persist(|draft| {
             let same_lane = draft.head().is_some_and(|head| head.request.lane_name() == lane);
             if same_lane && !self.node.draining.is_cancelled() {
@@ -137,7 +137,8 @@ impl Slot {
 
     /// The times of the first run, if this node holds a lease on it that is unspent and still good.
     fn our_term(&self, draft: &Draft, spent: &Option<Lease>) -> Option<Term> {
-        let (head, now) = (draft.head()?, draft.now());
+        let head = draft.head()?;
+        let now = draft.now();
         let RunState::Running { node, expires_at } = head.state else { return None };
         let stop_at = expires_at - self.node.config().grace();
         (node == self.node.id && now < stop_at && Some(head.lease()) != *spent).then(|| Term {
@@ -146,22 +147,22 @@ impl Slot {
         })
     }
 
-    /// Waits for a place in `lane`, unless the session stops wanting one.
+    /// Waits for a permit of `lane`, unless the session stops wanting one.
     async fn enter(
         self: &Arc<Self>,
         lane: &str,
         spent: &Option<Lease>,
     ) -> Result<Option<LanePermit>, LedgerError> {
-        // Kept across wake-ups, so that the session does not lose its place in the line.
+        // Kept across wake-ups, so that the session does not lose its position in the queue.
         let mut entering = pin!(self.node.lanes.enter(lane));
         loop {
             let offered = self.driver.state.lock().offered.take();
-            if let Some(place) = offered.filter(|place| place.lane == lane) {
-                return Ok(Some(place));
+            if let Some(permit) = offered.filter(|permit| permit.lane == lane) {
+                return Ok(Some(permit));
             }
             tokio::select! {
                 biased;
-                place = &mut entering => return Ok(place),
+                permit = &mut entering => return Ok(permit),
                 () = self.driver.wake.notified() => {}
                 () = self.node.draining.cancelled(), if !self.node.draining.is_cancelled() => {}
             }

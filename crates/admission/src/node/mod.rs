@@ -36,7 +36,7 @@ const PRUNE_EVERY: Duration = Duration::from_mins(10);
 const PRUNE_BATCH: usize = 500;
 
 pub(crate) struct Node {
-    /// Drawn afresh at each start, so that a restarted process does not mistake old leases for its own.
+    /// Drawn afresh at each start, so that a restarted node never takes old leases for its own.
     pub(crate) id: i64,
     pub(crate) store: Arc<dyn RunStore>,
     config: RwLock<Arc<LedgerConfig>>,
@@ -50,11 +50,11 @@ pub(crate) struct Node {
     slots: Mutex<HashMap<SessionKey, Weak<Slot>>>,
     load: Arc<Load>,
     pub(crate) tasks: TaskTracker,
-    /// Nothing new is admitted or claimed.
+    /// Once cancelled, nothing new is admitted or claimed.
     pub(crate) draining: CancellationToken,
-    /// Executors are told to stop.
+    /// Once cancelled, executors are told to stop.
     pub(crate) halting: CancellationToken,
-    /// Tasks end where they are.
+    /// Once cancelled, tasks end where they are.
     pub(crate) dropped: CancellationToken,
 }
 
@@ -122,7 +122,8 @@ impl Node {
 
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
         // Boxed, or the block below would have room for it twice.
-        let (dropped, task) = (self.dropped.clone(), Box::pin(task));
+        let dropped = self.dropped.clone();
+        let task = Box::pin(task);
         let task = async move {
             tokio::select! {
                 biased;

@@ -32,26 +32,26 @@ pub(crate) struct Slot {
     pub(crate) node: Arc<Node>,
     pub(super) key: SessionKey,
     memory: Mutex<Memory>,
-    /// Another node has changed the session.
+    /// Set when another node has changed the session.
     outdated: AtomicBool,
     pub(super) driver: Driver,
-    /// Runs of the session may have ended.
+    /// Notified when runs of the session may have ended.
     pub(crate) ended: Notify,
-    /// Anything of the session may have changed.
+    /// Notified when anything of the session may have changed.
     pub(crate) changed: Notify,
 }
 
 struct Memory {
-    /// With the node's own time when it was taken, by which its `now` is kept current.
+    /// The last snapshot, and the instant when it was taken, by which its `now` is kept current.
     snapshot: Option<(Snapshot, Instant)>,
     /// A commit whose fate is not known: its version, and what it would have done.
-    in_doubt: Option<(Option<Version>, News)>,
+    in_doubt: Option<(Option<Version>, CommitEffects)>,
     share: Share,
 }
 
-/// What others hear of a commit.
+/// What a commit has done that the executor and waiters are told of.
 #[derive(Default)]
-struct News {
+struct CommitEffects {
     ended: Vec<Run>,
     appended: Range<u64>,
 }
@@ -104,7 +104,7 @@ impl Slot {
             let intake = self.intake(&memory.share);
             let mut draft = Draft::new(self.key.clone(), current, self.node.config(), intake);
             let decision = decide(&mut draft);
-            let place = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
+            let permit = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
             let Some(sealed) = decision.is_ok().then(|| draft.seal(&base)).flatten() else {
                 if trusted {
                     memory.snapshot = Some((base, taken));
@@ -112,7 +112,7 @@ impl Slot {
                 }
                 continue;
             };
-            match self.commit(&mut memory, sealed, place).await {
+            match self.commit(&mut memory, sealed, permit).await {
                 Ok(after) => {
                     memory.snapshot = Some((Snapshot { now: base.now, ..after }, taken));
                     return decision;
@@ -154,18 +154,18 @@ impl Slot {
     fn start_at_once(&self, draft: &mut Draft, base: &Snapshot) -> Option<LanePermit> {
         let head =
             draft.head().filter(|head| base.runs.iter().all(|old| old.key() != head.key()))?;
-        let place = self.node.lanes.try_enter(head.request.lane_name())?;
+        let permit = self.node.lanes.try_enter(head.request.lane_name())?;
         draft.claim(self.node.id);
-        Some(place)
+        Some(permit)
     }
 
     async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Instant), StoreError> {
         let snapshot = self.node.store.snapshot(&self.key).await?;
         memory.share.set(&snapshot.runs);
-        if let Some((version, news)) = memory.in_doubt.take()
+        if let Some((version, effects)) = memory.in_doubt.take()
             && version == snapshot.session.as_ref().map(|session| session.version)
         {
-            self.publish(&news);
+            self.publish(&effects);
         }
         Ok((snapshot, Instant::now()))
     }
@@ -174,16 +174,16 @@ impl Slot {
         self: &Arc<Self>,
         memory: &mut Memory,
         Sealed { commit, after, ended }: Sealed,
-        place: Option<LanePermit>,
+        permit: Option<LanePermit>,
     ) -> Result<Snapshot, WriteError> {
         let entries = &commit.session.append;
         let appended =
             entries.first().zip(entries.last()).map(|(first, last)| first.seq..last.seq + 1);
-        let news = News { ended, appended: appended.unwrap_or_default() };
-        memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), news));
+        let effects = CommitEffects { ended, appended: appended.unwrap_or_default() };
+        memory.in_doubt = Some((after.session.as_ref().map(|session| session.version), effects));
         memory.share.set(&after.runs);
         // Also if this future is dropped: the driver's next read settles the doubt.
-        let mut follow_up = FollowUp { slot: Some(self), place };
+        let mut follow_up = FollowUp { slot: Some(self), permit };
         let result = self.node.store.commit(commit).await;
         match &result {
             Ok(()) => self.publish(&memory.in_doubt.take().unwrap_or_default().1),
@@ -196,7 +196,7 @@ impl Slot {
         result.map(|()| after)
     }
 
-    fn publish(&self, News { ended, appended }: &News) {
+    fn publish(&self, CommitEffects { ended, appended }: &CommitEffects) {
         if let Some(executor) = self.node.executor() {
             if !appended.is_empty() {
                 executor.appended(&self.key, appended.clone());
@@ -214,16 +214,16 @@ impl Slot {
     }
 }
 
-/// Gets the driver to look at the session after a commit, with the place that was taken for it.
+/// Gets the driver to look at the session after a commit, with the permit that was taken for it.
 struct FollowUp<'a> {
     slot: Option<&'a Arc<Slot>>,
-    place: Option<LanePermit>,
+    permit: Option<LanePermit>,
 }
 
 impl Drop for FollowUp<'_> {
     fn drop(&mut self) {
         if let Some(slot) = self.slot {
-            slot.driver.offer(self.place.take());
+            slot.driver.offer(self.permit.take());
             slot.drive();
         }
     }

@@ -16,7 +16,7 @@ use crate::{Attempt, LedgerError};
 /// The times by which an attempt must stop.
 #[derive(Clone, Copy)]
 pub(super) struct Term {
-    /// Unless its lease is renewed before.
+    /// When the attempt must stop, unless its lease is renewed before.
     pub(super) stop_at: Instant,
     pub(super) deadline: Option<Instant>,
 }

@@ -25,7 +25,7 @@ impl Approvals {
         Ok(pending)
     }
 
-    /// The approval `id`. It fails as [`Error::Invalid`] unless that still waits for a decision.
+    /// The approval `id`. Fails as [`Error::Invalid`] unless it still waits for a decision.
     pub async fn get(&self, id: &str) -> Result<PendingApproval, Error> {
         let record = self.find(id).await?;
         if !self.is_pending(&record).await? {

@@ -10,8 +10,8 @@ use super::{Approvals, Record, standing_key};
 use crate::decision::{ApprovalSubject, Decision};
 
 impl Approvals {
-    /// Deletes the requests for which `is_erased` holds of their session and their time, and withdraws
-    /// what was allowed always by those, and the `grants`.
+    /// Deletes the requests for which `is_erased` holds of their session and their time, and
+    /// withdraws what was allowed always by those, and the `grants`.
     pub(crate) async fn erase(
         &self,
         grants: &BTreeSet<String>,

@@ -7,7 +7,7 @@ mod erase;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::{Attempt, Run};
+use cheliped_admission::{Attempt, Draft, Run};
 use cheliped_delivery::{Courier, Delivery};
 use cheliped_sessions::SessionKey;
 use cheliped_store::digest::digest;
@@ -125,11 +125,12 @@ impl Approvals {
         let guest = principal.person().filter(|_| !principal.is_owner()).map(|guest| {
             format!("The guest {} on {} asks for it. ", serde_json::json!(guest.id), guest.channel)
         });
-        let subject = (ApprovalSubject::new(&request.subject).cwd(request.cwd.clone()))
+        let subject = ApprovalSubject::new(&request.subject)
+            .cwd(request.cwd.clone())
             .warning_text(guest.unwrap_or_default() + &request.reason)
-            .agent_id(run.session.agent().to_owned())
-            .session_key(run.session.wire_name().to_owned())
-            .run_id(run.key().id().to_owned());
+            .agent_id(run.session.agent())
+            .session_key(run.session.wire_name())
+            .run_id(run.key().id());
         let grant = standing_key(&subject, scope.as_deref());
         let id = digest(
             &[
@@ -160,8 +161,8 @@ impl Approvals {
         })
     }
 
-    /// A sub-agent has no chat of its own, and asks in that of whoever started the work. A guest cannot
-    /// decide, so an owner is asked.
+    /// A sub-agent has no chat of its own, and asks in that of whoever started the work. A guest
+    /// cannot decide, so an owner is asked.
     async fn ask_in_chat(
         &self,
         run: &Run,
@@ -202,9 +203,9 @@ impl Approvals {
                 .as_mut()
                 .map(|record| (record.decision.is_none(), *record.decision.get_or_insert(decision)))
         };
-        let (is_new, stands) = self.records.update(id, decide).await?.ok_or_else(unknown)?;
-        if stands != decision {
-            return Err(Error::invalid(format!("the approval is already resolved, as {stands}")));
+        let (is_new, stored) = self.records.update(id, decide).await?.ok_or_else(unknown)?;
+        if stored != decision {
+            return Err(Error::invalid(format!("the approval is already resolved, as {stored}")));
         }
         let request = &found.approval.request;
         if is_new {
@@ -213,13 +214,11 @@ impl Approvals {
         }
         let Some(Waiter { session, run, scope, .. }) = found.waiter else { return Ok(()) };
         if decision == Decision::AllowAlways {
-            traces::note_grant(&self.sessions, &run, &standing_key(request, scope.as_deref()))
-                .await?;
-            self.standing
-                .update(&standing_key(request, scope.as_deref()), |grant| *grant = Some(()))
-                .await?;
+            let grant = standing_key(request, scope.as_deref());
+            traces::note_grant(&self.sessions, &run, &grant).await?;
+            self.standing.update(&grant, |stored| *stored = Some(())).await?;
         }
-        let wake = |draft: &mut cheliped_admission::Draft| {
+        let wake = |draft: &mut Draft| {
             draft.wake(&run);
             Ok::<_, Error>(())
         };

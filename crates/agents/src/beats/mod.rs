@@ -52,7 +52,7 @@ impl BeatRunner for Beats {
         let state = state.map(|state| state.value).unwrap_or_default();
         let (events, leaves_events) = Wake::choose_events(state.events.as_slice());
         let beat = beat.events(events).leaves_events(leaves_events);
-        let beat = self.aim(&agent.config, beat, state.entry.as_ref()).await?;
+        let beat = self.routed(&agent.config, beat, state.entry.as_ref()).await?;
         let checklist = self.read_checklist(agent).await;
         let situation = Situation::new()
             .is_checklist_blank(checklist.as_deref().is_some_and(is_blank_checklist))

@@ -22,7 +22,7 @@ impl Beats {
     }
 
     /// `beat` with its route, or the reason why it has none. Its session has `entry`.
-    pub(super) async fn aim(
+    pub(super) async fn routed(
         &self,
         config: &HeartbeatConfig,
         beat: Beat,
@@ -44,7 +44,7 @@ impl Beats {
             (None, Some("last")) if last.is_none() => Err(NoRoute::NotFound),
             (None, Some(channel)) => {
                 let address = Address::new()
-                    .channel(channel.to_owned())
+                    .channel(channel)
                     .to(config.to.clone())
                     .account_id(config.account_id.clone());
                 self.settings.accounts.resolve(&address, last).map_err(|error| match error {

@@ -1,7 +1,7 @@
 //! A beat's run, and what follows from it.
 //!
-//! The run has a session of its own and only reads the conversation, so a quiet beat leaves no trace
-//! there. Its transcript lasts until the next beat.
+//! The run has a session of its own and only reads the conversation, so a quiet beat leaves no
+//! trace there. Its transcript lasts until the next beat.
 
 use std::time::Duration;
 
@@ -39,7 +39,8 @@ impl Beats {
         self.settings.config.messages.visible_replies == VisibleReplies::MessageTool
     }
 
-    /// Takes `beat` to its end. Each step has a key that derives from the beat, so it can be redone.
+    /// Takes `beat` to its end. Each step has a key that derives from the beat, so it can be
+    /// redone.
     pub(super) async fn run_beat(
         &self,
         heartbeat: &AgentHeartbeat,
@@ -171,7 +172,8 @@ impl Beats {
         Ok(plan.conclude(sent.map(|sent| sent.state), self.sessions.now()))
     }
 
-    /// Changes the beat's session: the events that it has dealt with go, and what it has said joins.
+    /// Changes the beat's session: the events that it has dealt with go, and what it has said
+    /// joins.
     async fn remember(
         &self,
         run: &Run,
@@ -187,7 +189,7 @@ impl Beats {
                 response.outcome,
                 text::prefix(&response.summary, MAX_NOTE_CHARS)
             );
-            SystemEvent::new(said, beat.started_at).context_key(NOTE.to_owned()).private(true)
+            SystemEvent::new(said, beat.started_at).context_key(NOTE).private(true)
         });
         let consume = |draft: &mut Draft| {
             let events = draft.session_mut().events_mut();

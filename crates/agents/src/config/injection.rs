@@ -5,11 +5,11 @@ use cheliped_types::{Bootstrap, TurnSpec, words};
 use super::{AgentConfig, AgentDefaults};
 
 words! {
-    /// Whether the workspace's files, such as `AGENTS.md` and `MEMORY.md`, go into the system prompt.
+    /// Whether workspace files, such as `AGENTS.md` and `MEMORY.md`, go into the system prompt.
     pub enum ContextInjection {
-        /// Every turn's system prompt has them.
+        /// Every turn's system prompt includes the files.
         Always = "always" | "continuation-skip",
-        /// No turn's system prompt has them. The agent can still read them with its tools.
+        /// No system prompt includes the files. The agent can still read them with its tools.
         Never = "never",
     }
 }

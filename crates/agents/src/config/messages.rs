@@ -9,63 +9,64 @@ record! {
     pub struct MessagesConfig {} optional {
         /// What becomes of input while its session is busy.
         queue: QueueConfig,
-        /// How long a sender's next message is waited for.
+        /// How long to wait for a sender's next message, so that one turn answers both.
         inbound: InboundConfig,
-        /// What holds in rooms.
+        /// The settings for group chats and channels.
         group_chat: GroupChatConfig,
-        /// Whether a turn's last text goes to its chat.
+        /// Whether a turn's last text goes to its chat. Defaults to `automatic`.
         visible_replies: VisibleReplies,
-        /// What replies start with, where an account does not say.
+        /// The text that replies start with, unless an account sets its own. Defaults to none.
         response_prefix: Option<String>,
     }
 
     /// How long a sender's next message is waited for, so that one turn answers both.
     #[derive(Default)]
     pub struct InboundConfig {} optional {
-        /// On every channel. The default is the channel's own.
+        /// The wait in milliseconds, on every channel. Defaults to each channel's own.
         debounce_ms: Option<u64>,
-        /// By channel.
+        /// Overrides `debounce_ms` for single channels, by channel id.
         by_channel: BTreeMap<String, u64>,
     }
 
-    /// What holds in rooms. An agent's own replaces the general one, key by key.
+    /// The settings for rooms. An agent's own settings replace the general ones, key by key.
     #[derive(Default)]
     pub struct GroupChatConfig {} optional {
-        /// Regular expressions that count as a mention, in any case. The default is the agent's identity.
+        /// Case-insensitive regular expressions for a mention. Defaults to the agent's identity.
         mention_patterns: Option<Vec<String>>,
-        /// How many unanswered messages the next turn is shown, where an account does not say.
+        /// How many unanswered messages a turn is shown, unless the account says. Defaults to 50.
         history_limit: Option<usize>,
-        /// Whether a turn's last text goes to the room.
+        /// Whether a turn's last text goes to the room. Defaults to `messages.visibleReplies`.
         visible_replies: Option<VisibleReplies>,
     }
 
     /// What an agent is called in chats.
     #[derive(Default)]
     pub struct Identity {} optional {
-        /// Its name.
+        /// The agent's name, which by default counts as a mention in rooms.
         name: Option<String>,
-        /// Its emoji.
+        /// The agent's emoji, which by default counts as a mention in rooms.
         emoji: Option<String>,
     }
 
     /// Where an agent is told that it may stay silent.
     #[derive(Default)]
     pub struct SilentReply {} optional {
-        /// In rooms.
+        /// Whether an agent is told that it may stay silent in rooms. Defaults to `disallow`.
         group: Permission,
     }
 
     /// The `commands` section of the configuration.
     #[derive(Default)]
     pub struct CommandsConfig {} optional {
-        /// The owners, as `<channel>:<id>` or `<id>`. Without any, each account's first known sender is.
+        /// The owners, as `<channel>:<id>` or `<id>`. Defaults to each account's first known
+        /// sender.
         owner_allow_from: Vec<String>,
     }
 
     /// A list of senders that allowlists can name as `accessGroup:<name>`.
     #[derive(Default)]
     pub struct AccessGroup {} optional {
-        /// Their ids, by channel or under `*`.
+        /// The senders' ids, by channel id, or under `*` for every channel.
         members: BTreeMap<String, Vec<String>>,
     }
 }
@@ -74,19 +75,19 @@ words! {
     /// Whether a turn's last text goes to its chat.
     #[derive(Default)]
     pub enum VisibleReplies {
-        /// It does.
+        /// The turn's last text is sent to the chat. This is the default.
         #[default]
         Automatic = "automatic",
-        /// Only what the model sends with the `message` tool does.
+        /// Only what the model sends with the `message` tool reaches the chat.
         MessageTool = "message_tool",
     }
 
-    /// Yes or no.
+    /// Whether an optional behavior is allowed.
     #[derive(Default)]
     pub enum Permission {
-        /// Yes.
+        /// The behavior is allowed.
         Allow = "allow",
-        /// No.
+        /// The behavior is not allowed. This is the default.
         #[default]
         Disallow = "disallow",
     }

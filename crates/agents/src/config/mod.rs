@@ -9,6 +9,16 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use cheliped_admission::LedgerConfig;
+pub use cheliped_budget::{Budgets, Cap, Caps, Spender};
+use cheliped_heartbeat::HeartbeatConfig;
+use cheliped_sessions::{AgentId, Binding, SessionConfig};
+use cheliped_types::{
+    FastMode, ModelRef, Sampling, Skill, ThinkingLevel, ToolPolicy, is_default, record,
+};
+use cheliped_worker::WorkerConfig;
+use jiff::tz::TimeZone;
+
 pub use self::injection::ContextInjection;
 pub use self::messages::{
     AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
@@ -18,21 +28,14 @@ pub use self::tools::{
     AgentToAgent, CrossContext, MessageToolConfig, SessionToolsConfig, SessionVisibility,
     SubagentTools, ToolsConfig,
 };
-use cheliped_admission::LedgerConfig;
-pub use cheliped_budget::{Budgets, Cap, Caps, Spender};
-use cheliped_heartbeat::HeartbeatConfig;
-use cheliped_sessions::{AgentId, Binding, SessionConfig};
-use cheliped_types::{FastMode, ModelRef, Skill, ThinkingLevel, ToolPolicy, is_default, record};
-use cheliped_worker::WorkerConfig;
-use jiff::tz::TimeZone;
 
-/// How a gateway behaves. All fields but the last two are the configuration file's sections of those names.
+/// How a gateway behaves. Each field but the last two is a section of the configuration file.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct GatewayConfig {
-    /// The agents.
+    /// The agents and their defaults.
     pub agents: AgentsConfig,
-    /// Which agent answers which chats.
+    /// The rules for which agent answers which chats. Without any, the default agent answers.
     pub bindings: Vec<Binding>,
     /// How sessions are named, reset and pruned.
     pub session: SessionConfig,
@@ -40,16 +43,16 @@ pub struct GatewayConfig {
     pub messages: MessagesConfig,
     /// Who the owners are.
     pub commands: CommandsConfig,
-    /// Lists of senders, by name.
+    /// Named lists of senders, which allowlists can refer to.
     pub access_groups: BTreeMap<String, AccessGroup>,
-    /// The caps on spending.
+    /// The caps on spending. By default there are none.
     pub budgets: Budgets,
     /// Which tools agents may use.
     pub tools: ToolsConfig,
     /// How scheduled jobs are run.
     #[cfg(feature = "cron")]
     pub cron: cheliped_cron::CronConfig,
-    /// Whether remote workers run the turns.
+    /// If set, remote workers run the turns. By default turns run in this process.
     pub workers: Option<cheliped_remote::WorkersConfig>,
     /// The ledger's limits and timings. Its `sessions` is replaced by `session`, and its lanes
     /// `main` and `subagent` by the limits in `agents`.
@@ -62,109 +65,110 @@ record! {
     /// The `agents` section of the configuration.
     #[derive(Default)]
     pub struct AgentsConfig {} optional {
-        /// What holds for every agent.
+        /// The settings of every agent that does not have its own.
         defaults: AgentDefaults,
         /// The agents, by id. Without any there is one, `main`.
         entries: BTreeMap<AgentId, AgentConfig>,
     }
 
-    /// What holds for every agent that does not say otherwise.
+    /// The settings of every agent that does not have its own.
     #[derive(Default)]
     pub struct AgentDefaults {} optional {
-        /// The model. The default is the first that a provider lists.
+        /// The agents' model. Defaults to the first model that a provider lists.
         #[serde(deserialize_with = "ModelConfig::short_or_long")]
         model: ModelConfig,
-        /// The default agent's folder. Another agent's is this with `-<id>` added.
+        /// The default agent's workspace. Another agent's is this path with `-<id>` added.
         workspace: Option<PathBuf>,
-        /// How long a run may take. The default is two days, and zero is for ever.
+        /// How many seconds a run may take. Defaults to two days, and zero means no limit.
         timeout_seconds: Option<u64>,
         /// The largest attachment, in MiB. The default is 20.
         media_max_mb: Option<f64>,
-        /// How many runs a node executes at once. The default is four for each CPU, and at least 8.
+        /// How many runs a node executes at once. Defaults to four for each CPU, and at least 8.
         max_concurrent: Option<NonZeroUsize>,
         /// The limits on sub-agents.
         subagents: SubagentsConfig,
-        /// Where it is told that it may stay silent.
+        /// Where agents are told that they may stay silent. Defaults to nowhere.
         silent_reply: SilentReply,
-        /// The heartbeat of every agent, unless some have their own. Without it there are no ticks.
+        /// Every agent's heartbeat, unless some have their own. By default there are no ticks.
         heartbeat: Option<HeartbeatConfig>,
-        /// What guests reach besides their own folders.
+        /// What guests can use besides their own folders. Defaults to nothing.
         guests: GuestsConfig,
-        /// The IANA zone in which agents are told the time. The default is that of sessions.
+        /// The IANA zone in which agents are told the time. Defaults to the sessions' zone.
         user_timezone: Option<String>,
         /// The names of the only skills that agents are offered. The default is all skills.
         skills: Option<Vec<String>>,
-        /// Whether the workspace's files go into the system prompt. The default is that they do.
+        /// Whether the workspace's files go into the system prompt. Defaults to `always`.
         context_injection: Option<ContextInjection>,
     }
 
-    /// One agent.
+    /// One agent's settings. An absent setting comes from [`AgentDefaults`], if that has one.
     #[derive(Default)]
     pub struct AgentConfig {} optional {
-        /// Whether it answers when no agent is named. A sole agent always does.
+        /// If true, the agent answers when none is named, as a sole agent does. Defaults to false.
         #[serde(rename = "default")]
         is_default: bool,
-        /// Its name for people.
+        /// The agent's display name.
         name: Option<String>,
-        /// Its model.
+        /// The agent's model. Defaults to `agents.defaults.model`.
         #[serde(deserialize_with = "ModelConfig::short_or_long")]
         model: ModelConfig,
-        /// The folder in which its tools work.
+        /// The folder in which the agent's tools work. By default it follows from the general one.
         workspace: Option<PathBuf>,
-        /// How much its models reason.
+        /// How much the agent's models reason, unless a session or a request says otherwise.
         thinking_default: Option<ThinkingLevel>,
-        /// Whether they pay for a faster tier.
+        /// Whether the agent pays for a faster tier, unless a session or a request says otherwise.
         fast_mode_default: Option<FastMode>,
-        /// Who it is, in place of the standing role in the system prompt.
+        /// Text that says who the agent is, in place of the system prompt's standard role.
         instructions: Option<String>,
-        /// Skills to keep in its workspace's `.skills`, in place of those that are there.
+        /// Skills to keep in the workspace's `.skills` folder, in place of those that are there.
         provided_skills: Option<Vec<Skill>>,
         /// The names of the only skills that this agent is offered, in place of the general list.
         skills: Option<Vec<String>>,
         /// Whether the workspace's files go into this agent's system prompt.
         context_injection: Option<ContextInjection>,
-        /// The sampling settings of this agent's replies. They outrank those of its models.
-        params: cheliped_types::Sampling,
-        /// Narrows the tools that it may use. Its `profile` replaces the general one.
+        /// The sampling settings of this agent's replies, which outrank those of its models.
+        params: Sampling,
+        /// Narrows the tools that the agent may use. A `profile` here replaces the general one.
         tools: ToolPolicy,
-        /// Its own say on sub-agents.
+        /// The agent's own settings for sub-agents.
         subagents: AgentSubagents,
-        /// What it is called in chats.
+        /// What the agent is called in chats.
         identity: Identity,
-        /// How rooms address it, and see its replies.
+        /// How rooms address the agent and see its replies. Defaults to `messages.groupChat`.
         group_chat: GroupChatConfig,
-        /// Its heartbeat. If any agent has one, only those that do get ticks.
+        /// The agent's heartbeat. If any agent has one, only the agents that do get ticks.
         heartbeat: Option<HeartbeatConfig>,
-        /// What its guests reach besides their own folders, in place of the general setting.
+        /// What the agent's guests can use. Defaults to `agents.defaults.guests`.
         guests: Option<GuestsConfig>,
     }
 
-    /// What an agent's guests reach besides their own folders. A guest is any sender who is heard
-    /// and is not an owner.
+    /// What an agent's guests can use besides their own folders. A guest is any sender who has
+    /// access and is not an owner.
     #[derive(Default)]
     pub struct GuestsConfig {} optional {
-        /// If true, everyone whom the agent hears has an owner's conversation, files and tools, but
+        /// If true, every sender with access has an owner's conversation, files and tools, but
         /// cannot decide on approvals. Defaults to false.
         trusted: bool,
-        /// Files and folders that guests may read.
+        /// The files and folders that guests may read. Defaults to none.
         readable: Vec<PathBuf>,
-        /// The MCP servers and other tool sources that guests may use, with the owner's credentials.
+        /// The MCP servers and other tool sources that guests may use, with the owner's
+        /// credentials. Defaults to none.
         mcp_servers: Vec<String>,
     }
 
-    /// One agent's say on sub-agents.
+    /// One agent's settings for sub-agents.
     #[derive(Default)]
     pub struct AgentSubagents {} optional {
-        /// Replaces the general [list](SubagentsConfig#structfield.allow_agents).
+        /// The other agents that this one may start. Defaults to the list in [`SubagentsConfig`].
         allow_agents: Option<Vec<String>>,
     }
 
     /// An agent's choice of model. In a file, `"provider/model"` is short for `{primary: ...}`.
     #[derive(Default)]
     pub struct ModelConfig {} optional {
-        /// The model to ask.
+        /// The model to ask first.
         primary: Option<ModelRef>,
-        /// The models to ask if it fails, in order. An agent's own model has none unless it lists them.
+        /// The models to try next, in order. An agent with its own `primary` inherits none.
         fallbacks: Option<Vec<ModelRef>>,
     }
 
@@ -173,20 +177,20 @@ record! {
     pub struct SubagentsConfig {} optional {
         /// How many runs of the lane `subagent` a node executes at once. The default is 8.
         max_concurrent: Option<NonZeroUsize>,
-        /// How deep they may nest. The default and the most is 5.
+        /// How deep sub-agents may nest. Defaults to 5, which is also the most.
         max_spawn_depth: Option<NonZeroUsize>,
         /// How many tasks a session may have at work. The default is 5, and the most 20.
         max_children_per_agent: Option<NonZeroUsize>,
-        /// How long one's run may take. The default, also for zero, is that of any run.
+        /// How many seconds a sub-agent's run may take. Absent or zero means the limit of any run.
         run_timeout_seconds: Option<u64>,
-        /// How long after its end one's session is archived. The default is 60, and zero is never.
+        /// Minutes until an ended sub-agent's session is archived. Defaults to 60; zero is never.
         archive_after_minutes: Option<u32>,
-        /// Their model. The default is that of the run that starts one.
+        /// The sub-agents' model. Defaults to the model of the run that starts one.
         #[serde(deserialize_with = "ModelConfig::short_or_long")]
         model: ModelConfig,
-        /// How much they reason, with the same default.
+        /// How much sub-agents reason. Defaults to the level of the run that starts one.
         thinking: Option<ThinkingLevel>,
-        /// The other agents that an agent may start as sub-agents. `*` is any.
+        /// The other agents that an agent may start, or `*` for any. Defaults to none.
         allow_agents: Vec<String>,
     }
 }

@@ -4,20 +4,20 @@ record! {
     /// The `tools` section of the configuration.
     #[derive(Default)]
     pub struct ToolsConfig {} optional {
-        /// What every agent may use. In a file, its keys stand in `tools` itself.
+        /// The tools that every agent may use. In a file, these keys stand in `tools` itself.
         #[serde(skip)]
         policy: ToolPolicy,
-        /// What the session tools reach.
+        /// Which sessions the session tools can see.
         sessions: SessionToolsConfig,
-        /// Which agents reach each other's sessions, if `sessions` lets any.
+        /// Which agents can see each other's sessions, if `sessions.visibility` is `all`.
         agent_to_agent: AgentToAgent,
-        /// What holds for sub-agents.
+        /// The tool policy of sub-agents.
         subagents: SubagentTools,
-        /// What holds for the `message` tool.
+        /// The settings of the `message` tool.
         message: MessageToolConfig,
     }
 
-    /// What holds for the `message` tool.
+    /// The settings of the `message` tool.
     #[derive(Default)]
     pub struct MessageToolConfig {} optional {
         /// Where a turn that came from a chat may write.
@@ -27,32 +27,32 @@ record! {
     /// Where a turn that came from a chat may write, besides that chat.
     #[derive(Default)]
     pub struct CrossContext {} optional {
-        /// To other chats of its channel. The default is yes.
+        /// If true, the turn may write to other chats of its channel. Defaults to true.
         allow_within_provider: Option<bool>,
-        /// To other channels.
+        /// If true, the turn may write to other channels. Defaults to false.
         allow_across_providers: bool,
     }
 
-    /// What the session tools reach.
+    /// The settings of the session tools, such as `sessions_list`.
     #[derive(Default)]
     pub struct SessionToolsConfig {} optional {
-        /// The sessions that they see.
+        /// The sessions that the tools can see. Defaults to `tree`.
         visibility: SessionVisibility,
     }
 
     /// Which agents reach each other's sessions.
     #[derive(Default)]
     pub struct AgentToAgent {} optional {
-        /// Whether any do. The default is yes.
+        /// If false, no agent can see another's sessions. Defaults to true.
         enabled: Option<bool>,
-        /// If it has entries, only these do. `*` is any.
+        /// The only agents that can see each other's sessions. Empty, the default, or `*` is any.
         allow: Vec<String>,
     }
 
-    /// What holds for sub-agents' tools.
+    /// The tool policy of sub-agents.
     #[derive(Default)]
     pub struct SubagentTools {} optional {
-        /// A further layer of policy, under that of the run that starts one.
+        /// A layer of policy that is added to those of the run that starts a sub-agent.
         tools: ToolPolicy,
     }
 }
@@ -61,14 +61,14 @@ words! {
     /// The sessions that an agent's session tools see.
     #[derive(Default)]
     pub enum SessionVisibility {
-        /// Its current one.
+        /// Only the current session.
         Own = "self",
-        /// That, and its sub-agents'.
+        /// The current session and those of its sub-agents. This is the default.
         #[default]
         Tree = "tree",
-        /// Those, and all of the same agent, whoever they are with.
+        /// The sessions of `tree`, and all others of the same agent, whoever they are with.
         Agent = "agent",
-        /// Those of other agents too.
+        /// The sessions of `agent`, and those of the agents that `tools.agentToAgent` connects.
         All = "all",
     }
 }

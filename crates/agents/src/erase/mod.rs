@@ -1,9 +1,9 @@
 //! Erasing a session, with all that holds its words.
 //!
 //! One commit deletes the transcript and adds a run of the source `erase`, which has ended and is
-//! unsettled. That run is settled once everything else is gone too. Every step can be redone, so any
-//! node finishes an erase that a crash has interrupted. The session may be in use again by then, so
-//! the steps leave alone what is younger than that run.
+//! unsettled. That run is settled once everything else is gone too. Every step can be redone, so
+//! any node finishes an erase that a crash has interrupted. The session may be in use again by
+//! then, so the steps leave alone what is younger than that run.
 
 mod beats;
 #[cfg(feature = "cron")]
@@ -59,7 +59,8 @@ impl Eraser {
 
     /// Erases `session` unless `check` refuses, and returns whether the store had such a session.
     ///
-    /// The work is done even if it had none, since runs and deliveries outlive a session.
+    /// The work is done even if it had none, since runs and deliveries outlive a session. Fails as
+    /// [`Error::TryAgain`] if the session is gone but the rest has to be finished later.
     pub async fn erase(
         &self,
         session: &SessionKey,
@@ -134,7 +135,8 @@ impl Eraser {
         Ok(())
     }
 
-    /// Deals with what only the session's entry and transcript lead to, while those are still there.
+    /// Deals with what only the session's entry and transcript lead to, while those are still
+    /// there.
     async fn prepare(&self, session: &SessionKey) -> Result<(), StoreError> {
         let contents = Contents::read(&*self.sessions.store, session).await?;
         files::release(&self.sessions.store, session, &contents.files, self.sessions.now()).await?;
@@ -147,11 +149,11 @@ impl Eraser {
         }
         outbox::erase_unattributed(&self.sessions, session, &contents.runs, &routes).await?;
         self.courier.wake();
-        traces::doom_folders(&self.sessions, session).await
+        traces::mark_folders_for_removal(&self.sessions, session).await
     }
 
-    /// Erases all else that the erase `mark` covers. Returns why each folder that is left could not be
-    /// removed. That is not tried again unasked, since the folder may hold newer files by then.
+    /// Erases all else that the erase `mark` covers. Returns why each folder that is left could not
+    /// be removed. That is not tried again unasked, since the folder may hold newer files by then.
     async fn finish(&self, mark: &Run) -> Result<Vec<String>, Error> {
         let mut scope = Scope::new(&self.sessions, mark);
         self.erase_beats(&scope).await?;
@@ -201,8 +203,9 @@ impl Eraser {
         Ok(problems)
     }
 
-    /// Deletes an automation's session with its transcript, its files and its folders, if `is_spare`
-    /// holds of it. Its runs and the messages that it owes to chats take their own course.
+    /// Deletes an automation's session with its transcript, its files and its folders, if
+    /// `is_spare` holds of it. Its runs and the messages that it owes to chats take their own
+    /// course.
     pub(crate) async fn prune(
         &self,
         session: &SessionKey,
@@ -212,14 +215,14 @@ impl Eraser {
             return Ok(false);
         }
         self.tasks.abandon(session).await;
-        traces::doom_folders(&self.sessions, session).await?;
+        traces::mark_folders_for_removal(&self.sessions, session).await?;
         traces::remove_folders(&self.sessions, session, BTreeSet::new()).await?;
         self.sessions.forget_deleted(session).await?;
         Ok(true)
     }
 
-    /// Ends the runs of `session` and deletes its state and its transcript, if `condition` holds of it.
-    /// Its files are left to be collected.
+    /// Ends the runs of `session` and deletes its state and its transcript, if `condition` holds of
+    /// it. Its files are left to be collected.
     pub(crate) async fn delete_transcript(
         &self,
         session: &SessionKey,
@@ -238,7 +241,8 @@ impl Eraser {
         Ok(was_listed.is_some())
     }
 
-    /// Finishes the erases that a crash or a failure has interrupted. Returns whether there were any.
+    /// Finishes the erases that a crash or a failure has interrupted. Returns whether there were
+    /// any.
     pub(crate) async fn finish_interrupted(&self) -> Result<bool, Error> {
         let mut is_any_finished = false;
         for mark in self.sessions.store.unsettled_runs(RunSource::Erase.as_str(), BATCH).await? {

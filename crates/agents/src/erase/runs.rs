@@ -23,7 +23,8 @@ pub(super) async fn erase(sessions: &Sessions, scope: &Scope) -> Result<(), Stor
                 sessions.store.delete_blobs(&files).await?;
             }
             let erased: Option<Vec<_>> = batch.iter().copied().map(Run::erased).collect();
-            // A beat that was admitted behind the erase is still open, and a later try finds it ended.
+            // A beat that was admitted behind the erase is still open, and a later try finds it
+            // ended.
             replace(sessions, session, erased.ok_or(StoreError::Contended)?).await?;
         }
     }

@@ -40,7 +40,8 @@ impl Scope {
         }
     }
 
-    /// Reads the runs afresh, and adds and returns further sessions that have worked for those here.
+    /// Reads the runs afresh, and adds and returns further sessions that have worked for those
+    /// here.
     pub(super) async fn extend(
         &mut self,
         sessions: &Sessions,

@@ -20,7 +20,9 @@ pub(super) struct JobContext<'a> {
 }
 
 fn address(delivery: &CronDelivery) -> Address {
-    (Address::new().channel(delivery.channel.clone()).to(delivery.to.clone()))
+    Address::new()
+        .channel(delivery.channel.clone())
+        .to(delivery.to.clone())
         .account_id(delivery.account_id.clone())
         .thread_id(delivery.thread_id.as_ref().map(ToString::to_string))
 }
@@ -36,7 +38,7 @@ pub(crate) async fn principal(
     }
     let session = authority.session_key.as_ref().and_then(|key| key.parse().ok());
     match authority.route.as_ref().zip(session) {
-        Some((route, session)) => access.of_chat(agent, route, &session).await.map_err(Error::from),
+        Some((route, session)) => Ok(access.of_chat(agent, route, &session).await?),
         None => Ok(Principal::Operator),
     }
 }
@@ -74,7 +76,7 @@ impl<'a> JobContext<'a> {
         Ok(Self { job, authority, agent, principal, home })
     }
 
-    /// Its home, else the session of its agent's heartbeat.
+    /// The job's home, else the session of its agent's heartbeat.
     pub(super) async fn session(&self, jobs: &Jobs) -> Result<SessionKey, Error> {
         match &self.home {
             Some(home) => Ok(home.clone()),
@@ -104,7 +106,7 @@ impl<'a> JobContext<'a> {
         Ok(jobs.settings.accounts.resolve(address, last.as_ref()))
     }
 
-    /// The chat for its results, if it announces them.
+    /// The chat for the job's results, if the job announces them.
     pub(super) async fn route(
         &self,
         jobs: &Jobs,
@@ -121,11 +123,8 @@ impl<'a> JobContext<'a> {
         named: Option<&Route>,
     ) -> Result<Option<Route>, Error> {
         let Some(Route { channel, to, account_id, thread_id, .. }) = named.cloned() else {
-            return Ok(self
-                .route(jobs)
-                .await?
-                .and_then(Result::ok)
-                .or(self.authority.route.clone()));
+            let announced = self.route(jobs).await?.and_then(Result::ok);
+            return Ok(announced.or(self.authority.route.clone()));
         };
         let address =
             Address::new().channel(channel).to(to).account_id(account_id).thread_id(thread_id);
@@ -134,12 +133,10 @@ impl<'a> JobContext<'a> {
 
     /// Refuses a chat that can never be reached. One that is left open may yet be learnt.
     pub(super) fn vet_delivery(&self, jobs: &Jobs) -> Result<(), Error> {
-        match self
-            .announcement()
-            .map(|delivery| jobs.settings.accounts.resolve(&address(delivery), None))
-        {
-            None | Some(Ok(_) | Err(RouteError::NoChannel(_) | RouteError::NoTarget(_))) => Ok(()),
-            Some(Err(error)) => Err(Error::invalid(format!("delivery: {error}"))),
+        let Some(delivery) = self.announcement() else { return Ok(()) };
+        match jobs.settings.accounts.resolve(&address(delivery), None) {
+            Ok(_) | Err(RouteError::NoChannel(_) | RouteError::NoTarget(_)) => Ok(()),
+            Err(error) => Err(Error::invalid(format!("delivery: {error}"))),
         }
     }
 }

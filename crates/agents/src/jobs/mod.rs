@@ -33,6 +33,7 @@ use crate::events::Event;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
 use crate::tasks::Tasks;
+
 /// The pauses while the store is down, or the node has no room for the job's run.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
 
@@ -49,7 +50,7 @@ impl Jobs {
     /// Takes `slot` to its end. Its time limit counts from `since`, so that downtime never does.
     async fn run_slot(&self, slot: &Slot, since: &mut Instant) -> Result<Report, Error> {
         let context = JobContext::of(self, &slot.job, &slot.authority).await?;
-        if !self.stands(&context).await? {
+        if !self.is_authorized(&context).await? {
             return self.revoke(slot).await;
         }
         let mut job = slot.job.clone();
@@ -64,7 +65,7 @@ impl Jobs {
         }
         let context = JobContext { job: &job, ..context };
         let work = self.work(&context, slot, since).await?;
-        if !self.stands(&context).await? {
+        if !self.is_authorized(&context).await? {
             return self.revoke(slot).await;
         }
         let report = self.deliver(&context, slot, &work).await?;
@@ -72,8 +73,8 @@ impl Jobs {
         Ok(report)
     }
 
-    async fn stands(&self, context: &JobContext<'_>) -> Result<bool, StoreError> {
-        self.access.stands(context.agent, &context.principal).await
+    async fn is_authorized(&self, context: &JobContext<'_>) -> Result<bool, StoreError> {
+        self.access.is_authorized(context.agent, &context.principal).await
     }
 
     async fn revoke(&self, slot: &Slot) -> Result<Report, Error> {
@@ -84,7 +85,7 @@ impl Jobs {
     /// An alert with no chat to go to waits for the session's next turn.
     async fn tell(&self, alert: Alert) -> Result<(), Error> {
         let context = JobContext::of(self, &alert.job, &alert.authority).await?;
-        if !self.stands(&context).await? {
+        if !self.is_authorized(&context).await? {
             return Ok(());
         }
         if let Some(route) = context.alert_route(self, alert.destination.as_ref()).await? {

@@ -15,7 +15,8 @@ use crate::error::Error;
 const BEAT_TIMEOUT: Duration = Duration::from_mins(2);
 
 impl Jobs {
-    /// Leaves `text` as an event, and unless the job is content with the next beat, sees one through.
+    /// Leaves `text` as an event, and unless the job is content with the next beat, sees one
+    /// through.
     pub(super) async fn remind(
         &self,
         context: &JobContext<'_>,
@@ -64,7 +65,8 @@ impl Jobs {
         })
     }
 
-    /// A run that has ended goes with the event, so that its key keeps the slot from queueing another.
+    /// A run that has ended goes with the event, so that its key keeps the slot from queueing
+    /// another.
     async fn queue(
         &self,
         session: &SessionKey,

@@ -16,7 +16,6 @@ use crate::error::Error;
 
 /// After this the run is recorded, and the outbox goes on trying.
 const SEND_TIMEOUT: Duration = Duration::from_mins(2);
-
 const TIMED_OUT: &str =
     "The job reached its time limit, which is payload.timeoutSeconds or else an hour.";
 
@@ -34,13 +33,13 @@ impl Jobs {
         let request = &work.first.request;
         let mut usage = Usage::default();
         work.runs().filter_map(|run| run.ending()).for_each(|ending| usage += ending.usage);
-        report = (report
+        report = report
             .session_id(work.first.session_id.clone())
-            .session_key(work.first.session.to_string()))
-        .provider(ending.model.as_ref().map(|model| model.provider.clone()))
-        .model(ending.model.as_ref().map(|model| model.model.clone()))
-        .usage(ending.model.as_ref().map(|_| usage))
-        .incomplete(work.is_interim());
+            .session_key(work.first.session.to_string())
+            .provider(ending.model.as_ref().map(|model| model.provider.clone()))
+            .model(ending.model.as_ref().map(|model| model.model.clone()))
+            .usage(ending.model.as_ref().map(|_| usage))
+            .incomplete(work.is_interim());
 
         let is_all_clear = payload.text.contains("HEARTBEAT_OK")
             && matches!(context.job.payload, CronPayload::AgentTurn(_))
@@ -60,15 +59,13 @@ impl Jobs {
         if let Some(late) = late.filter(|_| !payload.is_empty()) {
             payload = payload.followed_by(ReplyPayload::new(format!("({late})")));
         }
-        let home = context
-            .home
-            .as_ref()
-            .filter(|_| context.job.session_target == CronSessionTarget::Current);
+        let is_current = context.job.session_target == CronSessionTarget::Current;
+        let home = context.home.as_ref().filter(|_| is_current);
         if let Some(home) = home.filter(|_| !payload.text.is_empty()) {
             self.sessions.say(home, &work.first, &payload.text).await?;
         }
         let withheld = |report: Report, why: &str| {
-            report.delivery_status(Status::NotDelivered).suppressed(why.to_owned())
+            report.delivery_status(Status::NotDelivered).suppressed(why)
         };
         Ok(match (work.messaged(), &request.deliver_to) {
             (Some(true), _) => report.delivery_status(Status::Delivered),
@@ -101,7 +98,8 @@ impl Jobs {
         })
     }
 
-    /// Sends `payload`, and returns its delivery once that is closed or has been waited for long enough.
+    /// Sends `payload`, and returns its delivery once that is closed or has been waited for long
+    /// enough.
     async fn send(
         &self,
         work: &Work,
@@ -119,12 +117,8 @@ impl Jobs {
 
 /// How the work ended, and what it has to tell.
 fn read(job: &CronPayload, ending: &Ending, work: &Work) -> (Report, ReplyPayload) {
-    let mut payload = ending
-        .reply
-        .iter()
-        .rfind(|payload| !payload.is_empty())
-        .cloned()
-        .unwrap_or_else(|| ReplyPayload::new(""));
+    let last = ending.reply.iter().rfind(|payload| !payload.is_empty());
+    let mut payload = last.cloned().unwrap_or_else(|| ReplyPayload::new(""));
     let report = match &ending.outcome {
         _ if work.is_cut => Report::failed(FailureKind::Timeout, TIMED_OUT),
         Outcome::Timeout | Outcome::Aborted(AbortReason::Parent) => {

@@ -7,7 +7,8 @@ use cheliped_cron::{CronAgentTurn, CronCommand, CronPayload, CronSessionTarget, 
 use cheliped_sessions::{SessionKey, SessionKind};
 use cheliped_store::digest::digest;
 use cheliped_types::{
-    Bootstrap, Route, RunKey, RunSource, Task, ToolCall, ToolPolicy, TurnSpec, UserMessage,
+    Bootstrap, Route, RunKey, RunSource, Task, ThinkingLevel, ToolCall, ToolPolicy, TurnSpec,
+    UserMessage,
 };
 use cheliped_worker::Policy;
 use serde_json::json;
@@ -16,7 +17,7 @@ use super::policy::{self, Audience};
 use super::{JobContext, Jobs};
 use crate::error::Error;
 
-/// Its id is that of the run's conversation too, which clients expect to look like a UUID.
+/// The key of the slot's run. Its id also names the conversation, so it must look like a UUID.
 pub(super) fn key(slot: &Slot) -> RunKey {
     let bits =
         u128::from_str_radix(&digest(&[&slot.job.id, &slot.run_id], 16), 16).unwrap_or_default();
@@ -39,7 +40,6 @@ pub(super) async fn vet(jobs: &Jobs, context: &JobContext<'_>) -> Result<(), Err
         CronPayload::SystemEvent(_) if context.session(jobs).await?.is_disposable() => {
             Err(Error::invalid("the session of a job, a sub-agent or a heartbeat cannot be woken"))
         }
-
         CronPayload::Command(command) => command_spec(command).map(drop),
         CronPayload::SystemEvent(_) | CronPayload::AgentTurn(_) => Ok(()),
         _ => Err(Error::invalid("this gateway cannot run a payload of that kind")),
@@ -80,7 +80,7 @@ pub(super) async fn first(
     let input = input.preamble(guidance(jobs, context, &spec, route.as_ref()));
 
     let request = RunRequest::new(key.clone(), UserMessage::new(""))
-        .fingerprint(key.id().to_owned())
+        .fingerprint(key.id())
         .requester(Requester::of(context.principal.clone()))
         .spec(spec)
         .lane(RunSource::Cron.as_str())
@@ -140,7 +140,7 @@ fn turn_spec(
 ) -> Result<TurnSpec, Error> {
     let model =
         |choice: &String| jobs.settings.model_for(context.agent, &context.principal, choice);
-    let thinking = turn.thinking.as_deref().map(str::parse).transpose();
+    let thinking = turn.thinking.as_deref().map(str::parse::<ThinkingLevel>).transpose();
     let is_light = turn.light_context.unwrap_or_else(|| policy::is_command(&turn.message));
     let cap = cap(turn.tools_allow.as_deref());
     Ok(TurnSpec::new()
@@ -151,10 +151,7 @@ fn turn_spec(
                 .map(|all| all.iter().map(model).collect::<Result<Vec<_>, _>>())
                 .transpose()?,
         )
-        .thinking(
-            thinking
-                .map_err(|error: cheliped_types::ParseError| Error::invalid(error.to_string()))?,
-        )
+        .thinking(thinking.map_err(|error| Error::invalid(error.to_string()))?)
         .bootstrap(if is_light { Bootstrap::Lightweight } else { Bootstrap::Full })
         .needs_policy(cap.is_some() || context.authority.runtime.is_some())
         .tools(Vec::from_iter(cap)))

@@ -17,16 +17,14 @@ use crate::error::Error;
 
 /// Lets a run's own time limit come first.
 const GRACE: Duration = Duration::from_secs(5);
-
 const PAGE: usize = 100;
 
 /// All that a slot has done.
 pub(super) struct Work {
     pub(super) first: Run,
-    /// In order.
+    /// The runs that have continued the first, in order.
     pub(super) later: Vec<Run>,
-
-    /// Whether some of it was cut off at the job's time limit.
+    /// True if some of the work was cut off at the job's time limit.
     pub(super) is_cut: bool,
 }
 
@@ -208,14 +206,11 @@ impl Jobs {
     async fn stop(&self, work: &Work) -> Result<bool, Error> {
         let session = &work.first.session;
         let open = self.sessions.store.snapshot(session).await?.runs;
+        let admin = Requester::new().admin(true);
+        let open = open.iter().filter(|run| continues(&run.request, &work.first));
         let mut stopped = Vec::new();
-        for run in work.runs().chain(open.iter().filter(|run| continues(&run.request, &work.first)))
-        {
-            stopped.extend(
-                self.tasks
-                    .abort_children(session, &Requester::new().admin(true), Some(run.key().id()))
-                    .await?,
-            );
+        for run in work.runs().chain(open) {
+            stopped.extend(self.tasks.abort_children(session, &admin, Some(run.key().id())).await?);
         }
         let abort = |draft: &mut Draft| {
             Ok::<_, Error>(

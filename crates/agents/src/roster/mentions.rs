@@ -9,19 +9,12 @@ pub(super) struct Mentions(Vec<Regex>);
 impl Mentions {
     pub(super) fn new(agent: &AgentConfig, general: &GroupChatConfig) -> Self {
         let own_words = || {
-            let name = agent
-                .identity
-                .name
-                .iter()
-                .map(|name| format!(r"(?:^|\W){}(?:$|\W)", regex::escape(name.trim())));
+            let word = |name: &str| format!(r"(?:^|\W){}(?:$|\W)", regex::escape(name.trim()));
+            let name = agent.identity.name.as_deref().map(word).into_iter();
             name.chain(agent.identity.emoji.as_deref().map(regex::escape)).collect()
         };
-        let patterns = agent
-            .group_chat
-            .mention_patterns
-            .clone()
-            .or_else(|| general.mention_patterns.clone())
-            .unwrap_or_else(own_words);
+        let own = agent.group_chat.mention_patterns.as_ref();
+        let patterns = own.or(general.mention_patterns.as_ref()).cloned().unwrap_or_else(own_words);
         let compile = |pattern: &String| {
             let compiled = RegexBuilder::new(pattern).case_insensitive(true).build();
             compiled

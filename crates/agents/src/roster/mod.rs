@@ -24,11 +24,11 @@ pub struct Agent {
     pub workspace: Option<PathBuf>,
     mentions: Mentions,
     pub(crate) guests: GuestsConfig,
-    /// Its models, best first.
+    /// The agent's models, best first.
     models: Vec<ModelRef>,
-    /// The layers of its tool policy.
+    /// The layers of the agent's tool policy.
     tools: Vec<ToolPolicy>,
-    /// The other agents that it may start.
+    /// The other agents that this one may start.
     spawns: Vec<String>,
     config: AgentConfig,
 }
@@ -36,7 +36,7 @@ pub struct Agent {
 /// The configured agents, and the rules by which a name or a chat leads to one.
 #[derive(Debug)]
 pub struct Roster {
-    /// By the form that their ids take in session keys.
+    /// The agents, by the form that their ids take in session keys.
     all: BTreeMap<String, Agent>,
     /// The default agent, or with `has_default` false the one that stands in for it in reports.
     first: AgentId,
@@ -64,42 +64,35 @@ impl Agent {
 
     /// What a request `asked` for, with what it left open taken from the session and the agent.
     pub fn spec(&self, asked: &TurnSpec, entry: Option<&SessionEntry>) -> TurnSpec {
-        let (mut models, config) = (self.models(asked, entry).into_iter(), &self.config);
-        (config.applied_to(asked).model(models.next()).fallbacks(models.collect::<Vec<_>>()))
-            .thinking(
-                asked
-                    .thinking
-                    .or(entry.and_then(|entry| entry.thinking_level))
-                    .or(config.thinking_default),
-            )
-            .fast(
-                asked.fast.or(entry.and_then(|entry| entry.fast_mode)).or(config.fast_mode_default),
-            )
+        let config = &self.config;
+        let mut models = self.models(asked, entry).into_iter();
+        let thinking = asked.thinking.or(entry.and_then(|entry| entry.thinking_level));
+        let fast = asked.fast.or(entry.and_then(|entry| entry.fast_mode));
+        let own_tools = self.tools.iter().filter(|layer| !asked.tools.contains(layer));
+        config
+            .applied_to(asked)
+            .model(models.next())
+            .fallbacks(models.collect::<Vec<_>>())
+            .thinking(thinking.or(config.thinking_default))
+            .fast(fast.or(config.fast_mode_default))
             .workspace(asked.workspace.clone().or_else(|| self.workspace.clone()))
             .identity(config.instructions.clone())
             .skills(config.provided_skills.clone())
             .shared_folders(self.guests.readable.clone())
             .shared_sources(self.guests.mcp_servers.clone())
-            .tools(
-                self.tools
-                    .iter()
-                    .filter(|layer| !asked.tools.contains(layer))
-                    .chain(&asked.tools)
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            )
+            .tools(own_tools.chain(&asked.tools).cloned().collect::<Vec<_>>())
     }
 
-    /// `asked`, for a run apart from the session with `entry` that keeps that session's choices. A model
-    /// that it names still has the agent's fallbacks.
+    /// `asked`, for a run apart from the session with `entry` that keeps that session's choices. A
+    /// model that it names still has the agent's fallbacks.
     pub(crate) fn detached(&self, mut asked: TurnSpec, entry: Option<&SessionEntry>) -> TurnSpec {
         if asked.model.is_some() {
             asked.fallbacks.get_or_insert_with(|| self.models.iter().skip(1).cloned().collect());
         }
         if let Some(entry) = entry {
             asked.model = asked.model.or(entry.model.clone());
-            (asked.thinking, asked.fast) =
-                (asked.thinking.or(entry.thinking_level), asked.fast.or(entry.fast_mode));
+            asked.thinking = asked.thinking.or(entry.thinking_level);
+            asked.fast = asked.fast.or(entry.fast_mode);
         }
         asked
     }
@@ -193,24 +186,19 @@ impl Roster {
         let listed =
             worker.catalog().next().map(|(provider, info)| ModelRef::new(provider, &info.id));
         let agent = |(id, entry): (AgentId, AgentConfig)| {
-            let (own, shared) = (&entry.model, &defaults.model);
+            let own = &entry.model;
+            let shared = &defaults.model;
             let primary = own.primary.as_ref().or(shared.primary.as_ref()).or(listed.as_ref());
-            let fallbacks = own
-                .fallbacks
-                .as_ref()
-                .or(shared.fallbacks.as_ref().filter(|_| own.primary.is_none()));
+            let inherited = shared.fallbacks.as_ref().filter(|_| own.primary.is_none());
+            let fallbacks = own.fallbacks.as_ref().or(inherited);
+            let spawns = entry.subagents.allow_agents.as_ref();
             let agent = Agent {
                 id: id.clone(),
                 name: entry.name.clone(),
                 workspace: config.agents.workspace(&id),
                 models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
                 tools: tool_layers(&config.tools.policy, &entry.tools),
-                spawns: entry
-                    .subagents
-                    .allow_agents
-                    .as_ref()
-                    .unwrap_or(&defaults.subagents.allow_agents)
-                    .clone(),
+                spawns: spawns.unwrap_or(&defaults.subagents.allow_agents).clone(),
                 mentions: Mentions::new(&entry, &config.messages.group_chat),
                 guests: entry.guests.clone().unwrap_or_else(|| defaults.guests.clone()),
                 config: entry.inheriting(defaults),

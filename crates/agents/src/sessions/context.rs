@@ -9,24 +9,19 @@ use super::Sessions;
 const MAX_ENTRIES: u64 = 1000;
 
 impl Sessions {
-    /// What the model of `reader`, a run of `principal`, would see in `session`, or the newest part of that.
+    /// The newest part of what the model of `reader`, a run of `principal`, would see in `session`.
     pub(crate) async fn context_for(
         &self,
         session: &SessionKey,
         reader: &RunKey,
         principal: &Principal,
     ) -> Result<Vec<Message>, StoreError> {
-        let range = self
-            .store
-            .session(session)
-            .await?
-            .map(|state| state.value.log.context())
-            .unwrap_or_default();
-        let entries = self
-            .store
-            .transcript(session, range.start.max(range.end.saturating_sub(MAX_ENTRIES))..range.end)
-            .await?;
-        let (mut summary, mut messages) = (None, Vec::new());
+        let state = self.store.session(session).await?;
+        let range = state.map(|state| state.value.log.context()).unwrap_or_default();
+        let start = range.start.max(range.end.saturating_sub(MAX_ENTRIES));
+        let entries = self.store.transcript(session, start..range.end).await?;
+        let mut summary = None;
+        let mut messages = Vec::new();
         let entries = entries.into_iter().filter_map(|entry| entry.as_seen_by(principal, reader));
         for entry in entries.filter(|entry| entry.is_context_for(reader)) {
             match entry.message {

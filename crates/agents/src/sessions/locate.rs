@@ -11,8 +11,8 @@ use crate::error::Error;
 use crate::roster::Agent;
 
 impl Sessions {
-    /// The session that a client means by `key`, which may be bare, and by its choice of `agent`.
-    /// It changes nothing: a run takes a folded session for its spelling with [`claim`].
+    /// Finds the session that a client means by `key`, which may be bare, and by its `agent`.
+    /// Nothing is changed: a run takes a folded session for its spelling with [`claim`].
     pub async fn find(
         &self,
         key: &str,
@@ -70,7 +70,8 @@ impl Sessions {
     }
 }
 
-/// Takes `session` for a run whose caller wrote its key as `spelled`, unless another spelling has it.
+/// Takes `session` for a run whose caller wrote its key as `spelled`, unless another spelling has
+/// it.
 pub fn claim(session: &mut SessionDraft, spelled: &SessionKey) -> Result<(), Error> {
     let key = session.key().clone();
     match settle(session, spelled) {

@@ -59,8 +59,8 @@ impl Sessions {
         self.ledger.transact(session, push).await
     }
 
-    /// Makes `change`, unless the key of the run that it adds shows that it has been made. So a step
-    /// can be taken again after a crash, or by several nodes at once.
+    /// Makes `change`, unless the key of the run that it adds shows that it has been made. So a
+    /// step can be taken again after a crash, or by several nodes at once.
     pub(crate) async fn once<T>(
         &self,
         session: &SessionKey,
@@ -72,8 +72,8 @@ impl Sessions {
         }
     }
 
-    /// Makes `text` the agent's next message in `session`, once for each `cause`. It is a run, so that
-    /// it never lands in the middle of another.
+    /// Makes `text` the agent's next message in `session`, once for each `cause`. It is a run, so
+    /// that it never lands in the middle of another.
     pub(crate) async fn say(
         &self,
         session: &SessionKey,
@@ -89,14 +89,16 @@ impl Sessions {
         self.once(session, |draft| draft.follow_up(request.clone())).await
     }
 
-    /// Waits a moment for one session's `aborted` runs, of which only the last can still be running.
+    /// Waits a moment for one session's `aborted` runs, of which only the last can still be
+    /// running.
     pub(crate) async fn await_end(&self, aborted: &[RunKey]) {
         if let Some(last) = aborted.last() {
             let _ = tokio::time::timeout(ABORT_TIMEOUT, self.ledger.wait(last)).await;
         }
     }
 
-    /// Resets the session, and if so configured queues a memory flush of the conversation that ends.
+    /// Resets the session, and if so configured queues a memory flush of the conversation that
+    /// ends.
     pub fn start_anew(&self, draft: &mut Draft) {
         let earlier = draft.session().state().log.context();
         // Whoever resets a guest's session, its notes go into the guest's folder.

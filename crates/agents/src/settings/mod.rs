@@ -33,12 +33,12 @@ pub struct Setup {
     pub accounts: Accounts,
     /// If true, agents get the tools for sub-agents, sessions, chats and jobs. Defaults to false.
     pub has_gateway_tools: bool,
-    /// What scheduled jobs report to URLs through. Without it, such jobs are refused.
+    /// The client by which scheduled jobs report to URLs. Without one, such jobs are refused.
     #[cfg(feature = "cron")]
     pub job_webhooks: Option<Arc<dyn cheliped_cron::Webhooks>>,
 }
 
-/// A [`Setup`] that has been checked. It never changes.
+/// A [`Setup`] that has been checked, and that never changes.
 pub struct Settings {
     /// How the agents behave.
     pub config: GatewayConfig,
@@ -59,12 +59,12 @@ pub struct Settings {
 }
 
 impl Setup {
-    /// Finds what a start would refuse. It creates nothing and connects to nothing, so a workspace
-    /// that the system will not let it create goes unnoticed.
+    /// Finds what a start would refuse. The check creates nothing and connects to nothing, so a
+    /// workspace that the system will not let it create goes unnoticed.
     ///
     /// # Errors
     ///
-    /// With the first setting that is mistaken.
+    /// Fails with the first setting that is wrong.
     pub async fn check(&self) -> Result<(), StartError> {
         self.resolve()?;
         for path in self.config.agents.workspaces() {

@@ -9,20 +9,14 @@ use crate::input;
 use crate::roster::Agent;
 
 impl Settings {
-    /// The model that `choice` plainly names: `provider/model`, an alias, or an id that a provider lists.
+    /// The model that `choice` names: `provider/model`, an alias, or an id that a provider lists.
     pub fn known_model(&self, choice: &str) -> Option<ModelRef> {
         let qualified = choice.parse().ok().filter(|model| self.worker.model_info(model).is_some());
         let is_alias = |settings: &ModelSettings| {
             settings.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(choice))
         };
-        let aliased = || {
-            self.config
-                .worker
-                .models
-                .iter()
-                .find(|(_, settings)| is_alias(settings))
-                .map(|(model, _)| model.clone())
-        };
+        let mut configured = self.config.worker.models.iter();
+        let aliased = || Some(configured.find(|(_, settings)| is_alias(settings))?.0.clone());
         qualified.or_else(aliased).or_else(|| {
             let (provider, info) =
                 self.worker.catalog().find(|(_, info)| info.id.eq_ignore_ascii_case(choice))?;
@@ -30,7 +24,8 @@ impl Settings {
         })
     }
 
-    /// As [`known_model`](Self::known_model), and any other bare id is taken to be of the agent's provider.
+    /// The [known model](Self::known_model) that `choice` names, or else a model of that id from
+    /// the agent's provider. Fails as [`Error::Invalid`] if `choice` can be neither.
     pub fn model(&self, agent: &Agent, choice: &str) -> Result<ModelRef, Error> {
         let choice = input::name("model", choice)?.trim();
         let bare = || {
@@ -46,7 +41,7 @@ impl Settings {
         })
     }
 
-    /// As [`model`](Self::model), among those that `principal` may choose.
+    /// The [`model`](Self::model) that `choice` names. Fails if `principal` may not choose it.
     pub fn model_for(
         &self,
         agent: &Agent,

@@ -18,6 +18,7 @@ pub(crate) use self::spawn::{CallingRun, MAX_HOPS, Spawn, at_home, child_request
 use crate::error::Error;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
+
 const MAX_LISTED: usize = 1000;
 
 /// Starts, reports and stops background tasks.
@@ -29,7 +30,8 @@ pub struct Tasks {
 
 impl Tasks {
     /// Commits `abort` in `session`, and returns once those runs have ended, so that the transcript
-    /// then shows their end. The session's tasks go too, as for [`abort_children`](Self::abort_children).
+    /// then shows their end. The session's tasks go too, as for
+    /// [`abort_children`](Self::abort_children).
     pub async fn abort_with_children(
         &self,
         session: &SessionKey,
@@ -49,7 +51,8 @@ impl Tasks {
         parent: &SessionKey,
     ) -> Result<Vec<(SessionKey, SessionEntry)>, Error> {
         let mut query = SessionQuery::first(MAX_LISTED);
-        (query.spawned_by, query.has_task) = (Some(parent.clone()), Some(true));
+        query.spawned_by = Some(parent.clone());
+        query.has_task = Some(true);
         Ok(self.sessions.store.list_sessions(query).await?.sessions)
     }
 

@@ -16,7 +16,8 @@ const GIVE_UP: Duration = Duration::from_hours(7 * 24);
 const MAX_RESULT_CHARS: usize = 32_000;
 
 impl Tasks {
-    /// Reports and settles `runs`, which have ended. One that cannot be reported yet stays unsettled.
+    /// Reports and settles `runs`, which have ended. One that cannot be reported yet stays
+    /// unsettled.
     pub(crate) async fn report_all(&self, runs: Vec<Run>) -> Result<(), Error> {
         for run in runs {
             if let Err(error) = self.report_upwards(&run).await {
@@ -43,7 +44,8 @@ impl Tasks {
         Ok(())
     }
 
-    /// Reports the task in `session` if it is done: its last run has ended, and so have its own tasks.
+    /// Reports the task in `session` if it is done: its last run has ended, and so have its own
+    /// tasks.
     async fn report(&self, session: &SessionKey, parent: &Parent) -> Result<(), Error> {
         let task = async || {
             let state = self.sessions.store.session(session).await?;
@@ -51,7 +53,8 @@ impl Tasks {
         };
         let Some(key) = task().await? else { return Ok(()) };
         let last = self.sessions.store.run(&key).await?;
-        // In this order: a child's result becomes the session's task before the child stops working.
+        // In this order: a child's result becomes the session's task before the child stops
+        // working.
         if last.as_ref().is_some_and(Run::is_open)
             || !self.working(session).await?.is_empty()
             || task().await?.as_ref() != Some(&key)
@@ -71,8 +74,8 @@ impl Tasks {
             if draft.session().entry().is_some_and(|entry| entry.task.as_ref() == Some(&key)) {
                 let now = draft.session().now();
                 let entry = draft.session_mut().entry_mut();
-                (entry.task, entry.archived_at) =
-                    (None, entry.archived_at.or(parent.archive.then_some(now)));
+                entry.task = None;
+                entry.archived_at = entry.archived_at.or(parent.archive.then_some(now));
             }
             Ok::<_, Error>(())
         };
@@ -94,13 +97,12 @@ impl Tasks {
         let input = inter_session(describe(child, &parent.label, last), child, "subagent_announce");
         let mut request =
             continuation(asked, key, self.settings.screened(&parent.session, input).await);
-        let media =
-            ending.iter().flat_map(|ending| &ending.reply).flat_map(|payload| &payload.media);
-        request.spec.files = media
-            .filter_map(
-                |media| if let Media::File(file) = media { Some(file.clone()) } else { None },
-            )
-            .collect();
+        let media = ending.iter().flat_map(|ending| &ending.reply).flat_map(|part| &part.media);
+        let file = |media: &Media| match media {
+            Media::File(file) => Some(file.clone()),
+            _ => None,
+        };
+        request.spec.files = media.filter_map(file).collect();
         request.hops = last.map_or(0, |run| run.request.hops).max(request.hops + 1);
 
         let admit = |draft: &mut Draft| {

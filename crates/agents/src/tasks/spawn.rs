@@ -23,7 +23,7 @@ const MAX_FORK_BYTES: usize = 400_000;
 pub(crate) struct CallingRun<'a> {
     pub(crate) attempt: &'a Attempt,
     pub(crate) agent: &'a Agent,
-    /// With what the request left open filled in.
+    /// The run's spec, with what the request left open filled in.
     pub(crate) spec: &'a TurnSpec,
     pub(crate) principal: &'a Principal,
 }
@@ -32,7 +32,7 @@ pub(crate) struct CallingRun<'a> {
 pub(crate) struct Spawn<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) request: RunRequest,
-    /// Whether it starts with a copy of the parent's conversation.
+    /// If true, the task starts with a copy of the parent's conversation.
     pub(crate) forks: bool,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct Spawn<'a> {
 pub(crate) fn inter_session(text: impl Into<String>, from: &SessionKey, tool: &str) -> UserMessage {
     let provenance =
         Provenance::new(ProvenanceKind::InterSession).source_session_key(from.to_string());
-    UserMessage::new(text).provenance(provenance.source_tool(tool.to_owned()))
+    UserMessage::new(text).provenance(provenance.source_tool(tool))
 }
 
 /// `request` of a job or a beat, as an ordinary turn in the session that it worked for.
@@ -55,7 +55,8 @@ pub(crate) fn child_request(
     input: UserMessage,
 ) -> Result<RunRequest, Error> {
     let run = calling.attempt.run();
-    let (mut asked, mut session) = (RunRequest::clone(&run.request), run.session.clone());
+    let mut asked = RunRequest::clone(&run.request);
+    let mut session = run.session.clone();
     if asked.visibility == Visibility::Internal {
         let why = "this run has no conversation that a result could come back to";
         // Its source will be done with it by then, so the result is an ordinary turn at its home.
@@ -69,13 +70,14 @@ pub(crate) fn child_request(
     }
     asked.requester.principal = Some(calling.principal.clone());
     let requester = asked.requester.clone();
-    (asked.input, asked.spec.files) = (UserMessage::new(""), Vec::new());
+    asked.input = UserMessage::new("");
+    asked.spec.files = Vec::new();
     let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
     Ok(RunRequest::new(RunKey::new(RunSource::Task, &uuid::Uuid::new_v4().to_string()), input)
         .parent(Parent::new(session, Arc::new(asked), text::preview(label, 80)))
         .spec(spec)
         .requester(requester)
-        .lane("subagent".to_owned())
+        .lane("subagent")
         .hops(run.request.hops + 1)
         .automated(true)
         .needs_settling(true))
@@ -85,18 +87,16 @@ impl<'a> Spawn<'a> {
     /// A task that runs `call` and nothing else.
     pub(crate) fn call(calling: &CallingRun<'a>, call: &ToolCall) -> Result<Self, Error> {
         let mut request = child_request(calling, &call.name, UserMessage::new(&call.name))?;
-        (request.spec.task, request.spec.workspace) =
-            (Task::Call(call.clone()), calling.spec.workspace.clone());
+        request.spec.task = Task::Call(call.clone());
+        request.spec.workspace = calling.spec.workspace.clone();
         Ok(Self { agent: calling.agent, request: request.timeout_ms(600_000), forks: false })
     }
 
     pub(crate) async fn start(self, tasks: &Tasks, calling: &CallingRun<'_>) -> Result<Run, Error> {
-        let parent = self
-            .request
-            .parent
-            .as_ref()
-            .map_or(&calling.attempt.run().session, |parent| &parent.session);
-        // A session runs one tool call at a time, so nothing can come between the count and the commit.
+        let own = &calling.attempt.run().session;
+        let parent = self.request.parent.as_ref().map_or(own, |parent| &parent.session);
+        // A session runs one tool call at a time, so nothing can come between the count and the
+        // commit.
         let most = tasks.settings.config.agents.defaults.subagents.children();
         if tasks.working(parent).await?.len() >= most {
             return Err(Error::invalid(format!(
@@ -107,16 +107,13 @@ impl<'a> Spawn<'a> {
         let session = SessionKind::Subagent.key(&self.agent.id, self.request.key.id())?;
         let admit = |draft: &mut Draft| {
             let entry = draft.session_mut().entry_mut();
-            (entry.spawned_by, entry.task) = (Some(parent.clone()), Some(self.request.key.clone()));
+            entry.spawned_by = Some(parent.clone());
+            entry.task = Some(self.request.key.clone());
             entry.principal.clone_from(&self.request.requester.principal);
-            history.iter().for_each(|message| {
-                draft.session_mut().append_for(
-                    Some(calling.principal),
-                    None,
-                    Audience::Models,
-                    message.clone(),
-                )
-            });
+            let principal = Some(calling.principal);
+            for message in &history {
+                draft.session_mut().append_for(principal, None, Audience::Models, message.clone());
+            }
             Ok::<_, Error>(draft.admit(self.request.clone())?)
         };
         let run = tasks.sessions.ledger.transact(&session, admit).await?;

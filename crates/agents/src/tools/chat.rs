@@ -4,7 +4,8 @@ use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{GatewayTool, Tools, sessions};
+use super::sessions::{self, HistoryQuery};
+use super::{GatewayTool, Tools};
 use crate::tasks::CallingRun;
 
 const MAX_OPTIONS: usize = 20;
@@ -51,14 +52,7 @@ impl GatewayTool for GetChannelHistory {
         "Shows this conversation's messages, also those that were summarized.";
 
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
-        sessions::page(
-            tools,
-            calling,
-            &calling.attempt.run().session,
-            self.limit,
-            self.before,
-            false,
-        )
-        .await
+        let query = HistoryQuery { limit: self.limit, before: self.before, include_tools: false };
+        sessions::page(tools, calling, &calling.attempt.run().session, query).await
     }
 }

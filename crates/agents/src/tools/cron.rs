@@ -61,14 +61,15 @@ impl GatewayTool for Cron {
         "Schedules reminders and recurring work. A job's answer comes to this chat.";
 
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
-        let (scheduler, run) = (&tools.scheduler, calling.attempt.run());
+        let scheduler = &tools.scheduler;
+        let run = calling.attempt.run();
         let session = run.home().to_string();
         let authority = Authority::new()
             .principal(calling.principal.clone())
             .tools(calling.spec.tools.clone())
             .route(run.request.lineage().find_map(|request| request.deliver_to.clone()))
             .session_key(session.clone())
-            .runtime("built-in".to_owned());
+            .runtime("built-in");
         let made_here = jobs_of(tools, &session).await?;
         let is_full = made_here.len() >= MAX_JOBS;
         let own = controlled(tools, calling, made_here).await?;
@@ -89,7 +90,8 @@ impl GatewayTool for Cron {
                 describe(tools, &scheduler.add_as(job, authority).await?)
             }
             Action::Update => {
-                // It keeps its chat, wherever it is edited from, and a guest's job stays the guest's.
+                // It keeps its chat, wherever it is edited from, and a guest's job stays the
+                // guest's.
                 let before = scheduler.authority(&id()?).await?;
                 let creator = jobs::principal(&tools.access, calling.agent, &before).await?;
                 let principal =
@@ -178,7 +180,7 @@ async fn jobs_of(tools: &Tools, session: &str) -> Result<Vec<CronJob>, Error> {
     Ok(tools.scheduler.list_for(session, all).await?.jobs)
 }
 
-/// Those of the session's `jobs` that the caller may see and change.
+/// The session's `jobs` that the caller may see and change.
 async fn controlled(
     tools: &Tools,
     calling: &CallingRun<'_>,
@@ -195,10 +197,8 @@ async fn controlled(
     let mut own = Vec::new();
     for job in jobs {
         let authority = tools.scheduler.authority(&job.id).await?;
-        if calling
-            .principal
-            .controls(&jobs::principal(&tools.access, calling.agent, &authority).await?)
-        {
+        let creator = jobs::principal(&tools.access, calling.agent, &authority).await?;
+        if calling.principal.controls(&creator) {
             own.push(job);
         }
     }
@@ -214,11 +214,8 @@ fn localize(tools: &Tools, schedule: &mut CronSchedule) -> Result<(), ToolError>
     let zone = tools.settings.config.user_zone();
     match schedule {
         CronSchedule::At(once) => {
-            *schedule = schedule::at(schedule::parse_time(
-                &once.at,
-                zone.iana_name(),
-                tools.sessions.now(),
-            )?)
+            let time = schedule::parse_time(&once.at, zone.iana_name(), tools.sessions.now())?;
+            *schedule = schedule::at(time);
         }
         CronSchedule::Cron(expression) => {
             expression.tz = expression.tz.take().or(zone.iana_name().map(Into::into))

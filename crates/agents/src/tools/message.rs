@@ -104,7 +104,7 @@ impl GatewayTool for Message {
         }
         let key = format!("tool:{}", uuid::Uuid::new_v4());
         let delivery = Delivery::pending(&key, route, payload, tools.sessions.now())
-            .agent(run.session.agent().to_owned())
+            .agent(run.session.agent())
             .sessions(run.session_names())
             .answers(Vec::from_iter(answered));
         tools.outbound.courier.enqueue(delivery).await.map_err(|error| {

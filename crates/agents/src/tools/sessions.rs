@@ -72,11 +72,8 @@ pub(super) async fn find(
     let key = match name.trim() {
         "current" => own.clone(),
         name => {
-            tools
-                .sessions
-                .find(name, (!SessionKey::is_qualified(name)).then(|| own.agent()))
-                .await?
-                .1
+            let agent = (!SessionKey::is_qualified(name)).then(|| own.agent());
+            tools.sessions.find(name, agent).await?.1
         }
     };
     match tools.sessions.entry(&key).await? {
@@ -98,33 +95,37 @@ pub(super) fn row(tools: &Tools, key: &SessionKey, entry: &SessionEntry) -> Valu
     })
 }
 
+/// Which messages a [`page`] of history holds.
+pub(super) struct HistoryQuery {
+    pub(super) limit: Option<usize>,
+    pub(super) before: Option<u64>,
+    pub(super) include_tools: bool,
+}
+
 /// The newest messages of `session` that come before the position `before`, oldest first.
 pub(super) async fn page(
     tools: &Tools,
     calling: &CallingRun<'_>,
     session: &SessionKey,
-    limit: Option<usize>,
-    before: Option<u64>,
-    with_tools: bool,
+    HistoryQuery { limit, before, include_tools }: HistoryQuery,
 ) -> Result<ToolOutput, ToolError> {
     let state = tools.sessions.store.session(session).await?;
     let log = state.map(|state| state.value.log).unwrap_or_default();
     let end = before.unwrap_or(log.end).clamp(log.start, log.end);
     let mut start = end.saturating_sub(MAX_ENTRIES).max(log.start);
-    let (limit, mut messages) = (limit.unwrap_or(50).clamp(1, MAX_ROWS), Vec::new());
+    let limit = limit.unwrap_or(50).clamp(1, MAX_ROWS);
+    let mut messages = Vec::new();
     let entries = tools.sessions.store.transcript(session, start..end).await?;
-    for entry in entries
-        .into_iter()
-        .rev()
-        .filter_map(|entry| entry.as_seen_by(calling.principal, calling.attempt.run().key()))
-    {
+    let reader = calling.attempt.run().key();
+    let seen = entries.into_iter().filter_map(|entry| entry.as_seen_by(calling.principal, reader));
+    for entry in seen.rev() {
         let (role, said) = match entry.message {
             _ if !entry.audience.includes_people() => continue,
             Message::User(input) => ("user", input.text),
             Message::Assistant(response) if !response.text().is_empty() => {
                 ("assistant", response.text())
             }
-            Message::ToolResult(result) if with_tools => ("tool", result.text),
+            Message::ToolResult(result) if include_tools => ("tool", result.text),
             _ => continue,
         };
         messages.push(
@@ -153,22 +154,17 @@ impl GatewayTool for List {
     const DESCRIPTION: &str = "Lists the sessions that you may see, newest first.";
 
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
-        let (own, limit) =
-            (&calling.attempt.run().session, self.limit.unwrap_or(20).clamp(1, MAX_ROWS));
+        let own = &calling.attempt.run().session;
+        let limit = self.limit.unwrap_or(20).clamp(1, MAX_ROWS);
         let since = self
             .active_minutes
             .map(|minutes| tools.sessions.now() - Duration::from_mins(minutes.into()));
         let list = async |narrow: &(dyn Fn(&mut SessionQuery) + Sync)| {
             let mut query = SessionQuery::first(MAX_ROWS);
-            (query.updated_since, query.archived) = (since, Some(false));
+            query.updated_since = since;
+            query.archived = Some(false);
             narrow(&mut query);
-            tools
-                .sessions
-                .store
-                .list_sessions(query)
-                .await
-                .map(|page| page.sessions)
-                .map_err(Error::from)
+            Ok::<_, Error>(tools.sessions.store.list_sessions(query).await?.sessions)
         };
         let mut found =
             Vec::from_iter(tools.sessions.entry(own).await?.map(|entry| (own.clone(), entry)));
@@ -207,8 +203,9 @@ impl GatewayTool for History {
     const DESCRIPTION: &str = "Shows a session's latest messages.";
 
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
-        let (key, _) = find(tools, calling, &self.session_key).await?;
-        page(tools, calling, &key, self.limit, self.before, self.include_tools).await
+        let Self { session_key, limit, before, include_tools } = self;
+        let (key, _) = find(tools, calling, &session_key).await?;
+        page(tools, calling, &key, HistoryQuery { limit, before, include_tools }).await
     }
 }
 

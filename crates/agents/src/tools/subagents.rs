@@ -8,8 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{GatewayTool, Tools, TurnKind, sessions};
-use crate::input;
-use crate::input::given;
+use crate::input::{self, given};
 use crate::settings::Settings;
 use crate::tasks::{CallingRun, Spawn, child_request, inter_session};
 
@@ -72,11 +71,12 @@ impl GatewayTool for SpawnAgent {
         "Starts a sub-agent on a task. Do not wait or poll: its result comes as a new turn.";
 
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
-        let (config, task) =
-            (&tools.settings.config.agents.defaults.subagents, input::message(&self.task)?);
+        let config = &tools.settings.config.agents.defaults.subagents;
+        let task = input::message(&self.task)?;
         let agent = given(&self.agent_id)
             .map_or(Ok(calling.agent), |name| tools.settings.roster.get(name))?;
-        let (is_same, forks) = (agent.id == calling.agent.id, self.context == Some(Context::Fork));
+        let is_same = agent.id == calling.agent.id;
+        let forks = self.context == Some(Context::Fork);
         let faults = [
             (task.is_empty(), "task must not be empty"),
             (
@@ -105,17 +105,16 @@ impl GatewayTool for SpawnAgent {
         )?;
         confine(tools, &mut request);
         if let Some(parent) = &mut request.parent {
-            (parent.silent, parent.archive) = (
-                self.expects_completion_message == Some(false),
-                self.cleanup == Some(Cleanup::Delete),
-            );
+            parent.silent = self.expects_completion_message == Some(false);
+            parent.archive = self.cleanup == Some(Cleanup::Delete);
         }
         let seconds =
             self.run_timeout_seconds.or(config.run_timeout_seconds).filter(|&seconds| seconds > 0);
         request.timeout_ms =
             tools.settings.timeout_ms(seconds.map(|seconds| seconds.saturating_mul(1000)));
 
-        let (spec, inherited) = (&mut request.spec, Some(calling.spec).filter(|_| is_same));
+        let spec = &mut request.spec;
+        let inherited = Some(calling.spec).filter(|_| is_same);
         (spec.model, spec.fallbacks) = match given(&self.model) {
             Some(choice) => {
                 (Some(tools.settings.model_for(agent, calling.principal, choice)?), None)
@@ -160,12 +159,8 @@ impl GatewayTool for Subagents {
         let mut working =
             tools.tasks.working_for(&calling.attempt.run().session, calling.principal).await?;
         if self.action != Some(Action::Kill) {
-            return Ok(working
-                .iter()
-                .map(|(key, entry)| sessions::row(tools, key, entry))
-                .collect::<Value>()
-                .to_string()
-                .into());
+            let rows = working.iter().map(|(key, entry)| sessions::row(tools, key, entry));
+            return Ok(rows.collect::<Value>().to_string().into());
         }
         working.retain(|(key, _)| {
             given(&self.target).is_some_and(|target| target == "all" || target == key.as_str())
@@ -194,10 +189,7 @@ impl GatewayTool for AgentsList {
     async fn run(self, tools: &Tools, calling: &CallingRun<'_>) -> Result<ToolOutput, ToolError> {
         let allowed =
             tools.settings.roster.iter().filter(|agent| calling.agent.may_spawn(&agent.id));
-        Ok(allowed
-            .map(|agent| json!({ "id": agent.id, "name": agent.name }))
-            .collect::<Value>()
-            .to_string()
-            .into())
+        let rows = allowed.map(|agent| json!({ "id": agent.id, "name": agent.name }));
+        Ok(rows.collect::<Value>().to_string().into())
     }
 }

@@ -22,12 +22,12 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::approvals::Approvals;
 use crate::events::Event;
-use crate::notices::Notice;
+use crate::notices::{self, Notice};
 use crate::roster::Agent;
 use crate::sessions::Sessions;
 use crate::tasks::{CallingRun, Spawn};
 use crate::tools::{Tools, TurnKind};
-use crate::{notices, uploads};
+use crate::uploads;
 
 /// What the hosts of one configuration's turns are made of, here and for remote workers.
 pub(crate) struct Hosts {
@@ -145,20 +145,14 @@ impl Host for LocalHost<'_> {
     }
 
     async fn blob(&self, key: &str) -> Result<Option<Bytes>, HostError> {
-        self.calling
-            .attempt
-            .retrying(|| self.hosts.sessions.store.blob(key))
-            .await
-            .map_err(host_error)
+        let read = || self.hosts.sessions.store.blob(key);
+        self.calling.attempt.retrying(read).await.map_err(host_error)
     }
 
     async fn put_file(&self, file: &OutputFile) -> Result<Attachment, HostError> {
         let run = self.calling.attempt.run().key();
-        self.calling
-            .attempt
-            .retrying(|| uploads::put_output(&self.hosts.sessions, run, file))
-            .await
-            .map_err(host_error)
+        let put = || uploads::put_output(&self.hosts.sessions, run, file);
+        self.calling.attempt.retrying(put).await.map_err(host_error)
     }
 
     fn tools(&self) -> &[ToolSpec] {
@@ -182,10 +176,8 @@ impl Host for LocalHost<'_> {
 
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError> {
         let attempt = self.calling.attempt;
-        attempt
-            .retrying(|| self.hosts.approvals.ask(attempt, self.calling.principal, request))
-            .await
-            .map_err(host_error)
+        let ask = || self.hosts.approvals.ask(attempt, self.calling.principal, request);
+        attempt.retrying(ask).await.map_err(host_error)
     }
 
     fn notifier(&self) -> Notifier {
@@ -199,11 +191,8 @@ impl Host for LocalHost<'_> {
     }
 
     async fn reserve(&self, estimate: &cheliped_worker::Estimate) -> Result<Allowance, HostError> {
-        self.calling
-            .attempt
-            .retrying(|| self.reservation.reserve(estimate))
-            .await
-            .map_err(host_error)
+        let reserve = || self.reservation.reserve(estimate);
+        self.calling.attempt.retrying(reserve).await.map_err(host_error)
     }
 
     async fn settle(&self, call: u32, used: Usage) -> Result<(), HostError> {

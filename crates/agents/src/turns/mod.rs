@@ -16,12 +16,13 @@ use cheliped_worker::{HostError, Turn, working_folder};
 
 pub(crate) use self::host::Hosts;
 use self::host::LocalHost;
-use crate::access::Access;
+use crate::access::{Access, REVOKED};
 use crate::events::{Event, SessionChange};
 use crate::outbound::Outbound;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
-use crate::{access, traces, uploads};
+use crate::{traces, uploads};
+
 /// Executes the runs that the ledger claims, under one configuration.
 pub(crate) struct Turns {
     pub(crate) settings: Arc<Settings>,
@@ -44,8 +45,8 @@ impl Executor for Turns {
             return refuse(&format!("The agent {} is no longer configured.", run.session.agent()));
         };
         let principal = attempt.retrying(|| self.access.of_run(agent, run)).await?;
-        if !attempt.retrying(|| self.access.run_stands(run)).await? {
-            return refuse(access::REVOKED);
+        if !attempt.retrying(|| self.access.is_run_authorized(run)).await? {
+            return refuse(REVOKED);
         }
         let mut spec = agent.spec(&run.request.spec, session.entry.as_ref());
         // An outside runtime works with the gateway's own rights.
@@ -90,18 +91,16 @@ impl Executor for Turns {
             request.discloses == Disclosure::All && self.settings.worker.hooks().is_empty()
         });
         let host = LocalHost { preview, ..LocalHost::new(&self.hosts, attempt, agent, &turn) };
-        let mut outcome = match self.settings.config.workers.is_some()
-            && !matches!(turn.spec.task, Task::Say(_))
-        {
-            true => {
-                Box::pin(self.workers.dispatch(self.hosts.clone(), attempt, &turn, &host)).await?
-            }
-            false => self.settings.worker.run(&turn, &host, attempt.cancellation()).await.map_err(
-                |error| match error {
-                    HostError::Fenced => LedgerError::Fenced,
-                    other => StoreError::Unavailable(other.into()).into(),
-                },
-            )?,
+        let is_remote =
+            self.settings.config.workers.is_some() && !matches!(turn.spec.task, Task::Say(_));
+        let mut outcome = if is_remote {
+            Box::pin(self.workers.dispatch(self.hosts.clone(), attempt, &turn, &host)).await?
+        } else {
+            let ran = self.settings.worker.run(&turn, &host, attempt.cancellation()).await;
+            ran.map_err(|error| match error {
+                HostError::Fenced => LedgerError::Fenced,
+                other => StoreError::Unavailable(other.into()).into(),
+            })?
         };
 
         if let Some(progress) = progress {

@@ -12,7 +12,6 @@ pub(super) async fn prepare(
     outbound: &Outbound,
     run: &Run,
     turn: &Turn,
-
     outcome: &mut TurnOutcome,
 ) {
     // What a command has printed is text, and gives no directions.
@@ -25,7 +24,6 @@ pub(super) async fn prepare(
         if has_several_parts {
             payload.text = reply::without_silence(&payload.text).into();
         }
-
         if outcome.status != TurnStatus::Completed {
             continue;
         }

@@ -22,7 +22,8 @@ const MAX_PARKED: usize = 10_000;
 pub(crate) struct Live {
     hub: Arc<Hub>,
     clock: Arc<dyn Clock>,
-    /// A run leaves this when it ends, so nothing follows its ending event.
+    /// The runs that are executing here. A run is removed when it ends, so nothing follows its
+    /// ending event.
     runs: Mutex<HashMap<RunKey, Feed>>,
     /// The last event numbers of runs that were left open, so that they go on counting here.
     parked: Mutex<HashMap<RunKey, u64>>,
@@ -31,8 +32,9 @@ pub(crate) struct Live {
 #[derive(Default)]
 struct Feed {
     seq: u64,
-    /// The current response so far, and how much of it clients have.
+    /// The current response so far.
     written: String,
+    /// The part of `written` that clients have been sent.
     text: String,
     /// Whether clients may hold text that the next piece does not continue.
     replace: bool,
@@ -111,11 +113,8 @@ impl Live {
                 }
                 let step = ToolStep::new(Phase::Result, result.name, result.call_id)
                     .is_error(result.is_error);
-                self.step(
-                    run,
-                    feed,
-                    AgentStep::Tool(step.result(ToolOutput::new(Content::part(result.text)))),
-                );
+                let output = ToolOutput::new(Content::part(result.text));
+                self.step(run, feed, AgentStep::Tool(step.result(output)));
             }
             _ => {}
         }
@@ -137,13 +136,11 @@ impl Live {
                     .aborted(*outcome != Outcome::Ok)
                     .stop_reason(stop_reason.clone()),
             };
-            self.step(
-                run,
-                feed,
-                AgentStep::Lifecycle(end.started_at(run.started_at).ended_at(ending.at)),
-            );
+            let end = end.started_at(run.started_at).ended_at(ending.at);
+            self.step(run, feed, AgentStep::Lifecycle(end));
         }
-        // The run that took a merged input has shown the answer, and a chat window would show it twice.
+        // The run that took a merged input has shown the answer, and a chat window would show it
+        // twice.
         let files = ending.reply.iter().flat_map(|payload| &payload.media);
         let files: Vec<_> = files
             .filter_map(|file| {
@@ -171,7 +168,7 @@ impl Live {
     pub(crate) fn released(&self, run: &RunKey) {
         let Some(feed) = self.runs.lock().remove(run) else { return };
         let mut parked = self.parked.lock();
-        // Those that another node ended are never taken out.
+        // Runs that another node has ended are never removed, so the map is bounded here.
         if parked.len() >= MAX_PARKED {
             parked.clear();
         }
@@ -196,7 +193,8 @@ impl Live {
         self.hub.publish(Event::Agent(event), &feed.watchers);
     }
 
-    /// Shares its number with the `agent` event before it, so that those count up without gaps.
+    /// Publishes a `chat` event. It shares its number with the `agent` event before it, so that
+    /// those count up without gaps.
     fn chat(
         &self,
         run: &Run,

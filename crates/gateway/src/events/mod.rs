@@ -17,22 +17,25 @@ use tokio::sync::mpsc;
 pub(crate) use self::publisher::Publisher;
 pub(crate) use self::relay::receive;
 use self::relay::{Relay, Relayed};
+
+/// A listener to the events of a [`Hub`].
 pub(crate) trait Subscriber: Send + Sync {
     /// Takes `event` without waiting, and says whether it wants more. `watchers` are the
     /// connections that a tool event is meant for.
     fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool;
 
-    /// Hears that a device has lost its access.
+    /// Called when a device has lost its access.
     fn revoked(&self, _device: &str) {}
 }
 
+/// Fans events out to this node's subscribers, and to the other nodes of a cluster.
 pub(crate) struct Hub {
     relay: Option<Relay>,
     subscribers: Mutex<Vec<Arc<dyn Subscriber>>>,
 }
 
 impl Hub {
-    /// With the bus of its cluster, if it is in one.
+    /// A hub that relays over the bus of its `cluster`, if it is in one.
     pub(crate) fn new(cluster: Option<Arc<dyn Bus>>) -> Self {
         Self { relay: cluster.map(Relay::new), subscribers: Mutex::default() }
     }
@@ -51,9 +54,9 @@ impl Hub {
     pub(crate) fn publish(&self, event: Event, watchers: &[String]) {
         let event = Arc::new(event);
         self.offer(&event, watchers);
-        self.relay
-            .iter()
-            .for_each(|relay| relay.send(&Relayed::Event(event.clone(), watchers.into())));
+        if let Some(relay) = &self.relay {
+            relay.send(&Relayed::Event(event, watchers.into()));
+        }
     }
 
     fn offer(&self, event: &Arc<Event>, watchers: &[String]) {
@@ -66,7 +69,9 @@ impl Hub {
 
     pub(crate) fn revoke(&self, device: &str) {
         self.evict(device);
-        self.relay.iter().for_each(|relay| relay.send(&Relayed::Revoked(device.into())));
+        if let Some(relay) = &self.relay {
+            relay.send(&Relayed::Revoked(device.into()));
+        }
     }
 
     fn evict(&self, device: &str) {
@@ -80,8 +85,8 @@ impl Hub {
 
 /// A stream of a gateway's events, without gaps.
 ///
-/// It ends when the gateway stops, or when it has fallen 4096 events behind. Runs are not held up
-/// for it, and their outcomes can always be read afterwards.
+/// The stream ends when the gateway stops, or when it has fallen 4096 events behind. Runs are not
+/// held up for it, and their outcomes can always be read afterwards.
 #[derive(Debug)]
 pub struct Events {
     receiver: mpsc::Receiver<Arc<Event>>,
@@ -94,7 +99,7 @@ impl Events {
         Self { receiver }
     }
 
-    /// The next event. Cancel-safe.
+    /// Waits for the next event, and returns `None` once the stream has ended. Cancel-safe.
     pub async fn recv(&mut self) -> Option<Arc<Event>> {
         self.receiver.recv().await
     }

@@ -23,7 +23,7 @@ impl Publisher {
         Self { live: Live::new(hub.clone(), clock.clone()), metrics: Metrics::new(), hub, clock }
     }
 
-    /// The metrics as text, for a node with so many open `connections`.
+    /// The metrics as text, for a node with this number of open `connections`.
     pub(crate) fn metrics(&self, connections: usize) -> String {
         self.metrics.encode(self.live.running(), connections)
     }

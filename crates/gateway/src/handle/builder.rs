@@ -14,6 +14,22 @@ use crate::caller::TextMode;
 use crate::methods::Methods;
 
 /// The parts of a gateway that has not started yet. Begin with [`Gateway::builder`].
+///
+/// ```
+/// use cheliped_gateway::Gateway;
+/// use cheliped_testkit::{Reply, ScriptedModel};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), cheliped_gateway::StartError> {
+/// let gateway = Gateway::builder()
+///     .model("demo", ScriptedModel::new(|_| Reply::text("Hello.")))
+///     .configure(|config| config.agents.defaults.timeout_seconds = Some(300))
+///     .gateway_tools()
+///     .start()
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct GatewayBuilder {
@@ -23,43 +39,44 @@ pub struct GatewayBuilder {
 }
 
 impl GatewayBuilder {
-    /// Replaces the configuration.
+    /// Replaces the whole configuration, including what [`configure`](Self::configure) has set.
     pub fn config(mut self, config: GatewayConfig) -> Self {
         self.setup.config = config;
         self
     }
 
-    /// Changes the configuration.
+    /// Changes the configuration in place. It starts as [`GatewayConfig::default`].
     pub fn configure(mut self, change: impl FnOnce(&mut GatewayConfig)) -> Self {
         change(&mut self.setup.config);
         self
     }
 
-    /// Keeps everything in `store`. Without one it is kept in memory, and lost on exit.
+    /// Keeps all state in `store`. By default the state is kept in memory, and lost on exit.
     pub fn store(self, store: impl Store) -> Self {
         self.shared_store(Arc::new(store))
     }
 
-    /// As [`store`](Self::store), for a store that is also used elsewhere.
+    /// Keeps all state in a `store` that is also used elsewhere. See [`store`](Self::store).
     pub fn shared_store(mut self, store: Arc<dyn Store>) -> Self {
         self.ports.store = Some(store);
         self
     }
 
-    /// Joins the other gateways on the same store over `bus`: clients hear the events of all, and each
-    /// account that polls is received by one of them.
+    /// Joins the other gateways on the same store over `bus`: clients get the events of all, and
+    /// each account that polls is received by one of them. By default a gateway works alone.
     pub fn bus(mut self, bus: Arc<dyn Bus>) -> Self {
         self.ports.bus = Some(bus);
         self
     }
 
-    /// Tells the time by `clock`. Runs and leases go by the store's.
+    /// Tells the time by `clock`, in place of the system's. Runs and leases go by the store's
+    /// clock.
     pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
         self.ports.clock = Some(clock);
         self
     }
 
-    /// Serves the models `<provider>/...` with `model`. Call it again for each further key.
+    /// Serves the models `<provider>/...` with `model`. Call this again for each further API key.
     pub fn model(mut self, provider: &str, model: impl Model) -> Self {
         self.setup.worker.add_model(provider, model);
         self
@@ -71,7 +88,7 @@ impl GatewayBuilder {
         self
     }
 
-    /// Lets `engine` decide what models see of a conversation.
+    /// Lets `engine`, in place of the built-in one, decide what models see of a conversation.
     pub fn context_engine(mut self, engine: impl ContextEngine) -> Self {
         self.setup.worker.set_context_engine(engine);
         self
@@ -83,20 +100,21 @@ impl GatewayBuilder {
         self
     }
 
-    /// Receives and sends by `account`. A bare channel lets strangers in by pairing alone; an
-    /// [`Account`] carries other settings. A platform's first account is its default one.
+    /// Receives and sends messages by `account`. A bare channel lets strangers in by pairing alone;
+    /// an [`Account`] carries other settings. A platform's first account is its default one.
     pub fn channel(mut self, account: impl Into<Account>) -> Self {
         self.setup.accounts.push(account.into());
         self
     }
 
     /// Offers the gateway's own tools: those for sub-agents, sessions, the chat and scheduled jobs.
+    /// By default they are not offered.
     pub fn gateway_tools(mut self) -> Self {
         self.setup.has_gateway_tools = true;
         self
     }
 
-    /// Lets scheduled jobs report to URLs, through `webhooks`.
+    /// Lets scheduled jobs report to URLs, through `webhooks`. By default such jobs are refused.
     #[cfg(feature = "cron")]
     pub fn job_webhooks(mut self, webhooks: impl cheliped_cron::Webhooks) -> Self {
         self.setup.job_webhooks = Some(Arc::new(webhooks));
@@ -109,8 +127,9 @@ impl GatewayBuilder {
         self
     }
 
-    /// Answers the RPC method `M` with `handler`, over the wire and in [`Gateway::call`]. The server
-    /// checks `M::SCOPE` first. The handle that `handler` gets has an owner's authority, whoever calls.
+    /// Answers the RPC method `M` with `handler`, over the wire and in [`Gateway::call`]. The
+    /// server checks `M::SCOPE` first. The handle that `handler` gets has an owner's authority,
+    /// whoever calls.
     ///
     /// The start fails if the protocol has a method of that name.
     ///
@@ -148,12 +167,12 @@ impl GatewayBuilder {
         self
     }
 
-    /// Finds what [`start`](Self::start) would refuse. It creates nothing and connects to nothing,
-    /// so a workspace that the system will not let it create goes unnoticed.
+    /// Finds what [`start`](Self::start) would refuse. The check creates nothing and connects to
+    /// nothing, so a workspace that the system will not let it create goes unnoticed.
     ///
     /// # Errors
     ///
-    /// With the first setting that is mistaken.
+    /// Fails with the first setting that is wrong.
     pub async fn check(&self) -> Result<(), StartError> {
         self.check_methods()?;
         self.setup.check().await
@@ -169,12 +188,13 @@ impl GatewayBuilder {
         }
     }
 
-    /// Starts the gateway on the current tokio runtime. It at once takes up whatever runs the
-    /// store holds from before.
+    /// Starts the gateway on the current tokio runtime. The gateway at once takes up whatever runs
+    /// the store holds from before.
     ///
     /// # Errors
     ///
-    /// If a setting is mistaken, or a workspace cannot be created. Nothing has started then.
+    /// Fails as [`StartError::Config`] if a setting is wrong, and as [`StartError::Workspace`] if a
+    /// workspace cannot be created. Nothing has started then.
     pub async fn start(self) -> Result<Gateway, StartError> {
         self.check_methods()?;
         let process = Process::start(self.ports, self.setup, self.methods).await?;

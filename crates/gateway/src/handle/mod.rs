@@ -21,6 +21,7 @@ pub use self::run::{ReplyError, RunHandle};
 use crate::caller::{Caller, TextMode};
 use crate::error::to_wire;
 use crate::events::Events;
+
 /// A running gateway. Clones are cheap, and act as its owner with the admin scope.
 ///
 /// A message that you pass in is only text, never a chat command, and its reply comes back as the
@@ -28,6 +29,22 @@ use crate::events::Events;
 ///
 /// When the last clone is dropped the gateway stops as if it had crashed, which loses nothing that
 /// a durable store has acknowledged. [`shutdown`](Self::shutdown) lets running turns finish.
+///
+/// ```
+/// use std::time::Duration;
+/// use cheliped_gateway::Gateway;
+/// use cheliped_testkit::{Reply, ScriptedModel};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let model = ScriptedModel::new(|_| Reply::text("Hello."));
+/// let gateway = Gateway::builder().model("demo", model).start().await?;
+/// let run = gateway.send("main", "Hi!").await?;
+/// assert_eq!(run.reply().await?, "Hello.");
+/// gateway.shutdown(Duration::from_secs(10)).await;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Gateway {
     pub(crate) process: Arc<Process>,
@@ -35,13 +52,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Begins a gateway with no models, no tools and a store in memory.
+    /// Returns a builder for a gateway that has no models, no tools and a store in memory.
     pub fn builder() -> GatewayBuilder {
         GatewayBuilder::default()
     }
 
     /// A handle that treats text as a chat window does: `/new`, `/approve` and the other chat
-    /// commands are carried out, and so are the directives in a reply. Give it only what an owner types.
+    /// commands are carried out, and so are the directives in a reply. Give it only what an owner
+    /// types.
     #[must_use]
     pub fn as_chat_client(&self) -> Self {
         Self { text: TextMode::Chat, ..self.clone() }
@@ -53,10 +71,10 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// As [`run`](Self::run).
+    /// Fails as [`run`](Self::run) does.
     pub async fn send(&self, session: &str, message: &str) -> Result<RunHandle, Error> {
         let key = uuid::Uuid::new_v4().to_string();
-        self.run(AgentParams::new(message, key).session_key(session.to_owned())).await
+        self.run(AgentParams::new(message, key).session_key(session)).await
     }
 
     /// Stores a run, as the method `agent` does. A repeated key gives the run that has it, and
@@ -66,24 +84,25 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// [`Error::KeyConflict`] for such a key, [`Error::QueueFull`] or [`Error::Overloaded`] if there is
-    /// no room, and [`Error::Invalid`] or [`Error::UnknownAgent`] for a mistaken request. After
-    /// [`Error::Store`], repeat the request under the same key.
+    /// Fails as [`Error::KeyConflict`] for such a key, as [`Error::QueueFull`] or
+    /// [`Error::Overloaded`] if there is no room, and as [`Error::Invalid`] or
+    /// [`Error::UnknownAgent`] for a wrong request. After [`Error::Store`], repeat the request
+    /// under the same key.
     pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
         let submitted = self.process.api().agent.admit(&self.caller(), params).await?;
         let run = submitted.into_run()?;
         Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
     }
 
-    /// Calls a method of the wire protocol or [of your own](GatewayBuilder::method), and returns its
-    /// first response.
+    /// Calls a method of the wire protocol or [of your own](GatewayBuilder::method), and returns
+    /// its first response.
     ///
     /// If the future is dropped, the call may or may not have taken effect.
     ///
     /// # Errors
     ///
-    /// With the error that a client would get. `connect` and `sessions.subscribe` need a connection,
-    /// and are unknown here.
+    /// Fails with the error that a client would get. `connect` and `sessions.subscribe` need a
+    /// connection, and are unknown here.
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Output, wire::Error> {
         self.invoke(params).await.map_err(to_wire)
     }
@@ -96,7 +115,7 @@ impl Gateway {
         Caller::host(self.text, self.process.closing.clone())
     }
 
-    /// The events of all sessions from now on.
+    /// Subscribes to the events of all sessions from now on.
     pub fn events(&self) -> Events {
         Events::subscribe(&self.process.hub)
     }
@@ -108,19 +127,28 @@ impl Gateway {
     }
 
     /// What `spender` has used. A run's own usage is in its ending, and a session's in its entry.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::Store`] if the store cannot be read.
     pub async fn spending(&self, spender: &Spender) -> Result<Spending, Error> {
         Ok(self.process.agents.services().meter.spending(spender).await?)
     }
 
     /// The bytes of a file in a reply or in chat history, by its blob's key or its `media://`
     /// address. `None` if there is none, or it has expired.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::Store`] if the store cannot be read.
     pub async fn file(&self, address: &str) -> Result<Option<Bytes>, Error> {
         let key = address.strip_prefix("media://").unwrap_or(address);
         Ok(self.process.agents.services().sessions.store.blob(key).await?)
     }
 
-    /// Puts the configuration, models, tools, channels and methods of `builder` in force. The store,
-    /// the bus and the clock stay as they are. It returns a clone of this handle, which need not be kept.
+    /// Puts the configuration, models, tools, channels and methods of `builder` in force. The
+    /// store, the bus and the clock stay as they are. Returns a clone of this handle, which need
+    /// not be kept.
     ///
     /// Running turns end as they began. Every handle, connection, event stream and router carries
     /// on, and so does whatever has not changed: a channel with the same
@@ -128,7 +156,7 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// As [`GatewayBuilder::start`], or after a shutdown. Nothing has changed then.
+    /// Fails as [`GatewayBuilder::start`] does, or after a shutdown. Nothing has changed then.
     pub async fn reload(&self, builder: GatewayBuilder) -> Result<Self, StartError> {
         builder.check_methods()?;
         self.process.reload(builder.setup, builder.methods).await?;

@@ -14,8 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Gateway;
 use crate::devices::Devices;
-use crate::events;
-use crate::events::{Hub, Publisher};
+use crate::events::{self, Hub, Publisher};
 use crate::methods::{Api, DeviceMethods, Methods};
 
 /// The ports that a gateway starts on. A reload keeps them.
@@ -26,7 +25,7 @@ pub(super) struct Ports {
     pub(super) clock: Option<Arc<dyn Clock>>,
 }
 
-/// It lives for as long as any handle does.
+/// The state that all handles on a gateway share. It lives for as long as any handle does.
 pub(crate) struct Process {
     pub(crate) agents: Agents,
     pub(crate) receiver: Receiver,
@@ -36,7 +35,7 @@ pub(crate) struct Process {
     api: RwLock<Arc<Api<Gateway>>>,
     /// Keeps two reloads from mixing their parts.
     reloading: tokio::sync::Mutex<()>,
-    /// The drain is over: waits give up and connections close.
+    /// Cancelled when the drain is over, so that waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,
 }

@@ -8,6 +8,18 @@ use super::Gateway;
 use crate::methods::wait;
 
 /// A run that is stored, and will end whether or not this handle is kept.
+///
+/// ```
+/// use cheliped_gateway::{ReplyError, RunHandle};
+///
+/// /// The run's answer, even if the model's output limit has cut it off.
+/// async fn answer(run: &RunHandle) -> Result<String, ReplyError> {
+///     match run.reply().await {
+///         Err(ReplyError::CutOff { text, .. }) => Ok(text),
+///         other => other,
+///     }
+/// }
+/// ```
 #[derive(Debug, Clone)]
 pub struct RunHandle {
     pub(super) gateway: Gateway,
@@ -15,18 +27,18 @@ pub struct RunHandle {
     pub(super) session: SessionKey,
 }
 
-/// Why there is no reply.
+/// Why [`RunHandle::reply`] has no reply to give.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReplyError {
-    /// The run ended without one.
+    /// The run ended without a reply, with this outcome.
     #[error("{}", .0.problem().unwrap_or_default())]
     Ended(Outcome),
     /// The model's answer is not whole, as when it reaches its output limit.
     #[error("the answer is cut off ({reason})")]
     #[non_exhaustive]
     CutOff {
-        /// What cut it off.
+        /// What cut the answer off.
         reason: StopReason,
         /// As much of the answer as there is.
         text: String,
@@ -51,7 +63,7 @@ impl RunHandle {
     ///
     /// # Errors
     ///
-    /// If the gateway stops first, or the run is no longer kept.
+    /// Fails if the gateway stops first, or the run is no longer kept.
     pub async fn ending(&self) -> Result<Ending, Error> {
         let ledger = self.gateway.process.agents.services().sessions.ledger.clone();
         Ok(wait::ended(&ledger, &self.gateway.caller(), &self.key).await?.1)
@@ -62,7 +74,7 @@ impl RunHandle {
     ///
     /// # Errors
     ///
-    /// If the run ends without a whole answer, or cannot be waited for.
+    /// Fails if the run ends without a whole answer, or cannot be waited for.
     pub async fn reply(&self) -> Result<String, ReplyError> {
         let ending = self.ending().await?;
         if ending.outcome != Outcome::Ok {
@@ -76,8 +88,12 @@ impl RunHandle {
     }
 
     /// Aborts the run, and says whether it was still going.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store does, or if a reload has removed the run's agent.
     pub async fn abort(&self) -> Result<bool, Error> {
-        let params = ChatAbortParams::new(self.session.as_str()).run_id(self.id().to_owned());
+        let params = ChatAbortParams::new(self.session.as_str()).run_id(self.id());
         Ok(self.gateway.invoke(params).await?.aborted)
     }
 }

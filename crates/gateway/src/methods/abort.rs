@@ -20,13 +20,12 @@ impl Handle<ChatAbortParams> for ChatMethods {
         let by = &caller.requester;
         let result = aborted(&self.tasks.abort_with_children(&named, by, id, abort).await?);
         let Some(id) = id.filter(|_| !result.aborted) else { return Ok(result) };
-        match wait::find(&self.sessions, id)
-            .await?
-            .filter(|run| run.is_open() && run.session != named)
-        {
-            Some(found) if caller.requester.admin => Ok(aborted(
-                &self.tasks.abort_with_children(&found.session, by, Some(id), abort).await?,
-            )),
+        let found = wait::find(&self.sessions, id).await?;
+        match found.filter(|run| run.is_open() && run.session != named) {
+            Some(found) if caller.requester.admin => {
+                let keys = self.tasks.abort_with_children(&found.session, by, Some(id), abort);
+                Ok(aborted(&keys.await?))
+            }
             Some(_) => Err(Error::invalid("runId does not match sessionKey")),
             None => Ok(result),
         }

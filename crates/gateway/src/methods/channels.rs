@@ -141,10 +141,8 @@ impl Handle<PairingApproveParams> for ChannelMethods {
         }
         let is_owner = self.access.is_owner(account, &request.sender_id).await?;
         Ok(SenderResolved::new(request.code, request.sender_id)
-            .notification(if route.is_some() { "sent" } else { "not-requested" }.to_owned())
-            .command_owner_bootstrap(
-                if is_owner { "configured" } else { "not-requested" }.to_owned(),
-            ))
+            .notification(if route.is_some() { "sent" } else { "not-requested" })
+            .command_owner_bootstrap(if is_owner { "configured" } else { "not-requested" }))
     }
 }
 

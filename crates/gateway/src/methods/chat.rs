@@ -36,7 +36,7 @@ struct Incoming<'a> {
     command: Option<Command>,
     origin: Option<Route>,
     queue_mode: Option<QueueMode>,
-    /// Whether the reply also goes to the session's chat.
+    /// If true, the reply also goes to the session's chat.
     delivers: bool,
 }
 
@@ -144,8 +144,8 @@ impl Incoming<'_> {
         }
         let own = entry.queue.mode(self.queue_mode.or(entry.queue.mode));
         changes.push(SessionChange::Send);
-        Ok(draft
-            .admit(request.queue(methods.settings.config.messages.queue.settings(channel, own)))?)
+        let queue = methods.settings.config.messages.queue.settings(channel, own);
+        Ok(draft.admit(request.queue(queue))?)
     }
 }
 
@@ -186,7 +186,7 @@ fn report(run: &Run) -> Result<ChatAck, Error> {
         Outcome::Ok => Ok(ack(RunStatus::Ok)),
         Outcome::Error(failure) => Err(Error::RunFailed(run.key().clone(), failure.clone())),
         other => Ok(ack(RunStatus::Timeout)
-            .summary("aborted".to_owned())
+            .summary("aborted")
             .stop_reason(present::stop_reason(other))
             .ended_at(ending.at)),
     }

@@ -13,7 +13,7 @@ use cheliped_store::Clock;
 
 use super::Handle;
 use crate::caller::Caller;
-use crate::devices::{Device, Devices, Identity, MAX_PAIRED, MAX_PENDING, Request};
+use crate::devices::{Device, Devices, Identity, MAX_PAIRED, MAX_PENDING, PendingDevice};
 use crate::events::Hub;
 
 pub(crate) struct DeviceMethods {
@@ -95,15 +95,15 @@ fn check_outranks(caller: &Caller, device: &Identity) -> Result<(), Error> {
 }
 
 impl DeviceMethods {
-    async fn pending(&self, request_id: &str) -> Result<Request, Error> {
+    async fn pending(&self, request_id: &str) -> Result<PendingDevice, Error> {
         let requests = self.devices.pending.list("", MAX_PENDING).await?;
         let found = requests.into_iter().find(|request| request.request_id == request_id);
         found.ok_or_else(|| Error::invalid("unknown or expired requestId"))
     }
 
     /// Takes the request off the list. Of two operators who decide at once, only one does.
-    async fn resolve(&self, request: &Request, decision: &str) -> Result<(), Error> {
-        let take = |stored: &mut Option<Request>| {
+    async fn resolve(&self, request: &PendingDevice, decision: &str) -> Result<(), Error> {
+        let take = |stored: &mut Option<PendingDevice>| {
             stored.take_if(|stored| stored.request_id == request.request_id)
         };
         let taken = self.devices.pending.update(&request.device.device_id, take).await?;
@@ -112,7 +112,7 @@ impl DeviceMethods {
             .ok_or_else(|| Error::invalid(format!("the request is gone, and was not {decision}")))
     }
 
-    fn announce(&self, request: &Request, decision: &str) -> PairingResolved {
+    fn announce(&self, request: &PendingDevice, decision: &str) -> PairingResolved {
         let resolved = PairingResolved::new(
             &request.request_id,
             &request.device.device_id,

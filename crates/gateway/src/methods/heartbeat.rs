@@ -1,8 +1,8 @@
 //! `wake`, `last-heartbeat` and `set-heartbeats`.
 
 use async_trait::async_trait;
-use cheliped_agents::input::given;
-use cheliped_agents::{Error, input};
+use cheliped_agents::Error;
+use cheliped_agents::input::{self, given};
 use cheliped_heartbeat::Cause;
 use cheliped_protocol::wire::{
     CronWakeMode, Done, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams, SetHeartbeatsParams,
@@ -25,9 +25,8 @@ impl Handle<WakeParams> for SystemMethods {
         let session = match (given(&params.session_key), given(&params.agent_id)) {
             (Some(key), agent) => self.sessions.find(key, agent).await?.1,
             (None, agent) => {
-                self.sessions
-                    .of_heartbeat(self.settings.roster.named_or_default(agent)?.id.as_str())
-                    .await?
+                let agent = self.settings.roster.named_or_default(agent)?;
+                self.sessions.of_heartbeat(agent.id.as_str()).await?
             }
         };
         if session.is_disposable() {

@@ -39,7 +39,8 @@ impl Handle<ChatHistoryParams> for ChatMethods {
         let (messages, rest) = page(self, &key, state.log, params.offset, limit, max_chars).await?;
         let pending: Vec<_> =
             snapshot.runs.iter().filter_map(|run| pending(run, max_chars)).collect();
-        let (total, has_more) = (pending.len(), rest > state.log.start);
+        let total = pending.len();
+        let has_more = rest > state.log.start;
 
         let entry = state.entry;
         let thinking = agent.thinking(entry.as_ref(), &self.settings.worker);
@@ -73,7 +74,8 @@ async fn page(
     limit: usize,
     max_chars: usize,
 ) -> Result<(Vec<ChatMessage>, u64), Error> {
-    let (mut messages, mut bytes) = (Vec::new(), 0);
+    let mut messages = Vec::new();
+    let mut bytes = 0;
     let mut end = log.end.saturating_sub(offset).max(log.start);
     'page: for _ in 0..MAX_BATCHES {
         let start = end.saturating_sub(BATCH.min((limit - messages.len()) as u64)).max(log.start);

@@ -30,15 +30,13 @@ impl Handle<SendParams> for SendMethods {
                 "webchat is not a channel that can be sent to; use chat.send",
             ));
         }
-        let address = (Address::new().to(input::name("to", &params.to)?.trim().to_owned()))
+        let address = Address::new()
+            .to(input::name("to", &params.to)?.trim())
             .channel(given(&params.channel).map(Into::into))
             .account_id(given(&params.account_id).map(Into::into))
             .thread_id(optional_name("threadId", &params.thread_id)?.map(Into::into));
-        let route = self
-            .settings
-            .accounts
-            .resolve(&address, None)
-            .map_err(|error| Error::invalid(error.to_string()))?;
+        let route = self.settings.accounts.resolve(&address, None);
+        let route = route.map_err(|error| Error::invalid(error.to_string()))?;
         let fingerprint = digest(&[&serde_json::to_string(&params).unwrap_or_default()], 16);
         let earlier = self.sessions.store.delivery(key.as_str()).await?;
         if earlier.as_ref().is_some_and(|earlier| earlier.value.route != route) {
@@ -63,10 +61,9 @@ impl Handle<SendParams> for SendMethods {
                 let context =
                     self.settings.worker.tool_context(&key, &session, &Principal::Operator, &spec);
                 let problems = self.outbound.attach_files(&context, &mut payload, addresses).await;
-                problems
-                    .into_iter()
-                    .next()
-                    .map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
+                if let Some(problem) = problems.into_iter().next() {
+                    return Err(Error::invalid(problem));
+                }
             }
             let upload = params.buffer.map(|buffer| {
                 Upload::new()
@@ -86,11 +83,9 @@ impl Handle<SendParams> for SendMethods {
             self.outbound.courier.enqueue(delivery).await?;
         }
 
-        let delivery = self
-            .outbound
-            .await_delivery(key.as_str())
-            .await?
-            .ok_or_else(|| Error::Unavailable("the message is no longer kept".into()))?;
+        let delivery = self.outbound.await_delivery(key.as_str()).await?;
+        let delivery =
+            delivery.ok_or_else(|| Error::Unavailable("the message is no longer kept".into()))?;
         // Only now, since two requests with one key may have raced to store their messages.
         if is_other(&delivery) {
             return Err(Error::KeyConflict);
@@ -121,13 +116,11 @@ impl Handle<OutboxListParams> for SendMethods {
         };
         let mut rows = Vec::new();
         for state in states {
-            let found = self
-                .sessions
-                .store
-                .list_deliveries(state, params.limit.unwrap_or(100).min(1000))
-                .await?;
+            let limit = params.limit.unwrap_or(100).min(1000);
+            let found = self.sessions.store.list_deliveries(state, limit).await?;
             rows.extend(found.into_iter().map(|row| {
-                let (sent, it) = (row.value.receipts().count(), row.value);
+                let sent = row.value.receipts().count();
+                let it = row.value;
                 OutboxRow::new(
                     it.key,
                     state.as_str(),

@@ -62,11 +62,10 @@ impl Handle<SessionsListParams> for SessionMethods {
             self.settings.roster.get(agent).ok().and_then(|agent| agent.model(None)),
         );
         let page = if params.deleted {
-            self.sessions.list_deleted(query).await
+            self.sessions.list_deleted(query).await?
         } else {
-            self.sessions.store.list_sessions(query).await
+            self.sessions.store.list_sessions(query).await?
         };
-        let page = page?;
         let rows: Vec<_> = page
             .sessions
             .into_iter()

@@ -70,8 +70,8 @@ impl SystemMethods {
         for agent in agents {
             let mut query = SessionQuery::first(recent);
             query.agent = Some(agent.clone());
-            let (page, now) =
-                (self.sessions.store.list_sessions(query).await?, self.sessions.now());
+            let page = self.sessions.store.list_sessions(query).await?;
+            let now = self.sessions.now();
             let recent = page.sessions.iter().map(|(key, entry)| {
                 RecentSession::new(
                     key.wire_name(),

@@ -15,7 +15,7 @@ use crate::caller::Caller;
 /// Answers the method whose parameters are `M`.
 #[async_trait]
 pub(crate) trait Handle<M: Method>: Send + Sync + 'static {
-    /// The caller has the method's own scope.
+    /// Answers a call. The caller is known to have the method's own scope.
     async fn handle(&self, params: M, caller: &Caller) -> Result<M::Output, Error>;
 }
 
@@ -23,11 +23,13 @@ pub(crate) trait Handle<M: Method>: Send + Sync + 'static {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Size {
     Small,
-    /// It may take megabytes while it is put together, so a server answers only a few at once.
+    /// A result that may take megabytes while it is put together, so a server answers only a few at
+    /// once.
     Page,
 }
 
-/// The methods of one configuration, by name. `G` is the handle that an application's own methods get.
+/// The methods of one configuration, by name. `G` is the handle that an application's own methods
+/// get.
 pub(crate) struct Methods<G: Sync>(BTreeMap<&'static str, Box<dyn Route<G>>>);
 
 type Answer<'a, M> = BoxFuture<'a, Result<<M as Method>::Output, Error>>;
@@ -85,7 +87,8 @@ pub(crate) fn authorized<M: Method>(json: &str, caller: &Caller) -> Result<M, Er
     read_params(json)
 }
 
-/// serde_json stops at 128 levels of nesting, so no frame can exhaust the stack.
+/// Parses the parameters in `json`. serde_json stops at 128 levels of nesting, so no frame can
+/// exhaust the stack.
 #[cfg(feature = "server")]
 pub(crate) fn read_params<M: Method>(json: &str) -> Result<M, Error> {
     let invalid = |problem: &str| {

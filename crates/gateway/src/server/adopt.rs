@@ -10,6 +10,10 @@ use crate::devices::{Approval, Device, Devices};
 
 /// Pairs a device that another gateway approved, so that it can log in with the `token` that it was
 /// issued there. A device that `records` has already stays as it is.
+///
+/// # Errors
+///
+/// Fails if `records` cannot be read or written.
 pub async fn adopt_device(
     records: Arc<dyn Records>,
     approval: &PairedDevice,

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::Server;
 use super::device::{sha256_hex, verify};
 use super::peer::Peer;
-use crate::devices::{Device, Identity, MAX_PENDING, Request};
+use crate::devices::{Device, Identity, MAX_PENDING, PendingDevice};
 use crate::error::{store_failed, to_wire};
 use crate::methods::DeviceMethods;
 
@@ -66,7 +66,8 @@ fn check_secret(
     params: &ConnectParams,
     paired: Option<&Device>,
 ) -> Result<Option<Token>, Error> {
-    let (mut throttle, now) = (server.throttle.lock(), Instant::now());
+    let mut throttle = server.throttle.lock();
+    let now = Instant::now();
     if let Some(left) = throttle.lockout(peer, now) {
         let error = Error::invalid("too many failed logins from this address; try again later")
             .because(DetailCode::RateLimited);
@@ -122,9 +123,12 @@ fn describe(params: &ConnectParams, proof: &DeviceProof, peer: &Peer) -> DeviceI
 async fn ask_for_approval(pairing: &DeviceMethods, device: Identity) -> Result<Error, Error> {
     let pending = &pairing.devices.pending;
     let is_full = pending.list("", MAX_PENDING).await.map_err(store_failed)?.len() >= MAX_PENDING;
-    let new =
-        Request { request_id: uuid::Uuid::new_v4().to_string(), ts: pairing.clock.now(), device };
-    let file = |stored: &mut Option<Request>| match stored {
+    let new = PendingDevice {
+        request_id: uuid::Uuid::new_v4().to_string(),
+        ts: pairing.clock.now(),
+        device,
+    };
+    let file = |stored: &mut Option<PendingDevice>| match stored {
         // Other scopes make another request, so that an operator approves only what they saw.
         Some(old) if old.device.scopes() == new.device.scopes() => Ok(old.request_id.clone()),
         None if is_full => Err(Error::try_again("too many devices wait for approval")),

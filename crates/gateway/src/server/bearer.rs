@@ -15,17 +15,20 @@ use super::peer::Peer;
 pub(super) enum Denied {
     #[error("This needs the header `Authorization: Bearer <gateway.auth.token>`.")]
     Token,
-    /// For so much longer.
+    /// The address is locked out for this much longer.
     #[error("Too many failed logins from this address; try again later.")]
     LockedOut(Duration),
 }
 
 pub(super) fn authorize(server: &Server, request: &Request) -> Result<(), Denied> {
-    let (_, token) = (request.headers().get(AUTHORIZATION))
+    let (_, token) = request
+        .headers()
+        .get(AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.trim().split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .ok_or(Denied::Token)?;
-    let (peer, now) = (Peer::of(request), Instant::now());
+    let peer = Peer::of(request);
+    let now = Instant::now();
     let mut throttle = server.throttle.lock();
     if let Some(left) = throttle.lockout(&peer, now) {
         return Err(Denied::LockedOut(left));

@@ -14,19 +14,19 @@ use super::Server;
 use super::dispatch::{self, Request};
 use super::mailbox::{Mailbox, OutboundFrame};
 use super::order::Order;
-use super::pending::Room;
+use super::pending::ConnectionLimits;
 use super::socket::{self, Close, Socket};
 use crate::caller::Caller;
 
 pub(super) const TICK: Duration = Duration::from_secs(30);
 /// How long a closing connection gets to finish its requests, and then to take their answers.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) order: Order,
-    pub(super) room: Room,
+    pub(super) limits: ConnectionLimits,
 }
 
 pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
@@ -41,7 +41,7 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
             biased;
             close = &mut reading => {
                 mailbox.post(OutboundFrame::Last);
-                let _ = timeout(LAST_CALL, writing).await;
+                let _ = timeout(CLOSE_GRACE, writing).await;
                 close
             }
             _ = &mut writing => {
@@ -79,10 +79,10 @@ async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>
             },
         };
         match Request::parse(&text) {
-            Ok(request) => match client.room.take(&request.method, text.len()) {
-                Ok(held) => requests.push(async move {
+            Ok(request) => match client.limits.acquire(&request.method, text.len()) {
+                Ok(permit) => requests.push(async move {
                     dispatch::dispatch(&server.gateway, client, request).await;
-                    drop(held);
+                    drop(permit);
                 }),
                 Err(refusal) => mailbox.respond::<()>(&request.id, Err(refusal)),
             },
@@ -92,7 +92,7 @@ async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>
 
     // Waits end at once. What is being stored is given time to be.
     client.caller.gone.cancel();
-    let _ = timeout(LAST_CALL, requests.count()).await;
+    let _ = timeout(CLOSE_GRACE, requests.count()).await;
     if client.caller.closing.is_cancelled() {
         announce(Event::Shutdown(Shutdown::new("gateway restarting")));
     }

@@ -1,8 +1,9 @@
 //! From a frame to its method, and back.
 
+use cheliped_agents::Error;
 use cheliped_agents::input::given;
 use cheliped_protocol::wire::{
-    AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Error, Method, ResponseFrame,
+    self, AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Method, ResponseFrame,
     RunStatus, Scope, SessionsSubscribeParams, Subscribed,
 };
 use cheliped_types::text;
@@ -10,11 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::connection::Client;
-use super::order::Turn;
+use super::order::Ticket;
 use crate::error::to_wire;
 use crate::handle::Gateway;
 use crate::methods::{Size, authorized};
-use cheliped_agents::Error as Refusal;
 
 const MAX_ID_BYTES: usize = 1024;
 
@@ -28,7 +28,7 @@ pub(super) struct Request {
 /// A frame that is not a request.
 pub(super) struct BadFrame {
     pub(super) id: String,
-    pub(super) error: Error,
+    pub(super) error: wire::Error,
     pub(super) is_json: bool,
 }
 
@@ -43,19 +43,21 @@ impl Request {
             method: Option<&'a RawValue>,
             params: Option<&'a RawValue>,
         }
-        let bad = |id: Option<String>, problem: &str, is_json| BadFrame {
+        let bad = |id: Option<String>, problem: &str| BadFrame {
             id: id.unwrap_or_else(|| "invalid".into()),
-            error: Error::invalid(format!(
+            error: wire::Error::invalid(format!(
                 "invalid request frame: {}",
                 text::preview(problem, 200)
             )),
-            is_json,
+            is_json: true,
         };
-        let fields: Fields<'_> = serde_json::from_str(text)
-            .map_err(|error| bad(None, &error.to_string(), error.is_data()))?;
+        let fields: Fields<'_> = serde_json::from_str(text).map_err(|error| BadFrame {
+            is_json: error.is_data(),
+            ..bad(None, &error.to_string())
+        })?;
         // serde also reads a struct from an array of its fields.
         if !text.trim_start().starts_with('{') {
-            return Err(bad(None, "expected an object", true));
+            return Err(bad(None, "expected an object"));
         }
         let string = |field: Option<&RawValue>| {
             let json = field.map(RawValue::get).filter(|json| json.len() <= MAX_ID_BYTES)?;
@@ -65,9 +67,7 @@ impl Request {
             (Some("req"), Some(id), Some(method)) => {
                 Ok(Self { id, method, params: fields.params.map(ToOwned::to_owned) })
             }
-            (_, id, _) => {
-                Err(bad(id, "it needs type \"req\", and short strings as id and method", true))
-            }
+            (_, id, _) => Err(bad(id, "it needs type \"req\", and short strings as id and method")),
         }
     }
 
@@ -80,11 +80,11 @@ pub(super) fn json(frame: &impl Serialize) -> String {
     serde_json::to_string(frame).unwrap_or_default()
 }
 
-pub(super) fn response<T: Serialize>(id: &str, result: Result<T, Error>) -> String {
+pub(super) fn response<T: Serialize>(id: &str, result: Result<T, wire::Error>) -> String {
     serde_json::to_string(&ResponseFrame::new(id, result)).unwrap_or_else(|error| {
         json(&ResponseFrame::<()>::new(
             id,
-            Err(Error::unavailable(format!("the result cannot be sent: {error}"))),
+            Err(wire::Error::unavailable(format!("the result cannot be sent: {error}"))),
         ))
     })
 }
@@ -97,20 +97,20 @@ pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Reques
         ChatAbortParams::NAME => Box::pin(chat_abort(gateway, client, &request)).await,
         AgentParams::NAME => Box::pin(run_agent(gateway, client, &request)).await,
         SessionsSubscribeParams::NAME => subscribe(client, &request),
-        ConnectParams::NAME => Err(Refusal::invalid("connect is valid only as the first request")),
+        ConnectParams::NAME => Err(Error::invalid("connect is valid only as the first request")),
         name => {
             let api = gateway.process.api();
             match api.methods.get(name) {
                 Some(route) => {
-                    let _turn = match route.size() {
-                        Size::Page => client.room.pages.acquire().await.ok(),
+                    let _permit = match route.size() {
+                        Size::Page => client.limits.pages.acquire().await.ok(),
                         Size::Small => None,
                     };
                     let answer = route.call(request.params(), &client.caller, gateway).await;
                     return client.mailbox.respond(id, answer);
                 }
                 None => client.caller.require(Scope::ADMIN).and_then(|()| {
-                    Err(Refusal::invalid(format!("unknown method: {}", text::preview(name, 80))))
+                    Err(Error::invalid(format!("unknown method: {}", text::preview(name, 80))))
                 }),
             }
         }
@@ -121,14 +121,14 @@ pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Reques
 }
 
 /// Waits for the client's earlier requests of the session `name`. A name that is no key has none.
-async fn turn<'a>(
+async fn wait_in_line<'a>(
     gateway: &Gateway,
     client: &'a Client,
     name: &str,
     agent: &Option<String>,
-) -> Option<Turn<'a>> {
+) -> Option<Ticket<'a>> {
     let session = gateway.process.agents.services().settings.roster.key(name, given(agent)).ok()?.1;
-    Some(client.order.turn(session.folded()).await)
+    Some(client.order.enter(session.folded()).await)
 }
 
 async fn call(gateway: &Gateway, client: &Client, id: &str, params: impl Method) {
@@ -136,31 +136,31 @@ async fn call(gateway: &Gateway, client: &Client, id: &str, params: impl Method)
     client.mailbox.respond(id, answer.map_err(to_wire));
 }
 
-async fn chat_send(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+async fn chat_send(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Error> {
     let params: ChatSendParams = authorized(request.params(), &client.caller)?;
     let _until_acknowledged = client.mailbox.hold(&params.idempotency_key);
-    let _turn = turn(gateway, client, &params.session_key, &params.agent_id).await;
+    let _ticket = wait_in_line(gateway, client, &params.session_key, &params.agent_id).await;
     call(gateway, client, &request.id, params).await;
     Ok(())
 }
 
-async fn chat_abort(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+async fn chat_abort(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Error> {
     let params: ChatAbortParams = authorized(request.params(), &client.caller)?;
-    let _turn = turn(gateway, client, &params.session_key, &params.agent_id).await;
+    let _ticket = wait_in_line(gateway, client, &params.session_key, &params.agent_id).await;
     call(gateway, client, &request.id, params).await;
     Ok(())
 }
 
-async fn run_agent(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Refusal> {
+async fn run_agent(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Error> {
     let params: AgentParams = authorized(request.params(), &client.caller)?;
     let until_acknowledged = client.mailbox.hold(&params.idempotency_key);
     let name = [&params.session_key, &params.session_id, &params.to].into_iter().find_map(given);
-    let turn = turn(gateway, client, name.unwrap_or("main"), &params.agent_id).await;
+    let ticket = wait_in_line(gateway, client, name.unwrap_or("main"), &params.agent_id).await;
     let agent = &gateway.process.api().agent.clone();
-    // Boxed, so that its room is freed before the long wait.
+    // Boxed, so that its memory is freed before the long wait.
     let first = Box::pin(async move {
         let submitted = agent.admit(&client.caller, params).await;
-        drop(turn);
+        drop(ticket);
         agent.first_response(submitted?).await
     })
     .await;
@@ -175,7 +175,7 @@ async fn run_agent(gateway: &Gateway, client: &Client, request: &Request) -> Res
     Ok(())
 }
 
-fn subscribe(client: &Client, request: &Request) -> Result<(), Refusal> {
+fn subscribe(client: &Client, request: &Request) -> Result<(), Error> {
     authorized::<SessionsSubscribeParams>(request.params(), &client.caller)?;
     client.mailbox.subscribe_to_sessions();
     client.mailbox.respond(&request.id, Ok(Subscribed::new()));

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Client, TICK};
 use super::dispatch::{self, Request};
 use super::mailbox::{MAX_BUFFERED_BYTES, Mailbox};
+use super::order::Order;
 use super::peer::Peer;
 use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
 use super::{Server, auth};
@@ -52,7 +53,8 @@ async fn exchange(server: &Server, peer: &Peer, socket: &mut Socket) -> Result<C
     match result {
         Ok((client, hello)) => {
             socket.get_mut().trust();
-            // Through the mailbox, which has no subscription yet, so that it comes before any event.
+            // Through the mailbox, which has no subscription yet, so that it comes before any
+            // event.
             client.mailbox.respond(&id, Ok(hello));
             Ok(client)
         }
@@ -90,7 +92,8 @@ async fn admit(
         return Err(Error::invalid("the first request must be connect"));
     }
     let params: ConnectParams = read_params(request.params()).map_err(to_wire)?;
-    let (min, max) = (params.min_protocol, params.max_protocol);
+    let min = params.min_protocol;
+    let max = params.max_protocol;
     if !(min..=max).contains(&wire::VERSION) {
         let details =
             ErrorDetails::new().code(DetailCode::ProtocolMismatch).expected_protocol(wire::VERSION);
@@ -117,10 +120,10 @@ async fn admit(
         gone: CancellationToken::new(),
         closing: server.gateway.process.closing.clone(),
     });
-    let mailbox =
-        Arc::new(Mailbox::new(caller.clone(), params.caps.iter().any(|cap| cap == "tool-events")));
-    let (order, room) = (Default::default(), server.room.for_connection());
-    Ok((Client { caller, mailbox, order, room }, hello(server, connection, grant)))
+    let mailbox = Arc::new(Mailbox::new(caller.clone(), &params.caps));
+    let limits = server.limits.for_connection();
+    let client = Client { caller, mailbox, order: Order::default(), limits };
+    Ok((client, hello(server, connection, grant)))
 }
 
 fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {

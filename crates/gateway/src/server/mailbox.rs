@@ -50,10 +50,11 @@ pub(super) struct Hold<'a> {
 }
 
 impl Mailbox {
-    pub(super) fn new(caller: Arc<Caller>, wants_tool_events: bool) -> Self {
+    /// A mailbox for a client that has declared the capabilities `caps`.
+    pub(super) fn new(caller: Arc<Caller>, caps: &[String]) -> Self {
         Self {
             caller,
-            wants_tool_events,
+            wants_tool_events: caps.iter().any(|cap| cap == "tool-events"),
             state: Mutex::default(),
             arrived: Notify::new(),
             evicted: SetOnce::new(),
@@ -104,13 +105,8 @@ impl Mailbox {
     fn wants(&self, event: &Event, watchers: &[String]) -> bool {
         match event {
             Event::Agent(event) if matches!(event.step, AgentStep::Tool(_)) => {
-                self.wants_tool_events
-                    && self
-                        .caller
-                        .requester
-                        .connection
-                        .as_ref()
-                        .is_some_and(|id| watchers.contains(id))
+                let connection = self.caller.requester.connection.as_ref();
+                self.wants_tool_events && connection.is_some_and(|id| watchers.contains(id))
             }
             Event::SessionChanged(_) => self.state.lock().wants_session_changes,
             Event::PairingRequested(_) | Event::PairingResolved(_) => {
@@ -162,7 +158,7 @@ impl OutboundFrame {
         }
     }
 
-    /// About how much memory it keeps alive.
+    /// About how much memory the frame keeps alive.
     fn weight(&self) -> usize {
         let event = match self {
             Self::Response(frame) => return size_of::<Self>() + frame.len(),

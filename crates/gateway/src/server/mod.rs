@@ -39,26 +39,40 @@ use tokio::time::Instant;
 
 pub use self::adopt::adopt_device;
 use self::peer::Peer;
-use self::pending::ServerRoom;
+use self::pending::ServerLimits;
 pub use self::throttle::LoginLimit;
 use self::throttle::Throttle;
 use crate::Gateway;
 use crate::caller::TextMode;
-/// Each of them can make the gateway hold 64 KiB for 15 seconds.
+
+/// Each handshake can make the gateway hold 64 KiB for 15 seconds.
 const MAX_HANDSHAKES: usize = 1024;
 const MAX_CONNECTIONS: usize = 10_000;
 
-/// Who may connect.
+/// Who may connect to a gateway's server, and which optional routes it serves.
+///
+/// ```no_run
+/// use cheliped_gateway::{Gateway, ServerConfig};
+/// use tokio::net::TcpListener;
+///
+/// async fn serve(gateway: &Gateway, listener: TcpListener, token: &str) {
+///     let mut config = ServerConfig::new(token);
+///     config.allowed_origins.push("https://app.example.com".into());
+///     gateway.serve(listener, config).await;
+/// }
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ServerConfig {
     /// The shared secret. Whoever has it may ask for any scope. An empty one lets nobody in.
     pub token: Token,
     /// The origins of the web pages that may connect, besides the gateway's own. `*` is any.
+    /// Defaults to none.
     pub allowed_origins: Vec<String>,
-    /// The limit on failed logins.
+    /// The limit on failed logins. By default, ten within a minute lock an address out for five
+    /// minutes.
     pub login_limit: LoginLimit,
-    /// Whether OpenAI's `/v1/chat/completions` and `/v1/models` are served.
+    /// If true, OpenAI's `/v1/chat/completions` and `/v1/models` are served. Defaults to false.
     pub chat_completions: bool,
 }
 
@@ -85,7 +99,7 @@ struct Server {
     config: ServerConfig,
     throttle: Mutex<Throttle>,
     handshakes: Arc<Semaphore>,
-    room: ServerRoom,
+    limits: ServerLimits,
     started: Instant,
 }
 
@@ -97,11 +111,11 @@ impl Server {
 
 impl Gateway {
     /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
-    /// `/media/`, the channels' webhooks, `/worker/` for remote workers, OpenAI's API under `/v1/` if
-    /// it is enabled, `/metrics`, `/health`, `/healthz`, `/ready` and `/readyz`.
+    /// `/media/`, the channels' webhooks, `/worker/` for remote workers, OpenAI's API under `/v1/`
+    /// if it is enabled, `/metrics`, `/health`, `/healthz`, `/ready` and `/readyz`.
     ///
-    /// Serve it with `ConnectInfo<SocketAddr>`. Without that every client counts as remote, and
-    /// all share one limit on failed logins.
+    /// Serve the router with `ConnectInfo<SocketAddr>`. Without that every client counts as remote,
+    /// and all share one limit on failed logins.
     pub fn router(&self, config: ServerConfig) -> Router {
         let server = Server {
             gateway: Self { text: TextMode::Verbatim, ..self.clone() },
@@ -109,7 +123,7 @@ impl Gateway {
             clock: self.process.devices.clock.clone(),
             throttle: Mutex::new(Throttle::new(config.login_limit)),
             handshakes: Arc::new(Semaphore::new(MAX_HANDSHAKES)),
-            room: ServerRoom::new(),
+            limits: ServerLimits::new(),
             started: Instant::now(),
             config,
         };
@@ -147,17 +161,15 @@ async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
     let failing: Vec<_> =
         checks.into_iter().filter_map(|(name, fails)| fails.then_some(name)).collect();
     let status = if failing.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (
-        status,
-        Json(
-            json!({ "ready": failing.is_empty(), "failing": failing, "uptimeMs": server.uptime_ms() }),
-        ),
-    )
+    let uptime_ms = server.uptime_ms();
+    let body = json!({ "ready": failing.is_empty(), "failing": failing, "uptimeMs": uptime_ms });
+    (status, Json(body))
 }
 
 async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Response {
-    let place = server.handshakes.clone().try_acquire_owned().ok();
-    let Some(place) = place.filter(|_| server.gateway.process.connections.len() < MAX_CONNECTIONS)
+    let permit = server.handshakes.clone().try_acquire_owned().ok();
+    let Some(permit) =
+        permit.filter(|_| server.gateway.process.connections.len() < MAX_CONNECTIONS)
     else {
         return (
             StatusCode::SERVICE_UNAVAILABLE,
@@ -178,7 +190,7 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
         let Some(mut socket) = socket.await else { return };
         match handshake::run(&server, &peer, &mut socket).await {
             Ok(client) => {
-                drop(place);
+                drop(permit);
                 connection::serve(&server, socket, client).await;
             }
             Err(close) => socket::close(socket, close).await,

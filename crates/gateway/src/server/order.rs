@@ -9,32 +9,33 @@ use cheliped_sessions::SessionKey;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-/// For each session, the token that fires when its latest request has had its turn.
+/// For each session, the token that fires when its latest request has been served.
 #[derive(Default)]
 pub(super) struct Order(Mutex<HashMap<SessionKey, CancellationToken>>);
 
 /// Later requests for the session wait until this is dropped.
-pub(super) struct Turn<'a> {
+pub(super) struct Ticket<'a> {
     order: &'a Order,
     session: SessionKey,
     done: CancellationToken,
 }
 
 impl Order {
-    /// Takes its place in line when it is first polled. An async mutex would not, since it may yield
-    /// before it joins its queue.
-    pub(super) async fn turn(&self, session: SessionKey) -> Turn<'_> {
+    /// Waits for the earlier requests of `session`. The request takes its place in line when the
+    /// future is first polled. An async mutex would not, since it may yield before it joins its
+    /// queue.
+    pub(super) async fn enter(&self, session: SessionKey) -> Ticket<'_> {
         let done = CancellationToken::new();
         let previous = self.0.lock().insert(session.clone(), done.clone());
-        let turn = Turn { order: self, session, done };
+        let ticket = Ticket { order: self, session, done };
         if let Some(previous) = previous {
             previous.cancelled().await;
         }
-        turn
+        ticket
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         self.done.cancel();
         let mut latest = self.order.0.lock();

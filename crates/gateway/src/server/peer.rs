@@ -9,9 +9,9 @@ const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-h
 
 pub(super) struct Peer {
     pub(super) ip: Option<IpAddr>,
-    /// It is on this machine. A proxy on this machine speaks for somebody who may not be.
+    /// True if the peer is on this machine, and is not a proxy for somebody who may not be.
     pub(super) is_local: bool,
-    /// Browsers send this, and native clients do not.
+    /// The `Origin` header, which browsers send and native clients do not.
     pub(super) origin: Option<String>,
     host: Option<String>,
 }

@@ -16,31 +16,33 @@ const CONNECTION_BYTES: usize = 2 * MAX_FRAME_BYTES;
 const SERVER_BYTES: usize = 4 * MAX_FRAME_BYTES;
 /// Each connection has this much more for [`URGENT`] requests, whatever the others hold.
 const RESERVE_BYTES: usize = 16 * REQUEST_BYTES;
-/// They are how an overload is noticed and ended.
+/// The methods by which an overload is noticed and ended.
 const URGENT: [&str; 4] =
     [HealthParams::NAME, ApprovalResolveParams::NAME, ChatAbortParams::NAME, RunsAbortParams::NAME];
 /// A page may take megabytes while it is put together, so further ones wait their turn.
 const PAGES_AT_ONCE: usize = 8;
 
-pub(super) struct ServerRoom {
+/// The limits that all connections share.
+pub(super) struct ServerLimits {
     bytes: Arc<Semaphore>,
     pages: Arc<Semaphore>,
 }
 
-pub(super) struct Room {
+/// One connection's own limits, and its handles on the shared ones.
+pub(super) struct ConnectionLimits {
     server: Arc<Semaphore>,
     own: Arc<Semaphore>,
     reserve: Arc<Semaphore>,
     pub(super) pages: Arc<Semaphore>,
 }
 
-/// The room of one request, until it is dropped.
-pub(super) struct Held {
+/// The memory that one request may hold, until this is dropped.
+pub(super) struct RequestPermit {
     _own: OwnedSemaphorePermit,
     _of_server: Option<OwnedSemaphorePermit>,
 }
 
-impl ServerRoom {
+impl ServerLimits {
     pub(super) fn new() -> Self {
         Self {
             bytes: Semaphore::new(SERVER_BYTES).into(),
@@ -48,8 +50,8 @@ impl ServerRoom {
         }
     }
 
-    pub(super) fn for_connection(&self) -> Room {
-        Room {
+    pub(super) fn for_connection(&self) -> ConnectionLimits {
+        ConnectionLimits {
             server: self.bytes.clone(),
             own: Semaphore::new(CONNECTION_BYTES).into(),
             reserve: Semaphore::new(RESERVE_BYTES).into(),
@@ -58,15 +60,17 @@ impl ServerRoom {
     }
 }
 
-impl Room {
-    pub(super) fn take(&self, method: &str, frame_bytes: usize) -> Result<Held, Error> {
+impl ConnectionLimits {
+    pub(super) fn acquire(&self, method: &str, frame_bytes: usize) -> Result<RequestPermit, Error> {
         let bytes = u32::try_from(frame_bytes + REQUEST_BYTES).unwrap_or(u32::MAX);
         let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(bytes).ok();
-        let usual = || Some(Held { _own: take(&self.own)?, _of_server: Some(take(&self.server)?) });
-        let reserved = || Some(Held { _own: take(&self.reserve)?, _of_server: None });
+        let usual = || {
+            Some(RequestPermit { _own: take(&self.own)?, _of_server: Some(take(&self.server)?) })
+        };
+        let reserved = || Some(RequestPermit { _own: take(&self.reserve)?, _of_server: None });
         usual().or_else(|| URGENT.contains(&method).then(reserved)?).ok_or_else(|| {
             Error::try_again("too many requests are unanswered")
-                .with(ErrorDetails::new().reason("overloaded".to_owned()))
+                .with(ErrorDetails::new().reason("overloaded"))
         })
     }
 }

@@ -22,7 +22,7 @@ use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 pub(super) const MAX_FRAME_BYTES: usize = 25 << 20;
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
 /// How long a client gets to take the close frame.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) type Socket = WebSocketStream<Metered>;
 
@@ -75,7 +75,7 @@ pub(super) async fn receive(
 }
 
 pub(super) async fn close(mut socket: Socket, Close(code, reason): Close) {
-    let farewell = async {
+    let closing = async {
         let _ = socket.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await;
         let _ = socket.flush().await;
         // Closing with unread input resets the connection, and the client may lose the close frame.
@@ -83,7 +83,7 @@ pub(super) async fn close(mut socket: Socket, Close(code, reason): Close) {
         let _ = io.shutdown().await;
         let _ = tokio::io::copy(io, &mut tokio::io::sink()).await;
     };
-    let _ = tokio::time::timeout(FAREWELL, farewell).await;
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
 }
 
 /// A connection from which only so many bytes are read until it is trusted.

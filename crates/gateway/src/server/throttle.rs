@@ -14,13 +14,14 @@ const MAX_SOURCES: usize = 10_000;
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LoginLimit {
-    /// How many failures lock the address out.
+    /// How many failures within the window lock the address out. Defaults to 10.
     pub max_attempts: u32,
-    /// Within how long.
+    /// The window in which failures are counted, in milliseconds. Defaults to one minute.
     pub window_ms: u64,
-    /// For how long.
+    /// How long a lockout lasts, in milliseconds. Defaults to five minutes.
     pub lockout_ms: u64,
-    /// Whether native clients on this machine are never locked out. Browsers and proxies can be.
+    /// If true, native clients on this machine are never locked out, though browsers and proxies
+    /// can be. Defaults to true.
     pub exempt_loopback: bool,
 }
 

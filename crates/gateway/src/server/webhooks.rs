@@ -40,7 +40,8 @@ pub(super) async fn take(
     request.body = body;
     request.at = server.clock.now();
 
-    // In a task of its own, so that a platform that hangs up does not leave a message half taken in.
+    // In a task of its own, so that a platform that hangs up does not leave a message half taken
+    // in.
     let handled = tokio::spawn(async move { receiver.webhook(&path, request).await });
     match handled.await.ok().flatten() {
         Some(response) => (

@@ -44,7 +44,8 @@ async fn handle(
     endpoint: Endpoint,
     request: Request,
 ) -> Result<Answer, DispatchError> {
-    let (peer, header) = (Peer::of(&request), request.headers().get(AUTHORIZATION));
+    let peer = Peer::of(&request);
+    let header = request.headers().get(AUTHORIZATION);
     let token = header
         .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
         .unwrap_or_default()

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::signature::Signature;
-use crate::stream::{Decode, Held, parse_typed, push_text};
+use crate::stream::{BufferedBytes, Decode, parse_typed, push_text};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -73,7 +73,7 @@ enum Block {
     ToolUse {
         id: String,
         name: String,
-        /// Stands unless deltas follow.
+        /// The call's arguments, unless deltas follow.
         input: Option<Value>,
         #[serde(skip)]
         streamed: String,
@@ -99,9 +99,9 @@ enum Delta {
 
 #[derive(Default)]
 pub(crate) struct Decoder {
-    /// By index: some servers stop no block before the last has begun.
+    /// The open blocks by index, since some servers stop no block before the last has begun.
     open: BTreeMap<u64, Block>,
-    held: Held,
+    held: BufferedBytes,
     usage: Usage,
     reason: Option<StopReason>,
 }

@@ -5,6 +5,7 @@ use cheliped_types::Block;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::thinking::Plan;
 use crate::signature::{Signature, replayable};
 
 /// Stands where the API rejects an empty text.
@@ -67,16 +68,16 @@ impl<T> Cacheable<T> {
 }
 
 /// Roles alternate, and all results of a response's calls are in the one message after it.
-pub(super) fn translate(
-    prompt: &[PromptMessage],
-    thinks: bool,
-) -> serde_json::Result<Vec<Message<'_>>> {
+pub(super) fn translate<'a>(
+    prompt: &'a [PromptMessage],
+    plan: &Plan,
+) -> serde_json::Result<Vec<Message<'a>>> {
     let mut messages: Vec<Message<'_>> = Vec::new();
     for message in prompt {
         let (role, parts) = match message {
             PromptMessage::User(input) => ("user", user(input)),
             PromptMessage::Assistant(response) => {
-                ("assistant", assistant(replayable(response), thinks)?)
+                ("assistant", assistant(replayable(response), plan)?)
             }
             PromptMessage::ToolResult(result) => {
                 let content = if result.text.trim().is_empty() { NOTHING } else { &result.text };
@@ -111,12 +112,12 @@ fn image(image: &Image) -> Part<'_> {
     }
 }
 
-fn assistant(blocks: &[Block], thinks: bool) -> serde_json::Result<Vec<Part<'_>>> {
+fn assistant<'a>(blocks: &'a [Block], plan: &Plan) -> serde_json::Result<Vec<Part<'a>>> {
     let mut parts = Vec::new();
     for block in blocks {
         parts.extend(match block {
             Block::Text(text) => Part::text(text),
-            Block::Thinking(thinking) if thinks => {
+            Block::Thinking(thinking) if plan.thinks() => {
                 let redacted = Signature::ANTHROPIC_REDACTED.of(thinking);
                 let signed = Signature::ANTHROPIC.of(thinking);
                 signed

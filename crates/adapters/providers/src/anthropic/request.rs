@@ -68,7 +68,7 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
         service_tier: request.fast.map(|fast| if fast { "auto" } else { "standard_only" }),
         tools: tools.map(Cacheable::new).collect(),
         system: Part::text(&request.system).map(Cacheable::new).into_iter().collect(),
-        messages: messages::translate(&request.messages, plan.thinks())?,
+        messages: messages::translate(&request.messages, &plan)?,
         plan,
     };
     // Each part outlives changes to those after it, so each gets a cache entry of its own.

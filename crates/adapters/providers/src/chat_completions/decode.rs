@@ -8,7 +8,7 @@ use super::inline::Splitter;
 use crate::errors;
 use crate::openai::{self, CacheShares};
 use crate::signature::Signature;
-use crate::stream::{Decode, Held, parse};
+use crate::stream::{BufferedBytes, Decode, parse};
 
 /// Each delta is matched against the calls so far.
 const MAX_CALLS: usize = 1024;
@@ -74,7 +74,7 @@ struct ChunkUsage {
 }
 
 struct OpenCall {
-    /// Under which it is streamed.
+    /// The index under which the call is streamed.
     index: Option<u64>,
     call: ToolCall,
     signature: String,
@@ -87,7 +87,7 @@ pub(crate) struct Decoder {
     takes_reasoning: bool,
     inline: Splitter,
     calls: Vec<OpenCall>,
-    held: Held,
+    held: BufferedBytes,
     reason: Option<StopReason>,
 }
 

@@ -15,9 +15,9 @@ pub(super) struct Splitter {
 enum State {
     #[default]
     Start,
-    /// With the tag that ends it.
+    /// Inside the reasoning, which this tag ends.
     Thought(&'static str),
-    /// In the blanks that follow that.
+    /// In the blanks that follow the closing tag.
     Gap,
     Answer,
 }

@@ -81,6 +81,13 @@ struct Counts {
     input_tokens_details: Option<CacheShares>,
 }
 
+/// Whether the server has finished a response.
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Completed,
+    Incomplete,
+}
+
 #[derive(Default)]
 pub(crate) struct Decoder {
     streams_text: bool,
@@ -102,11 +109,13 @@ impl Decode for Decoder {
                 self.streams_items = true;
                 self.item(item, out);
             }
-            Event::Completed { response } => return self.finish(response, false, out),
-            Event::Incomplete { response } => return self.finish(response, true, out),
+            Event::Completed { response } => return self.finish(response, Status::Completed, out),
+            Event::Incomplete { response } => {
+                return self.finish(response, Status::Incomplete, out);
+            }
             Event::Failed { mut response } => {
                 response.error.get_or_insert_with(|| "its response failed".into());
-                return self.finish(response, true, out);
+                return self.finish(response, Status::Incomplete, out);
             }
             Event::Other => {}
         }
@@ -136,7 +145,7 @@ impl Decoder {
     fn finish(
         &mut self,
         response: Response,
-        incomplete: bool,
+        status: Status,
         out: &mut Vec<ModelEvent>,
     ) -> Result<(), ModelError> {
         if !self.streams_items {
@@ -153,7 +162,7 @@ impl Decoder {
         out.push(ModelEvent::Finished(match cause.as_deref() {
             Some("content_filter") => StopReason::Refusal,
             Some("max_output_tokens") => StopReason::Length,
-            _ if incomplete => StopReason::Length,
+            _ if status == Status::Incomplete => StopReason::Length,
             _ if self.called => StopReason::ToolUse,
             _ => StopReason::Stop,
         }));

@@ -104,7 +104,8 @@ fn find_once(text: &str, wanted: &str) -> Result<Range<usize>, &'static str> {
 
 /// The one match of `wanted` apart from what models get wrong when they copy.
 fn find_loosely(text: &str, wanted: &str) -> Option<Range<usize>> {
-    let ((plain, origins), (wanted, _)) = (typed(text), typed(wanted));
+    let (plain, origins) = typed(text);
+    let (wanted, _) = typed(wanted);
     let at =
         plain.find(&wanted).filter(|&at| !wanted.is_empty() && plain.rfind(&wanted) == Some(at))?;
     let last = *origins.get(at + wanted.len() - 1)?;

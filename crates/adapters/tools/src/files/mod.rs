@@ -30,10 +30,12 @@ use self::scope::Scope;
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FilesConfig {
-    /// What `~` stands for. Without it, a path that starts with `~` is refused.
+    /// The folder that `~` stands for. By default there is none, and a path that starts with `~` is
+    /// refused.
     pub home: Option<PathBuf>,
-    /// What no model may reach: the store, the config file, the token and files of secrets. While a
-    /// workspace or a readable folder holds one of them, every call there is refused.
+    /// The paths that no model may reach: the store, the config file, the token and files of
+    /// secrets. While a workspace or a readable folder holds one of them, every call there is
+    /// refused. Defaults to none.
     pub private: Vec<PathBuf>,
 }
 

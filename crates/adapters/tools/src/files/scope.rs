@@ -96,7 +96,8 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// The place of a readable `root` that is a file. `None` if a path goes on to a `rest` below it.
+    /// The place of a readable `root` that is a file. `None` if a path goes on to a `rest` below
+    /// it.
     fn only_file(
         &self,
         root: &Root<'a>,

@@ -13,7 +13,8 @@ use super::path::{ConfinedPath, or_dot};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_GLOB_BYTES: usize = 1000;
-/// Entered only when a walk starts there. The last two hold other conversations' files.
+/// Folders that are entered only when a walk starts there. The last two hold other conversations'
+/// files.
 const SKIPPED: [&str; 4] = [".git", "node_modules", ".sessions", ".guests"];
 
 /// What is under a folder, in order of path.
@@ -25,7 +26,7 @@ pub(super) struct Listing {
 }
 
 pub(super) struct Entry {
-    /// Relative to the place's handle.
+    /// The entry's path, relative to the confining folder.
     pub(super) path: PathBuf,
     pub(super) kind: FileType,
 }
@@ -93,7 +94,7 @@ impl Listing {
 }
 
 impl Entry {
-    /// What follows its name in a list.
+    /// What follows the entry's name in a list.
     pub(super) fn suffix(&self) -> &'static str {
         if self.kind.is_dir() { "/" } else { "" }
     }

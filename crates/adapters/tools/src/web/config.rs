@@ -6,21 +6,22 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WebFetchConfig {
-    /// Whether the plugin adds its tool.
+    /// If false, the plugin adds no tool. Defaults to true.
     pub enabled: bool,
-    /// The characters that a call shows, unless it asks for another number.
+    /// How many characters a call shows, unless it asks for another number. Defaults to 20,000.
     pub max_chars: usize,
-    /// The most that it may ask for.
+    /// The most characters that a call may ask for. Defaults to 20,000.
     pub max_chars_cap: usize,
-    /// The bytes of a body that are downloaded, taken as from 32,000 to 10,000,000.
+    /// How many bytes of a body are downloaded, clamped to between 32,000 and 10,000,000. Defaults
+    /// to 750,000.
     pub max_response_bytes: usize,
-    /// The time for a download, redirects included.
+    /// How many seconds a download may take, redirects included. Defaults to 30.
     pub timeout_seconds: u64,
-    /// The redirects that are followed.
+    /// How many redirects are followed. Defaults to 3.
     pub max_redirects: u8,
-    /// Replaces Cheliped's `User-Agent`.
+    /// The `User-Agent` header to send. Defaults to Cheliped's own.
     pub user_agent: Option<String>,
-    /// Where a fetch may go.
+    /// The addresses that a fetch may reach. Defaults to public addresses only.
     pub ssrf_policy: Guard,
 }
 

@@ -15,7 +15,7 @@ pub(super) struct Document {
     /// Where the redirects ended.
     pub(super) url: Url,
     pub(super) is_cut: bool,
-    /// In lower case, and empty if the server gave none.
+    /// The media type in lower case, or empty if the server gave none.
     content_type: String,
     body: Vec<u8>,
 }

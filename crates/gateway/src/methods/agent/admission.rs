@@ -92,7 +92,8 @@ impl Ready<'_> {
         session: &SessionDraft,
         request: &mut RunRequest,
     ) -> Result<(), Error> {
-        let (params, hint) = (&self.params, self.hint.as_ref());
+        let params = &self.params;
+        let hint = self.hint.as_ref();
         let channel = chat_channel(methods, &params.reply_channel)?
             .or(hint.map(|hint| hint.channel.as_str()));
         // The request's own chat says nothing about another channel.
@@ -100,13 +101,15 @@ impl Ready<'_> {
             channel.is_some_and(|channel| channel.eq_ignore_ascii_case(&hint.channel))
         });
         let own = |part| given(part).filter(|_| is_own);
-        let address = (Address::new().channel(channel.map(Into::into)))
+        let address = Address::new()
+            .channel(channel.map(Into::into))
             .to(given(&params.reply_to)
                 .or(own(&params.to).filter(|to| !SessionKey::is_qualified(to)))
                 .map(Into::into))
             .account_id(given(&params.reply_account_id).or(own(&params.account_id)).map(Into::into))
             .thread_id(own(&params.thread_id).map(Into::into));
-        // In a shared session, the last chat may be another's than that of a request that names its channel.
+        // In a shared session, the last chat may be another's than that of a request that names its
+        // channel.
         let is_shared = hint.is_some() && session.key().channel().is_none();
         let last = session.entry().and_then(|entry| entry.route.as_ref()).filter(|_| !is_shared);
         let by_default = methods.settings.roster.is_main(&self.session)

@@ -47,11 +47,8 @@ pub(super) async fn prepare<'a>(
     ] {
         optional_name(field, value)?;
     }
-    let text = methods
-        .settings
-        .screened(&session, UserMessage::new(input::message(&params.message)?))
-        .await
-        .text;
+    let written = UserMessage::new(input::message(&params.message)?);
+    let text = methods.settings.screened(&session, written).await.text;
     let uploads =
         uploads::check(&methods.settings, std::mem::take(&mut params.attachments)).await?;
     if let Some(file) = uploads.attachments.iter().find(|file| !file.is_image()) {
@@ -102,7 +99,8 @@ pub(super) async fn prepare<'a>(
     Ok(Ready { params, agent, session, hint, reset, request, uploads })
 }
 
-/// Of all that the request asks for. A retry may name its session otherwise, or have less time left.
+/// A digest of all that the request asks for, apart from what a retry may change: how it names its
+/// session, and how much time it has left.
 fn fingerprint(params: &AgentParams, session: &SessionKey, uploads: &Uploads) -> String {
     let asked = params.clone().session_key(None).agent_id(None).timeout(None);
     let asked = serde_json::to_string(&asked).unwrap_or_default();
@@ -120,11 +118,8 @@ fn model(
         (None, Some(model)) => model.to_owned(),
         (Some(provider), Some(model)) => format!("{provider}/{model}"),
         (Some(provider), None) => {
-            let first = methods
-                .settings
-                .worker
-                .catalog()
-                .find(|(name, _)| name.eq_ignore_ascii_case(provider));
+            let mut catalog = methods.settings.worker.catalog();
+            let first = catalog.find(|(name, _)| name.eq_ignore_ascii_case(provider));
             format!("{provider}/{}", first.map_or("", |(_, info)| &info.id))
         }
     };

@@ -31,7 +31,7 @@ impl AgentMethods {
                     (run.session.kind() != SessionKind::OneOff)
                         .then(|| run.session.wire_name().to_owned()),
                 )
-                .agent_id(run.session.agent().to_owned())
+                .agent_id(run.session.agent())
                 .accepted_at(run.accepted_at)),
         }
     }
@@ -63,7 +63,7 @@ impl AgentMethods {
             .collect();
         let response = match &ending.outcome {
             Outcome::Ok => AgentResponse::new(run.key().id(), RunStatus::Ok)
-                .summary("completed".to_owned())
+                .summary("completed")
                 .stop_reason(ending.cut_by().map(|reason| reason.to_string())),
             Outcome::Error(failure) => {
                 return Err(Error::RunFailed(run.key().clone(), failure.clone()));
@@ -76,14 +76,15 @@ impl AgentMethods {
                 }
                 let started = run.started_at.is_some();
                 AgentResponse::new(run.key().id(), RunStatus::Timeout)
-                    .summary("aborted".to_owned())
+                    .summary("aborted")
                     .stop_reason(present::stop_reason(stopped))
-                    .timeout_phase(if started { "provider" } else { "queue" }.to_owned())
+                    .timeout_phase(if started { "provider" } else { "queue" })
                     .provider_started(started)
             }
         };
 
-        let (by, usage) = (present::resolved(ending.model.clone()), ending.usage);
+        let by = present::resolved(ending.model.clone());
+        let usage = ending.usage;
         let agent = AgentMeta::new()
             .session_id(run.session_id.clone())
             .usage(by.model.is_some().then(|| {
@@ -111,16 +112,14 @@ impl AgentMethods {
 fn delivery_status(delivery: Option<&Delivery>) -> DeliveryStatus {
     let Some(delivery) = delivery.filter(|delivery| delivery.state != DeliveryState::Suppressed)
     else {
-        return DeliveryStatus::new("suppressed")
-            .succeeded(true)
-            .reason("no_visible_payload".to_owned());
+        return DeliveryStatus::new("suppressed").succeeded(true).reason("no_visible_payload");
     };
     let count = delivery.receipts().count();
     let status = match delivery.state {
         DeliveryState::Sent => DeliveryStatus::new("sent").attempted(true).succeeded(true),
         state if state.is_open() => DeliveryStatus::new("queued")
             .attempted(delivery.tried_at.is_some())
-            .reason("OUTBOUND_DELIVERY_QUEUED".to_owned()),
+            .reason("OUTBOUND_DELIVERY_QUEUED"),
         state => DeliveryStatus::new(if count > 0 { "partial_failed" } else { "failed" })
             .attempted(true)
             .reason((state == DeliveryState::Unknown).then(|| "unknown_after_send".to_owned())),

@@ -25,7 +25,7 @@ const CHAT_CHANNELS: [&str; 9] = [
     "googlechat",
 ];
 
-/// A request with its place.
+/// A request with the agent, the session and the conversation that it is for.
 pub(super) struct Routed<'a> {
     pub(super) checked: Checked,
     pub(super) agent: &'a Agent,

@@ -45,7 +45,7 @@ impl Handle<RunsListParams> for RunMethods {
         };
         let list = async |mut query: RunQuery| {
             query.session.clone_from(&session);
-            self.sessions.store.list_runs(query).await.map_err(Error::from)
+            self.sessions.store.list_runs(query).await
         };
         let fits = |run: &&Run| {
             source.is_none_or(|source| Some(source) == run.key().kind())
@@ -62,7 +62,7 @@ impl Handle<RunsListParams> for RunMethods {
             let Some(mut query) = next.take_if(|_| rows.len() <= limit) else { break };
             let page = list(query.clone()).await?;
             for ended in page.iter().filter(fits).map(row) {
-                // It may have ended since the open ones were read.
+                // The run may have ended since the open ones were read.
                 rows.retain(|seen| seen.ended_at.is_some() || seen.key != ended.key);
                 rows.push(ended);
             }
@@ -105,15 +105,14 @@ impl Handle<RunsAbortParams> for RunMethods {
 
 /// The run whose key is `name`, or else the only one with that id.
 async fn find(methods: &RunMethods, name: &str) -> Result<Run, Error> {
-    let read = async |source, id| {
-        methods.sessions.store.run(&RunKey::new(source, id)).await.map_err(Error::from)
-    };
+    let read = async |source, id| methods.sessions.store.run(&RunKey::new(source, id)).await;
     if let Some((source, id)) = name.split_once(':')
         && let Some(run) = read(source, id).await?
     {
         return Ok(run);
     }
-    let (id, mut found) = (input::name("run", name)?, Vec::new());
+    let id = input::name("run", name)?;
+    let mut found = Vec::new();
     for source in RunSource::ALL {
         found.extend(read(source.as_str(), id).await?);
     }
@@ -133,7 +132,8 @@ async fn find(methods: &RunMethods, name: &str) -> Result<Run, Error> {
 }
 
 fn row(run: &Run) -> RunRow {
-    let (key, ending) = (run.key(), run.ending());
+    let key = run.key();
+    let ending = run.ending();
     let merged_into = match &run.state {
         RunState::Merged { into, .. } => Some(into),
         _ => ending.and_then(|ending| ending.merged_into.as_ref()),

@@ -41,7 +41,8 @@ async fn first_since(
     time: Timestamp,
     end: u64,
 ) -> Result<u64, StoreError> {
-    let (mut low, mut high) = (0, end);
+    let mut low = 0;
+    let mut high = end;
     while low < high {
         let middle = low.midpoint(high);
         match store.transcript(session, middle..middle + 1).await?.first() {

@@ -39,7 +39,7 @@ impl ApiError {
         Self { param: Some("model"), code: Some("model_not_found"), ..error }
     }
 
-    /// For a run that has no answer.
+    /// The error for a run that has no answer.
     pub(super) fn ended(outcome: &Outcome) -> Self {
         let (status, code) = match outcome {
             Outcome::Error(failure) => match failure.kind {

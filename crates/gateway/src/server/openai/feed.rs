@@ -19,9 +19,9 @@ pub(super) struct Feed {
 /// What a client has been sent.
 #[derive(Default)]
 pub(super) struct Sent {
-    /// Of the model's current response.
+    /// The text that has been sent of the model's current response.
     current: String,
-    /// Of all responses, as paragraphs.
+    /// The text that has been sent of all responses, as paragraphs.
     all: String,
 }
 
@@ -36,7 +36,8 @@ impl Feed {
 
     /// The text that has come since the last call.
     pub(super) fn read(&self, sent: &mut Sent) -> String {
-        let (unread, mut more) = (std::mem::take(&mut *self.unread.lock()), String::new());
+        let unread = std::mem::take(&mut *self.unread.lock());
+        let mut more = String::new();
         for step in unread.iter().filter_map(|event| step(event)) {
             if let AgentStep::Assistant(so_far) = step {
                 // A response that stays blank is no part of the answer.

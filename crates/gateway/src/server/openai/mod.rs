@@ -1,11 +1,11 @@
 //! OpenAI's Chat Completions API. A "model" is an agent, and a completion is one run of it.
 
+mod completion;
 mod error;
 mod feed;
 mod models;
 mod request;
 mod response;
-mod turn;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,9 +17,9 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
 
+use self::completion::Completion;
 use self::error::ApiError;
 use self::request::ChatRequest;
-use self::turn::Turn;
 use super::{Server, ServerConfig, bearer};
 
 const MAX_BODY_BYTES: usize = 20 << 20;
@@ -47,15 +47,15 @@ async fn complete(
     };
     let chat = ChatRequest::parse(&body)?;
     drop(body);
-    let shape = chat.shape();
+    let options = chat.options();
     let services = server.gateway.process.agents.services();
     let params =
         chat.into_params(&services.settings.roster, &services.sessions, &head.headers).await?;
     drop(services);
-    let turn = Turn::start(&server, params, shape.is_streamed).await?;
-    if shape.is_streamed {
-        Ok(response::streamed(turn, shape))
+    let completion = Completion::start(&server, params, &options).await?;
+    if options.is_streamed {
+        Ok(response::streamed(completion, options))
     } else {
-        response::whole(turn, shape).await
+        response::whole(completion, options).await
     }
 }

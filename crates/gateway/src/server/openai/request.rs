@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::error::ApiError;
 use super::models;
-use super::response::Shape;
+use super::response::ResponseOptions;
 
 const MAX_IMAGES: usize = 8;
 const MAX_STOPS: usize = 4;
@@ -139,8 +139,8 @@ impl ChatRequest {
             .stop(stop)
     }
 
-    pub(super) fn shape(&self) -> Shape {
-        Shape {
+    pub(super) fn options(&self) -> ResponseOptions {
+        ResponseOptions {
             model: given(&self.model).unwrap_or(models::DEFAULT).into(),
             is_streamed: self.stream == Some(true),
             streams_usage: self.stream_options.as_ref().and_then(|it| it.include_usage)
@@ -280,7 +280,8 @@ struct Quote {
 }
 
 impl Message {
-    /// Returns the message as one line of JSON, and adds its images to `images` while there is room.
+    /// Returns the message as one line of JSON, and adds its images to `images` while there is
+    /// room.
     fn quote(self, images: &mut Vec<String>) -> String {
         let role = self.role;
         let (text, own) = self.split();
@@ -296,9 +297,10 @@ impl Message {
         json!(quote).to_string()
     }
 
-    /// Its text, and the addresses of its images.
+    /// The message's text, and the addresses of its images.
     fn split(self) -> (String, Vec<String>) {
-        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        let mut texts = Vec::new();
+        let mut images = Vec::new();
         match self.content {
             Some(Content::Text(text)) => texts.push(text),
             Some(Content::Parts(parts)) => {

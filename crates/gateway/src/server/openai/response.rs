@@ -13,17 +13,17 @@ use cheliped_types::{StopReason, Usage};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::completion::Completion;
 use super::error::ApiError;
 use super::feed::Sent;
-use super::turn::Turn;
 use crate::present;
 
 /// Proxies hang up on a stream that is silent for as long as a tool may take.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// How the client wants its answer.
-pub(super) struct Shape {
-    /// The name that it asked for.
+pub(super) struct ResponseOptions {
+    /// The model name that the client asked for.
     pub(super) model: String,
     pub(super) is_streamed: bool,
     pub(super) streams_usage: bool,
@@ -33,21 +33,26 @@ pub(super) struct Shape {
 struct Envelope {
     id: String,
     created: i64,
-    shape: Shape,
+    options: ResponseOptions,
 }
 
-pub(super) async fn whole(mut turn: Turn, shape: Shape) -> Result<Response, ApiError> {
-    let ending = turn.answer().await?;
+pub(super) async fn whole(
+    mut completion: Completion,
+    options: ResponseOptions,
+) -> Result<Response, ApiError> {
+    let ending = completion.answer().await?;
     let message = json!({ "role": "assistant", "content": text(&ending), "refusal": null });
     let choice = json!({ "index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(&ending) });
-    Ok(Json(Envelope::new(&turn, shape).around(&[choice], Some(ending.usage))).into_response())
+    Ok(Json(Envelope::new(&completion, options).around(&[choice], Some(ending.usage)))
+        .into_response())
 }
 
-pub(super) fn streamed(mut turn: Turn, shape: Shape) -> Response {
-    let (envelope, feed) = (Envelope::new(&turn, shape), turn.feed.clone());
+pub(super) fn streamed(mut completion: Completion, options: ResponseOptions) -> Response {
+    let envelope = Envelope::new(&completion, options);
+    let feed = completion.feed.clone();
     let first = envelope.chunk(&json!({ "role": "assistant", "content": "" }), None);
     // One wait for the whole stream, since each new one would read the store.
-    let answer = Box::pin(async move { turn.answer().await });
+    let answer = Box::pin(async move { completion.answer().await });
     let start = Some((answer, feed, envelope, Sent::default()));
     let rest = stream::unfold(start, async |state| {
         let (mut answer, feed, envelope, mut sent) = state?;
@@ -69,13 +74,17 @@ pub(super) fn streamed(mut turn: Turn, shape: Shape) -> Response {
 }
 
 impl Envelope {
-    fn new(turn: &Turn, shape: Shape) -> Self {
-        Self { id: turn.key.id().into(), created: turn.created.as_millis() / 1000, shape }
+    fn new(completion: &Completion, options: ResponseOptions) -> Self {
+        Self {
+            id: completion.key.id().into(),
+            created: completion.created.as_millis() / 1000,
+            options,
+        }
     }
 
     fn around(&self, choices: &[Value], usage: Option<Usage>) -> Value {
         let object =
-            if self.shape.is_streamed { "chat.completion.chunk" } else { "chat.completion" };
+            if self.options.is_streamed { "chat.completion.chunk" } else { "chat.completion" };
         let usage = usage.map(|usage| {
             json!({
                 "prompt_tokens": usage.total() - usage.output,
@@ -84,17 +93,13 @@ impl Envelope {
                 "prompt_tokens_details": { "cached_tokens": usage.cache_read },
             })
         });
-        let Self { id, created, shape: Shape { model, .. } } = self;
+        let Self { id, created, options: ResponseOptions { model, .. } } = self;
         json!({ "id": id, "object": object, "created": created, "model": model, "choices": choices, "usage": usage })
     }
 
     fn chunk(&self, delta: &Value, finish_reason: Option<&str>) -> String {
-        event(
-            &self.around(
-                &[json!({ "index": 0, "delta": delta, "finish_reason": finish_reason })],
-                None,
-            ),
-        )
+        let choice = json!({ "index": 0, "delta": delta, "finish_reason": finish_reason });
+        event(&self.around(&[choice], None))
     }
 
     fn content(&self, more: &str) -> String {
@@ -108,7 +113,7 @@ impl Envelope {
             ApiError::new(StatusCode::BAD_GATEWAY, why)
         })?;
         let mut events = self.content(rest) + &self.chunk(&json!({}), Some(finish_reason(ending)));
-        if self.shape.streams_usage {
+        if self.options.streams_usage {
             events += &event(&self.around(&[], Some(ending.usage)));
         }
         Ok(events)

@@ -10,7 +10,7 @@ const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
 
 pub(super) struct Ranking<'a> {
-    /// Sorted.
+    /// The query's terms, sorted.
     terms: Vec<String>,
     hits: Vec<Hit<'a>>,
     passages: u32,
@@ -27,9 +27,9 @@ pub(super) struct Passage<'a> {
 
 struct Hit<'a> {
     passage: Passage<'a>,
-    /// How often it has each of the query's terms.
+    /// How often the passage has each of the query's terms.
     counts: Vec<u16>,
-    /// How many terms it has in all.
+    /// How many terms the passage has in all.
     length: u32,
 }
 

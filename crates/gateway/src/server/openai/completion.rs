@@ -9,27 +9,28 @@ use cheliped_types::{RunKey, RunSource, Timestamp};
 
 use super::error::ApiError;
 use super::feed::Feed;
+use super::response::ResponseOptions;
 use crate::handle::{Gateway, RunHandle};
 use crate::server::Server;
 
-/// Dropping it aborts the run, unless that has ended.
-pub(super) struct Turn {
+/// The run behind one completion. Dropping this aborts the run, unless the run has ended.
+pub(super) struct Completion {
     gateway: Gateway,
     pub(super) key: RunKey,
     pub(super) created: Timestamp,
-    /// Hears nothing unless the turn is streamed.
+    /// The run's events, which are collected only if the completion is streamed.
     pub(super) feed: Arc<Feed>,
     run: Option<RunHandle>,
     is_open: bool,
 }
 
-impl Turn {
+impl Completion {
     pub(super) async fn start(
         server: &Server,
         params: AgentParams,
-        is_streamed: bool,
+        options: &ResponseOptions,
     ) -> Result<Self, Error> {
-        let mut turn = Self {
+        let mut completion = Self {
             gateway: server.gateway.clone(),
             run: None,
             key: RunKey::new(RunSource::Agent, &params.idempotency_key),
@@ -37,16 +38,17 @@ impl Turn {
             feed: Arc::new(Feed::new(&params.idempotency_key)),
             is_open: false,
         };
-        if is_streamed {
-            turn.gateway.process.hub.subscribe(turn.feed.clone());
+        if options.is_streamed {
+            completion.gateway.process.hub.subscribe(completion.feed.clone());
         }
-        // In a task of its own, so that a run that is stored just as the client goes is still aborted.
+        // In a task of its own, so that a run that is stored just as the client goes is still
+        // aborted.
         let admitted = tokio::spawn(async move {
-            let result = turn.gateway.run(params).await;
+            let result = completion.gateway.run(params).await;
             // A store that fails may have taken it all the same.
-            turn.is_open = result.as_ref().map_or_else(Error::is_retryable, |_| true);
-            turn.run = Some(result?);
-            Ok(turn)
+            completion.is_open = result.as_ref().map_or_else(Error::is_retryable, |_| true);
+            completion.run = Some(result?);
+            Ok(completion)
         });
         admitted.await.map_err(|_| not_started())?
     }
@@ -68,7 +70,7 @@ fn not_started() -> Error {
     Error::Unavailable("the run could not be started".into())
 }
 
-impl Drop for Turn {
+impl Drop for Completion {
     fn drop(&mut self) {
         self.gateway.process.hub.unsubscribe(&self.feed);
         if !self.is_open || tokio::runtime::Handle::try_current().is_err() {
