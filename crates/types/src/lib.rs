@@ -16,14 +16,16 @@
 mod macros;
 
 mod backoff;
-mod effects;
+mod effect;
 mod error;
 mod id;
 mod message;
 mod model;
 mod patch;
 mod principal;
+mod reply;
 mod route;
+mod run_effects;
 mod sampling;
 pub mod text;
 mod time;
@@ -33,7 +35,7 @@ mod turn;
 mod wake_mode;
 
 pub use backoff::Backoff;
-pub use effects::{Arrival, SentMessage, ToolEffect, ToolEffects};
+pub use effect::{Arrival, SentMessage, ToolEffect};
 pub use error::ParseError;
 pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};
@@ -44,7 +46,9 @@ pub use message::{
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use patch::{Patch, deserialize_patch};
 pub use principal::{ChatRoom, Person, Principal};
-pub use route::{ChatType, Media, ReplyPayload, Route, SendAction, has_global_ids};
+pub use reply::{Media, ReplyPayload};
+pub use route::{ChatType, Route, SendAction, has_global_ids};
+pub use run_effects::ToolEffects;
 pub use sampling::Sampling;
 pub use time::Timestamp;
 pub use token::Token;
