@@ -62,7 +62,7 @@ fn main() -> Result<()> {
         ["lint"] => lint::all(),
         ["local-model"] => suites::local_model(),
         ["schema"] => run(&mut cargo(
-            "test --locked --package cheliped-protocol --test protocol -- --ignored write_schema",
+            "test --locked --package cheliped-protocol --features cron --test protocol -- --ignored write_schema",
         )),
         ["acceptance", "--postgres", files @ ..] => {
             acceptance(files, Some(&Server::start(&Programs::obtain()?)?))

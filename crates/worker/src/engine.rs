@@ -33,7 +33,7 @@ impl Engine {
     async fn call<T>(&self, step: &str, work: BoxFuture<'_, Result<T, BoxError>>) -> Option<T> {
         let value = guarded("the context engine", step, TIMEOUT, work).await;
         if value.is_none() {
-            tracing::error!("the context engine is set aside until the next start");
+            tracing::error!("the context engine is set aside until the next start or reload");
             self.is_broken.store(true, Ordering::Relaxed);
         }
         value

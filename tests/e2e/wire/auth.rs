@@ -276,7 +276,7 @@ async fn a_writer_cannot_do_what_needs_an_admin_a_backend_or_the_host() {
         ("runs.list", json!({}), "FORBIDDEN"),
         ("runs.get", json!({}), "FORBIDDEN"),
         ("runs.abort", json!({}), "FORBIDDEN"),
-        ("no.such.method", json!({}), "FORBIDDEN"),
+        ("no.such.method", json!({}), "INVALID_REQUEST"),
     ] {
         let params =
             merged(json!({ "sessionKey": "a", "message": "x", "idempotencyKey": "k" }), more);

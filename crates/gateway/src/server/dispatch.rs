@@ -4,7 +4,7 @@ use cheliped_agents::Error;
 use cheliped_agents::input::given;
 use cheliped_protocol::wire::{
     self, AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Method, ResponseFrame,
-    RunStatus, Scope, SessionsSubscribeParams, Subscribed,
+    RunStatus, SessionsSubscribeParams, Subscribed,
 };
 use cheliped_types::text;
 use serde::{Deserialize, Serialize};
@@ -109,9 +109,7 @@ pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Reques
                     let answer = route.call(request.params(), &client.caller, gateway).await;
                     return client.mailbox.respond(id, answer);
                 }
-                None => client.caller.require(Scope::ADMIN).and_then(|()| {
-                    Err(Error::invalid(format!("unknown method: {}", text::preview(name, 80))))
-                }),
+                None => Err(Error::invalid(format!("unknown method: {}", text::preview(name, 80)))),
             }
         }
     };

@@ -4,4 +4,6 @@
 #[cfg(feature = "cron")]
 mod cron;
 mod fuzz;
+// The published schema has the `cron.*` methods.
+#[cfg(feature = "cron")]
 mod schema;
