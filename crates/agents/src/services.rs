@@ -8,7 +8,7 @@ use cheliped_budget::Meter;
 use cheliped_delivery::Courier;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_remote::Workers;
-use cheliped_store::{Bus, Clock};
+use cheliped_store::Clock;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -32,7 +32,7 @@ pub(crate) struct Engines {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     #[cfg(feature = "cron")]
-    pub(crate) bus: Arc<dyn Bus>,
+    pub(crate) bus: Arc<dyn cheliped_store::Bus>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) ledger: Ledger,
     pub(crate) courier: Courier,

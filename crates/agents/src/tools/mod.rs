@@ -15,6 +15,7 @@ use cheliped_worker::{ToolError, ToolOutput, ToolSpec, parse_args};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "cron")]
 use crate::access::Access;
 use crate::outbound::Outbound;
 use crate::sessions::Sessions;

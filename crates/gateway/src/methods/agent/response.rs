@@ -7,9 +7,11 @@ use cheliped_protocol::wire::{
     AgentMeta, AgentResponse, AgentResult, DeliveryStatus, Payload, RunMeta, RunStatus, RunUsage,
 };
 use cheliped_sessions::SessionKind;
-use cheliped_types::RunSource;
+#[cfg(feature = "server")]
+use cheliped_types::{RunKey, RunSource};
 
 use super::AgentMethods;
+#[cfg(feature = "server")]
 use crate::methods::wait;
 use crate::present;
 
@@ -43,7 +45,7 @@ impl AgentMethods {
         caller: &crate::caller::Caller,
         run_id: &str,
     ) -> Result<AgentResponse, Error> {
-        let key = cheliped_types::RunKey::new(RunSource::Agent, run_id);
+        let key = RunKey::new(RunSource::Agent, run_id);
         let (run, ending) = wait::ended(&self.sessions.ledger, caller, &key).await?;
         self.last(&run, &ending).await
     }
