@@ -1,5 +1,5 @@
-//! Agents on top of the ledger: who is asking, submitting, approvals, budgets, background tasks,
-//! and the runners of jobs and heartbeats. This layer knows no wire protocol and no HTTP.
+//! Agents on top of the ledger: who is asking, submitting, approvals, background tasks, and the
+//! runners of jobs and heartbeats. This layer knows no wire protocol and no HTTP.
 //!
 //! [`Agents`] runs a node. A front end, such as the gateway, takes the few [`Services`] that it
 //! needs, and hears what happens through an [`Observer`].

@@ -1,4 +1,4 @@
-//! The sections of a file, and the one of them that no other crate owns: `gateway`.
+//! The sections of a file, and its `gateway` section.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};

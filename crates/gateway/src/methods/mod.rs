@@ -1,7 +1,7 @@
 //! The methods, which translate between the wire's types and the agents' services.
 //!
-//! To add one, declare its types in `cheliped-protocol`, implement [`Handle`] for the group that
-//! has the services it needs, and add a line to [`Api::new`].
+//! Each group of methods holds the services that it needs, and implements [`Handle`] for each of its
+//! methods. [`Api::new`] lists them all.
 
 mod abort;
 mod agent;
