@@ -50,7 +50,7 @@ pub(crate) fn local_model() -> Result<()> {
     }
 
     let integration_tests = own_tests.iter().chain(&users_tests).filter(|flag| *flag != "--lib");
-    let mut clippy = Selection::LocalModel.cargo("clippy --lib --bins")?;
+    let mut clippy = Selection::LocalModel.cargo("clippy --lib --bins --example ask")?;
     run(clippy.args(integration_tests).args(["--", "--deny", "warnings"]))?;
     crate::lint::rustdoc(Selection::LocalModel)?;
     run(Selection::LocalModel.cargo("test")?.args(own_tests))?;
