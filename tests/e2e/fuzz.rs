@@ -2,8 +2,8 @@
 
 use cheliped::Gateway;
 use cheliped::wire::*;
-use cheliped_strategies::check;
 use cheliped_strategies::json::{calls, encoding};
+use cheliped_strategies::{check, with_methods};
 use proptest::collection::vec;
 use proptest::prelude::Strategy;
 use serde_json::{from_str, json};
@@ -22,26 +22,13 @@ macro_rules! methods {
                 })*
                 // These two belong to a connection.
                 ConnectParams::NAME | SessionsSubscribeParams::NAME => None,
-                _ => panic!("{method} is missing from this list"),
+                _ => panic!("{method} is missing from `with_methods`"),
             }
         }
     };
 }
 
-methods! {
-    HealthParams, StatusParams, AgentsListParams, ModelsListParams, SystemEventParams,
-    WakeParams, LastHeartbeatParams, SetHeartbeatsParams, ChatSendParams, ChatAbortParams,
-    ChatHistoryParams, AgentParams, AgentWaitParams, SessionsListParams, SessionsPatchParams,
-    SessionsResetParams, SessionsDeleteParams, SessionsCompactParams, RunsListParams,
-    RunsGetParams, RunsAbortParams, SpendingParams, SendParams, ChannelsStatusParams,
-    PairingListParams, PairingApproveParams, PairingDismissParams, PairingRevokeParams,
-    OutboxListParams, OutboxRetryParams, CronStatusParams, CronListParams, CronGetParams,
-    CronRunsParams, CronAddParams, CronUpdateParams, CronRemoveParams, CronRunParams,
-    CronScratchGetParams, CronScratchSetParams, ApprovalListParams, ApprovalGetParams,
-    ApprovalRequestParams, ApprovalWaitParams, ApprovalResolveParams, DevicePairListParams,
-    DevicePairApproveParams, DevicePairRejectParams, DevicePairRemoveParams,
-    DeviceTokenRevokeParams
-}
+with_methods!(methods);
 
 #[test]
 fn the_gateway_survives_any_calls() {

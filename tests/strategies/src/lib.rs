@@ -2,6 +2,7 @@
 #![allow(clippy::indexing_slicing, clippy::panic, reason = "a failed check is a panic here")]
 
 pub mod json;
+mod methods;
 mod text;
 
 use std::cell::RefCell;

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use cheliped_protocol::wire::*;
-use cheliped_strategies::{check, json};
+use cheliped_strategies::{check, json, with_methods};
 use proptest::prelude::Strategy;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,27 +21,13 @@ macro_rules! methods {
         fn round_trip_params(method: &str, text: &str) -> bool {
             match method {
                 $(<$params>::NAME => round_trip::<$params>(text),)*
-                _ => panic!("{method} is missing from this list"),
+                _ => panic!("{method} is missing from `with_methods`"),
             }
         }
     };
 }
 
-methods! {
-    ConnectParams, SessionsSubscribeParams,
-    HealthParams, StatusParams, AgentsListParams, ModelsListParams, SystemEventParams,
-    WakeParams, LastHeartbeatParams, SetHeartbeatsParams, ChatSendParams, ChatAbortParams,
-    ChatHistoryParams, AgentParams, AgentWaitParams, SessionsListParams, SessionsPatchParams,
-    SessionsResetParams, SessionsDeleteParams, SessionsCompactParams, RunsListParams,
-    RunsGetParams, RunsAbortParams, SpendingParams, SendParams, ChannelsStatusParams,
-    PairingListParams, PairingApproveParams, PairingDismissParams, PairingRevokeParams,
-    OutboxListParams, OutboxRetryParams, CronStatusParams, CronListParams, CronGetParams,
-    CronRunsParams, CronAddParams, CronUpdateParams, CronRemoveParams, CronRunParams,
-    CronScratchGetParams, CronScratchSetParams, ApprovalListParams, ApprovalGetParams,
-    ApprovalRequestParams, ApprovalWaitParams, ApprovalResolveParams, DevicePairListParams,
-    DevicePairApproveParams, DevicePairRejectParams, DevicePairRemoveParams,
-    DeviceTokenRevokeParams
-}
+with_methods!(methods, ConnectParams, SessionsSubscribeParams);
 
 #[test]
 fn params_survive_a_round_trip() {
