@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agent;
+mod app;
 mod automation;
 mod budgets;
 mod channels;

@@ -199,11 +199,11 @@ async fn spans_have_ids_and_outcomes_and_nothing_that_was_said() {
 
     let log = std::fs::read_to_string(log.path()).unwrap();
     for (span, outcome) in [
-        ("session=agent:main:main attempt=1", "ok"),
-        ("session=agent:main:main attempt=1", "error"),
-        ("}:model_call{model=mock/main", "ok"),
-        ("}:model_call{model=mock/main", "format"),
-        ("}:tool_call{tool=\"nap\"", "ok"),
+        (r#"attempt=1 otel.name="invoke_agent main""#, "ok"),
+        (r#"attempt=1 otel.name="invoke_agent main""#, "error"),
+        (r#"}:model_call{otel.name="chat main""#, "ok"),
+        (r#"}:model_call{otel.name="chat main""#, "format"),
+        (r#"}:tool_call{otel.name="execute_tool nap""#, "ok"),
         ("send{delivery=\"channel:", "ok"),
     ] {
         let outcome = format!("outcome=\"{outcome}\"");

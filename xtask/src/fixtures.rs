@@ -6,7 +6,7 @@ use xtask::postgres::{Programs, Server, TEST_URL};
 use crate::programs::run;
 use crate::workspace::Selection;
 
-/// Writes the fixture of each store whose current format has none.
+/// Writes the fixtures that the current formats lack.
 pub(crate) fn write() -> Result<()> {
     let server = Server::start(&Programs::obtain()?)?;
     let mut tests = Selection::Main.cargo("test --test e2e -- --ignored")?;

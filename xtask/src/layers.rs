@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::programs::cargo;
 
 /// From the bottom up. Each may use those before it, unless [`may_use`] says less.
-const CORE: [&str; 15] = [
+const CORE: [&str; 17] = [
     "types",
     "store",
     "sessions",
@@ -21,12 +21,14 @@ const CORE: [&str; 15] = [
     "remote",
     "cron",
     "heartbeat",
+    "definitions",
     "agents",
+    "app",
     "chats",
     "protocol",
     "gateway",
 ];
-const ADAPTERS: [&str; 10] = [
+const ADAPTERS: [&str; 11] = [
     "http",
     "sqlite",
     "postgres",
@@ -37,6 +39,7 @@ const ADAPTERS: [&str; 10] = [
     "shell",
     "mcp",
     "channels",
+    "otel",
 ];
 /// Databases and HTTP clients belong in adapters.
 const NOT_IN_CORE: [&str; 3] = ["rusqlite", "tokio-postgres", "reqwest"];
@@ -52,7 +55,7 @@ fn may_use(name: &str) -> Option<Vec<&'static str>> {
         "heartbeat" => &["types", "store", "sessions", "delivery"],
         "protocol" => &["types", "cron"],
         "sqlite" | "postgres" => &["types", "store", "sessions", "delivery", "admission"],
-        "providers" | "local-model" | "runtimes" | "tools" | "shell" | "mcp" => {
+        "providers" | "local-model" | "runtimes" | "tools" | "shell" | "mcp" | "otel" => {
             &["types", "store", "sessions", "plugin", "http"]
         }
         "channels" => &["types", "store", "delivery", "cron", "http"],

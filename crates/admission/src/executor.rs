@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cheliped_sessions::{Log, SessionEntry, SessionKey, SessionState};
 use cheliped_store::StoreError;
-use cheliped_types::{Lease, Message, RunKey, TurnOutcome};
+use cheliped_types::{CallKey, CallState, CallStep, Lease, Message, RunKey, TurnOutcome};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
+use tracing::{Span, field};
 
 use crate::node::{Slot, StoreRetry};
 use crate::{LedgerError, Run};
@@ -20,6 +21,13 @@ pub trait Executor: Send + Sync + 'static {
     /// The run may have been started before, so it continues from what the transcript holds. An
     /// error gives up this attempt and leaves the run for another. A panic fails the run.
     async fn execute(&self, attempt: &Attempt) -> Result<TurnOutcome, LedgerError>;
+
+    /// Opens the span of an attempt at `run`. The ledger records how the attempt went in its field
+    /// `outcome`.
+    fn span(&self, run: &Run) -> Span {
+        let (session, attempt) = (&run.session, run.token);
+        tracing::debug_span!("run", run = %run.key(), %session, attempt, outcome = field::Empty)
+    }
 
     /// Called when this node has committed the end of `run`, for any cause. Must not block.
     fn ended(&self, run: &Run) {
@@ -90,6 +98,17 @@ impl Attempt {
                 Ok(draft.session().state().log)
             })
             .await
+    }
+
+    /// Takes `step` for each of the open `calls` durably, and returns how they stand. A call is given
+    /// by its key and its id.
+    pub async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, LedgerError> {
+        let lease = self.lease();
+        self.slot.persist(|draft| draft.advance(&lease, calls, step)).await
     }
 
     /// How many steps the run has recorded, in all of its attempts.

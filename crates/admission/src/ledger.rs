@@ -10,7 +10,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio::time::timeout;
 
 use crate::node::{Node, Read, StoreRetry};
-use crate::{Attempt, Draft, Executor, LedgerConfig, LedgerError, Run, RunStore};
+use crate::{Attempt, Draft, Executor, LedgerConfig, LedgerError, Run, RunStore, Watch};
 
 /// How many runs [`Ledger::unsettled`] yields at once.
 const UNSETTLED_BATCH: usize = 256;
@@ -126,17 +126,20 @@ impl Ledger {
         session: &SessionKey,
         condition: impl Fn(&SessionState) -> bool,
     ) -> Result<(), StoreError> {
-        let slot = self.node.slot(session);
+        let mut watch = self.watch(session);
         loop {
-            let mut changed = pin!(slot.changed.notified());
-            changed.as_mut().enable();
             let state = self.node.store.session(session).await;
             match state.map(|state| state.map(|state| state.value).unwrap_or_default()) {
                 Ok(state) if condition(&state) => return Ok(()),
                 Err(error @ StoreError::Damaged(_)) => return Err(error),
-                Ok(_) | Err(_) => _ = timeout(self.node.config().poll, changed).await,
+                Ok(_) | Err(_) => watch.changed().await,
             }
         }
+    }
+
+    /// Watches `session` and its runs for changes from now on.
+    pub fn watch(&self, session: &SessionKey) -> Watch {
+        Watch::new(self.node.slot(session))
     }
 
     /// The runs of `source` that have ended and wait to be [settled](RunStore::settle_run), in

@@ -37,6 +37,7 @@
 //! # }
 //! ```
 
+mod calls;
 mod config;
 mod draft;
 mod erase;
@@ -49,7 +50,9 @@ mod node;
 mod request;
 mod run;
 mod store;
+mod watch;
 
+pub use calls::{ClosedCall, OpenCall, ResolveError};
 pub use config::{LedgerConfig, MAX_QUEUE_CAP, QueueConfig, QueueSettings};
 pub use draft::Draft;
 pub use error::LedgerError;
@@ -59,3 +62,4 @@ pub use memory::MemoryStore;
 pub use request::{Conversation, Disclosure, Home, Parent, Requester, RunRequest, Visibility};
 pub use run::{AbortReason, Ending, Outcome, Run, RunState};
 pub use store::{Commit, RunQuery, RunStore, Snapshot, Store};
+pub use watch::Watch;

@@ -59,6 +59,8 @@ record! {
         parent: Option<Parent>,
         /// How many runs lie between this one and the person or the schedule that began the work.
         hops: u32,
+        /// The W3C `traceparent` of whatever asked for the run.
+        traceparent: Option<String>,
     }
 
     /// The session that a detached run works for. Notices from its tools go there.
@@ -194,6 +196,12 @@ impl RunRequest {
 
     pub(crate) fn lane_name(&self) -> &str {
         self.lane.as_deref().unwrap_or("main")
+    }
+
+    /// The tenant among whose runs this one takes its turn. It is empty for all that is no user's.
+    pub(crate) fn tenant(&self) -> &str {
+        let user = self.requester.principal.as_ref().and_then(Principal::user);
+        user.map_or("", |user| &user.tenant)
     }
 
     pub(crate) fn mode(&self) -> Option<QueueMode> {

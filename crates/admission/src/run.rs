@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use cheliped_sessions::SessionKey;
@@ -7,7 +8,7 @@ use cheliped_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::RunRequest;
+use crate::{ClosedCall, OpenCall, RunRequest};
 
 record! {
     /// One row of the ledger.
@@ -37,6 +38,12 @@ record! {
         attempts: u32,
         /// How many steps the run has recorded.
         steps: u32,
+        /// The part of the transcript that holds the run's input and its steps so far.
+        positions: Range<u64>,
+        /// The run's stored calls that have no result yet.
+        open_calls: Vec<OpenCall>,
+        /// The run's deferred calls that have a result.
+        closed_calls: Vec<ClosedCall>,
         /// What the run's tool calls have done, in all of its attempts.
         effects: ToolEffects,
         /// Set when the run is told to stop, while its executor still holds it.
@@ -90,7 +97,7 @@ pub enum RunState {
         /// When any other node may take the run over.
         expires_at: Timestamp,
     },
-    /// The run waits, without a lease or a place in a lane, to be woken or steered.
+    /// The run waits, without a lease or a place in a lane, to be woken.
     #[non_exhaustive]
     Parked {
         /// The run goes on at this time in any case.
@@ -180,6 +187,11 @@ impl Run {
     /// Whether the run's input still waits outside the transcript.
     pub fn is_pending(&self) -> bool {
         self.is_open() && self.started_at.is_none()
+    }
+
+    /// Whether the run waits for an approval or for a deferred result.
+    pub fn is_parked(&self) -> bool {
+        matches!(self.state, RunState::Parked { .. })
     }
 
     /// Whether the attempt before the latest left the run parked.

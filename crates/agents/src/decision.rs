@@ -1,6 +1,6 @@
 //! A call that waits for a person, and the answers to it. These types are stored.
 
-use cheliped_types::{Timestamp, is_default, record, words};
+use cheliped_types::{TenantUser, Timestamp, ToolCall, is_default, record, words};
 
 record! {
     /// A call that waits for a decision.
@@ -30,6 +30,21 @@ record! {
         session_key: Option<String>,
         /// The id of the run that asks.
         run_id: Option<String>,
+        /// The call, with the arguments that its tool would be given.
+        call: Option<ToolCall>,
+        /// The user whose call it is, if it is that of a tenant's user.
+        user: Option<TenantUser>,
+        /// That user's conversation, unless a sub-agent or a job asks.
+        conversation: Option<String>,
+    }
+
+    /// Who decides on an approval, and why. Both are stored with the call's result.
+    pub struct Reviewer {
+        /// The name or the id of whoever decides.
+        name: String,
+    } optional {
+        /// Why they decide so. The model is told the reason for a denial.
+        reason: Option<String>,
     }
 }
 
@@ -42,5 +57,12 @@ words! {
         AllowAlways = "allow-always" | "always",
         /// This call may not run.
         Deny = "deny",
+    }
+}
+
+impl PendingApproval {
+    pub(crate) fn is_for(&self, tenant: &str, user: Option<&str>) -> bool {
+        let own = self.request.user.as_ref();
+        own.is_some_and(|own| own.tenant == tenant && user.is_none_or(|id| own.id == id))
     }
 }

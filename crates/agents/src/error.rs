@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use cheliped_admission::LedgerError;
+use cheliped_admission::{LedgerError, ResolveError};
 use cheliped_sessions::{KeyError, SessionKey};
 use cheliped_store::{StoreError, Unique};
-use cheliped_types::{Failure, RunKey};
+use cheliped_types::{ContextError, Failure, RunKey, words};
 
 /// Why a request was not carried out. The messages are fit to show to whoever asked.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +15,27 @@ pub enum Error {
     /// No agent has this name.
     #[error("unknown agent id {0:?}")]
     UnknownAgent(String),
+    /// The id in this field is empty, too long, or holds a control character.
+    #[error("{0} must be 1 to 256 bytes long, without control characters")]
+    InvalidId(&'static str),
+    /// The input's context cannot be stored, or is not what the agent source expects.
+    #[error(transparent)]
+    Context(#[from] ContextError),
+    /// There is no such thing, or it is somebody else's. The two cannot be told apart.
+    #[error("unknown or expired {0}")]
+    NotFound(Missing),
+    /// A conversation with this id exists already.
+    #[error("the conversation exists already")]
+    ConversationExists,
+    /// The conversation cannot be changed while one of its runs is open.
+    #[error("the conversation has a run that has not ended")]
+    Busy,
+    /// The approval or the deferred call has been given another answer.
+    #[error("{0}")]
+    AlreadyResolved(String),
+    /// The deferred call's time was up, or its run has ended.
+    #[error("the call no longer waits for a result")]
+    CallExpired,
     /// The session is archived, and takes no messages.
     #[error("the session {0} is archived; restore it with sessions.patch")]
     Archived(SessionKey),
@@ -61,6 +82,26 @@ pub enum Error {
     Unavailable(String),
 }
 
+words! {
+    /// What a request has named that is [not there](Error::NotFound).
+    pub enum Missing {
+        /// An approval.
+        Approval = "approval id",
+        /// A deferred call.
+        Call = "call",
+        /// A conversation.
+        Conversation = "conversation",
+        /// A place in a run's events.
+        Cursor = "cursor",
+        /// A file of a conversation.
+        File = "file",
+        /// A message of a conversation.
+        Message = "message",
+        /// A run.
+        Run = "run",
+    }
+}
+
 fn describe(error: &StoreError) -> String {
     match error {
         StoreError::Damaged(_) => {
@@ -81,7 +122,11 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::Damaged(_)),
-            Self::QueueFull | Self::Overloaded | Self::Stopping | Self::TryAgain(_) => true,
+            Self::Busy
+            | Self::QueueFull
+            | Self::Overloaded
+            | Self::Stopping
+            | Self::TryAgain(_) => true,
             _ => false,
         }
     }
@@ -91,6 +136,12 @@ impl Error {
         matches!(
             self,
             Self::Invalid(_)
+                | Self::InvalidId(_)
+                | Self::Context(_)
+                | Self::NotFound(_)
+                | Self::ConversationExists
+                | Self::AlreadyResolved(_)
+                | Self::CallExpired
                 | Self::UnknownAgent(_)
                 | Self::Archived(_)
                 | Self::SendBlocked
@@ -116,6 +167,16 @@ impl From<LedgerError> for Error {
             LedgerError::Overloaded => Self::Overloaded,
             LedgerError::Draining => Self::Stopping,
             other => Self::TryAgain(other.to_string()),
+        }
+    }
+}
+
+impl From<ResolveError> for Error {
+    fn from(error: ResolveError) -> Self {
+        match error {
+            ResolveError::Expired => Self::CallExpired,
+            ResolveError::Conflict => Self::AlreadyResolved(error.to_string()),
+            _ => Self::NotFound(Missing::Call),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps the store from growing without end. A person's conversation is never pruned.
+//! Keeps the store from growing without end. A person's conversation is never pruned, unless the
+//! application has set a retention period.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,10 @@ impl Maintenance {
         let expired = store.prune_records().await.and(store.prune_blobs().await);
         let expired = expired.and(files::collect(store, |file| file.due_at <= now).await);
         let sessions = self.prune_sessions().await.and(self.archive_subagents().await);
+        let sessions = match self.settings.retention {
+            Some(kept) => sessions.and(Box::pin(self.eraser.expire(now - kept)).await),
+            None => sessions,
+        };
         expired.and(self.settle_forgotten_jobs().await)?;
         sessions
     }

@@ -35,9 +35,11 @@ impl Revoker {
             principal.as_ref().and_then(Principal::person) == Some(&revoked)
         };
         #[cfg(feature = "cron")]
-        for id in self.scheduler.enabled_with(|authority| is_theirs(&authority.principal)).await? {
+        for (job, _) in
+            self.scheduler.filter(|job, by| job.enabled && is_theirs(&by.principal)).await?
+        {
             use cheliped_cron::{CronError, CronPatch, CronUpdateParams};
-            let update = CronUpdateParams::new(id, CronPatch::new().enabled(false));
+            let update = CronUpdateParams::new(job.id, CronPatch::new().enabled(false));
             match self.scheduler.update(update).await {
                 Ok(_) | Err(CronError::NotFound(_)) => {}
                 Err(error) => return Err(error.into()),

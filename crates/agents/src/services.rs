@@ -161,6 +161,7 @@ impl Engines {
                 courier: self.courier.clone(),
                 heartbeats: self.heartbeats.clone(),
                 workers: self.workers.clone(),
+                meter: self.meter.clone(),
                 #[cfg(feature = "cron")]
                 scheduler: scheduler.clone(),
             }),

@@ -52,10 +52,11 @@ async fn update(
         .await
 }
 
-fn agent_workspace(sessions: &Sessions, session: &SessionKey) -> Option<PathBuf> {
-    let configured = sessions.settings.roster.get(session.agent()).map(|agent| agent.id.clone());
-    let agent = configured.unwrap_or_else(|_| AgentId::new(session.agent()));
-    sessions.settings.config.agents.workspace(&agent)
+pub(crate) fn agent_workspace(sessions: &Sessions, session: &SessionKey) -> Option<PathBuf> {
+    match sessions.settings.roster.get(session.agent()) {
+        Ok(agent) => agent.workspace.clone(),
+        Err(_) => sessions.settings.config.agents.workspace(&AgentId::new(session.agent())),
+    }
 }
 
 /// Notes whom the turn of `attempt` works for, and the `workspace` that it is about to use.
@@ -124,6 +125,22 @@ pub(crate) async fn under(
     let is_under =
         |trace: &Trace| is_erased(&trace.session) || trace.origins.iter().any(&is_erased);
     Ok(records(sessions).find(is_under).await?.into_iter().map(|(_, trace)| trace).collect())
+}
+
+impl Sessions {
+    /// The sessions of the sub-agents and jobs that have worked for a member of `group`, each after
+    /// that member.
+    pub async fn working_for(
+        &self,
+        group: &SessionKey,
+    ) -> Result<Vec<(SessionKey, SessionKey)>, StoreError> {
+        let traces = under(self, |session| group.includes(session)).await?.into_iter();
+        let others = traces.filter(|trace| !group.includes(&trace.session));
+        let pair = |trace: Trace| {
+            Some((trace.origins.into_iter().find(|origin| group.includes(origin))?, trace.session))
+        };
+        Ok(others.filter_map(pair).collect())
+    }
 }
 
 /// Removes the folders that `session` has in its agent's workspace, in those that its turns have

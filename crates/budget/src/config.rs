@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use cheliped_sessions::AgentId;
-use cheliped_types::{is_default, record};
+use cheliped_sessions::{AgentId, SessionKey};
+use cheliped_types::{TenantUser, is_default, record};
 
 record! {
     /// The `budgets` section of the configuration. Every cap that applies to a run must have room.
@@ -78,15 +78,27 @@ pub enum Spender {
     Agent(AgentId),
     /// The runs of the job with this id.
     Job(String),
+    /// The runs of all users of the tenant with this id.
+    Tenant(String),
+    /// The runs of one user of a tenant.
+    User(TenantUser),
+}
+
+/// What the names of a tenant, or a user, and of all its users start with.
+pub(crate) fn group_key(group: &SessionKey) -> String {
+    format!("tenant:{}", group.rest())
 }
 
 impl Spender {
-    /// The spender's name in reports: `all`, `agent:<id>` or `job:<id>`.
+    /// The spender's name in reports: `all`, `agent:<id>`, `job:<id>`, `tenant:<id>/` or
+    /// `tenant:<id>/<user>/`.
     pub fn key(&self) -> String {
         match self {
             Self::Everyone => "all".into(),
             Self::Agent(id) => format!("agent:{id}"),
             Self::Job(id) => format!("job:{id}"),
+            Self::Tenant(id) => group_key(&SessionKey::of_tenant(id)),
+            Self::User(user) => group_key(&SessionKey::of_user(user)),
         }
     }
 
@@ -95,7 +107,33 @@ impl Spender {
             Self::Everyone => "budgets".into(),
             Self::Agent(id) => format!("budgets.agents.{id}"),
             Self::Job(id) => format!("budgets.jobs.{id}"),
+            Self::Tenant(_) => "the tenant's caps".into(),
+            Self::User(_) => "the user's caps".into(),
         }
+    }
+}
+
+impl Caps {
+    /// Checks these caps, which are those on `spender`.
+    ///
+    /// # Errors
+    ///
+    /// Fails on the first cap whose dollars are negative or not a number.
+    pub fn check(self, spender: &Spender) -> Result<(), BudgetError> {
+        let wrong = self.in_dollars(spender, |usd| usd < 0.0 || usd.is_nan());
+        wrong
+            .map_or(Ok(()), |setting| Err(BudgetError { setting, problem: "it must be 0 or more" }))
+    }
+
+    /// The key of the first cap in dollars that `is_wanted` picks.
+    pub(crate) fn in_dollars(
+        self,
+        spender: &Spender,
+        is_wanted: fn(f64) -> bool,
+    ) -> Option<String> {
+        let periods = [("daily", self.daily), ("monthly", self.monthly)];
+        let (period, _) = periods.into_iter().find(|(_, cap)| cap.usd.is_some_and(is_wanted))?;
+        Some(format!("{}.{period}.usd", spender.setting()))
     }
 }
 
@@ -118,23 +156,14 @@ impl Budgets {
                     problem: "there is no such agent",
                 });
             }
-            let caps = self.of(&spender).unwrap_or_default();
-            for (period, cap) in [("daily", caps.daily), ("monthly", caps.monthly)] {
-                if cap.usd.is_some_and(|usd| usd < 0.0 || usd.is_nan()) {
-                    let path = format!("{}.{period}.usd", spender.setting());
-                    return Err(BudgetError { setting: path, problem: "it must be 0 or more" });
-                }
-            }
+            self.of(&spender).unwrap_or_default().check(&spender)?;
         }
         Ok(())
     }
 
     /// Returns the key of a cap in dollars on `spender`, if there is one.
     pub fn dollar_cap(&self, spender: &Spender) -> Option<String> {
-        let caps = self.of(spender)?;
-        let periods = [("daily", caps.daily), ("monthly", caps.monthly)];
-        let (period, _) = periods.into_iter().find(|(_, cap)| cap.usd.is_some())?;
-        Some(format!("{}.{period}.usd", spender.setting()))
+        self.of(spender)?.in_dollars(spender, |_| true)
     }
 
     /// The caps on `spender`, if there are any.
@@ -145,6 +174,7 @@ impl Budgets {
                 *self.agents.iter().find(|(capped, _)| capped.as_str() == id.as_str())?.1
             }
             Spender::Job(id) => *self.jobs.get(id)?,
+            Spender::Tenant(_) | Spender::User(_) => return None,
         };
         Some(caps).filter(|caps| !is_default(caps))
     }

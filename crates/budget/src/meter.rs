@@ -3,17 +3,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_sessions::AgentId;
+use cheliped_sessions::{AgentId, SessionKey};
 use cheliped_store::{Clock, RecordQuery, Records, StoreError, Table};
-use cheliped_types::{Failure, FailureKind, Lease, Usage};
+use cheliped_types::{Failure, FailureKind, Lease, Usage, is_default};
 use cheliped_worker::{Allowance, Estimate};
+use futures::future::join_all;
 use tokio::sync::{Mutex, Notify};
 
 use crate::account::{Account, LocalTime, Spending};
-use crate::config::{Caps, Policy, Spender};
+use crate::config::{Caps, Policy, Spender, group_key};
 
 const NAMESPACE: &str = "spending";
 const MAX_JOBS: usize = 1000;
+/// This many accounts are written at once, so that they share a commit.
+const BATCH: usize = 8;
 const SAVE_AFTER: Duration = Duration::from_secs(10);
 /// An account that nobody has spent from for this long is forgotten, since jobs come and go.
 const KEPT: Duration = Duration::from_hours(24 * 400);
@@ -41,7 +44,8 @@ pub struct Reservation<'a> {
     meter: &'a Meter,
     policy: Arc<Policy>,
     id: String,
-    spenders: Vec<Spender>,
+    /// Each spender with its caps, if it has any.
+    spenders: Vec<(Spender, Option<Caps>)>,
 }
 
 impl Meter {
@@ -83,16 +87,19 @@ impl Meter {
             .chain(job.map(|job| Spender::Job(job.into())));
         Reservation {
             meter: self,
-            policy,
             id: format!("{}#{}", lease.run, lease.token),
-            spenders: spenders.collect(),
+            spenders: spenders
+                .map(|spender| (spender.clone(), policy.budgets.of(&spender)))
+                .collect(),
+            policy,
         }
     }
 
-    /// The spenders that have a total of their own: up to 1000 jobs, and whoever has just spent.
+    /// The agents and the jobs that have just spent, and up to 1000 jobs that have a total.
     pub async fn spenders(&self) -> Result<BTreeSet<Spender>, StoreError> {
         let _not_while_saving = self.writing.lock().await;
         let mut all: BTreeSet<_> = self.unsaved.lock().keys().cloned().collect();
+        all.retain(|spender| !matches!(spender, Spender::Tenant(_) | Spender::User(_)));
         let jobs = self.records.list_records(RecordQuery::new(NAMESPACE, "job:", MAX_JOBS)).await?;
         let ids = jobs.iter().filter_map(|(key, _)| key.strip_prefix("job:"));
         all.extend(ids.map(|id| Spender::Job(id.into())));
@@ -106,6 +113,23 @@ impl Meter {
         account.advance(&LocalTime::new(self.clock.now(), &self.policy().zone));
         account.spend(self.unsaved.lock().get(spender).copied().unwrap_or_default());
         Ok(account.spending)
+    }
+
+    /// Forgets what the user or the tenant with the [group key](SessionKey::members) `group` has
+    /// spent. A user's spending stays part of their tenant's.
+    pub async fn forget(&self, group: &SessionKey) -> Result<(), StoreError> {
+        let prefix = group_key(group);
+        let _not_while_saving = self.writing.lock().await;
+        self.unsaved.lock().retain(|spender, _| !spender.key().starts_with(&prefix));
+        loop {
+            let page =
+                self.records.list_records(RecordQuery::new(NAMESPACE, &prefix, BATCH)).await?;
+            if page.is_empty() {
+                return Ok(());
+            }
+            let removals: Vec<_> = page.iter().map(|(key, _)| self.accounts.remove(key)).collect();
+            join_all(removals).await.into_iter().collect::<Result<(), _>>()?;
+        }
     }
 
     async fn update<R>(
@@ -133,19 +157,30 @@ impl Meter {
 
     /// Saves the uncapped usage that has been counted. A failure is logged.
     pub async fn save(&self) {
-        let _writing = self.writing.lock().await;
-        let unsaved = std::mem::take(&mut *self.unsaved.lock());
-        for (spender, used) in unsaved {
-            if let Err(error) = self.update(&spender, |account, _| account.spend(used)).await {
-                tracing::warn!(?spender, ?used, %error, "this usage may be missing from the totals");
-            }
+        let spenders = Vec::from_iter(self.unsaved.lock().keys().cloned());
+        // Batch by batch, so that many users' totals hold up no reservation for long.
+        for batch in spenders.chunks(BATCH) {
+            let _writing = self.writing.lock().await;
+            join_all(Vec::from_iter(batch.iter().map(|spender| self.save_one(spender)))).await;
+        }
+    }
+
+    async fn save_one(&self, spender: &Spender) {
+        let Some(used) = self.unsaved.lock().remove(spender) else { return };
+        if let Err(error) = self.update(spender, |account, _| account.spend(used)).await {
+            tracing::warn!(?spender, ?used, %error, "this usage may be missing from the totals");
         }
     }
 }
 
 impl Reservation<'_> {
+    /// Counts the attempt's calls against `spender` too, and holds them to `caps`.
+    pub fn add(&mut self, spender: Spender, caps: Caps) {
+        self.spenders.push((spender, Some(caps).filter(|caps| !is_default(caps))));
+    }
+
     fn capped(&self) -> impl Iterator<Item = (&Spender, Caps)> {
-        self.spenders.iter().filter_map(|spender| Some((spender, self.policy.budgets.of(spender)?)))
+        self.spenders.iter().filter_map(|(spender, caps)| Some((spender, (*caps)?)))
     }
 
     fn settled(&self) -> Option<&Table<u32>> {
@@ -170,7 +205,7 @@ impl Reservation<'_> {
         }
         if let Some(missing) = &estimate.missing_price
             && let Some(cap) =
-                self.spenders.iter().find_map(|it| self.policy.budgets.dollar_cap(it))
+                capped.iter().find_map(|(spender, caps)| caps.in_dollars(spender, |_| true))
         {
             return deny(format!("The run was stopped by {cap}, because {missing}."));
         }
@@ -237,9 +272,7 @@ impl Reservation<'_> {
     /// Adds `used` to the accounts that have no cap.
     fn count(&self, used: Usage) {
         let mut unsaved = self.meter.unsaved.lock();
-        for spender in
-            self.spenders.iter().filter(|spender| self.policy.budgets.of(spender).is_none())
-        {
+        for (spender, _) in self.spenders.iter().filter(|(_, caps)| caps.is_none()) {
             *unsaved.entry(spender.clone()).or_default() += used;
             self.meter.counted.notify_one();
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use cheliped_admission::{Draft, MAX_QUEUE_CAP, RunRequest, Visibility};
 use cheliped_agents::{
-    Agent, Approvals, Decision, Error, Services, SessionChange, Sessions, Settings, Tasks, input,
+    Agent, Approvals, Decision, Error, Reviewer, Services, SessionChange, Sessions, Settings,
+    Tasks, input,
 };
 use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 use cheliped_types::{ModelRef, ParseError, Task, ThinkingLevel, text};
@@ -148,7 +149,7 @@ impl Command {
     }
 
     /// Does the part of the command that lies outside the session, and so cannot be part of its
-    /// transaction. `permission` is the outcome of checking that the sender may decide on
+    /// transaction. `reviewer` is the outcome of checking that the sender may decide on
     /// approvals.
     ///
     /// # Errors
@@ -157,17 +158,17 @@ impl Command {
     pub async fn prepare(
         self,
         commands: &Commands,
-        permission: Result<(), Error>,
+        reviewer: Result<Reviewer, Error>,
     ) -> Result<Self, Error> {
         let Kind::Approve = self.kind else { return Ok(self) };
         let (id, word) = first_word(&self.rest);
         let decide = async {
-            permission?;
+            let reviewer = reviewer?;
             let decision: Decision =
                 word.parse().map_err(|error: ParseError| Error::invalid(error.to_string()))?;
             commands
                 .approvals
-                .resolve(input::name("the id", id)?, decision)
+                .resolve(input::name("the id", id)?, decision, reviewer)
                 .await
                 .map(|()| decision)
         };

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
 use cheliped_agents::config::VisibleReplies;
 use cheliped_agents::{
-    Access, Agent, Error, Services, SessionChange, Sessions, Settings, Submitted, Submitter,
-    Upload, UploadLimits, Uploads, check_open, input, is_repeat, person,
+    Access, Agent, Error, Reviewer, Services, SessionChange, Sessions, Settings, Submitted,
+    Submitter, Upload, UploadLimits, Uploads, check_open, input, is_repeat, person,
 };
 use cheliped_delivery::{
     Account, Admittance, Courier, Delivery, DownloadedFile, Gate, InboxError, Incoming, Known,
@@ -27,6 +27,7 @@ use crate::{audience, refusals, stop};
 
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
+const BEHIND_A_CALL: &str = "Your message will be answered after an earlier step that waits for an approval or a result. Send /stop to cancel both.";
 
 /// Turns the messages of chat channels into runs, under one configuration.
 ///
@@ -241,15 +242,17 @@ impl Received<'_> {
             && inbox.commands.is_stop(&requester, session, &self.key, &input.text).await?;
         let command = match Command::parse(&input.text, &inbox.settings.config.session) {
             Some(command) => {
-                let permission =
-                    is_owner.then_some(()).ok_or(Error::Forbidden("operator.approvals".into()));
-                Some(command.prepare(&inbox.commands, permission).await?)
+                let owner = Reviewer::new(format!("{}:{}", self.route.channel, message.sender.id));
+                let owner = is_owner.then_some(owner);
+                let owner = owner.ok_or(Error::Forbidden("operator.approvals".into()));
+                Some(command.prepare(&inbox.commands, owner).await?)
             }
             None => None,
         };
         let fingerprint = self.fingerprint(on_conflict);
         let request = self.request(input, &requester, command.as_ref()).fingerprint(fingerprint);
 
+        let mut parked = None;
         let decide = |draft: &mut Draft, changes: &mut Vec<SessionChange>| {
             inbox.settings.check_send_policy(draft.session())?;
             check_open(draft.session())?;
@@ -267,14 +270,22 @@ impl Received<'_> {
                     if stopped.is_empty() { "Nothing more will be done." } else { "Stopped." };
                 return Ok(draft.answer(request.clone().discloses(Disclosure::All), reply)?);
             }
-            self.admit(draft, request.clone(), command.as_ref(), changes)
+            let run = self.admit(draft, request.clone(), command.as_ref(), changes)?;
+            let first = draft.open_runs().next().filter(|first| first.is_parked() && run.is_open());
+            parked = first.map(|first| format!("parked:{}:{}", first.key(), first.steps));
+            Ok(run)
         };
         match inbox.submitter.submit(session, &request, &uploads, decide).await {
             Ok(Submitted::New(_)) if is_stop => {
                 inbox.commands.tasks.abort_children(session, &requester, None).await?;
             }
-            Ok(Submitted::New(run)) if run.is_open() && !history.is_empty() => {
-                inbox.history.forget(&self.route, &history).await?;
+            Ok(Submitted::New(run)) if run.is_open() => {
+                if !history.is_empty() {
+                    inbox.history.forget(&self.route, &history).await?;
+                }
+                if let Some(key) = parked {
+                    self.tell(&key, BEHIND_A_CALL).await?;
+                }
             }
             Ok(Submitted::Conflict) if on_conflict == OnConflict::Return => {
                 return Ok(Receipt::IdInUse);

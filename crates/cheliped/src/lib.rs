@@ -1,7 +1,7 @@
 //! An agent gateway to embed: it takes a message, runs a model with tools in the right session, and
 //! reports the reply. Nothing that it has acknowledged is lost.
 //!
-//! Start at [`Gateway::builder`]. Implement [`Model`], [`Tool`] or [`Plugin`] to give agents something new.
+//! Start at [`Gateway::builder`], and act for each of your users through [`Gateway::user`]. Implement [`Model`], [`Tool`] or [`Plugin`] to give agents something new.
 //!
 //! ```
 //! use cheliped::protocol::StopReason;
@@ -45,12 +45,16 @@
 //! | `telegram`, `slack`, `discord`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
+//! | `otel`, `otlp` | Spans that join OpenTelemetry traces, and an exporter for them |
 //! | `local-model` | Small models that run in this process, also from a config file |
 //! | `import` | Moving in from a state folder of OpenClaw, and `config` |
 
 pub use async_trait::async_trait;
 pub use cheliped_admission as admission;
 pub use cheliped_agents as agents;
+pub use cheliped_agents::{AgentDefinition, AgentRequest, Missing, Reviewer};
+pub use cheliped_app as app;
+pub use cheliped_app::{Conversation, Input, ReplyError, RunEvent, Tenant, User};
 pub use cheliped_budget as budget;
 #[cfg(any(feature = "telegram", feature = "slack", feature = "discord", feature = "webhook"))]
 pub use cheliped_channels as channels;
@@ -69,8 +73,12 @@ pub use cheliped_import as import;
 pub use cheliped_local_model as local_model;
 #[cfg(feature = "mcp")]
 pub use cheliped_mcp as mcp;
+#[cfg(feature = "otel")]
+pub use cheliped_otel as otel;
 pub use cheliped_plugin as plugin;
-pub use cheliped_plugin::{Model, Plugin, Tool, ToolContext, ToolError, ToolOutput};
+pub use cheliped_plugin::{
+    Model, Plugin, Tool, ToolContext, ToolError, ToolOutput, client_tool, tool_fn,
+};
 #[cfg(feature = "postgres")]
 pub use cheliped_postgres as postgres;
 pub use cheliped_protocol as protocol;

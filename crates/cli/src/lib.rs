@@ -14,6 +14,7 @@ mod gateway;
 mod host;
 #[cfg(feature = "local-model")]
 mod local_model;
+mod logging;
 mod operate;
 mod output;
 mod reload;
@@ -32,9 +33,6 @@ use cheliped::gateway::StartError;
 use cheliped::shell::Launcher;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::FmtSpan;
-use tracing_subscriber::prelude::*;
 
 use crate::client::{Client, NoGateway};
 
@@ -125,7 +123,11 @@ pub struct Program {
 impl Program {
     /// Returns the stock command.
     pub fn new() -> Self {
-        Self { adapters: AdapterRegistry::new(), extend: Box::new(|gateway| gateway) }
+        let program =
+            Self { adapters: AdapterRegistry::new(), extend: Box::new(|gateway| gateway) };
+        #[cfg(feature = "otlp")]
+        let program = program.extend(|gateway| gateway.propagator(cheliped::otel::OpenTelemetry));
+        program
     }
 
     /// Sets the channels and providers that the config file can ask for, in every subcommand and at
@@ -185,16 +187,7 @@ fn run(cli: Cli, extend: host::Extend, environment: &Environment) -> anyhow::Res
     } else {
         LevelFilter::WARN
     };
-    // Below warnings, the MCP library prints whatever servers send, secrets included.
-    let level = cli.log.unwrap_or(usual);
-    let filter =
-        Targets::new().with_default(level).with_target("rmcp", level.min(LevelFilter::WARN));
-    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    // A binary of someone else's may have set up its own.
-    let _ = tracing_subscriber::registry()
-        .with(log.with_span_events(FmtSpan::CLOSE))
-        .with(filter)
-        .try_init();
+    let _exporter = logging::start(cli.log.unwrap_or(usual))?;
 
     if let Command::Setup(command) = &cli.command {
         return command.run(cli.config.as_deref(), environment);

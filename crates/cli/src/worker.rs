@@ -42,7 +42,11 @@ impl Worker {
             .with_context(|| format!("cannot write {}", name_file.display()))?;
 
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let worker = RemoteWorker::new(config.into_worker(), name, token.trim());
+        #[cfg_attr(not(feature = "otlp"), expect(unused_mut))]
+        let mut parts = config.into_worker();
+        #[cfg(feature = "otlp")]
+        parts.set_propagator(cheliped::otel::OpenTelemetry);
+        let worker = RemoteWorker::new(parts, name, token.trim());
         let worker = worker.workspaces(folder.join("workspaces")).concurrency(self.concurrency);
         let stop = CancellationToken::new();
         let mut signals = Signals::listen()?;

@@ -4,6 +4,8 @@
 
 mod moving;
 mod operate;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod setup;
 
 use std::process::Stdio;

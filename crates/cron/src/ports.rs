@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_store::StoreError;
-use cheliped_types::{FailureKind, Principal, Route, Timestamp, ToolPolicy, Usage, is_default};
+use cheliped_types::{
+    FailureKind, Principal, Route, RunContext, Timestamp, ToolPolicy, Usage, is_default,
+};
 
 use crate::{CronDeliveryStatus, CronEvent, CronJob, CronRunStatus};
 
@@ -73,6 +75,8 @@ record! {
     pub struct Authority {} optional {
         /// Who made the job. An operator's job has none, and neither has one of format 1.
         principal: Option<Principal>,
+        /// The application's own value for the run that made the job.
+        context: RunContext,
         /// The layers of the creator's tool policy.
         tools: Vec<ToolPolicy>,
         /// The chat in which the job was asked for.

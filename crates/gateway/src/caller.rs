@@ -1,5 +1,5 @@
 use cheliped_admission::Requester;
-use cheliped_agents::Error;
+use cheliped_agents::{Error, Reviewer};
 use cheliped_protocol::wire::Scope;
 use cheliped_types::Principal;
 use tokio_util::sync::CancellationToken;
@@ -52,6 +52,13 @@ impl Caller {
 
     pub(crate) fn require(&self, scope: Scope) -> Result<(), Error> {
         if self.has(&scope) { Ok(()) } else { Err(Error::Forbidden(scope.to_string())) }
+    }
+
+    /// Who a decision on an approval is recorded under. Fails if the caller may not decide.
+    pub(crate) fn reviewer(&self) -> Result<Reviewer, Error> {
+        self.require(Scope::APPROVALS)?;
+        let device = self.requester.device.as_ref().map(|id| format!("device:{id}"));
+        Ok(Reviewer::new(device.unwrap_or_else(|| "operator".into())))
     }
 
     /// Returns once a wait has to be given up, with the reason.

@@ -30,10 +30,11 @@ mod server;
 pub use cheliped_admission::files::put_attachment;
 pub use cheliped_agents::config::*;
 pub use cheliped_agents::{Error, Spending, StartError, Store};
+pub use cheliped_app::{ReplyError, RunHandle};
 pub use cheliped_remote::WorkersConfig;
 pub use error::to_wire;
 pub use events::Events;
-pub use handle::{Gateway, GatewayBuilder, ReplyError, RunHandle};
+pub use handle::{Gateway, GatewayBuilder};
 #[cfg(feature = "server")]
 pub use server::{LoginLimit, ServerConfig, adopt_device};
 

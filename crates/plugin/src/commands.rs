@@ -1,6 +1,7 @@
 //! Tool sources as shell commands. A command passes the same policy and hooks as any other call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use cheliped_types::{ToolCall, ToolEffect, ToolResult, text};
@@ -19,12 +20,14 @@ struct SourceCommands {
     sources: Vec<NamedSource>,
     hooks: HookChain,
     effects: Mutex<Vec<ToolEffect>>,
+    calls: AtomicUsize,
 }
 
 impl Commands {
     /// Offers each of `sources` as a command. Every call passes `hooks`.
     pub fn new(sources: Vec<NamedSource>, hooks: HookChain) -> Self {
-        Self(Some(Arc::new(SourceCommands { sources, hooks, effects: Mutex::default() })))
+        let (effects, calls) = Default::default();
+        Self(Some(Arc::new(SourceCommands { sources, hooks, effects, calls })))
     }
 
     /// Offers `source` as the one command `name`, without hooks, for testing a shell.
@@ -52,7 +55,7 @@ impl CommandSet for SourceCommands {
     ) -> Result<String, ToolError> {
         let source = self.sources.iter().find(|source| source.name() == name);
         let source = source.ok_or_else(|| no_command(name))?;
-        let set = source.toolset().await;
+        let set = source.toolset(context).await;
         let members = source.tools(&set, &context.policy);
         let find = |action: SourceAction| {
             let found = members.iter().find(|member| *member.action() == action);
@@ -72,6 +75,9 @@ impl CommandSet for SourceCommands {
             _ => return Err(ToolError::new(format!("usage: {name} TOOL. {USAGE}"))),
         };
 
+        // One call of the shell can make many of these, and each needs a key of its own.
+        let number = self.calls.fetch_add(1, Ordering::Relaxed);
+        let context = &context.for_call(format!("{}-{number}", context.call).into());
         let mut call = ToolCall::new(
             "shell",
             &*member.spec.name,
@@ -84,6 +90,10 @@ impl CommandSet for SourceCommands {
             )));
         }
         let mut result = match catch_tool_panic(member.call_json(&call.arguments, context)).await {
+            Ok(output) if output.deferral.is_some() => {
+                let why = "the tool's result comes later, which a command cannot wait for";
+                ToolResult::new(&call.id, &call.name, why).is_error(true)
+            }
             Ok(mut output) => {
                 // Whether there is output is for the shell to say.
                 output.effects.retain(|effect| *effect != ToolEffect::NoOutput);

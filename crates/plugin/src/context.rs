@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_sessions::SessionKey;
-use cheliped_types::{ChatType, Principal, RunKey, ToolEffect};
+use cheliped_types::{
+    CallKey, ChatType, ContextError, Principal, RunContext, RunKey, TenantUser, ToolEffect,
+};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
@@ -23,9 +25,13 @@ pub struct ToolContext {
     pub home: Option<SessionKey>,
     /// Whose authority the run has. A tool that holds an owner's data or credentials should check it.
     pub principal: Principal,
+    /// The application's own value for the run: see [`context`](Self::context).
+    pub run_context: RunContext,
+    /// The key of the current call: see [`call_key`](Self::call_key).
+    pub call: CallKey,
     /// The chat channel that the reply goes to, if any.
     pub channel: Option<String>,
-    /// The folder to work in, if the agent has one. For a guest, this is the guest's own folder.
+    /// The folder to work in, if the agent has one. A guest and a tenant's user have their own.
     pub workspace: Option<PathBuf>,
     /// What may be read outside that folder: skills, and for a guest the agent's role and the
     /// shared folders.
@@ -50,6 +56,33 @@ pub(crate) fn may_show_notes(principal: &Principal, session: &SessionKey) -> boo
 }
 
 impl ToolContext {
+    /// Reads the value that the application has sent with the run, or with the run that this one
+    /// follows from. Ask for an `Option` if a run may have none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run has no such value, or it is not a `T`.
+    pub fn context<T: DeserializeOwned>(&self) -> Result<T, ContextError> {
+        self.run_context.get()
+    }
+
+    /// The key of the current call, which is the same on every attempt at it. The key is empty
+    /// outside a call, as in the hooks around a turn.
+    pub fn call_key(&self) -> &CallKey {
+        &self.call
+    }
+
+    /// The user whose turn it is, if it is that of a tenant's user.
+    pub fn user(&self) -> Option<&TenantUser> {
+        self.principal.user()
+    }
+
+    /// This context, for the call with `key`.
+    #[must_use]
+    pub fn for_call(&self, key: CallKey) -> Self {
+        Self { call: key, ..self.clone() }
+    }
+
     /// Whether the notes in the workspace may be shown. An owner's notes are not for a room.
     pub fn may_show_notes(&self) -> bool {
         may_show_notes(&self.principal, self.home.as_ref().unwrap_or(&self.session))
@@ -70,6 +103,8 @@ impl ToolContext {
     /// A context without a workspace or restrictions, for testing a tool.
     pub fn new(run: RunKey, session: SessionKey) -> Self {
         Self {
+            call: CallKey::default(),
+            run_context: RunContext::default(),
             run,
             session,
             home: None,

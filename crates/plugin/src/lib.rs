@@ -3,7 +3,7 @@
 //!
 //! | Implement | To add |
 //! |---|---|
-//! | [`Tool`], or [`DynTool`] for a schema that is known only at run time | An action for models |
+//! | [`Tool`], a function for [`tool_fn()`], or [`DynTool`] for a schema that is known only at run time | An action for models |
 //! | [`ToolSource`] | A changing set of tools, such as an MCP server's |
 //! | [`Model`], [`MediaModel`] | A provider of language models, or of images and speech |
 //! | [`Runtime`] | A program that runs whole turns with its own loop |
@@ -59,6 +59,7 @@ mod named_source;
 mod output;
 mod policy;
 mod prices;
+mod propagator;
 mod registry;
 mod runtime;
 mod schema;
@@ -66,6 +67,7 @@ mod service;
 mod source;
 mod spec;
 mod tool;
+mod tool_fn;
 mod turn;
 
 pub use arguments::parse_args;
@@ -86,6 +88,7 @@ pub use named_source::{NamedSource, SourceAction, SourceTool};
 pub use output::{ToolError, ToolOutput};
 pub use policy::Policy;
 pub use prices::{MediaPrices, MissingPrice, PriceTier, Prices};
+pub use propagator::Propagator;
 pub use registry::{Part, Plugin, Registry};
 pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use schema::ToolSchema;
@@ -94,4 +97,5 @@ pub use source::{Exposure, LoginStep, ToolSource, Toolset};
 pub use spec::ToolSpec;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Clearance, DynTool, Tool};
+pub use tool_fn::{FnTool, client_tool, tool_fn};
 pub use turn::Turn;

@@ -1,14 +1,15 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_types::{
     AssistantMessage, FailureKind, Sampling, StopReason, Thinking, ThinkingLevel, ToolCall,
-    ToolResult, Usage, is_default, record, words,
+    ToolChoice, ToolResult, Usage, is_default, record, words,
 };
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, Prices, ToolSpec};
+use crate::{Image, Prices, ToolSchema, ToolSpec};
 
 /// A provider of language models.
 ///
@@ -41,6 +42,17 @@ pub trait Model: Send + Sync + 'static {
     /// tried. The default lists none.
     fn catalog(&self) -> &[ModelInfo] {
         &[]
+    }
+}
+
+#[async_trait]
+impl<M: Model + ?Sized> Model for Arc<M> {
+    async fn stream(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
+        (**self).stream(request).await
+    }
+
+    fn catalog(&self) -> &[ModelInfo] {
+        (**self).catalog()
     }
 }
 
@@ -79,6 +91,16 @@ pub struct ModelRequest {
     pub messages: Vec<PromptMessage>,
     /// The tools that the model may call.
     pub tools: Vec<ToolSpec>,
+    /// Whether the model has to call one of `tools`.
+    #[serde(default)]
+    pub tool_choice: ToolChoice,
+    /// The JSON Schema of an object that the text of an answer has to be. The input asks for that
+    /// too, and the worker checks the answer, so a model that cannot enforce it may ignore it.
+    #[serde(default)]
+    pub output_schema: Option<ToolSchema>,
+    /// Fields to add to the request's body, in the provider's own format.
+    #[serde(default)]
+    pub extra_body: serde_json::Map<String, serde_json::Value>,
     /// How much the model should reason.
     pub thinking: ThinkingLevel,
     /// How the response is sampled. A worker enforces `stop` itself, and has lowered the
@@ -99,6 +121,9 @@ impl ModelRequest {
             system: String::new(),
             messages,
             tools: Vec::new(),
+            tool_choice: ToolChoice::Auto,
+            output_schema: None,
+            extra_body: serde_json::Map::new(),
             thinking: ThinkingLevel::Off,
             sampling: Sampling::default(),
             fast: None,

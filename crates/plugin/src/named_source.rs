@@ -62,8 +62,8 @@ impl NamedSource {
 
     /// Asks the source for its toolset. If the source panics or takes 30 seconds, the toolset is
     /// empty and has a [problem](Toolset::problem).
-    pub async fn toolset(&self) -> Arc<Toolset> {
-        let listing = AssertUnwindSafe(self.source.toolset()).catch_unwind();
+    pub async fn toolset(&self, context: &ToolContext) -> Arc<Toolset> {
+        let listing = AssertUnwindSafe(self.source.toolset(context)).catch_unwind();
         let problem = match tokio::time::timeout(LISTING_TIMEOUT, listing).await {
             Ok(Ok(set)) => return set,
             Ok(Err(_)) => "it panicked",

@@ -1,6 +1,8 @@
 //! What a tool call returns.
 
-use cheliped_types::ToolEffect;
+use std::time::Duration;
+
+use cheliped_types::{Deferral, Resolver, ToolEffect};
 use serde::{Deserialize, Serialize};
 
 use crate::{Image, OutputFile};
@@ -22,6 +24,8 @@ pub struct ToolOutput {
     pub failure: Option<String>,
     /// What the call has done. The effects are stored with its result and summed up for the run.
     pub effects: Vec<ToolEffect>,
+    /// If set, the result [comes later](Self::deferred), and the other fields are not used.
+    pub deferral: Option<Deferral>,
 }
 
 impl<T: Into<String>> From<T> for ToolOutput {
@@ -31,6 +35,22 @@ impl<T: Into<String>> From<T> for ToolOutput {
 }
 
 impl ToolOutput {
+    /// Puts the result off. The run is parked until the application resolves the call by its
+    /// [key](crate::ToolContext::call_key), from any node. If that does not happen `within` this
+    /// time, the model is told that the call has expired.
+    pub fn deferred(within: Duration) -> Self {
+        Self { deferral: Some(Deferral::new(within, Resolver::Application)), ..Self::default() }
+    }
+
+    /// Shows the model `value` as JSON.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `value` has no JSON form.
+    pub fn json(value: &impl Serialize) -> Result<Self, ToolError> {
+        Ok(serde_json::to_string(value)?.into())
+    }
+
     /// Adds `effect` to the output's [`effects`](Self::effects).
     #[must_use]
     pub fn with_effect(mut self, effect: ToolEffect) -> Self {

@@ -11,9 +11,10 @@ use crate::{ToolContext, ToolError, ToolOutput, ToolSpec};
 /// Under the name `mail`, its tool `send` is `mail__send` to models, the policy and hooks.
 #[async_trait]
 pub trait ToolSource: Send + Sync + 'static {
-    /// The source's current tools. Asked before every model call, so it should answer from memory. A source
-    /// that takes more than 30 seconds is reported as unavailable.
-    async fn toolset(&self) -> Arc<Toolset>;
+    /// The source's current tools for the turn that `context` describes, so each user can have their
+    /// own. Asked before every model call, so it should answer from memory. A source that takes more
+    /// than 30 seconds is reported as unavailable.
+    async fn toolset(&self, context: &ToolContext) -> Arc<Toolset>;
 
     /// Runs one call of `tool`, with the JSON text that the model wrote, which may be invalid.
     async fn call(

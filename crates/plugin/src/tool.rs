@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use cheliped_types::ApprovalRequest;
 use schemars::JsonSchema;
@@ -8,8 +10,8 @@ use crate::{ToolContext, ToolError, ToolOutput, ToolSpec, parse_args};
 
 /// Something that a model can do.
 ///
-/// A call is stored before it starts and never repeated, whatever happens to the process. The
-/// [crate's documentation](crate) has an example.
+/// A call is stored before it starts, and is repeated only if the tool is
+/// [idempotent](Self::IDEMPOTENT). The [crate's documentation](crate) has an example.
 #[diagnostic::on_unimplemented(
     note = "implement `Tool`, or `DynTool` if the name and schema are known only at run time"
 )]
@@ -18,6 +20,13 @@ pub trait Tool: Send + Sync + 'static {
     const NAME: &str;
     /// Tells the model what the tool does, and when to use it.
     const DESCRIPTION: &str;
+    /// Whether a call is safe to repeat, because it only reads or because it passes its
+    /// [key](ToolContext::call_key) on. A call that a crash has interrupted is then made again, where
+    /// otherwise the model is told that its outcome is unknown.
+    const IDEMPOTENT: bool = false;
+    /// Whether a call may run at the same time as its neighbours in a response, if their tools say
+    /// the same.
+    const PARALLEL: bool = false;
     /// The arguments, a struct. The model is shown the schema, with the fields' doc comments.
     type Args: DeserializeOwned + JsonSchema + Send;
 
@@ -55,6 +64,7 @@ pub enum Clearance {
     /// The call runs at once.
     Run,
     /// The call runs once a person allows it. The run is parked meanwhile, and survives a restart.
+    /// An empty subject stands for the tool's name and its arguments.
     Ask(ApprovalRequest),
     /// The call runs as a background task, and its result comes back as a new turn.
     Background,
@@ -79,7 +89,8 @@ pub trait DynTool: Send + Sync + 'static {
 #[async_trait]
 impl<T: Tool> DynTool for T {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<T::Args>(T::NAME, T::DESCRIPTION)
+        let spec = ToolSpec::of::<T::Args>(T::NAME, T::DESCRIPTION);
+        ToolSpec { is_idempotent: T::IDEMPOTENT, is_parallel: T::PARALLEL, ..spec }
     }
 
     async fn call_json(&self, args: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
@@ -90,3 +101,24 @@ impl<T: Tool> DynTool for T {
         self.review(parse_args(args)?, context).await
     }
 }
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        #[async_trait]
+        impl DynTool for $pointer {
+            fn spec(&self) -> ToolSpec {
+                (**self).spec()
+            }
+
+            async fn call_json(&self, args: &str, cx: &ToolContext) -> Result<ToolOutput, ToolError> {
+                (**self).call_json(args, cx).await
+            }
+
+            async fn review_json(&self, args: &str, cx: &ToolContext) -> Result<Clearance, ToolError> {
+                (**self).review_json(args, cx).await
+            }
+        }
+    )*};
+}
+
+forward!(Box<dyn DynTool>, Arc<dyn DynTool>);

@@ -17,6 +17,11 @@ record! {
     } optional {
         /// Whose authority the turn has. The default is the operator's.
         principal: Principal,
+        /// Goes into the keys of the run's calls. It is the same in every attempt, and differs between
+        /// runs that have had the same key.
+        salt: String,
+        /// The W3C `traceparent` of the attempt, for a worker on another machine.
+        traceparent: Option<String>,
         /// True if guests read the session, or may come to.
         has_guests: bool,
         /// True if an earlier attempt has worked on the run.

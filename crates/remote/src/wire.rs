@@ -5,18 +5,19 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use cheliped_types::{
-    ApprovalRequest, Lease, Message, ToolCall, ToolResult, TurnEvent, TurnOutcome, Usage,
+    ApprovalRequest, CallKey, CallStep, Lease, Message, ToolCall, ToolResult, TurnEvent,
+    TurnOutcome, Usage,
 };
 use cheliped_worker::{
-    Estimate, LoginStep, ModelInfo, ModelRequest, OutputFile, PromptFiles, ToolSpec, Turn,
-    TurnStart, WorkerConfig,
+    Estimate, LoginStep, ModelInfo, ModelRequest, OutputFile, PromptFiles, ToolContext, ToolSpec,
+    Turn, TurnStart, WorkerConfig,
 };
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::Answer;
 
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;
 
 /// A message of the job stream.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -107,6 +108,9 @@ pub(crate) enum Ask {
     HostTool(ToolCall),
     StartTask(ToolCall),
     Approval(ApprovalRequest),
+    Advance(Vec<(CallKey, String)>, CallStep),
+    /// A request that belongs to the tool call with this key.
+    ForCall(CallKey, Box<Ask>),
     Models,
     Reserve(Estimate),
     Settle {
@@ -143,6 +147,13 @@ pub(crate) enum Ask {
     BeforeTool(ToolCall),
     AfterTool(ToolCall, ToolResult),
     BeforeWrite(Message),
+}
+
+impl Ask {
+    /// This request, as part of the call that `context` describes.
+    pub(crate) fn within(self, context: &ToolContext) -> Self {
+        Self::ForCall(context.call_key().clone(), self.into())
+    }
 }
 
 /// `message` as one line.

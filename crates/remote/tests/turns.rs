@@ -15,8 +15,8 @@ use cheliped_sessions::{Log, SessionKey, SessionStore, TranscriptEntry};
 use cheliped_store::{MemoryBus, RecordQuery, Records, Table, Version};
 use cheliped_testkit::{Reply, ScriptedModel, TestClock};
 use cheliped_types::{
-    ApprovalRequest, Attachment, Message, ModelRef, Principal, RunKey, Token, ToolCall, ToolEffect,
-    TurnEvent, TurnOutcome, TurnSpec, Usage, UserMessage,
+    ApprovalRequest, Attachment, CallKey, CallState, CallStep, Message, ModelRef, Principal,
+    RunKey, Token, ToolCall, ToolEffect, TurnEvent, TurnOutcome, TurnSpec, Usage, UserMessage,
 };
 use cheliped_worker::{
     Allowance, Approval, CancellationToken, Estimate, Host, HostError, Notifier, OutputFile,
@@ -129,6 +129,14 @@ impl Host for LedgerHost<'_> {
 
     async fn approval(&self, _: &ApprovalRequest) -> Result<Approval, HostError> {
         Ok(Approval::Granted)
+    }
+
+    async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, HostError> {
+        self.attempt.advance(calls, step).await.map_err(|_| HostError::Fenced)
     }
 
     fn notifier(&self) -> Notifier {

@@ -139,6 +139,23 @@ impl SessionDraft {
         self.state.events = SystemEvents::default();
     }
 
+    /// Replaces the transcript by `entries`, which are its own first entries.
+    pub fn rewind(&mut self, entries: Vec<TranscriptEntry>) {
+        let mut log = Log::new(entries.len() as u64, self.state.log.start, 0_u64);
+        log.start = log.start.min(log.end);
+        for entry in entries.iter().filter(|entry| entry.seq >= log.start) {
+            log.shown += u64::from(entry.audience.includes_people());
+            if let Message::Note(Note::Compaction { first_kept, .. }) = &entry.message
+                && entry.audience == Audience::Models
+            {
+                log.summarized = *first_kept;
+            }
+        }
+        self.state.log = log;
+        self.appended = entries;
+        self.erase_transcript = true;
+    }
+
     /// Removes the entry, and leaves the transcript in the store.
     pub fn remove_entry(&mut self) {
         self.forget();

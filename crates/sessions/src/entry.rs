@@ -20,8 +20,10 @@ record! {
     } optional {
         /// How the session's key relates to the id that it was made from.
         key_form: KeyForm,
-        /// Whose session it is, if it is one guest's own or a sub-agent's.
+        /// Whose session it is, if it is one guest's or one user's own, or a sub-agent's.
         principal: Option<Principal>,
+        /// The application's id for it, if it is a conversation of a tenant's user.
+        conversation: Option<String>,
         /// Whether a guest's run has written in it.
         has_guests: bool,
         /// When a person last wrote. Automation does not move it.

@@ -101,7 +101,7 @@ impl SessionKey {
         strip_prefix_any_case(text.trim(), "agent:").is_some()
     }
 
-    pub(crate) fn fixed(agent: &AgentId, rest: &'static str) -> Self {
+    pub(crate) fn fixed(agent: &AgentId, rest: &str) -> Self {
         Self(format!("agent:{agent}:{rest}").into())
     }
 

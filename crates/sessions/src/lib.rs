@@ -22,6 +22,7 @@
 //! ```
 
 mod agent;
+mod calls;
 mod config;
 mod draft;
 mod entry;
@@ -35,8 +36,10 @@ mod send_policy;
 mod store;
 mod time;
 mod transcript;
+mod users;
 
 pub use agent::AgentId;
+pub use calls::call_key;
 pub use config::{DmScope, GroupScope, Maintenance, MaintenanceMode, SessionConfig, SessionScope};
 pub use draft::{SessionDraft, SessionState};
 pub use entry::{Group, KeyForm, LastRun, QueueOverrides, SessionEntry, SessionStatus};

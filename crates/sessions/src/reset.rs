@@ -73,6 +73,10 @@ impl SessionConfig {
     }
 
     fn reset_policy(&self, key: &SessionKey, entry: &SessionEntry) -> Option<ResetPolicy> {
+        // The application decides when a user starts another conversation.
+        if entry.conversation.is_some() {
+            return None;
+        }
         if let Some(policy) = entry.channel(key).and_then(|name| self.reset_by_channel.get(name)) {
             return Some(policy.clone());
         }

@@ -57,6 +57,8 @@ pub struct SessionWrite {
 pub struct SessionQuery {
     /// The agent's id.
     pub agent: Option<String>,
+    /// The range in which the key lies, by the order of bytes.
+    pub keys: Option<Range<String>>,
     /// The current conversation's id.
     pub session_id: Option<String>,
     /// The whole label.
@@ -95,6 +97,10 @@ impl SessionQuery {
     /// Whether a session meets the conditions.
     pub fn matches(&self, key: &SessionKey, entry: &SessionEntry) -> bool {
         self.agent.as_ref().is_none_or(|agent| agent == key.agent())
+            && self
+                .keys
+                .as_ref()
+                .is_none_or(|keys| (&*keys.start..&*keys.end).contains(&key.as_str()))
             && self.session_id.as_ref().is_none_or(|id| *id == entry.session_id)
             && (self.label.is_none() || self.label == entry.label)
             && (self.spawned_by.is_none() || self.spawned_by == entry.spawned_by)

@@ -52,6 +52,8 @@ words! {
         Chat = "chat",
         /// The embedding application, or a client's `agent` request.
         Agent = "agent",
+        /// A user of a tenant.
+        User = "user",
         /// A message on a chat channel.
         Channel = "channel",
         /// A scheduled job.

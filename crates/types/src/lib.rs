@@ -16,6 +16,8 @@
 mod macros;
 
 mod backoff;
+mod call;
+mod context;
 mod effect;
 mod error;
 mod id;
@@ -35,6 +37,10 @@ mod turn;
 mod wake_mode;
 
 pub use backoff::Backoff;
+pub use call::{
+    ApprovalDecision, CallKey, CallState, CallStep, Deferral, DeferredCall, Resolution, Resolver,
+};
+pub use context::{ContextError, RunContext};
 pub use effect::{Arrival, SentMessage, ToolEffect};
 pub use error::ParseError;
 pub use id::{Lease, RunKey, RunSource};
@@ -45,14 +51,14 @@ pub use message::{
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use patch::{Patch, deserialize_patch};
-pub use principal::{ChatRoom, Person, Principal};
+pub use principal::{ChatRoom, Person, Principal, TenantUser};
 pub use reply::{Media, ReplyPayload};
 pub use route::{ChatType, Route, SendAction, has_global_ids};
 pub use run_effects::ToolEffects;
 pub use sampling::Sampling;
 pub use time::Timestamp;
 pub use token::Token;
-pub use tools::{ApprovalRequest, ToolPolicy, ToolProfile};
+pub use tools::{ApprovalRequest, ToolChoice, ToolPolicy, ToolProfile};
 pub use turn::{
     Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
     TurnOutcome, TurnSpec, TurnStatus,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelRef, ToolEffect, Usage, is_default};
+use crate::{ApprovalDecision, ModelRef, ToolEffect, Usage, is_default};
 
 /// One message of a transcript.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -155,6 +155,8 @@ record! {
         failure: Option<String>,
         /// What the call has done, for whoever has to know without reading its text.
         effects: Vec<ToolEffect>,
+        /// What a person decided, if the call needed approval.
+        decision: Option<Box<ApprovalDecision>>,
     }
 
     /// A remark of the gateway's own, for people rather than models.

@@ -29,9 +29,20 @@ pub enum Principal {
     Owner(Arc<Person>),
     /// A sender who is allowed to write on a channel, and is not an owner.
     Guest(Arc<Person>),
+    /// A user of a tenant, whom the application names.
+    User(Arc<TenantUser>),
 }
 
 record! {
+    /// One user of one of an application's tenants.
+    #[derive(Eq, PartialOrd, Ord, Hash)]
+    pub struct TenantUser {
+        /// The application's id for the tenant, byte for byte.
+        tenant: String,
+        /// The application's id for the user within the tenant, byte for byte.
+        id: String,
+    }
+
     /// A sender on a channel, and the place in which they wrote.
     pub struct Person {
         /// The channel, such as `telegram`.
@@ -68,16 +79,25 @@ impl Principal {
     /// The sender, if the principal wrote on a channel.
     pub fn person(&self) -> Option<&Person> {
         match self {
-            Self::Operator => None,
+            Self::Operator | Self::User(_) => None,
             Self::Owner(person) | Self::Guest(person) => Some(person),
         }
+    }
+
+    /// The user, if the principal is a tenant's.
+    pub fn user(&self) -> Option<&TenantUser> {
+        if let Self::User(user) = self { Some(user) } else { None }
     }
 
     /// Names the files, the memory and the standing approvals that the principal has in place of
     /// the agent's. The guests of one room share a scope, and an owner has none.
     pub fn scope(&self) -> Option<String> {
-        let Self::Guest(person) = self else { return None };
-        let Person { channel, account, id, room } = person.as_ref();
+        let Person { channel, account, id, room } = match self {
+            Self::Operator | Self::Owner(_) => return None,
+            // The quotes show where each id ends, and no channel's name starts like this.
+            Self::User(user) => return Some(serde_json::json!([user.tenant, user.id]).to_string()),
+            Self::Guest(person) => person.as_ref(),
+        };
         Some(match room {
             Some(room) => format!("{channel}/{account}/room/{}", room.id),
             None => format!("{channel}/{account}/direct/{id}"),
@@ -90,6 +110,7 @@ impl Principal {
             (Self::Guest(own), Self::Guest(theirs)) => {
                 own.id == theirs.id && self.scope() == other.scope()
             }
+            (Self::User(own), Self::User(theirs)) => own == theirs,
             _ => self.is_owner(),
         }
     }

@@ -1,8 +1,10 @@
 //! Which tools a turn may use, and what a person is asked before some calls.
 
-use serde::{Deserialize, Deserializer};
+use std::time::Duration;
 
-use crate::is_default;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{ToolCall, is_default};
 
 record! {
     /// One layer of the tool policy. A tool is allowed if every layer allows it.
@@ -43,7 +45,28 @@ record! {
     } optional {
         /// The folder in which the action would run.
         cwd: Option<String>,
+        /// How long the request waits for a decision. The default is 30 minutes, and the most is a
+        /// year.
+        expires_in: Option<Duration>,
+        /// The call, with the arguments that its tool would be given. The agent loop fills this in.
+        call: Option<ToolCall>,
     }
+}
+
+/// Whether a model has to call a tool.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(clippy::exhaustive_enums, reason = "a provider has to translate every choice")]
+pub enum ToolChoice {
+    /// The model decides. This is the default.
+    #[default]
+    Auto,
+    /// The model is offered no tools.
+    None,
+    /// The model has to call some tool.
+    Required,
+    /// The model has to call the tool with this name.
+    Tool(String),
 }
 
 words! {

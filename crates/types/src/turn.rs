@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, FastMode, Message, ModelRef, ReplyPayload, Sampling, ThinkingLevel, Timestamp,
-    ToolCall, ToolPolicy, ToolResult, Usage, is_default,
+    Attachment, FastMode, Message, ModelRef, ReplyPayload, RunContext, Sampling, ThinkingLevel,
+    Timestamp, ToolCall, ToolChoice, ToolPolicy, ToolResult, Usage, is_default,
 };
 
 record! {
@@ -27,6 +27,17 @@ record! {
         fast: Option<FastMode>,
         /// The sampling settings of the turn's replies, which outrank those of its model.
         sampling: Sampling,
+        /// Whether the turn has to begin with a tool call. By default the model decides.
+        tool_choice: ToolChoice,
+        /// The JSON Schema, as text, that the turn's answer has to fit. By default any text does.
+        output_schema: Option<String>,
+        /// Fields to add to the body of each request for a reply, in the provider's own format.
+        extra_body: serde_json::Map<String, serde_json::Value>,
+        /// The application's own value. Whatever follows from the turn inherits it.
+        context: RunContext,
+        /// If true, the turn's API keys are its agent's own, so their failures put no other turn's
+        /// keys on cooldown. Defaults to false.
+        has_own_keys: bool,
         /// What the turn is for. Defaults to [`Task::Reply`].
         task: Task,
         /// Text that says who the agent is, in place of the system prompt's standard role.
@@ -135,8 +146,8 @@ pub enum TurnStatus {
     Failed(Failure),
     /// The worker was told to stop.
     Cancelled,
-    /// A stored tool call waits for approval, and has not started. The turn is to go on when it is
-    /// woken, or else at this time.
+    /// A stored tool call waits for approval, or for its deferred result. The turn is to go on when
+    /// it is woken, or else at this time.
     Parked(Timestamp),
 }
 
@@ -145,6 +156,9 @@ pub enum TurnStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum TurnEvent {
+    /// The text that follows is that of the first response at or after this position of the
+    /// transcript.
+    Position(u64),
     /// A model call begins, and its text replaces what has been streamed so far.
     ResponseStarted,
     /// More text of the current response.
@@ -186,6 +200,8 @@ words! {
         EmptyResponse = "empty_response",
         /// The provider declined to answer.
         Refusal = "refusal",
+        /// The model's answer does not fit the schema or the tool choice, even after corrections.
+        InvalidOutput = "invalid_output",
         /// The run reached one of its bounds.
         Limit = "limit",
         /// A budget has no room for the next model call.

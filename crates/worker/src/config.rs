@@ -46,6 +46,9 @@ pub struct WorkerConfig {
     pub disabled_skills: Vec<String>,
     /// The command lines of coding agents that a model may run in its shell, by name.
     pub coding_agents: BTreeMap<String, String>,
+    /// Puts prompts, responses, and the arguments and results of tools into tracing spans. The default
+    /// is false.
+    pub trace_content: bool,
     /// The gateway's settings for plugins that run on remote workers, by plugin name. They travel
     /// with each job, so they must hold no secret. A tool enforces them besides its own settings.
     pub plugin_limits: Arc<BTreeMap<String, serde_json::Value>>,
@@ -70,6 +73,7 @@ impl Default for WorkerConfig {
             skill_dirs: Vec::new(),
             disabled_skills: Vec::new(),
             coding_agents: BTreeMap::new(),
+            trace_content: false,
             plugin_limits: Arc::default(),
         }
     }

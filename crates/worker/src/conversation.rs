@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use cheliped_sessions::call_key;
 use cheliped_types::{
-    AssistantMessage, Attachment, Message, Note, Task, ToolCall, Usage, UserMessage,
+    AssistantMessage, Attachment, CallKey, CallState, Message, Note, Task, ToolCall, Usage,
+    UserMessage,
 };
 
 use crate::{Host, HostError, Turn};
@@ -22,6 +24,13 @@ pub(crate) struct Item {
     pub(crate) message: Message,
     /// Whether this run wrote it.
     pub(crate) is_own: bool,
+}
+
+/// A stored call that has no result.
+pub(crate) struct OpenCall {
+    pub(crate) call: ToolCall,
+    pub(crate) key: CallKey,
+    pub(crate) state: CallState,
 }
 
 pub(crate) struct Conversation<'a> {
@@ -137,6 +146,11 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
+    /// The position of the next entry.
+    pub(crate) fn end(&self) -> u64 {
+        self.end
+    }
+
     /// Everything that was read or recorded, notes included.
     pub(crate) fn items(&self) -> &[Item] {
         &self.items
@@ -215,7 +229,7 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    /// The responses with tool calls that this run has stored.
+    /// The responses that this run has stored: those with tool calls, and those that were corrected.
     pub(crate) fn own_responses(&self) -> impl Iterator<Item = &AssistantMessage> {
         self.own().filter_map(|message| match message {
             Message::Assistant(response) => Some(response),
@@ -223,7 +237,7 @@ impl<'a> Conversation<'a> {
         })
     }
 
-    /// How many responses with tool calls the run has had, in all of its attempts.
+    /// How many such responses the run has had, in all of its attempts.
     pub(crate) fn rounds(&self) -> usize {
         self.own_responses().count()
     }
@@ -235,18 +249,39 @@ impl<'a> Conversation<'a> {
         usage
     }
 
-    /// The calls that an earlier attempt stored and did not see to their end. Results are stored
-    /// in the order of their calls.
-    pub(crate) fn unanswered_calls(&self) -> Vec<ToolCall> {
-        let newest_first =
-            || self.kept().rev().take_while(|item| item.is_own).map(|item| &item.message);
-        let answered =
-            newest_first().take_while(|message| matches!(message, Message::ToolResult(_))).count();
-        match newest_first().nth(answered) {
-            Some(Message::Assistant(response)) => {
-                response.tool_calls().skip(answered).cloned().collect()
+    /// The calls of `response`, which is stored at `position`.
+    pub(crate) fn calls_of(&self, position: u64, response: &AssistantMessage) -> Vec<OpenCall> {
+        let open = |(index, call): (usize, &ToolCall)| OpenCall {
+            call: call.clone(),
+            key: call_key(&self.turn.run, &self.turn.salt, position, index),
+            state: CallState::Stored,
+        };
+        response.tool_calls().enumerate().map(open).collect()
+    }
+
+    /// The key for a call that is part of no stored response.
+    pub(crate) fn next_call_key(&self) -> CallKey {
+        call_key(&self.turn.run, &self.turn.salt, self.end, usize::MAX)
+    }
+
+    /// The calls that an earlier attempt stored and did not see to their end.
+    pub(crate) fn unanswered_calls(&self) -> Vec<OpenCall> {
+        let mut answered = Vec::new();
+        for item in self.kept().rev().take_while(|item| item.is_own) {
+            match &item.message {
+                Message::ToolResult(result) => answered.push(&result.call_id),
+                Message::Assistant(response) => {
+                    let mut calls = self.calls_of(item.seq, response);
+                    // In format 1 a response may repeat an id, and its results are in order.
+                    for id in answered {
+                        let index = calls.iter().position(|open| open.call.id == *id);
+                        index.map(|index| calls.remove(index));
+                    }
+                    return calls;
+                }
+                _ => break,
             }
-            _ => Vec::new(),
         }
+        Vec::new()
     }
 }

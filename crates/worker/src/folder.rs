@@ -1,4 +1,4 @@
-//! A guest's folder in the workspace, and a session's, with `input/`, `output/` and `temp/`.
+//! The folder of a guest or a tenant's user in the workspace, and a session's, with `input/`, `output/` and `temp/`.
 //!
 //! Each is made when a turn first needs it. A command may have left links there, so everything goes
 //! through a handle on the workspace.
@@ -14,14 +14,25 @@ const MAX_NAMESAKES: usize = 1000;
 
 /// Holds a folder for each guest and each room, in the agent's workspace.
 const GUESTS: &str = ".guests";
+/// Holds a folder for each tenant, with one for each of its users.
+const USERS: &str = ".users";
 const SESSIONS: &str = ".sessions";
 
 /// The folder in which the tools of `principal` work, if the agent has `workspace`.
 pub fn working_folder(principal: &Principal, workspace: &Path) -> PathBuf {
+    if let Some(user) = principal.user() {
+        return workspace.join(of_group(&SessionKey::of_user(user)));
+    }
     match principal.scope() {
         Some(scope) => workspace.join(GUESTS).join(outside_id::folder_name(&scope, &scope)),
         None => workspace.to_owned(),
     }
+}
+
+/// The folder of the tenant or the user with the key `group`, relative to the workspace.
+pub(crate) fn of_group(group: &SessionKey) -> PathBuf {
+    let parts = group.rest().split_terminator('/');
+    [USERS.into()].into_iter().chain(parts.map(|id| outside_id::folder_name(id, id))).collect()
 }
 
 /// The folder of `session`, relative to the one in which its tools work.

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_sessions::{Log, TranscriptEntry};
 use cheliped_types::{
-    ApprovalRequest, Attachment, Failure, Message, ModelRef, Timestamp, ToolCall, TurnEvent, Usage,
+    ApprovalDecision, ApprovalRequest, Attachment, CallKey, CallState, CallStep, Failure, Message,
+    ModelRef, Timestamp, ToolCall, TurnEvent, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,14 @@ pub trait Host: Send + Sync {
     /// How `request` stands, for the first stored call that has no result. Asks a person, unless
     /// one has been asked.
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError>;
+
+    /// Takes `step` for each of `calls` durably, and returns how they [then](CallState::after) stand.
+    /// A call is given by its key and its id, and is stored without a result.
+    async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, HostError>;
 
     /// Reaches the turn's session, also after the turn.
     fn notifier(&self) -> Notifier;
@@ -99,6 +108,8 @@ pub enum Approval {
     Granted,
     /// The call may not run, for this reason.
     Refused(String),
+    /// A person has decided, which is stored with the call's result.
+    Decided(ApprovalDecision),
     /// Nobody has decided, and the request lapses at this time.
     Pending(Timestamp),
 }

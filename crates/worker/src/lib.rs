@@ -45,16 +45,17 @@ mod size;
 mod spans;
 mod toolbox;
 mod upload;
+mod user_folder;
 mod worker;
 
 pub use cheliped_plugin::{
     Assembled, BoxError, CancellationToken, Clearance, Commands, ContextEngine, DynTool, Exposure,
     Generate, HookChain, Hooks, Image, InputKind, LoginStep, MediaKind, MediaModel, MediaPrices,
     MediaRequest, MissingPrice, Model, ModelError, ModelEvent, ModelInfo, ModelRequest,
-    ModelStream, Notifier, OutputFile, Plugin, Policy, PriceTier, Prices, PromptMessage, Registry,
-    Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Service, Tool, ToolContext, ToolError,
-    ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, Turn, TurnStart, UserPrompt, Verdict,
-    parse_args,
+    ModelStream, Notifier, OutputFile, Plugin, Policy, PriceTier, Prices, PromptMessage,
+    Propagator, Registry, Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Service, Tool,
+    ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, Turn, TurnStart,
+    UserPrompt, Verdict, parse_args,
 };
 pub use config::{
     CompactionConfig, FlushConfig, ModelParams, ModelSettings, RetryConfig, RuntimeChoice,
@@ -65,4 +66,5 @@ pub use host::{Allowance, Approval, Estimate, Host, HostError};
 pub use memory::MemoryHost;
 pub use prompt::PromptFiles;
 pub use toolbox::Toolbox;
+pub use user_folder::UserFolder;
 pub use worker::Worker;

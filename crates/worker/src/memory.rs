@@ -1,5 +1,6 @@
 //! A host that keeps one conversation in memory.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,10 +8,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
-use cheliped_store::{Clock, SystemClock};
+use cheliped_store::{Clock, SystemClock, Version};
 use cheliped_types::{
-    ApprovalRequest, Attachment, Message, ModelRef, Note, RunKey, ToolCall, TurnEvent, TurnOutcome,
-    TurnSpec, Usage, UserMessage,
+    ApprovalRequest, Attachment, CallKey, CallState, CallStep, Message, ModelRef, Note, Resolution,
+    RunKey, ToolCall, TurnEvent, TurnOutcome, TurnSpec, Usage, UserMessage,
 };
 use parking_lot::Mutex;
 
@@ -21,7 +22,7 @@ use crate::{
 
 /// A [`Host`] for one conversation that lives in memory, and runs one turn at a time.
 ///
-/// This host has no budgets, no tools of its own and no background tasks. The
+/// This host has no budgets, no tools of its own, no background tasks and no deferred results. The
 /// [crate's documentation](crate) has an example.
 pub struct MemoryHost {
     session: SessionKey,
@@ -39,6 +40,8 @@ struct State {
     /// The run of the latest turn.
     run: Option<RunKey>,
     steering: Vec<Message>,
+    /// How the calls of the latest turn stand.
+    calls: HashMap<CallKey, CallState>,
     /// A file's key is its index.
     files: Vec<Bytes>,
 }
@@ -109,8 +112,10 @@ impl MemoryHost {
         let mut state = self.state.lock();
         let run = RunKey::new("memory", &state.log.end.to_string());
         state.run = Some(run.clone());
+        state.calls.clear();
         let log = state.append(vec![Message::User(input)]);
-        Turn::new(run, self.session.clone(), log, self.spec.clone())
+        let salt = i64::from(Version::fresh()).to_string();
+        Turn::new(run, self.session.clone(), log, self.spec.clone()).salt(salt)
     }
 
     /// Adds the last messages of a turn to the conversation.
@@ -175,6 +180,26 @@ impl Host for MemoryHost {
 
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError> {
         Ok((self.on_approval)(request))
+    }
+
+    async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, HostError> {
+        let known = &mut self.state.lock().calls;
+        let advance = |(key, _): &(CallKey, String)| {
+            let state = known.entry(key.clone()).or_default();
+            *state = match std::mem::take(state).after(step, SystemClock.now()) {
+                CallState::Deferred(call, _) => {
+                    let why = "outcome unknown: a later result cannot be waited for here";
+                    CallState::Resolved(Resolution::error(why), call.decision)
+                }
+                other => other,
+            };
+            state.clone()
+        };
+        Ok(calls.iter().map(advance).collect())
     }
 
     fn notifier(&self) -> Notifier {

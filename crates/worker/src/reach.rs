@@ -6,7 +6,7 @@ use cheliped_types::{Principal, RunKey, TurnSpec};
 use crate::{Host, Policy, ToolContext, Turn, Worker, folder, prompt};
 
 impl Worker {
-    /// What the tools of a run reach. This is where a guest is confined to a folder of their own.
+    /// What the tools of a run reach. This is where a guest or a tenant's user is confined to their folder.
     pub fn tool_context(
         &self,
         run: &RunKey,
@@ -16,6 +16,7 @@ impl Worker {
     ) -> ToolContext {
         let mut context = ToolContext::new(run.clone(), session.clone());
         context.principal = principal.clone();
+        context.run_context = spec.context.clone();
         context.workspace =
             spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
         context.readable.clone_from(&self.config.skill_dirs);

@@ -7,7 +7,7 @@ use cheliped_plugin::NamedSource;
 use cheliped_types::text;
 use futures::future::join_all;
 
-use crate::{DynTool, Exposure, Policy, ToolSpec};
+use crate::{DynTool, Exposure, Policy, ToolContext, ToolSpec};
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -25,7 +25,7 @@ struct Added {
 
 /// A worker's tools by name. The order is fixed, so that requests start with the same bytes and
 /// caches hit.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Toolbox {
     tools: BTreeMap<Arc<str>, Added>,
     sources: BTreeMap<String, NamedSource>,
@@ -82,9 +82,10 @@ impl Toolbox {
         added.entry.tool.as_deref()
     }
 
-    /// What `policy` allows of the worker's own tools, then the host's, then the sources'. The
+    /// What the turn's policy allows of the worker's own tools, then the host's, then the sources'. The
     /// first of a name stands.
-    pub(crate) async fn offer(&self, hosted: &[ToolSpec], policy: &Policy) -> Offer {
+    pub(crate) async fn offer(&self, hosted: &[ToolSpec], context: &ToolContext) -> Offer {
+        let policy = &context.policy;
         let mut offer = Offer::default();
         for Added { entry, plugin } in self.tools.values() {
             if policy.allows(&entry.spec.name, plugin) {
@@ -95,7 +96,7 @@ impl Toolbox {
             offer.add(Entry { spec: spec.clone(), tool: None });
         }
         let sources: Vec<_> = self.sources().filter(|it| policy.allows_source(it.name())).collect();
-        let listings: Vec<_> = sources.iter().map(|source| source.toolset()).collect();
+        let listings: Vec<_> = sources.iter().map(|source| source.toolset(context)).collect();
         let sets = join_all(listings).await;
         for (source, set) in sources.into_iter().zip(sets) {
             let tools = source.tools(&set, policy);

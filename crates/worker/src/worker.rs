@@ -2,10 +2,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use cheliped_plugin::{Part, Propagator};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Clock, Records};
 use cheliped_types::{ModelRef, RunKey, ThinkingLevel};
 use tokio::sync::OnceCell;
+use tracing::Span;
 
 use crate::cooldowns::Cooldowns;
 use crate::engine::Engine;
@@ -25,6 +27,7 @@ pub struct Worker {
     pub(crate) engine: Engine,
     pub(crate) cooldowns: Arc<Cooldowns>,
     pub(crate) hooks: HookChain,
+    propagator: Option<Arc<dyn Propagator>>,
     /// Each service with its plugin's name.
     pub(crate) services: Vec<(String, Box<dyn Service>)>,
     pub(crate) stopped: OnceCell<()>,
@@ -113,10 +116,51 @@ impl Worker {
             engine: self.engine.clone(),
             cooldowns: self.cooldowns.clone(),
             hooks,
+            propagator: self.propagator.clone(),
             services: Vec::new(),
             stopped: OnceCell::new(),
             carried: Arc::new(files),
         }
+    }
+
+    /// This worker with further `parts`, for the turns of one agent. A provider among them replaces
+    /// all keys of its name. The result has no services.
+    #[must_use]
+    pub fn with_parts(&self, parts: Vec<Part>) -> Self {
+        let mut worker = Self {
+            config: self.config.clone(),
+            providers: BTreeMap::new(),
+            runtimes: self.runtimes.clone(),
+            tools: self.tools.clone(),
+            engine: self.engine.clone(),
+            cooldowns: self.cooldowns.clone(),
+            hooks: self.hooks.clone(),
+            propagator: self.propagator.clone(),
+            ..Self::default()
+        };
+        parts.into_iter().for_each(|part| worker.add_part("", part));
+        for (name, keys) in &self.providers {
+            worker.providers.entry(name.clone()).or_insert_with(|| keys.clone());
+        }
+        worker
+    }
+
+    /// Lets `propagator` join the spans of turns to the traces of their callers.
+    pub fn set_propagator(&mut self, propagator: impl Propagator) {
+        self.propagator = Some(Arc::new(propagator));
+    }
+
+    /// The W3C `traceparent` of the current span, if there is a propagator and a trace.
+    pub fn traceparent(&self) -> Option<String> {
+        self.propagator.as_ref()?.current()
+    }
+
+    /// Returns `span` as a child of `traceparent`, if there is a propagator.
+    pub fn join_trace(&self, span: Span, traceparent: Option<&str>) -> Span {
+        if let Some((propagator, parent)) = self.propagator.as_ref().zip(traceparent) {
+            propagator.set_parent(&span, parent);
+        }
+        span
     }
 
     /// The plugins' hooks.

@@ -64,7 +64,7 @@ impl DynTool for Start {
 
 #[async_trait]
 impl ToolSource for Start {
-    async fn toolset(&self) -> Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> Arc<Toolset> {
         let mut set = Toolset::default();
         set.tools.push(self.spec());
         set.exposure = Exposure::Commands;

@@ -36,7 +36,7 @@ impl Plugin for Mail {
 
 #[cheliped::async_trait]
 impl ToolSource for Mail {
-    async fn toolset(&self) -> std::sync::Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> std::sync::Arc<Toolset> {
         let mut set = Toolset::default();
         set.tools = vec![ToolSpec::new("inbox", "Reads mail.", json!({ "type": "object" }))];
         set.has_login = true;

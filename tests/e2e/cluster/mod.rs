@@ -1,7 +1,7 @@
 //! Several gateways on one store and one bus, and remote workers, on paused time.
 
 mod nodes;
-mod workers;
+pub(crate) mod workers;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use super::*;
 use crate::tools::{Probe, calls, follow, offered};
 
-const TOKEN: &str = "the-workers-own-secret";
+pub(crate) const TOKEN: &str = "the-workers-own-secret";
 
 fn parts(config: Value) -> Parts {
     let mut parts = Parts::new(config).script(follow);
@@ -63,7 +63,7 @@ impl Dispatcher for Balancer {
 }
 
 /// A worker with a tool `nap` and a tool `where` of its own. Dropping it is a crash.
-struct Machine {
+pub(crate) struct Machine {
     task: JoinHandle<Result<(), DispatchError>>,
     wires: Arc<Wires>,
     stop: CancellationToken,
@@ -73,12 +73,16 @@ struct Machine {
 
 impl Machine {
     fn start(name: &str, nodes: &[&World]) -> Self {
+        Self::on(name, nodes.iter().map(|node| node.gateway.clone()).collect())
+    }
+
+    pub(crate) fn on(name: &str, gateways: Vec<Gateway>) -> Self {
         let (mut worker, balancer, stop) =
             (Worker::default(), Balancer::default(), CancellationToken::new());
         let (nap, probe) = (Nap::default(), Probe::new("where"));
         worker.add_tool(nap.clone());
         worker.add_tool(probe.clone());
-        balancer.0.gateways.lock().extend(nodes.iter().map(|node| node.gateway.clone()));
+        *balancer.0.gateways.lock() = gateways;
         let (worker, wires, stopped) =
             (RemoteWorker::new(worker, name, TOKEN), balancer.0.clone(), stop.clone());
         Self {

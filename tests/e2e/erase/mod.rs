@@ -1,7 +1,7 @@
 //! Erasing sessions, and how long their files are kept.
 
 mod files;
-mod rig;
+pub(crate) mod rig;
 mod stores;
 
 use std::sync::Arc;

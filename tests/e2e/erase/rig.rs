@@ -75,7 +75,7 @@ pub(super) async fn until<T>(mut found: impl AsyncFnMut() -> Option<T>) -> T {
 }
 
 /// All the bytes in `path`, as text.
-pub(super) fn contents(path: &Path) -> String {
+pub(crate) fn contents(path: &Path) -> String {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| contents(&entry.unwrap().path())).collect(),
         Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into(),

@@ -89,20 +89,23 @@ async fn allow_always_holds_for_exactly_that_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_abort_or_a_new_message_withdraws_the_approval() {
+async fn an_abort_withdraws_the_approval_and_a_new_message_does_not() {
     let probe = Probe::new("exec");
     let mut world = start(Parts::new(json!({})), &probe).await;
     let aborted = ask(&world, "main", "aborted").await;
     assert!(world.gateway.call(ChatAbortParams::new("main")).await.unwrap().aborted);
     assert_eq!(world.ending("aborted").await.state, ChatState::Aborted);
 
-    let steered = ask(&world, "main", "steered").await;
-    world.send("main", "never mind").await;
-    assert_eq!(answer(&mut world, "steered").await, "re never mind");
-    assert!(pending(&world).await.is_empty() && probe.calls().is_empty());
-    for id in [aborted, steered] {
-        refused(decide(&world, &id, Decision::AllowOnce).await, ErrorCode::InvalidRequest);
-    }
+    assert!(pending(&world).await.is_empty());
+    refused(decide(&world, &aborted, Decision::AllowOnce).await, ErrorCode::InvalidRequest);
+
+    let kept = ask(&world, "main", "kept").await;
+    world.send("main", "thanks").await;
+    pass(60).await;
+    assert_eq!((pending(&world).await.len(), probe.calls().len()), (1, 0));
+    decide(&world, &kept, Decision::AllowOnce).await.unwrap();
+    assert_eq!(answer(&mut world, "kept").await, "re thanks");
+    assert_eq!(probe.calls(), [r#"{"do":"risky"}"#]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -23,7 +23,7 @@ impl Plugin for Mail {
 
 #[cheliped::async_trait]
 impl ToolSource for Mail {
-    async fn toolset(&self) -> Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> Arc<Toolset> {
         let mut set = Toolset::default();
         (set.about, set.exposure, set.has_login) = ("For letters.".into(), self.exposure, true);
         if self.is_logged_in.load(Ordering::SeqCst) {

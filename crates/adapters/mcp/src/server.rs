@@ -190,7 +190,7 @@ impl Service for McpServer {
 
 #[async_trait]
 impl ToolSource for McpServer {
-    async fn toolset(&self) -> Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> Arc<Toolset> {
         self.running().status().await.toolset
     }
 

@@ -75,7 +75,10 @@ fn list_statement(query: SessionQuery) -> (String, Vec<Cell>) {
         and("disposable = ?", cell(query.disposable)),
     ]
     .concat();
+    let (first_key, end_key) = query.keys.map(|keys| (keys.start, keys.end)).unzip();
     let searched = [
+        and("key >= ?", cell(first_key.map(bytes))),
+        and("key < ?", cell(end_key.map(bytes))),
         and("session_id = ?", cell(query.session_id.map(indexed))),
         and("label = ?", cell(query.label.map(indexed))),
         and("spawned_by = ?", cell(query.spawned_by.map(|key| bytes(key.as_str())))),

@@ -12,10 +12,13 @@
 //! ```
 
 mod anthropic;
+mod api;
+mod body;
 mod chat_completions;
 mod errors;
 mod media;
 mod openai;
+mod output;
 mod presets;
 mod provider;
 mod responses;
@@ -23,5 +26,6 @@ mod signature;
 mod stream;
 mod vendor;
 
+pub use api::{Api, MaxTokensField};
 pub use presets::Preset;
-pub use provider::{Api, InvalidSetting, MaxTokensField, Provider};
+pub use provider::{InvalidSetting, Provider};

@@ -2,9 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use cheliped_plugin::{Image, ModelRequest};
-use cheliped_types::{ThinkingLevel, Usage, text};
-use serde::Deserialize;
+use cheliped_plugin::{Image, ModelRequest, ToolSchema};
+use cheliped_types::{ThinkingLevel, ToolChoice, Usage, text};
+use serde::{Deserialize, Serialize};
+
+use crate::vendor::Vendor;
 
 /// Nearly every server takes `low`, `medium` and `high`. The other words go only to a model that
 /// lists their level.
@@ -47,4 +49,38 @@ pub(crate) fn usage(prompt: Option<u64>, output: Option<u64>, cache: Option<Cach
     let written = cache.cache_write_tokens.unwrap_or(0);
     let input = prompt.unwrap_or(0).saturating_sub(read).saturating_sub(written);
     Usage::new(input, output.unwrap_or(0)).cache_read(read).cache_write(written)
+}
+
+/// A tool choice, where `T` is how the format names one tool.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Choice<T> {
+    Mode(&'static str),
+    Tool(T),
+}
+
+pub(crate) fn tool_choice<'a, T>(
+    request: &'a ModelRequest,
+    tool: fn(&'a str) -> T,
+) -> Option<Choice<T>> {
+    match &request.tool_choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(Choice::Mode("none")),
+        // With one tool this says the same as its name, which some servers ignore.
+        ToolChoice::Tool(name) if request.tools.len() > 1 => Some(Choice::Tool(tool(name))),
+        ToolChoice::Required | ToolChoice::Tool(_) => Some(Choice::Mode("required")),
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct JsonSchema<'a> {
+    name: &'static str,
+    strict: bool,
+    schema: &'a ToolSchema,
+}
+
+/// Only OpenAI's own host is sent a schema in the subset that `strict` demands.
+pub(crate) fn json_schema(request: &ModelRequest, vendor: Vendor) -> Option<JsonSchema<'_>> {
+    let schema = request.output_schema.as_ref()?;
+    Some(JsonSchema { name: "answer", strict: vendor == Vendor::OpenAi, schema })
 }

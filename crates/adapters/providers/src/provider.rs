@@ -5,38 +5,19 @@ use cheliped_http::LazyClient;
 use cheliped_plugin::{
     MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream, OutputFile,
 };
-use cheliped_types::{FailureKind, words};
+use cheliped_types::FailureKind;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Response, Url};
 use secrecy::SecretString;
 
+use crate::output::{self, Adapted};
 use crate::vendor::Vendor;
-use crate::{anthropic, chat_completions, errors, media, responses, stream};
+use crate::{
+    Api, MaxTokensField, anthropic, body, chat_completions, errors, media, responses, stream,
+};
 
 const X_API_KEY: &str = "x-api-key";
-
-words! {
-    /// A wire format for model calls.
-    #[derive(Default)]
-    pub enum Api {
-        /// OpenAI's Chat Completions API, which most servers speak. This is the default.
-        #[default]
-        ChatCompletions = "openai-completions",
-        /// OpenAI's Responses API.
-        Responses = "openai-responses",
-        /// Anthropic's Messages API.
-        AnthropicMessages = "anthropic-messages",
-    }
-
-    /// The field in which a Chat Completions server takes the limit on a response.
-    pub enum MaxTokensField {
-        /// The field that most servers take.
-        MaxTokens = "max_tokens",
-        /// The field that OpenAI's newer models take.
-        MaxCompletionTokens = "max_completion_tokens",
-    }
-}
 
 /// A setting that no request could be made with. The error never quotes the value, which may be
 /// secret.
@@ -190,6 +171,16 @@ impl Provider {
 
     async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
         let url = self.ready()?;
+        match output::adapt(request, self.api, Vendor::at(&url)) {
+            None => self.send(url, request).await,
+            Some(Adapted::Native(request)) => self.send(url, &request).await,
+            Some(Adapted::ByTool(request)) => {
+                Ok(output::answer_as_text(self.send(url, &request).await?))
+            }
+        }
+    }
+
+    async fn send(&self, url: Url, request: &ModelRequest) -> Result<ModelStream, ModelError> {
         let vendor = Vendor::at(&url);
         let mut headers = self.headers.clone();
         let (path, body): (&[&str], _) = match self.api {
@@ -197,7 +188,7 @@ impl Provider {
                 &["chat", "completions"],
                 chat_completions::body(request, vendor, self.max_tokens_field),
             ),
-            Api::Responses => (&["responses"], responses::body(request)),
+            Api::Responses => (&["responses"], responses::body(request, vendor)),
             Api::AnthropicMessages => {
                 if let Some(beta) = anthropic::beta(request, vendor) {
                     headers.append("anthropic-beta", HeaderValue::from_static(beta));
@@ -206,7 +197,8 @@ impl Provider {
             }
         };
         headers.append(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let response = self.post(url, path, headers, body.map_err(unsendable)?).await?;
+        let response =
+            self.post(url, path, headers, body::extend(body, &request.extra_body)?).await?;
         Ok(match self.api {
             Api::ChatCompletions => stream::decode(response, chat_completions::Decoder::default()),
             Api::Responses => stream::decode(response, responses::Decoder::default()),

@@ -41,7 +41,10 @@ pub(crate) fn page(db: &Connection, mut query: SessionQuery) -> rusqlite::Result
     let counted = (Filter::default().and("agent = ?", query.agent))
         .and("archived = ?", query.archived)
         .and("disposable = ?", query.disposable);
+    let (first_key, end_key) = query.keys.map(|keys| (keys.start, keys.end)).unzip();
     let searched = (counted.clone().and("session_id = ?", query.session_id))
+        .and("key >= ?", first_key)
+        .and("key < ?", end_key)
         .and("label = ?", query.label)
         .and("spawned_by = ?", query.spawned_by.map(|key| key.to_string()))
         .and("has_task = ?", query.has_task)

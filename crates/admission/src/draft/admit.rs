@@ -30,7 +30,11 @@ impl Draft {
     /// [`Taken`](LedgerError::Taken) if its key is in use. Only the commit finds a key that an
     /// ended run or another session has, and the transaction then fails as `Taken` too.
     pub fn admit(&mut self, request: RunRequest) -> Result<Run, LedgerError> {
-        if self.intake == Intake::Overloaded {
+        let has_room = match &self.intake {
+            Intake::Open { crowding } => !crowding.iter().any(|tenant| tenant == request.tenant()),
+            intake => *intake != Intake::Overloaded,
+        };
+        if !has_room {
             self.check_key(&request.key)?;
             return Err(LedgerError::Overloaded);
         }

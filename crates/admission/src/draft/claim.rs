@@ -96,7 +96,9 @@ impl Draft {
             self.session.entry_mut().last_interaction_at = Some(now);
         }
         let audience = request.visibility.of_input();
+        let position = self.session.state().log.end;
         self.session.append_for(principal, Some(key), audience, Message::User(input));
+        run.positions = position..position + 1;
         run.started_at = Some(now);
         run.session_id = self.session.entry().map(|entry| entry.session_id.clone());
     }

@@ -43,10 +43,13 @@ impl Draft {
         step: u32,
         messages: &[Message],
     ) -> Result<(), LedgerError> {
+        let next = self.session.state().log.end;
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
-            for message in messages {
+            for (position, message) in (next..).zip(messages) {
+                run.positions.end = position + 1;
+                run.track_calls(position, message);
                 if let Message::ToolResult(result) = message {
                     run.effects.add(result);
                 }

@@ -3,6 +3,7 @@
 //! A session's open runs are in order, and only the first of them ever holds a lease.
 
 mod admit;
+mod calls;
 mod claim;
 mod end;
 mod lease;
@@ -12,15 +13,18 @@ use std::sync::Arc;
 use cheliped_delivery::Delivery;
 use cheliped_sessions::{SessionDraft, SessionKey, SessionState};
 use cheliped_store::Versioned;
-use cheliped_types::{QueueMode, Timestamp};
+use cheliped_types::Timestamp;
 
 pub(crate) use self::lease::Stop;
 use crate::{Commit, LedgerConfig, Run, RunState, Snapshot, Visibility};
 
 /// Whether a node takes new runs.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Intake {
-    Open,
+    /// The node takes runs, except from the tenants that are `crowding` it.
+    Open {
+        crowding: Vec<String>,
+    },
     Overloaded,
     Draining,
 }
@@ -100,8 +104,7 @@ impl Draft {
         match head.state {
             RunState::Running { expires_at, .. } => Some(expires_at),
             RunState::Queued { ready_at } => Some(self.quiet_at(head, ready_at)),
-            RunState::Parked { until } if self.joinable(QueueMode::Steer).is_empty() => Some(until),
-            RunState::Parked { .. } => Some(head.accepted_at),
+            RunState::Parked { until } => Some(until),
             RunState::Merged { .. } | RunState::Ended(_) => None,
         }
     }

@@ -17,7 +17,7 @@ use cheliped_types::{RunKey, Timestamp};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-pub use self::references::{Contents, in_reply};
+pub use self::references::{Contents, in_message, in_reply};
 use crate::{Run, Store};
 
 /// How long a file may wait for the commit that decides whether a transcript refers to it.
@@ -140,6 +140,15 @@ pub async fn collect(
         }
     }
     Ok(())
+}
+
+/// Whether the transcript of `session`, or the input of one of its open runs, has the blob `key`.
+pub async fn belongs_to(
+    store: &dyn Store,
+    session: &SessionKey,
+    key: &str,
+) -> Result<bool, StoreError> {
+    references::has(store, session, key).await
 }
 
 /// Deletes those of `files` that nothing in `session` refers to, without waiting for maintenance.

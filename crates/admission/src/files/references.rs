@@ -80,6 +80,27 @@ pub(super) async fn look_up(
     Ok(Lookup { unreferenced, undecided })
 }
 
+/// Unlike [`look_up`], this gives a damaged entry no benefit of the doubt.
+pub(super) async fn has(
+    store: &dyn Store,
+    session: &SessionKey,
+    key: &str,
+) -> Result<bool, StoreError> {
+    let snapshot = store.snapshot(session).await?;
+    let mut inputs = snapshot.runs.iter().flat_map(|run| &run.request.input.attachments);
+    if inputs.any(|file| file.blob == key) {
+        return Ok(true);
+    }
+    for range in pages(snapshot.session.map_or(0, |state| state.value.log.end)) {
+        let entries = Page::read(store, session, range).await?.entries;
+        if entries.iter().flat_map(|entry| in_message(&entry.message)).any(|file| file.blob == key)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// The keys of the blobs that go out with `payload`.
 pub fn in_reply(payload: &ReplyPayload) -> impl Iterator<Item = String> {
     payload.media.iter().filter_map(|media| match media {
@@ -88,7 +109,8 @@ pub fn in_reply(payload: &ReplyPayload) -> impl Iterator<Item = String> {
     })
 }
 
-fn in_message(message: &Message) -> Vec<&Attachment> {
+/// The files that `message` refers to.
+pub fn in_message(message: &Message) -> Vec<&Attachment> {
     match message {
         Message::User(input) => input.attachments.iter().collect(),
         Message::ToolResult(result) => result.images.iter().chain(&result.files).collect(),

@@ -38,6 +38,7 @@ enum Next {
     /// The first run is ours already, or is due.
     Run {
         lane: String,
+        tenant: String,
     },
 }
 
@@ -85,9 +86,9 @@ impl Slot {
     /// Does the next thing, and says whether there was one. `spent` is the lease of the last
     /// attempt, under which nothing may be executed again.
     async fn step(self: &Arc<Self>, spent: &mut Option<Lease>) -> Result<bool, LedgerError> {
-        let lane = match self.next(spent).await? {
+        let (lane, tenant) = match self.next(spent).await? {
             Next::Idle => return Ok(false),
-            Next::Run { lane } => lane,
+            Next::Run { lane, tenant } => (lane, tenant),
             Next::WaitUntil(due) => {
                 self.driver.state.lock().offered = None;
                 tokio::select! {
@@ -99,7 +100,7 @@ impl Slot {
                 return Ok(true);
             }
         };
-        let Some(_permit) = self.enter(&lane, spent).await? else { return Ok(true) };
+        let Some(_permit) = self.enter(&lane, &tenant, spent).await? else { return Ok(true) };
         let claimed = self.persist(|draft| {
             let same_lane = draft.head().is_some_and(|head| head.request.lane_name() == lane);
             if same_lane && !self.node.draining.is_cancelled() {
@@ -124,11 +125,17 @@ impl Slot {
             let (Some(head), Some(due_at)) = (draft.head(), draft.due_at()) else {
                 return Ok(Next::Idle);
             };
-            let run = Next::Run { lane: head.request.lane_name().into() };
+            let request = &head.request;
+            let run =
+                Next::Run { lane: request.lane_name().into(), tenant: request.tenant().into() };
             Ok(match self.our_term(draft, spent) {
                 Some(_) => run,
                 None if self.node.draining.is_cancelled() => Next::Idle,
                 None if due_at <= draft.now() => run,
+                // A run may be parked for days. A wake-up or a sweep gives it a driver again.
+                None if head.is_parked() && due_at > draft.now() + self.node.config().poll => {
+                    Next::Idle
+                }
                 None => Next::WaitUntil(instant_of(due_at, draft.now())),
             })
         })
@@ -151,13 +158,14 @@ impl Slot {
     async fn enter(
         self: &Arc<Self>,
         lane: &str,
+        tenant: &str,
         spent: &Option<Lease>,
     ) -> Result<Option<LanePermit>, LedgerError> {
         // Kept across wake-ups, so that the session does not lose its position in the queue.
-        let mut entering = pin!(self.node.lanes.enter(lane));
+        let mut entering = pin!(self.node.lanes.enter(lane, tenant));
         loop {
             let offered = self.driver.state.lock().offered.take();
-            if let Some(permit) = offered.filter(|permit| permit.lane == lane) {
+            if let Some(permit) = offered.filter(|permit| permit.lane() == lane) {
                 return Ok(Some(permit));
             }
             tokio::select! {
@@ -167,7 +175,7 @@ impl Slot {
                 () = self.node.draining.cancelled(), if !self.node.draining.is_cancelled() => {}
             }
             let next = self.next(spent).await?;
-            if !matches!(next, Next::Run { lane: wanted } if wanted == lane) {
+            if !matches!(next, Next::Run { lane: wanted, .. } if wanted == lane) {
                 return Ok(None);
             }
         }

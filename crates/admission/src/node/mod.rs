@@ -1,6 +1,7 @@
 //! The I/O around the rules: one task for each busy session, and two that find work for them.
 
 mod driver;
+mod fair;
 mod lanes;
 mod load;
 mod retry;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use cheliped_sessions::SessionKey;
 use cheliped_store::{MAX_CONFLICTS, StoreError, Version, WriteError};
 use cheliped_types::Timestamp;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
 
 use super::Node;
@@ -37,8 +37,8 @@ pub(crate) struct Slot {
     pub(super) driver: Driver,
     /// Notified when runs of the session may have ended.
     pub(crate) ended: Notify,
-    /// Notified when anything of the session may have changed.
-    pub(crate) changed: Notify,
+    /// Marked when anything of the session may have changed.
+    pub(crate) changed: watch::Sender<()>,
 }
 
 struct Memory {
@@ -66,7 +66,7 @@ impl Slot {
             outdated: AtomicBool::new(false),
             driver: Driver::default(),
             ended: Notify::new(),
-            changed: Notify::new(),
+            changed: watch::Sender::new(()),
         }
     }
 
@@ -74,7 +74,7 @@ impl Slot {
     pub(super) fn refresh(&self) {
         self.outdated.store(true, Ordering::SeqCst);
         self.ended.notify_waiters();
-        self.changed.notify_waiters();
+        self.changed.send_replace(());
         self.driver.wake.notify_one();
     }
 
@@ -144,7 +144,7 @@ impl Slot {
         if self.node.draining.is_cancelled() {
             Intake::Draining
         } else if share.has_room(&self.node.config()) {
-            Intake::Open
+            Intake::Open { crowding: self.node.load.crowding(&self.node.config()) }
         } else {
             Intake::Overloaded
         }
@@ -154,7 +154,7 @@ impl Slot {
     fn start_at_once(&self, draft: &mut Draft, base: &Snapshot) -> Option<LanePermit> {
         let head =
             draft.head().filter(|head| base.runs.iter().all(|old| old.key() != head.key()))?;
-        let permit = self.node.lanes.try_enter(head.request.lane_name())?;
+        let permit = self.node.lanes.try_enter(head.request.lane_name(), head.request.tenant())?;
         draft.claim(self.node.id);
         Some(permit)
     }
@@ -209,7 +209,7 @@ impl Slot {
         if ended.iter().any(|run| run.unsettled) {
             self.node.unsettled.send_replace(());
         }
-        self.changed.notify_waiters();
+        self.changed.send_replace(());
         self.node.announce(&self.key);
     }
 }

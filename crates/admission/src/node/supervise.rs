@@ -8,7 +8,7 @@ use cheliped_store::{LeaseEnd, LeaseTerm, Renewal, hold_lease};
 use cheliped_types::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use futures::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout};
-use tracing::{Instrument, field};
+use tracing::{Instrument, Span};
 
 use crate::draft::Stop;
 use crate::{Attempt, LedgerError};
@@ -24,13 +24,7 @@ pub(super) struct Term {
 pub(super) async fn supervise(attempt: &Attempt, term: Term) {
     let slot = &attempt.slot;
     let lease = attempt.lease();
-    let span = tracing::debug_span!(
-        "run",
-        run = %lease.run,
-        session = %attempt.run().session,
-        attempt = lease.token,
-        outcome = field::Empty,
-    );
+    let span = slot.node.executor().map_or_else(Span::none, |it| it.span(attempt.run()));
     let (report, stop) = execute(attempt, term).instrument(span.clone()).await;
     span.record("outcome", outcome(report.as_ref(), stop));
     match slot.persist(|draft| draft.finish(&lease, report.as_ref(), stop)).await {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use super::{Approvals, LIFE, Record, unknown};
+use super::{Approvals, LIFE, Record, id_prefix, unknown};
 use crate::decision::{ApprovalSubject, Decision, PendingApproval};
 use crate::error::Error;
 use crate::input;
@@ -15,8 +15,30 @@ impl Approvals {
 
     /// The approvals that wait for a decision, oldest first.
     pub async fn pending(&self) -> Result<Vec<PendingApproval>, Error> {
+        self.pending_under("").await
+    }
+
+    /// Those of the [`pending`](Self::pending) approvals that are for the users of `tenant`, or only
+    /// for its `user`. Reads no others.
+    pub async fn pending_for(
+        &self,
+        tenant: &str,
+        user: Option<&str>,
+    ) -> Result<Vec<PendingApproval>, Error> {
+        let mut pending = self.pending_under(&id_prefix(tenant, user)).await?;
+        pending.retain(|approval| approval.is_for(tenant, user));
+        Ok(pending)
+    }
+
+    /// Fails as not found unless `id` is an approval for a user of `tenant`, or for its `user`.
+    pub async fn check_for(&self, id: &str, tenant: &str, user: Option<&str>) -> Result<(), Error> {
+        let id = input::name("id", id).map_err(|_| unknown())?;
+        self.find(id).await?.approval.is_for(tenant, user).then_some(()).ok_or_else(unknown)
+    }
+
+    async fn pending_under(&self, prefix: &str) -> Result<Vec<PendingApproval>, Error> {
         let mut pending = Vec::new();
-        for record in self.records.all("").await? {
+        for record in self.records.all(prefix).await? {
             if self.is_pending(&record).await? {
                 pending.push(record.approval);
             }
@@ -44,7 +66,7 @@ impl Approvals {
     ) -> Result<(PendingApproval, Option<Decision>), Error> {
         let now = self.sessions.now();
         let approval = PendingApproval::new(id, subject, now, now + timeout.min(LIFE));
-        let new = Record { approval, decision: None, waiter: None };
+        let new = Record { approval, decision: None, review: None, waiter: None };
         let record = self.file(&new).await?;
         if record.approval.request != new.approval.request {
             return Err(Error::invalid("another approval has this id"));

@@ -12,22 +12,25 @@ use cheliped_delivery::{Courier, Delivery};
 use cheliped_sessions::SessionKey;
 use cheliped_store::digest::digest;
 use cheliped_store::{StoreError, Table};
-use cheliped_types::{ApprovalRequest, Principal, ReplyPayload, RunKey};
+use cheliped_types::{ApprovalDecision, ApprovalRequest, Principal, ReplyPayload, RunKey};
 use cheliped_worker::Approval;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::access::Access;
-use crate::decision::{ApprovalSubject, Decision, PendingApproval};
-use crate::error::Error;
+use crate::decision::{ApprovalSubject, Decision, PendingApproval, Reviewer};
+use crate::error::{Error, Missing};
 use crate::events::Event;
 use crate::sessions::Sessions;
 use crate::traces;
 
-/// How long a request waits for its decision.
+/// How long a request waits for its decision, unless it says otherwise.
 const LIFE: Duration = Duration::from_mins(30);
+const MAX_LIFE: Duration = Duration::from_hours(365 * 24);
+/// How long a record outlasts its request.
 const KEPT: Duration = Duration::from_hours(24);
 const STANDING: Duration = Duration::from_hours(30 * 24);
+const TABLE: &str = "approvals";
 /// Short enough to type in a chat.
 const ID_BYTES: usize = 6;
 
@@ -35,6 +38,9 @@ const ID_BYTES: usize = 6;
 struct Record {
     approval: PendingApproval,
     decision: Option<Decision>,
+    /// Who made the decision, when and why. A record of format 1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    review: Option<ApprovalDecision>,
     waiter: Option<Waiter>,
 }
 
@@ -63,7 +69,12 @@ pub struct Approvals {
 }
 
 fn unknown() -> Error {
-    Error::invalid("unknown or expired approval id")
+    Error::NotFound(Missing::Approval)
+}
+
+/// What the ids of a tenant's approvals start with, or with `user` those of one of its users.
+fn id_prefix(tenant: &str, user: Option<&str>) -> String {
+    digest(&[tenant], 4) + &user.map(|user| digest(&[tenant, user], 4)).unwrap_or_default()
 }
 
 fn standing_key(subject: &ApprovalSubject, scope: Option<&str>) -> String {
@@ -80,13 +91,19 @@ impl Approvals {
         decided: Arc<Notify>,
     ) -> Self {
         Self {
-            records: Table::new(sessions.store.clone(), "approvals").expiring(KEPT),
+            records: Table::new(sessions.store.clone(), TABLE),
             standing: Table::new(sessions.store.clone(), "standing-approvals").expiring(STANDING),
             sessions,
             access,
             courier,
             decided,
         }
+    }
+
+    /// The table through which the record of `approval` is written.
+    fn keeping(&self, approval: &PendingApproval) -> Table<Record> {
+        let left = approval.expires_at_ms.since(self.sessions.now());
+        Table::new(self.sessions.store.clone(), TABLE).expiring(left + KEPT)
     }
 
     async fn is_pending(&self, record: &Record) -> Result<bool, StoreError> {
@@ -104,7 +121,7 @@ impl Approvals {
         let add = |stored: &mut Option<Record>| {
             (stored.is_none(), stored.get_or_insert_with(|| new.clone()).clone())
         };
-        let (is_new, record) = self.records.update(&new.approval.id, add).await?;
+        let (is_new, record) = self.keeping(&new.approval).update(&new.approval.id, add).await?;
         if is_new {
             self.sessions.observer.notify(Event::ApprovalRequested(&record.approval));
         }
@@ -130,7 +147,10 @@ impl Approvals {
             .warning_text(guest.unwrap_or_default() + &request.reason)
             .agent_id(run.session.agent())
             .session_key(run.session.wire_name())
-            .run_id(run.key().id());
+            .run_id(run.key().id())
+            .call(request.call.clone())
+            .user(principal.user().cloned())
+            .conversation(attempt.session().entry.as_ref().and_then(|it| it.conversation.clone()));
         let grant = standing_key(&subject, scope.as_deref());
         let id = digest(
             &[
@@ -141,19 +161,25 @@ impl Approvals {
             ],
             ID_BYTES,
         );
+        let id = principal.user().map(|it| id_prefix(&it.tenant, Some(&it.id))).unwrap_or_default()
+            + &id;
         if self.records.get(&id).await?.is_none() && self.standing.get(&grant).await?.is_some() {
             return Ok(Approval::Granted);
         }
         let waiter = Waiter { session: run.session.clone(), run: run.key().clone(), steps, scope };
-        let approval = PendingApproval::new(id, subject, now, now + LIFE);
-        let new = Record { approval, decision: None, waiter: Some(waiter) };
-        let Record { approval, decision, .. } = self.file(&new).await?;
+        let life = request.expires_in.unwrap_or(LIFE).min(MAX_LIFE);
+        let approval = PendingApproval::new(id, subject, now, now + life);
+        let new = Record { approval, decision: None, review: None, waiter: Some(waiter) };
+        let Record { approval, decision, review, .. } = self.file(&new).await?;
         Ok(match decision {
-            Some(Decision::AllowOnce | Decision::AllowAlways) => Approval::Granted,
-            Some(_) => Approval::Refused("the user denied it".into()),
+            Some(decision) => Approval::Decided(
+                review.unwrap_or_else(|| ApprovalDecision::new(decision != Decision::Deny, now)),
+            ),
             None if approval.expires_at_ms <= now => {
                 Approval::Refused("nobody approved it in time".into())
             }
+            // The application asks for its users.
+            None if principal.user().is_some() => Approval::Pending(approval.expires_at_ms),
             None => {
                 self.ask_in_chat(run, principal, &approval).await?;
                 Approval::Pending(approval.expires_at_ms)
@@ -193,19 +219,26 @@ impl Approvals {
     }
 
     /// Records `decision` and wakes the run. After a failure, the same call again completes it.
-    pub async fn resolve(&self, id: &str, decision: Decision) -> Result<(), Error> {
+    pub async fn resolve(&self, id: &str, decision: Decision, by: Reviewer) -> Result<(), Error> {
         let found = self.find(id).await?;
         if found.decision.is_none() && !self.is_pending(&found).await? {
             return Err(unknown());
         }
+        let review = ApprovalDecision::new(decision != Decision::Deny, self.sessions.now());
+        let review = review.by(by.name).reason(by.reason);
         let decide = |stored: &mut Option<Record>| {
-            stored
-                .as_mut()
-                .map(|record| (record.decision.is_none(), *record.decision.get_or_insert(decision)))
+            let record = stored.as_mut()?;
+            let is_new = record.decision.is_none();
+            if is_new {
+                record.review = Some(review.clone());
+            }
+            Some((is_new, *record.decision.get_or_insert(decision)))
         };
-        let (is_new, stored) = self.records.update(id, decide).await?.ok_or_else(unknown)?;
+        let decided = self.keeping(&found.approval).update(id, decide).await?;
+        let (is_new, stored) = decided.ok_or_else(unknown)?;
         if stored != decision {
-            return Err(Error::invalid(format!("the approval is already resolved, as {stored}")));
+            let why = format!("the approval is already resolved, as {stored}");
+            return Err(Error::AlreadyResolved(why));
         }
         let request = &found.approval.request;
         if is_new {

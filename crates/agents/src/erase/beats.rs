@@ -2,15 +2,18 @@
 
 use cheliped_admission::Draft;
 use cheliped_heartbeat::Beat;
-use cheliped_sessions::{AgentId, SessionKind};
+use cheliped_sessions::{AgentId, SessionKey, SessionKind};
 
 use super::{Eraser, Scope};
 use crate::error::Error;
 
 impl Eraser {
-    /// A beat is never about a sub-agent's or a job's session, so only the root of `scope` matters.
-    pub(super) async fn erase_beats(&self, scope: &Scope) -> Result<(), Error> {
-        let erased = scope.root();
+    /// A beat is never about a sub-agent's or a job's session, so only a root of `scope` matters.
+    pub(super) async fn erase_beats(
+        &self,
+        scope: &Scope,
+        erased: &SessionKey,
+    ) -> Result<(), Error> {
         let is_erased = |beat: &Beat| scope.covers(&beat.wake.session, beat.started_at);
         let schedule = self.heartbeats.erase(erased, is_erased).await;
         // The transcript holds the latest beat alone, so one that is under way replaces it.

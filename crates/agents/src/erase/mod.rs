@@ -11,12 +11,14 @@ mod jobs;
 mod outbox;
 mod runs;
 mod scope;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cheliped_admission::files::{self, Contents};
 use cheliped_admission::{AbortReason, Draft, Run, RunRequest, Visibility};
+use cheliped_budget::Meter;
 use cheliped_delivery::{Courier, RoomHistory};
 use cheliped_heartbeat::Heartbeats;
 use cheliped_remote::Workers;
@@ -47,6 +49,7 @@ pub struct Eraser {
     pub(crate) courier: Courier,
     pub(crate) heartbeats: Heartbeats,
     pub(crate) workers: Workers,
+    pub(crate) meter: Arc<Meter>,
     #[cfg(feature = "cron")]
     pub(crate) scheduler: cheliped_cron::Scheduler,
 }
@@ -58,6 +61,7 @@ impl Eraser {
     }
 
     /// Erases `session` unless `check` refuses, and returns whether the store had such a session.
+    /// A [group key](SessionKey::members) erases all that its tenant or its user has.
     ///
     /// The work is done even if it had none, since runs and deliveries outlive a session. Fails as
     /// [`Error::TryAgain`] if the session is gone but the rest has to be finished later.
@@ -74,8 +78,9 @@ impl Eraser {
         if existed {
             self.sessions.changed(session, SessionChange::Delete);
         }
-        let finished = match self.finish(&mark).await {
-            Err(error) if self.make_room(&error).await => self.finish(&mark).await,
+        let marks = [mark];
+        let finished = match self.finish(&marks).await {
+            Err(error) if self.make_room(&error).await => self.finish(&marks).await,
             finished => finished,
         };
         let problems = finished.map_err(|error| unfinished(&error))?;
@@ -104,11 +109,21 @@ impl Eraser {
     ) -> Result<Run, Error> {
         self.stop(session, check).await?;
         self.prepare(session).await?;
+        self.mark(session, &|_| Ok(())).await
+    }
+
+    /// Deletes the transcript and adds the run that stands for the rest, unless `check` refuses.
+    async fn mark(
+        &self,
+        session: &SessionKey,
+        check: &(impl Fn(&Draft) -> Result<(), Error> + Sync),
+    ) -> Result<Run, Error> {
         let key = RunKey::new(RunSource::Erase, &uuid::Uuid::new_v4().to_string());
         let mark = RunRequest::new(key, UserMessage::new(""))
             .visibility(Visibility::Internal)
             .needs_settling(true);
         let commit = |draft: &mut Draft| {
+            check(draft)?;
             draft.erase();
             Ok::<_, Error>(draft.answer(mark.clone(), "")?)
         };
@@ -147,16 +162,24 @@ impl Eraser {
         for route in &routes {
             RoomHistory::new(self.sessions.store.clone()).erase(route).await?;
         }
-        outbox::erase_unattributed(&self.sessions, session, &contents.runs, &routes).await?;
+        // Format 1 has no tenants, and this reads the whole outbox.
+        if !session.is_for_users() {
+            outbox::erase_unattributed(&self.sessions, session, &contents.runs, &routes).await?;
+        }
         self.courier.wake();
         traces::mark_folders_for_removal(&self.sessions, session).await
     }
 
-    /// Erases all else that the erase `mark` covers. Returns why each folder that is left could not
+    /// Erases all else that the erases `marks` cover. Returns why each folder that is left could not
     /// be removed. That is not tried again unasked, since the folder may hold newer files by then.
-    async fn finish(&self, mark: &Run) -> Result<Vec<String>, Error> {
-        let mut scope = Scope::new(&self.sessions, mark);
-        self.erase_beats(&scope).await?;
+    async fn finish(&self, marks: &[Run]) -> Result<Vec<String>, Error> {
+        let Some(first) = marks.first() else { return Ok(Vec::new()) };
+        let mut scope = Scope::new(&self.sessions, marks);
+        if first.session.is_for_users() {
+            Box::pin(self.stop_users(&mut scope)).await?;
+        } else {
+            self.erase_beats(&scope, &first.session).await?;
+        }
         // Until a sub-agent has been stopped, it can start another.
         loop {
             let found = scope.extend(&self.sessions).await?;
@@ -164,16 +187,20 @@ impl Eraser {
                 break;
             }
             for session in &found {
-                traces::note_origin(&self.sessions, session, scope.root()).await?;
+                traces::note_origin(&self.sessions, session, &first.session).await?;
                 self.stop(session, &|_| Ok(())).await?;
                 self.delete_transcript(session, |_| true).await?;
             }
         }
-        let problems = self.erase_remains(&scope).await?;
+        let mut problems = self.erase_remains(&scope).await?;
+        problems.extend(self.erase_user_data(&scope).await?);
 
         let due = Version::fresh();
         self.purges().update(DUE, |stored| *stored = Some(due)).await?;
-        self.sessions.store.settle_run(mark.key()).await?;
+        // The first goes last, since the traces of the others' descendants name it.
+        for mark in marks.iter().rev() {
+            self.sessions.store.settle_run(mark.key()).await?;
+        }
         Ok(problems)
     }
 
@@ -246,7 +273,7 @@ impl Eraser {
     pub(crate) async fn finish_interrupted(&self) -> Result<bool, Error> {
         let mut is_any_finished = false;
         for mark in self.sessions.store.unsettled_runs(RunSource::Erase.as_str(), BATCH).await? {
-            match self.finish(&mark).await {
+            match self.finish(std::slice::from_ref(&mark)).await {
                 Ok(_) => is_any_finished = true,
                 Err(error) => {
                     tracing::warn!(session = %mark.session, %error, "cannot finish an erase yet")

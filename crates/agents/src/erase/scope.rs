@@ -17,10 +17,12 @@ const PAGE: usize = 200;
 /// How far the clocks of nodes may differ.
 const SKEW: Duration = Duration::from_mins(1);
 
-/// An erased session, the sessions of the sub-agents and jobs that worked for it, and their runs.
+/// Erased sessions, the sessions of the sub-agents and jobs that worked for them, and their runs.
 pub(super) struct Scope {
-    root: SessionKey,
-    erased_at: Timestamp,
+    /// The sessions that were asked to be erased, each with the time of that.
+    roots: BTreeMap<SessionKey, Timestamp>,
+    /// Those of the roots that are group keys.
+    groups: Vec<SessionKey>,
     clock: Arc<dyn Clock>,
     descendants: BTreeSet<SessionKey>,
     runs: BTreeMap<RunKey, Run>,
@@ -28,11 +30,12 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    /// The scope of the erase that `mark` stands for, before anything has been looked for.
-    pub(super) fn new(sessions: &Sessions, mark: &Run) -> Self {
+    /// The scope of the erases that `marks` stand for, before anything has been looked for.
+    pub(super) fn new(sessions: &Sessions, marks: &[Run]) -> Self {
+        let keys = marks.iter().map(|mark| mark.session.clone());
         Self {
-            root: mark.session.clone(),
-            erased_at: mark.accepted_at,
+            roots: keys.clone().zip(marks.iter().map(|mark| mark.accepted_at)).collect(),
+            groups: keys.filter(|key| key.members().is_some()).collect(),
             clock: sessions.clock.clone(),
             descendants: BTreeSet::new(),
             runs: BTreeMap::new(),
@@ -100,21 +103,36 @@ impl Scope {
         }
     }
 
-    /// The session that was asked to be erased.
-    pub(super) fn root(&self) -> &SessionKey {
-        &self.root
+    pub(super) fn roots(&self) -> impl Iterator<Item = &SessionKey> {
+        self.roots.keys()
     }
 
-    /// Whether what came to be in `session` at `time` is erased. The root may be in use again, so
+    pub(super) fn groups(&self) -> &[SessionKey] {
+        &self.groups
+    }
+
+    /// Makes `member` of one of the groups a root.
+    pub(super) fn add_member(&mut self, member: SessionKey) {
+        if let Some(erased_at) = self.erased_at(&member) {
+            self.roots.insert(member, erased_at);
+        }
+    }
+
+    fn erased_at(&self, session: &SessionKey) -> Option<Timestamp> {
+        let group = self.groups.iter().find(|group| group.includes(session));
+        self.roots.get(group.unwrap_or(session)).copied()
+    }
+
+    /// Whether what came to be in `session` at `time` is erased. A root may be in use again, so
     /// there it must be older than the erase.
     pub(super) fn covers(&self, session: &SessionKey, time: Timestamp) -> bool {
         // A time that has yet to come is from before the clock was set back.
-        let is_older = time <= self.erased_at || time > self.clock.now() + SKEW;
-        self.descendants.contains(session) || (*session == self.root && is_older)
+        let is_older = |erased_at| time <= erased_at || time > self.clock.now() + SKEW;
+        self.descendants.contains(session) || self.erased_at(session).is_some_and(is_older)
     }
 
     fn has(&self, session: &SessionKey) -> bool {
-        *session == self.root || self.descendants.contains(session)
+        self.erased_at(session).is_some() || self.descendants.contains(session)
     }
 
     pub(super) fn has_run(&self, run: &RunKey) -> bool {
@@ -122,7 +140,7 @@ impl Scope {
     }
 
     pub(super) fn sessions(&self) -> impl Iterator<Item = &SessionKey> {
-        [&self.root].into_iter().chain(&self.descendants)
+        self.roots().chain(&self.descendants)
     }
 
     pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {

@@ -3,7 +3,7 @@ use regex::{Regex, RegexBuilder};
 use crate::config::{AgentConfig, GroupChatConfig};
 
 /// The ways in which a room addresses an agent, besides the platform's own.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Mentions(Vec<Regex>);
 
 impl Mentions {

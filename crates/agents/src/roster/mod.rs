@@ -1,5 +1,6 @@
 //! The configured agents, and the session that a client's words name.
 
+mod defined;
 mod mentions;
 
 use std::collections::{BTreeMap, HashSet};
@@ -9,12 +10,13 @@ use cheliped_sessions::{AgentId, Binding, Origin, SessionConfig, SessionEntry, S
 use cheliped_types::{ModelRef, Principal, ThinkingLevel, ToolPolicy, TurnSpec};
 use cheliped_worker::Worker;
 
+pub(crate) use self::defined::DefinedAgent;
 use self::mentions::Mentions;
 use crate::config::{AgentConfig, GatewayConfig, GroupChatConfig, GuestsConfig};
 use crate::error::{Error, StartError};
 
 /// An agent, with the defaults filled in.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Agent {
     /// The agent's id.
     pub id: AgentId,
@@ -22,6 +24,8 @@ pub struct Agent {
     pub name: Option<String>,
     /// The folder in which the agent's tools work.
     pub workspace: Option<PathBuf>,
+    /// The agent whose budget the turns count against.
+    pub(crate) spender: AgentId,
     mentions: Mentions,
     pub(crate) guests: GuestsConfig,
     /// The agent's models, best first.
@@ -38,6 +42,8 @@ pub struct Agent {
 pub struct Roster {
     /// The agents, by the form that their ids take in session keys.
     all: BTreeMap<String, Agent>,
+    /// The agent of tenants' users. It is not listed, and has the default agent's settings.
+    users: Agent,
     /// The default agent, or with `has_default` false the one that stands in for it in reports.
     first: AgentId,
     has_default: bool,
@@ -54,8 +60,15 @@ impl Agent {
     /// The models for a turn, best first. Whoever chose a model gets that one and no other.
     pub(crate) fn models(&self, asked: &TurnSpec, entry: Option<&SessionEntry>) -> Vec<ModelRef> {
         let chosen = asked.model.as_ref().or(entry.and_then(|entry| entry.model.as_ref()));
+        let is_foreign = |model| !self.models.contains(model);
         match (chosen, &asked.fallbacks) {
             (None, None) => self.models.clone(),
+            // Any other model may run on a key that is not the tenant's.
+            _ if self.id == AgentId::of_users()
+                && chosen.into_iter().chain(asked.fallbacks.iter().flatten()).any(is_foreign) =>
+            {
+                self.models.clone()
+            }
             (chosen, fallbacks) => distinct(
                 chosen.or(self.models.first()).into_iter().chain(fallbacks.iter().flatten()),
             ),
@@ -160,6 +173,13 @@ impl Roster {
                 ),
             ));
         }
+        if let Some(id) = entries.keys().find(|id| id.as_str() == AgentId::of_users().as_str()) {
+            let problem = "that name is kept for the users of tenants; choose another";
+            return Err(StartError::config(
+                format!("agents.entries.{}", id.name()),
+                problem.into(),
+            ));
+        }
         let marked: Vec<_> = entries
             .iter()
             .filter(|(_, entry)| entry.is_default)
@@ -194,6 +214,7 @@ impl Roster {
             let spawns = entry.subagents.allow_agents.as_ref();
             let agent = Agent {
                 id: id.clone(),
+                spender: id.clone(),
                 name: entry.name.clone(),
                 workspace: config.agents.workspace(&id),
                 models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
@@ -205,9 +226,12 @@ impl Roster {
             };
             (id.to_string(), agent)
         };
-        let all = entries.into_iter().map(agent).collect();
+        let default = entries.get_key_value(&first).filter(|_| has_default);
+        let default = default.map(|(id, entry)| (id.clone(), entry.clone()));
+        let (_, users) = agent(default.unwrap_or((AgentId::of_users(), AgentConfig::default())));
         Ok(Self {
-            all,
+            users: Agent { id: AgentId::of_users(), spawns: Vec::new(), ..users },
+            all: entries.into_iter().map(agent).collect(),
             first,
             has_default,
             bindings: config.bindings.clone(),
@@ -227,7 +251,7 @@ impl Roster {
 
     /// The agent called `name`, or [`Error::UnknownAgent`].
     pub fn get(&self, name: &str) -> Result<&Agent, Error> {
-        let agent = self.all.get(AgentId::new(name).as_str());
+        let agent = self.all.get(AgentId::new(name).as_str()).or(Some(&self.users));
         let agent = agent.filter(|agent| agent.id.answers_to(name.trim()));
         agent.ok_or_else(|| Error::UnknownAgent(cheliped_types::text::preview(name, 64)))
     }

@@ -66,6 +66,20 @@ impl Sessions {
         ))
     }
 
+    /// The sessions under the [group key](SessionKey::members) `group`, and then its deleted ones.
+    pub async fn members(
+        &self,
+        group: &SessionKey,
+    ) -> Result<Vec<(SessionKey, SessionEntry)>, StoreError> {
+        let mut query = SessionQuery::first(usize::MAX);
+        query.keys = Some(group.members().unwrap_or_default());
+        let mut members = self.store.list_sessions(query.clone()).await?.sessions;
+        members.extend(self.list_deleted(query).await?.sessions);
+        // A store that does not know of ranges must not widen an erase or an export.
+        members.retain(|(key, _)| group.includes(key));
+        Ok(members)
+    }
+
     async fn last_written(&self, session: &SessionKey, end: u64) -> Result<Timestamp, StoreError> {
         let last = self.store.transcript(session, end.saturating_sub(1)..end).await?.pop();
         Ok(last.map(|entry| entry.at).unwrap_or_default())

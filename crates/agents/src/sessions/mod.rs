@@ -82,7 +82,11 @@ impl Sessions {
     ) -> Result<(), Error> {
         let key = RunKey::new(RunSource::Said, &format!("said:{}", cause.key().id()));
         let request = RunRequest::new(key, UserMessage::new(""))
-            .spec(TurnSpec::new().task(Task::Say(text.into())))
+            .spec(
+                TurnSpec::new()
+                    .task(Task::Say(text.into()))
+                    .context(cause.request.spec.context.clone()),
+            )
             .requester(cause.request.requester.clone())
             .visibility(Visibility::AnswerOnly)
             .automated(true);

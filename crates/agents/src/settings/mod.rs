@@ -7,17 +7,19 @@ mod prices;
 use std::fmt;
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cheliped_delivery::Accounts;
 use cheliped_heartbeat::AgentHeartbeat;
 use cheliped_sessions::{SessionDraft, SessionEntry, SessionKey};
-use cheliped_types::{Message, ModelRef, UserMessage};
+use cheliped_types::{Message, ModelRef, RunContext, TenantUser, UserMessage};
 use cheliped_worker::Worker;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::AgentSource;
 use crate::config::GatewayConfig;
 use crate::error::{Error, StartError};
-use crate::roster::Roster;
+use crate::roster::{DefinedAgent, Roster};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 172_800;
 
@@ -33,6 +35,11 @@ pub struct Setup {
     pub accounts: Accounts,
     /// If true, agents get the tools for sub-agents, sessions, chats and jobs. Defaults to false.
     pub has_gateway_tools: bool,
+    /// Where the agents of tenants' users are looked up. By default they get the default agent.
+    pub agent_source: Option<AgentSource>,
+    /// How long the conversation of a tenant's user is kept after its last change. The default is
+    /// for ever.
+    pub retention: Option<Duration>,
     /// The client by which scheduled jobs report to URLs. Without one, such jobs are refused.
     #[cfg(feature = "cron")]
     pub job_webhooks: Option<Arc<dyn cheliped_cron::Webhooks>>,
@@ -51,6 +58,8 @@ pub struct Settings {
     pub(crate) budget: Arc<cheliped_budget::Policy>,
     pub(crate) heartbeats: Vec<AgentHeartbeat>,
     pub(crate) has_gateway_tools: bool,
+    agent_source: Option<AgentSource>,
+    pub(crate) retention: Option<Duration>,
     #[cfg(feature = "cron")]
     pub(crate) job_webhooks: Option<Arc<dyn cheliped_cron::Webhooks>>,
     /// Fires when these settings are dropped, which is when no turn and no request uses them.
@@ -122,6 +131,8 @@ impl Settings {
             config: setup.config,
             worker: Arc::new(setup.worker),
             has_gateway_tools: setup.has_gateway_tools,
+            agent_source: setup.agent_source,
+            retention: setup.retention,
             #[cfg(feature = "cron")]
             job_webhooks: setup.job_webhooks,
             _in_use: unused.clone().drop_guard(),
@@ -130,6 +141,21 @@ impl Settings {
             accounts,
             heartbeats,
         })
+    }
+
+    /// The agent for a turn of `user` with `context`. `None` if there is no source of agents.
+    pub(crate) async fn look_up(
+        &self,
+        user: &TenantUser,
+        context: &RunContext,
+    ) -> Result<Option<DefinedAgent>, Error> {
+        let Some(source) = &self.agent_source else { return Ok(None) };
+        self.roster.look_up(source, &self.worker, user, context).await.map(Some)
+    }
+
+    /// Fails unless a turn of `user` with `context` would have an agent.
+    pub async fn check_agent(&self, user: &TenantUser, context: &RunContext) -> Result<(), Error> {
+        self.look_up(user, context).await.map(drop)
     }
 
     /// `input` as the plugins' hooks leave it for the transcript of `session`.

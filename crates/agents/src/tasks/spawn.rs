@@ -73,6 +73,7 @@ pub(crate) fn child_request(
     asked.input = UserMessage::new("");
     asked.spec.files = Vec::new();
     let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
+    let spec = spec.context(calling.spec.context.clone());
     Ok(RunRequest::new(RunKey::new(RunSource::Task, &uuid::Uuid::new_v4().to_string()), input)
         .parent(Parent::new(session, Arc::new(asked), text::preview(label, 80)))
         .spec(spec)
@@ -92,7 +93,12 @@ impl<'a> Spawn<'a> {
         Ok(Self { agent: calling.agent, request: request.timeout_ms(600_000), forks: false })
     }
 
-    pub(crate) async fn start(self, tasks: &Tasks, calling: &CallingRun<'_>) -> Result<Run, Error> {
+    pub(crate) async fn start(
+        mut self,
+        tasks: &Tasks,
+        calling: &CallingRun<'_>,
+    ) -> Result<Run, Error> {
+        self.request.traceparent = tasks.settings.worker.traceparent();
         let own = &calling.attempt.run().session;
         let parent = self.request.parent.as_ref().map_or(own, |parent| &parent.session);
         // A session runs one tool call at a time, so nothing can come between the count and the

@@ -66,6 +66,7 @@ impl GatewayTool for Cron {
         let session = run.home().to_string();
         let authority = Authority::new()
             .principal(calling.principal.clone())
+            .context(calling.spec.context.clone())
             .tools(calling.spec.tools.clone())
             .route(run.request.lineage().find_map(|request| request.deliver_to.clone()))
             .session_key(session.clone())
@@ -191,7 +192,7 @@ async fn controlled(
     }
     // In format 1, guests made their jobs in the main session.
     let main = tools.settings.config.session.main_key(&calling.agent.id);
-    if main != *calling.attempt.run().home() {
+    if calling.principal.user().is_none() && main != *calling.attempt.run().home() {
         jobs.extend(jobs_of(tools, main.as_str()).await?);
     }
     let mut own = Vec::new();

@@ -9,10 +9,10 @@ use cheliped_admission::{Attempt, LedgerError, Run};
 use cheliped_budget::{Meter, Reservation};
 use cheliped_delivery::Progress;
 use cheliped_remote::TurnHosts;
-use cheliped_sessions::{Log, TranscriptEntry};
+use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
 use cheliped_types::{
-    ApprovalRequest, Attachment, Message, ModelRef, Principal, RunSource, ToolCall, ToolEffect,
-    TurnEvent, Usage,
+    ApprovalRequest, Attachment, CallKey, CallState, CallStep, Message, ModelRef, Principal,
+    RunContext, RunSource, ToolCall, ToolEffect, TurnEvent, Usage,
 };
 use cheliped_worker::{
     Allowance, Approval, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput, ToolSpec,
@@ -21,24 +21,29 @@ use cheliped_worker::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::approvals::Approvals;
+use crate::config::Spender;
+use crate::error::Error;
 use crate::events::Event;
 use crate::notices::{self, Notice};
-use crate::roster::Agent;
+use crate::roster::{Agent, DefinedAgent};
 use crate::sessions::Sessions;
 use crate::tasks::{CallingRun, Spawn};
 use crate::tools::{Tools, TurnKind};
 use crate::uploads;
 
 /// What the hosts of one configuration's turns are made of, here and for remote workers.
+#[derive(Clone)]
 pub(crate) struct Hosts {
     sessions: Arc<Sessions>,
     approvals: Arc<Approvals>,
     meter: Arc<Meter>,
     notices: UnboundedSender<Notice>,
-    tools: Tools,
+    tools: Arc<Tools>,
     /// The tools that are offered to an ordinary turn.
-    offered: Vec<ToolSpec>,
-    offered_to_beats: Vec<ToolSpec>,
+    offered: Arc<[ToolSpec]>,
+    offered_to_beats: Arc<[ToolSpec]>,
+    /// Set if these are the hosts of one turn, whose agent the application has defined.
+    pub(super) defined: Option<Arc<DefinedAgent>>,
 }
 
 impl Hosts {
@@ -50,19 +55,46 @@ impl Hosts {
     ) -> Self {
         Self {
             sessions: tools.sessions.clone(),
-            offered: tools.specs(TurnKind::Ordinary),
-            offered_to_beats: tools.specs(TurnKind::Heartbeat),
-            tools,
+            offered: tools.specs(TurnKind::Ordinary).into(),
+            offered_to_beats: tools.specs(TurnKind::Heartbeat).into(),
+            tools: Arc::new(tools),
+            defined: None,
             approvals,
             meter,
             notices,
         }
     }
+
+    /// The hosts for a turn of `principal`, if its agent has yet to be looked up.
+    pub(super) async fn look_up(
+        &self,
+        principal: &Principal,
+        context: &RunContext,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let Some(user) = principal.user().filter(|_| self.defined.is_none()) else {
+            return Ok(None);
+        };
+        let defined = Box::pin(self.sessions.settings.look_up(user, context)).await?;
+        Ok(defined.map(|defined| Arc::new(Self { defined: Some(defined.into()), ..self.clone() })))
+    }
+
+    pub(super) fn agent(&self, session: &SessionKey) -> Result<&Agent, Error> {
+        match &self.defined {
+            Some(defined) => Ok(&defined.agent),
+            None => self.sessions.settings.roster.get(session.agent()),
+        }
+    }
 }
 
+#[async_trait]
 impl TurnHosts for Hosts {
+    async fn for_turn(&self, turn: &Turn) -> Result<Option<Arc<dyn TurnHosts>>, HostError> {
+        let hosts = self.look_up(&turn.principal, &turn.spec.context).await;
+        Ok(hosts.map_err(|error| HostError::Unavailable(error.into()))?.map(|hosts| hosts as _))
+    }
+
     fn worker(&self) -> &Worker {
-        &self.sessions.settings.worker
+        self.defined.as_ref().map_or(&self.sessions.settings.worker, |defined| &defined.worker)
     }
 
     fn host<'a>(
@@ -70,8 +102,8 @@ impl TurnHosts for Hosts {
         attempt: &'a Attempt,
         turn: &'a Turn,
     ) -> Result<Box<dyn Host + 'a>, HostError> {
-        let agent = self.sessions.settings.roster.get(turn.session.agent());
-        let agent = agent.map_err(|error| HostError::Unavailable(error.into()))?;
+        let agent =
+            self.agent(&turn.session).map_err(|error| HostError::Unavailable(error.into()))?;
         Ok(Box::new(LocalHost::new(self, attempt, agent, turn)))
     }
 
@@ -97,8 +129,14 @@ impl<'a> LocalHost<'a> {
     ) -> Self {
         let Turn { spec, principal, .. } = turn;
         let policy = hosts.sessions.settings.budget.clone();
-        let reservation =
-            hosts.meter.reservation(policy, &attempt.lease(), &agent.id, spec.job.as_deref());
+        let mut reservation =
+            hosts.meter.reservation(policy, &attempt.lease(), &agent.spender, spec.job.as_deref());
+        if let Some(user) = principal.user() {
+            let caps = hosts.defined.as_ref().map(|it| (it.tenant_caps, it.user_caps));
+            let (tenant_caps, user_caps) = caps.unwrap_or_default();
+            reservation.add(Spender::User(user.clone()), user_caps);
+            reservation.add(Spender::Tenant(user.tenant.clone()), tenant_caps);
+        }
         Self {
             hosts,
             calling: CallingRun { attempt, agent, spec, principal },
@@ -178,6 +216,14 @@ impl Host for LocalHost<'_> {
         let attempt = self.calling.attempt;
         let ask = || self.hosts.approvals.ask(attempt, self.calling.principal, request);
         attempt.retrying(ask).await.map_err(host_error)
+    }
+
+    async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, HostError> {
+        self.calling.attempt.advance(calls, step).await.map_err(host_error)
     }
 
     fn notifier(&self) -> Notifier {

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
-use cheliped_remote::Workers;
+use cheliped_remote::{TurnHosts, Workers};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
 use cheliped_types::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
 use cheliped_worker::{HostError, Turn, working_folder};
+use tracing::Span;
+use tracing::field::Empty;
 
 pub(crate) use self::host::Hosts;
 use self::host::LocalHost;
@@ -48,7 +50,20 @@ impl Executor for Turns {
         if !attempt.retrying(|| self.access.is_run_authorized(run)).await? {
             return refuse(REVOKED);
         }
+        let look_up = || async {
+            match self.hosts.look_up(&principal, &run.request.spec.context).await {
+                // A source that is down is waited for as a store is.
+                Err(error) if error.is_retryable() => Err(StoreError::Unavailable(error.into())),
+                settled => Ok(settled),
+            }
+        };
+        let hosts = match attempt.retrying(look_up).await? {
+            Ok(own) => own.unwrap_or_else(|| self.hosts.clone()),
+            Err(error) => return refuse(&format!("The turn has no agent: {error}.")),
+        };
+        let agent = hosts.agent(&run.session).unwrap_or(agent);
         let mut spec = agent.spec(&run.request.spec, session.entry.as_ref());
+        spec.has_own_keys = hosts.defined.as_ref().is_some_and(|defined| defined.has_own_keys);
         // An outside runtime works with the gateway's own rights.
         spec.needs_policy |= !principal.is_owner();
         let folder = spec.workspace.as_deref().map(|path| working_folder(&principal, path));
@@ -69,6 +84,8 @@ impl Executor for Turns {
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .home(run.request.home.as_ref().map(|home| home.session.clone()))
             .principal(principal)
+            .salt(run.salt())
+            .traceparent(self.settings.worker.traceparent())
             .has_guests(
                 session.entry.as_ref().is_some_and(|entry| entry.is_open_to_guests(&run.session)),
             )
@@ -90,13 +107,13 @@ impl Executor for Turns {
         let preview = progress.as_ref().filter(|_| {
             request.discloses == Disclosure::All && self.settings.worker.hooks().is_empty()
         });
-        let host = LocalHost { preview, ..LocalHost::new(&self.hosts, attempt, agent, &turn) };
+        let host = LocalHost { preview, ..LocalHost::new(&hosts, attempt, agent, &turn) };
         let is_remote =
             self.settings.config.workers.is_some() && !matches!(turn.spec.task, Task::Say(_));
         let mut outcome = if is_remote {
-            Box::pin(self.workers.dispatch(self.hosts.clone(), attempt, &turn, &host)).await?
+            Box::pin(self.workers.dispatch(hosts.clone(), attempt, &turn, &host)).await?
         } else {
-            let ran = self.settings.worker.run(&turn, &host, attempt.cancellation()).await;
+            let ran = hosts.worker().run(&turn, &host, attempt.cancellation()).await;
             ran.map_err(|error| match error {
                 HostError::Fenced => LedgerError::Fenced,
                 other => StoreError::Unavailable(other.into()).into(),
@@ -109,8 +126,33 @@ impl Executor for Turns {
         if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
             self.outbound.courier.withdraw_preview(&request.delivery_key(0), route).await;
         }
+        if let TurnStatus::Failed(failure) = &outcome.status {
+            let span = Span::current();
+            span.record("error.type", failure.kind.as_str()).record("otel.status_code", "error");
+        }
         reply::prepare(&self.outbound, run, &turn, &mut outcome).await;
         Ok(outcome)
+    }
+
+    fn span(&self, run: &Run) -> Span {
+        let user = run.request.requester.principal.as_ref().and_then(|it| it.user());
+        // The task that executes a run may have been started under somebody else's span.
+        let span = tracing::debug_span!(
+            parent: None,
+            "run",
+            run = %run.key(),
+            attempt = i64::try_from(run.token).ok(),
+            otel.name = format!("invoke_agent {}", run.session.agent()),
+            otel.status_code = Empty,
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = run.session.agent(),
+            gen_ai.conversation.id = run.session.as_str(),
+            tenant.id = user.map(|user| user.tenant.as_str()),
+            user.id = user.map(|user| user.id.as_str()),
+            "error.type" = Empty,
+            outcome = Empty,
+        );
+        self.settings.worker.join_trace(span, run.request.traceparent.as_deref())
     }
 
     fn ended(&self, run: &Run) {

@@ -55,21 +55,19 @@ impl Scheduler {
         Ok(listing(jobs, total, &params, version))
     }
 
-    /// The ids of the enabled jobs whose authority `is_wanted` picks. Reads every job.
-    pub async fn enabled_with(
+    /// The jobs that `is_wanted` picks, each with its authority. Reads every job.
+    pub async fn filter(
         &self,
-        is_wanted: impl Fn(&Authority) -> bool,
-    ) -> Result<Vec<String>, CronError> {
-        let mut ids = Vec::new();
+        is_wanted: impl Fn(&CronJob, &Authority) -> bool,
+    ) -> Result<Vec<(CronJob, Authority)>, CronError> {
+        let mut found = Vec::new();
         let visit = |id: &str, json: &[u8]| {
-            let is_live = |stored: &JobEntry| stored.job.enabled && !stored.removed;
-            if decode(id, json).is_ok_and(|stored| is_live(&stored) && is_wanted(&stored.authority))
-            {
-                ids.push(id.to_owned());
-            }
+            let stored = decode(id, json).ok().filter(|stored| !stored.removed);
+            let job = stored.map(|stored| (stored.job, stored.authority));
+            found.extend(job.filter(|(job, authority)| is_wanted(job, authority)));
         };
         self.engine.store.scan(JOBS, "", visit).await?;
-        Ok(ids)
+        Ok(found)
     }
 
     /// A page of history. A job's history outlives the job, so an unknown id is no error.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cheliped_agents::{Event, Observer, SessionChange};
+use cheliped_app::Feeds;
 use cheliped_protocol::wire::{self, ApprovalResolved, ChangeReason, SessionChanged};
 use cheliped_store::Clock;
 
@@ -15,12 +16,19 @@ pub(crate) struct Publisher {
     hub: Arc<Hub>,
     clock: Arc<dyn Clock>,
     live: Live,
+    pub(crate) feeds: Arc<Feeds>,
     metrics: Metrics,
 }
 
 impl Publisher {
-    pub(crate) fn new(hub: Arc<Hub>, clock: Arc<dyn Clock>) -> Self {
-        Self { live: Live::new(hub.clone(), clock.clone()), metrics: Metrics::new(), hub, clock }
+    pub(crate) fn new(hub: Arc<Hub>, feeds: Arc<Feeds>, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            live: Live::new(hub.clone(), clock.clone()),
+            metrics: Metrics::new(),
+            hub,
+            feeds,
+            clock,
+        }
     }
 
     /// The metrics as text, for a node with this number of open `connections`.
@@ -36,6 +44,7 @@ impl Publisher {
 impl Observer for Publisher {
     fn notify(&self, event: Event<'_>) {
         self.metrics.count(&event);
+        self.feeds.observe(&event);
         match event {
             Event::RunStarted(run) => self.live.started(run),
             Event::Progress(run, event) => self.live.progress(run, event),

@@ -1,12 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cheliped_agents::config::GatewayConfig;
-use cheliped_agents::{Error, Setup, StartError, Store};
+use cheliped_agents::{
+    AgentDefinition, AgentRequest, AgentSource, Error, Setup, StartError, Store,
+};
 use cheliped_delivery::Account;
 use cheliped_protocol::wire::{self, Method};
 use cheliped_store::{Bus, Clock};
-use cheliped_worker::{ContextEngine, DynTool, Model, Plugin, Runtime};
+use cheliped_worker::{BoxError, ContextEngine, DynTool, Model, Plugin, Propagator, Runtime};
 
 use super::Gateway;
 use super::process::{Ports, Process};
@@ -97,6 +100,44 @@ impl GatewayBuilder {
     /// Offers `tool` to every agent.
     pub fn tool(mut self, tool: impl DynTool) -> Self {
         self.setup.worker.add_tool(tool);
+        self
+    }
+
+    /// Asks `look_up` for the agent of each turn of a [tenant's user](Gateway::user). Without this,
+    /// every user gets the default agent.
+    ///
+    /// The function is called when an input is sent, and again at each attempt. Nothing is kept, so a
+    /// change holds from the next turn, and an idle tenant costs nothing. Return `None` to refuse the
+    /// input as [`Error::UnknownAgent`]. An error, or no answer within 15 seconds, refuses it as
+    /// retryable, and has a stored run wait.
+    ///
+    /// ```
+    /// use cheliped_agents::AgentDefinition;
+    /// use cheliped_gateway::Gateway;
+    ///
+    /// let builder = Gateway::builder().agents(|request| async move {
+    ///     let role = format!("You answer for the shop {}.", request.tenant);
+    ///     Ok(Some(AgentDefinition::new().instructions(role)))
+    /// });
+    /// ```
+    pub fn agents<F>(mut self, look_up: impl Fn(AgentRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<AgentDefinition>, BoxError>> + Send + 'static,
+    {
+        self.setup.agent_source = Some(AgentSource::new(look_up));
+        self
+    }
+
+    /// Erases each conversation of a tenant's user that has not changed for `period`. The gateway
+    /// looks for them every 30 minutes. By default conversations are kept until they are erased.
+    pub fn retention(mut self, period: Duration) -> Self {
+        self.setup.retention = Some(period);
+        self
+    }
+
+    /// Lets `propagator` join the spans of each run to the trace of whoever asked for it.
+    pub fn propagator(mut self, propagator: impl Propagator) -> Self {
+        self.setup.worker.set_propagator(propagator);
         self
     }
 

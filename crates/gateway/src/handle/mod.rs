@@ -2,7 +2,6 @@
 
 mod builder;
 mod process;
-mod run;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,17 +11,19 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_agents::config::Spender;
 use cheliped_agents::{Error, Spending, StartError};
+use cheliped_app::{RunHandle, Tenant, User};
 use cheliped_protocol::wire::{self, AgentParams, Method};
 use cheliped_remote::{Answer, DispatchError, Dispatcher, Endpoint};
+use cheliped_types::Resolution;
 
 pub use self::builder::GatewayBuilder;
 pub(crate) use self::process::Process;
-pub use self::run::{ReplyError, RunHandle};
 use crate::caller::{Caller, TextMode};
 use crate::error::to_wire;
 use crate::events::Events;
 
-/// A running gateway. Clones are cheap, and act as its owner with the admin scope.
+/// A running gateway. Clones are cheap, and act as its owner with the admin scope. For what an
+/// application's own users write, take a [`user`](Self::user) handle.
 ///
 /// A message that you pass in is only text, never a chat command, and its reply comes back as the
 /// model wrote it. [`as_chat_client`](Self::as_chat_client) changes both.
@@ -91,7 +92,33 @@ impl Gateway {
     pub async fn run(&self, params: AgentParams) -> Result<RunHandle, Error> {
         let submitted = self.process.api().agent.admit(&self.caller(), params).await?;
         let run = submitted.into_run()?;
-        Ok(RunHandle { gateway: self.clone(), key: run.key().clone(), session: run.session })
+        Ok(RunHandle::new(self.process.clone(), &run))
+    }
+
+    /// The handle for the user `id` of `tenant`. All that it does is that user's alone.
+    ///
+    /// Both ids are the application's own, and are compared byte for byte. Nothing is stored until the
+    /// handle is used, and an id that is empty or too long fails then, as [`Error::InvalidId`].
+    pub fn user(&self, tenant: &str, id: &str) -> User {
+        self.tenant(tenant).user(id)
+    }
+
+    /// The handle for what concerns all users of the tenant `id`: approvals, spending, export and
+    /// erasing.
+    pub fn tenant(&self, id: &str) -> Tenant {
+        Tenant::new(self.process.clone(), id)
+    }
+
+    /// Gives the [deferred](cheliped_worker::ToolOutput::deferred) call with `key` its `result`, and
+    /// wakes its run. This works on any node, and even before the call's tool has returned. Giving
+    /// the same result again is harmless.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::NotFound`] if there is no such call, as [`Error::CallExpired`] if it no longer
+    /// waits, and as [`Error::AlreadyResolved`] if it has another result.
+    pub async fn resolve(&self, key: &str, result: impl Into<Resolution>) -> Result<(), Error> {
+        cheliped_app::resolve(&*self.process, key, result.into()).await
     }
 
     /// Calls a method of the wire protocol or [of your own](GatewayBuilder::method), and returns
@@ -104,11 +131,7 @@ impl Gateway {
     /// Fails with the error that a client would get. `connect` and `sessions.subscribe` need a
     /// connection, and are unknown here.
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Output, wire::Error> {
-        self.invoke(params).await.map_err(to_wire)
-    }
-
-    async fn invoke<M: Method>(&self, params: M) -> Result<M::Output, Error> {
-        self.process.api().methods.call(params, &self.caller(), self).await
+        self.process.api().methods.call(params, &self.caller(), self).await.map_err(to_wire)
     }
 
     fn caller(&self) -> Caller {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use cheliped_admission::MemoryStore;
 use cheliped_agents::{Agents, Services, Setup, StartError, Store};
+use cheliped_app::{Feeds, Node};
 use cheliped_chats::ChatInbox;
 use cheliped_delivery::Receiver;
 use cheliped_store::{Bus, Clock, MemoryBus, SystemClock};
@@ -50,13 +51,15 @@ impl Process {
         let store = ports.store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
         let bus = ports.bus.clone().unwrap_or_else(|| Arc::new(MemoryBus::default()));
         let hub = Arc::new(Hub::new(ports.bus.clone()));
-        let publisher = Arc::new(Publisher::new(hub.clone(), clock.clone()));
+        let feeds = Arc::new(Feeds::new(bus.clone()));
+        let publisher = Arc::new(Publisher::new(hub.clone(), feeds.clone(), clock.clone()));
         let lease = setup.config.ledger.lease;
         let agents =
             Agents::start(setup, store.clone(), bus, clock.clone(), publisher.clone()).await?;
 
         let closing = CancellationToken::new();
         tokio::spawn(closing.clone().run_until_cancelled_owned(events::receive(hub.clone())));
+        tokio::spawn(closing.clone().run_until_cancelled_owned(feeds.serve()));
         let receiver = Receiver::builder(store.clone());
         let receiver = match ports.bus {
             Some(bus) => receiver.cluster(bus, lease).start(),
@@ -100,6 +103,20 @@ impl Process {
         self.connections.close();
         self.connections.wait().await;
         self.hub.close();
+    }
+}
+
+impl Node for Process {
+    fn services(&self) -> Arc<Services> {
+        self.agents.services()
+    }
+
+    fn feeds(&self) -> &Feeds {
+        &self.publisher.feeds
+    }
+
+    fn closing(&self) -> &CancellationToken {
+        &self.closing
     }
 }
 

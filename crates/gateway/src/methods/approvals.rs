@@ -52,13 +52,13 @@ impl Handle<ApprovalGetParams> for ApprovalMethods {
 
 #[async_trait]
 impl Handle<ApprovalResolveParams> for ApprovalMethods {
-    async fn handle(&self, params: ApprovalResolveParams, _: &Caller) -> Result<Done, Error> {
+    async fn handle(&self, params: ApprovalResolveParams, caller: &Caller) -> Result<Done, Error> {
         let decision = match params.decision {
             Decision::AllowOnce => cheliped_agents::Decision::AllowOnce,
             Decision::AllowAlways => cheliped_agents::Decision::AllowAlways,
             _ => cheliped_agents::Decision::Deny,
         };
-        self.approvals.resolve(&params.id, decision).await?;
+        self.approvals.resolve(&params.id, decision, caller.reviewer()?).await?;
         Ok(Done::new())
     }
 }

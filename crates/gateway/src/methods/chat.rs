@@ -80,9 +80,7 @@ impl Handle<ChatSendParams> for ChatMethods {
             .then(|| Command::parse(&input.text, &self.settings.config.session))
             .flatten()
         {
-            Some(command) => {
-                Some(command.prepare(&self.commands, caller.require(Scope::APPROVALS)).await?)
-            }
+            Some(command) => Some(command.prepare(&self.commands, caller.reviewer()).await?),
             None => None,
         };
         let request = RunRequest::new(key.clone(), input)

@@ -77,12 +77,5 @@ pub(crate) async fn ended(
     caller: &Caller,
     key: &RunKey,
 ) -> Result<(Run, Ending), Error> {
-    let (run, otherwise) = tokio::select! {
-        biased;
-        run = ledger.wait(key) => (run, Error::invalid("the run is no longer kept")),
-        // It may have ended in the last moment of the drain.
-        error = caller.interrupted() => (ledger.run(key).await, error),
-    };
-    let run = run?;
-    run.and_then(|run| run.ending().cloned().map(|ending| (run, ending))).ok_or(otherwise)
+    cheliped_app::ended(ledger, key, caller.interrupted()).await
 }

@@ -57,7 +57,7 @@ impl Workers {
                         return Err(DispatchError::Unauthorized);
                     }
                     let hosts = self.held(&id).map_or(current, |held| held.hosts);
-                    self.work(&*hosts, &id, &job, post).await
+                    self.work(hosts, &id, &job, post).await
                 }
             }
         })
@@ -87,8 +87,9 @@ impl Workers {
 
         let Leased { attempt, good_for_ms } = self.join(&job).await?;
         let setup = {
-            let host = held.hosts.host(&attempt, &job.turn).map_err(from_host)?;
-            lend::setup(held.hosts.worker(), &job.turn, &*host).await
+            let hosts = for_job(held.hosts, &job).await?;
+            let host = hosts.host(&attempt, &job.turn).map_err(from_host)?;
+            lend::setup(hosts.worker(), &job.turn, &*host).await
         };
         Ok(one(Assignment {
             token: JobToken { id: &id, secret: job.secret.expose() }.write(),
@@ -103,7 +104,7 @@ impl Workers {
 
     async fn work(
         &self,
-        hosts: &dyn TurnHosts,
+        hosts: Arc<dyn TurnHosts>,
         id: &str,
         job: &Job,
         post: Post,
@@ -146,6 +147,7 @@ impl Workers {
             }
             Post::Ask(ask) => {
                 let attempt = self.join(job).await?.attempt;
+                let hosts = for_job(hosts, job).await?;
                 let host = hosts.host(&attempt, &job.turn).map_err(from_host)?;
                 Box::pin(lend::serve(hosts.worker(), &job.turn, &*host, *ask))
                     .await
@@ -164,6 +166,13 @@ impl Workers {
             _ => Err(DispatchError::Fenced),
         }
     }
+}
+
+async fn for_job(
+    hosts: Arc<dyn TurnHosts>,
+    job: &Job,
+) -> Result<Arc<dyn TurnHosts>, DispatchError> {
+    Ok(hosts.for_turn(&job.turn).await.map_err(from_host)?.unwrap_or(hosts))
 }
 
 fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, DispatchError> {

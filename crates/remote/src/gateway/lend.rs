@@ -40,9 +40,13 @@ pub(super) async fn serve(
     worker: &Worker,
     turn: &Turn,
     host: &dyn Host,
-    ask: Ask,
+    mut ask: Ask,
 ) -> Result<Answer, HostError> {
-    let context = &worker.turn_context(turn, host);
+    let mut context = worker.turn_context(turn, host);
+    if let Ask::ForCall(key, inner) = ask {
+        (context.call, ask) = (key, *inner);
+    }
+    let context = &context;
     let own = |name: &str| worker.tools().get(name, &context.policy).ok_or_else(not_offered);
     let is_hosted = |name: &str| {
         context.policy.allows(name, "") && host.tools().iter().any(|tool| &*tool.name == name)
@@ -59,6 +63,8 @@ pub(super) async fn serve(
         Ask::HostTool(_) => one(Err::<(), _>(not_offered())),
         Ask::StartTask(call) => one(host.start_task(&call).await),
         Ask::Approval(request) => one(host.approval(&request).await?),
+        Ask::Advance(calls, step) => one(host.advance(&calls, &step).await?),
+        Ask::ForCall(..) => one(Err::<(), _>(not_offered())),
         Ask::Models => one(host.models().await?),
         Ask::Reserve(estimate) => one(host.reserve(&estimate).await?),
         Ask::Settle { call, used } => one(host.settle(call, used).await?),
@@ -74,7 +80,7 @@ pub(super) async fn serve(
                 .await)
         }
         Ask::Toolset { source } => match worker.tools().source(&source, &context.policy) {
-            Some(source) => one(source.toolset().await),
+            Some(source) => one(source.toolset(context).await),
             None => one(Toolset::default()),
         },
         Ask::SourceTool { source, tool, args } => {
@@ -143,7 +149,7 @@ async fn serve_source(
     context: &ToolContext,
 ) -> Result<ToolOutput, ToolError> {
     let source = worker.tools().source(name, &context.policy).ok_or_else(not_offered)?;
-    let tools = source.tools(&*source.toolset().await, &context.policy);
+    let tools = source.tools(&*source.toolset(context).await, &context.policy);
     let tool = tools.into_iter().find(|tool| *tool.action() == action).ok_or_else(not_offered)?;
     catch_tool_panic(tool.call_json(args, context)).await
 }

@@ -16,6 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use cheliped_admission::{Attempt, Ledger, Run, RunStore};
 use cheliped_sessions::SessionKey;
 use cheliped_store::{Bus, Records, StoreError};
@@ -29,7 +30,19 @@ use self::jobs::Jobs;
 pub use self::pass::Pass;
 
 /// What a gateway lends to remote turns. There is one value for each configuration.
+#[async_trait]
 pub trait TurnHosts: Send + Sync + 'static {
+    /// What `turn` is lent in place of this value, if its agent has models or tools of its own. The
+    /// default has none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be looked up. The error is logged, and the worker tries again.
+    async fn for_turn(&self, turn: &Turn) -> Result<Option<Arc<dyn TurnHosts>>, HostError> {
+        let _ = turn;
+        Ok(None)
+    }
+
     /// The models, tools and hooks that remote turns reach.
     fn worker(&self) -> &Worker;
 

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use cheliped_sessions::{Log, TranscriptEntry};
-use cheliped_types::{ApprovalRequest, Attachment, Message, ModelRef, ToolCall, TurnEvent, Usage};
+use cheliped_types::{
+    ApprovalRequest, Attachment, CallKey, CallState, CallStep, Message, ModelRef, ToolCall,
+    TurnEvent, Usage,
+};
 use cheliped_worker::{
     Allowance, Approval, Estimate, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput,
     ToolSpec,
@@ -84,6 +87,14 @@ impl Host for RemoteHost {
 
     async fn approval(&self, request: &ApprovalRequest) -> Result<Approval, HostError> {
         Ok(self.link.ask(Ask::Approval(request.clone())).await?)
+    }
+
+    async fn advance(
+        &self,
+        calls: &[(CallKey, String)],
+        step: &CallStep,
+    ) -> Result<Vec<CallState>, HostError> {
+        Ok(self.link.ask(Ask::Advance(calls.to_vec(), step.clone())).await?)
     }
 
     fn notifier(&self) -> Notifier {

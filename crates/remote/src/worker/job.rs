@@ -9,6 +9,7 @@ use cheliped_types::TurnEvent;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::Running;
 use super::host::RemoteHost;
@@ -57,7 +58,9 @@ impl Running {
             // Dropping the host with the turn closes the channel of events.
             let host = host;
             let _ended = ended.drop_guard_ref();
-            let outcome = worker.run(&turn, &host, cancellation).await;
+            let span = tracing::debug_span!("remote_turn", run = %turn.run);
+            let span = worker.join_trace(span, turn.traceparent.as_deref());
+            let outcome = worker.run(&turn, &host, cancellation).instrument(span).await;
             outcome
                 .inspect_err(|error| tracing::warn!(run = %turn.run, %error, "an attempt gave up"))
                 .ok()

@@ -89,12 +89,14 @@ impl DynTool for LentTool {
         self.spec.clone()
     }
 
-    async fn call_json(&self, args: &str, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        self.link.call(Ask::Tool { tool: self.spec.name.to_string(), args: args.into() }).await
+    async fn call_json(&self, args: &str, cx: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let ask = Ask::Tool { tool: self.spec.name.to_string(), args: args.into() };
+        self.link.call(ask.within(cx)).await
     }
 
-    async fn review_json(&self, args: &str, _: &ToolContext) -> Result<Clearance, ToolError> {
-        self.link.ask(Ask::Review { tool: self.spec.name.to_string(), args: args.into() }).await?
+    async fn review_json(&self, args: &str, cx: &ToolContext) -> Result<Clearance, ToolError> {
+        let ask = Ask::Review { tool: self.spec.name.to_string(), args: args.into() };
+        self.link.ask(ask.within(cx)).await?
     }
 }
 
@@ -105,7 +107,7 @@ struct LentSource {
 
 #[async_trait]
 impl ToolSource for LentSource {
-    async fn toolset(&self) -> Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> Arc<Toolset> {
         let listed = self.link.ask(Ask::Toolset { source: self.source.clone() }).await;
         Arc::new(listed.unwrap_or_else(|error| {
             let mut empty = Toolset::default();
@@ -114,14 +116,15 @@ impl ToolSource for LentSource {
         }))
     }
 
-    async fn call(&self, tool: &str, args: &str, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        self.link
-            .call(Ask::SourceTool {
-                source: self.source.clone(),
-                tool: tool.into(),
-                args: args.into(),
-            })
-            .await
+    async fn call(
+        &self,
+        tool: &str,
+        args: &str,
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let source = self.source.clone();
+        let ask = Ask::SourceTool { source, tool: tool.into(), args: args.into() };
+        self.link.call(ask.within(cx)).await
     }
 
     async fn login(&self, step: LoginStep, _: &ToolContext) -> Result<ToolOutput, ToolError> {
@@ -142,23 +145,23 @@ impl Hooks for Link {
 
     async fn before_tool(
         &self,
-        _: &ToolContext,
+        cx: &ToolContext,
         tool: &str,
         arguments: &mut String,
     ) -> Result<Verdict, BoxError> {
         let verdict;
         (verdict, *arguments) =
-            self.ask(Ask::BeforeTool(ToolCall::new("", tool, &*arguments))).await?;
+            self.ask(Ask::BeforeTool(ToolCall::new("", tool, &*arguments)).within(cx)).await?;
         Ok(verdict)
     }
 
     async fn after_tool(
         &self,
-        _: &ToolContext,
+        cx: &ToolContext,
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), BoxError> {
-        *result = self.ask(Ask::AfterTool(call.clone(), result.clone())).await?;
+        *result = self.ask(Ask::AfterTool(call.clone(), result.clone()).within(cx)).await?;
         Ok(())
     }
 

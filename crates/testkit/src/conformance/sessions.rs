@@ -102,6 +102,10 @@ async fn lists_filter_sort_and_page(store: &impl SessionStore, _: &TestClock) {
     check(|query| (query.offset, query.limit) = (1, 2), &["b", "a"], 5).await;
     check(|query| query.limit = 0, &[], 5).await;
     check(|query| query.agent = Some("other".into()), &["x"], 1).await;
+    let keys = |query: &mut SessionQuery| {
+        query.keys = Some("agent:main:b".into().."agent:main:global".into())
+    };
+    check(keys, &["cron:1", "b"], 2).await;
     check(|query| query.session_id = Some("id-b".into()), &["b"], 1).await;
     check(|query| query.label = Some("Über 100%".into()), &["a"], 1).await;
     check(|query| query.spawned_by = Some(key("a")), &["cron:1"], 1).await;

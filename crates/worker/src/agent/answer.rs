@@ -58,13 +58,16 @@ impl Agent<'_> {
             .compactions(self.compactions)
     }
 
-    /// What the model has said along with its tool calls. If nobody attends, that is only narration.
+    /// What the model has said along with its tool calls. If nobody attends, or the answer has a
+    /// schema, that is only narration.
     fn said_with_calls(&self) -> Vec<ReplyPayload> {
         let spec = &self.turn.spec;
-        if spec.unattended || spec.task != Task::Reply {
+        if spec.unattended || spec.task != Task::Reply || spec.output_schema.is_some() {
             return Vec::new();
         }
-        self.conversation.own_responses().map(|said| ReplyPayload::new(said.text())).collect()
+        let responses = self.conversation.own_responses();
+        let with_calls = responses.filter(|said| said.tool_calls().count() > 0);
+        with_calls.map(|said| ReplyPayload::new(said.text())).collect()
     }
 
     /// The message to store for `answer` and its part of the reply, as the hooks leave them.

@@ -1,6 +1,7 @@
 //! Building the request for a model from the conversation.
 
-use cheliped_types::{AssistantMessage, Message};
+use cheliped_types::{AssistantMessage, Message, ToolChoice};
+use serde_json::Value;
 
 use super::{Agent, view};
 use crate::ModelRequest;
@@ -14,6 +15,11 @@ impl Agent<'_> {
         shown: Shown,
         aside: &[Message],
     ) -> Result<AssistantMessage, Halt> {
+        // What the turn asks of its reply would ruin a saved memory.
+        let reply = Some(&self.turn.spec).filter(|_| shown == Shown::Streamed);
+        let tool_choice = reply.map_or(Ok(ToolChoice::Auto), |_| self.tool_choice())?;
+        let schema = reply.and_then(|spec| spec.output_schema.as_deref());
+        let schema = schema.and_then(|schema| serde_json::from_str::<Value>(schema).ok());
         let Self { conversation, chain, system, tools, .. } = self;
         let assembled = self.worker.engine.assemble(self.turn, conversation).await;
         let addition =
@@ -31,6 +37,9 @@ impl Agent<'_> {
                 let mut request = ModelRequest::new(model.info.clone(), messages);
                 request.system.clone_from(&system);
                 request.tools.clone_from(tools);
+                request.tool_choice.clone_from(&tool_choice);
+                request.output_schema = schema.clone().map(Into::into);
+                request.extra_body = reply.map(|spec| spec.extra_body.clone()).unwrap_or_default();
                 request
             })
             .await

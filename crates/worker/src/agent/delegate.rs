@@ -72,9 +72,9 @@ impl Agent<'_> {
         self.chain.reserve(most, prices.is_none().then(|| MissingPrice::of(&model.name))).await?;
         self.conversation.note(Note::Delegated).await?;
         self.chain.last_asked = Some(model.name.clone());
-        let span = spans::model_call(&model.name);
+        let span = spans::ModelSpan::open(&self.worker.config, &model.name, &self.turn.session);
         let result = loop {
-            let running = runtime.run(&request).instrument(span.clone());
+            let running = runtime.run(&request).instrument(span.inner());
             match self.context.cancellation.run_until_cancelled(running).await {
                 Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {
                     request = self.runtime_request(model, None);
@@ -91,7 +91,7 @@ impl Agent<'_> {
             }
             Some(Err(_)) => CallEnd::Failed(FailureKind::Unknown),
         };
-        spans::model_answered(span, end, usage);
+        span.end(end, usage, &[]);
         self.chain.settle(usage).await?;
 
         let reply = match result.ok_or(Halt::Cancelled(None))? {

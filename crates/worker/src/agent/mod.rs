@@ -2,6 +2,7 @@
 
 mod answer;
 mod ask;
+mod call;
 mod compaction;
 mod delegate;
 mod flush;
@@ -9,14 +10,16 @@ mod folders;
 mod guidance;
 mod links;
 mod media;
+mod output;
+mod round;
 mod summary;
 mod system_prompt;
 mod tools;
 mod view;
 
 use cheliped_types::{
-    AssistantMessage, Attachment, Failure, FailureKind, Message, StopReason, Task, TurnOutcome,
-    TurnStatus,
+    AssistantMessage, Attachment, Failure, FailureKind, Message, StopReason, Task, TurnEvent,
+    TurnOutcome, TurnStatus,
 };
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +28,6 @@ use self::answer::Answer;
 use crate::call::{Chain, Shown};
 use crate::conversation::Conversation;
 use crate::halt::Halt;
-use crate::results::{failed, outcome_unknown};
 use crate::toolbox::Offer;
 use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker};
 
@@ -144,24 +146,15 @@ async fn run(
 impl Agent<'_> {
     async fn reply(&mut self) -> Result<Answer, Halt> {
         self.refuse_to_redo_delegated_work()?;
-        let mut calls = self.conversation.unanswered_calls();
-        // A parked turn stopped before its call. Any other may have stopped in the middle of it.
-        let mut was_parked = self.turn.unparked;
-        if !was_parked {
-            // Each result is stored before the next call starts, so only the first can have started.
-            let results = calls.drain(..).enumerate().map(|(index, call)| match index {
-                0 => outcome_unknown(&call),
-                _ => failed(&call, "not run: the run was interrupted before this call"),
-            });
-            self.record(results.map(Message::ToolResult).collect()).await?;
+        let mut calls = self.resume_calls().await?;
+        if calls.is_empty() {
             self.start_fresh_if_provider_changed().await?;
         }
 
         let max_rounds = self.worker.config.max_tool_rounds;
         loop {
             if !calls.is_empty() {
-                let using =
-                    self.use_tools(std::mem::take(&mut calls), std::mem::take(&mut was_parked));
+                let using = self.use_tools(std::mem::take(&mut calls));
                 if let Some(answer) = Box::pin(using).await? {
                     return Ok(Answer::FromTool(answer));
                 }
@@ -175,15 +168,16 @@ impl Agent<'_> {
             }
             self.conversation.take_steering().await?;
             self.save_input_files().await?;
+            self.host.emit(TurnEvent::Position(self.conversation.end()));
             let response = match self.respond().await {
                 Err(Halt::Handover) => continue,
                 other => other?,
             };
-            if response.stop_reason != StopReason::ToolUse {
-                return Ok(Answer::Response(response));
+            if response.stop_reason == StopReason::ToolUse {
+                calls = self.open_calls(response).await?;
+            } else if let Some(answer) = self.accept(response).await? {
+                return Ok(Answer::Response(answer));
             }
-            calls = response.tool_calls().cloned().collect();
-            self.record(vec![Message::Assistant(response)]).await?;
         }
     }
 

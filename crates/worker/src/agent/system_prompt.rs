@@ -19,6 +19,9 @@ impl Agent<'_> {
             Task::Reply if !spec.one_shot => self.introduce_input().await,
             _ => None,
         };
+        if let Some((request, input)) = self.output_request().zip(self.conversation.input_mut()) {
+            input.preamble.push(request);
+        }
         // An identity takes the role's place, so that two never compete.
         let role = spec
             .identity

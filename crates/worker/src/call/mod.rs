@@ -8,6 +8,7 @@ mod stop;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use cheliped_types::{AssistantMessage, Block, FailureKind, ModelRef, Sampling, TurnEvent, Usage};
 use tokio::time::{Instant, sleep};
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::response::Response;
+use crate::cooldowns::Cooldowns;
 use crate::halt::Halt;
 use crate::retry::{Retries, RetryLimit, is_transient};
 use crate::spans::CallEnd;
@@ -47,6 +49,7 @@ pub(crate) struct Chain<'a> {
     host: &'a dyn Host,
     cancellation: &'a CancellationToken,
     started: Instant,
+    cooldowns: Arc<Cooldowns>,
     models: Vec<ModelRef>,
     /// The model in use. Whichever answers serves the rest of the turn, and no longer.
     index: usize,
@@ -90,6 +93,11 @@ impl<'a> Chain<'a> {
             host,
             cancellation,
             started: Instant::now(),
+            cooldowns: if turn.spec.has_own_keys {
+                Arc::default()
+            } else {
+                worker.cooldowns.clone()
+            },
             models,
             index: 0,
             failures: Vec::new(),
@@ -197,7 +205,7 @@ impl<'a> Chain<'a> {
         let first =
             usize::try_from(hash(&self.turn.session) % all.len().max(1) as u64).unwrap_or(0);
         let keys = all.iter().enumerate().cycle().skip(first).take(all.len());
-        let key_states = worker.cooldowns.key_states(name).await;
+        let key_states = self.cooldowns.key_states(name).await;
         let (mut ready, cooling): (Vec<_>, Vec<_>) =
             keys.partition(|(number, _)| key_states.cooling(*number).is_none());
 
@@ -236,14 +244,14 @@ impl<'a> Chain<'a> {
             error = match self.ask_key(key.as_ref(), name, request, shown, retries).await {
                 Err(Miss::Error(error)) => error,
                 Ok(response) => {
-                    worker.cooldowns.recover(name, number, &key_states).await;
+                    self.cooldowns.recover(name, number, &key_states).await;
                     return Ok(response);
                 }
                 other => return other,
             };
             let is_busy = matches!(error.kind, FailureKind::RateLimit | FailureKind::Overloaded);
             if !(is_busy && self.turn.spec.unattended) {
-                worker.cooldowns.cool(name, number, &error).await;
+                self.cooldowns.cool(name, number, &error).await;
             }
             match error.kind {
                 FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing => {}
@@ -311,11 +319,12 @@ impl<'a> Chain<'a> {
         self.last_asked = Some(name.clone());
         let audience = (shown == Shown::Streamed).then_some(self.host);
         let mut response = Response::new(name, &request.sampling.stop, audience);
-        let span = spans::model_call(name);
+        let span = spans::ModelSpan::open(config, name, &self.turn.session);
+        span.asks(request);
         let read = self
             .cancellation
             .run_until_cancelled(response.read(key, request, config.model_idle_timeout()))
-            .instrument(span.clone())
+            .instrument(span.inner())
             .await;
         let usage = prices.charge(response.usage(|| size::request_tokens(request)));
         let end = match &read {
@@ -323,7 +332,7 @@ impl<'a> Chain<'a> {
             Some(Err(error)) => CallEnd::Failed(error.kind),
             None => CallEnd::Cancelled,
         };
-        spans::model_answered(span, end, usage);
+        span.end(end, usage, response.content());
         self.settle(usage).await?;
         match read {
             Some(read) => read

@@ -90,6 +90,10 @@ impl<'a> Response<'a> {
         }
     }
 
+    pub(super) fn content(&self) -> &[Block] {
+        &self.message.content
+    }
+
     fn add_text(&mut self, text: String) {
         if text.is_empty() {
             return;

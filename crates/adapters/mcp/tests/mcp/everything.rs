@@ -60,7 +60,7 @@ async fn listen(port: &str) -> (Child, String) {
 
 async fn check(config: McpConfig) {
     let server = connected(config.exposure(Exposure::Commands).description("All.")).await;
-    let set = server.toolset().await;
+    let set = server.toolset(&context()).await;
     assert_eq!((set.exposure, &*set.about, set.has_login), (Exposure::Commands, "All.", false));
     for tool in &set.tools {
         assert_eq!(json!(tool.parameters)["type"], "object");
@@ -160,12 +160,12 @@ mod processes {
         let mut worker = Worker::default();
         worker.add_plugin(server.clone());
         worker.start().await;
-        until(async || server.toolset().await.problem.is_none()).await;
+        until(async || server.toolset(&context()).await.problem.is_none()).await;
         let before = working_in(folder.path());
         assert_eq!(before.len(), 2);
 
         let runs = (0..100).map(async |run| {
-            server.toolset().await;
+            server.toolset(&context()).await;
             let echo = call(&server, "echo", json!({ "message": run.to_string() })).await;
             assert_eq!(echo.unwrap().text, format!("Echo: {run}"));
         });
@@ -173,7 +173,7 @@ mod processes {
         assert_eq!(working_in(folder.path()), before);
 
         worker.stop().await;
-        server.toolset().await;
+        server.toolset(&context()).await;
         assert_eq!(working_in(folder.path()).len(), 0);
     }
 

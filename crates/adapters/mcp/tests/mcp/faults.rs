@@ -5,7 +5,7 @@ use cheliped_plugin::ToolSource;
 use cheliped_types::Token;
 use serde_json::json;
 
-use crate::support::{call, connected, names, problem, server, text, until, with_path};
+use crate::support::{call, connected, context, names, problem, server, text, until, with_path};
 
 pub(crate) fn faulty(listing: &str) -> McpConfig {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/faulty.cjs");
@@ -66,11 +66,11 @@ async fn a_change_refreshes_the_tools_and_a_failed_refresh_keeps_them() {
     let server = connected(faulty("")).await;
     text(&server, "grow").await.unwrap();
     until(async || names(&server).await.contains(&"grown".into())).await;
-    let before = server.toolset().await;
+    let before = server.toolset(&context()).await;
     text(&server, "break").await.unwrap();
     // The ping follows the failure.
     until(async || text(&server, "seen").await.unwrap().contains("ping")).await;
-    assert_eq!(server.toolset().await, before);
+    assert_eq!(server.toolset(&context()).await, before);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn schemas_and_images_are_made_fit_for_providers() {
     let kind = json!({ "anyOf": [{ "const": "a" }, { "const": "b" }] });
     let properties = json!({ "id": { "type": "string" }, "kind": kind });
     assert_eq!(
-        json!(server.toolset().await.tools[0].parameters),
+        json!(server.toolset(&context()).await.tools[0].parameters),
         json!({ "type": "object", "properties": properties, "required": ["id"] })
     );
     let output = call(&server, "mislabel", json!({})).await.unwrap();

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::authority::{self, Params, Shared};
 use crate::storage::key;
-use crate::support::{connected, names, problem, server, step, text, until};
+use crate::support::{connected, context, names, problem, server, step, text, until};
 
 fn plain(authority: &Shared) -> McpConfig {
     McpConfig::http(&format!("{}/mcp", authority.lock().origin))
@@ -52,7 +52,7 @@ async fn a_device_login_lasts_until_the_logout_and_only_for_its_address() {
     let records = Arc::new(MemoryRecords::default());
     let first = server(config(&authority)).records(records.clone()).secrets_key(key());
     problem(&first, "has to log in").await;
-    assert!(first.toolset().await.has_login);
+    assert!(first.toolset(&context()).await.has_login);
     assert!(step(&first, Check).await.unwrap_err().contains("no login"));
 
     let instructions = step(&first, Start).await.unwrap();

@@ -11,7 +11,7 @@ use crate::authority::{self, Params};
 use crate::faults::faulty;
 use crate::login::{config, log_in};
 use crate::storage::key;
-use crate::support::{problem, server, step, text, until};
+use crate::support::{context, problem, server, step, text, until};
 
 async fn start(servers: &[&McpServer], predecessor: &Worker) -> Worker {
     let mut worker = Worker::default();
@@ -26,7 +26,7 @@ fn named(name: &str, config: McpConfig) -> McpServer {
 }
 
 async fn pid(server: &McpServer) -> String {
-    until(async || server.toolset().await.problem.is_none()).await;
+    until(async || server.toolset(&context()).await.problem.is_none()).await;
     text(server, "pid").await.unwrap()
 }
 

@@ -36,7 +36,7 @@ pub(crate) async fn step(server: &McpServer, step: LoginStep) -> Result<String, 
 }
 
 pub(crate) async fn names(server: &McpServer) -> Vec<String> {
-    server.toolset().await.tools.iter().map(|tool| tool.name.to_string()).collect()
+    server.toolset(&context()).await.tools.iter().map(|tool| tool.name.to_string()).collect()
 }
 
 pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
@@ -50,7 +50,7 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
 
 pub(crate) async fn connected(config: McpConfig) -> McpServer {
     let server = server(config);
-    until(async || server.toolset().await.problem.is_none()).await;
+    until(async || server.toolset(&context()).await.problem.is_none()).await;
     server
 }
 
@@ -58,7 +58,7 @@ pub(crate) async fn connected(config: McpConfig) -> McpServer {
 pub(crate) async fn problem(server: &McpServer, words: &str) -> String {
     let mut problem = String::new();
     until(async || {
-        problem = server.toolset().await.problem.clone().unwrap_or_default();
+        problem = server.toolset(&context()).await.problem.clone().unwrap_or_default();
         problem.contains(words)
     })
     .await;

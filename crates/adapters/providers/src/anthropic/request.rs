@@ -1,4 +1,5 @@
 use cheliped_plugin::{ModelRequest, ToolSchema};
+use cheliped_types::ToolChoice;
 use reqwest::Url;
 use serde::Serialize;
 
@@ -22,6 +23,8 @@ struct Body<'a> {
     service_tier: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Cacheable<Tool<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<Choice<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     system: Vec<Cacheable<Part<'a>>>,
     messages: Vec<Message<'a>>,
@@ -32,6 +35,19 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a ToolSchema,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Choice<'a> {
+    None,
+    Any,
+    Tool { name: &'a str },
+}
+
+/// Whether the model will think, which rules a forced tool out.
+pub(crate) fn thinks(request: &ModelRequest, vendor: Vendor) -> bool {
+    Plan::new(request, vendor).thinks()
 }
 
 /// Base URLs are written both with and without the version.
@@ -49,7 +65,7 @@ pub(crate) fn beta(request: &ModelRequest, vendor: Vendor) -> Option<&'static st
 }
 
 pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
-    let plan = Plan::new(request, vendor);
+    let plan = Plan::new(request, vendor).with_schema(request.output_schema.clone());
     let tools = request.tools.iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,
@@ -67,6 +83,12 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
         stop_sequences: stops.collect(),
         service_tier: request.fast.map(|fast| if fast { "auto" } else { "standard_only" }),
         tools: tools.map(Cacheable::new).collect(),
+        tool_choice: match &request.tool_choice {
+            ToolChoice::Auto => None,
+            ToolChoice::None => Some(Choice::None),
+            ToolChoice::Required => Some(Choice::Any),
+            ToolChoice::Tool(name) => Some(Choice::Tool { name }),
+        },
         system: Part::text(&request.system).map(Cacheable::new).into_iter().collect(),
         messages: messages::translate(&request.messages, &plan)?,
         plan,

@@ -1,6 +1,6 @@
 //! How a model is told to think, which depends on its generation, and the room that this takes.
 
-use cheliped_plugin::ModelRequest;
+use cheliped_plugin::{ModelRequest, ToolSchema};
 use cheliped_types::ThinkingLevel;
 use serde::Serialize;
 
@@ -43,9 +43,18 @@ struct Binding {
     prefix_mismatch_behavior: &'static str,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct OutputConfig {
-    effort: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<Format>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct Format {
+    schema: ToolSchema,
 }
 
 impl Plan {
@@ -64,6 +73,14 @@ impl Plan {
             _ if always_thinks || version >= (4, 6) => Self::adaptive(request, vendor),
             _ => Self::budgeted(request),
         }
+    }
+
+    /// The schema of an answer shares its field with the effort.
+    pub(super) fn with_schema(mut self, schema: Option<ToolSchema>) -> Self {
+        if let Some(schema) = schema {
+            self.output_config.get_or_insert_default().format = Some(Format { schema });
+        }
+        self
     }
 
     pub(super) fn thinks(&self) -> bool {
@@ -89,7 +106,7 @@ impl Plan {
         Self {
             max_tokens: request.max_tokens().unwrap_or(ADAPTIVE_TOKENS),
             thinking: Some(Mode::Adaptive { display: "summarized", block_binding }),
-            output_config: effort.map(|effort| OutputConfig { effort }),
+            output_config: effort.map(|effort| OutputConfig { effort: Some(effort), format: None }),
         }
     }
 
@@ -107,6 +124,11 @@ impl Plan {
         let thinking = (budget_tokens >= MIN_BUDGET).then_some(Mode::Enabled { budget_tokens });
         Self { max_tokens, thinking, output_config: None }
     }
+}
+
+pub(crate) fn has_structured_output(request: &ModelRequest) -> bool {
+    let id = &request.model.id;
+    claude_version(id) >= (4, 5) || id.contains("claude-mythos")
 }
 
 /// `(4, 5)` for `claude-haiku-4-5-20251001`, and `(0, 0)` for another maker's model.

@@ -33,7 +33,28 @@ struct Body<'a> {
     reasoning_effort: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<openai::Choice<NamedTool<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Format<'a>>,
     messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct Format<'a> {
+    json_schema: openai::JsonSchema<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct NamedTool<'a> {
+    function: Name<'a>,
+}
+
+#[derive(Serialize)]
+struct Name<'a> {
+    name: &'a str,
 }
 
 /// Other servers reject these.
@@ -112,6 +133,9 @@ pub(crate) fn body(
         thinking,
         reasoning_effort,
         tools: definitions.map(|function| Tool { function }).collect(),
+        tool_choice: openai::tool_choice(request, |name| NamedTool { function: Name { name } }),
+        response_format: openai::json_schema(request, vendor)
+            .map(|json_schema| Format { json_schema }),
         messages: messages::translate(request, vendor),
     })
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::Reasoning;
 use crate::openai;
 use crate::signature::{Signature, replayable};
+use crate::vendor::Vendor;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -29,7 +30,28 @@ struct Body<'a> {
     instructions: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<openai::Choice<NamedTool<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<Text<'a>>,
     input: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+struct Text<'a> {
+    format: Format<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Format<'a> {
+    JsonSchema(openai::JsonSchema<'a>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct NamedTool<'a> {
+    name: &'a str,
 }
 
 #[derive(Serialize)]
@@ -73,7 +95,7 @@ enum Part<'a> {
     InputImage { image_url: String, detail: &'static str },
 }
 
-pub(crate) fn body(request: &ModelRequest) -> serde_json::Result<Vec<u8>> {
+pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
     let thinks = request.thinking != ThinkingLevel::Off;
     let tools = request.tools.iter().map(|tool| Tool {
         name: &tool.name,
@@ -97,6 +119,9 @@ pub(crate) fn body(request: &ModelRequest) -> serde_json::Result<Vec<u8>> {
         service_tier: openai::service_tier(request),
         instructions: &request.system,
         tools: tools.collect(),
+        tool_choice: openai::tool_choice(request, |name| NamedTool { name }),
+        text: openai::json_schema(request, vendor)
+            .map(|schema| Text { format: Format::JsonSchema(schema) }),
         input: request.messages.iter().flat_map(items).collect(),
     })
 }

@@ -5,6 +5,7 @@ mod anthropic;
 mod chat_completions;
 mod fuzz;
 mod media;
+mod output;
 mod presets;
 mod responses;
 

@@ -15,7 +15,7 @@ struct Mail(Barrier);
 
 #[async_trait]
 impl ToolSource for Mail {
-    async fn toolset(&self) -> Arc<Toolset> {
+    async fn toolset(&self, _: &ToolContext) -> Arc<Toolset> {
         let mut set = Toolset::default();
         set.tools = ["echo", "meet", "fail"].map(|name| ToolSpec::new(name, "", json!({}))).into();
         set.into()

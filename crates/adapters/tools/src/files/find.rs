@@ -17,6 +17,7 @@ pub(super) struct Find {
 
 impl Call for Find {
     const NAME: &str = "find";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Finds files by a glob, such as *.md or src/**/*.rs.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {

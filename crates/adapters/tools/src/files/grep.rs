@@ -34,6 +34,7 @@ pub(super) struct Grep {
 
 impl Call for Grep {
     const NAME: &str = "grep";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Finds the lines of files that match a regex.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {

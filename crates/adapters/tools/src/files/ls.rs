@@ -19,6 +19,7 @@ pub(super) struct Ls {
 
 impl Call for Ls {
     const NAME: &str = "ls";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Lists a folder.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {

@@ -75,7 +75,10 @@ impl Files {
     fn tool<C: Call>(&self) -> FileTool {
         FileTool {
             files: self.clone(),
-            spec: || ToolSpec::of::<C>(C::NAME, C::DESCRIPTION),
+            spec: || {
+                let spec = ToolSpec::of::<C>(C::NAME, C::DESCRIPTION);
+                if C::ONLY_READS { spec.read_only() } else { spec }
+            },
             run: |args, scope| parse_args::<C>(args)?.run(scope),
         }
     }
@@ -96,6 +99,7 @@ impl Plugin for Files {
 trait Call: DeserializeOwned + JsonSchema {
     const NAME: &str;
     const DESCRIPTION: &str;
+    const ONLY_READS: bool = false;
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError>;
 }

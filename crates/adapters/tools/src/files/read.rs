@@ -27,6 +27,7 @@ pub(super) struct Read {
 
 impl Call for Read {
     const NAME: &str = "read";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Reads a text file or an image. Paths start at the workspace.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {

@@ -15,7 +15,7 @@ const MAX_ENTRIES: usize = 100_000;
 const MAX_GLOB_BYTES: usize = 1000;
 /// Folders that are entered only when a walk starts there. The last two hold other conversations'
 /// files.
-const SKIPPED: [&str; 4] = [".git", "node_modules", ".sessions", ".guests"];
+const SKIPPED: [&str; 5] = [".git", "node_modules", ".sessions", ".guests", ".users"];
 
 /// What is under a folder, in order of path.
 #[derive(Default)]

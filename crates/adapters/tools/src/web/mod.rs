@@ -119,6 +119,7 @@ impl Plugin for WebFetch {
 impl DynTool for WebFetch {
     fn spec(&self) -> ToolSpec {
         ToolSpec::of::<Args>("web_fetch", "Gets the text of an http(s) URL. Runs no scripts.")
+            .read_only()
     }
 
     async fn call_json(&self, args: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {

@@ -31,7 +31,7 @@ impl Ready<'_> {
         self.check_expected(draft.session())?;
         check_open(draft.session())?;
         self.check_vision(methods, draft.session())?;
-        let mut request = self.request.clone();
+        let mut request = self.request.clone().traceparent(methods.settings.worker.traceparent());
         if self.params.deliver {
             methods.settings.check_send_policy(draft.session())?;
             self.plan_delivery(methods, draft.session(), &mut request)?;

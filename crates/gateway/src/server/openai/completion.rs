@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use cheliped_admission::{Ending, Outcome};
 use cheliped_agents::Error;
+use cheliped_app::RunHandle;
 use cheliped_protocol::wire::{AgentParams, RunsAbortParams};
 use cheliped_types::{RunKey, RunSource, Timestamp};
+use tracing::Instrument;
 
 use super::error::ApiError;
 use super::feed::Feed;
 use super::response::ResponseOptions;
-use crate::handle::{Gateway, RunHandle};
+use crate::handle::Gateway;
 use crate::server::Server;
 
 /// The run behind one completion. Dropping this aborts the run, unless the run has ended.
@@ -43,14 +45,14 @@ impl Completion {
         }
         // In a task of its own, so that a run that is stored just as the client goes is still
         // aborted.
-        let admitted = tokio::spawn(async move {
+        let admit = async move {
             let result = completion.gateway.run(params).await;
             // A store that fails may have taken it all the same.
             completion.is_open = result.as_ref().map_or_else(Error::is_retryable, |_| true);
             completion.run = Some(result?);
             Ok(completion)
-        });
-        admitted.await.map_err(|_| not_started())?
+        };
+        tokio::spawn(admit.in_current_span()).await.map_err(|_| not_started())?
     }
 
     /// Waits for the answer. Cancel-safe.

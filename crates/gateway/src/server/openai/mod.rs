@@ -16,6 +16,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
+use tracing::Instrument;
 
 use self::completion::Completion;
 use self::error::ApiError;
@@ -51,8 +52,11 @@ async fn complete(
     let services = server.gateway.process.agents.services();
     let params =
         chat.into_params(&services.settings.roster, &services.sessions, &head.headers).await?;
+    let traceparent = head.headers.get("traceparent").and_then(|value| value.to_str().ok());
+    let span = tracing::debug_span!("chat_completion", otel.kind = "server");
+    let span = services.settings.worker.join_trace(span, traceparent);
     drop(services);
-    let completion = Completion::start(&server, params, &options).await?;
+    let completion = Completion::start(&server, params, &options).instrument(span).await?;
     if options.is_streamed {
         Ok(response::streamed(completion, options))
     } else {

@@ -37,6 +37,7 @@ pub(super) struct Get {
 
 impl Call for Search {
     const NAME: &str = "memory_search";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Searches your notes, MEMORY.md and memory/, by keywords. Use it to \
                                recall people, preferences and past work.";
 
@@ -100,6 +101,7 @@ fn feed<'a>(
 
 impl Call for Get {
     const NAME: &str = "memory_get";
+    const ONLY_READS: bool = true;
     const DESCRIPTION: &str = "Reads lines of a note that memory_search cited.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {

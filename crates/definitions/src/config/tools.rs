@@ -74,7 +74,8 @@ words! {
 }
 
 impl AgentToAgent {
-    pub(crate) fn connects(&self, from: &str, to: &str) -> bool {
+    /// Whether the agent `from` may reach the sessions of the agent `to`.
+    pub fn connects(&self, from: &str, to: &str) -> bool {
         let is_listed = |id: &str| {
             self.allow.is_empty()
                 || self.allow.iter().any(|entry| entry == "*" || entry.eq_ignore_ascii_case(id))

@@ -205,7 +205,7 @@ impl GatewayConfig {
     }
 
     /// The ledger's settings, with the lanes and the session rules that other sections give.
-    pub(crate) fn resolved_ledger(&self) -> LedgerConfig {
+    pub fn resolved_ledger(&self) -> LedgerConfig {
         let defaults = &self.agents.defaults;
         let for_this_machine =
             || std::thread::available_parallelism().map_or(8, |cpus| (4 * cpus.get()).max(8));
@@ -221,11 +221,13 @@ impl GatewayConfig {
 }
 
 impl SubagentsConfig {
-    pub(crate) fn depth(&self) -> usize {
+    /// How deep sub-agents may nest.
+    pub fn depth(&self) -> usize {
         self.max_spawn_depth.map_or(5, |depth| depth.get().min(5))
     }
 
-    pub(crate) fn children(&self) -> usize {
+    /// How many tasks a session may have at work.
+    pub fn children(&self) -> usize {
         self.max_children_per_agent.map_or(5, |children| children.get().min(20))
     }
 }

@@ -16,14 +16,14 @@ words! {
 
 impl AgentConfig {
     /// Fills in the settings for the prompt that this agent leaves to `defaults`.
-    pub(crate) fn inheriting(mut self, defaults: &AgentDefaults) -> Self {
+    pub fn inheriting(mut self, defaults: &AgentDefaults) -> Self {
         self.skills = self.skills.or_else(|| defaults.skills.clone());
         self.context_injection = self.context_injection.or(defaults.context_injection);
         self
     }
 
     /// Applies this agent's settings for the prompt and for sampling to what a request `asked` for.
-    pub(crate) fn applied_to(&self, asked: &TurnSpec) -> TurnSpec {
+    pub fn applied_to(&self, asked: &TurnSpec) -> TurnSpec {
         let mut spec = asked.clone().sampling(asked.sampling.or(&self.params));
         if self.context_injection == Some(ContextInjection::Never) {
             spec.bootstrap = Bootstrap::Lightweight;

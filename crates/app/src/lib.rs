@@ -1,0 +1,45 @@
+//! The API for applications: the handles for a [`Tenant`], one of its [`User`]s, a [`Conversation`]
+//! and a [run](RunHandle). A gateway hands them out, and they work on any of its nodes.
+//!
+//! ```
+//! use cheliped_app::{Input, ReplyError, User};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Ticket {
+//!     is_urgent: bool,
+//! }
+//!
+//! async fn answer(user: &User, text: &str, request_id: &str) -> Result<String, ReplyError> {
+//!     let ticket: Ticket = user.conversation("triage").ask(text).await?;
+//!     let input = Input::text(text).key(request_id).context(&ticket.is_urgent);
+//!     user.conversation("ticket-1001").send(input).await?.reply().await
+//! }
+//! ```
+
+mod approval;
+mod calls;
+mod conversation;
+mod events;
+mod export;
+mod feeds;
+mod input;
+mod message;
+mod node;
+mod output;
+mod run;
+mod scope;
+mod tenant;
+mod user;
+
+pub use approval::Approval;
+pub use calls::{WaitingCall, resolve};
+pub use conversation::{Conversation, ConversationInfo, History};
+pub use events::{Cursor, Event, RunEvent, RunEvents};
+pub use export::{Export, ExportItem};
+pub use feeds::Feeds;
+pub use input::{File, Input};
+pub use message::{Message, Page, Role};
+pub use node::Node;
+pub use run::{ReplyError, RunHandle, ended};
+pub use tenant::Tenant;
+pub use user::User;

@@ -1,0 +1,106 @@
+use cheliped::app::{File, History};
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn conversations_and_their_messages_come_in_pages_and_never_expire() {
+    let config = json!({ "session": { "reset": { "mode": "idle", "idleMinutes": 1 } } });
+    let app = App::start(parts(config), |builder| builder).await;
+    for (id, text) in [("one", "1"), ("two", "x"), ("three", "x"), ("one", "2"), ("one", "3")] {
+        say(&app.ann().conversation(id), text).await;
+        pass(100).await;
+    }
+    let first = app.ann().conversations(None, 2).await.unwrap();
+    let second = app.ann().conversations(first.next, 2).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(first.items.iter().chain(&second.items).map(|it| &it.id)),
+        ["one", "three", "two"]
+    );
+    let newest = app.chat().history(None, 4).await.unwrap();
+    let older = app.chat().history(newest.next, 4).await.unwrap();
+    let all = older.items.iter().chain(&newest.items).map(|message| &message.text);
+    assert_eq!(Vec::from_iter(all), ["1", "re 1", "2", "re 2", "3", "re 3"]);
+    assert_eq!((second.next, older.next, older.items.len()), (None, None, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn appended_history_is_shown_to_the_model_once() {
+    let app = App::new().await;
+    let history = || History::new().user("It flickers.").assistant("Since when?").key("import");
+    app.chat().append(history()).await.unwrap();
+    let run = app.chat().send("slow").await.unwrap();
+    app.chat().append(history()).await.unwrap();
+    assert!(matches!(app.chat().append(History::new().user("x")).await, Err(Error::Busy)));
+    run.reply().await.unwrap();
+    assert!(matches!(app.chat().append(history().user("more")).await, Err(Error::KeyConflict)));
+    assert_eq!(texts(&app.last_request()), ["It flickers.", "Since when?", "slow"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_has_the_messages_and_the_files_and_outlives_its_source() {
+    let app = App::new().await;
+    say(&app.chat(), Input::text("first").file(File::new("a.txt", "the file"))).await;
+    say(&app.chat(), "second").await;
+    assert_missing(app.chat().fork(9, "copy").await, Missing::Message);
+    let fork = app.chat().fork(1, "copy").await.unwrap();
+    assert!(matches!(app.chat().fork(1, "copy").await, Err(Error::ConversationExists)));
+    app.chat().erase().await.unwrap();
+    pass(3 * 3600).await;
+    say(&fork, "other").await;
+    let shown = texts(&app.last_request());
+    assert!(shown.len() == 3 && shown[0].ends_with("the file") && shown[2] == "other", "{shown:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_replaces_the_rest_and_regenerating_keeps_the_input() {
+    let app = App::new().await;
+    let chat = app.chat();
+    say(&chat, Input::text("first").file(File::new("a.txt", "kept"))).await;
+    say(&chat, Input::text("second").file(File::new("b.txt", "dropped"))).await;
+    say(&chat, "third").await;
+    let blobs =
+        Vec::from_iter(messages(&chat).await.into_iter().flat_map(|it| it.files).map(|it| it.blob));
+    assert_missing(chat.edit(1, "not the user's").await, Missing::Message);
+
+    let edited = chat.edit(2, Input::text("slow").key("edit")).await.unwrap();
+    assert!(matches!(chat.edit(0, "meanwhile").await, Err(Error::Busy)));
+    edited.reply().await.unwrap();
+    assert_eq!(chat.edit(2, Input::text("slow").key("edit")).await.unwrap().id(), edited.id());
+    assert_eq!(
+        said(&chat).await,
+        [
+            "first",
+            "re [Attached: \"a.txt\", text/plain, 4 bytes. Its text follows.]\nkept",
+            "slow",
+            "re slow"
+        ]
+    );
+
+    assert!(matches!(chat.regenerate(1, "text".into()).await, Err(Error::Invalid(_))));
+    chat.regenerate(1, Input::default().temperature(1.5)).await.unwrap().reply().await.unwrap();
+    let request = app.last_request();
+    assert_eq!((request.messages.len(), request.sampling.temperature), (1, Some(1.5)));
+    pass(3 * 3600).await;
+    assert_eq!((said(&chat).await.len(), chat.file(&blobs[0]).await.unwrap()), (2, "kept".into()));
+    assert_eq!(app.parts.store.blob(&blobs[1]).await.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_takes_back_a_summary_of_what_it_deletes() {
+    let parts = parts(json!({ "worker": { "compaction": { "keepRecentTokens": 1 } } }));
+    let parts = parts.script(|request| match request.system.starts_with("Summarize") {
+        true => Reply::text("the gist"),
+        // So large that the next turn compacts.
+        false if words(request.messages.last().unwrap()) == "long" => {
+            obey(request).usage(types::Usage::new(5_000_000_u64, 5_u64))
+        }
+        false => obey(request),
+    });
+    let app = App::start(parts, |builder| builder).await;
+    for text in ["first", "long", "more"] {
+        say(&app.chat(), text).await;
+    }
+    assert_has(&texts(&app.last_request())[0], "the gist");
+    app.chat().edit(2, "short").await.unwrap().reply().await.unwrap();
+    assert_eq!(texts(&app.last_request()), ["first", "re first", "short"]);
+}
