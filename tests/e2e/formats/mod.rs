@@ -1,6 +1,7 @@
 //! Stores that earlier releases wrote, which this one must open whole and carry on from.
 //!
 //! [`story`] fills a store, [`stored`] reads it back, and [`resumed`] starts a gateway on it.
+//! [`app::fixture`] does all three for a tenant's data.
 #![cfg(unix)]
 
 mod device;
@@ -16,9 +17,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cheliped::Gateway;
 use cheliped::gateway::Store;
 use cheliped::protocol::Timestamp;
 use cheliped_testkit::TestClock;
+
+use crate::app;
 
 /// When the story of every fixture begins.
 const START: Timestamp = Timestamp::from_millis(1_767_268_800_000);
@@ -38,10 +42,48 @@ fn read(name: &str) -> Vec<u8> {
     std::fs::read(fixture(name)).unwrap_or_else(missing)
 }
 
-async fn check(store: Arc<dyn Store>, clock: Arc<TestClock>) {
-    stored::check(&store).await;
-    clock.advance(DOWNTIME);
-    resumed::check(store, clock).await;
+/// What a fixture holds.
+#[derive(Clone, Copy)]
+enum Story {
+    Assistant,
+    Tenant,
+}
+
+impl Story {
+    /// Each story with each format up to `newest` that could hold it.
+    fn up_to(newest: u32) -> impl Iterator<Item = (Self, u32)> {
+        let assistant = (1..=newest).map(|format| (Self::Assistant, format));
+        assistant.chain((2..=newest).map(|format| (Self::Tenant, format)))
+    }
+
+    fn stem(self, format: u32) -> String {
+        match self {
+            Self::Assistant => format.to_string(),
+            Self::Tenant => format!("tenant-{format}"),
+        }
+    }
+
+    /// Returns the gateway, still at work.
+    async fn play(self, store: Arc<dyn Store>, clock: Arc<TestClock>) -> Gateway {
+        match self {
+            Self::Assistant => story::play(store, clock).await.gateway,
+            Self::Tenant => app::fixture::play(store, clock).await,
+        }
+    }
+
+    async fn check(self, store: Arc<dyn Store>, clock: Arc<TestClock>) {
+        match self {
+            Self::Assistant => {
+                stored::check(&store).await;
+                clock.advance(DOWNTIME);
+                resumed::check(store, clock).await;
+            }
+            Self::Tenant => {
+                clock.advance(DOWNTIME);
+                app::fixture::check(store, clock).await;
+            }
+        }
+    }
 }
 
 /// Polls, since time cannot be paused while a real database is at work.
@@ -61,17 +103,18 @@ pub(crate) async fn until<T>(what: &str, mut found: impl AsyncFnMut() -> Option<
 #[tokio::test]
 #[ignore = "writes into the source tree: run `cargo xtask fixtures`"]
 async fn write_fixtures() {
-    let mut names = [sqlite::current().await, postgres::current().await].map(Some);
-    for name in &mut names {
-        name.take_if(|name| fixture(name).exists());
+    let formats = (sqlite::current().await, postgres::current().await);
+    let missing = |name: String| Some(fixture(&name)).filter(|path| !path.exists());
+    let mut written = 0;
+    for story in [Story::Assistant, Story::Tenant] {
+        if let Some(path) = missing(sqlite::name(story, formats.0)) {
+            std::fs::write(path, sqlite::write(story).await).unwrap();
+            written += 1;
+        }
+        if let Some(path) = missing(postgres::name(story, formats.1)) {
+            std::fs::write(path, postgres::write(story).await).unwrap();
+            written += 1;
+        }
     }
-    let [sqlite, postgres] = names;
-    assert!(sqlite.is_some() || postgres.is_some(), "the current formats have their fixtures");
-    std::fs::create_dir_all(fixture("")).unwrap();
-    if let Some(name) = sqlite {
-        std::fs::write(fixture(&name), sqlite::write().await).unwrap();
-    }
-    if let Some(name) = postgres {
-        std::fs::write(fixture(&name), postgres::write().await).unwrap();
-    }
+    assert!(written > 0, "the current formats have their fixtures");
 }

@@ -12,7 +12,7 @@ use cheliped_testkit::TestClock;
 use tokio_postgres::{Client, NoTls};
 use xtask::postgres::TEST_URL;
 
-use super::{check, clock, erased, read, story};
+use super::{Story, clock, erased, read};
 
 /// The schema's name in a dump.
 const DUMPED: &str = "cheliped_fixture";
@@ -25,8 +25,8 @@ const DEFINITIONS: &str = "
         WHERE relnamespace = $1::text::regnamespace AND relkind IN ('r', 'c') AND NOT attisdropped
     ORDER BY 1";
 
-fn name(format: i32) -> String {
-    format!("postgres-{format}.sql")
+pub(super) fn name(story: Story, format: u32) -> String {
+    format!("postgres-{}.sql", story.stem(format))
 }
 
 /// One that no other test uses.
@@ -53,26 +53,27 @@ impl Schema {
     }
 
     /// Its format and its definitions, once this release has opened it.
-    async fn layout(&self) -> (i32, Vec<String>) {
+    async fn layout(&self) -> (u32, Vec<String>) {
         self.open(&clock()).await.close().await;
         let (client, name) = (self.client().await, &self.name);
         let format = format!("SELECT max(format) FROM {name}.cheliped_migrations");
         let rows = client.query(DEFINITIONS, &[name]).await.unwrap();
         let definitions = rows.iter().map(|row| row.get::<_, &str>(0).replace(name, DUMPED));
-        (client.query_one(&format, &[]).await.unwrap().get(0), definitions.collect())
+        let format: i32 = client.query_one(&format, &[]).await.unwrap().get(0);
+        (format.try_into().unwrap(), definitions.collect())
     }
 }
 
-pub(super) async fn current() -> String {
-    name(Schema::fresh().layout().await.0)
+pub(super) async fn current() -> u32 {
+    Schema::fresh().layout().await.0
 }
 
-pub(super) async fn write() -> String {
+pub(super) async fn write(story: Story) -> String {
     let (schema, clock) = (Schema::fresh(), clock());
     // The server's own pg_dump, as an older one would refuse it.
     let programs = "SELECT setting FROM pg_config WHERE name = 'BINDIR'";
     let programs: String = schema.client().await.query_one(programs, &[]).await.unwrap().get(0);
-    let _at_work = story::play(Arc::new(schema.open(&clock).await), clock).await;
+    let _at_work = story.play(Arc::new(schema.open(&clock).await), clock).await;
     let dump = Command::new(Path::new(&programs).join("pg_dump"))
         .args(["--inserts", "--no-owner", "--no-privileges"])
         .args(["--schema", &schema.name, "--dbname", &schema.url])
@@ -96,12 +97,13 @@ async fn every_format_opens_whole_and_work_goes_on() {
         return writeln!(std::io::stderr(), "{line}").unwrap();
     }
     let new = Schema::fresh().layout().await;
-    for name in (1..=new.0).map(name) {
+    for (story, format) in Story::up_to(new.0) {
+        let name = name(story, format);
         let (schema, clock) = (Schema::fresh(), clock());
         let dump = String::from_utf8(read(&name)).unwrap().replace(DUMPED, &schema.name);
         schema.client().await.batch_execute(&dump).await.unwrap();
         assert_eq!(schema.layout().await, new, "a migration has changed since {name} was written");
-        check(Arc::new(schema.open(&clock).await), clock).await;
+        story.check(Arc::new(schema.open(&clock).await), clock).await;
     }
 }
 
@@ -112,7 +114,8 @@ async fn sessions_of_the_first_format_are_erased() {
         return writeln!(std::io::stderr(), "{line}").unwrap();
     }
     let schema = Schema::fresh();
-    let dump = String::from_utf8(read(&name(1))).unwrap().replace(DUMPED, &schema.name);
+    let dump =
+        String::from_utf8(read(&name(Story::Assistant, 1))).unwrap().replace(DUMPED, &schema.name);
     let setup = format!("{dump} SET search_path = {}; {}", schema.name, erased::LEFTOVERS);
     schema.client().await.batch_execute(&setup).await.unwrap();
     let clock = clock();

@@ -7,10 +7,10 @@ use cheliped::sqlite::{Sqlite, SqliteOptions};
 use cheliped_testkit::TestClock;
 use rusqlite::Connection;
 
-use super::{check, clock, erased, read, story};
+use super::{Story, clock, erased, read};
 
-fn name(format: u32) -> String {
-    format!("sqlite-{format}.db")
+pub(super) fn name(story: Story, format: u32) -> String {
+    format!("sqlite-{}.db", story.stem(format))
 }
 
 async fn open(path: &Path, clock: &Arc<TestClock>) -> Sqlite {
@@ -26,14 +26,14 @@ async fn layout(path: &Path) -> (u32, Vec<Option<String>>) {
     (db.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap(), definitions)
 }
 
-pub(super) async fn current() -> String {
-    name(layout(&tempfile::tempdir().unwrap().path().join("new")).await.0)
+pub(super) async fn current() -> u32 {
+    layout(&tempfile::tempdir().unwrap().path().join("new")).await.0
 }
 
-pub(super) async fn write() -> Vec<u8> {
+pub(super) async fn write(story: Story) -> Vec<u8> {
     let (folder, clock) = (tempfile::tempdir().unwrap(), clock());
     let [path, copy] = ["store", "copy"].map(|name| folder.path().join(name));
-    let _at_work = story::play(Arc::new(open(&path, &clock).await), clock).await;
+    let _at_work = story.play(Arc::new(open(&path, &clock).await), clock).await;
     Sqlite::backup_file(path, &copy).await.unwrap();
     let bytes = std::fs::read(copy).unwrap();
     let local = folder.path().with_file_name(".tmp");
@@ -45,11 +45,12 @@ pub(super) async fn write() -> Vec<u8> {
 async fn every_format_opens_whole_and_work_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let new = layout(&folder.path().join("new")).await;
-    for name in (1..=new.0).map(name) {
+    for (story, format) in Story::up_to(new.0) {
+        let name = name(story, format);
         let (path, clock) = (folder.path().join(&name), clock());
         std::fs::write(&path, read(&name)).unwrap();
         assert_eq!(layout(&path).await, new, "a migration has changed since {name} was written");
-        check(Arc::new(open(&path, &clock).await), clock).await;
+        story.check(Arc::new(open(&path, &clock).await), clock).await;
     }
 }
 
@@ -57,7 +58,7 @@ async fn every_format_opens_whole_and_work_goes_on() {
 async fn sessions_of_the_first_format_are_erased_from_the_files() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
-    std::fs::write(&path, read(&name(1))).unwrap();
+    std::fs::write(&path, read(&name(Story::Assistant, 1))).unwrap();
     Connection::open(&path).unwrap().execute_batch(erased::LEFTOVERS).unwrap();
     let words = || {
         let files =
