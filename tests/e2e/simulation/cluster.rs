@@ -46,6 +46,7 @@ pub(super) struct Cluster {
     pub(super) endings: Mutex<Vec<String>>,
     /// What the tool was asked to do.
     pub(super) deeds: Mutex<BTreeSet<String>>,
+    pub(super) outside: super::tenants::Outside,
     /// Broken guarantees that were seen where a panic would be caught.
     pub(super) breaches: Mutex<Vec<String>>,
     clock: Arc<TestClock>,
@@ -75,6 +76,7 @@ impl Cluster {
             commits: Mutex::default(),
             endings: Mutex::default(),
             deeds: Mutex::default(),
+            outside: Default::default(),
             breaches: Mutex::default(),
             calls: AtomicUsize::new(0),
             processes: AtomicUsize::new(0),
@@ -139,10 +141,13 @@ impl Cluster {
         });
         let watcher = self.clone();
         let script = move |request: &_| {
+            if let Some(reply) = super::tenants::answer(&watcher, request) {
+                return reply;
+            }
             watcher.breaches.lock().extend(super::chats::leak(request));
             answer(request)
         };
-        let mut builder = Gateway::builder()
+        let mut builder = super::tenants::equip(self, Gateway::builder())
             .store(store)
             .clock(self.clock.clone())
             .model("mock", ScriptedModel::new(script))

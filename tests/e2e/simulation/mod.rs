@@ -5,14 +5,24 @@ mod audit;
 mod chats;
 mod cluster;
 mod month;
+mod tenants;
 mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::cluster::{Cluster, Weather};
 
+/// Who asks the gateway for something.
+#[derive(Debug, Clone, Copy)]
+enum Cast {
+    OwnersAndGuests,
+    Tenants,
+}
+
+const CASTS: [Cast; 2] = [Cast::OwnersAndGuests, Cast::Tenants];
+
 /// Plays one seed, checks the guarantees, and returns what happened and how many store calls it took.
-fn play(seed: u64, weather: Weather) -> (Vec<String>, usize) {
+fn play(cast: Cast, seed: u64, weather: Weather) -> (Vec<String>, usize) {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
@@ -21,13 +31,16 @@ fn play(seed: u64, weather: Weather) -> (Vec<String>, usize) {
     let played = catch_unwind(AssertUnwindSafe(|| {
         runtime.block_on(async {
             let cluster = Cluster::start(seed, weather);
+            if let Cast::Tenants = cast {
+                return (tenants::run(&cluster, seed).await, cluster.calls());
+            }
             let (told, written) =
                 tokio::join!(biased; workload::run(&cluster, seed), chats::write(&cluster, seed));
             let (replies, calls) = (chats::check(&cluster, &written).await, cluster.calls());
             ([audit::check(&cluster, &told).await, replies].concat(), calls)
         })
     }));
-    played.unwrap_or_else(|_| panic!("seed {seed} failed in {weather:?}; a stormy seed replays with `cargo xtask simulate 1 {seed}`"))
+    played.unwrap_or_else(|_| panic!("seed {seed} failed for {cast:?} in {weather:?}; a stormy seed replays with `cargo xtask simulate 1 {seed}`"))
 }
 
 #[test]
@@ -36,7 +49,7 @@ fn seeds() {
     let (first, end) = range.split_once("..").unwrap();
     let mut tally = std::collections::BTreeMap::<String, usize>::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        for line in play(seed, Weather::Stormy).0 {
+        for line in CASTS.into_iter().flat_map(|cast| play(cast, seed, Weather::Stormy).0) {
             *tally.entry(line.split(' ').next().unwrap().into()).or_default() += 1;
         }
     }
@@ -45,10 +58,11 @@ fn seeds() {
 
 #[test]
 fn a_crash_at_every_store_call() {
-    let (_, calls) = play(0, Weather::Calm);
-    for call in 0..calls {
-        for took_effect in [false, true] {
-            play(0, Weather::OneCrash { call, took_effect });
+    for cast in CASTS {
+        for call in 0..play(cast, 0, Weather::Calm).1 {
+            for took_effect in [false, true] {
+                play(cast, 0, Weather::OneCrash { call, took_effect });
+            }
         }
     }
 }
@@ -56,6 +70,8 @@ fn a_crash_at_every_store_call() {
 #[test]
 fn a_seed_always_plays_the_same() {
     for seed in 0..5 {
-        assert_eq!(play(seed, Weather::Stormy), play(seed, Weather::Stormy));
+        for cast in CASTS {
+            assert_eq!(play(cast, seed, Weather::Stormy), play(cast, seed, Weather::Stormy));
+        }
     }
 }
