@@ -16,6 +16,8 @@ record! {
     } optional {
         /// How far the call has come.
         state: CallState,
+        /// The name of the tool that is called.
+        name: String,
     }
 
     /// A deferred call whose result is in the transcript. It is kept so that a repeated resolution is
@@ -96,7 +98,7 @@ impl Run {
             Message::Assistant(response) => {
                 for (index, call) in response.tool_calls().enumerate() {
                     let key = call_key(self.key(), &self.salt(), position, index);
-                    self.open_calls.push(OpenCall::new(key, &call.id));
+                    self.open_calls.push(OpenCall::new(key, &call.id).name(call.name.clone()));
                 }
             }
             Message::ToolResult(result) => {

@@ -15,6 +15,9 @@ pub enum Error {
     /// No agent has this name.
     #[error("unknown agent id {0:?}")]
     UnknownAgent(String),
+    /// The agent source has no agent for a user of this tenant.
+    #[error("there is no agent for this user of {0:?}")]
+    UnknownTenant(String),
     /// The id in this field is empty, too long, or holds a control character.
     #[error("{0} must be 1 to 256 bytes long, without control characters")]
     InvalidId(&'static str),
@@ -43,7 +46,7 @@ pub enum Error {
     #[error("send blocked by session policy")]
     SendBlocked,
     /// The idempotency key belongs to a request with other content.
-    #[error("this idempotencyKey was used for another message or session")]
+    #[error("this idempotency key was used for another request")]
     KeyConflict,
     /// A value that must be unique, such as a session's label, is in use.
     #[error("the {0} is already in use")]
@@ -58,7 +61,7 @@ pub enum Error {
     #[error("too much work is waiting")]
     Overloaded,
     /// This node is shutting down.
-    #[error("the gateway is restarting")]
+    #[error("the gateway is stopping or restarting")]
     Stopping,
     /// The run has failed. Asking again under its key gives the same error.
     #[error("{}", .1.message)]
@@ -131,6 +134,19 @@ impl Error {
         }
     }
 
+    /// The HTTP status with which a service would pass the error on.
+    pub fn http_status(&self) -> u16 {
+        match self {
+            Self::Invalid(_) | Self::InvalidId(_) | Self::Context(_) => 400,
+            Self::UnknownTenant(_) | Self::Forbidden(_) | Self::SendBlocked => 403,
+            Self::NotFound(_) | Self::UnknownAgent(_) => 404,
+            Self::QueueFull | Self::Overloaded => 429,
+            _ if self.is_invalid() || matches!(self, Self::Busy) => 409,
+            _ if self.is_retryable() => 503,
+            _ => 500,
+        }
+    }
+
     /// Whether the fault lies with the request itself.
     pub fn is_invalid(&self) -> bool {
         matches!(
@@ -143,6 +159,7 @@ impl Error {
                 | Self::AlreadyResolved(_)
                 | Self::CallExpired
                 | Self::UnknownAgent(_)
+                | Self::UnknownTenant(_)
                 | Self::Archived(_)
                 | Self::SendBlocked
                 | Self::KeyConflict

@@ -109,7 +109,8 @@ impl Uploads {
         let limit = if file.is_image() { limits.max_image_bytes } else { limits.max_bytes };
         if bytes.len() > limit {
             return Err(format!(
-                "it has {} bytes, and the limit for {} is {limit}",
+                "{:?} has {} bytes, and the limit for {} is {limit}",
+                file.name.as_deref().unwrap_or("it"),
                 bytes.len(),
                 file.mime_type
             ));

@@ -19,6 +19,7 @@ const MAX_RESULT_BYTES: usize = 1 << 20;
 pub struct WaitingCall {
     /// The key by which the user's client resolves the call. Absent if only the application can, so
     /// that events are safe to pass on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<CallKey>,
     /// The model's id for the call, which its result will name.
     pub call_id: String,

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 
 use crate::message::for_user;
 use crate::scope::Scope;
-use crate::{Approval, ConversationInfo, Message};
+use crate::{Approval, ConversationInfo, Message, PendingInput};
 
 const PAGE: u64 = 200;
 
@@ -50,7 +50,13 @@ pub enum ExportItem {
         /// The message.
         message: Message,
     },
-    /// A file of the last message.
+    /// An input of the last conversation that waits for its turn.
+    #[non_exhaustive]
+    Pending {
+        /// The input.
+        input: PendingInput,
+    },
+    /// A file of the last message or input.
     #[non_exhaustive]
     File {
         /// How the message refers to the file.
@@ -200,17 +206,29 @@ impl Writer {
 
     async fn write_messages(&self, session: &SessionKey) -> Result<(), Error> {
         let store = &self.services.sessions.store;
-        let end = store.session(session).await?.map_or(0, |state| state.value.log.end);
+        let snapshot = store.snapshot(session).await?;
+        let end = snapshot.session.map_or(0, |state| state.value.log.end);
         for start in (0..end.div_ceil(PAGE)).map(|page| page * PAGE) {
             for entry in store.transcript(session, start..start + PAGE).await? {
                 let Some(message) = for_user(entry).and_then(Message::of) else { continue };
                 let files = message.files.clone();
                 self.write(ExportItem::Message { message }).await?;
-                for file in files {
-                    if let Some(bytes) = store.blob(&file.blob).await? {
-                        self.write(ExportItem::File { file, bytes }).await?;
-                    }
-                }
+                self.write_files(files).await?;
+            }
+        }
+        let pending = Vec::from_iter(snapshot.runs.iter().filter_map(PendingInput::of));
+        for input in pending.into_iter().filter(|input| !input.has_started) {
+            let files = input.files.clone();
+            self.write(ExportItem::Pending { input }).await?;
+            self.write_files(files).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_files(&self, files: Vec<Attachment>) -> Result<(), Error> {
+        for file in files {
+            if let Some(bytes) = self.services.sessions.store.blob(&file.blob).await? {
+                self.write(ExportItem::File { file, bytes }).await?;
             }
         }
         Ok(())

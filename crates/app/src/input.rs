@@ -55,6 +55,7 @@ pub struct Input {
     pub(crate) interrupts: bool,
     pub(crate) traceparent: Option<String>,
     context_error: Option<ContextError>,
+    has_zero_limit: bool,
 }
 
 impl Input {
@@ -111,9 +112,10 @@ impl Input {
         self
     }
 
-    /// Sets the most tokens of each response. Zero counts as one.
+    /// Sets the most tokens of each response.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
-        self.spec.sampling.max_tokens = Some(NonZeroU64::new(tokens).unwrap_or(NonZeroU64::MIN));
+        self.spec.sampling.max_tokens = NonZeroU64::new(tokens);
+        self.has_zero_limit = tokens == 0;
         self
     }
 
@@ -171,6 +173,7 @@ impl Input {
                 "the temperature must be from 0 to 2",
             ),
             (is_outside(self.spec.sampling.top_p, 1.0), "top_p must be from 0 to 1"),
+            (self.has_zero_limit, "max_tokens must be at least 1"),
             (self.files.iter().any(|file| file.bytes.is_empty()), "a file must not be empty"),
             (settings.len() > MAX_SETTINGS_BYTES, "an input's settings can take at most 1 MiB"),
         ];

@@ -38,7 +38,7 @@ pub use events::{Cursor, Event, RunEvent, RunEvents};
 pub use export::{Export, ExportItem};
 pub use feeds::Feeds;
 pub use input::{File, Input};
-pub use message::{Message, Page, Role};
+pub use message::{Message, Page, PendingInput, Role};
 pub use node::Node;
 pub use run::{ReplyError, RunHandle, ended};
 pub use tenant::Tenant;

@@ -1,5 +1,6 @@
 //! A conversation's messages, as its user may see them.
 
+use cheliped_admission::Run;
 use cheliped_sessions::{TranscriptEntry, said_in_chat};
 use cheliped_types::{
     ApprovalDecision, Attachment, Message as Stored, ProvenanceKind, RunSource, StopReason,
@@ -12,7 +13,7 @@ const MAX_PAGE: usize = 200;
 record! {
     /// One stored message of a conversation.
     pub struct Message {
-        /// The message's position in its conversation. Ids rise, with gaps.
+        /// The message's position in its conversation. Ids rise, with gaps, and none is used twice.
         id: u64,
         /// When the message was stored.
         at: Timestamp,
@@ -36,6 +37,21 @@ record! {
         /// Who allowed or denied that call and why, if it needed approval.
         decision: Option<ApprovalDecision>,
     }
+
+    /// An input whose run has not ended.
+    pub struct PendingInput {
+        /// The id of the run.
+        run: String,
+        /// When the input was stored.
+        at: Timestamp,
+        /// What the input says.
+        text: String,
+    } optional {
+        /// The input's files.
+        files: Vec<Attachment>,
+        /// True if the run has started, and the input is among the conversation's messages.
+        has_started: bool,
+    }
 }
 
 words! {
@@ -55,11 +71,11 @@ words! {
 /// One page of a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Page<T> {
+pub struct Page<T, Next = u64> {
     /// The page's items.
     pub items: Vec<T>,
     /// What to ask for the next page with. Absent on the last.
-    pub next: Option<u64>,
+    pub next: Option<Next>,
 }
 
 pub(crate) fn page_size(limit: usize) -> usize {
@@ -74,6 +90,18 @@ pub(crate) fn for_user(mut entry: TranscriptEntry) -> Option<TranscriptEntry> {
         entry.message = said_in_chat(entry.message)?;
     }
     Some(entry)
+}
+
+impl PendingInput {
+    /// `None` for a run that the user has not sent.
+    pub(crate) fn of(run: &Run) -> Option<Self> {
+        let input = &run.request.input;
+        (run.key().kind() == Some(RunSource::User)).then(|| {
+            Self::new(run.key().id(), run.accepted_at, &input.text)
+                .files(input.attachments.clone())
+                .has_started(run.started_at.is_some())
+        })
+    }
 }
 
 impl Message {

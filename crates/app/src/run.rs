@@ -148,7 +148,8 @@ impl RunHandle {
     /// Fails as [`Error::NotFound`] if `cursor` is not one of this run's.
     pub fn events_after<'a>(&self, cursor: impl Into<Option<&'a str>>) -> Result<RunEvents, Error> {
         let source = self.source();
-        let place = cursor.into().map(|cursor| source.place_of(cursor)).transpose()?;
+        let cursor = cursor.into().filter(|cursor| !cursor.is_empty());
+        let place = cursor.map(|cursor| source.place_of(cursor)).transpose()?;
         Ok(source.events(place.unwrap_or_default()))
     }
 

@@ -1,6 +1,6 @@
 use cheliped_agents::{Decision, Error, Missing, Reviewer, Spending};
-use cheliped_sessions::SessionQuery;
-use cheliped_types::{Principal, Resolution, RunKey, RunSource};
+use cheliped_sessions::{SessionKey, SessionQuery};
+use cheliped_types::{Principal, Resolution, RunKey, RunSource, Timestamp};
 
 use crate::message::page_size;
 use crate::scope::{self, Scope};
@@ -24,23 +24,45 @@ impl User {
     }
 
     /// Up to `limit` of the user's conversations, the most recently changed first. Pass `None` for the
-    /// first page, and its [`next`](Page::next) for the one after.
+    /// first page, and its [`next`](Page::next) for the one after. A conversation that changes
+    /// meanwhile moves to the first page.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::NotFound`] if `after` is not a page's `next`.
     pub async fn conversations(
         &self,
-        from: Option<u64>,
+        after: Option<&str>,
         limit: usize,
-    ) -> Result<Page<ConversationInfo>, Error> {
-        let group = self.0.group()?;
-        let mut query = SessionQuery::first(page_size(limit));
+    ) -> Result<Page<ConversationInfo, String>, Error> {
+        let (user, group, limit) = (self.0.user()?, self.0.group()?, page_size(limit));
+        let place = |cursor: &str| {
+            let (millis, id) = cursor.split_once(':')?;
+            let key = SessionKey::of_conversation(&user, scope::id("the cursor", id).ok()?);
+            Some((Timestamp::from_millis(millis.parse().ok()?), key))
+        };
+        let after =
+            after.map(|it| place(it).ok_or(Error::NotFound(Missing::Cursor))).transpose()?;
+        let store = self.0.node.services().sessions.store.clone();
+        let mut query = SessionQuery::first(limit + 1);
         query.keys = group.members();
-        query.offset = from.unwrap_or(0).try_into().unwrap_or(usize::MAX);
-        let offset = query.offset;
-        let page = self.0.node.services().sessions.store.list_sessions(query).await?;
-        let end = offset.saturating_add(page.sessions.len());
-        // A store that does not know of ranges must not show another user's.
-        let own = page.sessions.iter().filter(|(key, _)| group.includes(key));
-        let items = own.filter_map(|(_, entry)| ConversationInfo::of(entry)).collect();
-        Ok(Page { items, next: (end < page.total).then_some(end as u64) })
+        loop {
+            let page = store.list_sessions(query.clone()).await?;
+            // A store that does not know of ranges must not show another user's.
+            let own = page.sessions.iter().filter(|(key, _)| group.includes(key));
+            let later = own.filter(|(key, entry)| {
+                after.as_ref().is_none_or(|(at, last)| (entry.updated_at, key) < (*at, last))
+            });
+            let mut items = Vec::from_iter(later.filter_map(|it| ConversationInfo::of(&it.1)));
+            let has_more = items.len() > limit;
+            if has_more || page.sessions.len() < query.limit {
+                items.truncate(limit);
+                let last = items.last().filter(|_| has_more);
+                let next = last.map(|last| format!("{}:{}", last.updated_at.as_millis(), last.id));
+                return Ok(Page { items, next });
+            }
+            query.limit = query.limit.saturating_mul(4);
+        }
     }
 
     /// The user's run with this [`id`](RunHandle::id), on any node. A run is kept until 24 hours after

@@ -53,6 +53,13 @@ pub(super) struct Account {
     lapsed: BTreeMap<String, (Usage, Timestamp)>,
 }
 
+/// A cap that has no room for a call.
+pub(super) struct Shortfall {
+    /// The cap's key, such as `daily.tokens`.
+    pub(super) cap: String,
+    pub(super) figures: String,
+}
+
 impl Account {
     /// Expires reservations, and starts a new day or month if `now` is in one. A clock that goes
     /// back never starts a period again.
@@ -85,7 +92,7 @@ impl Account {
         most: Usage,
         caps: Caps,
         now: &LocalTime,
-    ) -> Result<(), String> {
+    ) -> Result<(), Shortfall> {
         self.holds.remove(id);
         for (period, cap, mut taken) in [
             ("daily", caps.daily, self.spending.today),
@@ -95,18 +102,20 @@ impl Account {
             let mut after = taken;
             after += most;
             if let Some(cap) = cap.tokens.filter(|&cap| after.total() > cap) {
-                return Err(format!(
-                    "{period}.tokens: {} of {cap} are used or reserved, and the next call may take {}",
+                let figures = format!(
+                    "{} of {cap} are used or reserved, and the next call may take {}",
                     taken.total(),
                     most.total()
-                ));
+                );
+                return Err(Shortfall { cap: format!("{period}.tokens"), figures });
             }
             if let Some(cap) = cap.usd.filter(|&cap| after.dollars() > cap) {
-                return Err(format!(
-                    "{period}.usd: ${:.4} of ${cap} are spent or reserved, and the next call may cost ${:.4}",
+                let figures = format!(
+                    "${:.4} of ${cap} are spent or reserved, and the next call may cost ${:.4}",
                     taken.dollars(),
                     most.dollars()
-                ));
+                );
+                return Err(Shortfall { cap: format!("{period}.usd"), figures });
             }
         }
         self.holds.insert(id.into(), (most, now.time + HOLD));

@@ -10,7 +10,7 @@ use cheliped_worker::{Allowance, Estimate};
 use futures::future::join_all;
 use tokio::sync::{Mutex, Notify};
 
-use crate::account::{Account, LocalTime, Spending};
+use crate::account::{Account, LocalTime, Shortfall, Spending};
 use crate::config::{Caps, Policy, Spender, group_key};
 
 const NAMESPACE: &str = "spending";
@@ -225,7 +225,15 @@ impl Reservation<'_> {
             drop(writing);
             if let Err(shortfall) = held {
                 self.release(estimate.call, Usage::default()).await?;
-                return deny(format!("The run was stopped by {}.{shortfall}.", spender.setting()));
+                let is_user = |spender: &Spender| matches!(spender, Spender::User(_));
+                // A user reads this, and the figures of a shared budget are not theirs to know.
+                let is_shared = !is_user(spender) && self.spenders.iter().any(|it| is_user(&it.0));
+                let Shortfall { cap, figures } = shortfall;
+                let figures = if is_shared { String::new() } else { format!(": {figures}") };
+                return deny(format!(
+                    "The run was stopped by {}.{cap}{figures}.",
+                    spender.setting()
+                ));
             }
         }
         Ok(Allowance::Reserved)

@@ -11,9 +11,7 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use cheliped::types::ToolChoice;
 use cheliped::worker::{BoxError, ModelRequest, PromptMessage};
-use cheliped::{
-    AgentDefinition, Error, Gateway, Input, ReplyError, Reviewer, User, sqlite::Sqlite,
-};
+use cheliped::{AgentDefinition, Gateway, Input, ReplyError, Reviewer, User, sqlite::Sqlite};
 use cheliped::{ToolContext, ToolError, ToolOutput, tool_fn};
 use cheliped_testkit::{Reply, ScriptedModel};
 use futures::{StreamExt, TryStreamExt};
@@ -82,11 +80,10 @@ impl<E: Into<ReplyError>> From<E> for Problem {
     fn from(error: E) -> Self {
         let error = error.into();
         let status = match &error {
-            ReplyError::Wait(Error::NotFound(_)) => StatusCode::NOT_FOUND,
-            ReplyError::Wait(error) if error.is_invalid() => StatusCode::BAD_REQUEST,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
+            ReplyError::Wait(error) => StatusCode::from_u16(error.http_status()).ok(),
+            _ => None,
         };
-        Self(status, error.to_string())
+        Self(status.unwrap_or(StatusCode::BAD_GATEWAY), error.to_string())
     }
 }
 

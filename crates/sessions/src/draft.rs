@@ -139,10 +139,10 @@ impl SessionDraft {
         self.state.events = SystemEvents::default();
     }
 
-    /// Replaces the transcript by `entries`, which are its own first entries.
+    /// Replaces the transcript by `entries`, which are its own first entries. The positions of the rest
+    /// are not used again, so that a stale one cannot name another entry.
     pub fn rewind(&mut self, entries: Vec<TranscriptEntry>) {
-        let mut log = Log::new(entries.len() as u64, self.state.log.start, 0_u64);
-        log.start = log.start.min(log.end);
+        let mut log = Log::new(self.state.log.end, self.state.log.start, 0_u64);
         for entry in entries.iter().filter(|entry| entry.seq >= log.start) {
             log.shown += u64::from(entry.audience.includes_people());
             if let Message::Note(Note::Compaction { first_kept, .. }) = &entry.message

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use cheliped_sessions::call_key;
+use cheliped_sessions::{TranscriptEntry, call_key};
 use cheliped_types::{
     AssistantMessage, Attachment, CallKey, CallState, Message, Note, Task, ToolCall, Usage,
     UserMessage,
@@ -67,12 +67,19 @@ impl<'a> Conversation<'a> {
             paths: HashMap::new(),
             max_result_bytes: usize::MAX,
         };
-        this.read(start.max(end.saturating_sub(MAX_ENTRIES))..end).await?;
+        let (mut entries, mut end) = (Vec::new(), end);
+        // An edit leaves a gap in the positions, so one read may find fewer than it asks for.
+        while end > start && (entries.len() as u64) < MAX_ENTRIES {
+            let from = start.max(end.saturating_sub(MAX_ENTRIES - entries.len() as u64));
+            entries.splice(..0, host.transcript(from..end).await?);
+            end = from;
+        }
+        this.add(entries).await?;
         Ok(this)
     }
 
-    async fn read(&mut self, range: Range<u64>) -> Result<(), HostError> {
-        for entry in self.host.transcript(range).await? {
+    async fn add(&mut self, entries: Vec<TranscriptEntry>) -> Result<(), HostError> {
+        for entry in entries {
             let is_own = entry.run.as_ref() == Some(&self.turn.run);
             if entry.is_context_for(&self.turn.run) && (is_own || !self.turn.spec.one_shot) {
                 self.push(Item { seq: entry.seq, message: entry.message, is_own });
@@ -141,7 +148,7 @@ impl<'a> Conversation<'a> {
         let end = self.host.take_steering().await?.end;
         let start = std::mem::replace(&mut self.end, end);
         if end > start {
-            self.read(start..end).await?;
+            self.add(self.host.transcript(start..end).await?).await?;
         }
         Ok(())
     }

@@ -72,7 +72,7 @@ async fn each_turn_gets_the_agent_that_the_source_defines() {
         Err(Error::Context(_))
     ));
     let unknown = app.gateway.user("initech", "ann").conversation("c").send("hi").await;
-    assert!(matches!(unknown, Err(Error::UnknownAgent(tenant)) if tenant == "initech"));
+    assert!(matches!(unknown, Err(Error::UnknownTenant(tenant)) if tenant == "initech"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -139,7 +139,7 @@ async fn caps_hold_for_each_user_and_for_each_tenant() {
     assert_eq!(ask("acme", "ann", "1").await, "ok");
     assert_has(ask("acme", "ann", "2").await, "the user's caps.daily.tokens");
     assert_eq!(ask("acme", "bob", "1").await, "ok");
-    assert_has(ask("acme", "cy", "1").await, "the tenant's caps.daily.tokens");
+    assert!(ask("acme", "cy", "1").await.ends_with("the tenant's caps.daily.tokens."));
     assert_eq!(ask("globex", "ann", "1").await, "ok");
     assert_eq!(app.ann().spending().await.unwrap().today.total(), 140_000);
     assert_eq!(app.gateway.tenant("acme").spending().await.unwrap().today.total(), 280_000);

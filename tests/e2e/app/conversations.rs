@@ -11,7 +11,9 @@ async fn conversations_and_their_messages_come_in_pages_and_never_expire() {
         pass(100).await;
     }
     let first = app.ann().conversations(None, 2).await.unwrap();
-    let second = app.ann().conversations(first.next, 2).await.unwrap();
+    app.ann().conversation("three").erase().await.unwrap();
+    let second = app.ann().conversations(first.next.as_deref(), 2).await.unwrap();
+    assert_missing(app.ann().conversations(Some("2"), 2).await, Missing::Cursor);
     assert_eq!(
         Vec::from_iter(first.items.iter().chain(&second.items).map(|it| &it.id)),
         ["one", "three", "two"]
@@ -60,12 +62,13 @@ async fn an_edit_replaces_the_rest_and_regenerating_keeps_the_input() {
     say(&chat, "third").await;
     let blobs =
         Vec::from_iter(messages(&chat).await.into_iter().flat_map(|it| it.files).map(|it| it.blob));
-    assert_missing(chat.edit(1, "not the user's").await, Missing::Message);
+    assert!(matches!(chat.edit(1, "not the user's").await, Err(Error::Invalid(_))));
 
     let edited = chat.edit(2, Input::text("slow").key("edit")).await.unwrap();
     assert!(matches!(chat.edit(0, "meanwhile").await, Err(Error::Busy)));
     edited.reply().await.unwrap();
     assert_eq!(chat.edit(2, Input::text("slow").key("edit")).await.unwrap().id(), edited.id());
+    assert_missing(chat.edit(2, "from a stale page").await, Missing::Message);
     assert_eq!(
         said(&chat).await,
         [
@@ -103,4 +106,46 @@ async fn an_edit_takes_back_a_summary_of_what_it_deletes() {
     assert_has(&texts(&app.last_request())[0], "the gist");
     app.chat().edit(2, "short").await.unwrap().reply().await.unwrap();
     assert_eq!(texts(&app.last_request()), ["first", "re first", "short"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_of_conversations_that_changed_together_miss_none_and_repeat_none() {
+    let app = App::new().await;
+    let ids = Vec::from_iter((10..40).map(|number| format!("a:{number}")));
+    for id in &ids {
+        app.ann().conversation(id).append(History::new().user("hi")).await.unwrap();
+    }
+    let (mut listed, mut next) = (Vec::new(), None::<String>);
+    while listed.is_empty() || next.is_some() {
+        let page = app.ann().conversations(next.as_deref(), 2).await.unwrap();
+        listed.extend(page.items.into_iter().map(|item| item.id));
+        next = page.next;
+        pass(1).await;
+        say(&app.ann().conversation(&format!("new {}", listed.len())), "hi").await;
+    }
+    listed.sort();
+    assert_eq!(listed, ids);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_input_behind_a_parked_run_is_listed_and_exported() {
+    let app = App::new().await;
+    let parked = app.begin(json!([["refund", {}]])).await;
+    let input = Input::text("behind").file(File::new("a.txt", "x"));
+    let queued = app.chat().send(input).await.unwrap();
+    let pending = app.chat().pending().await.unwrap();
+    let pending = Vec::from_iter(pending.iter().map(|it| (it.run.as_str(), it.has_started)));
+    assert_eq!(pending, [(parked.as_str(), true), (queued.id(), false)]);
+    let lines = erase::lines(app.ann().export()).await;
+    let at = lines.iter().position(|line| line["input"]["text"] == "behind").unwrap();
+    assert_eq!(lines[at + 1]["file"]["name"], "a.txt");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_never_started_is_not_said_to_have_an_unknown_outcome() {
+    let app = App::new().await;
+    app.begin(json!([["refund", {}], ["once", {}]])).await;
+    say(&app.chat(), Input::text("never mind").interrupt()).await;
+    assert_eq!(texts(&app.last_request())[2..4], ["not run: the run had ended"; 2]);
+    assert_eq!(said(&app.chat()).await[2..4], ["not run: the run had ended"; 2]);
 }

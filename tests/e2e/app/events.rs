@@ -61,7 +61,7 @@ async fn a_stream_resumes_from_every_cursor_on_another_node_and_stores_no_token(
     let all = read_until(&mut run.events(), is_end).await;
     assert_eq!(resume(all[2].cursor.as_str()).await, ["end Ok"]);
     assert_eq!(*commits.lock(), 2);
-    for wrong in ["", "x", "0.0.0.0.0", &all[0].cursor.as_str().replacen('1', "9", 1)] {
+    for wrong in ["x", "0.0.0.0.0", &all[0].cursor.as_str().replacen('1', "9", 1)] {
         assert_missing(run.events_after(wrong), Missing::Cursor);
     }
 }

@@ -1,9 +1,9 @@
 //! Moving a run's open calls on: by its worker, and from outside.
 
-use cheliped_types::{CallKey, CallState, CallStep, Lease, Resolution};
+use cheliped_types::{CallKey, CallState, CallStep, Lease, Message, Resolution, ToolResult};
 
 use super::Draft;
-use crate::{LedgerError, OpenCall, ResolveError};
+use crate::{LedgerError, OpenCall, ResolveError, Run};
 
 impl Draft {
     /// Takes `step` for each of `calls`, which have a key and an id, and returns how they stand.
@@ -27,6 +27,32 @@ impl Draft {
             }
         }
         Ok(states)
+    }
+
+    /// Says of each call that `run` ends without having started that it was not run. A call without a
+    /// result counts as one of unknown outcome.
+    pub(super) fn answer_unstarted_calls(&mut self, run: &Run) {
+        let log = self.session.state().log;
+        if log.start > run.positions.start || log.end < run.positions.end {
+            return;
+        }
+        // Only the first open call can have started without being stored as started.
+        let unstarted = run.open_calls.iter().enumerate().filter(|(index, call)| {
+            call.state == CallState::Held || (call.state == CallState::Stored && *index > 0)
+        });
+        for (_, call) in unstarted {
+            let result = ToolResult::new(&call.id, &call.name, "not run: the run had ended");
+            let message = Message::ToolResult(result.is_error(true));
+            self.session.append_for(
+                run.request.requester.principal.as_ref(),
+                Some(run.key()),
+                run.request.visibility.of_output(&message),
+                message,
+            );
+            let end = self.session.state().log.end;
+            let stored = self.runs.iter_mut().filter(|stored| stored.key() == run.key());
+            stored.for_each(|stored| stored.positions.end = end);
+        }
     }
 
     /// Gives the call with `key` its result, and wakes its run. The call's tool need not have

@@ -65,6 +65,7 @@ impl Draft {
     /// Ends the run under `key`, and the runs that were merged into it. Every run ends here.
     pub(super) fn end(&mut self, key: &RunKey, ending: Ending) {
         let Some(run) = self.open_runs().find(|run| run.key() == key).cloned() else { return };
+        self.answer_unstarted_calls(&run);
         if let Some(started_at) =
             run.started_at.filter(|_| run.request.visibility != Visibility::Internal)
         {

@@ -237,8 +237,8 @@ impl Approvals {
         let decided = self.keeping(&found.approval).update(id, decide).await?;
         let (is_new, stored) = decided.ok_or_else(unknown)?;
         if stored != decision {
-            let why = format!("the approval is already resolved, as {stored}");
-            return Err(Error::AlreadyResolved(why));
+            let why = "the approval is already resolved, with another decision";
+            return Err(Error::AlreadyResolved(why.into()));
         }
         let request = &found.approval.request;
         if is_new {

@@ -41,7 +41,7 @@ impl Roster {
         let found = guarded("the agent source", "look up", LOOKUP_TIMEOUT, look_up).await;
         let found =
             found.ok_or_else(|| Error::TryAgain("the agent cannot be looked up".into()))??;
-        let found = found.ok_or_else(|| Error::UnknownAgent(text::preview(&user.tenant, 64)))?;
+        let found = found.ok_or_else(|| Error::UnknownTenant(text::preview(&user.tenant, 64)))?;
         (found.tenant_caps.check(&Spender::Tenant(user.tenant.clone())))
             .and(found.user_caps.check(&Spender::User(user.clone())))
             .map_err(|error| Error::Unavailable(error.to_string()))?;

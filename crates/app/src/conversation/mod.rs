@@ -17,7 +17,7 @@ pub use self::append::History;
 use self::submit::Rewind;
 use crate::message::{for_user, page_size};
 use crate::scope::{self, Scope};
-use crate::{Input, Message, Page, ReplyError, RunHandle};
+use crate::{Input, Message, Page, PendingInput, ReplyError, RunHandle};
 
 /// The handle for one conversation of one user. Clones are cheap.
 ///
@@ -111,7 +111,7 @@ impl Conversation {
     /// # Errors
     ///
     /// Fails as [`Error::KeyConflict`] if the key was used for another input, as [`Error::Invalid`] or
-    /// [`Error::Context`] for a wrong input, as [`Error::UnknownAgent`] if the user has no agent, and
+    /// [`Error::Context`] for a wrong input, as [`Error::UnknownTenant`] if the user has no agent, and
     /// as [`Error::QueueFull`] or [`Error::Overloaded`] if there is no room.
     pub async fn send(&self, input: impl Into<Input>) -> Result<RunHandle, Error> {
         self.submit(input.into(), Rewind::No).await
@@ -146,6 +146,14 @@ impl Conversation {
             end = start;
         }
         Ok(Page { items, next: (end > log.start).then_some(end) })
+    }
+
+    /// The inputs whose runs have not ended, in the order in which they are answered. One that has not
+    /// started is not in the [`history`](Self::history) yet.
+    pub async fn pending(&self) -> Result<Vec<PendingInput>, Error> {
+        let session = self.checked()?.session;
+        let snapshot = self.scope.node.services().sessions.store.snapshot(&session).await?;
+        Ok(snapshot.runs.iter().filter_map(PendingInput::of).collect())
     }
 
     /// The contents of one of the conversation's [files](Message::files), by its `blob`.

@@ -36,8 +36,8 @@ impl Conversation {
     ///
     /// # Errors
     ///
-    /// Fails as [`send`](Self::send) does, as [`Error::NotFound`] if `id` is not a message of the user's,
-    /// and as [`Error::Busy`] while a run is open.
+    /// Fails as [`send`](Self::send) does, as [`Error::NotFound`] if there is no message `id`, as
+    /// [`Error::Invalid`] if it is not the user's, and as [`Error::Busy`] while a run is open.
     pub async fn edit(&self, id: u64, input: impl Into<Input>) -> Result<RunHandle, Error> {
         self.submit(input.into(), Rewind::Edit(id)).await
     }
@@ -154,7 +154,9 @@ async fn keep(
     let named = entries.iter().position(|entry| entry.seq == id && role(entry).is_some());
     let up_to_named = named.and_then(|named| entries.get(..=named)).unwrap_or_default();
     let index = up_to_named.iter().rposition(|entry| role(entry) == Some(Role::User));
-    let index = index.filter(|_| index == named || matches!(rewind, Rewind::Regenerate(_)));
+    if index != named && matches!(rewind, Rewind::Edit(_)) {
+        return Err(Error::invalid("only a message of the user's can be edited"));
+    }
     let dropped = entries.split_off(index.ok_or(Error::NotFound(Missing::Message))?);
 
     let attachments = dropped.iter().flat_map(|entry| files::in_message(&entry.message));

@@ -108,7 +108,7 @@ impl GatewayBuilder {
     ///
     /// The function is called when an input is sent, and again at each attempt. Nothing is kept, so a
     /// change holds from the next turn, and an idle tenant costs nothing. Return `None` to refuse the
-    /// input as [`Error::UnknownAgent`]. An error, or no answer within 15 seconds, refuses it as
+    /// input as [`Error::UnknownTenant`]. An error, or no answer within 15 seconds, refuses it as
     /// retryable, and has a stored run wait.
     ///
     /// ```
