@@ -51,7 +51,34 @@ pub(crate) async fn list(
 fn spec(tool: &Tool) -> ToolSpec {
     let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default();
     let description = text::prefix(description, MAX_DESCRIPTION_CHARS);
-    ToolSpec::new(&tool.name, description, plain_object(&tool.input_schema).into())
+    let mut schema = plain_object(&tool.input_schema).into();
+    state_items(&mut schema);
+    ToolSpec::new(&tool.name, description, schema)
+}
+
+/// Providers refuse a whole request over one array that does not say what it holds.
+fn state_items(schema: &mut Value) {
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(state_items),
+        Value::Object(schema) => {
+            let is_array = |kind: &Value| kind == "array";
+            if schema.get("type").is_some_and(|kind| {
+                is_array(kind) || kind.as_array().is_some_and(|kinds| kinds.iter().any(is_array))
+            }) {
+                schema.entry("items").or_insert_with(|| JsonObject::new().into());
+            }
+            for (keyword, value) in schema {
+                match (keyword.as_str(), value) {
+                    ("const" | "default" | "enum" | "examples", _) => {}
+                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                        named.values_mut().for_each(state_items)
+                    }
+                    (_, value) => state_items(value),
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Providers want an object with properties at the top, and no choice. The result may allow more

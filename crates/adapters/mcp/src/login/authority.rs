@@ -8,6 +8,8 @@ use super::LoginError;
 use super::request::{Web, json};
 use crate::OAuthConfig;
 
+const OFFLINE: &str = "offline_access";
+
 /// Where to log in, and what to ask for.
 pub(super) struct Authority {
     pub(super) metadata: Metadata,
@@ -28,6 +30,10 @@ pub(super) struct Metadata {
     pub(super) token_endpoint_auth_methods_supported: Vec<String>,
     #[serde(default)]
     pub(super) client_id_metadata_document_supported: bool,
+    #[serde(default)]
+    pub(super) authorization_response_iss_parameter_supported: bool,
+    #[serde(default)]
+    scopes_supported: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +59,12 @@ impl Authority {
         let scope = (oauth.scope.clone())
             .or_else(|| parameter(challenge, "scope").map(Into::into))
             .unwrap_or_else(|| resource.scopes_supported.join(" "));
+        // Some authorities issue a refresh token only for this scope, which servers do not name.
+        let lacks_offline = oauth.scope.is_none()
+            && metadata.scopes_supported.iter().any(|it| it == OFFLINE)
+            && scope.split(' ').all(|it| it != OFFLINE);
         let scope = Some(scope).filter(|scope| !scope.is_empty());
+        let scope = scope.map(|it| if lacks_offline { format!("{it} {OFFLINE}") } else { it });
         Ok(Self { metadata, resource: resource.resource, scope })
     }
 }

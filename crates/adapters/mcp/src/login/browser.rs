@@ -69,8 +69,13 @@ pub(super) async fn begin(
 
     let web = web.clone();
     let issuer = metadata.issuer.clone();
+    let names_itself = metadata.authorization_response_iss_parameter_supported;
     let grant = Box::pin(async move {
-        let code = AuthorizationCode::new(code(receive(listener, state.secret()).await?, &issuer)?);
+        let query = receive(listener, state.secret()).await?;
+        if names_itself && !query.contains_key("iss") {
+            return Err(LoginError::failed("the redirect does not name its issuer"));
+        }
+        let code = AuthorizationCode::new(code(query, &issuer)?);
         let mut request = oauth.exchange_code(code).set_pkce_verifier(verifier);
         for (name, value) in client.extra_params() {
             request = request.add_extra_param(name, value);

@@ -103,6 +103,18 @@ async fn a_failed_redirect_ends_the_login() {
 }
 
 #[tokio::test]
+async fn an_authority_is_asked_for_offline_access_and_held_to_naming_itself() {
+    let authority = authority::start().await;
+    authority.lock().metadata["scopes_supported"] = json!(["read", "offline_access"]);
+    authority.lock().metadata["authorization_response_iss_parameter_supported"] = json!(true);
+    let server = server(config(&authority));
+    let asked = ask(&server, &authority).await;
+    assert_eq!(asked["scope"], "read offline_access");
+    redirect(&asked, &[("state", &asked["state"]), ("code", "granted")]).await;
+    assert!(step(&server, Check).await.unwrap_err().contains("does not name its issuer"));
+}
+
+#[tokio::test]
 async fn a_configured_client_is_not_registered() {
     let authority = authority::start().await;
     let oauth = OAuthConfig::new().client_id("me").client_secret(Token::new("pw"));
