@@ -51,8 +51,9 @@ async fn each_class_of_error_gets_its_own_number_of_tries() {
         (Refusal, 1, "main", 0, "mock/main"),
         (ContextOverflow, 1, "main", 0, "/new"),
     ] {
+        let impatient = json!({ "worker": { "retry": { "outageSeconds": 0 } } });
         let mut world =
-            Parts::new(json!({})).script(main_fails(Reply::failure(kind))).start().await;
+            Parts::new(impatient).script(main_fails(Reply::failure(kind))).start().await;
         let started = Instant::now();
         assert_has(world.chat("a", "hi").await, names);
         // Jitter decides whether one more try fits into the 90 seconds.

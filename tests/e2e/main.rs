@@ -14,6 +14,7 @@ mod fallback;
 mod formats;
 mod fuzz;
 mod history;
+mod models;
 mod operations;
 mod overload;
 mod prompt;

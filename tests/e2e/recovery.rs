@@ -28,7 +28,11 @@ async fn a_plain_turn_costs_two_commits() {
         counter.fetch_add(usize::from(!matches!(access, Access::Read)), Ordering::SeqCst);
         Fault::None
     });
-    parts.start().await.chat("a", "hi").await;
+    let mut world = parts.start().await;
+    world.chat("a", "hi").await;
+    // The first also stores that the provider has answered.
+    assert_eq!(writes.swap(0, Ordering::SeqCst), 3);
+    world.chat("b", "hello").await;
     assert_eq!(writes.load(Ordering::SeqCst), 2);
 }
 

@@ -152,13 +152,13 @@ async fn params_are_layered_key_by_key() {
 
 #[tokio::test]
 async fn a_model_is_called_at_its_own_server_in_its_own_way() {
-    let general = HttpStub::start(|_| HttpReply::json(400, "{}")).await;
-    let own = HttpStub::start(|_| HttpReply::json(400, "{}")).await;
+    let general = HttpStub::start(|_| HttpReply::json(404, "{}")).await;
+    let own = HttpStub::start(|_| HttpReply::json(404, "{}")).await;
     let home = Home::new(&format!(
         "models: {{ providers: {{
             p: {{ baseUrl: '{0}', apiKey: 'k', authHeader: true, headers: {{ a: '1' }}, maxTokens: 50, models: [
                 {{ id: 'far', baseUrl: '{1}', api: 'anthropic-messages', headers: {{ b: '2' }} }},
-                {{ id: 'near', compat: {{ maxTokensField: 'max_completion_tokens' }}, params: {{ topP: 0.5 }} }},
+                {{ id: 'near', contextWindow: 99000, compat: {{ maxTokensField: 'max_completion_tokens' }}, params: {{ topP: 0.5 }} }},
             ] }},
             groq: {{ models: [{{ id: 'moved', baseUrl: '{1}' }}] }},
         }} }},

@@ -107,10 +107,10 @@ async fn only_a_program_that_never_started_is_followed_by_a_fallback() {
 }
 
 #[tokio::test]
-async fn an_abort_the_watchdog_and_a_restart_each_kill_the_whole_group_and_rerun_nothing() {
+async fn an_abort_and_a_restart_each_kill_the_whole_group_and_rerun_nothing() {
     for (cause, told) in [
         ("abort", None),
-        ("silence", Some("printed nothing for 600s")),
+        ("abort after a long silence", None),
         ("restart", Some("outcome is unknown")),
     ] {
         let rig = Rig::new("(echo up; exec sleep 90) > alive & wait", json!({}));
@@ -125,10 +125,11 @@ async fn an_abort_the_watchdog_and_a_restart_each_kill_the_whole_group_and_rerun
 
         match cause {
             "abort" => drop(world.try_send("a", "/stop", json!({})).await.unwrap()),
-            "silence" => {
+            "abort after a long silence" => {
                 tokio::time::pause();
-                pass(601).await;
+                pass(3600).await;
                 tokio::time::resume();
+                world.try_send("a", "/stop", json!({})).await.unwrap();
             }
             _ => {
                 world.gateway.shutdown(Duration::ZERO).await;
@@ -187,4 +188,36 @@ async fn a_turn_with_sampling_settings_never_goes_to_an_outside_program() {
     rig.parts.config.worker.params.temperature = Some(0.0);
     assert_eq!(rig.start().await.chat("a", "hi").await, "re hi");
     assert_eq!(rig.calls().len(), 0);
+}
+
+#[tokio::test]
+async fn a_resumed_turn_costs_only_what_it_adds_to_its_sessions_total() {
+    let script = r#"echo x >> turns; n=$(wc -l < turns); [ $n = 3 ] && bad=true
+        echo "{\"result\":\"ok\",\"is_error\":${bad:-false},\"errors\":[\"out of turns\"],\"session_id\":\"s\",\"usage\":{},\"total_cost_usd\":$n}""#;
+    let rig = Rig::new(script, json!({ "output": "jsonl" }));
+    let mut world = rig.start().await;
+    for (text, expected) in [("1", "ok"), ("2", "ok"), ("3", "out of turns"), ("4", "ok")] {
+        assert_has(world.chat("a", text).await, expected);
+    }
+    let spent = world.gateway.spending(&cheliped::gateway::Spender::Everyone).await.unwrap();
+    assert_eq!(spent.total.dollars(), 4.0);
+}
+
+#[tokio::test]
+async fn an_answer_is_shown_while_the_program_is_still_at_work() {
+    let script = r#"echo '{"type":"stream_event","event":{"delta":{"text":"So far"}}}'; read -r go < gate
+        echo '{"item":{"type":"agent_message","text":"Done."}}'
+        echo '{"usage":{"input_tokens":100,"cached_input_tokens":90,"output_tokens":5}}'"#;
+    let rig = Rig::new(script, json!({ "output": "jsonl" }));
+    let gate = rig.home.path().join("gate");
+    assert!(std::process::Command::new("mkfifo").arg(&gate).status().unwrap().success());
+    let world = rig.start().await;
+    let run = world.gateway.send("a", "hi").await.unwrap();
+    let mut events = run.events();
+    let shown = cheliped::RunEvent::Text("So far".into());
+    while events.recv().await.unwrap().unwrap().event != shown {}
+    tokio::fs::write(gate, "\n").await.unwrap();
+    assert_eq!(run.reply().await.unwrap(), "Done.");
+    let usage = run.ending().await.unwrap().usage;
+    assert_eq!((usage.input, usage.cache_read), (10, 90));
 }

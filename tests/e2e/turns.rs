@@ -93,10 +93,7 @@ async fn text_goes_out_in_batches() {
 async fn a_response_that_is_no_answer_fails_in_bounded_time() {
     for (reply, cause) in [
         (Reply::text(" "), "neither text nor a whole tool call"),
-        (
-            Reply::default().call("nap", "{}").reason(StopReason::Length),
-            "neither text nor a whole tool call",
-        ),
+        (Reply::default().reason(StopReason::Length), "reached its output limit"),
         (Reply::default().reason(StopReason::Refusal), "declined"),
         (Reply::text("so far").pause(secs(99_999)), "sent nothing for 180s"),
         (Reply::text("x".repeat(9 << 20)), "8 MiB"),

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use crate::programs::cargo;
 
 /// From the bottom up. Each may use those before it, unless [`may_use`] says less.
-const CORE: [&str; 17] = [
+const CORE: [&str; 18] = [
     "types",
+    "images",
     "store",
     "sessions",
     "delivery",
@@ -47,10 +48,11 @@ const NOT_IN_CORE: [&str; 3] = ["rusqlite", "tokio-postgres", "reqwest"];
 /// By name without the `cheliped-`; the facade is `cheliped`.
 fn may_use(name: &str) -> Option<Vec<&'static str>> {
     let own: &[&str] = match name {
-        "types" | "http" | "xtask" | "tests" | "strategies" => &[],
+        "types" | "images" | "http" | "xtask" | "tests" | "strategies" => &[],
         "delivery" | "cron" => &["types", "store"],
         "plugin" => &["types", "store", "sessions"],
-        "worker" | "budget" => &["types", "store", "sessions", "plugin", "worker"],
+        "worker" => &["types", "images", "store", "sessions", "plugin"],
+        "budget" => &["types", "store", "sessions", "plugin", "worker"],
         "remote" => &["types", "store", "sessions", "admission", "plugin", "worker", "http"],
         "heartbeat" => &["types", "store", "sessions", "delivery"],
         "protocol" => &["types", "cron"],

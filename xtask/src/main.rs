@@ -1,5 +1,6 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
+mod catalog;
 mod examples;
 mod fixtures;
 mod layers;
@@ -25,6 +26,7 @@ usage: cargo xtask <command>
   features                check the facade with five sets of its features
   lint                    format, layers, clippy, rustdoc, oxlint and cargo-deny
   local-model             lint and test the local model, which the other commands leave out
+  catalog                 write the vendors' models from the newest LiteLLM on PyPI
   schema                  write the protocol's JSON Schema
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
@@ -52,6 +54,10 @@ const CASES: &[&str] = &[
     "cases/devices.test.mjs",
     "faults/defaults.test.mjs",
     "faults/reload.test.mjs",
+    "faults/models.test.mjs",
+    "faults/outage.test.mjs",
+    "faults/input.test.mjs",
+    "contracts/requests.test.mjs",
 ];
 
 fn main() -> Result<()> {
@@ -61,6 +67,7 @@ fn main() -> Result<()> {
         ["test", args @ ..] => suites::test(args),
         ["lint"] => lint::all(),
         ["local-model"] => suites::local_model(),
+        ["catalog"] => catalog::write(),
         ["schema"] => run(&mut cargo(
             "test --locked --package cheliped-protocol --features cron --test protocol -- --ignored write_schema",
         )),

@@ -50,6 +50,8 @@ record! {
         stopping: Option<AbortReason>,
         /// The token of the latest attempt that left the run parked.
         parked_by: Option<u64>,
+        /// When the run was first postponed, if it has recorded no step since.
+        postponed_at: Option<Timestamp>,
         /// True if the run was woken while it was running, so that it must not stay parked.
         woken: bool,
         /// True if the run has ended and its source has yet to act on that.

@@ -19,7 +19,7 @@ use crate::sessions::Sessions;
 
 /// The most files that one message may have.
 const MAX_UPLOADS: usize = 32;
-const MAX_IMAGE_BYTES: usize = 6 << 20;
+const MAX_IMAGE_BYTES: usize = 20 << 20;
 
 record! {
     /// A file that comes with a message.

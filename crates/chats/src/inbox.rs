@@ -272,6 +272,7 @@ impl Received<'_> {
             }
             let run = self.admit(draft, request.clone(), command.as_ref(), changes)?;
             let first = draft.open_runs().next().filter(|first| first.is_parked() && run.is_open());
+            let first = first.filter(|first| first.postponed_at.is_none());
             parked = first.map(|first| format!("parked:{}:{}", first.key(), first.steps));
             Ok(run)
         };

@@ -35,7 +35,8 @@
 //! |---|---|
 //! | `sqlite` | The durable store for one process |
 //! | `postgres` | The durable store, and the bus, for any number of nodes |
-//! | `providers` | Models over HTTP |
+//! | `providers` | Models over HTTP, and `images` |
+//! | `images` | Scaling images before models are shown them |
 //! | `remote` | `HttpDispatcher`, the way from a remote worker to its gateways |
 //! | `runtimes` | Coding agents run as child processes |
 //! | `tools` | The tools for files, memory and the web |

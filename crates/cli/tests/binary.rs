@@ -42,8 +42,10 @@ impl Machine {
             }
         })
         .await;
+        // With their windows, so that the server is not asked for them.
+        let listed = "{ id: 'm', contextWindow: 128000 }, { id: 'next', contextWindow: 128000 }";
         let config = format!(
-            "{{ models: {{ providers: {{ stub: {{ baseUrl: '{}', models: [{{ id: 'm' }}] }} }} }} }}",
+            "{{ models: {{ providers: {{ stub: {{ baseUrl: '{}', models: [{listed}] }} }} }} }}",
             model.url()
         );
         std::fs::write(home.path().join("cheliped.json"), config).unwrap();

@@ -10,6 +10,19 @@ use serde::Deserialize;
 
 use crate::environment::Environment;
 
+/// The variables by which a program finds its login: in a folder, or in the desktop's keyring.
+#[cfg(feature = "runtimes")]
+const LOGIN_PLACES: [&str; 8] = [
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "LOGNAME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_RUNTIME_DIR",
+    "XDG_STATE_HOME",
+];
+
 #[derive(Debug, Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Backends {
@@ -26,6 +39,17 @@ impl Backends {
     pub(crate) fn pass_basics(&mut self, environment: &Environment) {
         for backend in self.cli_backends.values_mut() {
             environment.pass_basics(&mut backend.env);
+            let is_claude = backend.command.rsplit('/').next() == Some("claude");
+            for name in
+                LOGIN_PLACES.into_iter().chain(is_claude.then_some("CLAUDE_CODE_OAUTH_TOKEN"))
+            {
+                if let Some(value) = environment.get(name) {
+                    backend
+                        .env
+                        .entry(name.into())
+                        .or_insert_with(|| cheliped_types::Token::new(value));
+                }
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use cheliped_providers::{Api, InvalidSetting, MaxTokensField, Preset, Provider};
+use cheliped_providers::{Api, Compat, InvalidSetting, Preset, Provider};
 use cheliped_worker::{Model, ModelInfo};
 use serde::Deserialize;
 
@@ -16,13 +16,12 @@ use crate::reader::Reader;
 use crate::variables::Variables;
 
 /// The formats that OpenClaw speaks and we do not.
-const OTHER_APIS: [&str; 8] = [
+const OTHER_APIS: [&str; 7] = [
     "openai-chatgpt-responses",
     "google-generative-ai",
     "google-vertex",
     "github-copilot",
     "bedrock-converse-stream",
-    "ollama",
     "pi-messages",
     "azure-openai-responses",
 ];
@@ -55,14 +54,24 @@ struct ModelServer {
     /// How much of the context window may be used.
     context_tokens: Option<u64>,
     compat: Compat,
+    /// The rest of `compat`.
+    #[serde(skip)]
+    abilities: Abilities,
     cost: Cost,
+    params: OllamaOptions,
+    reasoning: Option<bool>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct OllamaOptions {
+    num_ctx: Option<NonZeroU64>,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct Compat {
+struct Abilities {
     supports_tools: Option<bool>,
-    max_tokens_field: Option<MaxTokensField>,
 }
 
 impl ModelServer {
@@ -70,13 +79,18 @@ impl ModelServer {
         self.base_url.is_some()
             || self.api.is_some()
             || !self.headers.is_empty()
-            || self.compat.max_tokens_field.is_some()
+            || self.compat != Compat::default()
     }
 
     /// Returns `info` with what these keys say about the model.
     fn complete(&self, mut info: ModelInfo) -> ModelInfo {
         info.context_window = info.context_window.into_iter().chain(self.context_tokens).min();
-        info.no_tools |= self.compat.supports_tools == Some(false);
+        info.context_window = self.params.num_ctx.map(u64::from).or(info.context_window);
+        // Without levels of its own, the model would take those that it is known to have.
+        if self.reasoning == Some(false) {
+            info.thinking_levels = vec![cheliped_types::ThinkingLevel::Off];
+        }
+        info.no_tools |= self.abilities.supports_tools == Some(false);
         info.cost = info.cost.filter(|_| self.cost.is_complete());
         info
     }
@@ -124,7 +138,11 @@ fn read(name: &str, reader: &mut Reader<'_>) -> Result<ProviderPlan, Mistake> {
 impl ProviderSection {
     /// Reads the further keys of each listed model. The section is at `path`.
     fn read_servers(&mut self, path: &KeyPath, reader: &mut Reader<'_>) -> Result<(), Mistake> {
-        let read = |index| reader.more(&model_path(path, index));
+        let read = |index| {
+            let path = model_path(path, index);
+            let abilities = reader.more(&path.key("compat"))?;
+            Ok::<_, Mistake>(ModelServer { abilities, ..reader.more(&path)? })
+        };
         self.servers = (0..self.models.len()).map(read).collect::<Result<_, _>>()?;
         Ok(())
     }
@@ -220,9 +238,22 @@ impl ProviderSection {
             Some(preset) => {
                 Provider::new(api.unwrap_or(preset.api), url.unwrap_or(preset.base_url))
             }
-            None => Provider::new(api.unwrap_or_default(), url.unwrap_or_default()),
+            None => {
+                // At another address Ollama is still Ollama, but a vendor's name may stand for anything.
+                let usual = preset.map(|preset| preset.api).filter(|api| *api == Api::Ollama);
+                Provider::new(api.or(usual).unwrap_or_default(), url.unwrap_or_default())
+            }
         }
         .map_err(at("baseUrl"))?;
+        if preset.is_some_and(|preset| preset.name == "openrouter") {
+            server = server.like_openrouter();
+        }
+        if preset.map_or(
+            url.is_some_and(is_local) && api != Some(Api::AnthropicMessages),
+            Preset::asks_for_limits,
+        ) {
+            server = server.discover_limits();
+        }
         for (name, value) in self.headers.iter().chain(&own.headers) {
             server = server.header(name, value).map_err(at("headers"))?;
         }
@@ -233,7 +264,7 @@ impl ProviderSection {
                 .proxy(proxy, either("NO_PROXY").unwrap_or_default())
                 .map_err(|error| Mistake::new(["HTTPS_PROXY"], error))?;
         }
-        Ok(own.compat.max_tokens_field.into_iter().fold(server, Provider::max_tokens_field))
+        Ok(server.compat(own.compat.clone()))
     }
 
     /// Gives `server` the `key`, unless that is empty.
@@ -250,6 +281,11 @@ impl ProviderSection {
 
 fn model_path(provider: &KeyPath, index: usize) -> KeyPath {
     provider.key("models").then(Step::Index(index))
+}
+
+fn is_local(url: &str) -> bool {
+    let is_at = |host: &str| origin(url).last().is_some_and(|it| it.starts_with(host));
+    ["127.0.0.1:", "localhost:", "[::1]:"].into_iter().any(is_at)
 }
 
 /// Returns a URL's scheme, host and port.

@@ -34,7 +34,8 @@ pub fn parse_args<T: DeserializeOwned>(json: &str) -> Result<T, ToolError> {
     parse_leniently(json, &mut |json| {
         let mut input = serde_json::Deserializer::from_str(json);
         args = Some(serde_path_to_error::deserialize(&mut input)?);
-        Ok(())
+        let at_top = |error| ArgumentError::new(serde_path_to_error::Track::new().path(), error);
+        input.end().map_err(at_top)
     })?;
     args.ok_or_else(|| ToolError::new("invalid arguments"))
 }

@@ -90,7 +90,7 @@ pub use policy::Policy;
 pub use prices::{MediaPrices, MissingPrice, PriceTier, Prices};
 pub use propagator::Propagator;
 pub use registry::{Part, Plugin, Registry};
-pub use runtime::{Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
+pub use runtime::{Preview, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
 pub use schema::ToolSchema;
 pub use service::Service;
 pub use source::{Exposure, LoginStep, ToolSource, Toolset};

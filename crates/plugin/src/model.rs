@@ -43,6 +43,21 @@ pub trait Model: Send + Sync + 'static {
     fn catalog(&self) -> &[ModelInfo] {
         &[]
     }
+
+    /// What is known about the model `id`. The default looks it up in the catalog.
+    fn info(&self, id: &str) -> Option<ModelInfo> {
+        self.catalog().iter().find(|info| info.id == id).cloned()
+    }
+
+    /// Asks the server about the model `id`, so that [`info`](Self::info) knows more. It is called
+    /// before each request, so it has to keep its answers. The default does nothing.
+    async fn discover(&self, _id: &str) {}
+
+    /// A text that changes when the provider is pointed at another server, which has then never
+    /// answered. Only its digest is stored. The default is empty.
+    fn address(&self) -> &str {
+        ""
+    }
 }
 
 #[async_trait]
@@ -53,6 +68,18 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn catalog(&self) -> &[ModelInfo] {
         (**self).catalog()
+    }
+
+    fn info(&self, id: &str) -> Option<ModelInfo> {
+        (**self).info(id)
+    }
+
+    async fn discover(&self, id: &str) {
+        (**self).discover(id).await
+    }
+
+    fn address(&self) -> &str {
+        (**self).address()
     }
 }
 
@@ -66,13 +93,15 @@ pub type ModelStream = BoxStream<'static, Result<ModelEvent, ModelError>>;
 pub enum ModelEvent {
     /// More text.
     Text(String),
+    /// The text so far has turned out not to be the answer, and is void.
+    TextReset,
     /// One whole block of reasoning.
     Thinking(Thinking),
     /// One whole tool call.
     ToolCall(ToolCall),
     /// The model is at work on a block that is not whole yet.
     Progress,
-    /// What the call has used so far.
+    /// What the call has used so far. A cost in it outranks the model's prices.
     Usage(Usage),
     /// The response is complete.
     Finished(StopReason),
@@ -206,6 +235,8 @@ record! {
         params: Sampling,
         /// The model's prices. Without them its cost is unknown, and a cap in dollars refuses it.
         cost: Option<Prices>,
+        /// How many times its prices the model charges in fast mode, if it is known to have one.
+        fast_cost_factor: Option<f64>,
     }
 }
 

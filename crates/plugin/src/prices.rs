@@ -81,6 +81,15 @@ impl Prices {
         usage.cost_micros(micros.ceil() as u64)
     }
 
+    /// Returns `usage` with the cost that its provider has reported, or else with that at these prices.
+    /// Under a subscription a provider reports a cost that nobody pays, so prices of zero outrank it.
+    pub fn settle(prices: Option<&Self>, usage: Usage) -> Usage {
+        match prices {
+            Some(prices) if prices.is_free() || usage.cost_micros == 0 => prices.charge(usage),
+            _ => usage,
+        }
+    }
+
     /// Returns the usage of a call of this size, with the most that it can cost.
     pub fn most(&self, prompt_tokens: u64, output_tokens: u64) -> Usage {
         let plain = self.charge(Usage::new(prompt_tokens, output_tokens));

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_types::Usage;
+use cheliped_types::{TurnEvent, Usage};
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 
 use crate::{Image, ModelError};
 
@@ -42,6 +43,38 @@ pub struct RuntimeRequest {
     pub workspace: Option<PathBuf>,
     /// How long the whole run may take.
     pub timeout: Option<Duration>,
+    /// What the session to continue has cost in its earlier turns, in millionths of a US dollar.
+    pub earlier_cost_micros: u64,
+    /// Takes the answer while it is written.
+    pub preview: Preview,
+}
+
+/// Shows a runtime's answer while it is written. The default shows it to nobody.
+#[derive(Debug, Clone, Default)]
+pub struct Preview(Option<UnboundedSender<TurnEvent>>);
+
+impl Preview {
+    /// A preview, and the events that it makes.
+    pub fn channel() -> (Self, UnboundedReceiver<TurnEvent>) {
+        let (sender, events) = unbounded();
+        (Self(Some(sender)), events)
+    }
+
+    /// Begins a text that replaces what has been shown so far.
+    pub fn restart(&self) {
+        self.send(TurnEvent::ResponseStarted);
+    }
+
+    /// Adds `text` to what is shown.
+    pub fn add(&self, text: &str) {
+        self.send(TurnEvent::Text(text.into()));
+    }
+
+    fn send(&self, event: TurnEvent) {
+        if let Some(sender) = &self.0 {
+            let _ = sender.unbounded_send(event);
+        }
+    }
 }
 
 /// A [`Runtime`]'s answer.

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use cheliped_sessions::{Log, SessionKey};
 use cheliped_types::{Message, Principal, RunKey, TurnSpec, is_default, record};
 
@@ -28,6 +30,9 @@ record! {
         resumed: bool,
         /// True if the last attempt left the run [parked](cheliped_types::TurnStatus::Parked).
         unparked: bool,
+        /// Present if the turn can be [postponed](cheliped_types::TurnStatus::Postponed): how long it
+        /// has waited for its models so far.
+        waited: Option<Duration>,
         /// The chat channel that the reply goes to, if any.
         channel: Option<String>,
         /// How long the whole run may take. The default is no limit.

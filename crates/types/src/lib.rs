@@ -47,7 +47,7 @@ pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};
 pub use message::{
     AssistantMessage, Attachment, Block, Message, Note, Notice, NoticeKind, Provenance,
-    ProvenanceKind, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
+    ProvenanceKind, Repair, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};
 pub use patch::{Patch, deserialize_patch};

@@ -52,6 +52,15 @@ pub enum Note {
         /// The file's path, relative to the workspace.
         path: String,
     },
+    /// An image has been made fit for models.
+    Scaled {
+        /// The key of the original's blob.
+        blob: String,
+        /// What models are shown in its place. Absent if the image cannot be scaled.
+        copy: Option<Attachment>,
+    },
+    /// From here on, requests are changed in a way without which a provider has refused them.
+    Repaired(Repair),
     /// An outside runtime was given the turn, and may have acted.
     Delegated,
     /// An outside runtime has the conversation up to here under an id of its own.
@@ -60,7 +69,25 @@ pub enum Note {
         runtime: String,
         /// The runtime's own id for the conversation.
         id: String,
+        /// What the runtime's session has cost so far, in millionths of a US dollar.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cost_micros: u64,
     },
+}
+
+/// A change to what models are shown. The transcript itself stays whole.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Repair {
+    /// The reasoning before this position is left out.
+    Reasoning(u64),
+    /// This model gets the tools with plain schemas.
+    Schemas(ModelRef),
+    /// This model is not shown the images with these blobs.
+    Images(ModelRef, Vec<String>),
+    /// The content of the messages at these positions is left out.
+    Messages(Vec<u64>),
 }
 
 /// A piece of a model's response.
@@ -219,6 +246,8 @@ words! {
         Reset = "reset",
         /// A run ended without an answer.
         Failure = "failure",
+        /// The model is no longer shown a part of the conversation.
+        Omission = "omission",
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a worker is asked to do, and what it reports. All of it can cross a network.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -149,6 +150,8 @@ pub enum TurnStatus {
     /// A stored tool call waits for approval, or for its deferred result. The turn is to go on when
     /// it is woken, or else at this time.
     Parked(Timestamp),
+    /// The turn's models are unavailable. It is to go on after this pause.
+    Postponed(Duration),
 }
 
 /// Progress of a turn, for whoever is watching. Events may be lost; the transcript is the record.

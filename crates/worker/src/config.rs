@@ -149,13 +149,15 @@ impl ModelParams {
 pub struct RetryConfig {
     /// How many retries a model gets while another key or model is at hand. The default is 2.
     pub before_fallback: u32,
-    /// The longest `Retry-After` that is waited for. The default is 30.
+    /// The longest `Retry-After` that is waited for while another key or model is at hand. The default is 30.
     pub max_wait_seconds: u32,
+    /// For how long a run waits while all of its models are unavailable. The default is 1,800.
+    pub outage_seconds: u32,
 }
 
 impl Default for RetryConfig {
     fn default() -> Self {
-        Self { before_fallback: 2, max_wait_seconds: 30 }
+        Self { before_fallback: 2, max_wait_seconds: 30, outage_seconds: 1800 }
     }
 }
 

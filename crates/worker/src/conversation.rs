@@ -1,29 +1,37 @@
 //! A turn's copy of its transcript, kept in step with the stored one.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use bytes::Bytes;
 use cheliped_sessions::{TranscriptEntry, call_key};
 use cheliped_types::{
-    AssistantMessage, Attachment, CallKey, CallState, Message, Note, Task, ToolCall, Usage,
-    UserMessage,
+    AssistantMessage, Attachment, Block, CallKey, CallState, Message, ModelRef, Note, Repair, Task,
+    ToolCall, Usage, UserMessage,
 };
 
+use crate::files::Files;
 use crate::{Host, HostError, Turn};
 
 /// The most entries that a turn reads. Compaction starts well before that.
 pub(crate) const MAX_ENTRIES: u64 = 4000;
-/// The most attachment bytes that a turn holds. Older files are only named to the model.
-const MAX_FILE_BYTES: u64 = 20 << 20;
-/// The largest text file that a model is shown.
-const MAX_TEXT_FILE_BYTES: u64 = 32 << 10;
+const LEFT_OUT: &str = "[A message that you could not be shown is left out here.]";
 
+#[derive(Clone)]
 pub(crate) struct Item {
     pub(crate) seq: u64,
     pub(crate) message: Message,
     /// Whether this run wrote it.
     pub(crate) is_own: bool,
+}
+
+impl Item {
+    /// The files that are for the model.
+    pub(crate) fn files(&self) -> &[Attachment] {
+        match &self.message {
+            Message::User(input) => &input.attachments,
+            Message::ToolResult(result) => &result.images,
+            _ => &[],
+        }
+    }
 }
 
 /// A stored call that has no result.
@@ -33,6 +41,7 @@ pub(crate) struct OpenCall {
     pub(crate) state: CallState,
 }
 
+#[derive(Clone)]
 pub(crate) struct Conversation<'a> {
     turn: &'a Turn,
     host: &'a dyn Host,
@@ -43,9 +52,8 @@ pub(crate) struct Conversation<'a> {
     parent_context: &'a [Message],
     /// The latest compaction: its summary as a message, and the first position that it leaves.
     summary: Option<(Message, u64)>,
-    files: HashMap<String, Bytes>,
-    /// Where attachments are in the workspace, by blob.
-    paths: HashMap<String, String>,
+    pub(crate) files: Files,
+    pub(crate) wants_plain_schemas: Vec<ModelRef>,
     /// Where models see a tool's result cut, besides what their windows ask for.
     pub(crate) max_result_bytes: usize,
 }
@@ -63,8 +71,8 @@ impl<'a> Conversation<'a> {
             parent_context: &turn.parent_context,
             items: Vec::new(),
             summary: None,
-            files: HashMap::new(),
-            paths: HashMap::new(),
+            files: Files::default(),
+            wants_plain_schemas: Vec::new(),
             max_result_bytes: usize::MAX,
         };
         let (mut entries, mut end) = (Vec::new(), end);
@@ -74,67 +82,114 @@ impl<'a> Conversation<'a> {
             entries.splice(..0, host.transcript(from..end).await?);
             end = from;
         }
-        this.add(entries).await?;
+        this.add(entries);
         Ok(this)
     }
 
-    async fn add(&mut self, entries: Vec<TranscriptEntry>) -> Result<(), HostError> {
+    fn add(&mut self, entries: Vec<TranscriptEntry>) {
         for entry in entries {
             let is_own = entry.run.as_ref() == Some(&self.turn.run);
             if entry.is_context_for(&self.turn.run) && (is_own || !self.turn.spec.one_shot) {
                 self.push(Item { seq: entry.seq, message: entry.message, is_own });
             }
         }
-        self.fetch_files().await
     }
 
     fn push(&mut self, item: Item) {
-        if let Message::Note(Note::Compaction { summary, first_kept, .. }) = &item.message {
-            let text = format!("System: The earlier conversation is summarized here.\n\n{summary}");
-            self.summary = Some((Message::User(UserMessage::new(text)), *first_kept));
-        }
-        if let Message::Note(Note::Saved { blob, path }) = &item.message {
-            self.paths.insert(blob.clone(), path.clone());
+        match &item.message {
+            Message::Note(Note::Compaction { summary, first_kept, .. }) => {
+                let text =
+                    format!("System: The earlier conversation is summarized here.\n\n{summary}");
+                self.summary = Some((Message::User(UserMessage::new(text)), *first_kept));
+            }
+            Message::Note(Note::Repaired(repair)) => self.repair(repair),
+            Message::Note(note) => self.files.heed(note),
+            _ => {}
         }
         self.items.push(item);
     }
 
-    async fn fetch_files(&mut self) -> Result<(), HostError> {
-        let mut room = MAX_FILE_BYTES;
-        let newest: Vec<Attachment> = (self.kept().rev())
-            .flat_map(|item| match &item.message {
-                Message::User(input) => input.attachments.as_slice(),
-                Message::ToolResult(result) => &result.images,
-                _ => &[],
-            })
-            .filter(|file| {
-                file.is_image()
-                    || (file.mime_type.starts_with("text/") && file.size <= MAX_TEXT_FILE_BYTES)
-            })
-            .take_while(|file| room.checked_sub(file.size).inspect(|&left| room = left).is_some())
-            .cloned()
-            .collect();
-        let mut held = std::mem::take(&mut self.files);
-        for file in newest {
-            let bytes = match held.remove(&file.blob) {
-                Some(bytes) => Some(bytes),
-                None => self.host.blob(&file.blob).await?,
-            };
-            self.files.extend(bytes.map(|bytes| (file.blob, bytes)));
+    fn repair(&mut self, repair: &Repair) {
+        match repair {
+            Repair::Reasoning(end) => {
+                for item in self.items.iter_mut().take_while(|item| item.seq < *end) {
+                    if let Message::Assistant(response) = &mut item.message {
+                        response.content.retain(|block| !matches!(block, Block::Thinking(_)));
+                    }
+                }
+            }
+            Repair::Messages(positions) => {
+                for item in self.items.iter_mut().filter(|item| positions.contains(&item.seq)) {
+                    match &mut item.message {
+                        Message::User(input) => *input = UserMessage::new(LEFT_OUT),
+                        Message::ToolResult(result) => {
+                            (result.text, result.images) = (LEFT_OUT.into(), Vec::new());
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            Repair::Images(model, blobs) => {
+                self.files.refused.entry(model.clone()).or_default().extend(blobs.clone());
+            }
+            Repair::Schemas(model) => self.wants_plain_schemas.push(model.clone()),
+            _ => {}
         }
-        Ok(())
+    }
+
+    /// Gets the contents of the attachments that models are to be shown.
+    pub(crate) async fn fetch_files(&mut self) -> Result<(), HostError> {
+        let start = self.turn_start();
+        let attached = self.kept().rev().flat_map(|item| {
+            item.files().iter().rev().map(move |file| (file.clone(), item.seq >= start))
+        });
+        let attached = attached.collect();
+        let scaled = self.files.fetch(self.host, attached).await?;
+        self.record(scaled.into_iter().map(Message::Note).collect()).await
+    }
+
+    /// The inputs and the results of the earlier runs that have failed since the last answer.
+    pub(crate) fn unanswered(&self) -> impl Iterator<Item = &Item> {
+        let start = self.turn_start();
+        let earlier = self.kept().rev().skip_while(move |item| item.seq >= start);
+        let is_answer = |item: &&Item| matches!(&item.message, Message::Assistant(it) if it.tool_calls().next().is_none());
+        earlier.take_while(move |item| !is_answer(item)).filter(|item| match &item.message {
+            Message::User(input) => input.text != LEFT_OUT,
+            Message::ToolResult(result) => result.text != LEFT_OUT,
+            _ => false,
+        })
+    }
+
+    /// The position at which this turn begins, or the part of it that no summary covers. Inputs that
+    /// have joined the turn come after that, although other runs have written them.
+    pub(crate) fn turn_start(&self) -> u64 {
+        let first_kept = self.summary.as_ref().map_or(0, |(_, first_kept)| *first_kept);
+        let own = self.items.iter().find(|item| item.is_own);
+        own.map_or(self.end, |item| item.seq).max(first_kept)
+    }
+
+    /// The messages of this turn.
+    pub(crate) fn current(&self) -> impl Iterator<Item = &Message> {
+        let start = self.turn_start();
+        self.kept().filter(move |item| item.seq >= start).map(|item| &item.message)
+    }
+
+    /// The inputs of this turn.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Message> {
+        self.current().filter(|message| matches!(message, Message::User(_)))
+    }
+
+    /// Heeds `note` in this attempt, without storing it.
+    pub(crate) fn suppose(&mut self, note: Note) {
+        self.push(Item { seq: self.end, message: Message::Note(note), is_own: true });
     }
 
     /// Stores `messages` durably before the turn goes on.
     pub(crate) async fn record(&mut self, messages: Vec<Message>) -> Result<(), HostError> {
         if !messages.is_empty() {
             self.end = self.host.record(&messages).await?.end;
-            let has_images = messages.iter().any(|message| matches!(message, Message::ToolResult(result) if !result.images.is_empty()));
             for (seq, message) in (self.end.saturating_sub(messages.len() as u64)..).zip(messages) {
                 self.push(Item { seq, message, is_own: true });
-            }
-            if has_images {
-                self.fetch_files().await?;
             }
         }
         Ok(())
@@ -148,7 +203,8 @@ impl<'a> Conversation<'a> {
         let end = self.host.take_steering().await?.end;
         let start = std::mem::replace(&mut self.end, end);
         if end > start {
-            self.add(self.host.transcript(start..end).await?).await?;
+            let entries = self.host.transcript(start..end).await?;
+            self.add(entries);
         }
         Ok(())
     }
@@ -197,14 +253,6 @@ impl<'a> Conversation<'a> {
             .take_while(|message| !matches!(message, Message::Note(Note::Compaction { .. })))
     }
 
-    pub(crate) fn file(&self, file: &Attachment) -> Option<&Bytes> {
-        self.files.get(&file.blob)
-    }
-
-    pub(crate) fn path(&self, file: &Attachment) -> Option<&String> {
-        self.paths.get(&file.blob)
-    }
-
     fn own(&self) -> impl Iterator<Item = &Message> {
         self.items.iter().filter(|item| item.is_own).map(|item| &item.message)
     }
@@ -217,7 +265,7 @@ impl<'a> Conversation<'a> {
             Message::User(input) => input.attachments.as_slice(),
             _ => &[],
         });
-        files.filter(|file| self.path(file).is_none()).cloned().collect()
+        files.filter(|file| self.files.path(file).is_none()).cloned().collect()
     }
 
     /// The files that this run's tools returned for the user.
@@ -225,6 +273,14 @@ impl<'a> Conversation<'a> {
         self.own().flat_map(|message| match message {
             Message::ToolResult(result) => result.files.clone(),
             _ => Vec::new(),
+        })
+    }
+
+    /// What this run has had to leave out, in words for the user.
+    pub(crate) fn omissions(&self) -> impl Iterator<Item = &str> {
+        self.own().filter_map(|message| match message {
+            Message::Notice(notice) => Some(notice.text.as_str()),
+            _ => None,
         })
     }
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use cheliped_types::{AssistantMessage, Failure, FailureKind, Timestamp};
 
 use crate::HostError;
@@ -9,6 +11,8 @@ pub(crate) enum Halt {
     Failed(Failure),
     /// A call waits for approval, until then at the latest.
     Parked(Timestamp),
+    /// The models are unavailable, and are to be asked again after this pause.
+    Postponed(Duration),
     Host(HostError),
     /// The chain has moved between a model and an outside runtime, so the step starts over.
     Handover,

@@ -31,16 +31,19 @@ mod config;
 mod conversation;
 mod cooldowns;
 mod engine;
+mod files;
 mod folder;
 mod halt;
 mod host;
 mod levels;
 mod memory;
+mod outage;
 mod plugins;
 mod prompt;
 mod reach;
 mod results;
 mod retry;
+mod schema;
 mod size;
 mod spans;
 mod toolbox;
@@ -52,7 +55,7 @@ pub use cheliped_plugin::{
     Assembled, BoxError, CancellationToken, Clearance, Commands, ContextEngine, DynTool, Exposure,
     Generate, HookChain, Hooks, Image, InputKind, LoginStep, MediaKind, MediaModel, MediaPrices,
     MediaRequest, MissingPrice, Model, ModelError, ModelEvent, ModelInfo, ModelRequest,
-    ModelStream, Notifier, OutputFile, Plugin, Policy, PriceTier, Prices, PromptMessage,
+    ModelStream, Notifier, OutputFile, Plugin, Policy, Preview, PriceTier, Prices, PromptMessage,
     Propagator, Registry, Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Service, Tool,
     ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, Turn, TurnStart,
     UserPrompt, Verdict, parse_args,

@@ -34,13 +34,15 @@ pub(crate) enum RetryLimit {
     None,
     /// Another key or model is at hand.
     BeforeFallback,
+    /// The run can wait without its place in a lane, so only a blip is sat out here.
+    BeforePostponing,
     /// There is no alternative.
     ByError,
 }
 
 /// The retries of one call with one key.
 pub(crate) struct Retries {
-    config: RetryConfig,
+    longest_wait: Duration,
     most_retries: u32,
     retries: u32,
     since: Instant,
@@ -48,21 +50,24 @@ pub(crate) struct Retries {
 }
 
 impl Retries {
-    pub(crate) fn new(config: RetryConfig, limit: RetryLimit, seed: u64) -> Self {
+    pub(crate) fn new(config: RetryConfig, limit: RetryLimit, since: Instant, seed: u64) -> Self {
         let most_retries = match limit {
             RetryLimit::None => 0,
             RetryLimit::BeforeFallback => config.before_fallback,
+            RetryLimit::BeforePostponing => 1,
             RetryLimit::ByError => u32::MAX,
         };
-        Self { config, most_retries, retries: 0, since: Instant::now(), seed }
+        let longest_wait = match limit {
+            RetryLimit::BeforePostponing => Duration::from_secs(2),
+            _ => Duration::from_secs(config.max_wait_seconds.into()),
+        };
+        Self { longest_wait, most_retries, retries: 0, since, seed }
     }
 
     /// How long to wait before the next try; `None` to give up.
     pub(crate) fn pause(&mut self, error: &ModelError, now: Instant) -> Option<Duration> {
         let asked = error.retry_after.unwrap_or_default();
-        if self.retries >= retries(error.kind).min(self.most_retries)
-            || asked > Duration::from_secs(self.config.max_wait_seconds.into())
-        {
+        if self.retries >= retries(error.kind).min(self.most_retries) || asked > self.longest_wait {
             return None;
         }
         // From three quarters of the step to all of it, so that runs that failed together part.

@@ -70,3 +70,17 @@ pub(crate) fn request_tokens(request: &ModelRequest) -> u64 {
 pub(crate) fn most_tokens(request: &ModelRequest) -> u64 {
     (4 * request_tokens(request)).min(request.model.context_window.unwrap_or(u64::MAX))
 }
+
+/// The tokens that the prompt leaves for the response, erring on the safe side.
+pub(crate) fn room(request: &ModelRequest) -> u64 {
+    const LEAST: u64 = 256;
+    let Some(window) = request.model.context_window else { return u64::MAX };
+    let prompt = request_tokens(request);
+    let left = window.saturating_sub(prompt);
+    left.saturating_sub(prompt / 3 + 1024).max(left / 2).max(LEAST)
+}
+
+/// The limit on the response, if there is one. Many servers count all of it against the window.
+pub(crate) fn fitted_limit(request: &ModelRequest) -> Option<u64> {
+    request.max_tokens().map(|limit| limit.min(room(request)))
+}

@@ -7,7 +7,7 @@ use cheliped_plugin::NamedSource;
 use cheliped_types::text;
 use futures::future::join_all;
 
-use crate::{DynTool, Exposure, Policy, ToolContext, ToolSpec};
+use crate::{DynTool, Exposure, Policy, ToolContext, ToolError, ToolSpec};
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -138,11 +138,31 @@ impl Offer {
         self.entries.contains_key(name)
     }
 
-    /// Models also use the case and the names that they were trained with.
+    pub(crate) fn unknown_tool(&self) -> ToolError {
+        let names = Vec::from_iter(self.entries.keys().map(|name| &**name)).join(", ");
+        ToolError::new(format!(
+            "there is no tool of that name, or this turn may not use it. The tools are: {}",
+            text::cut(&names, 2000)
+        ))
+    }
+
+    /// Models also use the case, the names and the decoration that they were trained with.
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
         self.entries.get(name).or_else(|| {
-            let meant = Policy::canonical_name(name);
+            let meant = Policy::canonical_name(undecorated(name));
             self.entries.values().find(|entry| entry.spec.name.eq_ignore_ascii_case(&meant))
         })
     }
+}
+
+/// `read` for `functions.read:0`, `read<|channel|>commentary` or `read()`.
+fn undecorated(name: &str) -> &str {
+    let name = name.trim();
+    let in_namespace = ["functions", "function", "tools", "tool", "default_api"]
+        .iter()
+        .find_map(|namespace| name.strip_prefix(namespace)?.strip_prefix(['.', '/', ':']));
+    let name = in_namespace.unwrap_or(name);
+    let name = name.split_once("<|").map_or(name, |(name, _)| name);
+    let numbered = name.rsplit_once(':').filter(|(_, number)| number.parse::<u32>().is_ok());
+    numbered.map_or(name, |(name, _)| name).trim_end_matches("()").trim()
 }

@@ -11,6 +11,7 @@ use tracing::Span;
 
 use crate::cooldowns::Cooldowns;
 use crate::engine::Engine;
+use crate::outage::Proven;
 use crate::{
     ContextEngine, DynTool, HookChain, MissingPrice, Model, ModelInfo, PromptFiles, Runtime,
     Service, Toolbox, Turn, WorkerConfig, levels,
@@ -26,6 +27,7 @@ pub struct Worker {
     pub(crate) tools: Toolbox,
     pub(crate) engine: Engine,
     pub(crate) cooldowns: Arc<Cooldowns>,
+    pub(crate) proven: Arc<Proven>,
     pub(crate) hooks: HookChain,
     propagator: Option<Arc<dyn Propagator>>,
     /// Each service with its plugin's name.
@@ -41,8 +43,10 @@ impl Worker {
         self.config = config;
     }
 
-    /// Keeps the cooldowns of failing keys in `records`, so that restarts and other nodes heed them.
+    /// Keeps the cooldowns of failing keys in `records`, and which providers have answered, so that
+    /// restarts and other nodes know.
     pub fn share_cooldowns(&mut self, records: Arc<dyn Records>, clock: Arc<dyn Clock>) {
+        self.proven = Arc::new(Proven::new(records.clone()));
         self.cooldowns = Arc::new(Cooldowns::new(records, clock));
     }
 
@@ -115,6 +119,7 @@ impl Worker {
             tools: borrowed.tools,
             engine: self.engine.clone(),
             cooldowns: self.cooldowns.clone(),
+            proven: self.proven.clone(),
             hooks,
             propagator: self.propagator.clone(),
             services: Vec::new(),
@@ -134,6 +139,7 @@ impl Worker {
             tools: self.tools.clone(),
             engine: self.engine.clone(),
             cooldowns: self.cooldowns.clone(),
+            proven: self.proven.clone(),
             hooks: self.hooks.clone(),
             propagator: self.propagator.clone(),
             ..Self::default()
@@ -188,15 +194,19 @@ impl Worker {
     /// What is known about `model`; `None` if nothing serves it. The id `auto` stands for the first
     /// model that its provider lists.
     pub fn model_info(&self, model: &ModelRef) -> Option<ModelInfo> {
-        let catalog = match self.providers.get(&model.provider).and_then(|keys| keys.first()) {
-            Some(provider) => provider.catalog(),
-            None => self.runtime(model).map(|_| &[])?,
+        let Some(provider) = self.keys(&model.provider).first() else {
+            return self.runtime(model).map(|_| ModelInfo::new(&model.model));
         };
-        let listed = catalog
-            .iter()
-            .find(|info| info.id == model.model)
-            .or(catalog.first().filter(|_| model.model == "auto"));
-        Some(listed.cloned().unwrap_or_else(|| ModelInfo::new(&model.model)))
+        let first = provider.catalog().first().filter(|_| model.model == "auto");
+        let known = provider.info(&model.model).or_else(|| provider.info(&first?.id));
+        Some(known.unwrap_or_else(|| ModelInfo::new(&model.model)))
+    }
+
+    /// Has the provider of `model` ask its server for what [`model_info`](Self::model_info) lacks.
+    pub async fn discover(&self, model: &ModelRef) {
+        if let Some(provider) = self.keys(&model.provider).first() {
+            provider.discover(&model.model).await;
+        }
     }
 
     /// The level at which `model` is asked to reason, if a turn asks for `wanted` or for nothing.

@@ -1,18 +1,33 @@
 //! The story of the fixtures that hold a tenant's data, and what a later release must make of them.
 
+use cheliped::admission::RunQuery;
 use cheliped::app::File;
 use cheliped::gateway::Store;
+use cheliped::types::FailureKind;
+use cheliped::worker::ModelError;
 use cheliped_testkit::TestClock;
 
 use super::*;
+use crate::formats::until;
+use crate::models::picture;
 
 /// Where the story leaves the keys of the calls that it has started.
 const KEYS: &str = "test/call-keys";
 
-async fn start(store: Arc<dyn Store>, clock: Arc<TestClock>, stall: FnTool<Work>) -> App {
-    let script = |request: &ModelRequest| match request.output_schema {
-        Some(_) => Reply::text(r#"{"value":7}"#),
-        None => at_once(request),
+/// The model refuses images, and answers `later` with `late_reply`.
+async fn start(
+    store: Arc<dyn Store>,
+    clock: Arc<TestClock>,
+    stall: FnTool<Work>,
+    late_reply: Reply,
+) -> App {
+    let script = move |request: &ModelRequest| match &request.messages[0] {
+        _ if request.output_schema.is_some() => Reply::text(r#"{"value":7}"#),
+        PromptMessage::User(input) if !input.images.is_empty() => {
+            Reply::failure(FailureKind::Format)
+        }
+        PromptMessage::User(input) if input.text == "later" => late_reply.clone(),
+        _ => at_once(request),
     };
     let parts = Parts { store, clock, ..parts(json!({})).script(script) };
     App::start(parts, |builder| builder.tool(stall.idempotent())).await
@@ -29,7 +44,9 @@ pub(crate) async fn play(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Gatewa
         started.send(cx.call_key().to_string()).unwrap();
         std::future::pending::<Result<String, ToolError>>()
     });
-    let app = start(store.clone(), clock, stall).await;
+    let mut limited = ModelError::new(FailureKind::RateLimit, "slow down");
+    limited.retry_after = Some(secs(300));
+    let app = start(store.clone(), clock, stall, Reply::default().fail(limited)).await;
     let ann = app.ann();
     let begin = async |chat, tool: &str| {
         let input = Input::text(calls(json!([[tool, {}], ["context", {}]]))).context(&["pro"]);
@@ -44,6 +61,14 @@ pub(crate) async fn play(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Gatewa
     ann.deny(&ann.approvals().await.unwrap()[0].id, reviewer).await.unwrap();
     denied.reply().await.unwrap();
 
+    let gif = picture(4, image::ImageFormat::Gif);
+    say(&ann.conversation("repaired"), Input::text("look").file(gif)).await;
+    ann.conversation("postponed").send("later").await.unwrap();
+    let is_postponed = async || {
+        let runs = store.list_runs(RunQuery::open(9)).await.unwrap();
+        runs.iter().find_map(|run| run.postponed_at)
+    };
+    until("the outage", is_postponed).await;
     read_until(&mut begin("asking", "refund").await.events(), needs_approval).await;
     let is_deferred = |event: &RunEvent| matches!(event, RunEvent::CallDeferred(_));
     read_until(&mut begin("waiting", "wait").await.events(), is_deferred).await;
@@ -57,7 +82,7 @@ pub(crate) async fn check(store: Arc<dyn Store>, clock: Arc<TestClock>) {
     let keys = store.blob(KEYS).await.unwrap().unwrap();
     let [deferred, interrupted]: [String; 2] = serde_json::from_slice(&keys).unwrap();
     let stall = tool_fn("stall", "Works.", async |_, cx| Ok(cx.call_key().to_string()));
-    let app = start(store, clock, stall).await;
+    let app = start(store, clock, stall, Reply::text("at last")).await;
     let ann = app.ann();
     let reply = async |chat| {
         let run = messages(&ann.conversation(chat)).await.remove(0).run.unwrap();
@@ -81,7 +106,12 @@ pub(crate) async fn check(store: Arc<dyn Store>, clock: Arc<TestClock>) {
         assert_eq!(reply(chat).await, format!("{result}\nann has pro"));
     }
 
-    assert_eq!(ann.conversations(None, 9).await.unwrap().items.len(), 5);
+    assert_eq!(reply("postponed").await, "at last");
+    let asked = app.parts.model.requests().len();
+    assert_eq!(say(&ann.conversation("repaired"), "again").await, "re again");
+    assert_eq!(app.parts.model.requests().len(), asked + 1);
+
+    assert_eq!(ann.conversations(None, 9).await.unwrap().items.len(), 7);
     tenant.erase().await.unwrap();
     assert!(ann.export().recv().await.unwrap().is_none());
 }

@@ -139,7 +139,7 @@ async fn a_busy_session_a_failure_and_restarts_do_not_move_the_ticks() {
     let script = move |_: &ModelRequest| {
         seen.lock().push(count.elapsed().as_secs());
         if seen.lock().len() == 2 {
-            Reply::failure(FailureKind::Format)
+            Reply::failure(FailureKind::ModelNotFound)
         } else {
             Reply::text("NO_REPLY")
         }

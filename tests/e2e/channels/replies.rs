@@ -132,8 +132,10 @@ async fn a_failed_send_never_reruns_the_model_and_the_chat_hears_of_a_doubt_once
     for text in ["one", "two", "three", "fail"] {
         say(&channel, "ada", text).await;
     }
+    pass(3).await;
     let shown = channel.texts("ada");
-    assert_eq!((shown.len(), world.model_calls()), (4, 4));
+    // Two calls ask whether the refusal was about the schemas or the history.
+    assert_eq!((shown.len(), world.model_calls()), (4, 6));
     assert!(
         shown[1].contains("may not have reached you")
             && shown[2] == "re three"

@@ -79,6 +79,13 @@ fn replay(history: &[(usize, Commit)]) {
                     );
                     last_input = place;
                 }
+                // Whoever ends a run answers the calls that it has not started.
+                (Message::ToolResult(result), Some(key))
+                    if result.text.starts_with("not run")
+                        && commit
+                            .changed_runs
+                            .iter()
+                            .any(|it| it.key() == key && !it.is_open()) => {}
                 (Message::Assistant(_) | Message::ToolResult(_), Some(key)) => {
                     let is_held = matches!(runs[key].state, RunState::Running { .. })
                         && holders[key] == *process;

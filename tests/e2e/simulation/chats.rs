@@ -77,6 +77,7 @@ pub(super) fn leak(request: &ModelRequest) -> Option<String> {
     let question = request.messages.iter().rfind(|it| matches!(it, PromptMessage::User(_)))?.text();
     let (_, chat) = asker(question.lines().last()?).filter(|(person, _)| *person != PEOPLE[0])?;
     let is_foreign = |message: &&PromptMessage| match message {
+        PromptMessage::User(input) if input.text.ends_with("is left out here.]") => false,
         PromptMessage::User(input) => {
             input.text.lines().last().and_then(asker).is_none_or(|(_, other)| other != chat)
         }

@@ -11,13 +11,7 @@ words! {
         Responses = "openai-responses",
         /// Anthropic's Messages API.
         AnthropicMessages = "anthropic-messages",
-    }
-
-    /// The field in which a Chat Completions server takes the limit on a response.
-    pub enum MaxTokensField {
-        /// The field that most servers take.
-        MaxTokens = "max_tokens",
-        /// The field that OpenAI's newer models take.
-        MaxCompletionTokens = "max_completion_tokens",
+        /// Ollama's own API, in which a request sets the context window.
+        Ollama = "ollama",
     }
 }

@@ -45,6 +45,12 @@ pub(crate) fn reported(status: Option<u16>, body: &Value) -> ModelError {
     // Gemini wraps its error in an array, and some servers do not nest it at all.
     let body = body.get(0).unwrap_or(body);
     let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+    // OpenRouter's own message says only that the provider behind it has failed.
+    if let Some(raw) = error.pointer("/metadata/raw").filter(|raw| !raw.is_null()) {
+        let parsed = raw.as_str().and_then(|raw| serde_json::from_str(raw).ok());
+        let code = error.get("code").and_then(|code| code.as_u64()?.try_into().ok());
+        return reported(status.filter(|it| *it != 200).or(code), parsed.as_ref().unwrap_or(raw));
+    }
     let field = |name| error.get(name).and_then(Value::as_str);
     let message = field("message").or(field("detail")).or(error.as_str());
     let message = message.map_or_else(|| error.to_string(), str::to_owned);
@@ -55,12 +61,24 @@ pub(crate) fn reported(status: Option<u16>, body: &Value) -> ModelError {
     let status = status.or(codes().any(|code| code.starts_with("invalid_")).then_some(400));
     let wording = message.to_lowercase();
     let kind = match codes().find_map(by_code).unwrap_or_else(|| by_status(status, &wording)) {
+        // Groq calls it a rate limit if one request is more than a minute's allowance.
+        FailureKind::RateLimit if status == Some(413) => FailureKind::ContextOverflow,
         FailureKind::Auth | FailureKind::Format if is_permanent(&wording) => {
             FailureKind::AuthPermanent
         }
         kind => kind,
     };
     ModelError::new(kind, message)
+}
+
+/// For a finish reason that is not known to mean a whole response.
+pub(crate) fn broken_off(reason: &str) -> ModelError {
+    // Each try is paid for, so a cause that is not known to pass is no outage.
+    let kind = by_code(reason).unwrap_or(match reason {
+        "error" | "network_error" => FailureKind::ServerError,
+        _ => FailureKind::EmptyResponse,
+    });
+    ModelError::new(kind, format!("its response broke off ({})", text::preview(reason, 100)))
 }
 
 /// Few servers have a code for a key or an account that will never work again.
@@ -75,8 +93,14 @@ fn is_permanent(message: &str) -> bool {
 
 fn by_code(code: &str) -> Option<FailureKind> {
     Some(match code {
-        "context_length_exceeded" | "exceed_context_size_error" | "request_too_large" => {
-            FailureKind::ContextOverflow
+        "context_length_exceeded"
+        | "exceed_context_size_error"
+        | "model_context_window_exceeded"
+        | "request_too_large"
+        | "1261" => FailureKind::ContextOverflow,
+        // The model has written a call that the server cannot read, and may do better next time.
+        "tool_use_failed" | "output_parse_failed" | "schema_enforcement_failed" => {
+            FailureKind::EmptyResponse
         }
         "insufficient_quota" | "billing_error" | "billing_hard_limit_reached" => {
             FailureKind::Billing
@@ -85,7 +109,7 @@ fn by_code(code: &str) -> Option<FailureKind> {
         "account_deactivated" | "access_terminated" => FailureKind::AuthPermanent,
         "timeout_error" => FailureKind::Timeout,
         "rate_limit_exceeded" | "rate_limit_error" => FailureKind::RateLimit,
-        "overloaded_error" => FailureKind::Overloaded,
+        "overloaded_error" | "insufficient_system_resource" => FailureKind::Overloaded,
         "model_not_found" | "not_found_error" => FailureKind::ModelNotFound,
         "content_filter"
         | "content_policy_violation"
@@ -104,12 +128,18 @@ fn by_status(status: Option<u16>, message: &str) -> FailureKind {
         Some(402) => FailureKind::Billing,
         Some(404) => FailureKind::ModelNotFound,
         Some(413) => FailureKind::ContextOverflow,
+        Some(429) if says(&["insufficient balance"]) => FailureKind::Billing,
         Some(429) => FailureKind::RateLimit,
         Some(408 | 499 | 504 | 522 | 524) => FailureKind::Timeout,
-        Some(529) => FailureKind::Overloaded,
+        Some(503 | 529) => FailureKind::Overloaded,
         Some(500..) | None if says(&["overloaded"]) => FailureKind::Overloaded,
-        // llama.cpp reports this fault of the request as its own, and no retry can help.
-        Some(500) if says(&["input is not supported"]) => FailureKind::Format,
+        // Local servers report these faults of a request as their own, and no retry can help.
+        Some(500) if says(&["input is not supported", "image", "template", "must alternate"]) => {
+            FailureKind::Format
+        }
+        Some(500) if says(&["context length", "context size"]) && says(&["exceed"]) => {
+            FailureKind::ContextOverflow
+        }
         Some(500..) => FailureKind::ServerError,
         _ if says(&[
             "context length",
@@ -118,6 +148,9 @@ fn by_status(status: Option<u16>, message: &str) -> FailureKind {
             "context limit",
             "too many tokens",
             "prompt is too long",
+            "prompt too long",
+            "input is too long",
+            "token limit",
             "maximum prompt length",
             "maximum number of tokens",
         ]) =>

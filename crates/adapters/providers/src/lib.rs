@@ -14,18 +14,25 @@
 mod anthropic;
 mod api;
 mod body;
+mod catalog;
 mod chat_completions;
+mod compat;
+mod discovery;
 mod errors;
+mod inline;
 mod media;
+mod ollama;
 mod openai;
 mod output;
 mod presets;
+mod prose;
 mod provider;
 mod responses;
 mod signature;
 mod stream;
 mod vendor;
 
-pub use api::{Api, MaxTokensField};
+pub use api::Api;
+pub use compat::{CacheControlFormat, Compat, MaxTokensField, ThinkingFormat};
 pub use presets::Preset;
 pub use provider::{InvalidSetting, Provider};

@@ -16,6 +16,8 @@ use crate::errors;
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
 const DEFAULT_VOICE: &str = "coral";
+const READ_ALOUD: &str =
+    "Read the user's text aloud, word for word. Do not answer it, and add nothing.";
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -32,6 +34,24 @@ enum Body<'a> {
         voice: &'a str,
         response_format: &'a str,
     },
+    Chat {
+        model: &'a str,
+        modalities: [&'a str; 2],
+        audio: Audio<'a>,
+        messages: [Message<'a>; 2],
+    },
+}
+
+#[derive(Serialize)]
+struct Audio<'a> {
+    voice: &'a str,
+    format: &'a str,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'a str,
+    content: &'a str,
 }
 
 #[derive(Deserialize)]
@@ -50,18 +70,23 @@ pub(crate) fn request(
     voice: Option<&str>,
 ) -> Result<(&'static [&'static str], Vec<u8>), ModelError> {
     let MediaRequest { model, text, .. } = request;
+    let voice = voice.unwrap_or(DEFAULT_VOICE);
     let (path, body): (&[&str], _) = match request.kind {
         MediaKind::Image => {
             // GPT image models refuse the field. Without it, others answer with a link.
             let response_format = (!model.contains("gpt-image")).then_some("b64_json");
             (&["images", "generations"], Body::Image { model, prompt: text, response_format })
         }
+        // These outlive the models of OpenAI's endpoint for speech.
+        MediaKind::Speech if model.contains("gpt-audio") => {
+            let messages = [("system", READ_ALOUD), ("user", text)];
+            let messages = messages.map(|(role, content)| Message { role, content });
+            let (modalities, audio) = (["text", "audio"], Audio { voice, format: "mp3" });
+            (&["chat", "completions"], Body::Chat { model, modalities, audio, messages })
+        }
         MediaKind::Speech => {
-            let voice = voice.unwrap_or(DEFAULT_VOICE);
-            (
-                &["audio", "speech"],
-                Body::Speech { model, input: text, voice, response_format: "mp3" },
-            )
+            let body = Body::Speech { model, input: text, voice, response_format: "mp3" };
+            (&["audio", "speech"], body)
         }
         _ => return Err(ModelError::new(FailureKind::Format, "it cannot make that kind of file")),
     };
@@ -71,10 +96,14 @@ pub(crate) fn request(
 }
 
 /// The file in a successful response.
-pub(crate) async fn file(
-    kind: MediaKind,
-    mut response: Response,
-) -> Result<OutputFile, ModelError> {
+pub(crate) async fn file(kind: MediaKind, response: Response) -> Result<OutputFile, ModelError> {
+    let body = bytes(response).await?;
+    let decode = move || if kind == MediaKind::Image { image(&body) } else { speech(body) };
+    tokio::task::spawn_blocking(decode).await.map_err(unusable)?
+}
+
+/// The whole body of `response`.
+pub(crate) async fn bytes(mut response: Response) -> Result<Vec<u8>, ModelError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(errors::transport)? {
         if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
@@ -82,8 +111,7 @@ pub(crate) async fn file(
         }
         body.extend_from_slice(&chunk);
     }
-    let decode = move || if kind == MediaKind::Image { image(&body) } else { speech(body) };
-    tokio::task::spawn_blocking(decode).await.map_err(unusable)?
+    Ok(body)
 }
 
 fn image(body: &[u8]) -> Result<OutputFile, ModelError> {
@@ -97,6 +125,9 @@ fn image(body: &[u8]) -> Result<OutputFile, ModelError> {
 }
 
 fn speech(body: Vec<u8>) -> Result<OutputFile, ModelError> {
+    let chat = serde_json::from_slice::<Value>(&body).ok();
+    let spoken = chat.as_ref().and_then(|it| it.pointer("/choices/0/message/audio/data")?.as_str());
+    let body = spoken.map_or(Ok(body), |data| BASE64_STANDARD.decode(data)).map_err(unusable)?;
     // Some servers send WAV whatever they are asked for, and most MP3 has no signature to go by.
     let format = infer::get(&body).filter(|format| format.matcher_type() == MatcherType::Audio);
     let (extension, mime_type) = match format {

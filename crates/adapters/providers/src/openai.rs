@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use cheliped_plugin::{Image, ModelRequest, ToolSchema};
+use cheliped_plugin::{Image, ModelRequest, PromptMessage, ToolSchema};
 use cheliped_types::{ThinkingLevel, ToolChoice, Usage, text};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,46 @@ pub(crate) fn usage(prompt: Option<u64>, output: Option<u64>, cache: Option<Cach
     let written = cache.cache_write_tokens.unwrap_or(0);
     let input = prompt.unwrap_or(0).saturating_sub(read).saturating_sub(written);
     Usage::new(input, output.unwrap_or(0)).cache_read(read).cache_write(written)
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+pub(crate) struct Tool<'a> {
+    function: Definition<'a>,
+}
+
+#[derive(Serialize)]
+struct Definition<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a ToolSchema,
+}
+
+/// The tools in the form of Chat Completions, which Ollama shares.
+pub(crate) fn tools(request: &ModelRequest) -> Vec<Tool<'_>> {
+    let definitions = request.tools.iter().map(|tool| Definition {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+    });
+    definitions.map(|function| Tool { function }).collect()
+}
+
+/// `request` with each run of inputs as one, since many chat templates demand that the roles take
+/// turns. `None` if they do already.
+pub(crate) fn alternating(request: &ModelRequest) -> Option<ModelRequest> {
+    let is_input = |message: &PromptMessage| matches!(message, PromptMessage::User(_));
+    request.messages.windows(2).find(|pair| pair.iter().all(is_input))?;
+    let mut request = request.clone();
+    request.messages.dedup_by(|next, last| {
+        let (PromptMessage::User(next), PromptMessage::User(last)) = (next, last) else {
+            return false;
+        };
+        last.text.extend(["\n\n", &next.text]);
+        last.images.append(&mut next.images);
+        true
+    });
+    Some(request)
 }
 
 /// A tool choice, where `T` is how the format names one tool.

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Map, Value};
 
 use crate::vendor::Vendor;
-use crate::{Api, anthropic};
+use crate::{Api, Compat, anthropic};
 
 const NAME: &str = "final_answer";
 const DESCRIPTION: &str = "Gives your answer. Call this last, and by itself.";
@@ -21,7 +21,12 @@ pub(crate) enum Adapted {
 }
 
 /// `None` if `request` has no schema.
-pub(crate) fn adapt(request: &ModelRequest, api: Api, vendor: Vendor) -> Option<Adapted> {
+pub(crate) fn adapt(
+    request: &ModelRequest,
+    api: Api,
+    vendor: Vendor,
+    compat: &Compat,
+) -> Option<Adapted> {
     let schema: Value = serde_json::from_str(request.output_schema.as_ref()?.as_str()).ok()?;
     let mut request = request.clone();
     // Another tool has to be called first, so this response is not the answer.
@@ -33,10 +38,11 @@ pub(crate) fn adapt(request: &ModelRequest, api: Api, vendor: Vendor) -> Option<
         (Api::AnthropicMessages, _) if anthropic::has_structured_output(&request) => {
             strict(&schema)
         }
-        (Api::AnthropicMessages, _) | (_, Vendor::DeepSeek | Vendor::Zai) => None,
+        (Api::AnthropicMessages, _) => None,
+        _ if compat.supports_json_schema_response_format == Some(false) => None,
         (_, Vendor::OpenAi) => strict(&schema),
         // Most servers enforce a schema with a grammar, which leaves no way to call a tool.
-        (Api::ChatCompletions, _) if request.tools.is_empty() => Some(schema.clone()),
+        (Api::ChatCompletions | Api::Ollama, _) if request.tools.is_empty() => Some(schema.clone()),
         _ => None,
     };
     request.output_schema = native.map(ToolSchema::from);
@@ -57,7 +63,7 @@ pub(crate) fn adapt(request: &ModelRequest, api: Api, vendor: Vendor) -> Option<
 fn can_be_forced(request: &ModelRequest, api: Api, vendor: Vendor) -> bool {
     match (api, vendor) {
         (Api::AnthropicMessages, _) => !anthropic::thinks(request, vendor),
-        (_, Vendor::Zai) => false,
+        (Api::Ollama, _) | (_, Vendor::Zai) => false,
         (_, Vendor::DeepSeek) => request.thinking == Default::default(),
         _ => true,
     }
@@ -72,6 +78,10 @@ pub(crate) fn answer_as_text(events: ModelStream) -> ModelStream {
             Ok(ModelEvent::Text(text)) => {
                 prose.iter_mut().for_each(|prose| prose.push_str(&text));
                 vec![Ok(ModelEvent::Progress)]
+            }
+            Ok(ModelEvent::TextReset) => {
+                prose.iter_mut().for_each(String::clear);
+                Vec::new()
             }
             Ok(ModelEvent::ToolCall(call)) if call.name == NAME => {
                 Vec::from_iter(prose.take().map(|_| Ok(ModelEvent::Text(call.arguments))))

@@ -1,7 +1,6 @@
-use cheliped_plugin::{InputKind, ModelInfo};
-use cheliped_types::ThinkingLevel::{self, Adaptive, ExtraHigh, High, Low, Max, Medium, Off};
+use cheliped_plugin::ModelInfo;
 
-use crate::{Api, Provider};
+use crate::{Api, Provider, catalog};
 
 /// A well-known provider, which needs no setting but its key.
 #[derive(Debug)]
@@ -17,7 +16,9 @@ pub struct Preset {
     /// needs none.
     pub key_vars: &'static [&'static str],
     aliases: &'static [&'static str],
-    models: &'static [Entry],
+    default_model: &'static str,
+    /// The catalog, as JSON.
+    models: &'static str,
 }
 
 impl Preset {
@@ -35,47 +36,30 @@ impl Preset {
     /// The provider with its catalog, and without a key: the environment is not read. A provider
     /// that needs a key fails its calls until [`Provider::api_key`] has given one.
     pub fn provider(&self) -> Provider {
-        Provider::at(self.api, self.base_url, self.key_vars)
-            .models(self.models.iter().map(Entry::info))
+        let provider = Provider::at(self.api, self.base_url, self.key_vars).listing_its_vendors();
+        if self.asks_for_limits() { provider.discover_limits() } else { provider }
+    }
+
+    /// Whether the provider's server is [asked](Provider::discover_limits) about its models.
+    pub fn asks_for_limits(&self) -> bool {
+        self.key_vars.is_empty() || self.name == "openrouter"
+    }
+
+    /// The models of the vendor whose server is at `base_url`.
+    pub(crate) fn models_at(base_url: &str) -> Vec<ModelInfo> {
+        let host = |url| reqwest::Url::parse(url).ok()?.host_str().map(str::to_owned);
+        let vendor = PRESETS.iter().find(|preset| host(preset.base_url) == host(base_url));
+        vendor.map(|preset| catalog::read(preset.models, preset.default_model)).unwrap_or_default()
     }
 }
-
-/// A model's id, inputs, context window, output limit, and levels if it can reason.
-#[derive(Debug)]
-struct Entry(
-    &'static str,
-    &'static [InputKind],
-    Option<u64>,
-    Option<u64>,
-    &'static [ThinkingLevel],
-);
-
-impl Entry {
-    fn info(&self) -> ModelInfo {
-        let &Self(id, input, context_window, max_tokens, levels) = self;
-        let mut info = ModelInfo::new(id).reasoning(!levels.is_empty());
-        info.input = input.into();
-        info.thinking_levels = levels.into();
-        info.context_window = context_window;
-        info.max_tokens = max_tokens;
-        info
-    }
-}
-
-const TEXT: &[InputKind] = &[InputKind::Text];
-const VISION: &[InputKind] = &[InputKind::Text, InputKind::Image];
-
-const LOW_TO_HIGH: &[ThinkingLevel] = &[Low, Medium, High];
-const LOW_TO_MAX: &[ThinkingLevel] = &[Low, Medium, High, ExtraHigh, Max];
-const OFF_TO_MAX: &[ThinkingLevel] = &[Off, Low, Medium, High, ExtraHigh, Max];
-const CLAUDE: &[ThinkingLevel] = &[Off, Low, Medium, Adaptive, High, ExtraHigh, Max];
 
 const fn keyless(
     name: &'static str,
     aliases: &'static [&'static str],
+    api: Api,
     base_url: &'static str,
 ) -> Preset {
-    Preset { name, api: Api::ChatCompletions, base_url, key_vars: &[], aliases, models: &[] }
+    Preset { name, api, base_url, key_vars: &[], aliases, default_model: "", models: "[]" }
 }
 
 static PRESETS: &[Preset] = &[
@@ -85,12 +69,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.openai.com/v1",
         key_vars: &["OPENAI_API_KEY"],
         aliases: &[],
-        models: &[
-            Entry("gpt-6-astra", VISION, Some(1_050_000), Some(128_000), LOW_TO_MAX),
-            Entry("gpt-5.6-sol", VISION, Some(1_050_000), Some(128_000), OFF_TO_MAX),
-            Entry("gpt-5.6-terra", VISION, Some(1_050_000), Some(128_000), OFF_TO_MAX),
-            Entry("gpt-5.6-luna", VISION, Some(1_050_000), Some(128_000), OFF_TO_MAX),
-        ],
+        default_model: "gpt-6-astra",
+        models: include_str!("../catalog/openai.json"),
     },
     Preset {
         name: "anthropic",
@@ -98,19 +78,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.anthropic.com",
         key_vars: &["ANTHROPIC_API_KEY"],
         aliases: &[],
-        models: &[
-            Entry("claude-opus-5-5", VISION, Some(1_000_000), Some(128_000), LOW_TO_MAX),
-            Entry("claude-opus-5", VISION, Some(1_000_000), Some(128_000), CLAUDE),
-            Entry("claude-sonnet-5", VISION, Some(1_000_000), Some(128_000), CLAUDE),
-            Entry("claude-fable-5-1", VISION, Some(1_000_000), Some(128_000), LOW_TO_MAX),
-            Entry(
-                "claude-haiku-4-5",
-                VISION,
-                Some(200_000),
-                Some(64_000),
-                &[Off, Low, Medium, High],
-            ),
-        ],
+        default_model: "claude-opus-5-5",
+        models: include_str!("../catalog/anthropic.json"),
     },
     Preset {
         name: "google",
@@ -118,10 +87,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         key_vars: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
         aliases: &["gemini"],
-        models: &[
-            Entry("gemini-3.1-pro-preview", VISION, Some(1_048_576), Some(65_536), LOW_TO_HIGH),
-            Entry("gemini-3.7-flash", VISION, Some(1_048_576), Some(65_536), LOW_TO_HIGH),
-        ],
+        default_model: "gemini-3.1-pro-preview",
+        models: include_str!("../catalog/google.json"),
     },
     Preset {
         name: "openrouter",
@@ -129,7 +96,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://openrouter.ai/api/v1",
         key_vars: &["OPENROUTER_API_KEY"],
         aliases: &[],
-        models: &[Entry("openrouter/auto", VISION, None, None, &[])],
+        default_model: "openrouter/auto",
+        models: r#"[{"id":"openrouter/auto"}]"#,
     },
     Preset {
         name: "deepseek",
@@ -137,10 +105,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.deepseek.com",
         key_vars: &["DEEPSEEK_API_KEY"],
         aliases: &[],
-        models: &[
-            Entry("deepseek-v4-pro", TEXT, Some(1_000_000), Some(384_000), &[Off, Low, High, Max]),
-            Entry("deepseek-flash", VISION, Some(1_000_000), Some(384_000), &[Off, Low, High, Max]),
-        ],
+        default_model: "deepseek-v4-pro",
+        models: include_str!("../catalog/deepseek.json"),
     },
     Preset {
         name: "groq",
@@ -148,10 +114,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.groq.com/openai/v1",
         key_vars: &["GROQ_API_KEY"],
         aliases: &[],
-        models: &[
-            Entry("openai/gpt-oss-120b", TEXT, Some(131_072), None, LOW_TO_HIGH),
-            Entry("openai/gpt-oss-20b", TEXT, Some(131_072), None, LOW_TO_HIGH),
-        ],
+        default_model: "openai/gpt-oss-120b",
+        models: include_str!("../catalog/groq.json"),
     },
     Preset {
         name: "mistral",
@@ -159,10 +123,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.mistral.ai/v1",
         key_vars: &["MISTRAL_API_KEY"],
         aliases: &["mistralai"],
-        models: &[
-            Entry("mistral-large-latest", VISION, Some(262_144), Some(16_384), &[]),
-            Entry("mistral-small-latest", VISION, Some(262_144), Some(16_384), &[Off, High]),
-        ],
+        default_model: "mistral-large-latest",
+        models: include_str!("../catalog/mistral.json"),
     },
     Preset {
         name: "xai",
@@ -170,10 +132,8 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.x.ai/v1",
         key_vars: &["XAI_API_KEY"],
         aliases: &["x-ai", "x.ai"],
-        models: &[
-            Entry("grok-4.7", VISION, Some(500_000), Some(64_000), &[Low, Medium, High, ExtraHigh]),
-            Entry("grok-4.3", VISION, Some(1_000_000), Some(64_000), LOW_TO_HIGH),
-        ],
+        default_model: "grok-4.7",
+        models: include_str!("../catalog/xai.json"),
     },
     Preset {
         name: "zai",
@@ -181,9 +141,15 @@ static PRESETS: &[Preset] = &[
         base_url: "https://api.z.ai/api/paas/v4",
         key_vars: &["ZAI_API_KEY", "Z_AI_API_KEY"],
         aliases: &["z-ai", "z.ai"],
-        models: &[Entry("glm-5.2", TEXT, Some(1_000_000), None, &[Off, High, Max])],
+        default_model: "glm-5.2",
+        models: include_str!("../catalog/zai.json"),
     },
-    keyless("ollama", &[], "http://127.0.0.1:11434/v1"),
-    keyless("lmstudio", &["lm-studio"], "http://127.0.0.1:1234/v1"),
-    keyless("llama-cpp", &["llama.cpp", "llamacpp"], "http://127.0.0.1:8080/v1"),
+    keyless("ollama", &[], Api::Ollama, "http://127.0.0.1:11434"),
+    keyless("lmstudio", &["lm-studio"], Api::ChatCompletions, "http://127.0.0.1:1234/v1"),
+    keyless(
+        "llama-cpp",
+        &["llama.cpp", "llamacpp"],
+        Api::ChatCompletions,
+        "http://127.0.0.1:8080/v1",
+    ),
 ];

@@ -16,6 +16,14 @@ impl Signature {
     pub(crate) const REASONING_CONTENT: Self = Self("reasoning-content:");
     /// A signature that belongs to the tool call that follows it.
     pub(crate) const GEMINI: Self = Self("gemini:");
+    /// OpenRouter's `reasoning_details`, as JSON.
+    pub(crate) const DETAILS: Self = Self("reasoning-details:");
+    /// The text goes back as Ollama's `thinking`.
+    pub(crate) const OLLAMA: Self = Self("ollama:");
+    /// The text goes back as a message with the phase `commentary`.
+    pub(crate) const COMMENTARY: Self = Self("commentary:");
+    /// The text that follows has the phase `final_answer`.
+    pub(crate) const FINAL_ANSWER: Self = Self("final-answer:");
 
     pub(crate) fn sign(self, text: String, payload: &str) -> Thinking {
         Thinking::new(text).signature(format!("{}{payload}", self.0))

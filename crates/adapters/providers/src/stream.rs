@@ -18,8 +18,17 @@ use crate::errors;
 const LINGER: Duration = Duration::from_millis(20);
 const MAX_EVENT_BYTES: usize = 8 << 20;
 
+/// What parts the events of a stream.
+#[derive(PartialEq)]
+pub(crate) enum Framing {
+    ServerSentEvents,
+    Lines,
+}
+
 /// One format's reading of a stream.
 pub(crate) trait Decode: Send + 'static {
+    const FRAMING: Framing = Framing::ServerSentEvents;
+
     /// Reads the data of one event.
     fn event(&mut self, data: &[u8], out: &mut Vec<ModelEvent>) -> Result<(), ModelError>;
 
@@ -89,7 +98,8 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
         // Some servers report a failure as a plain body under status 200.
         return stream::once(async { Err(errors::response(response).await) }).boxed();
     }
-    let reader = Reader { response, sse: sse::Decoder::new(MAX_EVENT_BYTES), decoder };
+    let reader =
+        Reader { response, sse: sse::Decoder::new(MAX_EVENT_BYTES), line: Vec::new(), decoder };
     let batches = stream::unfold(Some(reader), |reader| async {
         let mut reader = reader?;
         let mut events = Vec::new();
@@ -103,17 +113,35 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
 struct Reader<D> {
     response: Response,
     sse: sse::Decoder,
+    /// The line that has not ended yet.
+    line: Vec<u8>,
     decoder: D,
 }
 
+fn too_large() -> ModelError {
+    ModelError::new(FailureKind::Limit, "it sent an event of more than 8 MiB")
+}
+
 impl<D: Decode> Reader<D> {
+    fn lines(&mut self, chunk: &[u8]) -> Result<Vec<Vec<u8>>, ModelError> {
+        let mut lines = Vec::new();
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend_from_slice(piece);
+            if self.line.len() > MAX_EVENT_BYTES {
+                return Err(too_large());
+            }
+            lines.extend(piece.ends_with(b"\n").then(|| std::mem::take(&mut self.line)));
+        }
+        lines.retain(|line| !line.trim_ascii().is_empty());
+        Ok(lines)
+    }
+
     /// Reads one chunk of the body, and says whether to read another.
     async fn read(&mut self, out: &mut Vec<ModelEvent>) -> Result<bool, ModelError> {
         let chunk = self.response.chunk().await.map_err(errors::transport)?;
         let events = match &chunk {
-            Some(bytes) => self.sse.feed(bytes).map_err(|_| {
-                ModelError::new(FailureKind::Limit, "it sent an event of more than 8 MiB")
-            })?,
+            _ if D::FRAMING == Framing::Lines => self.lines(chunk.as_deref().unwrap_or(b"\n"))?,
+            Some(bytes) => self.sse.feed(bytes).map_err(|_| too_large())?,
             // If the last event was cut short, its data will not parse.
             None => self.sse.finish().into_iter().collect(),
         };

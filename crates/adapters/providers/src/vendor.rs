@@ -11,6 +11,7 @@ pub(crate) enum Vendor {
     Google,
     Mistral,
     OpenAi,
+    OpenRouter,
     Zai,
     Other,
 }
@@ -23,6 +24,7 @@ impl Vendor {
             Some("generativelanguage.googleapis.com") => Self::Google,
             Some("api.mistral.ai" | "codestral.mistral.ai") => Self::Mistral,
             Some("api.openai.com") => Self::OpenAi,
+            Some("openrouter.ai") => Self::OpenRouter,
             Some("api.z.ai" | "open.bigmodel.cn") => Self::Zai,
             _ => Self::Other,
         }

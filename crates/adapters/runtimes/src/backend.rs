@@ -1,5 +1,4 @@
 use std::io;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_plugin::{ModelError, Runtime, RuntimeError, RuntimeReply, RuntimeRequest};
@@ -24,8 +23,7 @@ const SESSION_IS_GONE: [&str; 5] = [
 /// A [`Runtime`] that starts a program for each turn.
 ///
 /// The program is not sandboxed, and runs with the rights of this process. It is killed with its
-/// whole process group when its turn ends or is stopped, when it has been silent for too long,
-/// and when this process dies.
+/// whole process group when its turn ends or is stopped, and when this process dies.
 #[derive(Debug)]
 pub struct CliBackend {
     config: CliConfig,
@@ -127,18 +125,15 @@ impl Runtime for CliBackend {
 
         let (command, input) = self.command(request, session.as_deref(), &images);
         let child = process::spawn(command).map_err(not_started)?;
+        let mut reader = output::Reader::new(config.output, request);
         let exit =
-            process::finish(child, &input, silence_limit(request)).await.map_err(|error| {
-                let kind = if error.kind() == io::ErrorKind::TimedOut {
-                    FailureKind::Timeout
-                } else {
-                    FailureKind::Unknown
-                };
-                self.failed(kind, error.to_string(), Usage::default())
+            process::finish(child, &input, |line| reader.line(line)).await.map_err(|error| {
+                self.failed(FailureKind::Unknown, error.to_string(), Usage::default())
             })?;
-        let report = output::read(config.output, &exit.stdout);
-        if !exit.status.success() || report.is_error {
-            let said = format!("{} {}", report.reply.text, exit.stderr);
+        let report = reader.finish();
+        if !exit.status.success() || report.errors.is_some() {
+            let causes = report.errors.unwrap_or_default().join(" ");
+            let said = format!("{causes} {} {}", report.reply.text, exit.stderr);
             if request.resume.is_some()
                 && SESSION_IS_GONE.iter().any(|phrase| said.to_lowercase().contains(phrase))
             {
@@ -180,15 +175,6 @@ fn is_secret(variable: &str) -> bool {
 /// Users' text stays text: a leading space keeps a program from reading it as an option.
 fn not_a_flag(text: &str) -> String {
     if text.starts_with('-') { format!(" {text}") } else { text.into() }
-}
-
-/// A continued session should speak sooner than a new one.
-fn silence_limit(request: &RuntimeRequest) -> Duration {
-    let (share, least, most) =
-        if request.resume.is_some() { (0.3, 60.0, 180.0) } else { (0.8, 180.0, 600.0) };
-    Duration::from_secs_f64(
-        request.timeout.map_or(most, |timeout| (timeout.as_secs_f64() * share).clamp(least, most)),
-    )
 }
 
 /// The files last as long as the folder does.

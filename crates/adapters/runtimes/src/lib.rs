@@ -3,11 +3,9 @@
 //! ```
 //! use cheliped_runtimes::{CliBackend, CliConfig, Output};
 //!
-//! let resume = ["-p", "--output-format", "json", "--resume", "{sessionId}"];
-//! let config = CliConfig::new("claude")
-//!     .args(["-p", "--output-format", "json"].map(String::from))
-//!     .resume_args(resume.map(String::from).to_vec())
-//!     .output(Output::Json);
+//! let args = ["-p", "--output-format", "stream-json", "--verbose"].map(String::from);
+//! let resume = [&args[..], &["--resume".into(), "{sessionId}".into()]].concat();
+//! let config = CliConfig::new("claude").args(args).resume_args(resume).output(Output::Jsonl);
 //! cheliped_worker::Worker::default().add_runtime("claude-cli", CliBackend::new(config));
 //! ```
 

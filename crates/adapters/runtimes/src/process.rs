@@ -1,17 +1,14 @@
-//! A child process under a watchdog.
+//! A child process that cannot outlive its turn.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
-use tokio::sync::Notify;
-use tokio::time::timeout;
 
-const MAX_OUTPUT_BYTES: usize = 16 << 20;
-const MAX_ERROR_BYTES: usize = 8 << 10;
+const MAX_LINE_BYTES: u64 = 16 << 20;
+const MAX_ERROR_BYTES: u64 = 8 << 10;
 
 /// A running program. Dropping this kills its whole process group.
 pub(crate) struct Child {
@@ -28,7 +25,6 @@ impl Drop for Child {
 
 pub(crate) struct Exit {
     pub(crate) status: ExitStatus,
-    pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
@@ -55,12 +51,15 @@ fn guard(leader: u32) -> Option<tokio::process::Child> {
     shell.process_group(i32::try_from(leader).ok()?).spawn().ok()
 }
 
-/// Feeds the child `input` and waits for its end, unless it prints nothing for `silence`.
-pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> io::Result<Exit> {
+/// Feeds the child `input` and waits for its end. `take` gets each line that it prints.
+pub(crate) async fn finish(
+    mut child: Child,
+    input: &str,
+    take: impl FnMut(&str) -> io::Result<()>,
+) -> io::Result<Exit> {
     let stdin = child.process.stdin().take();
     let stdout = child.process.stdout().take();
     let stderr = child.process.stderr().take();
-    let spoke = Notify::new();
     let feed = async {
         if let Some(mut stdin) = stdin {
             // The program may well exit without reading.
@@ -74,39 +73,31 @@ pub(crate) async fn finish(mut child: Child, input: &str, silence: Duration) -> 
         let _ = child.process.start_kill();
         status
     };
-    let work = async {
-        let ((), (stdout, is_whole), (stderr, _), status) = tokio::try_join!(
-            feed,
-            drain(stdout, MAX_OUTPUT_BYTES, &spoke),
-            drain(stderr, MAX_ERROR_BYTES, &spoke),
-            wait
-        )?;
-        if is_whole {
-            Ok(Exit { status, stdout, stderr })
-        } else {
-            Err(io::Error::other("it printed more than 16 MiB"))
+    let ((), (), stderr, status) = tokio::try_join!(feed, lines(stdout, take), head(stderr), wait)?;
+    Ok(Exit { status, stderr })
+}
+
+async fn lines(
+    pipe: Option<impl AsyncRead + Unpin>,
+    mut take: impl FnMut(&str) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut pipe = BufReader::new(pipe.ok_or(io::ErrorKind::BrokenPipe)?);
+    loop {
+        let mut line = Vec::new();
+        match (&mut pipe).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? as u64 {
+            0 => return Ok(()),
+            MAX_LINE_BYTES => {
+                return Err(io::Error::other("it printed a line of more than 16 MiB"));
+            }
+            _ => take(&String::from_utf8_lossy(&line))?,
         }
-    };
-    let watchdog = async { while timeout(silence, spoke.notified()).await.is_ok() {} };
-    tokio::select! {
-        exit = work => exit,
-        () = watchdog => Err(io::Error::new(io::ErrorKind::TimedOut, format!("it printed nothing for {silence:?}, and was killed"))),
     }
 }
 
-/// Reads `pipe` to its end. Returns its first `max_bytes`, and whether that is all.
-async fn drain(
-    pipe: Option<impl AsyncRead + Unpin>,
-    max_bytes: usize,
-    spoke: &Notify,
-) -> io::Result<(String, bool)> {
-    let mut pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?;
-    let mut bytes = Vec::with_capacity(8 << 10);
-    let mut is_whole = true;
-    while pipe.read_buf(&mut bytes).await? > 0 {
-        spoke.notify_one();
-        is_whole &= bytes.len() <= max_bytes;
-        bytes.truncate(max_bytes);
-    }
-    Ok((String::from_utf8_lossy(&bytes).into_owned(), is_whole))
+/// Reads `pipe` to its end, and returns how it began.
+async fn head(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
+    let (mut pipe, mut bytes) = (pipe.ok_or(io::ErrorKind::BrokenPipe)?, Vec::new());
+    (&mut pipe).take(MAX_ERROR_BYTES).read_to_end(&mut bytes).await?;
+    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

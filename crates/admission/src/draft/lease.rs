@@ -47,6 +47,7 @@ impl Draft {
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
+            run.postponed_at = None;
             for (position, message) in (next..).zip(messages) {
                 run.positions.end = position + 1;
                 run.track_calls(position, message);
@@ -106,6 +107,12 @@ impl Draft {
                 run.attempts = run.attempts.saturating_sub(1);
                 run.parked_by = Some(run.token);
                 run.state = RunState::Parked { until: if run.woken { now } else { until } };
+                return Ok(());
+            }
+            (_, Some(&TurnStatus::Postponed(pause)), _) => {
+                run.attempts = run.attempts.saturating_sub(1);
+                run.postponed_at.get_or_insert(now);
+                run.state = RunState::Parked { until: now + pause };
                 return Ok(());
             }
             (.., Some(Stop::Deadline)) => Outcome::Timeout,

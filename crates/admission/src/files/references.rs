@@ -115,6 +115,7 @@ pub fn in_message(message: &Message) -> Vec<&Attachment> {
         Message::User(input) => input.attachments.iter().collect(),
         Message::ToolResult(result) => result.images.iter().chain(&result.files).collect(),
         Message::Note(Note::FlushStep(step)) => in_message(step),
+        Message::Note(Note::Scaled { copy, .. }) => copy.iter().collect(),
         _ => Vec::new(),
     }
 }

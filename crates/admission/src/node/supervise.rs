@@ -42,7 +42,7 @@ fn outcome(report: Option<&TurnOutcome>, stop: Option<Stop>) -> &'static str {
         (_, Some(Stop::Abort)) => "aborted",
         (Some(TurnStatus::Completed), _) => "ok",
         (Some(TurnStatus::Failed(_)), _) => "error",
-        (Some(TurnStatus::Parked(_)), _) => "parked",
+        (Some(TurnStatus::Parked(_) | TurnStatus::Postponed(_)), _) => "parked",
         (_, Some(Stop::Deadline)) => "timeout",
         _ => "interrupted",
     }

@@ -5,13 +5,17 @@ mod reply;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
+use cheliped_delivery::Delivery;
 use cheliped_remote::{TurnHosts, Workers};
 use cheliped_sessions::SessionKey;
 use cheliped_store::StoreError;
-use cheliped_types::{Failure, FailureKind, RunKey, Task, TurnOutcome, TurnStatus};
+use cheliped_types::{
+    Failure, FailureKind, ReplyPayload, RunKey, RunSource, Task, TurnOutcome, TurnStatus,
+};
 use cheliped_worker::{HostError, Turn, working_folder};
 use tracing::Span;
 use tracing::field::Empty;
@@ -24,6 +28,10 @@ use crate::outbound::Outbound;
 use crate::sessions::Sessions;
 use crate::settings::Settings;
 use crate::{traces, uploads};
+
+/// Most outages are over sooner, and their chats get nothing but the answer.
+const TELL_AFTER: Duration = Duration::from_mins(5);
+const UNAVAILABLE: &str = "The model is unavailable at the moment. I will answer when it is back.";
 
 /// Executes the runs that the ledger claims, under one configuration.
 pub(crate) struct Turns {
@@ -81,6 +89,7 @@ impl Executor for Turns {
             }
             None => Vec::new(),
         };
+        let waited = run.postponed_at.map(|at| self.sessions.now().since(at)).unwrap_or_default();
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .home(run.request.home.as_ref().map(|home| home.session.clone()))
             .principal(principal)
@@ -92,6 +101,8 @@ impl Executor for Turns {
             .parent_context(parent_context)
             .resumed(run.token > 1)
             .unparked(run.is_unparked())
+            // A beat that fails comes again by itself.
+            .waited((run.key().kind() != Some(RunSource::Heartbeat)).then_some(waited))
             .channel(run.request.deliver_to.as_ref().map(|route| route.channel.clone()))
             .timeout_ms(run.request.timeout_ms);
         let request = &run.request;
@@ -123,8 +134,16 @@ impl Executor for Turns {
         if let Some(progress) = progress {
             progress.finish().await;
         }
-        if let (TurnStatus::Parked(_), Some(route)) = (&outcome.status, chat) {
+        if let (TurnStatus::Parked(_) | TurnStatus::Postponed(_), Some(route)) =
+            (&outcome.status, chat)
+        {
             self.outbound.courier.withdraw_preview(&request.delivery_key(0), route).await;
+            if matches!(outcome.status, TurnStatus::Postponed(_)) && waited >= TELL_AFTER {
+                let key = format!("outage:{}", request.delivery_key(0));
+                let notice = ReplyPayload::new(UNAVAILABLE);
+                let notice = Delivery::pending(key, route.clone(), notice, self.sessions.now());
+                self.outbound.courier.enqueue(notice.sessions([run.session.to_string()])).await?;
+            }
         }
         if let TurnStatus::Failed(failure) = &outcome.status {
             let span = Span::current();

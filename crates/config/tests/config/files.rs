@@ -317,6 +317,7 @@ async fn keys_go_only_where_they_belong_and_a_missing_one_is_named() {
         .map(|request| request.header("authorization").unwrap_or_default().to_owned())
         .collect();
     sent.sort();
+    sent.dedup();
     assert_eq!(sent, ["", "Bearer k1", "Bearer k2"]);
 }
 
@@ -362,4 +363,17 @@ async fn accounts_take_their_channels_settings_but_not_its_token() {
         assert_eq!(error.key, format!("channels.telegram.{key}"));
         assert_has(error.to_string(), problem);
     }
+}
+
+#[tokio::test]
+async fn a_cli_backend_gets_what_leads_to_its_login_and_no_key() {
+    let text = "{ agents: { defaults: { model: 'cli/m', cliBackends: { cli: {
+        command: '/bin/sh', args: ['-c', 'echo $CODEX_HOME,$ANTHROPIC_API_KEY,$CLAUDE_CODE_OAUTH_TOKEN'],
+    } } } } }";
+    let variables =
+        [("CODEX_HOME", "/c"), ("ANTHROPIC_API_KEY", "k"), ("CLAUDE_CODE_OAUTH_TOKEN", "t")];
+    let (_home, config) = load_all_with(&[("cheliped.json", text.as_bytes())], &variables);
+    let builder = config.unwrap().into_builder(cheliped_admission::MemoryStore::default());
+    let run = builder.start().await.unwrap().send("main", "hi").await.unwrap();
+    assert_eq!(run.reply().await.unwrap(), "/c,,");
 }

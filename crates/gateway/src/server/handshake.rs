@@ -142,6 +142,7 @@ fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {
     let mut attachments = AttachmentPolicy::new(limits.max_bytes, limits.max_image_bytes);
     // What fits in a frame as base64, with room for the rest of the request.
     attachments.max_bytes = attachments.max_bytes.min((MAX_FRAME_BYTES - (256 << 10)) / 4 * 3);
+    attachments.max_image_bytes = attachments.max_image_bytes.min(attachments.max_bytes);
     HelloOk::new(
         wire::VERSION,
         ServerInfo::new(VERSION, connection),

@@ -19,9 +19,18 @@ fn not_offered() -> ToolError {
 /// Describes what `worker` and `host` lend to `turn`.
 pub(super) async fn setup(worker: &Worker, turn: &Turn, host: &dyn Host) -> Setup {
     let carried = worker.prompt_files(turn).await;
+    let models = Vec::from_iter(turn.spec.model.iter().chain(turn.spec.fallbacks.iter().flatten()));
+    for model in &models {
+        worker.discover(model).await;
+    }
     let provider = |name: &str| {
         let keys = worker.keys(name);
-        Some((name.to_owned(), (keys.len(), keys.first()?.catalog().to_vec())))
+        let first = keys.first()?;
+        // The turn's own models may be unlisted. Any other matters only after a switch.
+        let listed = first.catalog().iter().map(|info| info.id.as_str());
+        let own = models.iter().filter(|it| it.provider == name).map(|it| it.model.as_str());
+        let catalog = listed.chain(own).filter_map(|id| first.info(id)).collect();
+        Some((name.to_owned(), (keys.len(), catalog)))
     };
     Setup {
         config: worker.config().clone(),

@@ -46,6 +46,11 @@ impl Agent<'_> {
             reply.push(payload);
         }
         reply.retain(|payload| !payload.is_empty());
+        // A chat has no history in which to find these.
+        if self.turn.channel.is_some() && !self.turn.spec.unattended && !reply.is_empty() {
+            let omissions = self.conversation.omissions();
+            reply.splice(..0, omissions.map(|notice| ReplyPayload::new(format!("({notice})"))));
+        }
         if self.files.is_empty() {
             self.redact_dead_links(&mut reply);
         } else {

@@ -1,6 +1,6 @@
 //! Building the request for a model from the conversation.
 
-use cheliped_types::{AssistantMessage, Message, ToolChoice};
+use cheliped_types::{AssistantMessage, Message, StopReason, ToolChoice};
 use serde_json::Value;
 
 use super::{Agent, view};
@@ -9,14 +9,23 @@ use crate::call::Shown;
 use crate::halt::Halt;
 
 impl Agent<'_> {
-    /// Asks for the response to the conversation, followed by `aside`.
+    /// Whether the provider takes the turn's settings with `messages` alone.
+    pub(super) async fn is_accepted(&mut self, messages: &[Message]) -> Result<bool, Halt> {
+        match self.ask(Shown::Probe, messages).await {
+            Ok(response) => Ok(response.stop_reason != StopReason::Refusal),
+            Err(Halt::Failed(_)) => Ok(false),
+            Err(halt) => Err(halt),
+        }
+    }
+
+    /// Asks for the response to the conversation, followed by `aside`. A probe has `aside` alone.
     pub(super) async fn ask(
         &mut self,
         shown: Shown,
         aside: &[Message],
     ) -> Result<AssistantMessage, Halt> {
         // What the turn asks of its reply would ruin a saved memory.
-        let reply = Some(&self.turn.spec).filter(|_| shown == Shown::Streamed);
+        let reply = Some(&self.turn.spec).filter(|_| shown != Shown::Silent);
         let tool_choice = reply.map_or(Ok(ToolChoice::Auto), |_| self.tool_choice())?;
         let schema = reply.and_then(|spec| spec.output_schema.as_deref());
         let schema = schema.and_then(|schema| serde_json::from_str::<Value>(schema).ok());
@@ -29,6 +38,7 @@ impl Agent<'_> {
         chain
             .ask(shown, &|model| {
                 let messages = match &assembled {
+                    _ if shown == Shown::Probe => view::build(aside, conversation, model),
                     Some(assembled) => {
                         view::build(assembled.messages.iter().chain(aside), conversation, model)
                     }
@@ -37,6 +47,11 @@ impl Agent<'_> {
                 let mut request = ModelRequest::new(model.info.clone(), messages);
                 request.system.clone_from(&system);
                 request.tools.clone_from(tools);
+                if conversation.wants_plain_schemas.contains(&model.name) {
+                    for tool in &mut request.tools {
+                        *tool = crate::schema::plain(tool).unwrap_or_else(|| tool.clone());
+                    }
+                }
                 request.tool_choice.clone_from(&tool_choice);
                 request.output_schema = schema.clone().map(Into::into);
                 request.extra_body = reply.map(|spec| spec.extra_body.clone()).unwrap_or_default();

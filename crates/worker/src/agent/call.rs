@@ -24,8 +24,8 @@ pub(super) struct Call<'a> {
     context: ToolContext,
     /// As the model wrote it.
     pub(super) asked: ToolCall,
-    /// `None` if the turn is offered no such tool.
-    entry: Option<Entry>,
+    /// An error if the turn is offered no such tool.
+    entry: Result<Entry, ToolError>,
 }
 
 /// A call that the policy, the hooks and its tool let pass.
@@ -73,16 +73,14 @@ impl<'a> Agent<'a> {
             host: self.host,
             context: self.context.for_call(key.clone()),
             asked: asked.clone(),
-            entry: self.offer.get(&asked.name).cloned(),
+            entry: self.offer.get(&asked.name).cloned().ok_or_else(|| self.offer.unknown_tool()),
         }
     }
 }
 
 impl Call<'_> {
     fn entry(&self) -> Result<&Entry, ToolError> {
-        self.entry.as_ref().ok_or_else(|| {
-            ToolError::new("there is no tool of that name, or this turn may not use it")
-        })
+        self.entry.as_ref().map_err(|error| ToolError::new(&error.message))
     }
 
     pub(super) async fn clear(&self) -> Result<Cleared, ToolError> {

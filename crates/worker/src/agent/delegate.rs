@@ -1,10 +1,13 @@
 //! Handing a turn to a [`Runtime`].
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use cheliped_types::{
     AssistantMessage, FailureKind, Message, Note, TurnEvent, Usage, is_default, text,
 };
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedReceiver;
 use tracing::Instrument;
 
 use super::Agent;
@@ -14,12 +17,22 @@ use crate::call::{Candidate, DEFAULT_MAX_TOKENS};
 use crate::halt::Halt;
 use crate::spans::CallEnd;
 use crate::{
-    MissingPrice, ModelError, Prices, PromptMessage, Runtime, RuntimeError, RuntimeReply,
-    RuntimeRequest, spans,
+    Host, MissingPrice, ModelError, Preview, Prices, PromptMessage, Runtime, RuntimeError,
+    RuntimeReply, RuntimeRequest, spans,
 };
 
 /// How much of the conversation a runtime is told when it does not know it.
 const MAX_RECAP_CHARS: usize = 40_000;
+/// How long the pieces of a preview are gathered.
+const BATCH: Duration = Duration::from_millis(150);
+
+/// A session of the runtime's own.
+struct Resume {
+    id: String,
+    cost_micros: u64,
+    /// The position of the note just before its last answer.
+    noted_at: u64,
+}
 
 impl Agent<'_> {
     pub(super) fn refuse_to_redo_delegated_work(&self) -> Result<(), Halt> {
@@ -59,8 +72,10 @@ impl Agent<'_> {
         }
         let identity = format!("{name}:{}", runtime.identity());
         let resume = self.conversation.items().iter().rev().find_map(|item| match &item.message {
-            Message::Note(Note::RuntimeSession { runtime, id }) if *runtime == identity => {
-                Some((id.clone(), item.seq))
+            Message::Note(Note::RuntimeSession { runtime, id, cost_micros })
+                if *runtime == identity =>
+            {
+                Some(Resume { id: id.clone(), cost_micros: *cost_micros, noted_at: item.seq })
             }
             _ => None,
         });
@@ -74,7 +89,14 @@ impl Agent<'_> {
         self.chain.last_asked = Some(model.name.clone());
         let span = spans::ModelSpan::open(&self.worker.config, &model.name, &self.turn.session);
         let result = loop {
-            let running = runtime.run(&request).instrument(span.inner());
+            let events;
+            (request.preview, events) = Preview::channel();
+            let running = async {
+                tokio::select! {
+                    result = runtime.run(&request).instrument(span.inner()) => result,
+                    never = show(self.host, events) => match never {},
+                }
+            };
             match self.context.cancellation.run_until_cancelled(running).await {
                 Some(Err(RuntimeError::SessionExpired)) if request.resume.is_some() => {
                     request = self.runtime_request(model, None);
@@ -82,7 +104,8 @@ impl Agent<'_> {
                 other => break other,
             }
         };
-        let usage = charged(prices, used(&request, result.as_ref()));
+        let used = used(&request, result.as_ref());
+        let usage = Prices::settle(prices, used);
         let end = match &result {
             None => CallEnd::Cancelled,
             Some(Ok(_)) => CallEnd::Answered,
@@ -94,6 +117,16 @@ impl Agent<'_> {
         span.end(end, usage, &[]);
         self.chain.settle(usage).await?;
 
+        // A failed turn's cost is part of the next total that the runtime reports.
+        let session = match &result {
+            Some(Ok(reply)) => reply.session.clone(),
+            _ => request.resume.clone().filter(|_| used.cost_micros > 0),
+        };
+        if let Some(id) = session {
+            let cost_micros = request.earlier_cost_micros.saturating_add(used.cost_micros);
+            let note = Note::RuntimeSession { runtime: identity, id, cost_micros };
+            self.conversation.note(note).await?;
+        }
         let reply = match result.ok_or(Halt::Cancelled(None))? {
             Ok(reply) => reply,
             Err(RuntimeError::Failed(error) | RuntimeError::FailedWithUsage(error, _)) => {
@@ -107,19 +140,15 @@ impl Agent<'_> {
                 return Err(Halt::Handover);
             }
         };
-        if let Some(id) = reply.session {
-            self.conversation.note(Note::RuntimeSession { runtime: identity, id }).await?;
-        }
         self.host.emit(TurnEvent::ResponseStarted);
         self.host.emit(TurnEvent::Text(reply.text.clone()));
         Ok(AssistantMessage::from_text(reply.text).model(model.name.clone()).usage(usage))
     }
 
-    /// `resume` is the runtime's session, and the position of the note just before its last answer.
-    fn runtime_request(&self, model: &Candidate, resume: Option<(String, u64)>) -> RuntimeRequest {
+    fn runtime_request(&self, model: &Candidate, resume: Option<Resume>) -> RuntimeRequest {
         let conversation = &self.conversation;
         let unseen: Vec<_> = match &resume {
-            Some((_, noted_at)) => conversation
+            Some(Resume { noted_at, .. }) => conversation
                 .kept()
                 .filter(|item| item.seq > noted_at + 1)
                 .map(|item| &item.message)
@@ -149,7 +178,8 @@ impl Agent<'_> {
         request.system.clone_from(&self.system);
         request.prompt = paragraphs.join("\n\n");
         request.images = images;
-        request.resume = resume.map(|(id, _)| id);
+        request.earlier_cost_micros = resume.as_ref().map_or(0, |resume| resume.cost_micros);
+        request.resume = resume.map(|resume| resume.id);
         request.workspace.clone_from(&self.turn.spec.workspace);
         request.timeout = self.turn.timeout_ms.map(Duration::from_millis);
         request
@@ -177,11 +207,18 @@ fn used(request: &RuntimeRequest, result: Option<&Result<RuntimeReply, RuntimeEr
         .cost_micros(reported.cost_micros)
 }
 
-/// A program may call several models, so the cost that it reports outranks the prices. Under a
-/// subscription it reports a cost that nobody pays, so prices of zero outrank that.
-fn charged(prices: Option<&Prices>, usage: Usage) -> Usage {
-    match prices {
-        Some(prices) if prices.is_free() || usage.cost_micros == 0 => prices.charge(usage),
-        _ => usage,
+async fn show(host: &dyn Host, events: UnboundedReceiver<TurnEvent>) -> Infallible {
+    let mut batches = events.ready_chunks(4096);
+    while let Some(mut batch) = batches.next().await {
+        batch.dedup_by(|next, last| match (next, last) {
+            (TurnEvent::Text(more), TurnEvent::Text(text)) => {
+                text.push_str(more);
+                true
+            }
+            _ => false,
+        });
+        batch.into_iter().for_each(|event| host.emit(event));
+        tokio::time::sleep(BATCH).await;
     }
+    std::future::pending().await
 }

@@ -64,6 +64,7 @@ impl Agent<'_> {
         if !self.tools.iter().any(|tool| saves(&tool.name)) {
             return Ok(false);
         }
+        self.conversation.fetch_files().await?;
         let config = &self.worker.config.compaction.memory_flush;
         let paragraphs = [(&config.system_prompt, SITUATION), (&config.prompt, REQUEST)];
         let prompt = paragraphs

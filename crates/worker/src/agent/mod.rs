@@ -11,6 +11,7 @@ mod guidance;
 mod links;
 mod media;
 mod output;
+mod recovery;
 mod round;
 mod summary;
 mod system_prompt;
@@ -25,14 +26,11 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use self::answer::Answer;
-use crate::call::{Chain, Shown};
+use crate::call::Chain;
 use crate::conversation::Conversation;
 use crate::halt::Halt;
 use crate::toolbox::Offer;
 use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker};
-
-/// How often one model call may be answered with an overflow, and be tried again after compacting.
-const MAX_OVERFLOWS: u32 = 3;
 
 /// One attempt at a turn. The prompt, tools, compaction and delegation add their own methods.
 struct Agent<'a> {
@@ -110,6 +108,7 @@ async fn run(
         host,
     };
     let mut usage = agent.conversation.usage();
+    agent.chain.discover().await;
     agent.make_guest_folder().await;
     agent.refresh_tools().await;
     agent.write_prompt().await;
@@ -133,6 +132,7 @@ async fn run(
             (TurnStatus::Failed(Failure::new(FailureKind::Format, why)), None)
         }
         Err(Halt::Parked(until)) => return Ok(TurnOutcome::new(TurnStatus::Parked(until))),
+        Err(Halt::Postponed(pause)) => return Ok(TurnOutcome::new(TurnStatus::Postponed(pause))),
         Err(Halt::Host(error)) => return Err(error),
     };
     usage += agent.chain.usage;
@@ -146,6 +146,10 @@ async fn run(
 impl Agent<'_> {
     async fn reply(&mut self) -> Result<Answer, Halt> {
         self.refuse_to_redo_delegated_work()?;
+        // Once stopped, the turn has no tools by which to judge the calls that it would resume.
+        if self.context.cancellation.is_cancelled() {
+            return Err(Halt::Cancelled(None));
+        }
         let mut calls = self.resume_calls().await?;
         if calls.is_empty() {
             self.start_fresh_if_provider_changed().await?;
@@ -175,33 +179,25 @@ impl Agent<'_> {
             };
             if response.stop_reason == StopReason::ToolUse {
                 calls = self.open_calls(response).await?;
+            } else if response.tool_calls().next().is_some() {
+                self.refuse_cut_calls(response).await?;
             } else if let Some(answer) = self.accept(response).await? {
                 return Ok(Answer::Response(answer));
             }
         }
     }
 
-    /// One response, with whatever compaction it takes to get one.
     async fn respond(&mut self) -> Result<AssistantMessage, Halt> {
+        self.conversation.fetch_files().await?;
         let model = self.chain.current().await?;
         if let Some((name, runtime)) = self.worker.runtime(&model.name) {
             return Box::pin(self.delegate(name, runtime.as_ref(), &model)).await;
         }
+        self.refuse_oversized(&model.info).await?;
         self.make_room(&model.info).await?;
-        let mut overflows = 0;
-        loop {
-            let failure = match self.ask(Shown::Streamed, &[]).await {
-                Err(Halt::Failed(failure)) if failure.kind == FailureKind::ContextOverflow => {
-                    failure
-                }
-                other => return other,
-            };
-            if overflows == MAX_OVERFLOWS
-                || !Box::pin(self.compact_after_overflow(overflows)).await?
-            {
-                return Err(Halt::Failed(failure));
-            }
-            overflows += 1;
+        match (self.insist().await, self.chain.owed_pause.take()) {
+            (Err(Halt::Failed(_)), Some(pause)) => Err(Halt::Postponed(pause)),
+            (other, _) => other,
         }
     }
 

@@ -40,8 +40,16 @@ impl Agent<'_> {
     /// Returns `response` if it is the answer. Otherwise stores it with its mistake, for another try.
     pub(super) async fn accept(
         &mut self,
-        response: AssistantMessage,
+        mut response: AssistantMessage,
     ) -> Result<Option<AssistantMessage>, Halt> {
+        // A grammar lets a small model go on with blanks after its whole answer.
+        if let (StopReason::Length, Some(schema)) =
+            (response.stop_reason, &self.turn.spec.output_schema)
+            && response.text().trim_end().ends_with('}')
+            && misfit(schema.clone(), response.text()).await?.is_none()
+        {
+            response.stop_reason = StopReason::Stop;
+        }
         let mistake = match (self.tool_choice()?, &self.turn.spec.output_schema) {
             // It is marked as cut off, and another try would be too.
             _ if response.stop_reason != StopReason::Stop => None,

@@ -7,8 +7,8 @@
 use std::collections::{HashSet, VecDeque};
 
 use cheliped_types::{
-    ApprovalDecision, AssistantMessage, Block, CallKey, CallState, CallStep, DeferredCall, Message,
-    Resolution, Timestamp, ToolCall, ToolResult, TurnEvent,
+    ApprovalDecision, AssistantMessage, Block, CallKey, CallState, CallStep, DeferredCall,
+    FailureKind, Message, Resolution, StopReason, Timestamp, ToolCall, ToolResult, TurnEvent,
 };
 use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
@@ -23,6 +23,10 @@ use crate::{Approval, HostError, ToolError, ToolSpec};
 
 /// The most calls that run at once.
 const MAX_BATCH: usize = 16;
+/// How often a model is told that its calls were cut off before the run fails.
+const MAX_CUTS: usize = 2;
+const CUT: &str =
+    "not run: your response reached the output limit. Make smaller calls, one at a time.";
 const EXPIRED: &str = "expired: no result came in time. The work may still have been done.";
 
 /// A call of a batch that is about to run, or to be refused.
@@ -52,6 +56,25 @@ impl<'a> Agent<'a> {
         make_ids_distinct(&mut response);
         self.record(vec![Message::Assistant(response.clone())]).await?;
         Ok(self.conversation.calls_of(self.conversation.end() - 1, &response))
+    }
+
+    /// Stores a response that the output limit has cut, with results that ask for smaller calls. A call
+    /// that was cut may read as a whole one with other arguments, so none is run.
+    pub(super) async fn refuse_cut_calls(
+        &mut self,
+        mut response: AssistantMessage,
+    ) -> Result<(), Halt> {
+        let cut =
+            self.conversation.own_responses().filter(|it| it.stop_reason == StopReason::Length);
+        if cut.count() >= MAX_CUTS {
+            let why =
+                "The model's tool calls kept running into its output limit, and were not made.";
+            return Err(Halt::failed(FailureKind::Limit, why));
+        }
+        make_ids_distinct(&mut response);
+        let results = Vec::from_iter(response.tool_calls().map(|call| failed(call, CUT)));
+        let results = results.into_iter().map(Message::ToolResult);
+        Ok(self.record([Message::Assistant(response)].into_iter().chain(results).collect()).await?)
     }
 
     /// Answers the calls that an earlier attempt has left and that must not be made now, and returns
@@ -147,6 +170,11 @@ impl<'a> Agent<'a> {
                 break;
             }
             batch.push(next);
+        }
+        // A call that an earlier attempt has started must not be answered as not run.
+        let has_started = batch.iter().any(|ready| ready.open.state == CallState::Started);
+        if has_started && self.context.cancellation.is_cancelled() {
+            return Err(Halt::Cancelled(None));
         }
         if batch.len() > 1 || batch.iter().any(|ready| ready.open.state == CallState::Held) {
             let calls = batch.iter_mut().map(|ready| &mut ready.open);

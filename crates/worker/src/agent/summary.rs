@@ -1,6 +1,6 @@
 //! Having a model summarize a conversation, in parts if it is larger than the model's window.
 
-use cheliped_types::{Block, FailureKind, Message, text};
+use cheliped_types::{Block, FailureKind, Message, StopReason, text};
 
 use super::Agent;
 use super::compaction::Room;
@@ -91,11 +91,16 @@ impl Agent<'_> {
                 }
                 Ok(response) => {
                     summary = response.text();
+                    if response.stop_reason != StopReason::Stop {
+                        summary.push_str("\n[The summary is cut off here.]");
+                    }
                     rest = rest.strip_prefix(part).unwrap_or_default();
                 }
                 Err(Halt::Failed(failure))
-                    if failure.kind == FailureKind::ContextOverflow
-                        && part.chars().count() > MIN_PART_CHARS =>
+                    if matches!(
+                        failure.kind,
+                        FailureKind::ContextOverflow | FailureKind::Format
+                    ) && part.chars().count() > MIN_PART_CHARS =>
                 {
                     part_chars = part.chars().count() / 2;
                 }

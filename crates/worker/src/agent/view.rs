@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::call::Candidate;
 use crate::conversation::Conversation;
 use crate::results::{cut, outcome_unknown};
-use crate::{Image, ModelInfo, PromptMessage, UserPrompt};
+use crate::{PromptMessage, UserPrompt};
 
 /// `messages` as `model` is shown them. The `conversation` has their attachments.
 pub(super) fn build<'a>(
@@ -29,7 +29,9 @@ pub(super) fn build<'a>(
     let mut messages = messages.into_iter().peekable();
     while let Some(message) = messages.next() {
         match message {
-            Message::User(input) => view.push(PromptMessage::User(user(input, conversation, info))),
+            Message::User(input) => {
+                view.push(PromptMessage::User(user(input, conversation, model)))
+            }
             Message::Assistant(response) => {
                 let mut results = Vec::new();
                 while let Some(Message::ToolResult(result)) = messages.peek() {
@@ -43,7 +45,7 @@ pub(super) fn build<'a>(
                 if !images.is_empty() {
                     let shown = UserMessage::new("System: The tool calls returned these images.")
                         .attachments(images);
-                    view.push(PromptMessage::User(user(&shown, conversation, info)));
+                    view.push(PromptMessage::User(user(&shown, conversation, model)));
                 }
             }
             // A result without its call, or a notice.
@@ -56,7 +58,7 @@ pub(super) fn build<'a>(
     view
 }
 
-fn user(input: &UserMessage, conversation: &Conversation<'_>, info: &ModelInfo) -> UserPrompt {
+fn user(input: &UserMessage, conversation: &Conversation<'_>, model: &Candidate) -> UserPrompt {
     let mut paragraphs = input.preamble.clone();
     if let Some(from) =
         input.provenance.as_ref().filter(|from| from.kind == ProvenanceKind::InterSession)
@@ -71,19 +73,19 @@ fn user(input: &UserMessage, conversation: &Conversation<'_>, info: &ModelInfo) 
     let mut images = Vec::new();
     for file in &input.attachments {
         let name = text::preview(file.name.as_deref().unwrap_or("unnamed"), 120);
-        let saved = conversation.path(file).map(|path| format!(", saved as {path}"));
+        let saved = conversation.files.path(file).map(|path| format!(", saved as {path}"));
         let label = format!(
             "Attached: {name:?}, {}, {} bytes{}",
             file.mime_type,
             file.size,
             saved.as_deref().unwrap_or_default()
         );
-        match conversation.file(file) {
-            Some(bytes) if file.is_image() && info.sees_images() => {
+        match (conversation.files.image(file, &model.name), conversation.files.text(file)) {
+            (Some(image), _) if model.info.sees_images() => {
                 paragraphs.extend(saved.map(|_| format!("[{label}. You can see it.]")));
-                images.push(Image::new(&file.mime_type, bytes.clone()));
+                images.push(image.clone());
             }
-            Some(bytes) if !file.is_image() => {
+            (_, Some(bytes)) => {
                 paragraphs.push(format!(
                     "[{label}. Its text follows.]\n{}",
                     String::from_utf8_lossy(bytes)

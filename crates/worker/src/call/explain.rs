@@ -1,5 +1,7 @@
 //! A model's failure in words that name the provider, and the setting that would help.
 
+use std::time::Duration;
+
 use cheliped_types::{Failure, FailureKind, ModelRef};
 
 use crate::ModelError;
@@ -19,6 +21,16 @@ pub(super) fn failure(
 ) -> Failure {
     let lines = earlier.iter().map(|(model, error)| line(model, error)).chain([line(model, error)]);
     Failure::new(error.kind, lines.collect::<Vec<_>>().join("\n"))
+}
+
+/// For whoever has waited in vain. No setting would have helped.
+pub(super) fn outage(model: &ModelRef, error: &ModelError, waited: Duration) -> Failure {
+    let why = format!(
+        "The model {model} has been unavailable for {} minutes, so there is no answer. Please try again later. It last said: {}.",
+        waited.as_secs().div_ceil(60),
+        error.message.trim_end_matches('.')
+    );
+    Failure::new(error.kind, why)
 }
 
 fn line(model: &ModelRef, error: &ModelError) -> String {

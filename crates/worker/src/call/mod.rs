@@ -2,31 +2,38 @@
 //!
 //! A call changes nothing but the provider's bill, so trying again never repeats a tool.
 
+mod arguments;
 mod explain;
+mod keys;
 mod response;
 mod stop;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
-use cheliped_types::{AssistantMessage, Block, FailureKind, ModelRef, Sampling, TurnEvent, Usage};
-use tokio::time::{Instant, sleep};
+use cheliped_types::{
+    AssistantMessage, FailureKind, ModelRef, Sampling, StopReason, TurnEvent, Usage,
+};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::response::Response;
 use crate::cooldowns::Cooldowns;
 use crate::halt::Halt;
-use crate::retry::{Retries, RetryLimit, is_transient};
+use crate::outage::Patience;
 use crate::spans::CallEnd;
 use crate::{
-    Allowance, Estimate, Host, MissingPrice, Model, ModelError, ModelInfo, ModelRequest,
-    PromptMessage, Turn, Worker, levels, size, spans,
+    Allowance, Estimate, Host, MissingPrice, Model, ModelError, ModelInfo, ModelRequest, Prices,
+    Turn, Worker, levels, size, spans,
 };
 
 /// The output that a budget sets aside for a model whose limit is not known.
 pub(crate) const DEFAULT_MAX_TOKENS: u64 = 16_384;
+
+const PROBE_TOKENS: u64 = 16;
 
 /// A model, with what is known about it.
 pub(crate) struct Candidate {
@@ -41,6 +48,8 @@ pub(crate) struct Candidate {
 pub(crate) enum Shown {
     Streamed,
     Silent,
+    /// The call has a reply's settings, and only tells whether the provider takes its request.
+    Probe,
 }
 
 pub(crate) struct Chain<'a> {
@@ -57,6 +66,15 @@ pub(crate) struct Chain<'a> {
     failures: Vec<(ModelRef, ModelError)>,
     /// The providers that have been tried in spite of a cooldown.
     probed: HashSet<String>,
+    patience: Option<Patience>,
+    /// Present if a model has had an outage since the last answer: the shortest wait asked for.
+    outage: Option<Duration>,
+    /// The first model that has refused the last request for what it holds, and how.
+    pub(crate) refusal: Option<(ModelRef, FailureKind)>,
+    /// Present if one model has refused and another is unavailable: the wait, should no repair help.
+    pub(crate) owed_pause: Option<Duration>,
+    /// True if the last answer came only once the request's reasoning was dropped.
+    pub(crate) has_dropped_reasoning: bool,
     pub(crate) last_asked: Option<ModelRef>,
     /// The number of the call that was reserved last.
     calls: u32,
@@ -102,6 +120,11 @@ impl<'a> Chain<'a> {
             index: 0,
             failures: Vec::new(),
             probed: HashSet::new(),
+            patience: Patience::of(turn, worker.config.retry),
+            outage: None,
+            refusal: None,
+            owed_pause: None,
+            has_dropped_reasoning: false,
             last_asked: None,
             calls: 0,
             usage: Usage::default(),
@@ -112,12 +135,20 @@ impl<'a> Chain<'a> {
         &self.models
     }
 
+    /// Learns about the first model, before the turn chooses its tools.
+    pub(crate) async fn discover(&self) {
+        if let Some(model) = self.models.get(self.index) {
+            self.cancellation.run_until_cancelled(self.worker.discover(model)).await;
+        }
+    }
+
     /// The model to ask next.
     pub(crate) async fn current(&mut self) -> Result<Candidate, Halt> {
         if self.cancellation.is_cancelled() {
             return Err(Halt::Cancelled(None));
         }
         self.follow_switch().await?;
+        self.discover().await;
         let name = self.models.get(self.index).ok_or_else(|| Halt::Failed(explain::no_model()))?;
         let config = &self.worker.config;
         let mut info = self.worker.model_info(name).unwrap_or_else(|| ModelInfo::new(&name.model));
@@ -141,13 +172,30 @@ impl<'a> Chain<'a> {
     pub(crate) fn move_on(&mut self, model: ModelRef, error: ModelError) -> Result<(), Halt> {
         // Another model would meet the same conversation, or be a way around a refusal.
         let is_final = matches!(error.kind, FailureKind::ContextOverflow | FailureKind::Refusal);
+        if is_final || (error.kind == FailureKind::Format && self.refusal.is_none()) {
+            self.refusal = Some((model.clone(), error.kind));
+        }
         let Some(next) = self.models.get(self.index + 1).filter(|_| !is_final) else {
             self.index = if is_final { self.index } else { 0 };
-            return Err(Halt::Failed(explain::failure(
-                &std::mem::take(&mut self.failures),
-                &model,
-                &error,
-            )));
+            let earlier = std::mem::take(&mut self.failures);
+            let outage = self.outage.take().filter(|_| !is_final).zip(self.patience);
+            return Err(match outage.map(|(asked, it)| (it.pause(asked), it.waited)) {
+                // A repair may yet get an answer from the model that has refused.
+                Some((Some(pause), _)) if self.refusal.is_some() => {
+                    self.owed_pause = Some(pause);
+                    Halt::Failed(explain::failure(&earlier, &model, &error))
+                }
+                Some((Some(pause), _)) => {
+                    tracing::warn!(%model, %error, ?pause, "waiting for a provider");
+                    let notice = format!("{model} is unavailable; the run waits for it.");
+                    self.host.emit(TurnEvent::Notice(notice));
+                    Halt::Postponed(pause)
+                }
+                Some((None, waited)) if !waited.is_zero() => {
+                    Halt::Failed(explain::outage(&model, &error, waited))
+                }
+                _ => Halt::Failed(explain::failure(&earlier, &model, &error)),
+            });
         };
         tracing::warn!(%model, %error, %next, "falling back");
         self.host
@@ -163,6 +211,7 @@ impl<'a> Chain<'a> {
         shown: Shown,
         build: &(dyn Fn(&Candidate) -> ModelRequest + Sync),
     ) -> Result<AssistantMessage, Halt> {
+        self.refusal = None;
         loop {
             let model = self.current().await?;
             if self.worker.runtime(&model.name).is_some() {
@@ -173,127 +222,23 @@ impl<'a> Chain<'a> {
             let mut request = build(&model);
             request.thinking = levels::thinking(config, &model.name, &model.info, spec.thinking);
             // A reply's limit or stop text would ruin a summary or a saved memory.
-            if shown == Shown::Streamed {
+            if shown != Shown::Silent {
                 request.sampling = model.sampling;
-                request.model.max_tokens = request.max_tokens();
             }
+            let most = if shown == Shown::Probe { Some(PROBE_TOKENS) } else { None };
+            request.model.max_tokens = most.or(size::fitted_limit(&request));
             let of_session = || format!("cheliped-{:016x}", hash(&self.turn.session));
             request.cache_key = Some(spec.cache_key.clone().unwrap_or_else(of_session));
             match Box::pin(self.ask_model(&model.name, &mut request, shown)).await {
                 Ok(response) => {
                     self.failures.clear();
+                    (self.outage, self.owed_pause) = (None, None);
+                    self.patience.iter_mut().for_each(|it| it.waited = Duration::ZERO);
                     return Ok(response);
                 }
                 Err(Miss::Error(error)) => self.move_on(model.name, error)?,
                 Err(Miss::Switched) => {}
                 Err(Miss::Halt(halt)) => return Err(halt),
-            }
-        }
-    }
-
-    /// Asks one model, with one key after another.
-    async fn ask_model(
-        &mut self,
-        name: &ModelRef,
-        request: &mut ModelRequest,
-        shown: Shown,
-    ) -> Result<AssistantMessage, Miss> {
-        let worker = self.worker;
-        let mut error = ModelError::new(FailureKind::ModelNotFound, "there is no such provider");
-        let all = worker.keys(&name.provider);
-        // A session starts at the same key each time, since providers cache by account.
-        let first =
-            usize::try_from(hash(&self.turn.session) % all.len().max(1) as u64).unwrap_or(0);
-        let keys = all.iter().enumerate().cycle().skip(first).take(all.len());
-        let key_states = self.cooldowns.key_states(name).await;
-        let (mut ready, cooling): (Vec<_>, Vec<_>) =
-            keys.partition(|(number, _)| key_states.cooling(*number).is_none());
-
-        let later = self.models.get(self.index + 1..).unwrap_or_default();
-        let has_fallback = !later.is_empty();
-        let mut is_probe = false;
-        let soonest = cooling
-            .into_iter()
-            .filter_map(|key| Some((key_states.cooling(key.0)?, key)))
-            .min_by_key(|((_, left), _)| *left);
-        if let Some(((cause, left), key)) = soonest.filter(|_| ready.is_empty()) {
-            // The last model is always tried. Another is, once, if its provider has nothing else to offer.
-            let is_alone = later.iter().all(|other| other.provider != name.provider);
-            is_probe = has_fallback
-                && is_transient(cause)
-                && is_alone
-                && self.probed.insert(name.provider.clone());
-            ready.extend((is_probe || !has_fallback).then_some(key));
-            error = ModelError::new(
-                cause,
-                format!("it is skipped for {} s more, after {cause} errors", left.as_secs().max(1)),
-            );
-        }
-
-        let count = ready.len();
-        let mut rotations = 0;
-        for (tried, (number, key)) in ready.into_iter().enumerate() {
-            let limit = if is_probe {
-                RetryLimit::None
-            } else if has_fallback || (tried + 1 < count && rotations == 0) {
-                RetryLimit::BeforeFallback
-            } else {
-                RetryLimit::ByError
-            };
-            let retries = Retries::new(worker.config.retry, limit, hash(&self.turn.run));
-            error = match self.ask_key(key.as_ref(), name, request, shown, retries).await {
-                Err(Miss::Error(error)) => error,
-                Ok(response) => {
-                    self.cooldowns.recover(name, number, &key_states).await;
-                    return Ok(response);
-                }
-                other => return other,
-            };
-            let is_busy = matches!(error.kind, FailureKind::RateLimit | FailureKind::Overloaded);
-            if !(is_busy && self.turn.spec.unattended) {
-                self.cooldowns.cool(name, number, &error).await;
-            }
-            match error.kind {
-                FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing => {}
-                _ if is_busy && rotations == 0 => rotations += 1,
-                _ => break,
-            }
-        }
-        Err(Miss::Error(error))
-    }
-
-    /// Asks one model with one key, again and again while that may help.
-    async fn ask_key(
-        &mut self,
-        key: &dyn Model,
-        name: &ModelRef,
-        request: &mut ModelRequest,
-        shown: Shown,
-        mut retries: Retries,
-    ) -> Result<AssistantMessage, Miss> {
-        loop {
-            let error = match self.call(key, name, request, shown).await {
-                Err(Miss::Error(error)) => error,
-                other => return other,
-            };
-            // A provider rejects its own signatures after a change of key, model or history.
-            if error.kind == FailureKind::Format && drop_thinking(request) {
-                continue;
-            }
-            let Some(pause) = retries.pause(&error, Instant::now()) else {
-                return Err(Miss::Error(error));
-            };
-            self.host.emit(TurnEvent::Notice(format!(
-                "{name} failed ({}); trying again in {:.1} s.",
-                error.kind,
-                pause.as_secs_f32()
-            )));
-            self.cancellation
-                .run_until_cancelled(sleep(pause))
-                .await
-                .ok_or(Halt::Cancelled(None))?;
-            if self.follow_switch().await? {
-                return Err(Miss::Switched);
             }
         }
     }
@@ -309,8 +254,13 @@ impl<'a> Chain<'a> {
         let config = &self.worker.config;
         let prices = request.model.cost.clone().unwrap_or_default();
         request.fast = levels::fast(config, name, self.turn.spec.fast, self.started.elapsed());
-        let max_tokens = request.model.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
-        let most = prices.most(size::most_tokens(request), max_tokens);
+        let modest = DEFAULT_MAX_TOKENS.min(size::room(request));
+        let max_tokens = request.model.max_tokens.unwrap_or(modest);
+        let factor = request.model.fast_cost_factor.filter(|_| request.fast == Some(true));
+        let surcharged = |usage: Usage| {
+            usage.cost_micros((usage.cost_micros as f64 * factor.unwrap_or(1.0)).ceil() as u64)
+        };
+        let most = surcharged(prices.most(size::most_tokens(request), max_tokens));
         let missing_price = request.model.cost.is_none().then(|| MissingPrice::of(name));
         if self.reserve(most, missing_price).await? {
             request.model.max_tokens = Some(max_tokens);
@@ -326,7 +276,8 @@ impl<'a> Chain<'a> {
             .run_until_cancelled(response.read(key, request, config.model_idle_timeout()))
             .instrument(span.inner())
             .await;
-        let usage = prices.charge(response.usage(|| size::request_tokens(request)));
+        let used = response.usage(|| size::request_tokens(request));
+        let usage = surcharged(Prices::settle(request.model.cost.as_ref(), used));
         let end = match &read {
             Some(Ok(_)) => CallEnd::Answered,
             Some(Err(error)) => CallEnd::Failed(error.kind),
@@ -335,6 +286,9 @@ impl<'a> Chain<'a> {
         span.end(end, usage, response.content());
         self.settle(usage).await?;
         match read {
+            Some(Ok(reason)) if shown == Shown::Probe && reason != StopReason::Refusal => {
+                Ok(AssistantMessage::new([], StopReason::Stop))
+            }
             Some(read) => read
                 .and_then(|reason| {
                     Ok(response
@@ -366,24 +320,6 @@ impl<'a> Chain<'a> {
         self.usage += used;
         Ok(self.host.settle(self.calls, used).await?)
     }
-}
-
-/// Says whether the request had any reasoning to drop.
-fn drop_thinking(request: &mut ModelRequest) -> bool {
-    let mut dropped = false;
-    for message in &mut request.messages {
-        if let PromptMessage::Assistant(response) = message {
-            dropped |= response
-                .content
-                .extract_if(.., |block| matches!(block, Block::Thinking(_)))
-                .count()
-                > 0;
-        }
-    }
-    if dropped {
-        request.thinking = Default::default();
-    }
-    dropped
 }
 
 /// The same in every process of one build, which is all that spreading and caching need.

@@ -9,6 +9,7 @@ use cheliped_types::{
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
+use super::arguments;
 use super::stop::StopFilter;
 use crate::{Host, Model, ModelError, ModelEvent, ModelRequest};
 
@@ -122,7 +123,14 @@ impl<'a> Response<'a> {
                     self.message.content.push(Block::Thinking(thinking));
                 }
             }
-            ModelEvent::ToolCall(call) => {
+            ModelEvent::TextReset => {
+                self.message.content.retain(|block| !matches!(block, Block::Text(_)));
+                (self.unsent, self.send_at) = Default::default();
+                self.stop.reset();
+                self.audience.inspect(|host| host.emit(TurnEvent::ResponseStarted));
+            }
+            ModelEvent::ToolCall(mut call) => {
+                call.arguments = arguments::mend(&call.arguments).unwrap_or(call.arguments);
                 self.bytes +=
                     size_of::<Block>() + call.id.len() + call.name.len() + call.arguments.len();
                 if !self.stop.has_stopped() {
@@ -163,12 +171,15 @@ impl<'a> Response<'a> {
     ) -> Result<AssistantMessage, ModelError> {
         self.send();
         let mut message = self.message;
-        if matches!(reason, StopReason::Length | StopReason::Refusal) {
+        let is_cut = reason == StopReason::Length;
+        // Only a reply's model can be told to try again.
+        if reason == StopReason::Refusal || (is_cut && self.audience.is_none()) {
             // A call that was cut short may read as a whole one with other arguments.
             message.content.retain(|block| !matches!(block, Block::ToolCall(_)));
         }
         // Servers disagree on the finish reason of a tool call, so the content decides.
         message.stop_reason = match reason {
+            _ if message.tool_calls().next().is_some() && is_cut => StopReason::Length,
             _ if message.tool_calls().next().is_some() => StopReason::ToolUse,
             StopReason::Refusal if message.text().trim().is_empty() => {
                 return Err(ModelError::new(FailureKind::Refusal, "it declined to answer"));
@@ -178,10 +189,11 @@ impl<'a> Response<'a> {
                 StopReason::Stop
             }
             _ if message.text().trim().is_empty() => {
-                return Err(ModelError::new(
-                    FailureKind::EmptyResponse,
-                    "it gave neither text nor a whole tool call",
-                ));
+                let why = match is_cut {
+                    true => "it reached its output limit before it had said anything",
+                    false => "it gave neither text nor a whole tool call",
+                };
+                return Err(ModelError::new(FailureKind::EmptyResponse, why));
             }
             StopReason::ToolUse => StopReason::Stop,
             other => other,

@@ -14,6 +14,10 @@ impl StopFilter {
         Self { sequences, held: String::new(), has_stopped: false }
     }
 
+    pub(super) fn reset(&mut self) {
+        (self.held, self.has_stopped) = Default::default();
+    }
+
     pub(super) fn has_stopped(&self) -> bool {
         self.has_stopped
     }

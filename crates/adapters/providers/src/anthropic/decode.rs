@@ -5,6 +5,7 @@ use cheliped_types::{StopReason, Thinking, ToolCall, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::errors;
 use crate::signature::Signature;
 use crate::stream::{BufferedBytes, Decode, parse_typed, push_text};
 
@@ -127,8 +128,8 @@ impl Decode for Decoder {
             }
             Event::MessageDelta { delta, usage } => {
                 let reason = delta.and_then(|delta| delta.stop_reason);
-                self.reason = reason.as_deref().map(stop_reason).or(self.reason);
                 self.count(usage, out);
+                self.reason = reason.as_deref().map(stop_reason).transpose()?.or(self.reason);
             }
             Event::MessageStop => {
                 self.reason.get_or_insert(StopReason::Stop);
@@ -209,11 +210,12 @@ fn whole(block: Block) -> Option<ModelEvent> {
     })
 }
 
-fn stop_reason(reason: &str) -> StopReason {
-    match reason {
+fn stop_reason(reason: &str) -> Result<StopReason, ModelError> {
+    Ok(match reason {
+        "end_turn" | "stop_sequence" | "stop" | "" => StopReason::Stop,
         "tool_use" => StopReason::ToolUse,
         "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
         "refusal" => StopReason::Refusal,
-        _ => StopReason::Stop,
-    }
+        _ => return Err(errors::broken_off(reason)),
+    })
 }

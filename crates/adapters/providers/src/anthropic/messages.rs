@@ -52,7 +52,7 @@ pub(super) struct Cacheable<T> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "ephemeral")]
-struct Ephemeral {}
+pub(crate) struct Ephemeral {}
 
 impl<T> Cacheable<T> {
     pub(super) fn new(item: T) -> Self {

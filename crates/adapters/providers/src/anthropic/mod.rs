@@ -6,5 +6,6 @@ mod request;
 mod thinking;
 
 pub(crate) use decode::Decoder;
-pub(crate) use request::{beta, body, path, thinks};
+pub(crate) use messages::Ephemeral;
+pub(crate) use request::{betas, body, path, thinks};
 pub(crate) use thinking::has_structured_output;

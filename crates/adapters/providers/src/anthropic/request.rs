@@ -20,7 +20,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stop_sequences: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    service_tier: Option<&'static str>,
+    speed: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Cacheable<Tool<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,9 +59,16 @@ pub(crate) fn path(base_url: &Url) -> &'static [&'static str] {
     }
 }
 
-/// The beta feature that the request's body uses.
-pub(crate) fn beta(request: &ModelRequest, vendor: Vendor) -> Option<&'static str> {
-    Plan::new(request, vendor).beta()
+/// The beta features that the request's body uses.
+pub(crate) fn betas(request: &ModelRequest, vendor: Vendor) -> Vec<&'static str> {
+    let fast = is_fast(request, vendor).then_some("fast-mode-2026-02-01");
+    Plan::new(request, vendor).beta().into_iter().chain(fast).collect()
+}
+
+/// Anthropic refuses the field for a model without a fast mode. What a proxy has is not known.
+fn is_fast(request: &ModelRequest, vendor: Vendor) -> bool {
+    let has_mode = request.model.fast_cost_factor.is_some() || vendor != Vendor::Anthropic;
+    request.fast == Some(true) && has_mode
 }
 
 pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
@@ -81,7 +88,7 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
         temperature: sampling.temperature.filter(|&value| value != 1.0),
         top_p: sampling.top_p.filter(|&value| value != 1.0),
         stop_sequences: stops.collect(),
-        service_tier: request.fast.map(|fast| if fast { "auto" } else { "standard_only" }),
+        speed: is_fast(request, vendor).then_some("fast"),
         tools: tools.map(Cacheable::new).collect(),
         tool_choice: match &request.tool_choice {
             ToolChoice::Auto => None,

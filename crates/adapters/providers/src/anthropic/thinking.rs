@@ -61,7 +61,9 @@ impl Plan {
     pub(super) fn new(request: &ModelRequest, vendor: Vendor) -> Self {
         let id = &request.model.id;
         let version = claude_version(id);
-        let always_thinks = version >= (5, 5)
+        let can_be_off =
+            request.model.reasoning && request.model.thinking_levels.contains(&ThinkingLevel::Off);
+        let always_thinks = (version >= (5, 5) && !can_be_off)
             || ["claude-fable", "claude-mythos"].iter().any(|family| id.contains(family));
         match request.thinking {
             ThinkingLevel::Off if !always_thinks => Self {

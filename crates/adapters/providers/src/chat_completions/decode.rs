@@ -1,12 +1,14 @@
 use cheliped_plugin::{ModelError, ModelEvent};
-use cheliped_types::{FailureKind, StopReason, Thinking, ToolCall};
+use cheliped_types::{FailureKind, StopReason, ToolCall, Usage};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Extra;
-use super::inline::Splitter;
+use super::details::{self, Detail};
 use crate::errors;
 use crate::openai::{self, CacheShares};
+use crate::prose::Prose;
 use crate::signature::Signature;
 use crate::stream::{BufferedBytes, Decode, parse};
 
@@ -34,6 +36,7 @@ struct Delta {
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
+    reasoning_details: Option<Vec<Detail>>,
     tool_calls: Option<Vec<CallDelta>>,
 }
 
@@ -70,7 +73,45 @@ struct FunctionDelta {
 struct ChunkUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
     prompt_tokens_details: Option<CacheShares>,
+    /// In dollars at OpenRouter. Others have an object here.
+    cost: Option<Value>,
+    cost_details: Option<CostDetails>,
+    /// True if the user's own account with the model's maker has paid for the call.
+    is_byok: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct CostDetails {
+    upstream_inference_cost: Option<f64>,
+}
+
+impl From<ChunkUsage> for Usage {
+    fn from(counts: ChunkUsage) -> Self {
+        // Gemini counts its thinking in the total alone.
+        let rest = counts.total_tokens.zip(counts.prompt_tokens);
+        let output = rest.map(|(total, prompt)| total.saturating_sub(prompt));
+        let output = output.max(counts.completion_tokens);
+        let upstream = counts.cost_details.filter(|_| counts.is_byok == Some(true));
+        let dollars = counts.cost.and_then(|cost| cost.as_f64()).unwrap_or(0.0)
+            + upstream.and_then(|it| it.upstream_inference_cost).unwrap_or(0.0);
+        openai::usage(counts.prompt_tokens, output, counts.prompt_tokens_details)
+            .cost_micros((dollars * 1e6).round() as u64)
+    }
+}
+
+fn stop_reason(reason: &str) -> Result<StopReason, ModelError> {
+    Ok(match reason.to_lowercase().as_str() {
+        "stop" | "stop_sequence" | "end" | "end_turn" | "eos" | "eos_token" => StopReason::Stop,
+        "length" | "max_tokens" | "model_length" => StopReason::Length,
+        "tool_calls" | "tool_call" | "tool_use" | "function_call" => StopReason::ToolUse,
+        "sensitive" | "safety" | "recitation" | "prohibited_content" | "blocklist" | "spii" => {
+            StopReason::Refusal
+        }
+        filter if filter.starts_with("content_filter") => StopReason::Refusal,
+        _ => return Err(errors::broken_off(reason)),
+    })
 }
 
 struct OpenCall {
@@ -80,12 +121,9 @@ struct OpenCall {
     signature: String,
 }
 
-#[derive(Default)]
 pub(crate) struct Decoder {
-    reasoning: String,
-    /// Whether the reasoning comes in the field that servers also take back.
-    takes_reasoning: bool,
-    inline: Splitter,
+    prose: Prose,
+    details: Vec<Detail>,
     calls: Vec<OpenCall>,
     held: BufferedBytes,
     reason: Option<StopReason>,
@@ -102,39 +140,25 @@ impl Decode for Decoder {
         if let Some(error) = chunk.error {
             return Err(errors::reported(None, &error));
         }
+        let mut reason = None;
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             self.delta(choice.delta.unwrap_or_default(), out)?;
-            self.reason = match choice.finish_reason.as_deref() {
-                None | Some("") => self.reason,
-                Some("length" | "model_length") => Some(StopReason::Length),
-                Some("content_filter") => Some(StopReason::Refusal),
-                Some("tool_calls" | "function_call") => Some(StopReason::ToolUse),
-                Some("error") => {
-                    return Err(ModelError::new(
-                        FailureKind::ServerError,
-                        "its response ended in an error",
-                    ));
-                }
-                Some(_) => Some(StopReason::Stop),
-            };
+            reason = choice.finish_reason.filter(|reason| !reason.is_empty());
         }
-        out.extend(chunk.usage.map(|usage| {
-            let ChunkUsage { prompt_tokens, completion_tokens, prompt_tokens_details } = usage;
-            ModelEvent::Usage(openai::usage(
-                prompt_tokens,
-                completion_tokens,
-                prompt_tokens_details,
-            ))
-        }));
+        out.extend(chunk.usage.map(|counts| ModelEvent::Usage(counts.into())));
+        self.reason = reason.as_deref().map(stop_reason).transpose()?.or(self.reason);
         Ok(())
     }
 
     /// Usage comes after the finish reason, so the response is complete only here.
     fn end(&mut self, out: &mut Vec<ModelEvent>) {
         let Some(reason) = self.reason else { return };
-        let rest = self.inline.end();
-        self.say(rest, out);
-        self.flush_reasoning(out);
+        self.prose.end(out);
+        if let Some(Ok(details)) =
+            (!self.details.is_empty()).then(|| serde_json::to_string(&self.details))
+        {
+            out.push(ModelEvent::Thinking(Signature::DETAILS.sign(String::new(), &details)));
+        }
         for (number, OpenCall { mut call, signature, .. }) in self.calls.drain(..).enumerate() {
             if call.id.is_empty() {
                 call.id = format!("call_{number}");
@@ -149,27 +173,33 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
+    pub(crate) fn new(prose: Prose) -> Self {
+        let (details, calls, held, reason) = Default::default();
+        Self { prose, details, calls, held, reason }
+    }
+
     fn delta(&mut self, delta: Delta, out: &mut Vec<ModelEvent>) -> Result<(), ModelError> {
-        self.takes_reasoning |= delta.reasoning_content.is_some();
-        self.think(delta.reasoning_content.or(delta.reasoning), out)?;
+        // Only this field is one that servers also take back.
+        let signature = delta.reasoning_content.as_ref().map(|_| Signature::REASONING_CONTENT);
+        self.prose.think(delta.reasoning_content.or(delta.reasoning), signature, out)?;
         match delta.content {
-            Some(Content::Text(text)) => {
-                let (thought, answer) = self.inline.push(text);
-                self.think(Some(thought), out)?;
-                self.say(Some(answer), out);
-            }
+            Some(Content::Text(text)) => self.prose.split(text, out)?,
             Some(Content::Parts(parts)) => {
                 for part in parts {
                     for thought in part.thinking.into_iter().flatten() {
-                        self.think(thought.text, out)?;
+                        self.prose.think(thought.text, None, out)?;
                     }
-                    self.say(part.text, out);
+                    self.prose.say(part.text, out);
                 }
             }
             None => {}
         }
-        self.say(delta.refusal, out);
+        self.prose.say(delta.refusal, out);
         let mut bytes = 0;
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            bytes += serde_json::to_vec(&detail).map_or(0, |json| json.len());
+            details::add(&mut self.details, detail);
+        }
         for call in delta.tool_calls.into_iter().flatten() {
             bytes += self.call(call);
             if self.calls.len() > MAX_CALLS {
@@ -178,34 +208,6 @@ impl Decoder {
             }
         }
         self.held.add(bytes, out)
-    }
-
-    fn think(
-        &mut self,
-        piece: Option<String>,
-        out: &mut Vec<ModelEvent>,
-    ) -> Result<(), ModelError> {
-        let piece = piece.unwrap_or_default();
-        self.reasoning.push_str(&piece);
-        self.held.add(piece.len(), out)
-    }
-
-    fn say(&mut self, text: Option<String>, out: &mut Vec<ModelEvent>) {
-        if let Some(text) = text.filter(|text| !text.is_empty()) {
-            self.flush_reasoning(out);
-            out.push(ModelEvent::Text(text));
-        }
-    }
-
-    fn flush_reasoning(&mut self, out: &mut Vec<ModelEvent>) {
-        let text = std::mem::take(&mut self.reasoning);
-        if !text.is_empty() {
-            out.push(ModelEvent::Thinking(if self.takes_reasoning {
-                Signature::REASONING_CONTENT.sign(text, "")
-            } else {
-                Thinking::new(text)
-            }));
-        }
     }
 
     /// Servers leave out the index, give every call index 0, or leave out the id. A delta goes on
@@ -227,9 +229,22 @@ impl Decoder {
             (delta.index.is_none() || *index == delta.index)
                 && (id.is_empty() || call.id.is_empty() || call.id == id)
         });
+        let is_over = |call: &ToolCall| {
+            let is_other =
+                name != call.name || (arguments.starts_with('{') && call.arguments != "{}");
+            id.is_empty()
+                && !name.is_empty()
+                && is_other
+                && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok()
+        };
         let mut bytes = arguments.len();
-        match continued.filter(|_| !begins) {
+        match continued.filter(|open| !begins && !is_over(&open.call)) {
             Some(OpenCall { call, signature: signed, .. }) => {
+                // A name may come in pieces, or again with each piece of the arguments.
+                if call.arguments.is_empty() && !call.name.is_empty() && call.name != name {
+                    bytes += name.len();
+                    call.name.push_str(&name);
+                }
                 for (field, value) in
                     [(&mut call.id, id), (&mut call.name, name), (signed, signature)]
                 {

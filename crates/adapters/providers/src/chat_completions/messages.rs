@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use cheliped_plugin::{ModelRequest, PromptMessage, UserPrompt};
 use cheliped_types::{AssistantMessage, Block};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::{Extra, Google};
-use crate::openai;
+use crate::anthropic::Ephemeral;
 use crate::signature::Signature;
 use crate::vendor::Vendor;
+use crate::{Compat, openai};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -17,7 +19,7 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 #[serde(tag = "role", rename_all = "lowercase")]
 pub(super) enum Message<'a> {
     System {
-        content: &'a str,
+        content: Content<'a>,
     },
     User {
         content: Content<'a>,
@@ -28,10 +30,14 @@ pub(super) enum Message<'a> {
         reasoning_content: Option<String>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<Call<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_details: Option<&'a RawValue>,
     },
     Tool {
         tool_call_id: Cow<'a, str>,
-        content: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<&'a str>,
+        content: Content<'a>,
     },
 }
 
@@ -45,8 +51,14 @@ pub(super) enum Content<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Part<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: ImageUrl },
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Ephemeral>,
+    },
+    ImageUrl {
+        image_url: ImageUrl,
+    },
 }
 
 #[derive(Serialize)]
@@ -69,7 +81,11 @@ struct Function<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn translate(request: &ModelRequest, vendor: Vendor) -> Vec<Message<'_>> {
+pub(super) fn translate<'a>(
+    request: &'a ModelRequest,
+    vendor: Vendor,
+    compat: &Compat,
+) -> Vec<Message<'a>> {
     let mut numbers = HashMap::new();
     // Mistral takes only ids of nine letters and digits.
     let mut id = |id| match vendor {
@@ -79,13 +95,12 @@ pub(super) fn translate(request: &ModelRequest, vendor: Vendor) -> Vec<Message<'
         }
         _ => Cow::Borrowed(id),
     };
-    let system = Message::System { content: &request.system };
+    let system = Message::System { content: Content::Text(&request.system) };
     let mut messages = Vec::from_iter((!request.system.is_empty()).then_some(system));
     for message in &request.messages {
         match message {
             PromptMessage::User(input) => {
-                // Mistral also rejects input that comes straight after a tool's result.
-                if vendor == Vendor::Mistral
+                if compat.requires_assistant_after_tool_result == Some(true)
                     && matches!(messages.last(), Some(Message::Tool { .. }))
                 {
                     let content = Some("(Interrupted.)".into());
@@ -93,28 +108,57 @@ pub(super) fn translate(request: &ModelRequest, vendor: Vendor) -> Vec<Message<'
                     messages.push(Message::Assistant {
                         content,
                         reasoning_content: None,
+                        reasoning_details: None,
                         tool_calls,
                     });
                 }
                 messages.push(Message::User { content: user(input) });
             }
             PromptMessage::Assistant(response) => {
-                messages.push(assistant(response, vendor, &mut id))
+                messages.push(assistant(response, vendor, compat, &mut id))
             }
             PromptMessage::ToolResult(result) => {
                 let tool_call_id = id(&result.call_id);
-                messages.push(Message::Tool { tool_call_id, content: &result.text });
+                let name = compat.requires_tool_result_name.then_some(result.name.as_str());
+                let content = Content::Text(&result.text);
+                messages.push(Message::Tool { tool_call_id, name, content });
             }
         }
     }
+    if compat.cache_control_format.is_some() && !compat.requires_string_content {
+        // The system prompt outlives changes to what follows, so it gets a cache entry of its own.
+        messages.first_mut().into_iter().for_each(cache);
+        messages.last_mut().into_iter().for_each(cache);
+    }
     messages
+}
+
+/// Asks for the prompt to be cached up to the text of `message`.
+fn cache(message: &mut Message<'_>) {
+    let (Message::System { content } | Message::User { content } | Message::Tool { content, .. }) =
+        message
+    else {
+        return;
+    };
+    match content {
+        Content::Text("") => {}
+        Content::Text(text) => {
+            *content = Content::Parts(vec![Part::Text { text, cache_control: Some(Ephemeral {}) }]);
+        }
+        Content::Parts(parts) => {
+            if let Some(Part::Text { cache_control, .. }) = parts.first_mut() {
+                *cache_control = Some(Ephemeral {});
+            }
+        }
+    }
 }
 
 fn user(input: &UserPrompt) -> Content<'_> {
     if input.images.is_empty() {
         return Content::Text(&input.text);
     }
-    let text = (!input.text.is_empty()).then_some(Part::Text { text: &input.text });
+    let text =
+        (!input.text.is_empty()).then_some(Part::Text { text: &input.text, cache_control: None });
     let urls = input.images.iter().map(openai::data_url);
     let images = urls.map(|url| Part::ImageUrl { image_url: ImageUrl { url } });
     Content::Parts(text.into_iter().chain(images).collect())
@@ -123,6 +167,7 @@ fn user(input: &UserPrompt) -> Content<'_> {
 fn assistant<'a>(
     response: &'a AssistantMessage,
     vendor: Vendor,
+    compat: &Compat,
     mut id: impl FnMut(&'a str) -> Cow<'a, str>,
 ) -> Message<'a> {
     let mut reasoning = String::new();
@@ -144,12 +189,17 @@ fn assistant<'a>(
             _ => {}
         }
     }
-    // A server that sends this field needs it to go on after a tool call. DeepSeek demands it of
-    // every message, even one that had none.
-    let wanted = vendor == Vendor::DeepSeek || !(tool_calls.is_empty() || reasoning.is_empty());
+    let reasoning_details = response.content.iter().find_map(|block| match block {
+        Block::Thinking(thinking) => serde_json::from_str(Signature::DETAILS.of(thinking)?).ok(),
+        _ => None,
+    });
+    // A server that sends this field needs it to go on after a tool call.
+    let wanted = compat.requires_reasoning_content_on_assistant_messages == Some(true)
+        || !(tool_calls.is_empty() || reasoning.is_empty());
     Message::Assistant {
         content: Some(response.text()).filter(|text| !text.is_empty()),
         reasoning_content: wanted.then_some(reasoning),
+        reasoning_details,
         tool_calls,
     }
 }

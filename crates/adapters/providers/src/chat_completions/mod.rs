@@ -1,7 +1,7 @@
 //! OpenAI's Chat Completions, as OpenAI and its many imitators speak it.
 
 mod decode;
-mod inline;
+mod details;
 mod messages;
 mod request;
 

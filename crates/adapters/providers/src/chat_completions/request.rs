@@ -1,10 +1,10 @@
-use cheliped_plugin::{ModelRequest, ToolSchema};
+use cheliped_plugin::ModelRequest;
 use cheliped_types::ThinkingLevel;
 use serde::Serialize;
 
 use super::messages::{self, Message};
 use crate::vendor::Vendor;
-use crate::{MaxTokensField, openai};
+use crate::{Compat, MaxTokensField, ThinkingFormat, openai};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -15,8 +15,12 @@ struct Body<'a> {
     /// Z.AI otherwise stays silent until a tool call is whole, which looks like a stall.
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_stream: Option<bool>,
-    #[serde(flatten)]
-    openai: Option<OpenAiOnly<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    store: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,12 +31,10 @@ struct Body<'a> {
     top_p: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stop: Option<&'a [String]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    thinking: Option<Switch>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<&'static str>,
+    #[serde(flatten)]
+    thinking: Thinking,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<openai::Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<openai::Choice<NamedTool<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,16 +59,6 @@ struct Name<'a> {
     name: &'a str,
 }
 
-/// Other servers reject these.
-#[derive(Serialize)]
-struct OpenAiOnly<'a> {
-    store: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    prompt_cache_key: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    service_tier: Option<&'static str>,
-}
-
 #[derive(Serialize)]
 struct StreamOptions {
     include_usage: bool,
@@ -79,77 +71,91 @@ enum Switch {
     Disabled,
 }
 
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    function: Definition<'a>,
+/// Every way in which a server is told whether to think.
+#[derive(Default, Serialize)]
+struct Thinking {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Switch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Reasoning>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    enable_thinking: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chat_template_kwargs: Option<Template>,
 }
 
 #[derive(Serialize)]
-struct Definition<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a ToolSchema,
+#[serde(rename_all = "lowercase")]
+enum Reasoning {
+    Effort(&'static str),
+    Enabled(bool),
+}
+
+#[derive(Serialize)]
+struct Template {
+    enable_thinking: bool,
 }
 
 pub(crate) fn body(
     request: &ModelRequest,
     vendor: Vendor,
-    limit_field: Option<MaxTokensField>,
+    compat: &Compat,
 ) -> serde_json::Result<Vec<u8>> {
-    let openai = (vendor == Vendor::OpenAi).then(|| OpenAiOnly {
-        store: false,
-        prompt_cache_key: openai::cache_key(request),
-        service_tier: openai::service_tier(request),
-    });
-    // OpenAI's newer models reject `max_tokens`.
-    let usual = match vendor {
-        Vendor::OpenAi => MaxTokensField::MaxCompletionTokens,
-        _ => MaxTokensField::MaxTokens,
-    };
-    let limit = |field| request.max_tokens().filter(|_| field == limit_field.unwrap_or(usual));
+    // Most other servers reject what only OpenAI has.
+    let is_openai = vendor == Vendor::OpenAi;
+    let limit = |field| request.max_tokens().filter(|_| compat.max_tokens_field == Some(field));
     let sampling = &request.sampling;
     // OpenAI's reasoning models reject `stop`. The worker cuts their text instead.
-    let takes_stop = !(vendor == Vendor::OpenAi && request.model.reasoning);
-    let (thinking, reasoning_effort) = reasoning(request, vendor);
-    let definitions = request.tools.iter().map(|tool| Definition {
-        name: &tool.name,
-        description: &tool.description,
-        parameters: &tool.parameters,
-    });
+    let takes_stop = !(is_openai && request.model.reasoning);
     serde_json::to_vec(&Body {
         model: &request.model.id,
         stream: true,
-        // Mistral has no such parameter, and reports usage unasked.
-        stream_options: (vendor != Vendor::Mistral)
+        stream_options: (compat.supports_usage_in_streaming == Some(true))
             .then_some(StreamOptions { include_usage: true }),
-        tool_stream: (vendor == Vendor::Zai && !request.tools.is_empty()).then_some(true),
+        tool_stream: compat.zai_tool_stream.filter(|is_on| *is_on && !request.tools.is_empty()),
+        store: compat.supports_store.unwrap_or(is_openai).then_some(false),
+        prompt_cache_key: openai::cache_key(request)
+            .filter(|_| compat.supports_prompt_cache_key.unwrap_or(is_openai)),
+        service_tier: openai::service_tier(request).filter(|_| is_openai),
         max_tokens: limit(MaxTokensField::MaxTokens),
         max_completion_tokens: limit(MaxTokensField::MaxCompletionTokens),
         temperature: sampling.temperature,
         top_p: sampling.top_p,
         stop: (takes_stop && !sampling.stop.is_empty()).then_some(&sampling.stop),
-        openai,
-        thinking,
-        reasoning_effort,
-        tools: definitions.map(|function| Tool { function }).collect(),
+        thinking: thinking(request, vendor, compat),
+        tools: openai::tools(request),
         tool_choice: openai::tool_choice(request, |name| NamedTool { function: Name { name } }),
         response_format: openai::json_schema(request, vendor)
             .map(|json_schema| Format { json_schema }),
-        messages: messages::translate(request, vendor),
+        messages: messages::translate(request, vendor, compat),
     })
 }
 
-fn reasoning(request: &ModelRequest, vendor: Vendor) -> (Option<Switch>, Option<&'static str>) {
-    let effort = openai::effort(request);
+fn thinking(request: &ModelRequest, vendor: Vendor, compat: &Compat) -> Thinking {
     let thinks = request.thinking != ThinkingLevel::Off;
-    match vendor {
-        Vendor::DeepSeek | Vendor::Zai if thinks => (Some(Switch::Enabled), effort),
-        Vendor::DeepSeek | Vendor::Zai => {
-            (request.model.reasoning.then_some(Switch::Disabled), None)
+    let switch = (thinks || request.model.reasoning).then_some(thinks);
+    let is_listed = request.model.thinking_levels.contains(&request.thinking);
+    let effort = match vendor {
+        _ if compat.supports_reasoning_effort == Some(false) => None,
+        // Most of its models know no effort between none and this.
+        Vendor::Mistral if thinks && !is_listed => Some("high"),
+        _ => openai::effort(request),
+    };
+    let mut all = Thinking::default();
+    match compat.thinking_format {
+        Some(ThinkingFormat::DeepSeek | ThinkingFormat::Zai) => {
+            all.thinking = switch.map(|on| if on { Switch::Enabled } else { Switch::Disabled });
+            all.reasoning_effort = effort.filter(|_| thinks);
         }
-        // Its models know no effort between none and this.
-        Vendor::Mistral if thinks => (None, Some("high")),
-        _ => (None, effort),
+        Some(ThinkingFormat::OpenRouter) => all.reasoning = effort.map(Reasoning::Effort),
+        Some(ThinkingFormat::Together) => all.reasoning = switch.map(Reasoning::Enabled),
+        Some(ThinkingFormat::Qwen) => all.enable_thinking = switch,
+        Some(ThinkingFormat::QwenChatTemplate) => {
+            all.chat_template_kwargs = switch.map(|enable_thinking| Template { enable_thinking });
+        }
+        Some(ThinkingFormat::OpenAi) | None => all.reasoning_effort = effort,
     }
+    all
 }

@@ -1,4 +1,4 @@
-//! Each item is repeated whole when it is done, so nothing has to be held here.
+//! Each item is repeated whole when it is done, so no part of one has to be held here.
 
 use cheliped_plugin::{ModelError, ModelEvent};
 use cheliped_types::{StopReason, Thinking, ToolCall};
@@ -11,6 +11,8 @@ use crate::openai::{self, CacheShares};
 use crate::signature::Signature;
 use crate::stream::{Decode, parse_typed, push_text};
 
+const COMMENTARY: &str = "commentary";
+
 #[derive(Deserialize)]
 #[serde(tag = "type")]
 enum Event {
@@ -22,6 +24,8 @@ enum Event {
         alias = "response.reasoning_text.delta"
     )]
     Work { delta: String },
+    #[serde(rename = "response.output_item.added")]
+    Begun { item: Begun },
     #[serde(rename = "response.output_item.done")]
     Item { item: Item },
     #[serde(rename = "response.completed")]
@@ -39,6 +43,7 @@ enum Event {
 enum Item {
     Message {
         content: Option<Vec<Part>>,
+        phase: Option<String>,
     },
     Reasoning {
         #[serde(flatten)]
@@ -53,6 +58,14 @@ enum Item {
     },
     #[serde(other)]
     Other,
+}
+
+/// An item of any type, as it begins.
+#[derive(Default, Deserialize)]
+struct Begun {
+    phase: Option<String>,
+    call_id: Option<String>,
+    name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +103,12 @@ enum Status {
 
 #[derive(Default)]
 pub(crate) struct Decoder {
+    /// The item that is not done yet.
+    open: Begun,
+    /// Whether any of that item's text has gone out.
     streams_text: bool,
+    /// The text of the answer's earlier items.
+    answer: String,
     streams_items: bool,
     called: bool,
 }
@@ -98,11 +116,11 @@ pub(crate) struct Decoder {
 impl Decode for Decoder {
     fn event(&mut self, data: &[u8], out: &mut Vec<ModelEvent>) -> Result<(), ModelError> {
         match parse_typed(data)?.unwrap_or(Event::Other) {
-            Event::Text { delta } => {
-                self.streams_text |= !delta.is_empty();
-                push_text(Some(delta), out);
+            Event::Begun { item } => self.open = item,
+            Event::Text { delta } if self.open.phase.as_deref() != Some(COMMENTARY) => {
+                self.say(delta, out);
             }
-            Event::Work { delta } => {
+            Event::Text { delta } | Event::Work { delta } => {
                 out.extend((!delta.is_empty()).then_some(ModelEvent::Progress))
             }
             Event::Item { item } => {
@@ -124,21 +142,47 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
+    fn say(&mut self, text: String, out: &mut Vec<ModelEvent>) {
+        if !text.is_empty() && !std::mem::replace(&mut self.streams_text, true) {
+            if self.open.phase.as_deref() == Some("final_answer") {
+                out.push(ModelEvent::Thinking(Signature::FINAL_ANSWER.sign(String::new(), "")));
+            }
+            push_text((!self.answer.is_empty()).then(|| "\n\n".into()), out);
+        }
+        push_text(Some(text), out);
+    }
+
+    fn message(&mut self, text: String, out: &mut Vec<ModelEvent>) {
+        if self.open.phase.as_deref() == Some(COMMENTARY) {
+            // The phase may be told only now.
+            if self.streams_text {
+                out.push(ModelEvent::TextReset);
+                push_text(Some(self.answer.clone()), out);
+            }
+            return out.push(ModelEvent::Thinking(Signature::COMMENTARY.sign(text, "")));
+        }
+        if !self.streams_text {
+            self.say(text.clone(), out);
+        }
+        self.answer.extend([if self.answer.is_empty() { "" } else { "\n\n" }, &text]);
+    }
+
     fn item(&mut self, item: Item, out: &mut Vec<ModelEvent>) {
         match item {
-            Item::Message { content } if !self.streams_text => {
-                for part in content.into_iter().flatten() {
-                    push_text(part.text.or(part.refusal), out);
-                }
+            Item::Message { content, phase } => {
+                self.open.phase = phase.or(self.open.phase.take());
+                let parts = content.into_iter().flatten();
+                self.message(parts.filter_map(|part| part.text.or(part.refusal)).collect(), out);
+                (self.open, self.streams_text) = Default::default();
             }
             Item::Reasoning { reasoning, content } => {
                 out.push(ModelEvent::Thinking(thinking(&reasoning, content.unwrap_or_default())));
             }
             Item::FunctionCall { call_id, name, arguments } => {
-                self.called = true;
+                (self.called, self.open) = (true, Begun::default());
                 out.push(ModelEvent::ToolCall(ToolCall::new(call_id, name, arguments)));
             }
-            Item::Message { .. } | Item::Other => {}
+            Item::Other => {}
         }
     }
 
@@ -158,10 +202,17 @@ impl Decoder {
         if let Some(error) = response.error {
             return Err(errors::reported(None, &error));
         }
+        // The worker has to know of a call that was cut off, to have it made again.
+        if let Begun { call_id: Some(id), name: Some(name), .. } = std::mem::take(&mut self.open)
+            && status == Status::Incomplete
+        {
+            out.push(ModelEvent::ToolCall(ToolCall::new(id, name, "")));
+        }
         let cause = response.incomplete_details.and_then(|details| details.reason);
         out.push(ModelEvent::Finished(match cause.as_deref() {
             Some("content_filter") => StopReason::Refusal,
             Some("max_output_tokens") => StopReason::Length,
+            Some(other) if status == Status::Incomplete => return Err(errors::broken_off(other)),
             _ if status == Status::Incomplete => StopReason::Length,
             _ if self.called => StopReason::ToolUse,
             _ => StopReason::Stop,

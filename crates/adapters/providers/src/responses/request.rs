@@ -3,15 +3,16 @@ use cheliped_types::{Block, ThinkingLevel};
 use serde::Serialize;
 
 use super::Reasoning;
-use crate::openai;
 use crate::signature::{Signature, replayable};
 use crate::vendor::Vendor;
+use crate::{Compat, openai};
 
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     stream: bool,
-    store: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    store: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_output_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,10 +76,22 @@ struct Tool<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item<'a> {
-    Message { role: &'static str, content: Content<'a> },
+    Message {
+        role: &'static str,
+        content: Content<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'static str>,
+    },
     Reasoning(Reasoning),
-    FunctionCall { call_id: &'a str, name: &'a str, arguments: &'a str },
-    FunctionCallOutput { call_id: &'a str, output: &'a str },
+    FunctionCall {
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: &'a str,
+    },
 }
 
 #[derive(Serialize)]
@@ -95,7 +108,11 @@ enum Part<'a> {
     InputImage { image_url: String, detail: &'static str },
 }
 
-pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result<Vec<u8>> {
+pub(crate) fn body(
+    request: &ModelRequest,
+    vendor: Vendor,
+    compat: &Compat,
+) -> serde_json::Result<Vec<u8>> {
     let thinks = request.thinking != ThinkingLevel::Off;
     let tools = request.tools.iter().map(|tool| Tool {
         name: &tool.name,
@@ -106,16 +123,18 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
     serde_json::to_vec(&Body {
         model: &request.model.id,
         stream: true,
-        store: false,
+        store: (compat.supports_store != Some(false)).then_some(false),
         // This format has no stop sequences. The worker cuts the text instead.
         max_output_tokens: request.max_tokens(),
         temperature: request.sampling.temperature,
         top_p: request.sampling.top_p,
         reasoning: openai::effort(request)
+            .filter(|_| compat.supports_reasoning_effort != Some(false))
             .map(|effort| Effort { effort, summary: thinks.then_some("auto") }),
         // A model that cannot reason rejects this.
         include: (thinks || request.model.reasoning).then_some(["reasoning.encrypted_content"]),
-        prompt_cache_key: openai::cache_key(request),
+        prompt_cache_key: openai::cache_key(request)
+            .filter(|_| compat.supports_prompt_cache_key != Some(false)),
         service_tier: openai::service_tier(request),
         instructions: &request.system,
         tools: tools.collect(),
@@ -129,17 +148,18 @@ pub(crate) fn body(request: &ModelRequest, vendor: Vendor) -> serde_json::Result
 fn items(message: &PromptMessage) -> Vec<Item<'_>> {
     match message {
         PromptMessage::User(user) if user.images.is_empty() => {
-            vec![Item::Message { role: "user", content: Content::Text(&user.text) }]
+            vec![Item::Message { role: "user", content: Content::Text(&user.text), phase: None }]
         }
         PromptMessage::User(user) => {
             let text = (!user.text.is_empty()).then_some(Part::InputText { text: &user.text });
             let urls = user.images.iter().map(openai::data_url);
             let images = urls.map(|image_url| Part::InputImage { image_url, detail: "auto" });
             let content = Content::Parts(text.into_iter().chain(images).collect());
-            vec![Item::Message { role: "user", content }]
+            vec![Item::Message { role: "user", content, phase: None }]
         }
         PromptMessage::Assistant(response) => {
-            replayable(response).iter().filter_map(output).collect()
+            let mut phase = None;
+            replayable(response).iter().filter_map(|block| output(block, &mut phase)).collect()
         }
         PromptMessage::ToolResult(result) => {
             vec![Item::FunctionCallOutput { call_id: &result.call_id, output: &result.text }]
@@ -147,10 +167,18 @@ fn items(message: &PromptMessage) -> Vec<Item<'_>> {
     }
 }
 
-fn output(block: &Block) -> Option<Item<'_>> {
+/// `phase` is that of the next text.
+fn output<'a>(block: &'a Block, phase: &mut Option<&'static str>) -> Option<Item<'a>> {
+    let said =
+        |text, phase| Item::Message { role: "assistant", content: Content::Text(text), phase };
     match block {
-        Block::Text(text) => {
-            Some(Item::Message { role: "assistant", content: Content::Text(text) })
+        Block::Text(text) => Some(said(text, phase.take())),
+        Block::Thinking(thinking) if Signature::COMMENTARY.of(thinking).is_some() => {
+            Some(said(&thinking.text, Some("commentary")))
+        }
+        Block::Thinking(thinking) if Signature::FINAL_ANSWER.of(thinking).is_some() => {
+            *phase = Some("final_answer");
+            None
         }
         Block::Thinking(thinking) => {
             serde_json::from_str(Signature::RESPONSES.of(thinking)?).ok().map(Item::Reasoning)

@@ -97,7 +97,7 @@ async fn the_request_has_the_documented_shape() {
     assert_eq!(
         serde_json::from_str::<Value>(&sent.body).unwrap(),
         json!({
-            "model": "m", "stream": true, "max_tokens": 4000, "service_tier": "auto",
+            "model": "m", "stream": true, "max_tokens": 4000, "speed": "fast",
             "thinking": { "type": "enabled", "budget_tokens": 3000 },
             "tools": [{ "name": "t", "description": "A tool.", "input_schema": { "type": "object" }, "cache_control": cache }],
             "system": [{ "type": "text", "text": "Be brief.", "cache_control": cache }],
@@ -115,7 +115,7 @@ async fn the_request_has_the_documented_shape() {
         })
     );
     request.fast = Some(false);
-    assert_eq!(sent_body(AnthropicMessages, &request).await["service_tier"], "standard_only");
+    assert_eq!(sent_body(AnthropicMessages, &request).await.get("speed"), None);
 }
 
 #[tokio::test]

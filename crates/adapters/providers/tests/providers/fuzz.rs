@@ -65,6 +65,7 @@ impl Answer {
             match event.unwrap() {
                 ModelEvent::Thinking(thinking) => answer.thought += &thinking.text,
                 ModelEvent::Text(text) => answer.text += &text,
+                ModelEvent::TextReset => answer.text.clear(),
                 ModelEvent::ToolCall(call) => answer.calls.push(call),
                 _ => {}
             }

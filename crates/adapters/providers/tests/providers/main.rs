@@ -2,11 +2,14 @@
 #![cfg(test)]
 
 mod anthropic;
+mod catalog;
 mod chat_completions;
 mod fuzz;
 mod media;
+mod ollama;
 mod output;
 mod presets;
+mod quirks;
 mod responses;
 
 use std::time::Duration;
@@ -146,6 +149,16 @@ async fn status_and_code_outrank_wording() {
             FailureKind::ContextOverflow,
         ),
         (400, json!([{ "error": { "message": "API key not valid" } }]), FailureKind::Auth),
+        (413, json!({ "error": { "code": "rate_limit_exceeded" } }), FailureKind::ContextOverflow),
+        (400, json!({ "error": { "code": "1261" } }), FailureKind::ContextOverflow),
+        (400, json!({ "error": { "code": "tool_use_failed" } }), FailureKind::EmptyResponse),
+        (429, error("Insufficient balance or no resource package"), FailureKind::Billing),
+        (500, error("Conversation roles must alternate"), FailureKind::Format),
+        (
+            400,
+            json!({ "error": { "message": "Provider returned error", "metadata": { "raw": error("prompt is too long").to_string() } } }),
+            FailureKind::ContextOverflow,
+        ),
         (400, error("unknown parameter"), FailureKind::Format),
         (404, json!("no such page"), FailureKind::ModelNotFound),
         (504, json!(null), FailureKind::Timeout),

@@ -44,6 +44,18 @@ async fn an_image_is_asked_for_inline_in_the_way_that_its_model_accepts() {
 }
 
 #[tokio::test]
+async fn an_audio_model_is_asked_to_read_aloud_in_a_chat() {
+    let audio = json!({ "data": BASE64_STANDARD.encode(b"\xff\xf3\xe4") });
+    let reply = json!({ "choices": [{ "message": { "audio": audio } }] });
+    let (stub, provider) = serve(Api::Responses, HttpReply::json(200, reply.to_string())).await;
+    let file =
+        provider.generate(&MediaRequest::new(Speech, "gpt-audio-1.5", "Hello")).await.unwrap();
+    assert_eq!((&*file.name, &*file.bytes), ("speech.mp3", &b"\xff\xf3\xe4"[..]));
+    let body = bodies(&stub, "/v1/chat/completions").remove(0);
+    assert_eq!([&body["audio"]["format"], &body["messages"][1]["content"]], ["mp3", "Hello"]);
+}
+
+#[tokio::test]
 async fn speech_is_named_for_what_the_server_sent() {
     for (audio, name) in
         [(&b"\xff\xf3\xe4\xc4\0"[..], "speech.mp3"), (b"RIFF\0\0\0\0WAVEfmt ", "speech.wav")]

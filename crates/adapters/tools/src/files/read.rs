@@ -10,10 +10,7 @@ use super::path::ConfinedPath;
 use super::{Call, Scope};
 
 const MAX_LINES: usize = 2000;
-// The strictest provider takes 5 MB of base64 and 8000 pixels a side. An image that it refused
-// would stay in the transcript, and fail every later turn too.
-const MAX_IMAGE_BYTES: usize = 3_750_000;
-const MAX_IMAGE_SIDE: usize = 8000;
+const MAX_IMAGE_BYTES: usize = 20 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Read {
@@ -51,9 +48,6 @@ fn image(place: &ConfinedPath, mime_type: &str) -> io::Result<ToolOutput> {
     let bytes = place.load(&place.path, MAX_IMAGE_BYTES)?;
     let imagesize::ImageSize { width, height } =
         imagesize::blob_size(&bytes).map_err(|_| io::Error::other("it is a damaged image"))?;
-    if width.max(height) > MAX_IMAGE_SIDE {
-        return Err(io::Error::other(format!("it has more than {MAX_IMAGE_SIDE} pixels a side")));
-    }
     let mut output = ToolOutput::from(format!("An image of {width}x{height} pixels."));
     output.images.push(Image::new(mime_type, bytes));
     Ok(output)

@@ -57,8 +57,7 @@ async fn an_image_is_known_by_its_bytes() {
 #[tokio::test]
 async fn bad_calls_name_their_cause() {
     let home = Home::with(&[("binary", "\0\u{1}")]);
-    home.put("tall", png(1, 8001));
-    home.put("heavy", [png(1, 1), vec![0; 3_750_000]].concat());
+    home.put("heavy", [png(1, 1), vec![0; 20 << 20]].concat());
     std::fs::File::create(home.path("vast")).unwrap().set_len(257 << 20).unwrap();
     home.put("stub", b"\x89PNG\r\n");
     for (args, cause) in [
@@ -68,8 +67,7 @@ async fn bad_calls_name_their_cause() {
         (json!({ "path": "." }), "not a file"),
         (json!({ "path": "missing" }), "missing: "),
         (json!({ "path": "vast", "offset": 2 }), "first 256 MiB"),
-        (json!({ "path": "tall" }), "8000 pixels"),
-        (json!({ "path": "heavy" }), "3750000 bytes"),
+        (json!({ "path": "heavy" }), "20971520 bytes"),
         (json!({ "path": "stub" }), "damaged"),
     ] {
         home.fails("read", args, cause).await;

@@ -1,21 +1,25 @@
+//! One server of models, and its settings.
+
+mod requests;
+
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_http::LazyClient;
 use cheliped_plugin::{
-    MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream, OutputFile,
+    InputKind, MediaModel, MediaRequest, Model, ModelError, ModelInfo, ModelRequest, ModelStream,
+    OutputFile,
 };
 use cheliped_types::FailureKind;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Body, Response, Url};
+use reqwest::Url;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::SecretString;
 
-use crate::output::{self, Adapted};
+use crate::discovery::{self, Answers};
 use crate::vendor::Vendor;
-use crate::{
-    Api, MaxTokensField, anthropic, body, chat_completions, errors, media, responses, stream,
-};
+use crate::{Api, Compat, Preset, catalog, errors, media};
 
 const X_API_KEY: &str = "x-api-key";
 
@@ -45,9 +49,14 @@ pub struct Provider {
     headers: HeaderMap,
     /// Blanked out of whatever the server says in an error.
     secrets: Vec<SecretString>,
-    catalog: Vec<ModelInfo>,
+    vendor: Vendor,
+    catalog: Arc<[ModelInfo]>,
+    /// The models that the server's host is known to have, listed or not.
+    vendors_models: Arc<[ModelInfo]>,
+    discovers: bool,
+    discovered: Answers,
     voice: Option<String>,
-    max_tokens_field: Option<MaxTokensField>,
+    compat: Compat,
     /// By id, the models that are called with other settings or at another server.
     routes: BTreeMap<String, Provider>,
     client: LazyClient,
@@ -74,9 +83,13 @@ impl Provider {
             key_vars,
             headers,
             secrets: Vec::new(),
+            vendor: parse_url(base_url).map_or(Vendor::Other, |url| Vendor::at(&url)),
             catalog: Default::default(),
+            vendors_models: Preset::models_at(base_url).into(),
+            discovers: api == Api::Ollama,
+            discovered: Answers::default(),
             voice: Default::default(),
-            max_tokens_field: None,
+            compat: Compat::default(),
             routes: BTreeMap::new(),
             client: LazyClient::default(),
         }
@@ -126,11 +139,10 @@ impl Provider {
     /// Lists models that the server has, best default first. They go ahead of those already
     /// listed, and replace any with the same id.
     #[must_use]
-    pub fn models(mut self, models: impl IntoIterator<Item = ModelInfo>) -> Self {
-        let mut catalog = Vec::from_iter(models);
-        self.catalog.retain(|old| catalog.iter().all(|new| new.id != old.id));
-        catalog.append(&mut self.catalog);
-        Self { catalog, ..self }
+    pub fn models(self, models: impl IntoIterator<Item = ModelInfo>) -> Self {
+        let given = Vec::from_iter(models);
+        let others = self.catalog.iter().filter(|old| given.iter().all(|new| new.id != old.id));
+        Self { catalog: given.iter().chain(others).cloned().collect(), ..self }
     }
 
     /// Synthesizes speech with the voice `name`. Defaults to `coral`.
@@ -139,11 +151,27 @@ impl Provider {
         Self { voice: Some(name.into()), ..self }
     }
 
-    /// Sends the limit on a response in `field`. The default is `max_completion_tokens` for
-    /// OpenAI's own host, and `max_tokens` for any other. Only Chat Completions has the choice.
+    /// Says how the server differs from its format.
     #[must_use]
-    pub fn max_tokens_field(self, field: MaxTokensField) -> Self {
-        Self { max_tokens_field: Some(field), ..self }
+    pub fn compat(self, compat: Compat) -> Self {
+        Self { compat, ..self }
+    }
+
+    /// Asks the server's list of models for the context window of each that is not listed with one.
+    /// OpenRouter, llama.cpp, vLLM and LM Studio tell it. Ollama is always asked.
+    #[must_use]
+    pub fn discover_limits(self) -> Self {
+        Self { discovers: true, ..self }
+    }
+
+    /// Treats the server as OpenRouter, or as a proxy in front of it, whatever its host.
+    #[must_use]
+    pub fn like_openrouter(self) -> Self {
+        Self { vendor: Vendor::OpenRouter, ..self }
+    }
+
+    pub(crate) fn listing_its_vendors(self) -> Self {
+        Self { catalog: self.vendors_models.clone(), ..self }
     }
 
     /// Sends the calls of the model `id` to `server`, which has its own address, format, key and
@@ -158,95 +186,14 @@ impl Provider {
         self.routes.get(id).unwrap_or(self)
     }
 
-    /// The base URL, unless a key is needed and missing.
-    fn ready(&self) -> Result<Url, ModelError> {
-        let has_key =
-            self.headers.contains_key(AUTHORIZATION) || self.headers.contains_key(X_API_KEY);
-        if !has_key && !self.key_vars.is_empty() {
-            let message = format!("it has no API key: set {}", self.key_vars.join(" or "));
-            return Err(ModelError::new(FailureKind::Auth, message));
-        }
-        parse_url(&self.base_url).map_err(unsendable)
-    }
-
-    async fn call(&self, request: &ModelRequest) -> Result<ModelStream, ModelError> {
-        let url = self.ready()?;
-        match output::adapt(request, self.api, Vendor::at(&url)) {
-            None => self.send(url, request).await,
-            Some(Adapted::Native(request)) => self.send(url, &request).await,
-            Some(Adapted::ByTool(request)) => {
-                Ok(output::answer_as_text(self.send(url, &request).await?))
-            }
-        }
-    }
-
-    async fn send(&self, url: Url, request: &ModelRequest) -> Result<ModelStream, ModelError> {
-        let vendor = Vendor::at(&url);
-        let mut headers = self.headers.clone();
-        let (path, body): (&[&str], _) = match self.api {
-            Api::ChatCompletions => (
-                &["chat", "completions"],
-                chat_completions::body(request, vendor, self.max_tokens_field),
-            ),
-            Api::Responses => (&["responses"], responses::body(request, vendor)),
-            Api::AnthropicMessages => {
-                if let Some(beta) = anthropic::beta(request, vendor) {
-                    headers.append("anthropic-beta", HeaderValue::from_static(beta));
-                }
-                (anthropic::path(&url), anthropic::body(request, vendor))
-            }
-        };
-        headers.append(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let response =
-            self.post(url, path, headers, body::extend(body, &request.extra_body)?).await?;
-        Ok(match self.api {
-            Api::ChatCompletions => stream::decode(response, chat_completions::Decoder::default()),
-            Api::Responses => stream::decode(response, responses::Decoder::default()),
-            Api::AnthropicMessages => stream::decode(response, anthropic::Decoder::default()),
-        })
-    }
-
-    async fn make(&self, request: &MediaRequest) -> Result<OutputFile, ModelError> {
-        if self.api == Api::AnthropicMessages {
-            return Err(ModelError::new(FailureKind::Format, "it makes neither images nor speech"));
-        }
-        let (path, body) = media::request(request, self.voice.as_deref())?;
-        let response = self.post(self.ready()?, path, self.headers.clone(), body).await?;
-        media::file(request.kind, response).await
-    }
-
-    /// Sends `json` to `path` under `url`. Any status but a success is an error.
-    async fn post(
-        &self,
-        mut url: Url,
-        path: &[&str],
-        headers: HeaderMap,
-        json: impl Into<Body>,
-    ) -> Result<Response, ModelError> {
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
-        }
-        let client = self
-            .client
-            .get(&url)
-            .await
-            .map_err(|error| ModelError::new(FailureKind::Unreachable, error.to_string()))?;
-        let post = client.post(url).headers(headers).header(CONTENT_TYPE, "application/json");
-        let response = post.body(json).send().await.map_err(errors::transport)?;
-        if !response.status().is_success() {
-            return Err(errors::response(response).await);
-        }
-        Ok(response)
+    fn listed(&self, id: &str) -> Option<&ModelInfo> {
+        self.catalog.iter().find(|info| info.id == id)
     }
 }
 
 fn parse_url(text: &str) -> Result<Url, InvalidSetting> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or(InvalidSetting::BaseUrl)
-}
-
-fn unsendable(error: impl std::error::Error) -> ModelError {
-    ModelError::new(FailureKind::Format, error.to_string())
 }
 
 #[async_trait]
@@ -261,6 +208,54 @@ impl Model for Provider {
 
     fn catalog(&self) -> &[ModelInfo] {
         &self.catalog
+    }
+
+    fn info(&self, id: &str) -> Option<ModelInfo> {
+        let server = self.server_of(id);
+        let known = server.discovered.get(id).or_else(|| catalog::find(&server.vendors_models, id));
+        let mut info = match (self.listed(id).cloned(), known) {
+            (Some(mut listed), Some(known)) => {
+                listed.context_window = listed.context_window.or(known.context_window);
+                listed.max_tokens = listed.max_tokens.or(known.max_tokens);
+                listed.cost = listed.cost.or(known.cost);
+                listed.fast_cost_factor = listed.fast_cost_factor.or(known.fast_cost_factor);
+                listed.no_tools |= known.no_tools;
+                if listed.input.is_empty() {
+                    listed.input = known.input;
+                }
+                if listed.thinking_levels.is_empty() {
+                    listed.reasoning |= known.reasoning;
+                    listed.thinking_levels = known.thinking_levels;
+                }
+                listed
+            }
+            (listed, known) => listed.or(known)?,
+        };
+        if server.compat.requires_string_content {
+            info.input = vec![InputKind::Text];
+        }
+        Some(info)
+    }
+
+    async fn discover(&self, id: &str) {
+        let server = self.server_of(id);
+        let has_window = || self.listed(id).is_some_and(|info| info.context_window.is_some());
+        if !server.discovers
+            || (server.api != Api::Ollama && has_window())
+            || server.discovered.is_fresh(id)
+        {
+            return;
+        }
+        match tokio::time::timeout(discovery::TIMEOUT, server.ask_about(id)).await {
+            // A server that is being started has to be asked before its first call.
+            Ok(Err(error))
+                if matches!(error.kind, FailureKind::Unreachable | FailureKind::Overloaded) => {}
+            answer => server.discovered.put(id, answer.ok().and_then(Result::ok).flatten()),
+        }
+    }
+
+    fn address(&self) -> &str {
+        &self.base_url
     }
 }
 

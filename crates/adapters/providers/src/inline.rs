@@ -5,7 +5,7 @@ const TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thinking>", "</thin
 const MAX_LEAD: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Splitter {
+pub(crate) struct Splitter {
     state: State,
     /// What may yet turn out to be a tag.
     held: String,
@@ -24,7 +24,7 @@ enum State {
 
 impl Splitter {
     /// The reasoning and the answer that are certain with `piece`.
-    pub(super) fn push(&mut self, piece: String) -> (String, String) {
+    pub(crate) fn push(&mut self, piece: String) -> (String, String) {
         let mut text =
             if self.held.is_empty() { piece } else { std::mem::take(&mut self.held) + &piece };
         let mut thought = String::new();
@@ -64,7 +64,7 @@ impl Splitter {
     }
 
     /// The answer's start, if that was all of it and no tag after all.
-    pub(super) fn end(&mut self) -> Option<String> {
+    pub(crate) fn end(&mut self) -> Option<String> {
         matches!(self.state, State::Start).then(|| std::mem::take(&mut self.held))
     }
 }
