@@ -166,7 +166,7 @@ async fn metrics_count_what_their_own_gateway_did() {
         (r#"runs_total{source="agent",outcome="error"}"#, 1),
         (r#"runs_total{source="channel",outcome="ok"}"#, 2),
         (r#"run_duration_seconds_bucket{le="0.5"}"#, 2),
-        (r#"run_duration_seconds_bucket{le="1.0"}"#, 2),
+        (r#"run_duration_seconds_bucket{le="1.0"}"#, 3),
         (r#"run_duration_seconds_bucket{le="+Inf"}"#, 4),
         ("run_wait_seconds_count", 4),
         ("runs_running", 1),
@@ -178,7 +178,7 @@ async fn metrics_count_what_their_own_gateway_did() {
         assert_has(&metrics, &format!("\ncheliped_{series} {value}\n"));
         assert_has(&untouched, &format!("\ncheliped_{series} 0\n"));
     }
-    assert_has(&metrics, "\ncheliped_run_duration_seconds_sum 22.0\n");
+    assert_has(&metrics, "\ncheliped_run_duration_seconds_sum 21.0\n");
 }
 
 #[tokio::test(start_paused = true)]

@@ -106,7 +106,12 @@ impl Uploads {
             bytes.len() as u64,
         )
         .name(name);
-        let limit = if file.is_image() { limits.max_image_bytes } else { limits.max_bytes };
+        let limit = match file.mime_type.as_str() {
+            // An animation has many frames for its size.
+            "image/gif" => limits.max_image_bytes,
+            _ if file.is_image() => limits.max_image_bytes.min(room_for_pixels(&bytes)),
+            _ => limits.max_bytes,
+        };
         if bytes.len() > limit {
             return Err(format!(
                 "{:?} has {} bytes, and the limit for {} is {limit}",
@@ -147,6 +152,13 @@ impl Uploads {
         }
         Ok(())
     }
+}
+
+/// The most bytes that the pixels of `image` can account for. Any more are not a picture.
+fn room_for_pixels(image: &[u8]) -> usize {
+    let pixels =
+        imagesize::blob_size(image).map_or(0, |size| size.width.saturating_mul(size.height));
+    pixels.saturating_mul(8).saturating_add(6 << 20)
 }
 
 /// What the bytes show, else what the sender claims. Only the bytes can make a file an image, as a

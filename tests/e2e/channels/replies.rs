@@ -134,8 +134,8 @@ async fn a_failed_send_never_reruns_the_model_and_the_chat_hears_of_a_doubt_once
     }
     pass(3).await;
     let shown = channel.texts("ada");
-    // Two calls ask whether the refusal was about the schemas or the history.
-    assert_eq!((shown.len(), world.model_calls()), (4, 6));
+    // The fifth call asks whether the refusal was about the history.
+    assert_eq!((shown.len(), world.model_calls()), (4, 5));
     assert!(
         shown[1].contains("may not have reached you")
             && shown[2] == "re three"

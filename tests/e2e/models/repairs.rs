@@ -1,5 +1,5 @@
 use cheliped::types::{Block, Thinking};
-use cheliped::worker::{ModelEvent, ModelInfo};
+use cheliped::worker::{ModelError, ModelEvent, ModelInfo};
 
 use super::*;
 
@@ -138,7 +138,10 @@ async fn refused_schemas_are_made_plain_and_the_description_keeps_them() {
     let has_pattern = |request: &ModelRequest| {
         request.tools.iter().any(|it| it.parameters.as_str().contains("pattern"))
     };
-    let parts = refusing(FailureKind::Format, has_pattern);
+    let parts = Parts::new(json!({})).script(move |request| match has_pattern(request) {
+        true => Reply::default().fail(ModelError::new(FailureKind::Format, "Invalid schema.")),
+        false => Reply::text("ok"),
+    });
     let tool = tool_fn("code", "Takes codes.", async |args: Code, _| Ok(args.codes));
     let chat =
         parts.builder().tool(tool).start().await.unwrap().user("acme", "ann").conversation("1");
@@ -230,4 +233,15 @@ async fn a_request_is_repaired_although_its_fallback_is_down() {
     });
     let look = Input::text("look").file(picture(4, ImageFormat::Png));
     assert_eq!(say(&start(&parts).await, look).await.unwrap(), "ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_heavy_image_is_taken_only_if_its_pixels_account_for_its_bytes() {
+    let chat = start(&Parts::new(json!({}))).await;
+    for (width, is_taken) in [(100_000, true), (4, false)] {
+        let mut bytes = std::io::Cursor::new(Vec::new());
+        image::GrayImage::new(width, 2).write_to(&mut bytes, ImageFormat::Png).unwrap();
+        let heavy = File::new("a.png", [bytes.into_inner(), vec![0; 7_000_000]].concat());
+        assert_eq!(chat.send(Input::text("look").file(heavy)).await.is_ok(), is_taken);
+    }
 }

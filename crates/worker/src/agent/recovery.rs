@@ -1,6 +1,6 @@
 //! Getting a response although a provider refuses something in the request.
 //!
-//! Providers word their refusals as they please, so no message is read. One change after another is
+//! Providers word their refusals as they please, so the cause is found by trial. One change after another is
 //! tried, least loss first, and the one with which the request passes is remembered.
 
 use cheliped_types::{
@@ -88,11 +88,20 @@ impl Agent<'_> {
         let Some((model, kind)) = self.chain.refusal.take() else {
             return Err(Halt::Failed(failure));
         };
-        match Box::pin(self.repair(&model, Suspect::of(kind))).await? {
+        let mut tries = Suspect::of(kind).to_vec();
+        tries.retain(|it| !matches!(it, [Suspect::Schemas]) || self.suspects_schemas(&failure));
+        match Box::pin(self.repair(&model, &tries)).await? {
             Some(response) => Ok(response),
             None if kind == FailureKind::ContextOverflow => Err(Halt::Failed(failure)),
             None => Box::pin(self.blame_history(&model, failure)).await,
         }
+    }
+
+    /// Nearly every request has schemas, so without a sign each refusal would cost one more call.
+    fn suspects_schemas(&self, failure: &Failure) -> bool {
+        let message = failure.message.to_lowercase();
+        self.worker.tools.sources().next().is_some()
+            || ["schema", "tool", "function", "properties"].iter().any(|it| message.contains(it))
     }
 
     /// The inner error is a failure that a change of the request may mend.
