@@ -118,8 +118,11 @@ impl Plugin for WebFetch {
 #[async_trait]
 impl DynTool for WebFetch {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Args>("web_fetch", "Gets the text of an http(s) URL. Runs no scripts.")
-            .read_only()
+        let mut spec =
+            ToolSpec::of::<Args>("web_fetch", "Gets the text of an http(s) URL. Runs no scripts.");
+        // It is not idempotent, since getting a link can confirm or spend something.
+        spec.is_parallel = true;
+        spec
     }
 
     async fn call_json(&self, args: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
