@@ -74,7 +74,9 @@ async fn each_class_of_error_gets_its_own_number_of_tries() {
 
 #[tokio::test(start_paused = true)]
 async fn a_short_retry_after_is_waited_for_and_a_long_one_is_not() {
-    for (retry_after, tries, waited) in [(7, "main main main wise", 14), (3600, "main wise", 0)] {
+    for (retry_after, tries, waited) in
+        [(2, "main main main wise", 4), (7, "main wise", 0), (3600, "main wise", 0)]
+    {
         let mut world = Parts::new(chain(&["mock/wise"]))
             .script(main_fails(limited(retry_after)))
             .start()
@@ -190,9 +192,9 @@ async fn the_fallback_continues_from_the_stored_result_and_repeats_nothing() {
 async fn neither_a_deadline_nor_an_abort_is_followed_by_a_fallback() {
     for aborts in [false, true] {
         let mut world =
-            Parts::new(chain(&["mock/wise"])).script(main_fails(limited(20))).start().await;
-        world.send_with("a", "hi", json!({ "timeoutMs": 10_000 })).await;
-        pass(5).await;
+            Parts::new(chain(&["mock/wise"])).script(main_fails(limited(2))).start().await;
+        world.send_with("a", "hi", json!({ "timeoutMs": 1500 })).await;
+        pass(1).await;
         if aborts {
             world.try_send("a", "/stop", json!({})).await.unwrap();
         }

@@ -29,5 +29,6 @@ mod simulation;
 mod tools;
 mod turns;
 mod verbatim;
+mod weather;
 mod wire;
 mod world;

@@ -69,6 +69,13 @@ pub(crate) fn obey(request: &ModelRequest) -> Reply {
     start.say(format!("re {said}"))
 }
 
+/// A provider's refusal that asks for a wait.
+pub(crate) fn rate_limit(seconds: u64) -> Reply {
+    let mut error = cheliped::worker::ModelError::new(FailureKind::RateLimit, "wait");
+    error.retry_after = Some(secs(seconds));
+    Reply::default().fail(error)
+}
+
 /// A tool that takes ten seconds, and counts its starts and its ends.
 #[derive(Clone, Default)]
 pub(crate) struct Nap(Arc<[AtomicUsize; 2]>);

@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_sessions::{QueueOverrides, SessionConfig};
+use cheliped_store::{Clock, SystemClock};
 use cheliped_types::{Overflow, QueueMode, is_default, record};
 
 /// The most that a session's queue cap can be.
@@ -20,7 +22,8 @@ pub struct LedgerConfig {
     /// How many bytes the input of this node's open runs may take before more is refused. Defaults
     /// to 128 MiB.
     pub max_open_bytes: usize,
-    /// How many times a run is started before it is failed as crashed. Defaults to 3.
+    /// How many times in a row a run is started without finishing a round of tool calls, before it is
+    /// failed as crashed. Defaults to 3.
     pub max_attempts: u32,
     /// How long a lease lasts. A lease is renewed after a third of this time. Defaults to 60
     /// seconds.
@@ -31,6 +34,9 @@ pub struct LedgerConfig {
     pub retention: Duration,
     /// The session settings, which say when conversations expire.
     pub sessions: SessionConfig,
+    /// The node's time of day, whose jumps it takes the store's clock to share. Defaults to the
+    /// system's.
+    pub clock: Arc<dyn Clock>,
 }
 
 impl Default for LedgerConfig {
@@ -50,6 +56,7 @@ impl Default for LedgerConfig {
             poll: Duration::from_secs(5),
             retention: Duration::from_hours(24),
             sessions: SessionConfig::default(),
+            clock: Arc::new(SystemClock),
         }
     }
 }

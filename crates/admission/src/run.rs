@@ -1,7 +1,9 @@
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cheliped_sessions::SessionKey;
+use cheliped_store::setback;
 use cheliped_types::{
     Failure, Lease, ModelRef, ReplyPayload, RunKey, StopReason, Timestamp, ToolEffects, Usage,
     is_default, record, words,
@@ -34,8 +36,13 @@ record! {
         session_id: Option<String>,
         /// The fencing token of the latest lease.
         token: u64,
-        /// How many times the run was started, apart from starts that a shutdown gave back.
+        /// How many times the run was started since it last finished a round of tool calls, apart
+        /// from starts that a shutdown gave back.
         attempts: u32,
+        /// The token of the attempt that has stored the latest response.
+        responded_in: u64,
+        /// When the open run's state last changed, unless it has not since the run was admitted.
+        changed_at: Option<Timestamp>,
         /// How many steps the run has recorded.
         steps: u32,
         /// The part of the transcript that holds the run's input and its steps so far.
@@ -50,8 +57,9 @@ record! {
         stopping: Option<AbortReason>,
         /// The token of the latest attempt that left the run parked.
         parked_by: Option<u64>,
-        /// When the run was first postponed, if it has recorded no step since.
-        postponed_at: Option<Timestamp>,
+        /// How many milliseconds the run has waited for its model, if it has recorded no step since
+        /// it was postponed.
+        postponed_ms: Option<u64>,
         /// True if the run was woken while it was running, so that it must not stay parked.
         woken: bool,
         /// True if the run has ended and its source has yet to act on that.
@@ -209,12 +217,24 @@ impl Run {
         }
     }
 
-    pub(crate) fn lease(&self) -> Lease {
-        Lease::new(self.key().clone(), self.token)
+    /// By how much the clock, which reads `now`, has gone back since the run's state was set.
+    pub(crate) fn setback(&self, now: Timestamp) -> Option<Duration> {
+        setback(self.changed_at.unwrap_or(self.accepted_at), now)
     }
 
-    pub(crate) fn deadline(&self) -> Option<Timestamp> {
-        Some(self.claimed_at? + std::time::Duration::from_millis(self.request.timeout_ms?))
+    /// Makes the run wait no longer than it was meant to, if the clock has gone back.
+    pub(crate) fn follow_clock(&mut self, now: Timestamp) {
+        if let Some(by) = self.setback(now)
+            && let RunState::Queued { ready_at: time }
+            | RunState::Running { expires_at: time, .. }
+            | RunState::Parked { until: time } = &mut self.state
+        {
+            *time = *time - by;
+        }
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        Lease::new(self.key().clone(), self.token)
     }
 }
 

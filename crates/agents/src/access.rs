@@ -53,8 +53,7 @@ impl Access {
     /// The access rules of `account`.
     pub fn gate<'a>(&'a self, account: &'a Account) -> Gate<'a> {
         const NO_GROUPS: &BTreeMap<String, Vec<String>> = &BTreeMap::new();
-        let channel = &account.info().id;
-        Gate::new(channel, account.config(), self.groups.get(channel).unwrap_or(NO_GROUPS))
+        account.gate(self.groups.get(&account.info().id).unwrap_or(NO_GROUPS))
     }
 
     /// The owners on `account`, as entries of an allowlist.

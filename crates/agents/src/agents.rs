@@ -63,7 +63,8 @@ impl Agents {
             .clock(clock.clone())
             .accounts(settings.accounts.clone())
             .hooks(sending);
-        let ledger = Ledger::new(store.clone(), bus.clone(), settings.config.resolved_ledger());
+        let ledger =
+            Ledger::new(store.clone(), bus.clone(), settings.config.resolved_ledger(clock.clone()));
         let (notices, queued_notices) = mpsc::unbounded_channel();
         let engines = Engines {
             courier: courier.start(),

@@ -1,6 +1,6 @@
 //! A call that waits for a person, and the answers to it. These types are stored.
 
-use cheliped_types::{TenantUser, Timestamp, ToolCall, is_default, record, words};
+use cheliped_types::{Button, TenantUser, Timestamp, ToolCall, is_default, record, words};
 
 record! {
     /// A call that waits for a decision.
@@ -57,6 +57,14 @@ words! {
         AllowAlways = "allow-always" | "always",
         /// This call may not run.
         Deny = "deny",
+    }
+}
+
+impl Decision {
+    /// The buttons that decide on the approval `id`.
+    pub(crate) fn buttons(id: &str) -> [Button; 3] {
+        [("Allow once", Self::AllowOnce), ("Always allow", Self::AllowAlways), ("Deny", Self::Deny)]
+            .map(|(label, decision)| Button::new(label, format!("/approve {id} {decision}")))
     }
 }
 

@@ -142,7 +142,7 @@ impl Engines {
             hosts: hosts.clone(),
             workers: self.workers.clone(),
         };
-        self.ledger.configure(Arc::new(turns), config.resolved_ledger());
+        self.ledger.configure(Arc::new(turns), config.resolved_ledger(self.clock.clone()));
 
         Services {
             submitter: Arc::new(Submitter { sessions: sessions.clone(), tasks: tasks.clone() }),
@@ -199,6 +199,8 @@ impl Engines {
             heartbeats: self.heartbeats.clone(),
         };
         let next = cheliped_cron::SchedulerSettings::new(Arc::new(jobs))
+            // The ledger ends a run that keeps crashing, and knows one that gets on.
+            .max_offers(u32::MAX)
             .config(settings.config.cron.clone())
             .time_zone(settings.config.session.time_zone.iana_name().unwrap_or("UTC"))
             .default_agent(settings.roster.first().as_str())

@@ -24,7 +24,11 @@ pub(super) fn preamble(
     let now = cheliped_sessions::local_time(now, &settings.config.user_zone());
     let sender = Some(format!("[From {sender}, on {now}]"));
     let quoted = message.quoted.as_ref().map(|quoted| format!("[In reply to {}]", json!(quoted)));
-    [history, sender, quoted].into_iter().flatten().collect()
+    let quoted_files = (!message.quoted_files.is_empty())
+        .then(|| "[The files of the message that this one replies to are attached]".into());
+    let edited =
+        message.edited.map(|_| "[This is the new text of a message that was edited]".into());
+    [history, sender, quoted, quoted_files, edited].into_iter().flatten().collect()
 }
 
 /// The system prompt's lines about the chat. They are the same for every message of a chat, so that

@@ -12,18 +12,6 @@ use cheliped_sessions::{QueueOverrides, SessionConfig, SessionEntry};
 use cheliped_types::{ModelRef, ParseError, Task, ThinkingLevel, text};
 
 const MAX_DEBOUNCE: Duration = Duration::from_mins(1);
-const HELP: &str = "\
-/new [model] [message]: start a new conversation (also /reset)
-/stop: abort what is running or queued
-/approve ID allow-once | allow-always | deny: decide on a tool call that waits
-/compact [instructions]: summarize the earlier conversation, to make room
-/status: show this session's model, usage and queue
-/model [provider/model | default]: show or choose the model (/models lists them)
-/verbose [off | on | full]: show or choose how much of its tool calls clients show
-/whoami: show your id
-/think [level | default]: show or choose how much it reasons; with a message, for that one alone
-/queue [steer | followup | collect | interrupt] [debounce:2s] [cap:20] [drop:summarize | old | new]: \
-show or choose what happens to messages while it is busy (/queue default to undo)";
 
 /// Carries out chat commands, and recognizes stop words.
 #[derive(Debug, Clone)]
@@ -161,7 +149,9 @@ impl Command {
         reviewer: Result<Reviewer, Error>,
     ) -> Result<Self, Error> {
         let Kind::Approve = self.kind else { return Ok(self) };
-        let (id, word) = first_word(&self.rest);
+        let (id, rest) = first_word(&self.rest);
+        // A mail has its signature after the decision.
+        let word = rest.lines().next().unwrap_or_default().trim();
         let decide = async {
             let reviewer = reviewer?;
             let decision: Decision =
@@ -239,7 +229,7 @@ impl Command {
                 return Effect::Run;
             }
             Kind::Approve | Kind::Done => return Effect::Answer(self.rest.clone()),
-            Kind::Help => return Effect::Answer(HELP.into()),
+            Kind::Help => return Effect::Answer(crate::menu::help()),
             Kind::Models => {
                 let listed = commands.settings.worker.catalog();
                 let names = listed

@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_admission::{AbortReason, Disclosure, Draft, Requester, Run, RunRequest};
-use cheliped_agents::config::VisibleReplies;
+use cheliped_agents::config::{Native, VisibleReplies};
 use cheliped_agents::{
     Access, Agent, Error, Reviewer, Services, SessionChange, Sessions, Settings, Submitted,
     Submitter, Upload, UploadLimits, Uploads, check_open, input, is_repeat, person,
 };
 use cheliped_delivery::{
-    Account, Admittance, Courier, Delivery, DownloadedFile, Gate, InboxError, Incoming, Known,
-    Mention, MessageHandler, OnConflict, Receipt, RoomHistory, chat_key,
+    Account, AckScope, Admittance, Courier, Delivery, DownloadedFile, Gate, InboxError, Incoming,
+    Known, Mention, MenuCommand, MessageHandler, OnConflict, Receipt, RoomHistory, chat_key,
 };
-use cheliped_sessions::outside_id::key_part;
 use cheliped_sessions::{Origin, Peer, SessionKey};
 use cheliped_store::digest::digest;
 use cheliped_types::{
@@ -23,7 +22,8 @@ use cheliped_types::{
 use serde_json::json;
 
 use crate::commands::{Command, CommandContext, Commands, Effect};
-use crate::{audience, refusals, stop};
+use crate::moves::Moves;
+use crate::{audience, identity, menu, refusals, stop};
 
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
@@ -56,6 +56,7 @@ pub struct ChatInbox {
     commands: Commands,
     courier: Courier,
     history: RoomHistory,
+    moves: Moves,
 }
 
 impl ChatInbox {
@@ -68,6 +69,7 @@ impl ChatInbox {
             submitter: services.submitter.clone(),
             commands: Commands::new(services),
             courier: services.outbound.courier.clone(),
+            moves: Moves::new(services.sessions.store.clone()),
             history: RoomHistory::new(services.sessions.store.clone()),
         }
     }
@@ -92,6 +94,22 @@ impl MessageHandler for ChatInbox {
             Ok(receipt) => Ok(receipt),
         }
     }
+
+    async fn admits(&self, account: &Account, message: &Incoming) -> Result<bool, InboxError> {
+        let admittance = self.access.gate(account).judge(message, Known::default());
+        Ok(!matches!(admittance, Admittance::Ignore(_)))
+    }
+
+    async fn room_moved(&self, account: &Account, from: &str, to: &str) -> Result<(), InboxError> {
+        Ok(self.moves.add(account, from, to).await?)
+    }
+
+    fn commands(&self) -> Vec<MenuCommand> {
+        match self.settings.config.commands.native {
+            Native::Fixed(false) => Vec::new(),
+            _ => menu::commands(),
+        }
+    }
 }
 
 /// An incoming message, with the agent, the principal and the session that it resolves to.
@@ -113,6 +131,7 @@ async fn receive(
     message: &Incoming,
     on_conflict: OnConflict,
 ) -> Result<Receipt, Error> {
+    let message = &*inbox.moves.trace(&inbox.settings, account, message).await?;
     let channel = &account.info().id;
     let gate = inbox.access.gate(account);
     let route = Route::new(channel)
@@ -148,12 +167,14 @@ async fn receive(
         }
         _ => inbox.settings.roster.keys_for(agent, &origin)?.0,
     };
-    let key = key(account, message);
+    let Some(key) = identity::key(&inbox.sessions, account, message).await? else {
+        return Ok(Receipt::Settled);
+    };
     let received =
         Received { inbox, account, gate, message, key, route, agent, principal, session };
     known.is_addressed = received.is_addressed().await?;
     match gate.judge(message, known) {
-        Admittance::Answer => return received.answer(on_conflict).await,
+        Admittance::Answer => return received.answer(known, on_conflict).await,
         Admittance::Overhear => {
             let general = inbox.settings.config.messages.group_chat.history_limit;
             let limit = account.config().history_limit.or(general).unwrap_or(50);
@@ -165,14 +186,6 @@ async fn receive(
         }
     }
     Ok(Receipt::Settled)
-}
-
-/// The key that drops repeats of `message`. It names all that scopes the message's id.
-fn key(account: &Account, message: &Incoming) -> RunKey {
-    let scope = account.channel().inbound().and_then(|inbound| inbound.id_scope());
-    let scope = scope.map(|scope| format!("/{}", key_part(&scope))).unwrap_or_default();
-    let [chat, id] = [&message.reply_to.to, &message.id].map(|part| key_part(part));
-    RunKey::new(RunSource::Channel, &format!("{}{scope}:{chat}:{id}", account.name()))
 }
 
 impl Received<'_> {
@@ -211,7 +224,7 @@ impl Received<'_> {
         self.tell(&format!("pairing:{name}:{code}"), &text).await
     }
 
-    async fn answer(&self, on_conflict: OnConflict) -> Result<Receipt, Error> {
+    async fn answer(&self, known: Known, on_conflict: OnConflict) -> Result<Receipt, Error> {
         let Self { inbox, message, session, .. } = self;
         let is_owner = inbox.access.establish_owner(self.account, &message.sender.id).await?;
         let requester = Requester::of(self.principal.clone())
@@ -249,7 +262,7 @@ impl Received<'_> {
             }
             None => None,
         };
-        let fingerprint = self.fingerprint(on_conflict);
+        let fingerprint = identity::fingerprint(&self.key, message, on_conflict);
         let request = self.request(input, &requester, command.as_ref()).fingerprint(fingerprint);
 
         let mut parked = None;
@@ -272,7 +285,7 @@ impl Received<'_> {
             }
             let run = self.admit(draft, request.clone(), command.as_ref(), changes)?;
             let first = draft.open_runs().next().filter(|first| first.is_parked() && run.is_open());
-            let first = first.filter(|first| first.postponed_at.is_none());
+            let first = first.filter(|first| first.postponed_ms.is_none());
             parked = first.map(|first| format!("parked:{}:{}", first.key(), first.steps));
             Ok(run)
         };
@@ -281,6 +294,7 @@ impl Received<'_> {
                 inbox.commands.tasks.abort_children(session, &requester, None).await?;
             }
             Ok(Submitted::New(run)) if run.is_open() => {
+                self.acknowledge(known.is_addressed || message.mention == Mention::Us);
                 if !history.is_empty() {
                     inbox.history.forget(&self.route, &history).await?;
                 }
@@ -302,13 +316,22 @@ impl Received<'_> {
         Ok(Receipt::Settled)
     }
 
-    /// A platform may report one message in several events, not all with its files. A sender who
-    /// hears of a conflict repeats the very same request.
-    fn fingerprint(&self, on_conflict: OnConflict) -> String {
-        let Incoming { sender, text, files, .. } = self.message;
-        let files = files.iter().filter(|_| on_conflict == OnConflict::Return);
-        let parts = [self.key.as_str(), &sender.id, text].into_iter();
-        digest(&Vec::from_iter(parts.chain(files.map(|file| file.locator.as_str()))), 16)
+    /// Shows the sender that their message was taken.
+    fn acknowledge(&self, is_addressed: bool) {
+        let Self { inbox, account, message, .. } = self;
+        let (own, general) = (account.config(), &inbox.settings.config.messages);
+        let is_direct = message.chat_type == ChatType::Direct;
+        let is_wanted = match own.ack_reaction_scope.unwrap_or(general.ack_reaction_scope) {
+            AckScope::All => true,
+            AckScope::Direct => is_direct,
+            AckScope::GroupAll => !is_direct,
+            AckScope::GroupMentions => !is_direct && is_addressed,
+            _ => false,
+        };
+        let emoji = own.ack_reaction.as_deref().or(general.ack_reaction.as_deref()).unwrap_or("👀");
+        if is_wanted && !emoji.trim().is_empty() {
+            inbox.courier.react(&self.route, &message.id, emoji.trim());
+        }
     }
 
     /// Whether the sender is a guest in a session that nobody else writes in.
@@ -430,7 +453,7 @@ impl Received<'_> {
     /// none.
     async fn download(&self) -> Result<(Uploads, Vec<String>), Error> {
         let Self { inbox, account, message, key, .. } = self;
-        if message.files.is_empty() || inbox.sessions.store.run(key).await?.is_some() {
+        if message.all_files().next().is_none() || inbox.sessions.store.run(key).await?.is_some() {
             return Ok(Default::default());
         }
         let limits = UploadLimits::of(&inbox.settings.config);
@@ -447,7 +470,7 @@ impl Received<'_> {
             })
             .collect();
         if downloads.left_out > 0 {
-            let count = message.files.len();
+            let count = message.all_files().count();
             let taken = count - downloads.left_out;
             lines.push(format!(
                 "System: This message had {count} files, and only the first {taken} could be taken in. Ask for the others in a further message."

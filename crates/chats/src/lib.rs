@@ -7,7 +7,10 @@
 
 mod audience;
 mod commands;
+mod identity;
 mod inbox;
+mod menu;
+mod moves;
 mod refusals;
 mod stop;
 

@@ -43,7 +43,7 @@
 //! | `shell` | The tools `exec` and `process`, in a sandbox |
 //! | `mcp` | The tools of MCP servers |
 //! | `cron` | Scheduled jobs |
-//! | `telegram`, `slack`, `discord`, `webhook` | Those chat channels |
+//! | `telegram`, `slack`, `discord`, `matrix`, `email`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
 //! | `otel`, `otlp` | Spans that join OpenTelemetry traces, and an exporter for them |
@@ -57,7 +57,14 @@ pub use cheliped_agents::{AgentDefinition, AgentRequest, Missing, Reviewer};
 pub use cheliped_app as app;
 pub use cheliped_app::{Conversation, Input, ReplyError, RunEvent, Tenant, User};
 pub use cheliped_budget as budget;
-#[cfg(any(feature = "telegram", feature = "slack", feature = "discord", feature = "webhook"))]
+#[cfg(any(
+    feature = "telegram",
+    feature = "slack",
+    feature = "discord",
+    feature = "matrix",
+    feature = "email",
+    feature = "webhook"
+))]
 pub use cheliped_channels as channels;
 pub use cheliped_chats as chats;
 #[cfg(feature = "config")]

@@ -24,7 +24,7 @@ const MISSING: &[(&str, &str)] = &[
 ];
 
 /// The channels that have a feature of the same name.
-const CHANNELS: [&str; 4] = ["telegram", "slack", "discord", "webhook"];
+const CHANNELS: [&str; 6] = ["telegram", "slack", "discord", "matrix", "email", "webhook"];
 
 /// Takes the sections that this build cannot honour out of `tree`, and returns a mistake for each
 /// one that asks for something.

@@ -22,7 +22,7 @@
 //!
 //! | Feature | Reads |
 //! |---|---|
-//! | `telegram`, `slack`, `discord`, `webhook` | That channel's section of `channels` |
+//! | `telegram`, `slack`, `discord`, `matrix`, `email`, `webhook` | That channel's section of `channels` |
 //! | `providers` | The HTTP providers in `models.providers`, and the presets |
 //! | `sqlite` | No section: the file in the state folder is the default store |
 //! | `postgres` | `store` |

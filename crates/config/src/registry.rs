@@ -60,6 +60,19 @@ impl AdapterRegistry {
             })
             .credential("token")
             .variable("token", "DISCORD_BOT_TOKEN"),
+            #[cfg(feature = "matrix")]
+            ChannelType::new("matrix", |settings| {
+                Ok(cheliped_channels::Matrix::from_config(&settings)?)
+            })
+            .credential("accessToken")
+            .variable("accessToken", "MATRIX_ACCESS_TOKEN")
+            .variable("homeserver", "MATRIX_HOMESERVER"),
+            #[cfg(feature = "email")]
+            ChannelType::new("email", |settings| {
+                Ok(cheliped_channels::Email::from_config(&settings)?)
+            })
+            .credential("password")
+            .variable("password", "EMAIL_PASSWORD"),
             #[cfg(feature = "webhook")]
             ChannelType::new("webhook", |settings| {
                 Ok(cheliped_channels::SignedWebhook::from_config(&settings)?)

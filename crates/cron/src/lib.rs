@@ -47,6 +47,7 @@ mod error;
 mod ports;
 pub mod schedule;
 mod scheduler;
+mod setback;
 mod settings;
 mod settle;
 mod storage;

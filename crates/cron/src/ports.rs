@@ -20,6 +20,12 @@ pub trait JobRunner: Send + Sync + 'static {
     /// stops, or it outlasts the payload's timeout by an hour.
     async fn run(&self, slot: Slot) -> Result<Report, StoreError>;
 
+    /// Returns once the work of `slot` only waits for something, such as a person or a chat. Its
+    /// place among the concurrent runs then goes to another job. The default never returns.
+    async fn waiting(&self, _slot: &Slot) {
+        std::future::pending().await
+    }
+
     /// May refuse a job that is about to be added or edited, with the cause. An edit that only
     /// disables a job is not vetted.
     async fn vet(&self, _job: &CronJob) -> Result<(), String> {

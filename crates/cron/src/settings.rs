@@ -15,6 +15,7 @@ pub struct SchedulerSettings {
     pub(crate) config: CronConfig,
     pub(crate) zone: Option<String>,
     pub(crate) default_agent: String,
+    pub(crate) max_offers: u32,
 }
 
 impl SchedulerSettings {
@@ -26,6 +27,7 @@ impl SchedulerSettings {
             config: CronConfig::default(),
             zone: schedule::host_zone(),
             default_agent: "main".into(),
+            max_offers: 5,
         }
     }
 
@@ -44,6 +46,12 @@ impl SchedulerSettings {
     /// Sets the agent under which jobs that name none are listed. The default is `main`.
     pub fn default_agent(self, agent_id: &str) -> Self {
         Self { default_agent: agent_id.into(), ..self }
+    }
+
+    /// Sets how often one slot is offered before it is given up, so that a job that brings its
+    /// process down does not loop. The default is 5.
+    pub fn max_offers(self, max_offers: u32) -> Self {
+        Self { max_offers, ..self }
     }
 
     /// Sets what sends webhook requests. With `None`, the default, a job with a webhook is refused.

@@ -7,6 +7,7 @@ use cheliped_types::{FailureKind, Timestamp};
 
 use crate::alerts::{self, OutgoingAlert};
 use crate::schedule::{ScheduleError, Timetable};
+use crate::setback::follow_clock;
 use crate::storage::{Change, Claim, HistoryEntry, JobEntry};
 use crate::{
     CronAction, CronAutoDisabled, CronCompletion, CronConfig, CronDeliveryStatus, CronDiagnostic,
@@ -53,6 +54,7 @@ pub(crate) fn settle(
     if claim.advances {
         stored.last_slot = Some(claim.due_at);
         advance(&mut stored.job, claim, outcome, &mut run);
+        follow_clock(&mut stored, outcome.at);
     }
     let is_given_up = was_enabled && !stored.job.enabled && !stored.job.schedule.is_once();
     if outcome.report.disables_job {
@@ -205,7 +207,10 @@ fn next_slot(
     claim: &Claim,
     outcome: &Outcome,
 ) -> Result<(Timetable, Timestamp), ScheduleError> {
-    let timetable = Timetable::new(&job.schedule, &job.id)?;
+    let mut timetable = Timetable::new(&job.schedule, &job.id)?;
+    if let Timetable::Every { anchor, .. } = &mut timetable {
+        *anchor = claim.due_at.min(*anchor);
+    }
     let after = outcome.resume_after.unwrap_or(outcome.at).max(claim.due_at);
     let slot = timetable.require_next(after)?;
     let slot = match (&timetable, claim.started_at()) {

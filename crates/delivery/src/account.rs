@@ -1,16 +1,17 @@
 //! One account that messages come in and go out by.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_types::{Route, text};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
+use crate::pace::Pace;
 use crate::{
-    AccountConfig, Channel, ChannelInfo, Format, Gate, InvalidTarget, RouteError, StreamingMode,
-    Webhook,
+    AccountConfig, Channel, ChannelInfo, Format, Gate, InvalidTarget, RouteError, SendError,
+    StreamingMode, Webhook,
 };
 
 /// A [`Channel`] with its name and its settings. Any channel converts to one with the defaults.
@@ -20,8 +21,8 @@ pub struct Account {
     id: String,
     config: AccountConfig,
     revision: Option<String>,
-    /// When the next call may be made. All callers share this, as do the account's successors.
-    next_call: Arc<Mutex<Option<Instant>>>,
+    /// All callers share this, as do the account's successors.
+    pace: Arc<Mutex<Pace>>,
 }
 
 impl<C: Channel> From<C> for Account {
@@ -39,7 +40,7 @@ impl Account {
             id: id.trim().to_lowercase(),
             config,
             revision: None,
-            next_call: Arc::default(),
+            pace: Arc::default(),
         }
     }
 
@@ -87,6 +88,11 @@ impl Account {
         &self.config
     }
 
+    /// The account's rules on who is heard, with the members that each access group has on its channel.
+    pub fn gate<'a>(&'a self, access_groups: &'a BTreeMap<String, Vec<String>>) -> Gate<'a> {
+        Gate::new(&self.info.id, &self.config, access_groups).ignoring_case(self.info.ignores_case)
+    }
+
     /// The route to the chat `to`, as people write it, by this account.
     pub fn route(&self, to: &str, thread_id: Option<String>) -> Result<Route, RouteError> {
         let bare = to
@@ -110,8 +116,11 @@ impl Account {
     /// The route to the person that `entry` of an allowlist names, if that is one of this channel's.
     pub fn direct_route(&self, entry: &str) -> Option<Route> {
         let no_groups = Default::default();
-        let id = Gate::new(&self.info.id, &self.config, &no_groups).bare(entry);
-        let is_person = !id.contains([':', '*']) && !id.starts_with('-');
+        let id = self.gate(&no_groups).bare(entry);
+        let names_other = |(first, _): (&str, &str)| first.starts_with(char::is_alphabetic);
+        let is_person = !id.split_once(':').is_some_and(names_other)
+            && !id.contains('*')
+            && !id.starts_with('-');
         self.route(&self.channel.direct_chat(id), None).ok().filter(|_| is_person)
     }
 
@@ -125,7 +134,7 @@ impl Account {
             id: self.id.clone(),
             config: self.config.clone(),
             revision: self.revision.clone(),
-            next_call: earlier.next_call.clone(),
+            pace: earlier.pace.clone(),
         }
     }
 
@@ -150,19 +159,14 @@ impl Account {
         self.config.streaming.mode.map_or(self.info.previews, |mode| mode != StreamingMode::Off)
     }
 
-    /// Takes the next call, or says how long it is until one may be made.
-    pub(crate) fn take_call(&self) -> Result<(), Duration> {
-        let (mut next_call, now) = (self.next_call.lock(), Instant::now());
-        if let Some(later) = next_call.filter(|&at| at > now) {
-            return Err(later - now);
-        }
-        *next_call = Some(now + self.info.pace);
-        Ok(())
+    /// Takes the next call for `route`, or says how long it is until one may be made.
+    pub(crate) fn take_call(&self, route: &Route) -> Result<(), Duration> {
+        self.pace.lock().take(route.to.as_deref().unwrap_or_default(), self.info.pace)
     }
 
-    pub(crate) fn pause(&self, wait: Duration) {
-        let mut next_call = self.next_call.lock();
-        *next_call = (*next_call).max(Some(Instant::now() + wait.min(Duration::from_hours(1))));
+    /// Takes in how a call for `route` went.
+    pub(crate) fn note_call(&self, route: &Route, error: Option<&SendError>) {
+        self.pace.lock().note(route.to.as_deref().unwrap_or_default(), error);
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_types::{Attachment, Route};
+use cheliped_types::{Attachment, Button, Route};
 
 use crate::{Format, Inbound, InvalidTarget, Markup, Target};
 
@@ -55,6 +55,18 @@ pub trait Channel: Send + Sync + 'static {
     fn editor(&self) -> Option<&dyn Editor> {
         None
     }
+
+    /// The channel's way to put an emoji on a message. The default is none.
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        None
+    }
+}
+
+/// A channel's way to put an emoji on somebody's message.
+#[async_trait]
+pub trait Reactions: Send + Sync {
+    /// Puts `emoji` on the message with the [`id`](crate::Incoming::id). Must be safe to repeat.
+    async fn react(&self, route: &Route, id: &str, emoji: &str) -> Result<(), SendError>;
 }
 
 /// A channel's typing indicator.
@@ -91,6 +103,14 @@ pub struct ChannelInfo {
     pub debounce: Duration,
     /// Whether replies are previewed as they are written, unless the configuration says otherwise.
     pub previews: bool,
+    /// The most UTF-16 units in the [caption](OutgoingFile::caption) of a file. The default is none.
+    pub max_caption_units: usize,
+    /// Whether the first sender who is let in is the owner, where the configuration names none. The
+    /// default is yes. Turn it off where a sender's id is not proved beyond doubt.
+    pub implies_owner: bool,
+    /// Whether ids that differ only in the case of ASCII letters are one sender. The channel must
+    /// then give them in lower case. The default is no.
+    pub ignores_case: bool,
 }
 
 impl ChannelInfo {
@@ -103,6 +123,9 @@ impl ChannelInfo {
             deduplicates_for: Duration::ZERO,
             debounce: Duration::ZERO,
             previews: false,
+            max_caption_units: 0,
+            implies_owner: true,
+            ignores_case: false,
         }
     }
 }
@@ -121,12 +144,22 @@ pub struct Outgoing {
     pub reply_to_id: Option<String>,
     /// If true, the message arrives without a notification. Defaults to false.
     pub silent: bool,
+    /// What is offered under a text, which also names each choice. A channel may leave them out. It
+    /// hands a press in as a message that addresses the bot, with the button's [`data`](Button::data).
+    pub buttons: Vec<Button>,
 }
 
 impl Outgoing {
     /// A message that answers no other.
     pub fn new(key: impl Into<String>, route: Route, content: Content) -> Self {
-        Self { key: key.into(), route, content, reply_to_id: None, silent: false }
+        Self {
+            key: key.into(),
+            route,
+            content,
+            reply_to_id: None,
+            silent: false,
+            buttons: Vec::new(),
+        }
     }
 }
 
@@ -155,13 +188,22 @@ pub struct OutgoingFile {
     pub bytes: Bytes,
     /// Whether sound should be sent as a voice message.
     pub as_voice: bool,
+    /// The text that goes with the file, as in [`Content::Text`]. Only a channel that has
+    /// [room for one](ChannelInfo::max_caption_units) is given any.
+    pub caption: Option<(String, Markup)>,
 }
 
 impl OutgoingFile {
     /// The stored `file`, whose content is `bytes`.
     pub fn new(file: &Attachment, bytes: impl Into<Bytes>) -> Self {
         let name = file.name.clone().unwrap_or_else(|| "file".into());
-        Self { name, mime_type: file.mime_type.clone(), bytes: bytes.into(), as_voice: false }
+        Self {
+            name,
+            mime_type: file.mime_type.clone(),
+            bytes: bytes.into(),
+            as_voice: false,
+            caption: None,
+        }
     }
 }
 
@@ -172,9 +214,13 @@ pub enum SendError {
     /// The message was certainly not sent, and another try may work: no connection, say.
     #[error("{0}")]
     Retryable(String),
-    /// The message was not sent, and the whole account has to wait this long.
+    /// The message was not sent, and its chat has to wait this long. If several chats are told so
+    /// in a row, the whole account waits.
     #[error("the platform asks for a wait of {0:?}")]
     RateLimited(Duration),
+    /// The message was not sent, and the platform says that the whole account has to wait this long.
+    #[error("the platform asks the whole account for a wait of {0:?}")]
+    AccountLimited(Duration),
     /// The message was not sent, because of its markup. It is sent again as plain text.
     #[error("{0}")]
     BadMarkup(String),

@@ -51,6 +51,10 @@ record! {
         streaming: Streaming,
         /// Whether to send a message again that may have arrived: a duplicate rather than a gap.
         resend_unknown: bool,
+        /// Replaces `messages.ackReaction`.
+        ack_reaction: Option<String>,
+        /// Replaces `messages.ackReactionScope`.
+        ack_reaction_scope: Option<AckScope>,
         /// What the account's chats see of heartbeats.
         heartbeat_visibility: HeartbeatVisibility,
     }
@@ -161,6 +165,22 @@ words! {
         Open = "open",
         /// None.
         Disabled = "disabled",
+    }
+
+    /// Which messages get a reaction when they are taken.
+    #[derive(Default)]
+    pub enum AckScope {
+        /// All.
+        #[default]
+        All = "all",
+        /// Those in direct chats.
+        Direct = "direct",
+        /// Those in rooms.
+        GroupAll = "group-all",
+        /// Those in rooms that address the bot.
+        GroupMentions = "group-mentions",
+        /// None.
+        Off = "off" | "none",
     }
 
     /// Which messages of a reply quote the one that they answer.

@@ -9,7 +9,7 @@ use crate::{Account, Incoming};
 
 /// The most files of one message that [`Account::download`] fetches.
 pub const MAX_FILES: usize = 10;
-/// Covers all files of a message. A channel that polls receives nothing else meanwhile.
+/// Covers all files of a message. The chat's later messages wait meanwhile.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The files of a message, and an account of those that are missing.
@@ -37,7 +37,7 @@ pub struct DownloadedFile {
 }
 
 impl Account {
-    /// Fetches the first [`MAX_FILES`] files of `message`, within 30 seconds in all. A download that
+    /// Fetches the first [`MAX_FILES`] of [all files](Incoming::all_files) of `message`, within 30 seconds in all. A download that
     /// fails is tried once more.
     ///
     /// Each file may have `max_bytes`, or the account's `mediaMaxMb` if that is less. An account
@@ -48,7 +48,7 @@ impl Account {
         let own_limit = self.config().media_max_mb.map(|mb| (mb * f64::from(1 << 20)) as usize);
         let max_bytes = max_bytes.min(own_limit.unwrap_or(usize::MAX));
         let deadline = Instant::now() + TIMEOUT;
-        for file in message.files.iter().take(MAX_FILES) {
+        for file in message.all_files().take(MAX_FILES) {
             let fetch = || timeout_at(deadline, inbound.download(file, max_bytes));
             let result = match fetch().await {
                 Ok(Err(_)) => fetch().await,
@@ -64,7 +64,7 @@ impl Account {
                 Err(_) => downloads.problems.push("it took too long".into()),
             }
         }
-        downloads.left_out = message.files.len().saturating_sub(MAX_FILES);
+        downloads.left_out = message.all_files().count().saturating_sub(MAX_FILES);
         downloads
     }
 }

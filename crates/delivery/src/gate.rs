@@ -12,6 +12,7 @@ pub struct Gate<'a> {
     channel: &'a str,
     config: &'a AccountConfig,
     access_groups: &'a BTreeMap<String, Vec<String>>,
+    ignores_case: bool,
 }
 
 /// What is known about a message besides what it says of itself.
@@ -47,7 +48,15 @@ impl<'a> Gate<'a> {
         config: &'a AccountConfig,
         access_groups: &'a BTreeMap<String, Vec<String>>,
     ) -> Self {
-        Self { channel, config, access_groups }
+        Self { channel, config, access_groups, ignores_case: false }
+    }
+
+    pub(crate) fn ignoring_case(self, ignores_case: bool) -> Self {
+        Self { ignores_case, ..self }
+    }
+
+    fn is_entry_for(&self, entry: &str, id: &str) -> bool {
+        self.bare(entry) == id || (self.ignores_case && self.bare(entry).eq_ignore_ascii_case(id))
     }
 
     /// The id in an entry such as `42`, `user:42` or `telegram:42`.
@@ -67,8 +76,8 @@ impl<'a> Gate<'a> {
                 .get(group)
                 .into_iter()
                 .flatten()
-                .any(|member| self.bare(member) == id),
-            None => self.bare(entry) == id && id != "*",
+                .any(|member| self.is_entry_for(member, id)),
+            None => self.is_entry_for(entry, id) && id != "*",
         })
     }
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::{Account, InboxError, Incoming, Receipt};
+use crate::{Account, InboxError, Incoming, MenuCommand, Receipt};
 
 /// Takes in the messages that a [`Receiver`](crate::Receiver) receives.
 ///
@@ -25,6 +25,24 @@ pub trait MessageHandler: Send + Sync + 'static {
         message: &Incoming,
         on_conflict: OnConflict,
     ) -> Result<Receipt, InboxError>;
+
+    /// Whether the sender of `message` would get any answer in its chat. A channel asks before it
+    /// accepts an invitation. The default is yes.
+    async fn admits(&self, account: &Account, message: &Incoming) -> Result<bool, InboxError> {
+        let _ = (account, message);
+        Ok(true)
+    }
+
+    /// Hears that the room `from` has the id `to` from now on. The default does nothing.
+    async fn room_moved(&self, account: &Account, from: &str, to: &str) -> Result<(), InboxError> {
+        let _ = (account, from, to);
+        Ok(())
+    }
+
+    /// The commands for the platforms' menus, asked for at each connection. The default is none.
+    fn commands(&self) -> Vec<MenuCommand> {
+        Vec::new()
+    }
 }
 
 /// Who is told that a message has the id of an earlier one with other content.

@@ -42,7 +42,7 @@ impl RoomHistory {
     }
 
     /// Adds `message` to the history of the room at `route`, unless it is there already or has no
-    /// text. Only the newest `limit` messages are kept, and never more than 200.
+    /// text. An edit replaces the original. Only the newest `limit` messages are kept, and never more than 200.
     pub async fn overhear(
         &self,
         route: &Route,
@@ -55,8 +55,10 @@ impl RoomHistory {
             text: text::cut(&message.text, MAX_TEXT_CHARS),
         };
         self.edit(route, |history| {
-            if !said.text.is_empty() && history.iter().all(|old| old.id != said.id) {
-                history.push(said.clone());
+            match history.iter_mut().find(|old| old.id == said.id) {
+                Some(old) if message.edited.is_some() => *old = said.clone(),
+                None if !said.text.is_empty() => history.push(said.clone()),
+                _ => {}
             }
             history.drain(..history.len().saturating_sub(limit.min(MAX_MESSAGES)));
         })

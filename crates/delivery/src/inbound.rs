@@ -131,6 +131,25 @@ pub trait Inbox: Send + Sync {
         self.accept(message).await.map(|()| Receipt::Settled)
     }
 
+    /// Whether the sender of `message` would get any answer in its chat. Nothing is stored. Ask
+    /// before accepting an invitation, say. The default is yes.
+    async fn admits(&self, message: &Incoming) -> Result<bool, InboxError> {
+        let _ = message;
+        Ok(true)
+    }
+
+    /// Hears that the room `from` has the id `to` from now on. Call it in the room's order of
+    /// messages, and acknowledge the event only after it.
+    async fn room_moved(&self, from: &str, to: &str) -> Result<(), InboxError> {
+        let _ = (from, to);
+        Ok(())
+    }
+
+    /// The commands to list in the platform's menu. With none, leave the menu as it is.
+    fn commands(&self) -> Vec<MenuCommand> {
+        Vec::new()
+    }
+
     /// Hears that the account is connected and its credentials are good.
     fn connected(&self);
 
@@ -139,6 +158,25 @@ pub trait Inbox: Send + Sync {
 
     /// Stores the account's place in the platform's stream of messages.
     async fn set_cursor(&self, cursor: &str) -> Result<(), InboxError>;
+}
+
+/// A chat command, as a platform's menu lists it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MenuCommand {
+    /// The name, in lower-case letters and without the slash.
+    pub name: String,
+    /// What the command does, in at most 100 characters.
+    pub description: String,
+    /// What may follow the name, in at most 100 characters. Empty if nothing may.
+    pub arguments: String,
+}
+
+impl MenuCommand {
+    /// The command `/name`.
+    pub fn new(name: &str, arguments: &str, description: &str) -> Self {
+        Self { name: name.into(), description: description.into(), arguments: arguments.into() }
+    }
 }
 
 /// What became of a message that was offered to an [`Inbox`].

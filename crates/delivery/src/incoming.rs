@@ -1,6 +1,6 @@
 //! A message as a channel hands it in.
 
-use cheliped_types::ChatType;
+use cheliped_types::{ChatType, Timestamp};
 
 use crate::Target;
 
@@ -36,6 +36,10 @@ pub struct Incoming {
     pub mention: Mention,
     /// The text of the message that this one answers.
     pub quoted: Option<String>,
+    /// The files of the message that this one answers.
+    pub quoted_files: Vec<IncomingFile>,
+    /// If this is the new text of a message that has been edited, when that was first written.
+    pub edited: Option<Timestamp>,
     /// The files that came with the message.
     pub files: Vec<IncomingFile>,
     /// Whether more is likely to follow at once: the rest of a long text, or of an album.
@@ -64,9 +68,16 @@ impl Incoming {
             rooms: Vec::new(),
             mention: Mention::Undetectable,
             quoted: None,
+            quoted_files: Vec::new(),
+            edited: None,
             files: Vec::new(),
             continues: false,
         }
+    }
+
+    /// The message's own files, and then those of the message that it answers.
+    pub fn all_files(&self) -> impl Iterator<Item = &IncomingFile> {
+        self.files.iter().chain(&self.quoted_files)
     }
 
     /// The same, written in the room `id`.

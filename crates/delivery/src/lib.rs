@@ -43,6 +43,7 @@ mod inbound;
 mod incoming;
 mod memory;
 mod outbox;
+mod pace;
 mod pairing;
 mod receiver;
 pub mod reply;
@@ -52,20 +53,21 @@ pub use account::Account;
 pub use accounts::{AccountError, Accounts};
 pub use address::{Address, RouteError, chat_key};
 pub use channel::{
-    Channel, ChannelInfo, Content, Editor, Outgoing, OutgoingFile, SendError, Typing,
+    Channel, ChannelInfo, Content, Editor, Outgoing, OutgoingFile, Reactions, SendError, Typing,
 };
 pub use config::{
-    AccountConfig, AllowBots, DirectChats, DmPolicy, GroupPolicy, HeartbeatVisibility,
+    AccountConfig, AckScope, AllowBots, DirectChats, DmPolicy, GroupPolicy, HeartbeatVisibility,
     MarkdownConfig, ReplyToMode, Room, Streaming, StreamingMode,
 };
-pub use courier::{Courier, CourierBuilder, Progress, SendHooks};
+pub use courier::{Courier, CourierBuilder, Progress, SendHooks, Verbosity};
 pub use download::{DownloadedFile, Downloads, MAX_FILES};
 pub use format::{Chunk, ChunkMode, Format, Markup, Tables};
 pub use gate::{Admittance, Gate, Known};
 pub use handler::{MessageHandler, OnConflict};
 pub use history::{Overheard, RoomHistory};
 pub use inbound::{
-    Inbound, InboundError, Inbox, InboxError, Receipt, Webhook, WebhookRequest, WebhookResponse,
+    Inbound, InboundError, Inbox, InboxError, MenuCommand, Receipt, Webhook, WebhookRequest,
+    WebhookResponse,
 };
 pub use incoming::{Incoming, IncomingFile, Mention, Sender};
 pub use memory::MemoryOutbox;

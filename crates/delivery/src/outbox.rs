@@ -96,10 +96,14 @@ record! {
         keeps_tokens: bool,
         /// How the text is cut into messages. The first try fixes that.
         format: Option<Format>,
+        /// True if the text goes as the caption of the first file, and is no part of its own.
+        is_captioned: bool,
         /// How each of those messages stands, and then each file.
         parts: Vec<Part>,
         /// How many tries at the next message have failed.
         attempts: u32,
+        /// When a sender last put the open delivery off or took it.
+        deferred_at: Option<Timestamp>,
         /// When the latest try began.
         tried_at: Option<Timestamp>,
         /// When the first try at the next message began that may have arrived.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cheliped_store::{Records, StoreError, Table, Version};
 use cheliped_types::{Timestamp, has_global_ids, record, text};
 
-use crate::{Account, Gate, Sender};
+use crate::{Account, Sender};
 
 /// Without I, O, 0 and 1, which people confuse.
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
@@ -71,6 +71,7 @@ impl Pairings {
 
     /// The owners on `account`, as entries of an allowlist. They are the `named` ones; without any,
     /// the first sender that the account lists; and without one, the first that was approved.
+    /// A channel may [rule both out](crate::ChannelInfo::implies_owner).
     ///
     /// An [established](Self::establish) owner takes the place of those two, for as long as they
     /// are listed or approved. Nobody succeeds them.
@@ -79,12 +80,12 @@ impl Pairings {
         account: &Account,
         named: &[String],
     ) -> Result<Vec<String>, StoreError> {
-        if !named.is_empty() {
+        if !named.is_empty() || !account.info().implies_owner {
             return Ok(named.to_vec());
         }
         if let Some(owner) = self.established.get(&account.name()).await? {
             let no_groups = BTreeMap::new();
-            let gate = Gate::new(&account.info().id, account.config(), &no_groups);
+            let gate = account.gate(&no_groups);
             let is_let_in = gate.names(&account.config().allow_from, &owner)
                 || self.has(&account.name(), &owner).await?
                 || self.first_on(account).await?.as_ref() == Some(&owner);

@@ -34,6 +34,11 @@ impl AgentHeartbeat {
         Self { user_zone: user, local_zone: local, ..self }
     }
 
+    /// When the active hours next begin, if there are any.
+    pub(crate) fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
+        self.config.next_opening(now, &self.user_zone, &self.local_zone)
+    }
+
     pub(crate) fn is_active(&self, now: Timestamp) -> bool {
         self.config.is_active(now, &self.user_zone, &self.local_zone)
     }

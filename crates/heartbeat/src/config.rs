@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cheliped_types::{Timestamp, is_default, record, text, words};
+use jiff::civil::Time;
 use jiff::tz::TimeZone;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(30);
@@ -105,17 +106,44 @@ impl HeartbeatConfig {
             let hours = self.active_hours.as_ref()?;
             let start = minute(hours.start.as_ref()?)?;
             let end = minute(hours.end.as_ref()?)?;
-            let zone = match hours.timezone.as_deref().map(str::trim) {
-                Some("local") => Some(host.clone()),
-                name => name.and_then(|name| TimeZone::get(name).ok()),
-            };
-            let instant = jiff::Timestamp::from_millisecond(now.as_millis()).ok()?;
-            let time = zone.as_ref().unwrap_or(user).to_datetime(instant);
+            let time = hours.zone(user, host).to_datetime(instant(now)?);
             let now = u16::try_from(i16::from(time.hour()) * 60 + i16::from(time.minute())).ok()?;
             Some(if start <= end { (start..end).contains(&now) } else { now >= start || now < end })
         };
         within().unwrap_or(true)
     }
+
+    pub(crate) fn next_opening(
+        &self,
+        now: Timestamp,
+        user: &TimeZone,
+        host: &TimeZone,
+    ) -> Option<Timestamp> {
+        let hours = self.active_hours.as_ref()?;
+        let start = minute(hours.start.as_ref()?)? % MINUTES_A_DAY;
+        let start =
+            Time::new((start / 60).try_into().ok()?, (start % 60).try_into().ok()?, 0, 0).ok()?;
+        let zone = hours.zone(user, host);
+        let today = zone.to_datetime(instant(now)?).date();
+        [today, today.tomorrow().ok()?]
+            .into_iter()
+            .filter_map(|day| zone.to_timestamp(day.to_datetime(start)).ok())
+            .map(|time| Timestamp::from_millis(time.as_millisecond()))
+            .find(|&time| time > now)
+    }
+}
+
+impl ActiveHours {
+    fn zone(&self, user: &TimeZone, host: &TimeZone) -> TimeZone {
+        match self.timezone.as_deref().map(str::trim) {
+            Some("local") => host.clone(),
+            name => name.and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(|| user.clone()),
+        }
+    }
+}
+
+fn instant(time: Timestamp) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_millisecond(time.as_millis()).ok()
 }
 
 fn minute(time: &str) -> Option<u16> {

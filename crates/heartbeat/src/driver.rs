@@ -130,6 +130,11 @@ impl Driver {
             } else {
                 schedule.skip(wake, event.clone());
             }
+            // A long interval might otherwise miss the active hours every time.
+            if let Some(opening) = assignment.agent.next_opening(now).filter(|_| situation.is_quiet)
+            {
+                schedule.tick_by(opening);
+            }
             (!is_retried || wake.tries == 0).then(|| Decision::Skipped(Box::new(event)))
         };
         match self.storage.update(&self.id, apply).await? {

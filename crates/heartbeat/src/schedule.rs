@@ -83,7 +83,13 @@ impl Schedule {
             self.add(Wake::new(session.clone(), Cause::Tick, now));
         }
         // The clock may have gone back.
-        self.next_tick = self.next_tick.min(Some(now + every.saturating_mul(MAX_SLOWDOWN)));
+        let slowdown = if self.failures > 1 { MAX_SLOWDOWN } else { 1 };
+        self.next_tick = self.next_tick.min(Some(now + every.saturating_mul(slowdown)));
+    }
+
+    /// Has the next tick come no later than `time`.
+    pub(crate) fn tick_by(&mut self, time: Timestamp) {
+        self.next_tick = self.next_tick.min(Some(time));
     }
 
     /// Asks for a beat about `session`, and returns a number that only later beats exceed.

@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use crate::stopwatch::frozen_past;
+
+/// How long a holder that wakes from a freeze has to find out whether it still is one.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
+
 /// How long the holder of a lease may rely on it, by this process's steady clock.
 #[derive(Debug, Clone, Copy)]
 pub struct LeaseTerm {
@@ -45,6 +50,9 @@ pub enum LeaseEnd<E> {
 /// Calls `renew` whenever the lease is due, and returns once the holder must stop. Run the work
 /// beside it in a biased `select!`, with this first.
 ///
+/// A process that was frozen past its term asks once more before it stops, since nobody may have
+/// taken over. Its work goes on meanwhile, so the work's writes must be fenced.
+///
 /// Cancel-safe, as far as `renew` is.
 ///
 /// ```
@@ -65,17 +73,22 @@ pub async fn hold_lease<E, F>(mut term: LeaseTerm, mut renew: impl FnMut() -> F)
 where
     F: Future<Output = Renewal<E>>,
 {
+    let mut last_chance = Some(LAST_CHANCE);
+    let mut due = term.renew_at.min(term.stop_at).max(Instant::now());
     loop {
-        sleep_until(term.renew_at.min(term.stop_at)).await;
-        // After a long pause of the process, the work must not go on while a renewal is under way.
+        sleep_until(due).await;
+        if let Some(chance) = last_chance.take_if(|_| frozen_past(due).is_some()) {
+            term.stop_at = term.stop_at.max(Instant::now() + chance);
+        }
         if term.stop_at <= Instant::now() {
             return LeaseEnd::Expired;
         }
         match timeout_at(term.stop_at, renew()).await {
-            Ok(Renewal::Extended(next)) => term = next,
+            Ok(Renewal::Extended(next)) => (term, last_chance) = (next, Some(LAST_CHANCE)),
             Ok(Renewal::RetryAfter(pause)) => term.renew_at = Instant::now() + pause,
             Ok(Renewal::Lost(reason)) => return LeaseEnd::Lost(reason),
-            Err(_) => return LeaseEnd::Expired,
+            Err(_) => term.renew_at = term.stop_at,
         }
+        due = term.renew_at.max(Instant::now()).min(term.stop_at);
     }
 }

@@ -27,15 +27,17 @@ mod dump;
 mod error;
 mod lease;
 mod records;
+mod stopwatch;
 mod table;
 mod version;
 
 pub use blobs::{Blobs, MemoryBlobs};
 pub use bus::{Bus, MemoryBus};
-pub use clock::{Clock, SystemClock};
+pub use clock::{Clock, Jump, Reading, SystemClock, setback};
 pub use dump::{Counts, Dump, Item, ItemKind};
 pub use error::{BoxError, StoreError, Unique, WriteError};
 pub use lease::{LeaseEnd, LeaseTerm, Renewal, hold_lease};
 pub use records::{MemoryRecords, RecordQuery, RecordWrite, Records};
+pub use stopwatch::Stopwatch;
 pub use table::Table;
 pub use version::{MAX_CONFLICTS, Version, Versioned};

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{
     Channel, ChannelInfo, Content, Editor, Format, Inbound, InboundError, Inbox, Incoming,
-    IncomingFile, Markup, Outgoing, SendError, Sender, Target, Typing,
+    IncomingFile, Markup, Outgoing, Reactions, SendError, Sender, Target, Typing,
 };
 use cheliped_types::Route;
 use parking_lot::Mutex;
@@ -26,9 +26,9 @@ pub struct RecordingChannel {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ChannelCall {
-    /// `send`, `edit`, `delete` or `typing`.
+    /// `send`, `edit`, `delete`, `typing` or `react`.
     pub method: &'static str,
-    /// The message's text, the name of its file, or its link.
+    /// The message's text, the name of its file, or its link. Of a reaction, the id and the emoji.
     pub text: String,
     /// When it came.
     pub at: Instant,
@@ -57,6 +57,7 @@ struct State {
     unacknowledged: VecDeque<Incoming>,
     outage: Option<InboundError>,
     written: usize,
+    has_reactions: bool,
 }
 
 fn text(message: &Outgoing) -> String {
@@ -75,6 +76,13 @@ impl RecordingChannel {
     /// The platform that `info` describes.
     pub fn with_info(info: ChannelInfo) -> Self {
         Self { info, state: Arc::default(), changed: Arc::default() }
+    }
+
+    /// The same platform, which now takes reactions too.
+    #[must_use]
+    pub fn with_reactions(self) -> Self {
+        self.state.lock().has_reactions = true;
+        self
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -194,6 +202,17 @@ impl Channel for RecordingChannel {
     fn editor(&self) -> Option<&dyn Editor> {
         Some(self)
     }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        self.state.lock().has_reactions.then_some(self)
+    }
+}
+
+#[async_trait]
+impl Reactions for RecordingChannel {
+    async fn react(&self, _: &Route, id: &str, emoji: &str) -> Result<(), SendError> {
+        self.call("react", format!("{id} {emoji}"), |_| Ok(()))
+    }
 }
 
 #[async_trait]
@@ -208,8 +227,10 @@ impl Editor for RecordingChannel {
     async fn edit(&self, id: &str, message: &Outgoing) -> Result<(), SendError> {
         self.call("edit", text(message), |state| {
             let old = state.messages[id.parse::<usize>().unwrap()].as_mut();
-            old.map(|old| old.content = message.content.clone())
-                .ok_or(SendError::Permanent("it was deleted".into()))
+            old.map(|old| {
+                (old.content, old.buttons) = (message.content.clone(), message.buttons.clone())
+            })
+            .ok_or(SendError::Permanent("it was deleted".into()))
         })
     }
 

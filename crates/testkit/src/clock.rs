@@ -19,6 +19,11 @@ impl TestClock {
         Self { origin_ms: now.as_millis().into(), started: Instant::now() }
     }
 
+    /// Sets the time of day back, and leaves the timers as they are.
+    pub fn set_back(&self, by: Duration) {
+        self.origin_ms.fetch_sub((Timestamp::default() + by).as_millis(), Ordering::SeqCst);
+    }
+
     /// Moves the time of day ahead, and leaves the timers as they are.
     pub fn advance(&self, by: Duration) {
         self.origin_ms.fetch_add((Timestamp::default() + by).as_millis(), Ordering::SeqCst);

@@ -43,6 +43,8 @@ pub enum Fault {
     None,
     /// The call fails, and has no effect.
     Fail,
+    /// The call fails because the store is full, and has no effect.
+    Full,
     /// The call takes effect, and then reports a failure.
     FailAfter,
     /// The call reaches the store late.
@@ -66,6 +68,7 @@ async fn suffer<T, E: From<StoreError>>(
     match fault {
         Fault::None => call.await,
         Fault::Fail => failure(),
+        Fault::Full => Err(StoreError::Full.into()),
         Fault::FailAfter => {
             let _ = call.await;
             failure()

@@ -1,7 +1,7 @@
 use std::collections::VecDeque;
 
 use async_trait::async_trait;
-use cheliped_delivery::{Inbox, InboxError, Incoming};
+use cheliped_delivery::{Inbox, InboxError, Incoming, MenuCommand};
 use tokio::sync::watch;
 
 /// An [`Inbox`] that keeps what a channel hands it.
@@ -16,12 +16,30 @@ struct State {
     refusals: usize,
     is_connected: bool,
     cursor: Option<String>,
+    commands: Vec<MenuCommand>,
+    moves: Vec<(String, String)>,
+    strangers: Vec<String>,
 }
 
 impl RecordingInbox {
     /// Refuses the next `count` messages, as an inbox does whose store is down.
     pub fn refuse(&self, count: usize) {
         self.state.send_modify(|state| state.refusals = count);
+    }
+
+    /// Offers `commands` for the platform's menu. By default there are none.
+    pub fn set_commands(&self, commands: Vec<MenuCommand>) {
+        self.state.send_modify(|state| state.commands = commands);
+    }
+
+    /// Says from now on that `sender` is not [admitted](Inbox::admits).
+    pub fn shut_out(&self, sender: &str) {
+        self.state.send_modify(|state| state.strangers.push(sender.into()));
+    }
+
+    /// The old and the new id of each room that has moved.
+    pub fn moves(&self) -> Vec<(String, String)> {
+        self.state.borrow().moves.clone()
     }
 
     /// Waits until the channel has said that it is connected.
@@ -54,6 +72,19 @@ impl Inbox for RecordingInbox {
             None => state.messages.push_back(message),
         });
         result
+    }
+
+    async fn admits(&self, message: &Incoming) -> Result<bool, InboxError> {
+        Ok(!self.state.borrow().strangers.contains(&message.sender.id))
+    }
+
+    async fn room_moved(&self, from: &str, to: &str) -> Result<(), InboxError> {
+        self.state.send_modify(|state| state.moves.push((from.into(), to.into())));
+        Ok(())
+    }
+
+    fn commands(&self) -> Vec<MenuCommand> {
+        self.state.borrow().commands.clone()
     }
 
     fn connected(&self) {

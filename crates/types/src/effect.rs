@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Button;
+
 /// One thing that a tool call has done.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,6 +17,8 @@ pub enum ToolEffect {
     Reported(String),
     /// A command has ended without printing anything, so the result's text is only a placeholder.
     NoOutput,
+    /// The answer with which the call ends the turn is a question, and these are its buttons.
+    Offered(Vec<Button>),
 }
 
 words! {

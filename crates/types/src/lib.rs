@@ -16,11 +16,13 @@
 mod macros;
 
 mod backoff;
+mod button;
 mod call;
 mod context;
 mod effect;
 mod error;
 mod id;
+pub mod json;
 mod message;
 mod model;
 mod patch;
@@ -37,6 +39,7 @@ mod turn;
 mod wake_mode;
 
 pub use backoff::Backoff;
+pub use button::Button;
 pub use call::{
     ApprovalDecision, CallKey, CallState, CallStep, Deferral, DeferredCall, Resolution, Resolver,
 };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, StopReason, is_default};
+use crate::{Attachment, Button, StopReason, is_default};
 
 record! {
     /// One message of a reply.
@@ -24,6 +24,8 @@ record! {
         cut_by: Option<StopReason>,
         /// True if a tool gave the text as the turn's answer, in the model's place.
         is_tool_answer: bool,
+        /// Answers that the reader can give with one press, on a platform that has buttons.
+        buttons: Vec<Button>,
     }
 }
 
@@ -52,6 +54,7 @@ impl ReplyPayload {
         }
         self.text.push_str(&next.text);
         self.media.extend(next.media);
+        self.buttons.extend(next.buttons);
         Self {
             is_error: self.is_error || next.is_error,
             reply_to_id: next.reply_to_id.or(self.reply_to_id),

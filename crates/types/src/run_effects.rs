@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Arrival, SentMessage, ToolEffect, ToolResult, is_default};
+use crate::{Arrival, Button, SentMessage, ToolEffect, ToolResult, is_default};
 
 /// Beyond this many, a run forgets the texts of its oldest messages.
 const MAX_SENT_TEXTS: usize = 16;
@@ -19,6 +19,8 @@ record! {
         report: Option<String>,
         /// True if the last call had [no output](ToolEffect::NoOutput).
         has_no_output: bool,
+        /// The buttons that were [offered](ToolEffect::Offered) last.
+        buttons: Vec<Button>,
         /// The tools whose last call failed.
         failed_tools: BTreeSet<String>,
     }
@@ -38,6 +40,7 @@ impl ToolEffects {
                 ToolEffect::StartedWork => self.has_started_work = true,
                 ToolEffect::Messaged(message) => self.messages.push(message.clone()),
                 ToolEffect::Reported(report) => self.report = Some(report.clone()),
+                ToolEffect::Offered(buttons) => self.buttons.clone_from(buttons),
                 ToolEffect::NoOutput => {}
             }
         }

@@ -100,20 +100,34 @@ pub(crate) async fn within<T: Send + 'static>(
 }
 
 /// The last part of the sender's name for the file, without anything that a shell would mind.
-pub(crate) fn file_name(file: &Attachment) -> String {
+pub(crate) fn file_name(file: &Attachment, bytes: &[u8]) -> String {
     let given =
         file.name.as_deref().and_then(|name| name.rsplit(['/', '\\']).next()).unwrap_or_default();
     let plain = given.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
-    let (stem, extension) = plain.rsplit_once('.').unwrap_or((&plain, ""));
+    let is_extension =
+        |(_, end): &(&str, &str)| end.len() <= 10 && end.contains(char::is_alphabetic);
+    let (stem, extension) = match plain.rsplit_once('.').filter(is_extension) {
+        Some(own) => own,
+        None => (&*plain, fitting_extension(file, bytes).unwrap_or_default()),
+    };
     let stem =
         Some(stem.trim_start_matches(['.', '-'])).filter(|stem| !stem.is_empty()).unwrap_or("file");
-    let extension = match (extension, file.mime_type.strip_prefix("image/")) {
-        ("", Some(format)) if format.chars().all(|c| c.is_ascii_alphanumeric()) => format,
-        (extension, _) => extension,
+    format!("{}.{}", text::prefix(stem, 48), extension).trim_end_matches('.').into()
+}
+
+/// Programs tell a format by it. A text file with a name, such as `Makefile`, needs none.
+fn fitting_extension(file: &Attachment, bytes: &[u8]) -> Option<&'static str> {
+    let Some(kind) = file.mime_type.strip_prefix("text/") else {
+        return Some(infer::get(bytes)?.extension());
     };
-    format!("{}.{}", text::prefix(stem, 48), text::prefix(extension, 10))
-        .trim_end_matches('.')
-        .into()
+    file.name.is_none().then_some(match kind.split(';').next()? {
+        "calendar" => "ics",
+        "csv" => "csv",
+        "html" => "html",
+        "markdown" => "md",
+        "vcard" | "x-vcard" => "vcf",
+        _ => "txt",
+    })
 }
 
 /// Never replaces a file: a namesake gets a number.

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use crate::{ModelError, RetryConfig};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+/// The longest pause for which a run keeps its place in a lane, if it has any alternative.
+const BLIP: Duration = Duration::from_secs(2);
 /// For how long anything but a rate limit is retried.
 const WINDOW: Duration = Duration::from_secs(90);
 
@@ -57,9 +59,10 @@ impl Retries {
             RetryLimit::BeforePostponing => 1,
             RetryLimit::ByError => u32::MAX,
         };
+        let most = Duration::from_secs(config.max_wait_seconds.into());
         let longest_wait = match limit {
-            RetryLimit::BeforePostponing => Duration::from_secs(2),
-            _ => Duration::from_secs(config.max_wait_seconds.into()),
+            RetryLimit::ByError => most,
+            _ => most.min(BLIP),
         };
         Self { longest_wait, most_retries, retries: 0, since, seed }
     }

@@ -66,7 +66,7 @@ pub(crate) async fn play(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Gatewa
     ann.conversation("postponed").send("later").await.unwrap();
     let is_postponed = async || {
         let runs = store.list_runs(RunQuery::open(9)).await.unwrap();
-        runs.iter().find_map(|run| run.postponed_at)
+        runs.iter().find_map(|run| run.postponed_ms)
     };
     until("the outage", is_postponed).await;
     read_until(&mut begin("asking", "refund").await.events(), needs_approval).await;

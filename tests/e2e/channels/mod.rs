@@ -1,6 +1,9 @@
 //! Chat channels, on a platform in memory.
 
 mod bursts;
+mod comforts;
+mod edits;
+mod fairness;
 mod gate;
 mod guests;
 mod ids;

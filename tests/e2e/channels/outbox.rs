@@ -112,7 +112,7 @@ async fn after_a_restart_waiting_for_the_channel_costs_no_attempts() {
     let pending = |key: String, to, age| {
         Delivery::pending(&key, route(to), ReplyPayload::new(&key), rig.clock.now() - secs(age))
     };
-    let odd = [pending("expired".into(), "ada", 25 * 3600), pending("nobody".into(), "ada", 0)];
+    let odd = [pending("nobody".into(), "ada", 26 * 3600), pending("old".into(), "ada", 25 * 3600)];
     rig.outbox
         .enqueue(
             odd.into_iter()
@@ -136,20 +136,17 @@ async fn after_a_restart_waiting_for_the_channel_costs_no_attempts() {
     pass(3600).await;
     assert_eq!(
         rig.channel.texts("ada"),
-        (0..48).map(|number| number.to_string()).collect::<Vec<_>>()
+        ["old".into()].into_iter().chain((0..48).map(|it| it.to_string())).collect::<Vec<_>>()
     );
-    assert_eq!(
-        [state(&courier, "expired").await, state(&courier, "nobody").await],
-        [DeliveryState::Failed; 2]
-    );
-    assert_eq!(rig.channel.calls().len(), 49);
+    assert_eq!(state(&courier, "nobody").await, DeliveryState::Failed);
+    assert_eq!(rig.channel.calls().len(), 50);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rate_limit_holds_the_whole_account_and_keeps_the_order() {
+async fn a_limit_on_the_account_holds_all_its_chats_and_keeps_the_order() {
     let rig = Rig::new(|info| info.pace = std::time::Duration::from_millis(100));
     let courier = rig.start();
-    rig.channel.plan([Fate::Refused(SendError::RateLimited(secs(7)))]);
+    rig.channel.plan([Fate::Refused(SendError::AccountLimited(secs(7)))]);
     courier.send("A", route("ada"), ReplyPayload::new("A")).await.unwrap();
     pass(1).await;
     for (key, to) in [("B", "ada"), ("C", "ben")] {

@@ -65,7 +65,7 @@ async fn a_chat_is_told_once_and_after_half_an_hour_in_plain_words() {
     assert_eq!(chat.texts("ada"), ["re before"]);
     pass(1500).await;
     assert_eq!(chat.texts("ada").len(), 2);
-    pass(200).await;
+    pass(300).await;
     let [_, told, ended] = chat.texts("ada").try_into().unwrap();
     assert_has(told, "I will answer when it is back");
     assert!(

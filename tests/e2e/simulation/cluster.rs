@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use cheliped::Gateway;
 use cheliped::admission::{Commit, MemoryStore};
+use cheliped::protocol::FailureKind;
 use cheliped::store::MemoryBus;
 use cheliped::wire::{ChatState, Event};
-use cheliped::worker::CancellationToken;
-use cheliped_testkit::{Access, Fault, FaultyStore, RecordingChannel, ScriptedModel, TestClock};
+use cheliped::worker::{CancellationToken, ModelError};
+use cheliped::{Gateway, GatewayBuilder};
+use cheliped_testkit::{
+    Access, Fault, FaultyStore, RecordingChannel, Reply, ScriptedModel, TestClock,
+};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -24,8 +27,13 @@ const STORM: Duration = Duration::from_mins(10);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Weather {
     Calm,
-    OneCrash { call: usize, took_effect: bool },
+    OneCrash {
+        call: usize,
+        took_effect: bool,
+    },
     Stormy,
+    /// Nodes restart and seldom crash, while the [machine suffers](super::rough).
+    Rough,
 }
 
 /// One life of a node.
@@ -49,7 +57,9 @@ pub(super) struct Cluster {
     pub(super) outside: super::tenants::Outside,
     /// Broken guarantees that were seen where a panic would be caught.
     pub(super) breaches: Mutex<Vec<String>>,
-    clock: Arc<TestClock>,
+    pub(super) clock: Arc<TestClock>,
+    pub(super) is_full: AtomicBool,
+    pub(super) is_model_down: AtomicBool,
     bus: Option<Arc<MemoryBus>>,
     rng: Mutex<Rng>,
     /// Of a thousand store calls.
@@ -63,7 +73,8 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) fn start(seed: u64, weather: Weather) -> Arc<Self> {
         let (mut rng, clock) = (Rng::with_seed(!seed), Arc::new(TestClock::default()));
-        let count = if weather == Weather::Stormy { rng.usize(1..=3) } else { 1 };
+        let count =
+            if matches!(weather, Weather::Stormy | Weather::Rough) { rng.usize(1..=3) } else { 1 };
         let cluster = Arc::new(Self {
             disk: Arc::new(MemoryStore::new(clock.clone())),
             nodes: (0..count).map(|_| watch::Sender::new(None)).collect(),
@@ -78,6 +89,8 @@ impl Cluster {
             deeds: Mutex::default(),
             outside: Default::default(),
             breaches: Mutex::default(),
+            is_full: AtomicBool::new(false),
+            is_model_down: AtomicBool::new(false),
             calls: AtomicUsize::new(0),
             processes: AtomicUsize::new(0),
             weather,
@@ -109,8 +122,8 @@ impl Cluster {
                 }
             };
             let restart_in = Duration::from_secs(self.rng.lock().u64(10..900));
-            let is_restarted =
-                self.weather == Weather::Stormy && Instant::now() + restart_in < self.calm_at;
+            let is_restarted = matches!(self.weather, Weather::Stormy | Weather::Rough)
+                && Instant::now() + restart_in < self.calm_at;
             let restart = async {
                 sleep(restart_in).await;
                 process.gateway.shutdown(Duration::from_secs(3)).await;
@@ -137,19 +150,39 @@ impl Cluster {
             if let Access::Commit(commit) = access {
                 cluster.commits.lock().push((number, commit.clone()));
             }
+            if cluster.is_full.load(Ordering::SeqCst) && !matches!(access, Access::Read) {
+                return Fault::Full;
+            }
             cluster.fault(&dying)
         });
+        let mut builder = self.builder().store(store).clock(self.clock.clone());
+        if let Some(bus) = &self.bus {
+            builder = builder.bus(bus.clone());
+        }
+        Process { gateway: builder.start().await.unwrap(), died }
+    }
+
+    /// Gives every running node its configuration anew.
+    pub(super) async fn reload(self: &Arc<Self>) {
+        for process in Vec::from_iter(self.nodes.iter().filter_map(|node| node.borrow().clone())) {
+            // A node that is shutting down refuses.
+            let _ = process.gateway.reload(self.builder()).await;
+        }
+    }
+
+    fn builder(self: &Arc<Self>) -> GatewayBuilder {
         let watcher = self.clone();
         let script = move |request: &_| {
+            if watcher.is_model_down.load(Ordering::SeqCst) {
+                return Reply::default().fail(ModelError::new(FailureKind::Overloaded, "down"));
+            }
             if let Some(reply) = super::tenants::answer(&watcher, request) {
                 return reply;
             }
             watcher.breaches.lock().extend(super::chats::leak(request));
             answer(request)
         };
-        let mut builder = super::tenants::equip(self, Gateway::builder())
-            .store(store)
-            .clock(self.clock.clone())
+        super::tenants::equip(self, Gateway::builder())
             .model("mock", ScriptedModel::new(script))
             .tool(Act(self.clone()))
             .channel(super::chats::account(&self.channel))
@@ -157,11 +190,7 @@ impl Cluster {
                 config.agents.defaults.max_concurrent = self.slots.try_into().ok();
                 config.messages.queue.cap = Some(3);
                 config.messages.queue.overflow = cheliped::protocol::Overflow::Summarize;
-            });
-        if let Some(bus) = &self.bus {
-            builder = builder.bus(bus.clone());
-        }
-        Process { gateway: builder.start().await.unwrap(), died }
+            })
     }
 
     fn fault(&self, died: &CancellationToken) -> Fault {
@@ -175,6 +204,9 @@ impl Cluster {
         let (this_call, mut rng) = (self.calls.fetch_add(1, Ordering::SeqCst), self.rng.lock());
         match self.weather {
             Weather::OneCrash { call, took_effect } if call == this_call => crash(took_effect),
+            Weather::Rough if Instant::now() < self.calm_at && rng.u32(..500) == 0 => {
+                crash(rng.bool())
+            }
             Weather::Stormy
                 if Instant::now() < self.calm_at && rng.u32(..1000) < self.fault_rate =>
             {

@@ -5,6 +5,7 @@ mod audit;
 mod chats;
 mod cluster;
 mod month;
+mod rough;
 mod tenants;
 mod workload;
 
@@ -34,26 +35,44 @@ fn play(cast: Cast, seed: u64, weather: Weather) -> (Vec<String>, usize) {
             if let Cast::Tenants = cast {
                 return (tenants::run(&cluster, seed).await, cluster.calls());
             }
-            let (told, written) =
-                tokio::join!(biased; workload::run(&cluster, seed), chats::write(&cluster, seed));
-            let (replies, calls) = (chats::check(&cluster, &written).await, cluster.calls());
+            let work = async {
+                let (told, written) =
+                    tokio::join!(biased; workload::run(&cluster, seed), chats::write(&cluster, seed));
+                (told, chats::check(&cluster, &written).await, cluster.calls())
+            };
+            let (told, replies, calls) = match weather {
+                Weather::Rough => rough::befall(&cluster, seed, work).await,
+                _ => work.await,
+            };
             ([audit::check(&cluster, &told).await, replies].concat(), calls)
         })
     }));
-    played.unwrap_or_else(|_| panic!("seed {seed} failed for {cast:?} in {weather:?}; a stormy seed replays with `cargo xtask simulate 1 {seed}`"))
+    played.unwrap_or_else(|_| panic!("seed {seed} failed for {cast:?} in {weather:?}; a stormy or rough seed replays with `cargo xtask simulate 1 {seed}`"))
+}
+
+fn seed_range(usual: u64) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("CHELIPED_SEEDS") else { return 0..usual };
+    let (first, end) = range.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]
 fn seeds() {
-    let range = std::env::var("CHELIPED_SEEDS").unwrap_or("0..400".into());
-    let (first, end) = range.split_once("..").unwrap();
+    let range = seed_range(400);
     let mut tally = std::collections::BTreeMap::<String, usize>::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in range.clone() {
         for line in CASTS.into_iter().flat_map(|cast| play(cast, seed, Weather::Stormy).0) {
             *tally.entry(line.split(' ').next().unwrap().into()).or_default() += 1;
         }
     }
-    println!("seeds {range} held. Runs and replies by final state: {tally:?}");
+    println!("seeds {range:?} held. Runs and replies by final state: {tally:?}");
+}
+
+#[test]
+fn seeds_in_rough_weather() {
+    for seed in seed_range(120) {
+        play(Cast::OwnersAndGuests, seed, Weather::Rough);
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ async fn attachments_are_saved_under_safe_names_and_the_model_is_told_which() {
     world.send_with("notes", "look", json!({ "attachments": files })).await;
     world.ending("look").await;
     let input = folder(&home, &world).join("input");
-    for name in ["report.pdf", "2-report.pdf", "file"] {
+    for name in ["report.pdf", "2-report.pdf", "file.pdf"] {
         assert_eq!(fs::read(input.join(name)).unwrap(), b"%PDF-1.7\n");
         assert_has(&texts(&world.last_request())[0], &format!("/input/{name}. Use your tools"));
     }

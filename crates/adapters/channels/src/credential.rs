@@ -57,7 +57,9 @@ impl Credential {
     /// What the failure of a call with this token means for receiving.
     pub(crate) fn explain(&self, error: impl Into<SendError>) -> InboundError {
         match (error.into(), self.refusal.borrow().clone()) {
-            (SendError::RateLimited(wait), _) => InboundError::RateLimited(wait),
+            (SendError::RateLimited(wait) | SendError::AccountLimited(wait), _) => {
+                InboundError::RateLimited(wait)
+            }
             (_, Some(problem)) => InboundError::misconfigured(self.setting, problem),
             (error, None) => InboundError::Failed(error.to_string()),
         }

@@ -14,36 +14,70 @@
 //! # }
 //! ```
 
-#[cfg(any(feature = "discord", feature = "slack"))]
+#[cfg(any(feature = "matrix", feature = "telegram"))]
+mod backlog;
+#[cfg(any(feature = "discord", feature = "matrix", feature = "slack"))]
 mod credential;
 #[cfg(feature = "discord")]
 mod discord;
+#[cfg(feature = "email")]
+mod email;
+#[cfg(any(feature = "email", feature = "matrix"))]
+mod html;
 #[cfg(feature = "cron")]
 mod job_webhooks;
+#[cfg(feature = "matrix")]
+mod matrix;
 #[cfg(any(feature = "discord", feature = "slack"))]
 mod memo;
 #[cfg(any(feature = "discord", feature = "slack"))]
 mod recipient;
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
+#[cfg(any(
+    feature = "discord",
+    feature = "email",
+    feature = "matrix",
+    feature = "slack",
+    feature = "telegram",
+    feature = "webhook"
+))]
 mod setting;
 #[cfg(feature = "slack")]
 mod slack;
 #[cfg(any(feature = "discord", feature = "slack"))]
 mod socket;
+#[cfg(any(feature = "slack", feature = "telegram"))]
+mod table;
 #[cfg(feature = "telegram")]
 mod telegram;
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
+#[cfg(any(
+    feature = "discord",
+    feature = "matrix",
+    feature = "slack",
+    feature = "telegram",
+    feature = "webhook"
+))]
 mod transport;
-#[cfg(any(feature = "discord", feature = "slack"))]
+#[cfg(any(feature = "discord", feature = "matrix", feature = "slack", feature = "telegram"))]
 mod turns;
 #[cfg(feature = "webhook")]
 mod webhook;
 
 #[cfg(feature = "discord")]
 pub use discord::{Discord, DiscordConfig, DiscordIntents};
+#[cfg(feature = "email")]
+pub use email::{Email, EmailConfig};
 #[cfg(feature = "cron")]
 pub use job_webhooks::JobWebhooks;
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
+#[cfg(feature = "matrix")]
+pub use matrix::{Matrix, MatrixConfig};
+#[cfg(any(
+    feature = "discord",
+    feature = "email",
+    feature = "matrix",
+    feature = "slack",
+    feature = "telegram",
+    feature = "webhook"
+))]
 pub use setting::InvalidSetting;
 #[cfg(feature = "slack")]
 pub use slack::{Slack, SlackConfig, SlackMode};

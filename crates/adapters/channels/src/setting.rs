@@ -1,7 +1,5 @@
 //! Checks of an account's settings.
 
-use reqwest::Url;
-
 /// A setting that a channel cannot work with. It never quotes the value, which may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{key}: expected {expected}")]
@@ -13,8 +11,15 @@ pub struct InvalidSetting {
     pub expected: &'static str,
 }
 
-pub(crate) fn http_url(key: &'static str, text: &str) -> Result<Url, InvalidSetting> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+#[cfg(any(
+    feature = "discord",
+    feature = "matrix",
+    feature = "slack",
+    feature = "telegram",
+    feature = "webhook"
+))]
+pub(crate) fn http_url(key: &'static str, text: &str) -> Result<reqwest::Url, InvalidSetting> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or(InvalidSetting { key, expected: "an http or https URL" })
 }
 
@@ -27,12 +32,12 @@ pub(crate) fn path(key: &'static str, text: String) -> Result<String, InvalidSet
 }
 
 /// A client that goes through `proxy`, if there is one.
-#[cfg(any(feature = "discord", feature = "telegram"))]
+#[cfg(any(feature = "discord", feature = "matrix", feature = "telegram"))]
 pub(crate) fn client(
     proxy: Option<&cheliped_types::Token>,
 ) -> Result<cheliped_http::LazyClient, InvalidSetting> {
     let Some(proxy) = proxy else { return Ok(Default::default()) };
-    Url::parse(proxy.expose())
+    reqwest::Url::parse(proxy.expose())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h"))
         .and_then(|url| reqwest::Proxy::all(url).ok())

@@ -50,8 +50,14 @@ pub(crate) fn wait(asked: Option<Duration>) -> Duration {
     asked.unwrap_or(Duration::from_secs(5)).min(LONGEST_WAIT)
 }
 
+/// Reads what a platform has sent, even if it has cut a text in the middle of an emoji.
+#[cfg(any(feature = "discord", feature = "matrix", feature = "slack", feature = "telegram"))]
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(&cheliped_types::json::well_formed(json))
+}
+
 /// The body, or `None` if it has more than `max_bytes`.
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram"))]
+#[cfg(any(feature = "discord", feature = "matrix", feature = "slack", feature = "telegram"))]
 pub(crate) async fn read(
     mut response: reqwest::Response,
     max_bytes: usize,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 
@@ -92,16 +92,27 @@ pub async fn builder(url: &Url) -> Result<ClientBuilder, SetupError> {
 ///
 /// Fails if the system's certificates cannot be read.
 pub async fn tls(url: &Url) -> Result<ClientConfig, SetupError> {
+    if is_secure(url) {
+        return trusting_tls().await;
+    }
+    Ok(tls_builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
+}
+
+/// Builds TLS settings that trust the system's certificates, for any protocol.
+///
+/// # Errors
+///
+/// Fails if the system's certificates cannot be read.
+pub async fn trusting_tls() -> Result<ClientConfig, SetupError> {
+    let tls = tls_builder()?;
+    let read = tokio::task::spawn_blocking(|| tls.with_platform_verifier()).await;
+    Ok(read.map_err(SetupError::new)?.map_err(SetupError::new)?.with_no_client_auth())
+}
+
+fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, SetupError> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without aws-lc")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(crypto)
+    ClientConfig::builder_with_provider(crypto)
         .with_safe_default_protocol_versions()
-        .map_err(SetupError::new)?;
-    let tls = if is_secure(url) {
-        let read = tokio::task::spawn_blocking(|| tls.with_platform_verifier()).await;
-        read.map_err(SetupError::new)?.map_err(SetupError::new)?
-    } else {
-        tls.with_root_certificates(RootCertStore::empty())
-    };
-    Ok(tls.with_no_client_auth())
+        .map_err(SetupError::new)
 }

@@ -4,6 +4,7 @@
 //!   the system's certificates, follows no redirect, and takes no proxy from the environment.
 //! - [`GuardedClient`] fetches a URL that a model or a stranger chose, as far as a [`Guard`] allows.
 //! - [`sse`] decodes server-sent events.
+//! - `html`, with the feature of that name, turns a page into text.
 //!
 //! The signatures name types of reqwest 0.13 and rustls 0.23, so a caller needs the same versions.
 //!
@@ -21,10 +22,12 @@ mod client;
 mod error;
 mod fetch;
 mod guard;
+#[cfg(feature = "html")]
+pub mod html;
 pub mod sse;
 
 pub use address::is_public;
-pub use client::{LazyClient, builder, tls};
+pub use client::{LazyClient, builder, tls, trusting_tls};
 pub use error::{FetchError, Refused, SetupError};
 pub use fetch::GuardedClient;
 pub use guard::Guard;

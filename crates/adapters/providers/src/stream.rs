@@ -5,6 +5,7 @@ use std::time::Duration;
 use cheliped_http::sse;
 use cheliped_plugin::{ModelError, ModelEvent, ModelStream};
 use cheliped_types::FailureKind;
+use cheliped_types::json::Rejoiner;
 use futures::{StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
@@ -98,8 +99,13 @@ pub(crate) fn decode(response: Response, decoder: impl Decode) -> ModelStream {
         // Some servers report a failure as a plain body under status 200.
         return stream::once(async { Err(errors::response(response).await) }).boxed();
     }
-    let reader =
-        Reader { response, sse: sse::Decoder::new(MAX_EVENT_BYTES), line: Vec::new(), decoder };
+    let reader = Reader {
+        response,
+        sse: sse::Decoder::new(MAX_EVENT_BYTES),
+        line: Vec::new(),
+        pairs: Rejoiner::default(),
+        decoder,
+    };
     let batches = stream::unfold(Some(reader), |reader| async {
         let mut reader = reader?;
         let mut events = Vec::new();
@@ -115,6 +121,7 @@ struct Reader<D> {
     sse: sse::Decoder,
     /// The line that has not ended yet.
     line: Vec<u8>,
+    pairs: Rejoiner,
     decoder: D,
 }
 
@@ -146,7 +153,7 @@ impl<D: Decode> Reader<D> {
             None => self.sse.finish().into_iter().collect(),
         };
         for data in events {
-            self.decoder.event(&data, out)?;
+            self.decoder.event(&self.pairs.next(&data), out)?;
             if matches!(out.last(), Some(ModelEvent::Finished(_))) {
                 let _ = tokio::time::timeout(LINGER, self.response.chunk()).await;
                 return Ok(false);

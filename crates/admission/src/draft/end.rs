@@ -94,6 +94,7 @@ impl Draft {
                 _ => continue,
             };
             run.state = RunState::Ended(ending);
+            run.responded_in = 0;
             run.unsettled = run.request.needs_settling;
         }
     }

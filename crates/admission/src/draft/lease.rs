@@ -47,12 +47,20 @@ impl Draft {
         let run = self.held(lease)?;
         if run.steps < step {
             run.steps = step;
-            run.postponed_at = None;
+            run.postponed_ms = None;
             for (position, message) in (next..).zip(messages) {
                 run.positions.end = position + 1;
                 run.track_calls(position, message);
-                if let Message::ToolResult(result) = message {
-                    run.effects.add(result);
+                match message {
+                    Message::Assistant(_) => run.responded_in = run.token,
+                    Message::ToolResult(result) => {
+                        run.effects.add(result);
+                        // The result of an earlier attempt's call may only say that it was cut off.
+                        if run.responded_in == run.token {
+                            run.attempts = 1;
+                        }
+                    }
+                    _ => {}
                 }
             }
             let request = run.request.clone();
@@ -89,12 +97,14 @@ impl Draft {
         }
     }
 
-    /// Ends the run with what its executor reported, or puts it back for another attempt.
+    /// Ends the run with what its executor reported, or puts it back for another attempt. The attempt
+    /// has waited `took` since its last step.
     pub(crate) fn finish(
         &mut self,
         lease: &Lease,
         report: Option<&TurnOutcome>,
         stop: Option<Stop>,
+        took: Duration,
     ) -> Result<(), LedgerError> {
         let now = self.now();
         let run = self.held(lease)?;
@@ -111,7 +121,8 @@ impl Draft {
             }
             (_, Some(&TurnStatus::Postponed(pause)), _) => {
                 run.attempts = run.attempts.saturating_sub(1);
-                run.postponed_at.get_or_insert(now);
+                let waited = u64::try_from((took + pause).as_millis()).unwrap_or(u64::MAX);
+                run.postponed_ms = Some(waited.saturating_add(run.postponed_ms.unwrap_or(0)));
                 run.state = RunState::Parked { until: now + pause };
                 return Ok(());
             }
@@ -130,7 +141,7 @@ impl Draft {
         if let Some(report) = report {
             let step = run.steps + 1;
             self.record(lease, step, &report.messages)?;
-            let reply = mark_repeats(self.held(lease)?, &report.reply);
+            let reply = with_effects(self.held(lease)?, &report.reply);
             ending = ending
                 .reply(reply)
                 .model(report.model.clone())
@@ -142,11 +153,15 @@ impl Draft {
     }
 }
 
-/// `reply`, with those parts marked that `run` has already sent to its chat with a tool.
-fn mark_repeats(run: &Run, reply: &[ReplyPayload]) -> Vec<ReplyPayload> {
-    let is_repeat = |part: &ReplyPayload| {
+/// `reply`, with the buttons that a tool has offered, and with those parts marked that `run` has
+/// already sent to its chat.
+fn with_effects(run: &Run, reply: &[ReplyPayload]) -> Vec<ReplyPayload> {
+    let complete = |part: &ReplyPayload| {
         let mut sent = run.effects.messages.iter();
-        !part.is_tool_answer && sent.any(|message| message.text.trim() == part.text.trim())
+        match part.is_tool_answer {
+            true => part.clone().buttons(run.effects.buttons.clone()),
+            false => part.clone().is_repeat(sent.any(|it| it.text.trim() == part.text.trim())),
+        }
     };
-    reply.iter().map(|part| part.clone().is_repeat(is_repeat(part))).collect()
+    reply.iter().map(complete).collect()
 }

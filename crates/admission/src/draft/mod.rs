@@ -66,8 +66,10 @@ impl Draft {
         config: Arc<LedgerConfig>,
         intake: Intake,
     ) -> Self {
-        let session = SessionDraft::new(key, base.session, base.now);
-        Self { config, intake, session, runs: base.runs, deliveries: Vec::new() }
+        let Snapshot { now, session, mut runs } = base;
+        runs.iter_mut().for_each(|run| run.follow_clock(now));
+        let session = SessionDraft::new(key, session, now);
+        Self { config, intake, session, runs, deliveries: Vec::new() }
     }
 
     /// The session, with the changes so far.
@@ -111,6 +113,12 @@ impl Draft {
 
     /// The commit that turns `base` into this draft, unless they are the same.
     pub(crate) fn seal(mut self, base: &Snapshot) -> Option<Sealed> {
+        let now = self.now();
+        for (run, old) in self.runs.iter_mut().zip(&base.runs) {
+            if run.state != old.state {
+                run.changed_at = run.is_open().then_some(now);
+            }
+        }
         let mut due_at = self.due_at();
         for run in &mut self.runs {
             run.due_at = if run.is_open() { due_at.take() } else { None };
@@ -126,7 +134,6 @@ impl Draft {
             return None;
         }
 
-        let now = self.now();
         let (open, ended): (Vec<_>, Vec<_>) = self.runs.iter().cloned().partition(Run::is_open);
         let state = self.session.state();
         if open.is_empty()

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::lanes::LanePermit;
 use super::slot::instant_of;
-use super::supervise::{Term, supervise};
+use super::supervise::supervise;
 use super::{Read, Slot};
 use crate::{Attempt, Draft, LedgerError, RunState};
 
@@ -106,16 +106,16 @@ impl Slot {
             if same_lane && !self.node.draining.is_cancelled() {
                 draft.claim(self.node.id);
             }
-            let term = self.our_term(draft, spent).filter(|_| same_lane);
-            Ok(term
+            let stop_at = self.our_term(draft, spent).filter(|_| same_lane);
+            Ok(stop_at
                 .zip(draft.head().cloned())
                 .map(|claim| (claim, draft.session().state().clone())))
         });
-        if let Some(((term, run), session)) = claimed.await? {
+        if let Some(((stop_at, run), session)) = claimed.await? {
             self.driver.state.lock().offered = None;
             *spent = Some(run.lease());
             // Boxed, so that a session that only waits does not take the room of an attempt.
-            Box::pin(supervise(&Attempt::new(self.clone(), run, session), term)).await;
+            Box::pin(supervise(&Attempt::new(self.clone(), run, session), stop_at)).await;
         }
         Ok(true)
     }
@@ -142,16 +142,15 @@ impl Slot {
         .await
     }
 
-    /// The times of the first run, if this node holds a lease on it that is unspent and still good.
-    fn our_term(&self, draft: &Draft, spent: &Option<Lease>) -> Option<Term> {
+    /// When work on the first run must stop, if this node holds a lease on it that is unspent and
+    /// still good.
+    fn our_term(&self, draft: &Draft, spent: &Option<Lease>) -> Option<Instant> {
         let head = draft.head()?;
         let now = draft.now();
         let RunState::Running { node, expires_at } = head.state else { return None };
         let stop_at = expires_at - self.node.config().grace();
-        (node == self.node.id && now < stop_at && Some(head.lease()) != *spent).then(|| Term {
-            stop_at: instant_of(stop_at, now),
-            deadline: head.deadline().map(|deadline| instant_of(deadline, now)),
-        })
+        (node == self.node.id && now < stop_at && Some(head.lease()) != *spent)
+            .then(|| instant_of(stop_at, now))
     }
 
     /// Waits for a permit of `lane`, unless the session stops wanting one.

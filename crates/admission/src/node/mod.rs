@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cheliped_sessions::SessionKey;
-use cheliped_store::{Bus, StoreError, Version};
+use cheliped_store::{Bus, Jump, Reading, StoreError, Version};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::{Mutex, RwLock};
@@ -29,7 +29,7 @@ use self::lanes::Lanes;
 use self::load::Load;
 pub(crate) use self::retry::StoreRetry;
 pub(crate) use self::slot::{Read, Slot};
-use crate::{Executor, LedgerConfig, RunStore};
+use crate::{Executor, LedgerConfig, RunQuery, RunStore};
 
 const TOPIC: &str = "ledger";
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
@@ -168,7 +168,16 @@ impl Node {
     async fn sweep(self: Arc<Self>) {
         self.await_executor().await;
         let mut prune_at = Instant::now() + self.config().poll;
+        let mut reading: Option<Reading> = None;
         loop {
+            let now = self.config().clock.now();
+            // The clock may also have gone back while no node ran.
+            let is_back = reading.is_none_or(|reading| reading.jump(now) == Some(Jump::Back));
+            reading = Some(Reading::new(now));
+            if is_back && let Err(error) = self.follow_clock().await {
+                tracing::warn!(%error, "cannot look for runs that the clock has put off");
+                reading = None;
+            }
             match self.store.due_sessions(self.config().max_busy_sessions).await {
                 Ok(due) => due.iter().for_each(|key| self.slot(key).adopt()),
                 Err(error) => tracing::warn!(%error, "cannot look for due runs"),
@@ -181,6 +190,16 @@ impl Node {
             }
             sleep(self.config().poll).await;
         }
+    }
+
+    /// Gives a driver to each run whose wait was set before the clock went back, which mends it.
+    async fn follow_clock(self: &Arc<Self>) -> Result<(), StoreError> {
+        let runs = self.store.list_runs(RunQuery::open(usize::MAX)).await?;
+        let now = self.config().clock.now();
+        for run in runs.iter().filter(|run| run.due_at.is_some() && run.setback(now).is_some()) {
+            self.slot(&run.session).adopt();
+        }
+        Ok(())
     }
 
     async fn prune(&self) -> Result<(), StoreError> {

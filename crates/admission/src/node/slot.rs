@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use cheliped_sessions::SessionKey;
-use cheliped_store::{MAX_CONFLICTS, StoreError, Version, WriteError};
+use cheliped_store::{MAX_CONFLICTS, Reading, StoreError, Version, WriteError};
 use cheliped_types::Timestamp;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
@@ -42,11 +42,18 @@ pub(crate) struct Slot {
 }
 
 struct Memory {
-    /// The last snapshot, and the instant when it was taken, by which its `now` is kept current.
-    snapshot: Option<(Snapshot, Instant)>,
+    snapshot: Option<(Snapshot, Clocks)>,
     /// A commit whose fate is not known: its version, and what it would have done.
     in_doubt: Option<(Option<Version>, CommitEffects)>,
     share: Share,
+}
+
+/// What the clocks read when a snapshot was taken.
+#[derive(Clone, Copy)]
+struct Clocks {
+    store: Reading,
+    /// If this one jumps, the store's has to be read again.
+    node: Reading,
 }
 
 /// What a commit has done that the executor and waiters are told of.
@@ -93,28 +100,30 @@ impl Slot {
         let mut memory = self.memory.lock().await;
         for _ in 0..MAX_CONFLICTS {
             let outdated = self.outdated.swap(false, Ordering::SeqCst);
-            let remembered = memory.snapshot.take().filter(|_| !outdated);
+            let now = self.node.config().clock.now();
+            let remembered = (memory.snapshot.take())
+                .filter(|(_, clocks)| !outdated && clocks.node.jump(now).is_none());
             let trusted = remembered.is_none() || read == Read::Cached;
-            let (base, taken) = match remembered {
+            let (base, clocks) = match remembered {
                 Some(remembered) => remembered,
                 None => self.load(&mut memory).await.map_err(LedgerError::from)?,
             };
 
-            let current = Snapshot { now: base.now + taken.elapsed(), ..base.clone() };
+            let current = Snapshot { now: clocks.store.expected(), ..base.clone() };
             let intake = self.intake(&memory.share);
             let mut draft = Draft::new(self.key.clone(), current, self.node.config(), intake);
             let decision = decide(&mut draft);
             let permit = decision.is_ok().then(|| self.start_at_once(&mut draft, &base)).flatten();
             let Some(sealed) = decision.is_ok().then(|| draft.seal(&base)).flatten() else {
                 if trusted {
-                    memory.snapshot = Some((base, taken));
+                    memory.snapshot = Some((base, clocks));
                     return decision;
                 }
                 continue;
             };
             match self.commit(&mut memory, sealed, permit).await {
                 Ok(after) => {
-                    memory.snapshot = Some((Snapshot { now: base.now, ..after }, taken));
+                    memory.snapshot = Some((after, clocks));
                     return decision;
                 }
                 Err(WriteError::Taken(what)) => return Err(LedgerError::Taken(what).into()),
@@ -159,7 +168,8 @@ impl Slot {
         Some(permit)
     }
 
-    async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Instant), StoreError> {
+    async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Clocks), StoreError> {
+        let node = Reading::new(self.node.config().clock.now());
         let snapshot = self.node.store.snapshot(&self.key).await?;
         memory.share.set(&snapshot.runs);
         if let Some((version, effects)) = memory.in_doubt.take()
@@ -167,7 +177,8 @@ impl Slot {
         {
             self.publish(&effects);
         }
-        Ok((snapshot, Instant::now()))
+        let store = Reading::new(snapshot.now);
+        Ok((snapshot, Clocks { store, node }))
     }
 
     async fn commit(

@@ -1,33 +1,29 @@
 //! One attempt from claim to finish: keeping its lease alive, and stopping it when it must stop.
 
-use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::time::Duration;
 
-use cheliped_store::{LeaseEnd, LeaseTerm, Renewal, hold_lease};
+use cheliped_store::{LeaseEnd, LeaseTerm, Renewal, Stopwatch, hold_lease};
 use cheliped_types::{Failure, FailureKind, TurnOutcome, TurnStatus};
 use futures::FutureExt;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
 use crate::draft::Stop;
 use crate::{Attempt, LedgerError};
 
-/// The times by which an attempt must stop.
-#[derive(Clone, Copy)]
-pub(super) struct Term {
-    /// When the attempt must stop, unless its lease is renewed before.
-    pub(super) stop_at: Instant,
-    pub(super) deadline: Option<Instant>,
-}
-
-pub(super) async fn supervise(attempt: &Attempt, term: Term) {
+/// Unless its lease is renewed, the attempt must stop at `stop_at`.
+pub(super) async fn supervise(attempt: &Attempt, stop_at: Instant) {
     let slot = &attempt.slot;
     let lease = attempt.lease();
     let span = slot.node.executor().map_or_else(Span::none, |it| it.span(attempt.run()));
-    let (report, stop) = execute(attempt, term).instrument(span.clone()).await;
+    let mut watch = Stopwatch::start();
+    let (report, stop) = execute(attempt, stop_at, &mut watch).instrument(span.clone()).await;
+    let has_stepped = attempt.steps().await > attempt.run().steps;
+    let took = if has_stepped { Duration::ZERO } else { watch.elapsed() };
     span.record("outcome", outcome(report.as_ref(), stop));
-    match slot.persist(|draft| draft.finish(&lease, report.as_ref(), stop)).await {
+    match slot.persist(|draft| draft.finish(&lease, report.as_ref(), stop, took)).await {
         Ok(()) | Err(LedgerError::Fenced) => {}
         Err(error) => tracing::warn!(run = %lease.run, %error, "cannot store the end of a run"),
     }
@@ -48,21 +44,20 @@ fn outcome(report: Option<&TurnOutcome>, stop: Option<Stop>) -> &'static str {
     }
 }
 
-async fn execute(attempt: &Attempt, term: Term) -> (Option<TurnOutcome>, Option<Stop>) {
+async fn execute(
+    attempt: &Attempt,
+    stop_at: Instant,
+    watch: &mut Stopwatch,
+) -> (Option<TurnOutcome>, Option<Stop>) {
     let node = &attempt.slot.node;
     let mut work = pin!(report(attempt));
-    let deadline = async {
-        match term.deadline {
-            Some(deadline) => sleep_until(deadline).await,
-            None => pending().await,
-        }
-    };
-    // The work comes last: after a long pause of the process, it must not go on under a dead lease.
+    let limit = attempt.run().request.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+    // The work comes last, so that it takes no further step once it has to stop.
     let stop = tokio::select! {
         biased;
-        stop = keep_lease(attempt, term.stop_at) => stop,
+        stop = keep_lease(attempt, stop_at) => stop,
         () = aborted(attempt) => Stop::Abort,
-        () = deadline => Stop::Deadline,
+        () = watch.reach(limit) => Stop::Deadline,
         () = node.halting.cancelled() => Stop::Shutdown,
         report = &mut work => return (report, None),
     };

@@ -212,7 +212,7 @@ impl Approvals {
             "This needs your approval. {}\n\n    {command}\n\nAnswer `/approve {id} allow-once`, or with `allow-always` or `deny`.",
             request.warning_text.as_deref().unwrap_or_default()
         );
-        let question = ReplyPayload::new(text);
+        let question = ReplyPayload::new(text).buttons(Decision::buttons(id));
         let delivery =
             Delivery::pending(format!("approval:{id}"), route, question, self.sessions.now());
         self.courier.enqueue(delivery.sessions(run.session_names())).await

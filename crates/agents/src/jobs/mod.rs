@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cheliped_admission::Run;
 use cheliped_cron::{
     Alert, CronAgentTurn, CronDelivery, CronDeliveryMode, CronEvent, CronJob, CronPayload,
     CronSessionTarget, JobRunner, Report, Slot,
@@ -21,9 +22,9 @@ use cheliped_cron::{
 use cheliped_delivery::Courier;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_sessions::SystemEvent;
-use cheliped_store::StoreError;
+use cheliped_store::{Stopwatch, StoreError};
 use cheliped_types::{Backoff, FailureKind, ReplyPayload};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use self::context::JobContext;
 pub(crate) use self::context::principal;
@@ -37,6 +38,9 @@ use crate::tasks::Tasks;
 /// The pauses while the store is down, or the node has no room for the job's run.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
 
+/// How soon a job that only waits gives its place up.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
 pub(crate) struct Jobs {
     pub(crate) settings: Arc<Settings>,
     pub(crate) sessions: Arc<Sessions>,
@@ -47,8 +51,8 @@ pub(crate) struct Jobs {
 }
 
 impl Jobs {
-    /// Takes `slot` to its end. Its time limit counts from `since`, so that downtime never does.
-    async fn run_slot(&self, slot: &Slot, since: &mut Instant) -> Result<Report, Error> {
+    /// Takes `slot` to its end. Its time limit counts on `watch`, so that downtime never does.
+    async fn run_slot(&self, slot: &Slot, watch: &mut Stopwatch) -> Result<Report, Error> {
         let context = JobContext::of(self, &slot.job, &slot.authority).await?;
         if !self.is_authorized(&context).await? {
             return self.revoke(slot).await;
@@ -64,7 +68,7 @@ impl Jobs {
             job.delivery = Some(CronDelivery::new(CronDeliveryMode::Announce));
         }
         let context = JobContext { job: &job, ..context };
-        let work = self.work(&context, slot, since).await?;
+        let work = self.work(&context, slot, watch).await?;
         if !self.is_authorized(&context).await? {
             return self.revoke(slot).await;
         }
@@ -102,11 +106,11 @@ impl Jobs {
 #[async_trait]
 impl JobRunner for Jobs {
     async fn run(&self, slot: Slot) -> Result<Report, StoreError> {
-        let mut since = Instant::now();
+        let mut watch = Stopwatch::start();
         let mut retries = 0;
         // The scheduler bounds the whole, and drops this if the store stays down.
         loop {
-            match self.run_slot(&slot, &mut since).await {
+            match self.run_slot(&slot, &mut watch).await {
                 Ok(report) => return Ok(report),
                 Err(error) if error.is_invalid() => {
                     return Ok(Report::failed(FailureKind::Format, error.to_string()));
@@ -115,6 +119,18 @@ impl JobRunner for Jobs {
             }
             sleep(RETRY.delay(retries)).await;
             retries = retries.saturating_add(1);
+        }
+    }
+
+    async fn waiting(&self, slot: &Slot) {
+        let is_reminder = matches!(slot.job.payload, CronPayload::SystemEvent(_));
+        let waits = |run: Run| run.is_parked() || !run.is_open();
+        loop {
+            sleep(LOOK_EVERY).await;
+            let run = self.sessions.store.run(&request::key(slot)).await;
+            if run.is_ok_and(|run| run.map_or(is_reminder, waits)) {
+                return;
+            }
         }
     }
 

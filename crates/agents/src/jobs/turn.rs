@@ -8,9 +8,8 @@ use cheliped_admission::{
 use cheliped_cron::Slot;
 use cheliped_delivery::reply;
 use cheliped_sessions::SessionState;
-use cheliped_store::Version;
+use cheliped_store::{Stopwatch, Version};
 use cheliped_types::{RunKey, RunSource, Task, UserMessage};
-use tokio::time::{Instant, timeout_at};
 
 use super::{JobContext, Jobs, policy, request};
 use crate::error::Error;
@@ -73,20 +72,19 @@ impl Jobs {
         &self,
         context: &JobContext<'_>,
         slot: &Slot,
-        since: &mut Instant,
+        watch: &mut Stopwatch,
     ) -> Result<Work, Error> {
         let key = request::key(slot);
         if self.sessions.store.run(&key).await?.is_none() {
             let (session, request) = request::first(self, context, slot).await?;
             // The time for which an overloaded node refused it is not the job's.
-            *since = Instant::now();
+            *watch = Stopwatch::start();
             self.sessions.once(&session, |draft| draft.admit(request.clone())).await?;
         }
-        let deadline =
-            context.job.payload.timeout().and_then(|limit| since.checked_add(limit + GRACE));
-        let work = self.finish(&key, deadline).await?;
+        let limit = context.job.payload.timeout().map(|limit| limit.saturating_add(GRACE));
+        let work = self.finish(&key, watch, limit).await?;
 
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = limit.map(|limit| limit.saturating_sub(watch.elapsed()));
         let has_gone_on = !work.later.is_empty() || work.first.effects.has_started_work;
         if left == Some(Duration::ZERO) || has_gone_on || !work.is_interim() {
             return Ok(work);
@@ -97,20 +95,22 @@ impl Jobs {
         nudge.key = nudge_key(&work.first);
         nudge.input = UserMessage::new(policy::NUDGE);
         self.sessions.once(&work.first.session, |draft| draft.follow_up(nudge.clone())).await?;
-        self.finish(&key, deadline).await
+        self.finish(&key, watch, limit).await
     }
 
-    /// Waits for the run `key` and all that follows from it, and stops what is left at `deadline`.
-    async fn finish(&self, key: &RunKey, deadline: Option<Instant>) -> Result<Work, Error> {
+    /// Waits for the run `key` and all that follows from it, and stops what is left at `limit`.
+    async fn finish(
+        &self,
+        key: &RunKey,
+        watch: &mut Stopwatch,
+        limit: Option<Duration>,
+    ) -> Result<Work, Error> {
         let read = async || {
             let run = self.sessions.store.run(key).await?;
             run.ok_or_else(|| Error::TryAgain("the job's run is no longer kept".into()))
         };
         let first = read().await?;
-        let in_time = match deadline {
-            Some(deadline) => timeout_at(deadline, self.await_quiet(&first)).await.ok(),
-            None => Some(self.await_quiet(&first).await),
-        };
+        let in_time = watch.within(limit.unwrap_or(Duration::MAX), self.await_quiet(&first)).await;
         let mut is_cut = false;
         if in_time.transpose()?.is_none() {
             is_cut = self.stop(&self.gather(read().await?).await?).await?;

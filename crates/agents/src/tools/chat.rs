@@ -1,5 +1,6 @@
 //! Tools for the conversation that the run is in.
 
+use cheliped_types::{Button, ToolEffect};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,13 +28,13 @@ impl GatewayTool for AskUserQuestion {
                 "give a question, and at most {MAX_OPTIONS} options"
             )));
         }
-        let options = (1..)
-            .zip(&self.options)
-            .map(|(number, option)| format!("\n{number}. {}", option.trim()));
-        let mut output = ToolOutput::from("Asked.");
-        output.answer = Some(
-            format!("{}\n{}", self.question.trim(), options.collect::<String>()).trim_end().into(),
-        );
+        let button = |(number, option): (u8, &String)| {
+            Button::new(option.trim(), format!("{number}. {}", option.trim()))
+        };
+        let buttons = Vec::from_iter((1..).zip(&self.options).map(button));
+        let list = Vec::from_iter(buttons.iter().map(|button| button.text.as_str())).join("\n");
+        let mut output = ToolOutput::from("Asked.").with_effect(ToolEffect::Offered(buttons));
+        output.answer = Some(format!("{}\n\n{list}", self.question.trim()).trim_end().into());
         Ok(output)
     }
 }

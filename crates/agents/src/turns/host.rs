@@ -116,8 +116,8 @@ pub(super) struct LocalHost<'a> {
     pub(super) hosts: &'a Hosts,
     pub(super) calling: CallingRun<'a>,
     pub(super) reservation: Reservation<'a>,
-    /// Where the streamed text is previewed, if anywhere.
-    pub(super) preview: Option<&'a Progress>,
+    /// What the turn's chat is shown meanwhile, if it has one.
+    pub(super) progress: Option<&'a Progress>,
 }
 
 impl<'a> LocalHost<'a> {
@@ -141,7 +141,7 @@ impl<'a> LocalHost<'a> {
             hosts,
             calling: CallingRun { attempt, agent, spec, principal },
             reservation,
-            preview: None,
+            progress: None,
         }
     }
 }
@@ -250,14 +250,7 @@ impl Host for LocalHost<'_> {
     }
 
     fn emit(&self, event: TurnEvent) {
-        match (self.preview, &event) {
-            (Some(preview), TurnEvent::ResponseStarted) => preview.restart(),
-            (Some(preview), TurnEvent::ToolStarted(call)) if call.name == "message" => {
-                preview.restart()
-            }
-            (Some(preview), TurnEvent::Text(text)) => preview.push(text),
-            _ => {}
-        }
+        self.progress.inspect(|progress| progress.follow(&event));
         self.hosts.sessions.observer.notify(Event::Progress(self.calling.attempt.run(), event));
     }
 }

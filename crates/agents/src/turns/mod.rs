@@ -89,7 +89,7 @@ impl Executor for Turns {
             }
             None => Vec::new(),
         };
-        let waited = run.postponed_at.map(|at| self.sessions.now().since(at)).unwrap_or_default();
+        let waited = Duration::from_millis(run.postponed_ms.unwrap_or(0));
         let turn = Turn::new(run.key().clone(), run.session.clone(), session.log, spec)
             .home(run.request.home.as_ref().map(|home| home.session.clone()))
             .principal(principal)
@@ -107,18 +107,21 @@ impl Executor for Turns {
             .timeout_ms(run.request.timeout_ms);
         let request = &run.request;
         let chat = request.deliver_to.as_ref().filter(|_| !request.automated);
+        let is_open = request.discloses == Disclosure::All;
+        let verbosity =
+            session.entry.as_ref().and_then(|it| it.verbose_level.as_ref()?.parse().ok());
         let progress = chat.and_then(|route| {
-            self.outbound.courier.progress(
-                &request.delivery_key(0),
-                route,
-                request.message_id.clone(),
+            let (key, answered) = (request.delivery_key(0), request.message_id.clone());
+            let progress = self.outbound.courier.progress(&key, route, answered)?;
+            // A preview would show what a hook has yet to see.
+            let progress = progress.text(is_open && self.settings.worker.hooks().is_empty());
+            Some(
+                progress
+                    .tools(verbosity.filter(|_| is_open).unwrap_or_default(), run.session_names()),
             )
         });
-        // A preview would show what a hook has yet to see.
-        let preview = progress.as_ref().filter(|_| {
-            request.discloses == Disclosure::All && self.settings.worker.hooks().is_empty()
-        });
-        let host = LocalHost { preview, ..LocalHost::new(&hosts, attempt, agent, &turn) };
+        let host = LocalHost::new(&hosts, attempt, agent, &turn);
+        let host = LocalHost { progress: progress.as_ref(), ..host };
         let is_remote =
             self.settings.config.workers.is_some() && !matches!(turn.spec.task, Task::Say(_));
         let mut outcome = if is_remote {

@@ -324,14 +324,14 @@ async fn keys_go_only_where_they_belong_and_a_missing_one_is_named() {
 #[tokio::test]
 async fn accounts_take_their_channels_settings_but_not_its_token() {
     let text = "{ channels: { slack: { enabled: false, botToken: '${UNSET}' }, webhook: {
-        secret: 'whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0', url: 'http://127.0.0.1:1/', ackReaction: 'x', defaultAccount: 'work',
+        secret: 'whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0', url: 'http://127.0.0.1:1/', joinIntro: true, defaultAccount: 'work',
         accounts: { work: { tokenFile: 'work.key', path: '/work' }, off: { enabled: false } } } } }";
     let (_home, config) = load_all(&[
         ("cheliped.json", text.as_bytes()),
         ("work.key", b"whsec_b3RoZXJvdGhlcm90aGVyb3RoZXJvdGhlcm90aGVy\n"),
     ]);
     let config = config.unwrap();
-    assert_eq!(config.warnings, ["channels.webhook.ackReaction is not supported, and is ignored"]);
+    assert_eq!(config.warnings, ["channels.webhook.joinIntro is not supported, and is ignored"]);
     let gateway =
         config.into_builder(cheliped_admission::MemoryStore::default()).start().await.unwrap();
     let status = gateway.call(cheliped_protocol::wire::ChannelsStatusParams::new()).await.unwrap();

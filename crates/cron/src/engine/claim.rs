@@ -12,9 +12,6 @@ use crate::settle::{Outcome, event};
 use crate::storage::{Claim, IndexKey, JobEntry};
 use crate::{CronAction, CronEvent, CronRun, Report, Slot};
 
-/// How often one slot is offered, so that a job that brings its process down does not loop.
-const MAX_OFFERS: u32 = 5;
-
 /// A claim that this node holds.
 #[derive(Debug)]
 pub(super) struct ClaimedJob {
@@ -60,14 +57,14 @@ impl Engine {
                 (claim, is_asked_for)
             }
             None if !snapshot.settings.config.is_enabled() => return None,
-            None => (Claim::scheduled(&stored.job.id, stored.overdue(now)?), false),
+            None => (Claim::scheduled(&stored, stored.overdue(now)?), false),
         };
         claim.offers = claim.offers.saturating_add(1);
         claim.until = now + LEASE;
 
-        let outcome = if claim.offers > MAX_OFFERS {
-            let cause =
-                format!("the run was interrupted {MAX_OFFERS} times, and has been given up");
+        let most = snapshot.settings.max_offers;
+        let outcome = if claim.offers > most {
+            let cause = format!("the run was interrupted {most} times, and has been given up");
             let report = Report::failed(FailureKind::Crashed, cause);
             Some(Outcome { report, at: now, resume_after: None })
         } else if claim.slot.is_none() && claim.advances && !is_asked_for {

@@ -1,17 +1,18 @@
 //! The loop that finds what is due, and sleeps in between.
 
 mod claim;
+mod clock;
 mod lease;
 mod notify;
 mod run;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cheliped_store::{Bus, Clock, StoreError};
+use cheliped_store::{Bus, Clock, Jump, Reading, StoreError};
 use cheliped_types::{Backoff, Timestamp};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
@@ -57,6 +58,8 @@ struct Snapshot {
 pub(crate) struct Activity {
     /// The runs under way here, by job.
     running: Mutex<BTreeMap<String, Lease>>,
+    /// Those of them that only wait, and hold no place.
+    waiting: Mutex<BTreeSet<String>>,
     wake: Notify,
     tasks: TaskTracker,
     /// Nothing further is claimed.
@@ -169,7 +172,14 @@ impl Engine {
         let mut catch_up = Some(CatchUp::new());
         let mut prune_at = Instant::now() + PRUNE_EVERY;
         let mut failures = 0_u32;
+        let mut reading = Reading::new(self.clock.now());
+        // The clock may have gone back while no scheduler ran.
+        self.spawn(self.clone().follow_clock());
         while !self.activity.closing.is_cancelled() {
+            let now = self.clock.now();
+            if std::mem::replace(&mut reading, Reading::new(now)).jump(now) == Some(Jump::Back) {
+                self.spawn(self.clone().follow_clock());
+            }
             let snapshot = self.snapshot();
             if snapshot.up_since != up_since {
                 up_since = snapshot.up_since;
@@ -265,7 +275,8 @@ impl Engine {
         let snapshot = self.snapshot();
         let has_room = {
             let running = self.activity.running.lock();
-            running.len() < snapshot.settings.config.capacity() && !running.contains_key(key.id())
+            let at_work = running.len().saturating_sub(self.activity.waiting.lock().len());
+            at_work < snapshot.settings.config.capacity() && !running.contains_key(key.id())
         };
         if !has_room || self.activity.closing.is_cancelled() {
             return false;
@@ -285,6 +296,7 @@ impl Engine {
             {
                 tracing::error!(job = id, "a cron job's runner or webhook panicked");
             }
+            this.activity.waiting.lock().remove(&id);
             this.activity.running.lock().remove(&id);
             this.activity.wake.notify_one();
         });

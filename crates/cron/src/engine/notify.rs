@@ -32,18 +32,24 @@ struct AlertBody<'a> {
     run_at_ms: Option<Timestamp>,
 }
 
-/// Sends a run's result to the job's webhook, if it has one, and notes how that went.
+/// The webhook that gets the results of `job`.
+pub(super) fn result_webhook(job: &CronJob) -> Option<&str> {
+    let delivery = job.delivery.as_ref()?;
+    match delivery.mode {
+        CronDeliveryMode::Webhook => delivery.to.as_deref(),
+        _ => delivery.completion_destination.as_ref()?.to.as_deref(),
+    }
+}
+
+/// Sends a run's result to the job's webhook at `url`, and notes how that went.
 pub(super) async fn post_result(
     settings: &SchedulerSettings,
+    url: &str,
     job: &CronJob,
     claim: &Claim,
     outcome: &mut Outcome,
 ) {
-    let Some(delivery) = &job.delivery else { return };
-    let is_only_way = delivery.mode == CronDeliveryMode::Webhook;
-    let beside = delivery.completion_destination.as_ref().and_then(|hook| hook.to.as_ref());
-    let Some(url) = (if is_only_way { delivery.to.as_ref() } else { beside }) else { return };
-
+    let is_only_way = job.delivery.as_ref().is_some_and(|it| it.mode == CronDeliveryMode::Webhook);
     let run = describe(job, claim, outcome).summary(outcome.report.summary.clone());
     let report = &mut outcome.report;
     let is_empty = report.summary.as_deref().is_none_or(|text| text.trim().is_empty());

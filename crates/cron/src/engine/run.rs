@@ -1,16 +1,18 @@
 //! One claim, from the runner's call to the record of it.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use cheliped_store::StoreError;
+use cheliped_store::{Stopwatch, StoreError};
 use cheliped_types::{Backoff, FailureKind};
 use futures::FutureExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::claim::{ClaimedJob, Task};
 use super::lease::Lease;
-use super::notify::{post_result, send_alert};
+use super::notify::{post_result, result_webhook, send_alert};
 use super::{Engine, PAUSE, with_store_timeout};
 use crate::settle::{Outcome, Settlement, settle};
 use crate::storage::{Claim, JobEntry};
@@ -65,18 +67,45 @@ impl Engine {
         let limit =
             slot.job.payload.timeout().map_or(LONGEST_RUN, |time| time.saturating_add(GRACE));
         let offers = retry(MAX_RUNNER_TRIES, || settings.runner.run(slot.clone()));
-        let report = match timeout(limit, AssertUnwindSafe(offers).catch_unwind()).await {
-            Ok(Ok(Ok(report))) => report,
-            Ok(Ok(Err(error))) => Report::failed(FailureKind::Unknown, error.to_string()),
-            Ok(Err(_)) => Report::failed(FailureKind::Crashed, "the job's runner panicked"),
-            Err(_) => {
-                Report::failed(FailureKind::Limit, "the run overran its timeout, and was dropped")
+        let work = async {
+            tokio::select! {
+                biased;
+                report = offers => report,
+                never = self.leave_place_when_waiting(slot, settings) => match never {},
             }
         };
+        let report =
+            match Stopwatch::start().within(limit, AssertUnwindSafe(work).catch_unwind()).await {
+                Some(Ok(Ok(report))) => report,
+                Some(Ok(Err(error))) => Report::failed(FailureKind::Unknown, error.to_string()),
+                Some(Err(_)) => Report::failed(FailureKind::Crashed, "the job's runner panicked"),
+                None => Report::failed(
+                    FailureKind::Limit,
+                    "the run overran its timeout, and was dropped",
+                ),
+            };
         let mut outcome = Outcome { report, at: self.clock.now(), resume_after: None };
-        post_result(settings, &slot.job, claim, &mut outcome).await;
+        if let Some(url) = result_webhook(&slot.job) {
+            self.leave_place(slot);
+            post_result(settings, url, &slot.job, claim, &mut outcome).await;
+        }
         outcome.at = self.clock.now();
         outcome
+    }
+
+    async fn leave_place_when_waiting(
+        &self,
+        slot: &Slot,
+        settings: &SchedulerSettings,
+    ) -> Infallible {
+        settings.runner.waiting(slot).await;
+        self.leave_place(slot);
+        pending().await
+    }
+
+    fn leave_place(&self, slot: &Slot) {
+        self.activity.waiting.lock().insert(slot.job.id.clone());
+        self.activity.wake.notify_one();
     }
 
     /// `None` if the lease has been lost.

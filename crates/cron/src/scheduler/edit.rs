@@ -173,7 +173,7 @@ fn claim_by_hand(
     match mode {
         _ if stored.claim.is_some() => Err(CronNotRun::AlreadyRunning),
         CronRunMode::Due => {
-            Ok(Claim::scheduled(id, stored.overdue(now).ok_or(CronNotRun::NotDue)?))
+            Ok(Claim::scheduled(stored, stored.overdue(now).ok_or(CronNotRun::NotDue)?))
         }
         CronRunMode::IfEnabled if !stored.job.enabled => Err(CronNotRun::Disabled),
         _ => Ok(Claim::extra(format!("manual:{id}:{}:{}", now.as_millis(), stored.runs + 1), now)),
@@ -192,7 +192,7 @@ fn abandon_slot(
         stored.last_slot = Some(claim.due_at);
         return None;
     }
-    let claim = Claim::scheduled(&stored.job.id, due_at.filter(|&due_at| due_at <= now)?);
+    let claim = Claim::scheduled(stored, due_at.filter(|&due_at| due_at <= now)?);
     Some(cancel(stored, &claim, now))
 }
 

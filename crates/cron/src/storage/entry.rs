@@ -38,6 +38,8 @@ pub(crate) struct JobEntry {
     pub(crate) claim: Option<Claim>,
     /// When the slot that it last settled was due.
     pub(crate) last_slot: Option<Timestamp>,
+    /// How often the job's due time has followed a clock that went back.
+    pub(crate) setbacks: u32,
     /// The cause of failure that has been reported, until the job recovers.
     pub(crate) incident: Option<String>,
     /// The job has been removed, and stays only until its run has been recorded.
@@ -60,9 +62,13 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    /// For the slot of the job `id` that is due at `due_at`.
-    pub(crate) fn scheduled(id: &str, due_at: Timestamp) -> Self {
-        Self { advances: true, ..Self::extra(format!("{id}:{}", due_at.as_millis()), due_at) }
+    /// For the slot of `stored` that is due at `due_at`. A time that comes twice is two slots.
+    pub(crate) fn scheduled(stored: &JobEntry, due_at: Timestamp) -> Self {
+        let mut run_id = format!("{}:{}", stored.job.id, due_at.as_millis());
+        if stored.setbacks > 0 {
+            run_id += &format!(".{}", stored.setbacks);
+        }
+        Self { advances: true, ..Self::extra(run_id, due_at) }
     }
 
     /// For a run that leaves the schedule alone.
@@ -76,6 +82,11 @@ impl Claim {
 }
 
 impl JobEntry {
+    /// When the job was last edited or run, which is what its due time was worked out from.
+    pub(crate) fn changed_at(&self) -> Timestamp {
+        self.job.state.last_run_at_ms.unwrap_or_default().max(self.job.updated_at_ms)
+    }
+
     pub(crate) fn new(job: CronJob, authority: Authority) -> Self {
         Self {
             format: Format::One,
@@ -85,6 +96,7 @@ impl JobEntry {
             runs: 0,
             claim: None,
             last_slot: None,
+            setbacks: 0,
             incident: None,
             removed: false,
         }

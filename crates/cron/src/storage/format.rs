@@ -45,6 +45,8 @@ stored_structs! {
         runs: u64,
         claim: Option<StoredClaim>,
         last_slot: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        setbacks: u32,
         incident: Option<String>,
         removed: bool,
     }

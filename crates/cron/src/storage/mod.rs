@@ -5,6 +5,7 @@ mod damage;
 mod entry;
 mod format;
 mod history;
+mod mark;
 mod mirror;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use cheliped_store::{
     MAX_CONFLICTS, RecordQuery, RecordWrite, Records, StoreError, Version, Versioned, WriteError,
 };
+use cheliped_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -68,11 +70,13 @@ pub(crate) struct JobStore {
     records: Arc<dyn Records>,
     /// Keeps this node's writers from fighting over the one record of counts.
     counting: Mutex<()>,
+    /// The time of change that this node stored last.
+    marked: parking_lot::Mutex<Option<Timestamp>>,
 }
 
 impl JobStore {
     pub(crate) fn new(records: Arc<dyn Records>) -> Self {
-        Self { records, counting: Mutex::default() }
+        Self { records, counting: Mutex::default(), marked: parking_lot::Mutex::default() }
     }
 
     pub(crate) fn records(&self) -> &dyn Records {
@@ -181,6 +185,11 @@ impl JobStore {
         before: Option<&Versioned<JobEntry>>,
         Change { job, logged, scratch }: Change,
     ) -> Result<bool, StoreError> {
+        if let Some(changed_at) = job.as_ref().map(JobEntry::changed_at)
+            && before.is_none_or(|before| before.value.changed_at() != changed_at)
+        {
+            self.mark_change(changed_at).await?;
+        }
         let old_keys = before.map(|job| job.value.index_keys()).unwrap_or_default();
         let new_keys = job.as_ref().map(JobEntry::index_keys).unwrap_or_default();
         let value = job.clone().map(|job| encode(&StoredEntry::store(job))).transpose()?;

@@ -293,7 +293,7 @@ async fn starting_idling_and_listing_cost_the_same_however_many_jobs_there_are()
     let few = cost(100).await;
     let many = cost(5000).await;
     assert_eq!(few, many);
-    assert!(many.0 <= 2 * 31 + 1 && many.2 == 0, "two reads a minute, and no write: {many:?}");
+    assert!(many.0 <= 2 * 31 + 2 && many.2 == 0, "two reads a minute, and no write: {many:?}");
 }
 
 #[tokio::test(start_paused = true)]

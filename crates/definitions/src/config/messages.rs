@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use cheliped_admission::QueueConfig;
+use cheliped_delivery::AckScope;
 use cheliped_types::{is_default, record, words};
 
 record! {
@@ -17,6 +18,10 @@ record! {
         visible_replies: VisibleReplies,
         /// The text that replies start with, unless an account sets its own. Defaults to none.
         response_prefix: Option<String>,
+        /// The emoji that shows that a message was taken. Defaults to 👀, and an empty one is none.
+        ack_reaction: Option<String>,
+        /// Which messages get that emoji. Defaults to all.
+        ack_reaction_scope: AckScope,
     }
 
     /// How long a sender's next message is waited for, so that one turn answers both.
@@ -61,6 +66,8 @@ record! {
         /// The owners, as `<channel>:<id>` or `<id>`. Defaults to each account's first known
         /// sender.
         owner_allow_from: Vec<String>,
+        /// Whether the commands are listed in the platforms' menus. Defaults to `auto`, which is yes.
+        native: Native,
     }
 
     /// A list of senders that allowlists can name as `accessGroup:<name>`.
@@ -91,4 +98,17 @@ words! {
         #[default]
         Disallow = "disallow",
     }
+}
+
+/// Whether commands are listed in the platforms' menus. In JSON it is `true`, `false` or `"auto"`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "expected true, false or \"auto\"")]
+#[non_exhaustive]
+pub enum Native {
+    /// Wherever a platform has a menu.
+    #[default]
+    Auto,
+    /// Likewise, or nowhere.
+    #[serde(untagged)]
+    Fixed(bool),
 }

@@ -8,11 +8,13 @@ mod workspaces;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use cheliped_admission::LedgerConfig;
 pub use cheliped_budget::{Budgets, Cap, Caps, Spender};
 use cheliped_heartbeat::HeartbeatConfig;
 use cheliped_sessions::{AgentId, Binding, SessionConfig};
+use cheliped_store::Clock;
 use cheliped_types::{
     FastMode, ModelRef, Sampling, Skill, ThinkingLevel, ToolPolicy, is_default, record,
 };
@@ -21,7 +23,7 @@ use jiff::tz::TimeZone;
 
 pub use self::injection::ContextInjection;
 pub use self::messages::{
-    AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig,
+    AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig, Native,
     Permission, SilentReply, VisibleReplies,
 };
 pub use self::tools::{
@@ -205,7 +207,7 @@ impl GatewayConfig {
     }
 
     /// The ledger's settings, with the lanes and the session rules that other sections give.
-    pub fn resolved_ledger(&self) -> LedgerConfig {
+    pub fn resolved_ledger(&self, clock: Arc<dyn Clock>) -> LedgerConfig {
         let defaults = &self.agents.defaults;
         let for_this_machine =
             || std::thread::available_parallelism().map_or(8, |cpus| (4 * cpus.get()).max(8));
@@ -216,6 +218,7 @@ impl GatewayConfig {
         #[cfg(feature = "cron")]
         ledger.lanes.extend(self.cron.max_concurrent_runs.map(|most| ("cron".into(), most)));
         ledger.sessions = self.session.clone();
+        ledger.clock = clock;
         ledger
     }
 }

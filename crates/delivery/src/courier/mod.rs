@@ -1,9 +1,12 @@
 //! The one way out: from the outbox to the channels.
 
+mod clock;
 mod doubt;
 mod progress;
+mod react;
 mod rules;
 mod send;
+mod verbose;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -22,7 +25,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::clock::Watch;
 pub use self::progress::Progress;
+pub use self::verbose::Verbosity;
 use crate::{Account, Accounts, Delivery, DeliveryState, Outbox, SendError};
 
 /// How often the outbox is asked for what another process or a failed call has left there.
@@ -80,6 +85,9 @@ struct Inner {
     sending: Mutex<BTreeSet<String>>,
     /// When deliveries that were put off here fall due.
     alarms: Mutex<BTreeSet<Instant>>,
+    /// The chats whose message has just been given a reaction, by their keys.
+    reacting: Mutex<BTreeSet<String>>,
+    watch: Mutex<Watch>,
     wake: Notify,
     /// Work on a delivery has ended here, or the outbox was found empty.
     rested: Notify,
@@ -149,6 +157,8 @@ impl CourierBuilder {
             blobs,
             previews: Table::new(records.clone(), "previews").expiring(3 * DAY),
             doubts: Table::new(records, "delivery-doubts").expiring(7 * DAY),
+            watch: Mutex::new(Watch::new(clock.now())),
+            reacting: Mutex::default(),
             clock,
             settings: Mutex::new(Settings { accounts, hooks }),
             sending: Mutex::default(),
@@ -283,11 +293,7 @@ impl Courier {
     /// Deletes the preview of the reply `key`, if it can, because other messages are to come between
     /// the two.
     pub async fn withdraw_preview(&self, key: &str, route: &Route) {
-        if self.inner.account(route).is_some_and(|account| account.channel().editor().is_some())
-            && let Ok(Some(id)) = self.inner.previews.update(key, Option::take).await
-        {
-            self.inner.delete_preview(route, &id, POLL).await;
-        }
+        self.inner.withdraw_preview(key, route).await;
     }
 
     /// Sends what is due for up to `drain_timeout`, and then lets the messages that are on their way
@@ -344,12 +350,15 @@ impl Inner {
         let mut prune_at = Instant::now() + POLL;
         while !self.closing.is_cancelled() {
             let asked_at = Instant::now();
+            self.follow_clock().await;
             match self.outbox.due_deliveries(2 * MAX_SENDS).await {
                 Ok(due) => due.into_iter().for_each(|row| self.begin(row)),
                 Err(error) => tracing::warn!(%error, "cannot read the outbox"),
             }
             if prune_at <= asked_at {
                 prune_at = asked_at + PRUNE_EVERY;
+                // A write that was under way during a jump may have landed since.
+                self.suspect_due_times();
                 self.prune().await;
             }
             let alarm = {

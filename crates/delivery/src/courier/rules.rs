@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cheliped_store::setback;
 use cheliped_types::Timestamp;
 
 use crate::{Delivery, DeliveryState, Part, SendError};
@@ -16,8 +17,35 @@ impl Delivery {
         self.parts.iter().position(|part| *part == Part::Due)
     }
 
-    pub(super) fn has_expired(&self, now: Timestamp) -> bool {
+    pub(super) fn is_old(&self, now: Timestamp) -> bool {
         now.since(self.created_at) > MAX_AGE
+    }
+
+    /// Makes the open delivery wait no longer than it was meant to, if the clock has gone back to
+    /// `now`. Says whether it has.
+    pub(super) fn follow_clock(&mut self, now: Timestamp) -> bool {
+        let Some(by) = setback(self.deferred_at.unwrap_or(self.created_at), now) else {
+            return false;
+        };
+        (self.due_at, self.deferred_at) = (self.due_at - by, Some(now));
+        true
+    }
+
+    /// Sends the text by itself after all, if the file that it was the caption of is refused.
+    pub(super) fn drop_caption(
+        &mut self,
+        result: &Result<String, SendError>,
+        now: Timestamp,
+    ) -> bool {
+        let is_refused =
+            matches!(result, Err(SendError::Permanent(_))) && self.doubted_at.is_none();
+        let is_dropped = is_refused && self.is_captioned && self.next_part() == Some(0);
+        if is_dropped {
+            self.is_captioned = false;
+            self.parts.push(Part::Due);
+            self.put_off(Duration::ZERO, now);
+        }
+        is_dropped
     }
 
     pub(super) fn put_off(&mut self, wait: Duration, now: Timestamp) {
@@ -54,7 +82,9 @@ impl Delivery {
             (Ok(id), _) => {
                 (Part::Sent(id), self.error.take().filter(|_| self.parts.contains(&Part::Unknown)))
             }
-            (Err(SendError::RateLimited(wait)), _) => return self.put_off(wait, now),
+            (Err(SendError::RateLimited(wait) | SendError::AccountLimited(wait)), _) => {
+                return self.put_off(wait, now);
+            }
             (Err(SendError::Unknown(why)), Some(wait)) if may_repeat => {
                 self.doubted_at = self.doubted_at.or(self.tried_at);
                 return self.try_later(why, wait, now);

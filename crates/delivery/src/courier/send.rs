@@ -3,13 +3,13 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use cheliped_store::{StoreError, Version, Versioned, WriteError};
-use cheliped_types::{Backoff, Media, Route};
+use cheliped_store::{StoreError, Version, Versioned, WriteError, setback};
+use cheliped_types::{Backoff, Media, ReplyPayload, Route};
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, field};
 
-use super::Inner;
+use super::{Inner, POLL};
 use crate::{
     Account, Chunk, Content, Delivery, DeliveryState, Markup, Outgoing, OutgoingFile, Part,
     ReplyToMode, SendError, reply,
@@ -35,6 +35,7 @@ struct Row {
 /// A channel that panics or hangs may have sent the message.
 pub(super) async fn call<T>(
     account: &Account,
+    route: &Route,
     limit: Duration,
     work: impl Future<Output = Result<T, SendError>>,
 ) -> Result<T, SendError> {
@@ -43,9 +44,7 @@ pub(super) async fn call<T>(
         Ok(Err(_)) => Err(SendError::Unknown("the channel panicked".into())),
         Err(_) => Err(SendError::Unknown(format!("the platform did not answer within {limit:?}"))),
     };
-    if let Err(SendError::RateLimited(wait)) = &result {
-        account.pause(*wait);
-    }
+    account.note_call(route, result.as_ref().err());
     result
 }
 
@@ -61,6 +60,12 @@ impl Inner {
                 row.delivery.tried(Err(interrupted()), false, self.clock.now())
             }
             None => row.delivery.fail(NO_ACCOUNT, self.clock.now()),
+        }
+        let now = self.clock.now();
+        // Age alone fails nothing: the clock may have jumped, or nobody may have been there to send.
+        if row.delivery.due_at > now && row.delivery.is_old(now) && self.has_had_its_chance() {
+            let late = SendError::Permanent("it could not be sent within a day".into());
+            row.delivery.tried(Err(late), false, now);
         }
         self.save(&mut row).await?;
         let delivery = &row.delivery;
@@ -78,7 +83,6 @@ impl Inner {
 
     /// Leaves the delivery closed or put off, for the caller to store.
     async fn send_all(&self, account: &Account, row: &mut Row) -> Result<(), WriteError> {
-        let chunks = self.plan(account, &mut row.delivery).await;
         let is_first = row.delivery.parts.first().is_none_or(|part| *part == Part::Due);
         // There may be a preview even if previews are off, from before the settings changed.
         let mut preview = if is_first && account.channel().editor().is_some() {
@@ -86,6 +90,7 @@ impl Inner {
         } else {
             None
         };
+        let chunks = self.plan(account, &mut row.delivery, preview.is_some()).await;
         if let Some(id) = preview.take_if(|_| chunks.is_empty()) {
             self.delete_preview(&row.delivery.route, &id, TEXT_TIMEOUT).await;
         }
@@ -112,9 +117,7 @@ impl Inner {
                 continue;
             };
             let account = account.as_ref();
-            if row.delivery.has_expired(now) {
-                row.delivery.fail("it could not be sent within a day", now);
-            } else if row.delivery.doubted_at.is_some()
+            if row.delivery.doubted_at.is_some()
                 && preview.is_none()
                 && !self.may_repeat(account, &row.delivery)
             {
@@ -129,7 +132,7 @@ impl Inner {
                         .clamp(Duration::from_secs(1), Duration::from_mins(1)),
                     now,
                 );
-            } else if let Err(wait) = account.take_call() {
+            } else if let Err(wait) = account.take_call(&row.delivery.route) {
                 if wait > SHORT_WAIT {
                     row.delivery.put_off(wait, now);
                 } else {
@@ -142,14 +145,21 @@ impl Inner {
             } else {
                 let replaced = preview.as_deref().filter(|_| index == 0);
                 let result = self.send_part(account, row, index, &chunks, replaced).await?;
-                self.tried(account, &mut row.delivery, result, replaced.is_some());
+                if !row.delivery.drop_caption(&result, self.clock.now()) {
+                    self.tried(account, &mut row.delivery, result, replaced.is_some());
+                }
             }
         }
         Ok(())
     }
 
     /// The first try fixes the payload and the format, so that later ones cut it in the same places.
-    async fn plan(&self, account: &Account, delivery: &mut Delivery) -> Vec<Chunk> {
+    async fn plan(
+        &self,
+        account: &Account,
+        delivery: &mut Delivery,
+        has_preview: bool,
+    ) -> Vec<Chunk> {
         if let Some(format) = delivery.format {
             return format.chunks(&delivery.payload.text);
         }
@@ -162,12 +172,22 @@ impl Inner {
             self.hooks().before(account, delivery).await;
         }
         let chunks = delivery.format.insert(account.format()).chunks(&delivery.payload.text);
-        delivery.parts = vec![Part::Due; chunks.len() + delivery.payload.media.len()];
+        let ReplyPayload { media, buttons, .. } = &delivery.payload;
+        let fits = |text: &str| text.encode_utf16().count() <= account.info().max_caption_units;
+        delivery.is_captioned = matches!(chunks.as_slice(), [only] if fits(&only.text) && fits(&only.plain))
+            && matches!(media.first(), Some(Media::File(_)))
+            && buttons.is_empty()
+            && !has_preview;
+        let texts = if delivery.is_captioned { 0 } else { chunks.len() };
+        delivery.parts = vec![Part::Due; texts + media.len()];
         chunks
     }
 
     fn may_repeat(&self, account: &Account, delivery: &Delivery) -> bool {
-        let since = delivery.doubted_at.or(delivery.tried_at).map(|at| self.clock.now().since(at));
+        let now = self.clock.now();
+        // After the clock has gone back, nobody knows how long ago that was.
+        let at = delivery.doubted_at.or(delivery.tried_at).filter(|&at| setback(at, now).is_none());
+        let since = at.map(|at| now.since(at));
         account.config().resend_unknown
             || since.is_some_and(|since| since < account.info().deduplicates_for)
     }
@@ -192,10 +212,11 @@ impl Inner {
         preview: Option<&str>,
     ) -> Result<Result<String, SendError>, WriteError> {
         let delivery = &row.delivery;
+        let texts = if delivery.is_captioned { 0 } else { chunks.len() };
         let chunk = chunks.get(index);
-        let content = match chunk {
-            Some(chunk) => Content::Text(chunk.text.clone(), account.info().format.markup),
-            None => match self.file(delivery, index - chunks.len()).await? {
+        let content = match index.checked_sub(texts) {
+            None => Content::Text(String::new(), Markup::Plain),
+            Some(number) => match self.file(delivery, number).await? {
                 Some(content) => content,
                 None => {
                     return Ok(Err(SendError::Permanent("its file is no longer stored".into())));
@@ -206,8 +227,14 @@ impl Inner {
             Outgoing::new(format!("{}/{index}", delivery.key), delivery.route.clone(), content);
         (message.reply_to_id, message.silent) =
             (reply_to(account, delivery, index), delivery.silent);
+        if let Some(chunk) = chunk {
+            word(&mut message.content, &chunk.text, account.info().format.markup);
+        }
+        if index + 1 == texts {
+            message.buttons.clone_from(&delivery.payload.buttons);
+        }
 
-        let limit = if chunk.is_some() { TEXT_TIMEOUT } else { FILE_TIMEOUT };
+        let limit = if index < texts { TEXT_TIMEOUT } else { FILE_TIMEOUT };
         let now = self.clock.now();
         (row.delivery.state, row.delivery.due_at, row.delivery.tried_at) =
             (DeliveryState::Sending, now + limit + LEASE_MARGIN, Some(now));
@@ -219,7 +246,7 @@ impl Inner {
         let work = async {
             match (self.put(account, &message, preview).await, chunk) {
                 (Err(SendError::BadMarkup(_)), Some(chunk)) => {
-                    message.content = Content::Text(chunk.plain.clone(), Markup::Plain);
+                    word(&mut message.content, &chunk.plain, Markup::Plain);
                     self.put(account, &message, preview).await
                 }
                 (result, _) => result,
@@ -232,7 +259,7 @@ impl Inner {
             part = index,
             outcome = field::Empty,
         );
-        let result = call(account, limit, work).instrument(span.clone()).await;
+        let result = call(account, &row.delivery.route, limit, work).instrument(span.clone()).await;
         span.record("outcome", result.as_ref().map_or_else(outcome, |_| "ok"));
         Ok(result)
     }
@@ -257,12 +284,20 @@ impl Inner {
         account.channel().send(message).await
     }
 
+    pub(super) async fn withdraw_preview(&self, key: &str, route: &Route) {
+        if self.account(route).is_some_and(|account| account.channel().editor().is_some())
+            && let Ok(Some(id)) = self.previews.update(key, Option::take).await
+        {
+            self.delete_preview(route, &id, POLL).await;
+        }
+    }
+
     /// Tries once, for up to `limit`, to delete the preview `id`.
-    pub(super) async fn delete_preview(&self, route: &Route, id: &str, limit: Duration) {
+    async fn delete_preview(&self, route: &Route, id: &str, limit: Duration) {
         if let Some(account) = self.account(route)
             && let Some(editor) = account.channel().editor()
         {
-            let _ = call(&account, limit, editor.delete(route, id)).await;
+            let _ = call(&account, route, limit, editor.delete(route, id)).await;
         }
     }
 
@@ -282,6 +317,7 @@ impl Inner {
     /// Waits out a failing store, since giving up would turn a message that is known to have
     /// arrived, or not to have been sent, into an unknown one.
     async fn save(&self, row: &mut Row) -> Result<(), WriteError> {
+        row.delivery.deferred_at = row.delivery.state.is_open().then(|| self.clock.now());
         let next = Versioned::fresh(row.delivery.clone());
         for tries in 0..SAVE_TRIES {
             let has_landed = match self.outbox.update_delivery(row.version, next.clone()).await {
@@ -312,11 +348,19 @@ impl Inner {
     }
 }
 
+/// Makes `text` the text of a message, or the caption of its file.
+fn word(content: &mut Content, text: &str, markup: Markup) {
+    match content {
+        Content::File(file) => file.caption = Some((text.into(), markup)),
+        other => *other = Content::Text(text.into(), markup),
+    }
+}
+
 /// The kind alone, since a platform's words may quote the message.
 fn outcome(error: &SendError) -> &'static str {
     match error {
         SendError::Retryable(_) => "retryable",
-        SendError::RateLimited(_) => "rate_limited",
+        SendError::RateLimited(_) | SendError::AccountLimited(_) => "rate_limited",
         SendError::BadMarkup(_) | SendError::Permanent(_) => "failed",
         SendError::Unknown(_) => "unknown",
     }

@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Account, InboundError, Inbox, InboxError, Incoming, MessageHandler, OnConflict, Receipt,
+    Account, InboundError, Inbox, InboxError, Incoming, MenuCommand, MessageHandler, OnConflict,
+    Receipt,
 };
 
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_mins(1));
@@ -137,16 +138,20 @@ impl Link {
         }
     }
 
+    fn settings(&self) -> Result<Settings, InboxError> {
+        // A webhook request can outlive its link, and must not be judged by replaced settings.
+        if self.stop.is_cancelled() {
+            return Err(InboxError::new("the account has stopped receiving"));
+        }
+        Ok(self.settings.lock().clone())
+    }
+
     async fn handle(
         &self,
         message: Incoming,
         on_conflict: OnConflict,
     ) -> Result<Receipt, InboxError> {
-        // A webhook request can outlive its link, and must not be judged by replaced settings.
-        if self.stop.is_cancelled() {
-            return Err(InboxError::new("the account has stopped receiving"));
-        }
-        let Settings { account, handler } = self.settings.lock().clone();
+        let Settings { account, handler } = self.settings()?;
         handler.handle(&account, &message, on_conflict).await
     }
 }
@@ -159,6 +164,20 @@ impl Inbox for Link {
 
     async fn offer(&self, message: Incoming) -> Result<Receipt, InboxError> {
         self.handle(message, OnConflict::Return).await
+    }
+
+    async fn admits(&self, message: &Incoming) -> Result<bool, InboxError> {
+        let Settings { account, handler } = self.settings()?;
+        handler.admits(&account, message).await
+    }
+
+    async fn room_moved(&self, from: &str, to: &str) -> Result<(), InboxError> {
+        let Settings { account, handler } = self.settings()?;
+        handler.room_moved(&account, from, to).await
+    }
+
+    fn commands(&self) -> Vec<MenuCommand> {
+        self.settings().map(|settings| settings.handler.commands()).unwrap_or_default()
     }
 
     fn connected(&self) {

@@ -18,7 +18,7 @@ const LONGEST_LEASE: Duration = Duration::from_secs(15);
 /// The topic on which a node says that it has let an account go.
 const RELEASED: &str = "accounts";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Claim {
     node: Version,
     /// Changes with each renewal, which is what moves the record's expiry.
@@ -44,18 +44,32 @@ impl Cluster {
     /// Keeps `link` connected whenever no other node owns its account. Never returns.
     pub(super) async fn compete(&self, link: &Link) {
         let mut released = self.bus.subscribe(RELEASED).chain(stream::pending());
+        // The owner's latest renewal, and when it was first seen.
+        let mut seen: Option<(Version, Instant)> = None;
         loop {
-            match self.claim(link, LinkStatus::Connecting).await {
+            // The record outlives a dead owner if the store's clock has gone back.
+            let stale = seen.filter(|(_, since)| since.elapsed() > 2 * self.lease);
+            match self.claim(link, LinkStatus::Connecting, stale.map(|(renewal, _)| renewal)).await
+            {
                 Renewal::Extended(term) => {
                     link.set_status(LinkStatus::Connecting);
                     tokio::select! {
                         biased;
-                        _ = hold_lease(term, || self.claim(link, link.status())) => {}
+                        _ = hold_lease(term, || self.claim(link, link.status(), None)) => {}
                         () = link.keep_connected() => {}
                     }
                     link.set_status(LinkStatus::Connecting);
                 }
-                Renewal::Lost(owners_status) => _ = link.set_status(owners_status),
+                Renewal::Lost(Claim { renewal, is_connected, .. }) => {
+                    seen = seen
+                        .filter(|(last, _)| *last == renewal)
+                        .or(Some((renewal, Instant::now())));
+                    link.set_status(if is_connected {
+                        LinkStatus::Connected
+                    } else {
+                        LinkStatus::Connecting
+                    });
+                }
                 _ => {}
             }
             let _ = timeout(self.interval(), released.next()).await;
@@ -70,18 +84,21 @@ impl Cluster {
     }
 
     /// Takes or renews the claim, and shows `status` to the other nodes. If one of them has the
-    /// claim, gives the status that it shows.
-    async fn claim(&self, link: &Link, status: LinkStatus) -> Renewal<LinkStatus> {
+    /// claim, gives that, unless its renewal is the `stale` one.
+    async fn claim(
+        &self,
+        link: &Link,
+        status: LinkStatus,
+        stale: Option<Version>,
+    ) -> Renewal<Claim> {
         let asked_at = Instant::now();
         let stop_at = asked_at + self.lease - self.interval();
         let term = LeaseTerm::new(asked_at + self.interval(), stop_at);
         let is_connected = status == LinkStatus::Connected;
         let take = |stored: &mut Option<Claim>| match stored {
-            Some(other) if other.node != self.node => Renewal::Lost(if other.is_connected {
-                LinkStatus::Connected
-            } else {
-                LinkStatus::Connecting
-            }),
+            Some(other) if other.node != self.node && Some(other.renewal) != stale => {
+                Renewal::Lost(*other)
+            }
             _ => {
                 *stored = Some(Claim { node: self.node, renewal: Version::fresh(), is_connected });
                 Renewal::Extended(term)

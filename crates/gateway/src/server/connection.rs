@@ -10,12 +10,12 @@ use futures::{SinkExt, StreamExt};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use super::Server;
 use super::dispatch::{self, Request};
 use super::mailbox::{Mailbox, OutboundFrame};
 use super::order::Order;
 use super::pending::ConnectionLimits;
 use super::socket::{self, Close, Socket};
+use super::{Server, fragments};
 use crate::caller::Caller;
 
 pub(super) const TICK: Duration = Duration::from_secs(30);
@@ -67,6 +67,10 @@ async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>
         let text = tokio::select! {
             biased;
             close = mailbox.evicted.wait() => break *close,
+            () = mailbox.share.evicted.cancelled() => {
+                mailbox.overflow();
+                continue;
+            }
             () = client.caller.closing.cancelled() => break Close::RESTART,
             Some(()) = requests.next() => continue,
             _ = ticks.tick() => {
@@ -106,17 +110,26 @@ async fn write(
     let mut seq = 0;
     loop {
         // Flushing only when the mailbox is empty sends a burst of frames in one write.
-        match mailbox.take() {
-            Some(OutboundFrame::Response(frame)) => sink.feed(frame.into()).await?,
-            Some(OutboundFrame::Event(event)) => {
+        let Some(frame) = mailbox.take() else {
+            sink.flush().await?;
+            mailbox.arrival().await;
+            continue;
+        };
+        let mut weight = frame.own_weight();
+        let text = match frame {
+            OutboundFrame::Response(text) => text,
+            OutboundFrame::Event(event) => {
                 seq += 1;
-                sink.feed(dispatch::json(&EventFrame::new(&*event, Some(seq))).into()).await?;
+                let text = dispatch::json(&EventFrame::new(&*event, Some(seq)));
+                mailbox.share.take(text.len());
+                weight += text.len();
+                text
             }
-            Some(OutboundFrame::Last) => return sink.flush().await,
-            None => {
-                sink.flush().await?;
-                mailbox.arrival().await;
-            }
+            OutboundFrame::Last => return sink.flush().await,
+        };
+        for fragment in fragments::outgoing(text) {
+            sink.feed(fragment).await?;
         }
+        mailbox.share.give_back(weight);
     }
 }

@@ -6,6 +6,7 @@ use cheliped_protocol::wire::{
     self, AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Method, ResponseFrame,
     RunStatus, SessionsSubscribeParams, Subscribed,
 };
+use cheliped_types::json::well_formed_str;
 use cheliped_types::text;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -51,6 +52,7 @@ impl Request {
             )),
             is_json: true,
         };
+        let text = &*well_formed_str(text);
         let fields: Fields<'_> = serde_json::from_str(text).map_err(|error| BadFrame {
             is_json: error.is_data(),
             ..bad(None, &error.to_string())

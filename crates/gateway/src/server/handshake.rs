@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Client, TICK};
 use super::dispatch::{self, Request};
 use super::mailbox::{MAX_BUFFERED_BYTES, Mailbox};
+use super::memory::Share;
 use super::order::Order;
 use super::peer::Peer;
 use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
@@ -46,7 +47,10 @@ async fn exchange(server: &Server, peer: &Peer, socket: &mut Socket) -> Result<C
 
     let text = socket::receive(socket).await?;
     let (id, result) = match Request::parse(&text) {
-        Ok(request) => (request.id.clone(), admit(server, peer, request, &nonce).await),
+        Ok(request) => {
+            let share = socket.get_ref().share();
+            (request.id.clone(), admit(server, peer, request, &nonce, share).await)
+        }
         Err(bad) if bad.is_json => (bad.id, Err(bad.error)),
         Err(_) => return Err(Close(CloseCode::Normal, "the first frame is not JSON")),
     };
@@ -87,6 +91,7 @@ async fn admit(
     peer: &Peer,
     request: Request,
     nonce: &str,
+    share: Arc<Share>,
 ) -> Result<(Client, HelloOk), Error> {
     if request.method != ConnectParams::NAME {
         return Err(Error::invalid("the first request must be connect"));
@@ -120,7 +125,7 @@ async fn admit(
         gone: CancellationToken::new(),
         closing: server.gateway.process.closing.clone(),
     });
-    let mailbox = Arc::new(Mailbox::new(caller.clone(), &params.caps));
+    let mailbox = Arc::new(Mailbox::new(caller.clone(), &params.caps, share));
     let limits = server.limits.for_connection();
     let client = Client { caller, mailbox, order: Order::default(), limits };
     Ok((client, hello(server, connection, grant)))

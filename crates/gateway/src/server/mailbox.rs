@@ -11,11 +11,15 @@ use tokio::sync::{Notify, SetOnce};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::dispatch;
+use super::memory::Share;
 use super::socket::Close;
 use crate::caller::Caller;
 use crate::events::Subscriber;
 
 pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
+
+/// The room that an empty queue keeps.
+const IDLE_FRAMES: usize = 16;
 
 pub(super) enum OutboundFrame {
     Response(String),
@@ -32,6 +36,7 @@ pub(super) struct Mailbox {
     arrived: Notify,
     /// Set when the connection has to go at once.
     pub(super) evicted: SetOnce<Close>,
+    pub(super) share: Arc<Share>,
 }
 
 #[derive(Default)]
@@ -51,8 +56,9 @@ pub(super) struct Hold<'a> {
 
 impl Mailbox {
     /// A mailbox for a client that has declared the capabilities `caps`.
-    pub(super) fn new(caller: Arc<Caller>, caps: &[String]) -> Self {
+    pub(super) fn new(caller: Arc<Caller>, caps: &[String], share: Arc<Share>) -> Self {
         Self {
+            share,
             caller,
             wants_tool_events: caps.iter().any(|cap| cap == "tool-events"),
             state: Mutex::default(),
@@ -71,9 +77,10 @@ impl Mailbox {
             return;
         }
         state.bytes += frame.weight();
+        self.share.take(frame.own_weight());
         if state.bytes > MAX_BUFFERED_BYTES {
-            let _ = self.evicted.set(Close(CloseCode::Policy, "slow consumer"));
-            *state = State::default();
+            drop(state);
+            self.overflow();
         } else if let Some((_, held)) = frame.run_id().and_then(|id| state.held.get_mut(id)) {
             held.push(frame);
         } else {
@@ -82,9 +89,20 @@ impl Mailbox {
         }
     }
 
+    /// Drops all that waits, and has the connection closed.
+    pub(super) fn overflow(&self) {
+        let _ = self.evicted.set(Close::SLOW);
+        *self.state.lock() = State::default();
+        self.share.give_back(usize::MAX);
+    }
+
+    /// The next frame. Its [weight](OutboundFrame::own_weight) is the caller's to give back.
     pub(super) fn take(&self) -> Option<OutboundFrame> {
         let mut state = self.state.lock();
-        let frame = state.queue.pop_front()?;
+        let Some(frame) = state.queue.pop_front() else {
+            state.queue.shrink_to(IDLE_FRAMES);
+            return None;
+        };
         state.bytes -= frame.weight();
         Some(frame)
     }
@@ -104,7 +122,7 @@ impl Mailbox {
 
     fn wants(&self, event: &Event, watchers: &[String]) -> bool {
         match event {
-            Event::Agent(event) if matches!(event.step, AgentStep::Tool(_)) => {
+            _ if is_tool_step(event) => {
                 let connection = self.caller.requester.connection.as_ref();
                 self.wants_tool_events && connection.is_some_and(|id| watchers.contains(id))
             }
@@ -158,6 +176,15 @@ impl OutboundFrame {
         }
     }
 
+    /// The part of its weight that no other connection shares. All connections wait for the same
+    /// events, so the bound on one of them bounds those.
+    pub(super) fn own_weight(&self) -> usize {
+        match self {
+            Self::Event(event) if !is_tool_step(event) => size_of::<Self>(),
+            _ => self.weight(),
+        }
+    }
+
     /// About how much memory the frame keeps alive.
     fn weight(&self) -> usize {
         let event = match self {
@@ -179,6 +206,10 @@ impl OutboundFrame {
         };
         size_of::<Event>() + text
     }
+}
+
+fn is_tool_step(event: &Event) -> bool {
+    matches!(event, Event::Agent(event) if matches!(event.step, AgentStep::Tool(_)))
 }
 
 fn text_len(message: &ChatMessage) -> usize {

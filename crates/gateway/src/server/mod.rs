@@ -6,10 +6,13 @@ mod bearer;
 mod connection;
 mod device;
 mod dispatch;
+mod fragments;
 mod handshake;
+mod health;
 mod listen;
 mod mailbox;
 mod media;
+mod memory;
 mod metrics;
 mod openai;
 mod order;
@@ -22,22 +25,23 @@ mod workers;
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use cheliped_agents::Store;
 use cheliped_store::Clock;
 use cheliped_store::digest::is_same_secret;
 use cheliped_types::Token;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub use self::adopt::adopt_device;
+use self::health::{Probe, live, ready};
+use self::memory::Memory;
 use self::peer::Peer;
 use self::pending::ServerLimits;
 pub use self::throttle::LoginLimit;
@@ -100,6 +104,8 @@ struct Server {
     throttle: Mutex<Throttle>,
     handshakes: Arc<Semaphore>,
     limits: ServerLimits,
+    memory: Memory,
+    probe: Probe,
     started: Instant,
 }
 
@@ -140,6 +146,8 @@ impl Gateway {
             throttle: Mutex::new(Throttle::new(config.login_limit)),
             handshakes: Arc::new(Semaphore::new(MAX_HANDSHAKES)),
             limits: ServerLimits::new(),
+            memory: Memory::default(),
+            probe: Probe::default(),
             started: Instant::now(),
             config,
         })
@@ -167,23 +175,6 @@ fn routes(config: &ServerConfig) -> Router<Arc<Server>> {
         .merge(openai::routes(config))
 }
 
-async fn live() -> impl IntoResponse {
-    Json(json!({ "ok": true, "status": "live" }))
-}
-
-async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
-    let checks = [
-        ("draining", server.gateway.process.agents.services().sessions.ledger.is_draining()),
-        ("store", server.store.due_sessions(0).await.is_err()),
-    ];
-    let failing: Vec<_> =
-        checks.into_iter().filter_map(|(name, fails)| fails.then_some(name)).collect();
-    let status = if failing.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let uptime_ms = server.uptime_ms();
-    let body = json!({ "ready": failing.is_empty(), "failing": failing, "uptimeMs": uptime_ms });
-    (status, Json(body))
-}
-
 async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Response {
     let permit = server.handshakes.clone().try_acquire_owned().ok();
     let Some(permit) =
@@ -197,7 +188,7 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
             .into_response();
     };
     let peer = Peer::of(&request);
-    let Some((response, socket)) = socket::accept(&mut request) else {
+    let Some((response, socket)) = socket::accept(&mut request, &server.memory) else {
         return (
             StatusCode::UPGRADE_REQUIRED,
             "This is a Cheliped gateway. Connect with a WebSocket client.\n",

@@ -3,6 +3,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -19,6 +20,9 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
+use super::fragments::Incoming;
+use super::memory::{Memory, Share};
+
 pub(super) const MAX_FRAME_BYTES: usize = 25 << 20;
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
 /// How long a client gets to take the close frame.
@@ -32,23 +36,26 @@ pub(super) struct Close(pub(super) CloseCode, pub(super) &'static str);
 
 impl Close {
     pub(super) const GONE: Self = Self(CloseCode::Normal, "");
+    pub(super) const SLOW: Self = Self(CloseCode::Policy, "slow consumer");
     pub(super) const RESTART: Self = Self(CloseCode::Restart, "gateway restarting");
 }
 
 /// The response that accepts `request` as a WebSocket, and the socket once that is sent.
 pub(super) fn accept(
     request: &mut Request,
+    memory: &Memory,
 ) -> Option<(Response, impl Future<Output = Option<Socket>> + use<>)> {
     let response = create_response_with_body(request, Body::empty).ok()?;
     let upgrade = request.extensions_mut().remove::<OnUpgrade>()?;
     let config = WebSocketConfig::default()
-        .read_buffer_size(8 << 10)
+        .read_buffer_size(4 << 10)
         .write_buffer_size(32 << 10)
         .max_message_size(Some(MAX_FRAME_BYTES))
         .max_frame_size(Some(MAX_FRAME_BYTES));
+    let share = Arc::new(memory.share());
     Some((response, async move {
-        let io =
-            Metered { io: TokioIo::new(upgrade.await.ok()?), allowance: Some(MAX_HANDSHAKE_BYTES) };
+        let incoming = Incoming::new(TokioIo::new(upgrade.await.ok()?), share, MAX_FRAME_BYTES);
+        let io = Metered { incoming, allowance: Some(MAX_HANDSHAKE_BYTES) };
         Some(WebSocketStream::from_raw_socket(io, Role::Server, Some(config)).await)
     }))
 }
@@ -79,22 +86,26 @@ pub(super) async fn close(mut socket: Socket, Close(code, reason): Close) {
         let _ = socket.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await;
         let _ = socket.flush().await;
         // Closing with unread input resets the connection, and the client may lose the close frame.
-        let io = &mut socket.get_mut().io;
+        let mut io = socket.into_inner().incoming.io;
         let _ = io.shutdown().await;
-        let _ = tokio::io::copy(io, &mut tokio::io::sink()).await;
+        let _ = tokio::io::copy(&mut io, &mut tokio::io::sink()).await;
     };
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
 }
 
 /// A connection from which only so many bytes are read until it is trusted.
 pub(super) struct Metered {
-    io: TokioIo<Upgraded>,
+    incoming: Incoming<TokioIo<Upgraded>>,
     allowance: Option<usize>,
 }
 
 impl Metered {
     pub(super) fn trust(&mut self) {
         self.allowance = None;
+    }
+
+    pub(super) fn share(&self) -> Arc<Share> {
+        self.incoming.share.clone()
     }
 }
 
@@ -105,14 +116,14 @@ impl AsyncRead for Metered {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let Some(allowance) = self.allowance else {
-            return Pin::new(&mut self.io).poll_read(context, buffer);
+            return Pin::new(&mut self.incoming).poll_read(context, buffer);
         };
         if allowance == 0 {
             return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
         }
         let mut limited =
             ReadBuf::new(buffer.initialize_unfilled_to(allowance.min(buffer.remaining())));
-        ready!(Pin::new(&mut self.io).poll_read(context, &mut limited))?;
+        ready!(Pin::new(&mut self.incoming).poll_read(context, &mut limited))?;
         let read = limited.filled().len();
         buffer.advance(read);
         self.allowance = Some(allowance - read);
@@ -126,14 +137,14 @@ impl AsyncWrite for Metered {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(context, bytes)
+        Pin::new(&mut self.incoming.io).poll_write(context, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(context)
+        Pin::new(&mut self.incoming.io).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(context)
+        Pin::new(&mut self.incoming.io).poll_shutdown(context)
     }
 }

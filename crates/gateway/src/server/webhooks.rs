@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use cheliped_delivery::WebhookRequest;
@@ -25,7 +24,9 @@ pub(super) async fn take(
         return (StatusCode::METHOD_NOT_ALLOWED, String::new());
     }
     let (head, body) = request.into_parts();
-    let Ok(Ok(body)) = tokio::time::timeout(TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
+    let Ok(Some(body)) =
+        tokio::time::timeout(TIMEOUT, server.memory.read(body, MAX_BODY_BYTES)).await
+    else {
         return (
             StatusCode::PAYLOAD_TOO_LARGE,
             "The body must be at most 1 MiB, and come within 15 seconds.".into(),
@@ -37,7 +38,7 @@ pub(super) async fn take(
         .iter()
         .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())))
         .collect();
-    request.body = body;
+    request.body = body.into();
     request.at = server.clock.now();
 
     // In a task of its own, so that a platform that hangs up does not leave a message half taken

@@ -126,9 +126,10 @@ impl Rig<'_> {
     }
 
     async fn a_rate_limit_has_its_wait(&mut self) -> Option<()> {
-        assert_eq!(
-            self.troubled(Trouble::RateLimit).await?,
-            (SendError::RateLimited(Duration::from_secs(7)), 0)
+        let outcome = self.troubled(Trouble::RateLimit).await?;
+        assert!(
+            matches!(outcome, (SendError::RateLimited(wait) | SendError::AccountLimited(wait), 0) if wait == Duration::from_secs(7)),
+            "{outcome:?}"
         );
         Some(())
     }

@@ -51,7 +51,7 @@ impl Agent<'_> {
         for file in self.conversation.unsaved_files() {
             let Some(bytes) = self.host.blob(&file.blob).await? else { continue };
             let folder = format!("{}/input", name(&self.turn.session));
-            let name = file_name(&file);
+            let name = file_name(&file, &bytes);
             match within(workspace, move |workspace| save(workspace, &folder, &name, &bytes)).await
             {
                 Ok(path) => saved.push(Message::Note(Note::Saved { blob: file.blob, path })),

@@ -1,6 +1,7 @@
 //! Mending a call's arguments where their meaning is plain. All else is left for the tool to refuse,
 //! which tells the model what is wrong.
 
+use cheliped_types::json;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
@@ -9,9 +10,10 @@ const MAX_OPENERS: usize = 64;
 
 /// The JSON object that `arguments` stands for. `None` if it is one, or if that cannot be told.
 pub(super) fn mend(arguments: &str) -> Option<String> {
-    let text = arguments.trim();
+    let whole = json::well_formed_str(arguments);
+    let text = whole.trim();
     if text.starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok() {
-        return None;
+        return (whole != arguments).then(|| text.into());
     }
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
     let text = fenced.map_or(text, |text| text.trim_start_matches("json").trim());

@@ -30,6 +30,7 @@ pub(super) struct Api {
     /// Our channel with each person.
     pub(super) direct_chats: Memo<String>,
     parents: Memo<Option<String>>,
+    own_roles: Memo<Option<String>>,
 }
 
 /// Anything of which only the id matters.
@@ -76,6 +77,8 @@ struct Complaint {
     code: Option<u32>,
     message: String,
     retry_after: Option<f64>,
+    /// Whether a rate limit is the whole bot's, and not one route's.
+    global: bool,
 }
 
 impl Api {
@@ -86,6 +89,7 @@ impl Api {
             token,
             direct_chats: Memo::new(),
             parents: Memo::new(),
+            own_roles: Memo::new(),
         }
     }
 
@@ -133,16 +137,18 @@ impl Api {
             self.token.accepted();
             let json: &[u8] = if status == StatusCode::NO_CONTENT { b"null" } else { &body };
             let unclear = |_| SendError::Unknown("Discord's answer cannot be read".into());
-            return Ok(serde_json::from_slice(json).map_err(unclear)?);
+            return Ok(transport::parse(json).map_err(unclear)?);
         }
 
-        let Complaint { code, message, retry_after } =
+        let Complaint { code, message, retry_after, global } =
             serde_json::from_slice(&body).unwrap_or_default();
         let answered = format!("Discord answered with {status}");
         Err(ApiError::Other(match (status, code) {
             (StatusCode::TOO_MANY_REQUESTS, _) => {
                 let wait = retry_after.or(wait).and_then(|it| Duration::try_from_secs_f64(it).ok());
-                SendError::RateLimited(transport::wait(wait))
+                let limited =
+                    if global { SendError::AccountLimited } else { SendError::RateLimited };
+                limited(transport::wait(wait))
             }
             (StatusCode::UNAUTHORIZED, _) => {
                 self.token.refused("Discord does not take the token".into())
@@ -187,6 +193,34 @@ impl Api {
             Ok(about.parent_id.filter(|_| THREADS.contains(&about.r#type)))
         };
         self.parents.get_or(channel, ask).await
+    }
+
+    /// The role that `guild` has made for the bot `me`. It has the bot's name, so people mention it.
+    pub(super) async fn own_role(
+        &self,
+        guild: &str,
+        me: &str,
+    ) -> Result<Option<String>, SendError> {
+        #[derive(Deserialize)]
+        struct Role {
+            id: String,
+            tags: Option<Tags>,
+        }
+        #[derive(Deserialize)]
+        struct Tags {
+            bot_id: Option<String>,
+        }
+        let is_ours =
+            |role: &Role| role.tags.as_ref().is_some_and(|it| it.bot_id.as_deref() == Some(me));
+        let ask = async {
+            match self.call::<Vec<Role>>(Method::GET, &format!("guilds/{guild}/roles"), None).await
+            {
+                Ok(roles) => Ok(roles.into_iter().find(is_ours).map(|role| role.id)),
+                Err(ApiError::Refused { .. }) => Ok(None),
+                Err(ApiError::Other(error)) => Err(error),
+            }
+        };
+        self.own_roles.get_or(guild, ask).await
     }
 
     /// An attachment's address is signed, so the token stays at home.

@@ -17,8 +17,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Discord;
 use super::event::Post;
+use super::interaction::Interaction;
 use super::session::{Progress, Session};
 use crate::socket::{Frame, Socket};
+use crate::transport::parse;
 use crate::turns::MAX_PENDING;
 
 const DISPATCH: u8 = 0;
@@ -44,7 +46,7 @@ struct Payload<'a> {
 
 impl Payload<'_> {
     fn data<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_str(self.d?.get())
+        parse(self.d?.get().as_bytes())
             .inspect_err(|error| tracing::warn!(%error, self.t, "passing over a Discord event"))
             .ok()
     }
@@ -221,7 +223,21 @@ impl Connection<'_> {
                 self.inbox.connected();
             }
             Some("RESUMED") => self.inbox.connected(),
-            Some("MESSAGE_CREATE") if let Some(post) = payload.data::<Post>() => {
+            Some("INTERACTION_CREATE") if let Some(interaction) = payload.data::<Interaction>() => {
+                let Self { discord, me, inbox, .. } = *self;
+                let turn = discord.turns.take(&interaction.channel_id);
+                self.pending.push(Box::pin(async move {
+                    discord.acknowledge(&interaction).await;
+                    let Some(post) = interaction.post() else { return Ok(seq) };
+                    turn.wait().await;
+                    discord.take(post, me, inbox).await.map(|()| seq)
+                }));
+                return Ok(());
+            }
+            Some(kind @ ("MESSAGE_CREATE" | "MESSAGE_UPDATE"))
+                if let Some(post) = payload.data::<Post>()
+                    && (kind == "MESSAGE_CREATE" || post.edited_timestamp.is_some()) =>
+            {
                 let Self { discord, me, inbox, .. } = *self;
                 let turn = discord.turns.take(&post.channel_id);
                 self.pending.push(Box::pin(async move {

@@ -2,8 +2,10 @@
 
 mod api;
 mod config;
+mod content;
 mod event;
 mod gateway;
+mod interaction;
 mod send;
 mod session;
 mod text;
@@ -14,9 +16,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{
     Channel, ChannelInfo, Editor, Format, Inbound, InboundError, Inbox, IncomingFile,
-    InvalidTarget, Markup, Outgoing, SendError, Target, Typing,
+    InvalidTarget, Markup, Outgoing, Reactions, SendError, Target, Typing,
 };
 use cheliped_types::Token;
+use futures::future::join;
 use reqwest::Method;
 
 use self::api::{Api, Entity};
@@ -88,6 +91,7 @@ impl Channel for Discord {
         info.pace = Duration::from_millis(20);
         // Discord promises "a few minutes", of which this is the least.
         info.deduplicates_for = Duration::from_secs(120);
+        info.max_caption_units = MAX_UNITS;
         info
     }
 
@@ -118,6 +122,10 @@ impl Channel for Discord {
     fn editor(&self) -> Option<&dyn Editor> {
         Some(self)
     }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        Some(self)
+    }
 }
 
 #[async_trait]
@@ -135,7 +143,7 @@ impl Inbound for Discord {
             }
         };
         tokio::select! {
-            error = listen => error,
+            (error, ()) = join(listen, self.publish_commands(inbox)) => error,
             refusal = self.api.token.refusal() => refusal,
         }
     }

@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 use cheliped_delivery::{
-    Content, Editor, InvalidTarget, Markup, Outgoing, OutgoingFile, SendError, Typing,
+    Content, Editor, InvalidTarget, Markup, Outgoing, OutgoingFile, Reactions, SendError, Typing,
 };
-use cheliped_types::Route;
+use cheliped_types::{Button, Route};
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use ring::digest::{SHA256, digest};
@@ -27,12 +27,39 @@ const CANNOT_REPLY: [u32; 2] = [160002, 50021];
 struct Draft<'a> {
     content: String,
     embeds: Vec<Embed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    components: Vec<Component<'a>>,
     flags: u32,
     allowed_mentions: AllowedMentions,
     #[serde(flatten)]
     once: Option<Once>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_reference: Option<Reference<'a>>,
+}
+
+/// A row of buttons, or one of them.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Component<'a> {
+    Row { r#type: u8, components: Vec<Component<'a>> },
+    Button { r#type: u8, style: u8, label: &'a str, custom_id: &'a str },
+}
+
+impl<'a> Component<'a> {
+    /// A message holds five rows of five.
+    fn rows(buttons: &'a [Button]) -> Vec<Self> {
+        let button = |it: &'a Button| Self::Button {
+            r#type: 2,
+            style: 2,
+            label: it.shown(),
+            custom_id: it.data(),
+        };
+        let row = |row: &'a [Button]| Self::Row {
+            r#type: 1,
+            components: row.iter().map(button).collect(),
+        };
+        buttons.chunks(5).take(5).map(row).collect()
+    }
 }
 
 #[derive(Serialize)]
@@ -92,7 +119,7 @@ fn checked(id: &str) -> Result<&str, SendError> {
 impl Discord {
     pub(super) async fn deliver(&self, message: &Outgoing) -> Result<String, SendError> {
         let route = format!("channels/{}/messages", self.channel(&message.route).await?);
-        let mut draft = self.draft(&message.content);
+        let mut draft = self.draft(message);
         draft.once = Some(Once::new(&message.key));
         draft.flags |= if message.silent { SUPPRESS_NOTIFICATIONS } else { 0 };
         draft.message_reference = (message.reply_to_id.as_deref().filter(|id| is_id(id)))
@@ -121,22 +148,21 @@ impl Discord {
         self.api.run(request.multipart(form.part("files[0]", part(file)))).await
     }
 
-    fn draft(&self, content: &Content) -> Draft<'static> {
-        let flags = if self.suppress_embeds { SUPPRESS_EMBEDS } else { 0 };
-        let (content, flags) = match content {
-            Content::Text(text, Markup::Markdown) => (text.clone(), flags),
-            Content::Text(text, _) => match text::escape(text) {
-                text if text.encode_utf16().count() <= MAX_UNITS => (text, flags),
-                // The escapes have outgrown a message. An embed holds twice as much.
-                description => {
-                    return Draft { embeds: vec![Embed { description }], ..Draft::default() };
-                }
-            },
+    fn draft<'a>(&self, message: &'a Outgoing) -> Draft<'a> {
+        let draft = Draft { components: Component::rows(&message.buttons), ..Draft::default() };
+        let (text, markup) = match &message.content {
+            Content::Text(text, markup)
+            | Content::File(OutgoingFile { caption: Some((text, markup)), .. }) => (text, *markup),
             // The preview is how a linked file shows.
-            Content::Link(url) => (url.clone(), 0),
-            Content::File(_) => (String::new(), 0),
+            Content::Link(url) => return Draft { content: url.clone(), ..draft },
+            Content::File(_) => return draft,
         };
-        Draft { content, flags, ..Draft::default() }
+        let content = if markup == Markup::Markdown { text.clone() } else { text::escape(text) };
+        // The escapes have outgrown a message. An embed holds twice as much.
+        if markup != Markup::Markdown && content.encode_utf16().count() > MAX_UNITS {
+            return Draft { embeds: vec![Embed { description: content }], ..draft };
+        }
+        Draft { content, flags: if self.suppress_embeds { SUPPRESS_EMBEDS } else { 0 }, ..draft }
     }
 
     /// A thread is a channel of its own.
@@ -169,7 +195,7 @@ impl Editor for Discord {
             return Err(SendError::Permanent("a file cannot replace a message".into()));
         }
         let route = self.message_route(&message.route, id).await?;
-        let draft = json!(self.draft(&message.content));
+        let draft = json!(self.draft(message));
         self.api.call::<IgnoredAny>(Method::PATCH, &route, Some(draft)).await?;
         Ok(())
     }
@@ -188,6 +214,16 @@ impl Typing for Discord {
         let route = format!("channels/{}/typing", self.channel(route).await?);
         // Without a body there would be no `Content-Length`, which a POST needs.
         self.api.call::<IgnoredAny>(Method::POST, &route, Some(json!({}))).await?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Reactions for Discord {
+    async fn react(&self, route: &Route, id: &str, emoji: &str) -> Result<(), SendError> {
+        let emoji = String::from_iter(emoji.bytes().map(|byte| format!("%{byte:02X}")));
+        let route = format!("{}/reactions/{emoji}/@me", self.message_route(route, id).await?);
+        self.api.call::<IgnoredAny>(Method::PUT, &route, Some(json!({}))).await?;
         Ok(())
     }
 }

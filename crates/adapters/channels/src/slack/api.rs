@@ -137,10 +137,10 @@ impl Api {
         let unclear = || SendError::Unknown(format!("Slack's answer to {method} cannot be read"));
         let body = transport::read(response, MAX_ANSWER_BYTES).await.ok().flatten();
         let body = body.ok_or_else(unclear)?;
-        let Verdict { ok, error, needed } = serde_json::from_slice(&body).map_err(|_| unclear())?;
+        let Verdict { ok, error, needed } = transport::parse(&body).map_err(|_| unclear())?;
         if ok {
             token.accepted();
-            return Ok(serde_json::from_slice(&body).map_err(|_| unclear())?);
+            return Ok(transport::parse(&body).map_err(|_| unclear())?);
         }
         Err(ApiError::Other(match error.as_str() {
             "account_inactive"

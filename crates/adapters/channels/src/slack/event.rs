@@ -2,23 +2,28 @@
 
 use std::time::Duration;
 
-use cheliped_delivery::{InboundError, Inbox, Incoming, IncomingFile, Mention, SendError, Sender};
-use cheliped_types::ChatType;
+use cheliped_delivery::{InboundError, Inbox, Incoming, Mention, SendError, Sender};
+use cheliped_types::{ChatType, Timestamp};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use super::Slack;
 use super::api::Identity;
-use super::{Slack, text};
+use super::blocks::{self, Attachment, File, Node};
+use super::interaction::{Press, SlashCommand};
 use crate::recipient::{Recipient, command_first};
+use crate::transport::parse;
 
 /// Slack wants an acknowledgement within three seconds, and a name is not worth missing that.
 const NAME_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// What Slack sends, by either transport.
 #[derive(Deserialize)]
-struct Callback {
-    team_id: Option<String>,
-    event: Event,
+#[serde(untagged)]
+enum Payload {
+    Callback { team_id: Option<String>, event: Event },
+    Press(Press),
+    Command(SlashCommand),
 }
 
 #[derive(Deserialize)]
@@ -26,15 +31,19 @@ struct Callback {
 enum Event {
     #[serde(alias = "app_mention")]
     Message(Box<Post>),
+    ChannelIdChanged {
+        old_channel_id: String,
+        new_channel_id: String,
+    },
     #[serde(other)]
     Other,
 }
 
-#[derive(Deserialize)]
-struct Post {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Post {
     channel: String,
     ts: String,
-    #[serde(default)]
     text: String,
     subtype: Option<String>,
     /// `app_mention` lacks it.
@@ -42,18 +51,43 @@ struct Post {
     user: Option<String>,
     bot_id: Option<String>,
     username: Option<String>,
-    thread_ts: Option<String>,
+    pub(super) thread_ts: Option<String>,
     parent_user_id: Option<String>,
     edited: Option<serde::de::IgnoredAny>,
-    #[serde(default)]
     files: Vec<File>,
+    blocks: Vec<Node>,
+    attachments: Vec<Attachment>,
+    /// Of `message_changed`, the message after and before the change.
+    message: Option<Box<Post>>,
+    previous_message: Option<Box<Post>>,
+    /// It is a command or a press, and so meant for us.
+    #[serde(skip)]
+    is_addressed: bool,
 }
 
-#[derive(Deserialize)]
-struct File {
-    url_private: Option<String>,
-    name: Option<String>,
-    mimetype: Option<String>,
+/// What there is to hand in.
+enum Work {
+    Post(Box<Post>, Option<String>),
+    Moved { from: String, to: String },
+}
+
+impl Payload {
+    fn work(self, inbox: &dyn Inbox) -> Option<Work> {
+        Some(match self {
+            Self::Callback { team_id, event: Event::Message(post) } => {
+                Work::Post(post.written()?, team_id)
+            }
+            Self::Callback {
+                event: Event::ChannelIdChanged { old_channel_id, new_channel_id },
+                ..
+            } => Work::Moved { from: old_channel_id, to: new_channel_id },
+            Self::Callback { .. } => return None,
+            Self::Press(press) => Work::Post(press.post()?.into(), press.team.map(|team| team.id)),
+            Self::Command(command) => {
+                Work::Post(command.post(&inbox.commands()).into(), command.team_id)
+            }
+        })
+    }
 }
 
 impl Slack {
@@ -61,22 +95,23 @@ impl Slack {
     /// acknowledged. Its place among its chat's messages is taken by the call, not by the future.
     pub(super) fn take<'a>(
         &'a self,
-        payload: &RawValue,
+        payload: &[u8],
         inbox: &'a dyn Inbox,
     ) -> impl Future<Output = Result<(), InboundError>> + use<'a> {
-        let post = match serde_json::from_str(payload.get()) {
-            Ok(Callback { team_id, event: Event::Message(post) }) if post.is_new_message() => {
-                Some((self.turns.take(&post.channel), post, team_id))
-            }
-            Ok(_) => None,
-            Err(error) => {
-                tracing::warn!(%error, "passing over a Slack event that cannot be read");
-                None
-            }
-        };
+        let payload = parse::<Payload>(payload).inspect_err(
+            |error| tracing::warn!(%error, "passing over a Slack event that cannot be read"),
+        );
+        let work = payload.ok().and_then(|payload| payload.work(inbox)).map(|work| match &work {
+            Work::Post(post, _) => (self.turns.take(&post.channel), work),
+            Work::Moved { to, .. } => (self.turns.take(to), work),
+        });
         async move {
-            let Some((turn, post, team_id)) = post else { return Ok(()) };
+            let Some((turn, work)) = work else { return Ok(()) };
             turn.wait().await;
+            let (post, team_id) = match work {
+                Work::Post(post, team_id) => (post, team_id),
+                Work::Moved { from, to } => return Ok(inbox.room_moved(&from, &to).await?),
+            };
             match self.read(*post, team_id).await {
                 Ok(Some(message)) => inbox.accept(message).await?,
                 Ok(None) => {}
@@ -101,7 +136,17 @@ impl Slack {
         sender.is_bot = post.bot_id.is_some();
 
         let thread = post.thread_ts.clone().filter(|root| *root != post.ts);
-        let text = command_first(&text::readable(&post.text), &me.user_id);
+        let mut lines = vec![command_first(&blocks::words(&post.text, &post.blocks), &me.user_id)];
+        lines.extend(post.attachments.iter().map(Attachment::words));
+        let mut files = Vec::new();
+        for file in post.files.iter().chain(post.attachments.iter().flat_map(|it| &it.files)) {
+            match file.incoming() {
+                Ok(file) => files.push(file),
+                // A repeat of the event may well have the file, and must have the same text.
+                Err(why) => lines.extend(post.text.is_empty().then_some(why)),
+            }
+        }
+        let text = blocks::joined(lines, "\n");
         let is_direct = chat_type == ChatType::Direct;
         let to =
             if is_direct { Recipient::User(author) } else { Recipient::Channel(&post.channel) };
@@ -114,9 +159,9 @@ impl Slack {
             message.session_thread = thread;
         }
         message.team_id = team;
-        message.files = (post.files.into_iter())
-            .filter_map(|file| Some(IncomingFile::new(file.url_private?, file.name, file.mimetype)))
-            .collect();
+        message.files = files;
+        let seconds = post.ts.split('.').next().and_then(|it| it.parse::<i64>().ok()).unwrap_or(0);
+        message.edited = post.edited.map(|_| Timestamp::from_millis(seconds.saturating_mul(1000)));
         Ok((!message.text.is_empty() || !message.files.is_empty()).then_some(message))
     }
 
@@ -133,10 +178,22 @@ impl Slack {
 }
 
 impl Post {
-    /// Whether somebody has just written it. Edits, joins and the like come as messages too.
-    fn is_new_message(&self) -> bool {
+    pub(super) fn addressed(channel: &str, id: &str, user: &str, text: String) -> Self {
+        let (channel, ts, user) = (channel.into(), id.into(), Some(user.into()));
+        Self { channel, ts, user, text, is_addressed: true, ..Self::default() }
+    }
+
+    /// What somebody has just written or edited. Joins and the like come as messages too, and so
+    /// does a link's preview, as a change.
+    fn written(mut self: Box<Self>) -> Option<Box<Self>> {
         const WRITTEN: [&str; 4] = ["bot_message", "file_share", "me_message", "thread_broadcast"];
-        self.edited.is_none() && self.subtype.as_deref().is_none_or(|it| WRITTEN.contains(&it))
+        if let Some(mut new) = self.message.take() {
+            let is_same = self.previous_message.is_some_and(|old| old.text == new.text);
+            (new.channel, new.channel_type) = (self.channel, self.channel_type);
+            self = Some(new).filter(|new| new.edited.is_some() && !is_same)?;
+        }
+        let is_written = self.subtype.as_deref().is_none_or(|it| WRITTEN.contains(&it));
+        (is_written && !self.channel.is_empty() && !self.ts.is_empty()).then_some(self)
     }
 
     /// Who wrote it, unless we did.
@@ -149,7 +206,7 @@ impl Post {
     /// Judged by the text and not by the kind of event, so that both kinds agree.
     fn mention(&self, me: &str, is_in_thread: bool) -> Mention {
         let mut people = self.text.split("<@").skip(1).map(|rest| rest.split(['>', '|']).next());
-        if people.any(|id| id == Some(me)) {
+        if self.is_addressed || people.any(|id| id == Some(me)) {
             Mention::Us
         } else if self.text.contains("<@") || self.text.contains("<!subteam^") {
             Mention::Others

@@ -34,6 +34,9 @@ impl Api {
         let files = json!([{ "id": id, "title": file.name }]).to_string();
         let mut arguments = vec![("files", files.as_str()), ("channel_id", channel)];
         arguments.extend(thread.map(|thread| ("thread_ts", thread)));
+        let caption =
+            file.caption.as_ref().map(|(text, markup)| super::text::mrkdwn(text, *markup));
+        arguments.extend(caption.as_deref().map(|caption| ("initial_comment", caption)));
         self.call::<IgnoredAny>("files.completeUploadExternal", &arguments).await?;
         Ok(id)
     }

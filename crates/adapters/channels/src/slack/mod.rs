@@ -1,9 +1,11 @@
 //! Slack, through its Web API and either Socket Mode or signed HTTP events.
 
 mod api;
+mod blocks;
 mod config;
 mod event;
 mod files;
+mod interaction;
 mod send;
 mod signed;
 mod socket_mode;
@@ -15,7 +17,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_delivery::{
     Channel, ChannelInfo, Editor, Format, Inbound, InboundError, Inbox, IncomingFile,
-    InvalidTarget, Markup, Outgoing, SendError, Target, Webhook,
+    InvalidTarget, Markup, Outgoing, Reactions, SendError, Target, Webhook,
 };
 use cheliped_types::Token;
 use tokio::sync::OnceCell;
@@ -105,6 +107,7 @@ impl Channel for Slack {
     fn info(&self) -> ChannelInfo {
         let mut info = ChannelInfo::new("slack", Format::new(Markup::Mrkdwn, text::MAX_UNITS));
         info.previews = true;
+        info.max_caption_units = text::MAX_UNITS;
         info
     }
 
@@ -125,6 +128,10 @@ impl Channel for Slack {
     }
 
     fn editor(&self) -> Option<&dyn Editor> {
+        Some(self)
+    }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
         Some(self)
     }
 }

@@ -1,7 +1,7 @@
 //! Posts, edits and deletes.
 
 use async_trait::async_trait;
-use cheliped_delivery::{Content, Editor, InvalidTarget, Outgoing, SendError};
+use cheliped_delivery::{Content, Editor, InvalidTarget, Outgoing, Reactions, SendError};
 use cheliped_types::Route;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -38,10 +38,11 @@ impl Slack {
         let channel = self.conversation(&message.route).await?;
         let thread = message.route.thread_id.as_deref();
         // Threads do not nest, so within one there is no answering a message.
-        let answered = message.reply_to_id.as_deref().filter(|_| thread.is_none());
-        Ok(match self.post(&message.content, &channel, thread.or(answered)).await {
+        let answered =
+            message.reply_to_id.as_deref().filter(|id| thread.is_none() && is_timestamp(id));
+        Ok(match self.post(message, &channel, thread.or(answered)).await {
             Err(ApiError::Refused(code)) if answered.is_some() && NO_THREAD.contains(&&*code) => {
-                self.post(&message.content, &channel, None).await
+                self.post(message, &channel, None).await
             }
             outcome => outcome,
         }?)
@@ -49,13 +50,13 @@ impl Slack {
 
     async fn post(
         &self,
-        content: &Content,
+        message: &Outgoing,
         channel: &str,
         thread: Option<&str>,
     ) -> Result<String, ApiError> {
-        let (body, unfurl_links, unfurl_media) = match content {
+        let (body, unfurl_links, unfurl_media) = match &message.content {
             Content::Text(text, markup) => {
-                (Body::new(text, *markup), self.unfurl_links, self.unfurl_media)
+                (Body::new(text, *markup, &message.buttons), self.unfurl_links, self.unfurl_media)
             }
             // The preview is how a linked file shows.
             Content::Link(url) => (Body::link(url), true, true),
@@ -76,6 +77,11 @@ impl Slack {
     }
 }
 
+/// Whether `id` is a message's, and not that of a command or a press.
+fn is_timestamp(id: &str) -> bool {
+    id.parse::<f64>().is_ok()
+}
+
 /// Slack is to find no mentions by itself, or `@channel` would be one.
 fn arguments<'a>(channel: &'a str, body: &'a Body) -> Vec<(&'a str, &'a str)> {
     let Body { text, blocks } = body;
@@ -89,7 +95,7 @@ impl Editor for Slack {
             return Err(SendError::Permanent("only text can replace a message".into()));
         };
         let channel = self.conversation(&message.route).await?;
-        let body = Body::new(text, *markup);
+        let body = Body::new(text, *markup, &message.buttons);
         let mut arguments = arguments(&channel, &body);
         arguments.push(("ts", id));
         self.api.call::<IgnoredAny>("chat.update", &arguments).await?;
@@ -107,6 +113,29 @@ impl Editor for Slack {
         match deleted {
             Ok(IgnoredAny) => Ok(()),
             Err(ApiError::Refused(code)) if gone.contains(&&*code) => Ok(()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+}
+
+#[async_trait]
+impl Reactions for Slack {
+    async fn react(&self, route: &Route, id: &str, emoji: &str) -> Result<(), SendError> {
+        if !is_timestamp(id) {
+            return Ok(());
+        }
+        // Slack takes an emoji only by its name.
+        let name = match emoji {
+            "👀" => "eyes",
+            "👍" => "+1",
+            "✅" => "white_check_mark",
+            name => name.trim_matches(':'),
+        };
+        let channel = self.conversation(route).await?;
+        let arguments = [("channel", channel.as_str()), ("timestamp", id), ("name", name)];
+        match self.api.call("reactions.add", &arguments).await {
+            Ok(IgnoredAny) => Ok(()),
+            Err(ApiError::Refused(code)) if code == "already_reacted" => Ok(()),
             Err(failure) => Err(failure.into()),
         }
     }

@@ -1,11 +1,13 @@
 //! Events that Slack posts to us, and signs.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use cheliped_delivery::{Inbox, Webhook, WebhookRequest, WebhookResponse};
 use cheliped_types::Token;
 use ring::hmac;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use subtle::ConstantTimeEq;
 
 use super::{Events, Slack};
@@ -35,11 +37,7 @@ impl Webhook for Slack {
         if let Ok(Request::UrlVerification { challenge }) = serde_json::from_slice(&request.body) {
             return WebhookResponse::new(200, challenge);
         }
-        let Ok(payload) = serde_json::from_slice::<&RawValue>(&request.body) else {
-            tracing::warn!("passing over a request from Slack that is not JSON");
-            return WebhookResponse::new(200, "");
-        };
-        match self.take(payload, inbox).await {
+        match self.take(&payload(&request.body), inbox).await {
             Ok(()) => WebhookResponse::new(200, ""),
             Err(error) => {
                 tracing::warn!(%error, "leaving an event for Slack to send again");
@@ -47,6 +45,17 @@ impl Webhook for Slack {
             }
         }
     }
+}
+
+/// The JSON in `body`. A slash command comes as a form, and a press as JSON in a form.
+fn payload(body: &[u8]) -> Cow<'_, [u8]> {
+    if body.trim_ascii_start().starts_with(b"{") {
+        return body.into();
+    }
+    let mut form = BTreeMap::from_iter(form_urlencoded::parse(body));
+    let json =
+        form.remove("payload").map_or_else(|| serde_json::json!(form).to_string(), Cow::into_owned);
+    json.into_bytes().into()
 }
 
 fn is_signed(request: &WebhookRequest, secret: &Token) -> bool {

@@ -113,8 +113,8 @@ impl<'a> Connection<'a> {
         match (envelope.r#type.as_str(), envelope.envelope_id, envelope.payload) {
             ("hello", ..) => self.inbox.connected(),
             ("disconnect", ..) => return Some(envelope.reason.unwrap_or_default()),
-            ("events_api", Some(id), Some(payload)) => {
-                let taken = self.slack.take(payload, self.inbox);
+            ("events_api" | "interactive" | "slash_commands", Some(id), Some(payload)) => {
+                let taken = self.slack.take(payload.get().as_bytes(), self.inbox);
                 self.pending.push(Box::pin(async { taken.await.map(|()| id) }));
             }
             (_, Some(id), _) => self.pending.push(Box::pin(async { Ok(id) })),

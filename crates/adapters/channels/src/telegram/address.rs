@@ -65,7 +65,7 @@ impl Bot {
         }
     }
 
-    fn is_named(&self, name: &str) -> bool {
+    pub(super) fn is_named(&self, name: &str) -> bool {
         name.eq_ignore_ascii_case(&self.username)
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::error::{ApiError, Refusal};
-use crate::transport::{Fault, read};
+use crate::transport::{Fault, parse, read};
 
 pub(super) const PUBLIC_ROOT: &str = "https://api.telegram.org/";
 /// How long Telegram may hold a poll.
@@ -118,12 +118,12 @@ impl Api {
         let status = response.status();
         let body = read(response, MAX_ANSWER_BYTES).await;
         if !status.is_success() {
-            let refusal = body.ok().flatten().and_then(|body| serde_json::from_slice(&body).ok());
+            let refusal = body.ok().flatten().and_then(|body| parse(&body).ok());
             return Err(self.refused(status, refusal));
         }
         let body = body?.ok_or_else(|| Fault::Unanswered("the answer is too long".into()))?;
-        let Success { result } = serde_json::from_slice(&body)
-            .map_err(|error| Fault::Unanswered(self.redact(&error.to_string())))?;
+        let Success { result } =
+            parse(&body).map_err(|error| Fault::Unanswered(self.redact(&error.to_string())))?;
         self.is_rejected.send_replace(false);
         Ok(result)
     }

@@ -60,6 +60,11 @@ impl ApiError {
         }
     }
 
+    /// The supergroup that the chat has become.
+    pub(super) fn successor(&self) -> Option<i64> {
+        self.advice()?.migrate_to_chat_id
+    }
+
     fn wait(&self) -> Option<Duration> {
         let asked = self.advice().and_then(|it| it.retry_after).map(Duration::from_secs);
         (self.status() == Some(StatusCode::TOO_MANY_REQUESTS)).then(|| transport::wait(asked))
@@ -74,8 +79,7 @@ impl From<ApiError> for SendError {
         if let Some(wait) = failure.wait() {
             return Self::RateLimited(wait);
         }
-        // Not followed: the configuration knows the group by its old id, and has to be changed.
-        if let Some(id) = failure.advice().and_then(|it| it.migrate_to_chat_id) {
+        if let Some(id) = failure.successor() {
             return Self::Permanent(format!("the group has become the supergroup {id}"));
         }
         let text = failure.to_string();

@@ -3,11 +3,15 @@
 mod address;
 mod api;
 mod config;
+mod content;
 mod error;
+mod menu;
 mod message;
 mod receive;
+mod rich;
 mod send;
 mod target;
+mod update;
 mod webhook;
 
 use std::fmt;
@@ -16,8 +20,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_delivery::{
-    Channel, ChannelInfo, Editor, Format, Inbound, InvalidTarget, Markup, Outgoing, SendError,
-    Target, Typing,
+    Channel, ChannelInfo, Editor, Format, Inbound, InvalidTarget, Markup, Outgoing, Reactions,
+    SendError, Target, Typing,
 };
 use cheliped_http::LazyClient;
 
@@ -70,6 +74,7 @@ impl Channel for Telegram {
         info.pace = PACE;
         info.debounce = Duration::from_millis(300);
         info.previews = true;
+        info.max_caption_units = 1024;
         info
     }
 
@@ -98,6 +103,10 @@ impl Channel for Telegram {
     }
 
     fn editor(&self) -> Option<&dyn Editor> {
+        Some(self)
+    }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
         Some(self)
     }
 }

@@ -1,24 +1,32 @@
 //! Long polling, and downloads.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cheliped_delivery::{
-    Inbound, InboundError, Inbox, InboxError, Incoming, IncomingFile, Webhook,
-};
-use futures::future::join_all;
+use cheliped_delivery::{Inbound, InboundError, Inbox, InboxError, IncomingFile, Webhook};
+use futures::FutureExt;
 use reqwest::StatusCode;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 use super::Telegram;
 use super::address::Bot;
 use super::api::{Nothing, POLL_SECONDS};
 use super::error::ApiError;
-use super::message::{self, ALLOWED_UPDATES};
+use super::menu;
+use super::update::{ALLOWED_UPDATES, Event};
+use crate::backlog::Backlog;
+use crate::turns::Turns;
+
+/// How long a slow update holds up the next poll. Telegram answers that at once for as long as the
+/// update is unconfirmed.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 struct Poll {
@@ -26,7 +34,7 @@ struct Poll {
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<i64>,
     timeout: u64,
-    allowed_updates: [&'static str; 1],
+    allowed_updates: [&'static str; 3],
 }
 
 #[derive(Deserialize)]
@@ -90,35 +98,63 @@ impl Telegram {
         let bot: Bot = self.api.call("getMe", &Nothing {}).await?;
         self.api.call::<IgnoredAny>("deleteWebhook", &Nothing {}).await?;
         inbox.connected();
-        let mut poll =
-            Poll { offset: None, timeout: POLL_SECONDS, allowed_updates: ALLOWED_UPDATES };
+        let menu = menu::publish(&self.api, inbox).map(Ok);
+        let turns = Turns::default();
+        let mut backlog = Backlog::new(&turns);
+        let Err(error) = tokio::try_join!(self.take_updates(&bot, inbox, &mut backlog), menu);
+        backlog.wind_up().await;
+        Err(error)
+    }
+
+    /// Hands updates in. No offset passes an open update.
+    async fn take_updates<'a>(
+        &'a self,
+        bot: &Bot,
+        inbox: &'a dyn Inbox,
+        backlog: &mut Backlog<'a, i64, InboxError>,
+    ) -> Result<Infallible, InboundError> {
+        // The updates of the last poll, and those that are on their way into the inbox.
+        let (mut seen, mut open) = (BTreeSet::<i64>::new(), BTreeSet::<i64>::new());
         loop {
-            let updates: Vec<Box<RawValue>> =
-                self.api.call("getUpdates", &poll).await.map_err(explain)?;
-            let messages = updates.iter().filter_map(|it| message::read(it.get().as_bytes(), &bot));
-            accept(messages.collect(), inbox).await?;
-            let numbered = updates.iter().filter_map(|it| serde_json::from_str(it.get()).ok());
-            poll.offset = numbered.map(|Numbered { update_id }| update_id.saturating_add(1)).max();
-            if poll.offset.is_none() && !updates.is_empty() {
+            let offset = open.first().copied().or(seen.last().map(|id| id.saturating_add(1)));
+            let poll = Poll { offset, timeout: POLL_SECONDS, allowed_updates: ALLOWED_UPDATES };
+            let mut call = pin!(self.api.call::<Vec<Box<RawValue>>>("getUpdates", &poll));
+            let updates = loop {
+                tokio::select! {
+                    updates = &mut call => break updates.map_err(explain)?,
+                    Some(taken) = backlog.next() => {
+                        open.remove(&taken?);
+                    }
+                }
+            };
+            let earlier = std::mem::take(&mut seen);
+            for update in &updates {
+                let Ok(Numbered { update_id: id }) = serde_json::from_str(update.get()) else {
+                    continue;
+                };
+                if seen.insert(id)
+                    && !earlier.contains(&id)
+                    && let Some(event) = Event::read(update.get().as_bytes(), bot)
+                    && open.insert(id)
+                {
+                    let chat = event.chat().to_owned();
+                    backlog.push(Some(&chat), async move {
+                        event.hand_in(&self.api, inbox).await.map(|()| id)
+                    });
+                }
+            }
+            if seen.is_empty() && !updates.is_empty() {
                 return Err(InboundError::Failed("Telegram sent updates without ids".into()));
             }
+            let settle = async {
+                while let Some(taken) = backlog.next().await {
+                    open.remove(&taken?);
+                }
+                Ok::<_, InboxError>(())
+            };
+            timeout(PATIENCE, settle).await.unwrap_or(Ok(()))?;
         }
     }
-}
-
-/// Hands `messages` to `inbox`: chats side by side, and each in order up to its first refusal.
-async fn accept(messages: Vec<Incoming>, inbox: &dyn Inbox) -> Result<(), InboxError> {
-    let mut chats = BTreeMap::<_, Vec<_>>::new();
-    for message in messages {
-        chats.entry(message.reply_to.to.clone()).or_default().push(message);
-    }
-    let chats = chats.into_values().map(|messages| async {
-        for message in messages {
-            inbox.accept(message).await?;
-        }
-        Ok(())
-    });
-    join_all(chats).await.into_iter().collect()
 }
 
 fn explain(failure: ApiError) -> InboundError {

@@ -1,13 +1,15 @@
 //! Sending, editing and the typing indicator.
 
 use async_trait::async_trait;
-use cheliped_delivery::{Content, Editor, Markup, Outgoing, OutgoingFile, SendError, Typing};
-use cheliped_types::Route;
+use cheliped_delivery::{
+    Content, Editor, Markup, Outgoing, OutgoingFile, Reactions, SendError, Typing,
+};
+use cheliped_types::{Button, Route};
 use reqwest::Url;
 use reqwest::multipart::{Form, Part};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Telegram;
 use super::error::ApiError;
@@ -39,6 +41,20 @@ struct Text<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     parse_mode: Option<&'static str>,
     link_preview_options: Preview,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply_markup: Option<Keyboard<'a>>,
+}
+
+#[derive(Serialize)]
+struct Keyboard<'a> {
+    /// A row for each, since a narrow button shows little of its label.
+    inline_keyboard: Vec<[Key<'a>; 1]>,
+}
+
+#[derive(Serialize)]
+struct Key<'a> {
+    text: &'a str,
+    callback_data: &'a str,
 }
 
 #[derive(Serialize)]
@@ -141,34 +157,47 @@ impl Existing {
 
 impl Telegram {
     pub(super) async fn post(&self, message: &Outgoing) -> Result<String, SendError> {
-        let place = &Envelope::of(message)?;
-        let sent = match &message.content {
-            Content::Text(text, markup) => self.post_text(place, text, *markup).await,
-            Content::Link(url) => self.post_link(place, url).await,
-            // Telegram may hang up on such an upload, which would leave the outcome unknown.
-            Content::File(file) if self.api.is_public() && file.bytes.len() > MAX_FILE_BYTES => {
-                return Err(SendError::Permanent("Telegram takes files of up to 50 MB".into()));
+        // Telegram may hang up on such an upload, which would leave the outcome unknown.
+        if matches!(&message.content, Content::File(file) if file.bytes.len() > MAX_FILE_BYTES)
+            && self.api.is_public()
+        {
+            return Err(SendError::Permanent("Telegram takes files of up to 50 MB".into()));
+        }
+        let place = Envelope::of(message)?;
+        let sent = match self.post_to(&place, message).await {
+            Err(failure) if let Some(id) = failure.successor() => {
+                let place =
+                    Envelope { chat_id: ChatId::Number(id), reply_parameters: None, ..place };
+                self.post_to(&place, message).await
             }
-            Content::File(file) => self.post_file(place, file).await,
+            outcome => outcome,
         };
         Ok(sent?.message_id.to_string())
     }
 
-    fn text<'a>(&self, text: &'a str, markup: Markup) -> Text<'a> {
+    async fn post_to(&self, place: &Envelope, message: &Outgoing) -> Result<Sent, ApiError> {
+        match &message.content {
+            Content::Text(text, markup) => {
+                self.post_text(place, self.text(text, *markup, &message.buttons)).await
+            }
+            Content::Link(url) => self.post_link(place, url).await,
+            Content::File(file) => self.post_file(place, file).await,
+        }
+    }
+
+    fn text<'a>(&self, text: &'a str, markup: Markup, buttons: &'a [Button]) -> Text<'a> {
+        let key = |button: &'a Button| [Key { text: button.shown(), callback_data: button.data() }];
         Text {
             text,
             parse_mode: (markup == Markup::Html).then_some("HTML"),
+            reply_markup: (!buttons.is_empty())
+                .then(|| Keyboard { inline_keyboard: buttons.iter().map(key).collect() }),
             link_preview_options: Preview { is_disabled: !self.link_preview },
         }
     }
 
-    async fn post_text(
-        &self,
-        place: &Envelope,
-        text: &str,
-        markup: Markup,
-    ) -> Result<Sent, ApiError> {
-        self.api.call("sendMessage", &Both { place, content: self.text(text, markup) }).await
+    async fn post_text(&self, place: &Envelope, content: Text<'_>) -> Result<Sent, ApiError> {
+        self.api.call("sendMessage", &Both { place, content }).await
     }
 
     /// As a photo if it names one that Telegram can fetch, else as text.
@@ -179,7 +208,7 @@ impl Telegram {
                 outcome => return outcome,
             }
         }
-        self.post_text(place, url, Markup::Plain).await
+        self.post_text(place, self.text(url, Markup::Plain, &[])).await
     }
 
     /// As media, else as a document: Telegram refuses a very narrow photo, for one, and a voice
@@ -187,7 +216,14 @@ impl Telegram {
     async fn post_file(&self, place: &Envelope, file: &OutgoingFile) -> Result<Sent, ApiError> {
         let upload = |Kind(method, field)| {
             let part = Part::stream(file.bytes.clone()).file_name(file.name.clone());
-            self.api.upload(method, place.form().part(field, part))
+            let form = match &file.caption {
+                Some((text, Markup::Html)) => {
+                    place.form().text("caption", text.clone()).text("parse_mode", "HTML")
+                }
+                Some((text, _)) => place.form().text("caption", text.clone()),
+                None => place.form(),
+            };
+            self.api.upload(method, form.part(field, part))
         };
         if let Some(kind) = Kind::media(file) {
             match upload(kind).await {
@@ -223,8 +259,10 @@ impl Editor for Telegram {
         let Content::Text(text, markup) = &message.content else {
             return Err(SendError::Permanent("only text can replace a message".into()));
         };
-        let params =
-            Both { place: Existing::of(&message.route, id)?, content: self.text(text, *markup) };
+        let params = Both {
+            place: Existing::of(&message.route, id)?,
+            content: self.text(text, *markup, &message.buttons),
+        };
         self.ensure("editMessageText", &params, "message is not modified").await
     }
 
@@ -240,6 +278,16 @@ impl Typing for Telegram {
         let Destination { chat, topic } = Destination::of(route)?;
         let params = Action { chat_id: chat, message_thread_id: topic, action: "typing" };
         self.api.call::<IgnoredAny>("sendChatAction", &params).await?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Reactions for Telegram {
+    async fn react(&self, route: &Route, id: &str, emoji: &str) -> Result<(), SendError> {
+        let content = json!({ "reaction": [{ "type": "emoji", "emoji": emoji }] });
+        let params = Both { place: Existing::of(route, id)?, content };
+        self.api.call::<IgnoredAny>("setMessageReaction", &params).await?;
         Ok(())
     }
 }

@@ -15,7 +15,8 @@ use tokio::sync::OnceCell;
 use super::address::Bot;
 use super::api::{Api, Nothing};
 use super::error::ApiError;
-use super::message::{self, ALLOWED_UPDATES};
+use super::menu;
+use super::update::{ALLOWED_UPDATES, Event};
 
 pub(super) struct Endpoint {
     pub(super) url: Url,
@@ -34,7 +35,7 @@ pub(super) struct Hook {
 struct SetWebhook<'a> {
     url: &'a str,
     secret_token: &'a Token,
-    allowed_updates: [&'static str; 1],
+    allowed_updates: [&'static str; 3],
 }
 
 impl Hook {
@@ -53,6 +54,7 @@ impl Hook {
         };
         self.api.call::<IgnoredAny>("setWebhook", &params).await.map_err(explain)?;
         inbox.connected();
+        menu::publish(&self.api, inbox).await;
         self.api.rejection().await;
         Err(ApiError::Token.into())
     }
@@ -62,8 +64,8 @@ impl Hook {
     }
 
     async fn take(&self, update: &[u8], inbox: &dyn Inbox) -> Result<(), InboundError> {
-        if let Some(message) = message::read(update, self.bot().await?) {
-            inbox.accept(message).await?;
+        if let Some(event) = Event::read(update, self.bot().await?) {
+            event.hand_in(&self.api, inbox).await?;
         }
         Ok(())
     }

@@ -94,7 +94,7 @@ pub(super) fn write(message: &Outgoing) -> serde_json::Result<Vec<u8>> {
 
 pub(super) fn read(id: &str, body: &[u8]) -> Result<Incoming, Unreadable> {
     let Received::Message(Message { sender, room, thread, text, files }) =
-        serde_json::from_slice(body)?;
+        serde_json::from_slice(&cheliped_types::json::well_formed(body))?;
     let ids =
         [("sender.id", Some(&sender.id)), ("room", room.as_ref()), ("thread", thread.as_ref())];
     if let Some((name, _)) = ids.iter().find(|(_, id)| id.is_some_and(|id| id.trim().is_empty())) {

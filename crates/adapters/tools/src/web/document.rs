@@ -6,7 +6,16 @@ use encoding_rs::{Encoding, UTF_8};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, Url};
 
-use super::html::{self, Mode};
+use cheliped_http::html;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Mode {
+    Markdown,
+    Text,
+}
 
 /// How far into a page a browser looks for its charset.
 const HEAD_BYTES: usize = 1024;
@@ -54,7 +63,11 @@ impl Document {
         }
         let text =
             if self.is_cut { text.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { &text };
-        Ok(if is_html { html::render(text, &self.url, mode) } else { text.into() })
+        Ok(match mode {
+            _ if !is_html => text.into(),
+            Mode::Markdown => html::to_markdown(text, Some(&self.url)),
+            Mode::Text => html::to_text(text),
+        })
     }
 }
 

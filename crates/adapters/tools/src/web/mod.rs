@@ -2,7 +2,6 @@
 
 mod config;
 mod document;
-mod html;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -21,7 +20,7 @@ use uuid::Uuid;
 
 pub use self::config::WebFetchConfig;
 use self::document::Document;
-use self::html::Mode;
+use self::document::Mode;
 
 /// The plugin `web`, and its one tool: `web_fetch`.
 #[derive(Debug, Clone)]

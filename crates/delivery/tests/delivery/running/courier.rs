@@ -83,7 +83,7 @@ async fn the_plain_text_fallback_goes_by_the_new_account() {
 async fn a_rate_limit_outlasts_a_change_of_connection() {
     let old = Platform::default();
     let new = Platform::default();
-    old.state.lock().refusals.push_back(SendError::RateLimited(Duration::from_secs(30)));
+    old.state.lock().refusals.push_back(SendError::AccountLimited(Duration::from_secs(30)));
     let courier = start(&old);
     send(&courier, "one").await;
     pass(50).await;

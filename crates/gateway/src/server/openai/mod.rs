@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -42,7 +41,9 @@ async fn complete(
 ) -> Result<Response, ApiError> {
     bearer::authorize(&server, &request)?;
     let (head, body) = request.into_parts();
-    let Ok(Ok(body)) = tokio::time::timeout(TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
+    let Ok(Some(body)) =
+        tokio::time::timeout(TIMEOUT, server.memory.read(body, MAX_BODY_BYTES)).await
+    else {
         let why = "the body must be at most 20 MiB, and come within a minute";
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, why));
     };

@@ -102,7 +102,8 @@ impl ChatRequest {
             let problem = text::preview(&problem, 300);
             ApiError::new(StatusCode::BAD_REQUEST, format!("invalid request body: {problem}"))
         };
-        let mut json = serde_json::Deserializer::from_slice(body);
+        let body = cheliped_types::json::well_formed(body);
+        let mut json = serde_json::Deserializer::from_slice(&body);
         let request: Self =
             serde_path_to_error::deserialize(&mut json).map_err(|error| bad(error.to_string()))?;
         json.end().map_err(|error| bad(error.to_string()))?;

@@ -1,5 +1,6 @@
 //! A stand-in for Discord.
 
+mod kinds;
 mod receive;
 mod send;
 
@@ -44,7 +45,15 @@ fn platform(world: &mut World, call: &Call) -> Response {
         ("GET", ["channels", "11"]) => reply(200, json!({ "type": 11, "parent_id": "10" })),
         ("GET", ["channels", "404"]) => refusal(404, 10003),
         ("GET", ["channels", _]) => reply(200, json!({ "type": 0, "parent_id": "5" })),
-        ("POST", ["channels", _, "typing"]) => StatusCode::NO_CONTENT.into_response(),
+        ("GET", ["guilds", _, "roles"]) => {
+            reply(200, json!([{ "id": "3" }, { "id": "8", "tags": { "bot_id": "99" } }]))
+        }
+        ("GET", ["applications", "@me"]) => entity(98),
+        ("PUT", ["applications", "98", "commands"]) => reply(200, json!([])),
+        ("POST", ["channels", _, "typing"] | ["interactions", _, _, "callback"])
+        | ("PUT", ["channels", _, "messages", _, "reactions", _, "@me"]) => {
+            StatusCode::NO_CONTENT.into_response()
+        }
         ("POST", ["channels", _, "messages"]) => {
             let is_repeat = |id: &usize| {
                 json["enforce_nonce"] == true

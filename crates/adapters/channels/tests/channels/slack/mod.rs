@@ -1,5 +1,6 @@
 //! A stand-in for Slack.
 
+mod kinds;
 mod receive;
 mod send;
 
@@ -47,7 +48,7 @@ fn platform(world: &mut World, call: &Call) -> Response {
         "files.getUploadURLExternal" => {
             ok(json!({ "file_id": "F1", "upload_url": format!("{}/upload", world.url) }))
         }
-        "files.completeUploadExternal" => ok(json!({})),
+        "files.completeUploadExternal" | "reactions.add" => ok(json!({})),
         "chat.delete" => match world.shown.remove(&number()) {
             Some(_) => ok(json!({})),
             None => refusal("message_not_found"),

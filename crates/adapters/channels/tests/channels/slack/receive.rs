@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::{envelope, event, refusal, start};
 use crate::stage::{SlowInbox, setting, text, with};
 
-fn http() -> Value {
+pub(super) fn http() -> Value {
     json!({ "mode": "http", "signingSecret": "key" })
 }
 
-fn signed(body: &Value, key: &str) -> WebhookRequest {
+pub(super) fn signed(body: &impl std::fmt::Display, key: &str) -> WebhookRequest {
     let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
     let tag = hmac::sign(&key, format!("v0:1000:{body}").as_bytes());
     let hex = String::from_iter(tag.as_ref().iter().map(|byte| format!("{byte:02x}")));
@@ -28,7 +28,7 @@ fn signed(body: &Value, key: &str) -> WebhookRequest {
 }
 
 /// What a fresh account makes of the event.
-async fn read(more: Value) -> Option<Incoming> {
+pub(super) async fn read(more: Value) -> Option<Incoming> {
     let ((_stage, slack), inbox) = (start(http()).await, RecordingInbox::default());
     assert_eq!(slack.handle(&signed(&event(more), "key"), &inbox).await.status, 200);
     inbox.waiting().pop()
@@ -85,7 +85,6 @@ async fn what_is_no_message_for_us_is_acknowledged_and_dropped() {
         json!({ "user": "UBOT" }),
         json!({ "user": null, "bot_id": "BBOT", "subtype": "bot_message" }),
         json!({ "subtype": "channel_join" }),
-        json!({ "type": "app_mention", "edited": {} }),
         json!({ "type": "reaction_added" }),
         json!({ "ts": 5 }),
     ] {

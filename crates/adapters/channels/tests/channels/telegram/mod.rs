@@ -1,3 +1,4 @@
+mod kinds;
 mod receiving;
 mod sending;
 mod server;

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::server::{Server, merged, refusal, update};
 
-async fn receive(bot: &Telegram, inbox: &RecordingInbox) -> InboundError {
+pub(super) async fn receive(bot: &Telegram, inbox: &RecordingInbox) -> InboundError {
     bot.inbound().unwrap().receive(inbox).await
 }
 
 /// What a new bot takes from `server`, by the time that it has confirmed every update.
-async fn drain(server: &Server) -> Vec<Incoming> {
+pub(super) async fn drain(server: &Server) -> Vec<Incoming> {
     let (bot, inbox) = (server.bot(json!({})), RecordingInbox::default());
     tokio::select! {
         error = receive(&bot, &inbox) => panic!("{error}"),
@@ -24,7 +24,7 @@ async fn drain(server: &Server) -> Vec<Incoming> {
     }
 }
 
-async fn read(fields: Value) -> Incoming {
+pub(super) async fn read(fields: Value) -> Incoming {
     let server = Server::start().await;
     server.write(fields);
     drain(&server).await.pop().unwrap()
@@ -34,7 +34,7 @@ fn texts(messages: &[Incoming]) -> Vec<&str> {
     messages.iter().map(|message| &*message.text).collect()
 }
 
-fn group(fields: Value) -> Value {
+pub(super) fn group(fields: Value) -> Value {
     merged(json!({"chat": {"id": -100, "type": "supergroup"}, "text": "hi"}), fields)
 }
 
@@ -53,9 +53,9 @@ async fn a_refusal_holds_up_its_chat_and_confirms_nothing() {
 }
 
 #[tokio::test]
-async fn what_is_unreadable_empty_or_our_own_is_passed_over() {
+async fn what_has_no_chat_no_author_or_is_our_own_is_passed_over() {
     let server = Server::start().await;
-    server.write(json!({"text": 5}));
+    server.write(json!({"text": "from nobody", "from": null}));
     server.write(json!({"new_chat_title": "Crabs"}));
     server.write(json!({"text": "echo", "from": {"id": 700, "is_bot": true}}));
     server.write(json!({"text": "hi"}));
@@ -205,7 +205,8 @@ async fn a_webhook_is_registered_and_watches_its_token() {
     let revoke = async {
         inbox.connection().await;
         let expected = json!({
-            "url": "https://example.com/hook", "secret_token": "sesame", "allowed_updates": ["message"],
+            "url": "https://example.com/hook", "secret_token": "sesame",
+            "allowed_updates": ["message", "edited_message", "callback_query"],
         });
         assert_eq!(server.last_call(), ("setWebhook".into(), expected));
         server.script("sendMessage", 401, refusal("Unauthorized"));

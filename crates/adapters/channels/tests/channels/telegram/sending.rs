@@ -96,11 +96,6 @@ async fn a_failure_says_whether_to_try_again() {
         (429, advice(json!({"retry_after": u64::MAX})), RateLimited(Duration::from_secs(86_400))),
         (
             400,
-            advice(json!({"migrate_to_chat_id": -1007})),
-            Permanent("the group has become the supergroup -1007".into()),
-        ),
-        (
-            400,
             words("/bot700%3Astand-in-secret/"),
             Permanent("Telegram answered 400: /bot700%3A<token>/".into()),
         ),

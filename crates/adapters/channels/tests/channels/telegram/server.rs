@@ -72,6 +72,21 @@ impl Server {
         });
     }
 
+    /// Queues an update of any `kind`.
+    pub(super) fn update(&self, kind: &str, content: Value) {
+        self.state.send_modify(|world| {
+            world.last_id += 1;
+            world.pending.push(json!({"update_id": world.last_id, kind: content}));
+        });
+    }
+
+    /// Waits for a call of `method`, and returns its parameters.
+    pub(super) async fn call_of(&self, method: &str) -> Value {
+        let find = |world: &World| world.calls.iter().rfind(|(name, _)| name == method).cloned();
+        let mut changes = self.state.subscribe();
+        find(&changes.wait_for(|world| find(world).is_some()).await.unwrap()).unwrap().1
+    }
+
     pub(super) fn last_call(&self) -> (String, Value) {
         self.state.borrow().calls.last().unwrap().clone()
     }
@@ -196,7 +211,7 @@ impl World {
             "getMe" => return Ok(json!({"id": 700, "is_bot": true, "username": "crab_bot"})),
             "getFile" => return Ok(json!({"file_path": "photos/1.jpg"})),
             "setWebhook" | "deleteWebhook" => self.has_no_webhook = method == "deleteWebhook",
-            "sendChatAction" => {}
+            "answerCallbackQuery" | "sendChatAction" | "setMessageReaction" | "setMyCommands" => {}
             "deleteMessage" => drop(self.shown.remove(&id).ok_or("message to delete not found")?),
             "editMessageText" => {
                 let text = render(params)?;

@@ -2,8 +2,6 @@
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use reqwest::Url;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 /// Elements whose content is not the page's text. None has an optional end tag.
 const UNSEEN: [&str; 9] =
@@ -11,17 +9,25 @@ const UNSEEN: [&str; 9] =
 /// A short link can resolve to a long URL, so links are dropped once the text is this long.
 const MAX_LINKED_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Mode {
-    Markdown,
-    Text,
+/// The text of `html`, without any markup.
+pub fn to_text(html: &str) -> String {
+    render(html, Writer::default())
 }
 
-pub(super) fn render(html: &str, base: &Url, mode: Mode) -> String {
+/// The text of `html` as Markdown. A relative link leads from `base`, and is dropped without one.
+///
+/// ```
+/// let html = r#"<h1>News</h1><p>See <a href="https://example.com/">this</a>.<blockquote>Old"#;
+/// let markdown = cheliped_http::html::to_markdown(html, None);
+/// assert_eq!(markdown, "# News\n\nSee [this](https://example.com/).\n\n> Old");
+/// ```
+pub fn to_markdown(html: &str, base: Option<&Url>) -> String {
+    render(html, Writer { is_markdown: true, base: base.cloned(), ..Writer::default() })
+}
+
+fn render(html: &str, mut writer: Writer) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut writer = Writer { is_markdown: mode == Mode::Markdown, ..Writer::default() };
     // The unseen element that is open, and how many of its name are.
     let mut unseen = "";
     let mut depth = 0_usize;
@@ -33,7 +39,7 @@ pub(super) fn render(html: &str, base: &Url, mode: Mode) -> String {
             Token::EndTag(tag) if depth > 0 => depth -= usize::from(tag.name == unseen.as_bytes()),
             Token::StartTag(tag) => match UNSEEN.iter().find(|name| tag.name == name.as_bytes()) {
                 Some(name) => (unseen, depth) = (name, usize::from(!tag.self_closing)),
-                None => writer.open(&tag, base),
+                None => writer.open(&tag),
             },
             Token::EndTag(tag) => writer.close(&tag.name),
             Token::String(text) if depth == 0 => writer.text(&String::from_utf8_lossy(&text)),
@@ -59,7 +65,10 @@ enum Gap {
 struct Writer {
     out: String,
     is_markdown: bool,
+    base: Option<Url>,
     is_preformatted: bool,
+    /// How many quotations are open.
+    quotes: usize,
     gap: Gap,
     /// Starts the next text, so that an empty heading or item leaves nothing.
     marker: &'static str,
@@ -72,12 +81,13 @@ struct Link {
 }
 
 impl Writer {
-    fn open(&mut self, tag: &StartTag<()>, base: &Url) {
+    fn open(&mut self, tag: &StartTag<()>) {
         let attribute =
             |name: &str| Some(String::from_utf8_lossy(tag.attributes.get(name.as_bytes())?));
         self.gap = self.gap.max(gap_around(&tag.name));
         match tag.name.as_slice() {
             b"li" => self.marker = "- ",
+            b"blockquote" if self.is_markdown => self.quotes += 1,
             b"img" => self.text(&attribute("alt").unwrap_or_default()),
             b"pre" => {
                 self.markup("```\n");
@@ -90,7 +100,8 @@ impl Writer {
             {
                 self.close_link();
                 let href = attribute("href").filter(|href| !href.starts_with('#'));
-                let url = href.and_then(|href| base.join(&href).ok());
+                let url = href
+                    .and_then(|href| Url::options().base_url(self.base.as_ref()).parse(&href).ok());
                 let url = url.filter(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
                 self.link = url.map(|url| Link { url, has_text: false });
             }
@@ -104,6 +115,7 @@ impl Writer {
     fn close(&mut self, name: &[u8]) {
         match name {
             b"a" => self.close_link(),
+            b"blockquote" => self.quotes = self.quotes.saturating_sub(1),
             b"li" | [b'h', b'1'..=b'6'] => self.marker = "",
             b"code" if self.is_markdown && !self.is_preformatted => self.out.push('`'),
             b"pre" => {
@@ -151,6 +163,9 @@ impl Writer {
             Gap::Line => "\n",
             Gap::Paragraph => "\n\n",
         };
+        if self.quotes > 0 && (self.out.is_empty() || self.out.ends_with('\n')) {
+            self.out += "> ";
+        }
         self.out += std::mem::take(&mut self.marker);
         if let Some(link) = self.link.as_mut().filter(|link| !link.has_text) {
             link.has_text = true;
