@@ -1,7 +1,8 @@
-//! The real binary, under failures and under load. `cargo xtask cluster` and `bench` run these.
+//! The real binary, under failures and under load. `cargo xtask cluster`, `channels` and `bench` run these.
 #![cfg(test)]
 
 mod bench;
+mod channels;
 mod client;
 mod cluster;
 mod outside;

@@ -15,7 +15,7 @@ use crate::workspace::{Selection, members};
 const FEATURE_SETS: [&str; 5] = [
     "",
     "providers,sqlite",
-    "cron,postgres,telegram",
+    "cron,matrix,postgres,telegram",
     "discord,mcp,remote,runtimes,server,shell,slack,tools,webhook",
     "config",
 ];

@@ -31,6 +31,7 @@ usage: cargo xtask <command>
   acceptance [FILE ...]   run OpenClaw's own client against a debug build
   acceptance --postgres [FILE ...]
                           the same on a throwaway PostgreSQL
+  channels                test Matrix and email against Synapse, Postfix and Dovecot; needs root
   bench [disk|growth|overload]
                           measure the disk, or a dist build on full stores or under floods
   bench soak [MINUTES]    watch its memory, tasks and file descriptors under a long load
@@ -57,6 +58,11 @@ const CASES: &[&str] = &[
     "faults/models.test.mjs",
     "faults/outage.test.mjs",
     "faults/input.test.mjs",
+    "faults/clock.test.mjs",
+    "faults/crash.test.mjs",
+    "faults/disk.test.mjs",
+    "faults/fairness.test.mjs",
+    "faults/memory.test.mjs",
     "contracts/requests.test.mjs",
 ];
 
@@ -78,6 +84,7 @@ fn main() -> Result<()> {
         ["bench"] => ["disk", "growth", "overload"].iter().try_for_each(|name| bench(name, "")),
         ["bench", name @ ("disk" | "growth" | "overload" | "soak")] => bench(name, "20"),
         ["bench", "soak", minutes] => bench("soak", minutes),
+        ["channels"] => suites::channels(),
         ["examples"] => examples::run_all(),
         ["features"] => lint::features(),
         ["cluster"] => suites::processes("storm", "2000", Build::Dist),

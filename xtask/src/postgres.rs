@@ -2,15 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 use uuid::Uuid;
+
+use crate::system::{apt_install, free_port, id, is_root, output};
 
 /// Where tests look for a server. Each makes a schema of its own there.
 pub const TEST_URL: &str = "CHELIPED_TEST_DATABASE_URL";
@@ -47,11 +48,7 @@ impl Programs {
         let mut conda = Command::new("micromamba");
         conda.args(create).args(["postgresql", "-p"]).arg(conda_prefix()?);
         if let Err(from_conda) = output(&mut conda) {
-            let apt = |args: &[&str]| {
-                output(Command::new("apt-get").args(args).env("DEBIAN_FRONTEND", "noninteractive"))
-            };
-            apt(&["update"])
-                .and_then(|_| apt(&["install", "-y", "--no-install-recommends", "postgresql"]))
+            apt_install(&["postgresql"])
                 .with_context(|| format!("cannot install PostgreSQL: {from_conda:#}"))?;
         }
         Self::find().context("PostgreSQL was installed, but its programs are not to be found")
@@ -191,28 +188,4 @@ fn conda_prefix() -> Result<PathBuf> {
     let home = || std::env::home_dir().context("there is no home folder");
     let cache = if is_root()? { "/var/cache".into() } else { home()?.join(".cache") };
     Ok(cache.join("cheliped-postgresql"))
-}
-
-/// Below the ports that the system hands out, so that nobody is given it during a restart.
-fn free_port() -> Result<u16> {
-    let mut ports = (0..100).map(|_| 20_000 + Uuid::new_v4().as_fields().1 % 12_000);
-    ports
-        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
-        .context("no free port")
-}
-
-fn is_root() -> Result<bool> {
-    Ok(id(&["-u"])? == 0)
-}
-
-fn id(args: &[&str]) -> Result<u32> {
-    Ok(output(Command::new("id").args(args))?.trim().parse()?)
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot start {program}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} failed ({}): {complaint}", output.status);
-    Ok(String::from_utf8_lossy(&output.stdout).into())
 }

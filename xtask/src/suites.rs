@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use xtask::postgres::{Programs, Server, TEST_URL};
 
 use crate::layers::metadata;
@@ -85,6 +85,14 @@ pub(crate) fn processes(filter: &str, length: &str, build: Build) -> Result<()> 
     let mut tests =
         Selection::Main.cargo("test --test processes -- --ignored --nocapture --test-threads 1")?;
     run(tests.arg(filter).env("CHELIPED_BINARY", binary).env("CHELIPED_LENGTH", length))
+}
+
+/// Tests Matrix and email against real servers, which are installed first if they are missing.
+pub(crate) fn channels() -> Result<()> {
+    let synapse = std::thread::spawn(xtask::synapse::obtain);
+    xtask::mail::obtain()?;
+    synapse.join().map_err(|_| anyhow!("the installation of Synapse panicked"))??;
+    processes("channels::", "", Build::Debug)
 }
 
 /// Writes a script that runs `binary` on `server`, and returns its path.
