@@ -105,7 +105,14 @@ pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Reques
             match api.methods.get(name) {
                 Some(route) => {
                     let _permit = match route.size() {
-                        Size::Page => client.limits.pages.acquire().await.ok(),
+                        Size::Page => {
+                            let room = client.mailbox.room_for_page();
+                            let Some(turn) = client.caller.gone.run_until_cancelled(room).await
+                            else {
+                                return;
+                            };
+                            Some((turn, client.limits.pages.acquire().await))
+                        }
                         Size::Small => None,
                     };
                     let answer = route.call(request.params(), &client.caller, gateway).await;

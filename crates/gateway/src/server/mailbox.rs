@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cheliped_protocol::wire::{AgentStep, ChatMessage, Content, Error, Event, Part, Scope};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{MutexGuard, Notify, SetOnce};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::dispatch;
@@ -17,6 +17,9 @@ use crate::caller::Caller;
 use crate::events::Subscriber;
 
 pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
+
+/// No page is read for a client that has this much left to take.
+const BACKLOG_BYTES: usize = 1 << 20;
 
 /// The room that an empty queue keeps.
 const IDLE_FRAMES: usize = 16;
@@ -34,6 +37,8 @@ pub(super) struct Mailbox {
     wants_tool_events: bool,
     state: Mutex<State>,
     arrived: Notify,
+    taken: Notify,
+    paging: tokio::sync::Mutex<()>,
     /// Set when the connection has to go at once.
     pub(super) evicted: SetOnce<Close>,
     pub(super) share: Arc<Share>,
@@ -63,6 +68,8 @@ impl Mailbox {
             wants_tool_events: caps.iter().any(|cap| cap == "tool-events"),
             state: Mutex::default(),
             arrived: Notify::new(),
+            taken: Notify::new(),
+            paging: tokio::sync::Mutex::default(),
             evicted: SetOnce::new(),
         }
     }
@@ -104,7 +111,17 @@ impl Mailbox {
             return None;
         };
         state.bytes -= frame.weight();
+        self.taken.notify_one();
         Some(frame)
+    }
+
+    /// Waits until the client has taken the earlier pages. Hold the guard until the next is posted.
+    pub(super) async fn room_for_page(&self) -> MutexGuard<'_, ()> {
+        let turn = self.paging.lock().await;
+        while self.state.lock().bytes > BACKLOG_BYTES {
+            self.taken.notified().await;
+        }
+        turn
     }
 
     pub(super) async fn arrival(&self) {
