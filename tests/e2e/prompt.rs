@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cheliped::store::Clock;
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -38,8 +39,8 @@ async fn each_kind_of_run_gets_its_files_and_the_bytes_stay_the_same() {
     let first = system(&world, json!({})).await;
     assert!(first.starts_with("You are Pinchy.\n\n") && !first.contains("personal assistant"));
     assert!(
-        first.ends_with(
-            "[\"app\"]\n\n# AGENTS.md\nrules\n\n# SOUL.md\nsoul\n\n# MEMORY.md\nprivate"
+        first.contains(
+            "[\"app\"]\n\n# AGENTS.md\nrules\n\n# SOUL.md\nsoul\n\n# MEMORY.md\nprivate\n\nToday is "
         ),
         "{first}"
     );
@@ -55,6 +56,24 @@ async fn each_kind_of_run_gets_its_files_and_the_bytes_stay_the_same() {
         let prompt = system(&world, params).await;
         assert_eq!(["rules", "soul", "private"].map(|text| prompt.contains(text)), files);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_is_told_the_day_in_the_users_zone() {
+    let world =
+        World::new(json!({ "agents": { "defaults": { "userTimezone": "Pacific/Auckland" } } }))
+            .await;
+    let zone = world.parts.config.user_zone();
+    let mut days = Vec::new();
+    for _ in 0..2 {
+        let time = cheliped::sessions::local_time(world.parts.clock.now(), &zone);
+        let (day, _) = time.rsplit_once('T').unwrap();
+        let prompt = system(&world, json!({})).await;
+        assert!(prompt.ends_with(&format!("Today is {day} in Pacific/Auckland.")), "{prompt}");
+        days.push(day.to_owned());
+        pass(86_400).await;
+    }
+    assert_ne!(days[0], days[1]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,7 +127,14 @@ async fn skills_are_listed_by_precedence_without_their_bodies() {
     .await;
     let moon = home.path().join("shared/moon/SKILL.md");
     assert_eq!(
-        system(&world, json!({})).await.split_once("first.\n").unwrap().1,
+        system(&world, json!({}))
+            .await
+            .split_once("already.\n")
+            .unwrap()
+            .1
+            .split("\n\n")
+            .next()
+            .unwrap(),
         format!(
             "- given: Given (.skills/given/SKILL.md)\n- moon: Phases ({})\n- tides: High and low: water (skills/a/SKILL.md)",
             moon.display()

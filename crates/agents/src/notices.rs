@@ -44,9 +44,13 @@ pub(crate) struct Notices {
 impl Notices {
     pub(crate) async fn tell(&self, Notice { run, principal, text }: Notice) {
         let event = SystemEvent::new(text, self.sessions.now());
-        let told = match principal.is_owner() {
-            true => self.tell_owner(&run, event).await,
-            false => self.tell_guest(&run, principal, &event).await,
+        // A heartbeat has the owner's authority, and without a chat it would tell another one.
+        let has_chat = run.request.deliver_to.is_some() || self.settings.roster.is_main(run.home());
+        let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
+        let told = match principal.is_owner() && (has_chat || is_beat || run.home().is_disposable())
+        {
+            true => self.tell_heartbeat(&run, event).await,
+            false => self.follow_up(&run, principal, &event).await,
         };
         if let Err(error) = told {
             tracing::warn!(session = %run.home(), %error, "cannot leave a notice");
@@ -54,7 +58,7 @@ impl Notices {
     }
 
     /// Leaves the notice as an event, and wakes the heartbeat to pass it on.
-    async fn tell_owner(&self, run: &Run, event: SystemEvent) -> Result<(), Error> {
+    async fn tell_heartbeat(&self, run: &Run, event: SystemEvent) -> Result<(), Error> {
         let session = run.home();
         let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
         let state = self.sessions.store.session(session).await?;
@@ -70,11 +74,11 @@ impl Notices {
         Ok(())
     }
 
-    /// A heartbeat has the owner's authority, so a guest's notice gets a turn of the guest's own.
-    async fn tell_guest(
+    /// Gives the notice a turn of its own, where `run` was asked for.
+    async fn follow_up(
         &self,
         run: &Run,
-        guest: Principal,
+        principal: Principal,
         event: &SystemEvent,
     ) -> Result<(), Error> {
         let session = run.home();
@@ -87,7 +91,7 @@ impl Notices {
         if request.home.take().is_some() {
             request = tasks::at_home(request);
         }
-        request.requester.principal = Some(guest);
+        request.requester.principal = Some(principal);
         let admit = |draft: &mut Draft| match draft.session().entry() {
             Some(_) => draft.follow_up(request.clone()).map(drop),
             None => Ok(()),

@@ -212,10 +212,10 @@ impl Command {
                 Err("Resetting a session needs the scope operator.admin.".to_owned())
             }
             Kind::Reset(reason) => {
-                let model = commands
-                    .settings
-                    .known_model(word)
-                    .filter(|model| reason == Reset::New && agent.offers(model, &principal));
+                let model = commands.settings.known_model(word).filter(|model| {
+                    reason == Reset::New
+                        && agent.offers(model, &principal, &commands.settings.worker)
+                });
                 let text = if model.is_some() { text } else { &self.rest };
                 if model.is_some() {
                     draft.session_mut().entry_mut().model = model;
@@ -234,7 +234,7 @@ impl Command {
                 let listed = commands.settings.worker.catalog();
                 let names = listed
                     .map(|(provider, info)| ModelRef::new(provider, &info.id))
-                    .filter(|model| agent.offers(model, &principal))
+                    .filter(|model| agent.offers(model, &principal, &commands.settings.worker))
                     .map(|model| format!("\n- {model}"));
                 return Effect::Answer(format!("Models:{}", names.collect::<String>()));
             }

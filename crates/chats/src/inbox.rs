@@ -17,13 +17,13 @@ use cheliped_delivery::{
 use cheliped_sessions::{Origin, Peer, SessionKey};
 use cheliped_store::digest::digest;
 use cheliped_types::{
-    ChatType, Principal, ReplyPayload, Route, RunKey, RunSource, TurnSpec, UserMessage, text,
+    ChatType, Principal, ReplyPayload, Route, RunKey, RunSource, UserMessage, text,
 };
 use serde_json::json;
 
 use crate::commands::{Command, CommandContext, Commands, Effect};
 use crate::moves::Moves;
-use crate::{audience, identity, menu, refusals, stop};
+use crate::{audience, identity, menu, refusals, stop, turn};
 
 /// How long the rest of a long text or of an album is waited for.
 const CONTINUATION_MS: u64 = 1500;
@@ -191,7 +191,10 @@ async fn receive(
 impl Received<'_> {
     async fn is_addressed(&self) -> Result<bool, Error> {
         let Self { inbox, message, .. } = self;
-        if message.chat_type == ChatType::Direct || self.agent.is_mentioned_in(&message.text) {
+        let names_count = self.account.config().mention_patterns.covers(&message.rooms);
+        if message.chat_type == ChatType::Direct
+            || (names_count && self.agent.is_mentioned_in(&message.text))
+        {
             return Ok(true);
         }
         let is_own_thread = message.mention == Mention::Thread && self.session.is_thread();
@@ -263,7 +266,10 @@ impl Received<'_> {
             None => None,
         };
         let fingerprint = identity::fingerprint(&self.key, message, on_conflict);
-        let request = self.request(input, &requester, command.as_ref()).fingerprint(fingerprint);
+        let is_addressed = known.is_addressed || message.mention == Mention::Us;
+        let request = self
+            .request(input, &requester, command.as_ref(), is_addressed)
+            .fingerprint(fingerprint);
 
         let mut parked = None;
         let decide = |draft: &mut Draft, changes: &mut Vec<SessionChange>| {
@@ -294,7 +300,7 @@ impl Received<'_> {
                 inbox.commands.tasks.abort_children(session, &requester, None).await?;
             }
             Ok(Submitted::New(run)) if run.is_open() => {
-                self.acknowledge(known.is_addressed || message.mention == Mention::Us);
+                self.acknowledge(is_addressed);
                 if !history.is_empty() {
                     inbox.history.forget(&self.route, &history).await?;
                 }
@@ -385,14 +391,11 @@ impl Received<'_> {
         input: UserMessage,
         requester: &Requester,
         command: Option<&Command>,
+        is_addressed: bool,
     ) -> RunRequest {
         let Self { inbox, account, message, .. } = self;
         let messages = &inbox.settings.config.messages;
-        let in_rooms =
-            self.agent.group_chat().visible_replies.or(messages.group_chat.visible_replies);
-        let visible = in_rooms
-            .filter(|_| message.chat_type != ChatType::Direct)
-            .unwrap_or(messages.visible_replies);
+        let visible = turn::visible_replies(&inbox.settings, self.agent, message, is_addressed);
         // A command's answer is always shown.
         let visible = if command.is_some() { VisibleReplies::Automatic } else { visible };
         let is_private = visible == VisibleReplies::MessageTool;
@@ -407,8 +410,10 @@ impl Received<'_> {
             _ if command.is_some() || !message.files.is_empty() => 0,
             usual => usual,
         };
+        let limits =
+            turn::limits(&inbox.settings, self.agent, &self.gate, &self.route.channel, message);
         RunRequest::new(self.key.clone(), input)
-            .spec(TurnSpec::new().extra_system_prompt(audience::system_prompt(
+            .spec(limits.extra_system_prompt(audience::system_prompt(
                 &inbox.settings,
                 account,
                 &self.gate,

@@ -13,6 +13,7 @@ mod menu;
 mod moves;
 mod refusals;
 mod stop;
+mod turn;
 
 pub use commands::{Command, CommandContext, Commands, Effect, Reset};
 pub use inbox::ChatInbox;

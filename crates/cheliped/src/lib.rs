@@ -47,6 +47,7 @@
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
 //! | `otel`, `otlp` | Spans that join OpenTelemetry traces, and an exporter for them |
+//! | `pdf` | A reader of PDFs for the tools, and `tools` |
 //! | `local-model` | Small models that run in this process, also from a config file |
 //! | `import` | Moving in from a state folder of OpenClaw, and `config` |
 

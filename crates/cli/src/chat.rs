@@ -1,18 +1,26 @@
 //! `cheliped chat`.
 
+use std::collections::VecDeque;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
 use anyhow::bail;
 use cheliped::config::Config;
 use cheliped::protocol::QueueMode;
-use cheliped::wire::{self, ChatAbortParams, ChatSendParams, ChatSendResult, ChatState, Event};
+use cheliped::wire::{
+    self, ApprovalListParams, ApprovalResolveParams, ChatAbortParams, ChatSendParams,
+    ChatSendResult, ChatState, Decision, Event, PendingApproval,
+};
+use futures::future::OptionFuture;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::io::AsyncWriteExt;
+use tokio::task::JoinHandle;
 
 use crate::client::Client;
 use crate::host::{self, Host};
+use crate::operate::approvals::describe;
 use crate::output::is_unsafe;
 use crate::signals::Signals;
 
@@ -23,6 +31,10 @@ struct Chat<'a> {
     client: Client,
     session: &'a str,
     signals: Signals,
+    /// The approvals that the user has yet to decide on. The first has been asked.
+    questions: VecDeque<PendingApproval>,
+    /// A line that is being read for such a question. Reading cannot be called off.
+    answer: Option<JoinHandle<io::Result<Option<String>>>>,
 }
 
 pub(crate) async fn run(
@@ -48,6 +60,8 @@ pub(crate) async fn run(
             client: Client::connect(&address_file, token).await?,
             session,
             signals: Signals::listen()?,
+            questions: VecDeque::new(),
+            answer: None,
         };
         if message.is_empty() { chat.prompt().await } else { chat.ask(message).await }
     }
@@ -63,13 +77,19 @@ impl Chat<'_> {
         let mut editor = DefaultEditor::new()?;
         eprintln!("Type /help for commands. Ctrl-C stops a reply, and Ctrl-D leaves.");
         loop {
+            if let Some(reading) = self.answer.take() {
+                eprintln!("Press Enter to go on.");
+                reading.await??;
+            }
             let mut reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
             let line;
             (line, editor) = loop {
                 tokio::select! {
                     read = &mut reading => break read?,
                     // Other sessions' events would otherwise pile up until the gateway hangs up.
-                    event = self.client.event() => drop(event?),
+                    event = self.client.event() => if let Event::ApprovalRequested(approval) = event? {
+                        eprintln!("\r{}\nDecide with /approve {} allow-once, or deny.", harmless(&approval), approval.id);
+                    },
                     () = self.signals.next() => return Ok(ExitCode::from(INTERRUPTED)),
                 }
             };
@@ -98,16 +118,37 @@ impl Chat<'_> {
             print(if stopped.aborted { "Stopped.\n" } else { "Nothing is running.\n" }).await?;
             return Ok(ExitCode::SUCCESS);
         }
+        // The turn waits behind an earlier one that does.
+        self.questions.clear();
+        for approval in self.client.call(ApprovalListParams::new()).await? {
+            self.consider(approval, &id);
+        }
         let mut shown = String::new();
         loop {
             let event = tokio::select! {
                 event = self.client.event() => event?,
+                Some(line) = OptionFuture::from(self.answer.as_mut()) => {
+                    self.answer = None;
+                    self.decide(line??).await?;
+                    continue;
+                }
                 () = self.signals.next() => {
                     self.client.call(ChatAbortParams::new(self.session).run_id(id.clone())).await?;
                     continue;
                 }
             };
-            let Event::Chat(event) = event else { continue };
+            let event = match event {
+                Event::Chat(event) => event,
+                Event::ApprovalRequested(approval) => {
+                    self.consider(approval, &id);
+                    continue;
+                }
+                Event::ApprovalResolved(resolved) => {
+                    self.forget(&resolved.id);
+                    continue;
+                }
+                _ => continue,
+            };
             if event.run_id != id {
                 continue;
             }
@@ -134,6 +175,63 @@ impl Chat<'_> {
             }
         }
     }
+}
+
+impl Chat<'_> {
+    /// Asks about `approval` if it holds up the run `run_id`.
+    fn consider(&mut self, approval: PendingApproval, run_id: &str) {
+        let request = &approval.request;
+        let session = request.session_key.as_deref().unwrap_or_default();
+        let is_ours = request.run_id.as_deref() == Some(run_id)
+            || [Some(session), session.splitn(3, ':').nth(2)].contains(&Some(self.session));
+        if is_ours && self.questions.iter().all(|known| known.id != approval.id) {
+            self.questions.push_back(approval);
+            if self.questions.len() == 1 {
+                self.put_question();
+            }
+        }
+    }
+
+    fn put_question(&mut self) {
+        let Some(approval) = self.questions.front() else { return };
+        eprint!("\n{}\nAllow it? [y]es, [a]lways, [N]o: ", harmless(approval));
+        let read = || io::stdin().lines().next().transpose();
+        self.answer.get_or_insert_with(|| tokio::task::spawn_blocking(read));
+    }
+
+    /// Takes `line` as the answer to the first question. `None` means that nobody can type one.
+    async fn decide(&mut self, line: Option<String>) -> anyhow::Result<()> {
+        let Some(id) = self.questions.front().map(|approval| approval.id.clone()) else {
+            return Ok(());
+        };
+        let Some(line) = line else {
+            eprintln!("\nWaiting for `cheliped approvals allow {id}`, or `deny`.");
+            return Ok(());
+        };
+        let decision = match line.trim().to_lowercase().as_str() {
+            "y" | "yes" => Decision::AllowOnce,
+            "a" | "always" => Decision::AllowAlways,
+            _ => Decision::Deny,
+        };
+        // It may have expired, or somebody else may have been quicker.
+        if let Err(error) = self.client.call(ApprovalResolveParams::new(&id, decision)).await {
+            eprintln!("{error}");
+        }
+        self.forget(&id);
+        Ok(())
+    }
+
+    fn forget(&mut self, id: &str) {
+        let was_asked = self.questions.front().is_some_and(|approval| approval.id == id);
+        self.questions.retain(|approval| approval.id != id);
+        if was_asked {
+            self.put_question();
+        }
+    }
+}
+
+fn harmless(approval: &PendingApproval) -> String {
+    describe(approval).replace(is_unsafe, "\u{fffd}")
 }
 
 /// Prints a model's text without its control characters, which could drive the terminal.

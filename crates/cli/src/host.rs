@@ -37,6 +37,18 @@ pub(crate) async fn take_folder(state_dir: &Path) -> anyhow::Result<Option<File>
     }
 }
 
+/// Returns `config` once its new workspaces have their starter files.
+async fn seeded(config: Config) -> anyhow::Result<Config> {
+    let seed = move || {
+        // On a full disk the gateway has to start all the same.
+        if let Err(error) = config.seed_workspaces() {
+            tracing::warn!(%error, "cannot write a new workspace's starter files");
+        }
+        config
+    };
+    Ok(tokio::task::spawn_blocking(seed).await?)
+}
+
 impl Host {
     pub(crate) async fn start(
         config: Config,
@@ -45,6 +57,7 @@ impl Host {
     ) -> anyhow::Result<Self> {
         let store = config.open_store().await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let config = seeded(config).await?;
         let wanted = config.address;
         let server = config.server.clone();
         let address_file = address_file(&config.state_dir);
@@ -72,6 +85,7 @@ impl Host {
 
     /// Puts `config` in force in the running gateway. On an error, the old configuration stays.
     pub(crate) async fn reload(&mut self, config: Config) -> anyhow::Result<()> {
+        let config = seeded(config).await?;
         self.gateway = self.gateway.reload((self.extend)(self.store.builder(config))).await?;
         Ok(())
     }

@@ -14,10 +14,12 @@ mod gateway;
 mod host;
 #[cfg(feature = "local-model")]
 mod local_model;
+mod log_file;
 mod logging;
 mod operate;
 mod output;
 mod reload;
+mod service;
 mod setup;
 mod signals;
 mod store;
@@ -31,6 +33,7 @@ use cheliped::GatewayBuilder;
 use cheliped::config::{AdapterRegistry, Config, ConfigError, Environment};
 use cheliped::gateway::StartError;
 use cheliped::shell::Launcher;
+use cheliped::tools::PdfReader;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
@@ -57,11 +60,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway until SIGTERM or Ctrl-C
+    /// Run the gateway until SIGTERM or Ctrl-C, or install it as a service
     Gateway {
         /// The port to listen on [default: gateway.port, else 18789]
-        #[arg(long)]
+        #[arg(long, global = true)]
         port: Option<u16>,
+        #[command(subcommand)]
+        service: Option<service::Service>,
     },
     /// Run turns for the gateways at DISPATCHER_URL, with the secret WORKER_TOKEN
     Worker(worker::Worker),
@@ -73,11 +78,13 @@ enum Command {
         #[arg(long, default_value = "main", value_name = "KEY")]
         session: String,
     },
-    /// Manage scheduled jobs
+    /// Manage scheduled jobs, each by its id or its name
     #[command(alias = "automations")]
     Cron(Box<cron::Cron>),
     #[command(flatten)]
     Operate(operate::Operate),
+    /// Print the end of the gateway's log
+    Logs(log_file::Logs),
     /// Bring back what `backup` has written, while no gateway runs
     Restore(operate::Restore),
     /// Print the script that completes commands in a shell
@@ -152,7 +159,8 @@ impl Program {
     /// this call runs again for each command. Start no thread before it.
     pub fn run(self) -> ExitCode {
         let launcher = Launcher::init();
-        let environment = Environment::from_process().launcher(launcher).adapters(self.adapters);
+        let environment = Environment::from_process().pdf_reader(PdfReader::init());
+        let environment = environment.launcher(launcher).adapters(self.adapters);
         run(Cli::parse(), self.extend, &environment).unwrap_or_else(|error| {
             output::complain(&error);
             if error.is::<NoGateway>() {
@@ -187,8 +195,18 @@ fn run(cli: Cli, extend: host::Extend, environment: &Environment) -> anyhow::Res
     } else {
         LevelFilter::WARN
     };
-    let _exporter = logging::start(cli.log.unwrap_or(usual))?;
+    let is_gateway = matches!(cli.command, Command::Gateway { service: None, .. });
+    // A state folder that cannot be used is reported below.
+    let folder = environment.state_dir().ok().filter(|_| is_gateway);
+    let file = folder.and_then(|folder| log_file::LogFile::open(&folder).ok());
+    let _exporter = logging::start(cli.log.unwrap_or(usual), file)?;
 
+    if let Command::Logs(command) = &cli.command {
+        return command.run(&environment.state_dir()?).map(|()| ExitCode::SUCCESS);
+    }
+    if let Command::Gateway { port, service: Some(command) } = &cli.command {
+        return command.run(cli.config.as_deref(), *port, environment).map(|()| ExitCode::SUCCESS);
+    }
     if let Command::Setup(command) = &cli.command {
         return command.run(cli.config.as_deref(), environment);
     }
@@ -207,15 +225,17 @@ fn run(cli: Cli, extend: host::Extend, environment: &Environment) -> anyhow::Res
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match cli.command {
-            Command::Gateway { port } => {
+            Command::Gateway { port, .. } => {
                 gateway::run(config, port, extend, environment).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Worker(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
-            Command::Cron(command) => command.run(Client::to_running(&config).await?).await,
+            Command::Cron(command) => {
+                command.run(Client::to_running(&config).await?, &config).await
+            }
             Command::Operate(command) => command.run(&config).await.map(|()| ExitCode::SUCCESS),
             Command::Completions { .. } => Ok(ExitCode::SUCCESS),
             Command::Store(command) => command.run(config).await.map(|()| ExitCode::SUCCESS),
-            Command::Setup(_) | Command::Restore(_) => {
+            Command::Setup(_) | Command::Restore(_) | Command::Logs(_) => {
                 anyhow::bail!("this command runs without a loaded config")
             }
             Command::Chat { message, session } => {

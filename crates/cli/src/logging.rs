@@ -1,17 +1,28 @@
 //! The log, and with the feature `otlp` the export of spans.
 
+use std::sync::Mutex;
+
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-/// Logs to standard error from `level` up. The last spans are exported when the result is dropped.
-pub(crate) fn start(level: LevelFilter) -> anyhow::Result<impl Sized> {
+use crate::log_file::LogFile;
+
+/// Logs to standard error from `level` up, and to `file`. The last spans are exported when the
+/// result is dropped.
+pub(crate) fn start(level: LevelFilter, file: Option<LogFile>) -> anyhow::Result<impl Sized> {
     // Below warnings, the MCP library prints whatever servers send, secrets included.
     let filter =
         Targets::new().with_default(level).with_target("rmcp", level.min(LevelFilter::WARN));
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // Without the lines of spans, which are many and only for debugging.
+    let file = file.map(|file| {
+        let log = tracing_subscriber::fmt::layer().with_writer(Mutex::new(file)).with_target(false);
+        log.with_filter(filter.clone())
+    });
     let subscriber = tracing_subscriber::registry()
+        .with(file)
         .with(log.with_span_events(FmtSpan::CLOSE).with_filter(filter));
     let exporter = exporter()?;
     #[cfg(feature = "otlp")]

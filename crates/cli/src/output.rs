@@ -8,10 +8,12 @@ use cheliped::protocol::text::preview;
 use cheliped::protocol::{Timestamp, Usage};
 use clap::Args;
 use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The most of a message that a table shows.
 const EXCERPT_CHARS: usize = 60;
+/// The space between columns.
+const GAP: usize = 2;
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Output {
@@ -101,13 +103,51 @@ impl<const N: usize> Display for Table<N> {
                 *width = cell.width().max(*width);
             }
         }
+        if let Some(room) = terminal_width() {
+            narrow(&mut widths, room);
+        }
         self.rows.iter().try_for_each(|row| {
             let pad = |(cell, width): (&String, usize)| {
-                cell.clone() + &" ".repeat(width - cell.width() + 2)
+                let cell = shorten(cell, width);
+                let gap = " ".repeat(width.saturating_sub(cell.width()) + GAP);
+                cell + &gap
             };
             writeln!(f, "{}", row.iter().zip(widths).map(pad).collect::<String>().trim_end())
         })
     }
+}
+
+/// `None` unless the output goes to a terminal, since a pipe should get every cell whole.
+fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    Some(size.ws_col.into()).filter(|columns| *columns > 0)
+}
+
+/// Takes from the widest columns until all fit in `room`. The first has what the next command needs,
+/// so it gives last.
+fn narrow(widths: &mut [usize], room: usize) {
+    for (kept, floor) in [(1, 16), (0, 36), (1, 6), (0, 6)] {
+        while widths.iter().map(|width| width + GAP).sum::<usize>() > room + GAP
+            && let Some(widest) = widths.iter_mut().skip(kept).max().filter(|it| **it > floor)
+        {
+            *widest -= 1;
+        }
+    }
+}
+
+/// `cell` without its middle, if it is wider than `width`. Keys tend to differ at their ends.
+fn shorten(cell: &str, width: usize) -> String {
+    fn take(chars: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
+        let fits =
+            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+        chars.take_while(fits).collect()
+    }
+    if cell.width() <= width {
+        return cell.into();
+    }
+    let end = take(cell.chars().rev(), width / 3);
+    let start = take(cell.chars(), width.saturating_sub(width / 3 + 1));
+    start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
 }
 
 pub(crate) fn excerpt(text: &str) -> String {
@@ -154,6 +194,15 @@ mod tests {
             [["蟹蟹", "a\nb"], ["x\u{1b}\u{9b}\u{202e}y", ""]].map(|row| row.map(String::from));
         assert_eq!(Table::new(["A", "B"], rows).or("none"), "A      B\n蟹蟹   a b\nx   y\n");
         assert_eq!(Table::new(["A"], []).or("none"), "none\n");
+    }
+
+    #[test]
+    fn a_narrow_terminal_shortens_the_widest_cells_and_spares_the_first() {
+        let mut widths = [36, 8, 90, 40];
+        narrow(&mut widths, 100);
+        assert_eq!(widths, [36, 8, 25, 25]);
+        assert_eq!(shorten("agent:main:cron:0123456789", 12), "agent:m…6789");
+        assert_eq!(shorten("蟹蟹蟹蟹蟹蟹", 8), "蟹蟹…蟹");
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub struct Environment {
     pub(crate) adapters: AdapterRegistry,
     #[cfg(feature = "shell")]
     pub(crate) launcher: Option<cheliped_shell::Launcher>,
+    #[cfg(feature = "tools")]
+    pub(crate) pdf_reader: Option<cheliped_tools::PdfReader>,
 }
 
 impl Environment {
@@ -27,6 +29,15 @@ impl Environment {
         std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
             .collect()
+    }
+
+    /// Replaces all variables.
+    #[must_use]
+    pub fn variables<K: Into<String>, V: Into<String>>(
+        self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        Self { variables: Self::from_iter(variables).variables, ..self }
     }
 
     /// Sets the channels and providers that a file can ask for. Defaults to the built-in ones.
@@ -42,14 +53,15 @@ impl Environment {
         Self { launcher: Some(launcher), ..self }
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.variables.get(name)
+    /// Sets what the tools open PDFs with. By default they refuse them.
+    #[cfg(feature = "tools")]
+    #[must_use]
+    pub fn pdf_reader(self, reader: Option<cheliped_tools::PdfReader>) -> Self {
+        Self { pdf_reader: reader, ..self }
     }
 
-    pub(crate) fn set_default(&mut self, name: &str, value: &str) {
-        if self.get(name).is_none() {
-            self.variables.0.insert(name.into(), value.into());
-        }
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name)
     }
 
     /// Adds to a child process's variables those that any program needs, and no secret.
@@ -99,6 +111,6 @@ impl Environment {
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(vars: I) -> Self {
         let vars = vars.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { variables: Variables(vars.collect()), ..Self::default() }
+        Self { variables: vars.collect(), ..Self::default() }
     }
 }

@@ -169,7 +169,7 @@ impl Config {
                 "turns need a `cheliped worker`; run this command there to test its sandbox",
             );
         }
-        if !self.tools.shell.sandbox.enabled {
+        if !self.tools.shells.general.sandbox.enabled {
             return Finding::note("sandbox", "tools.exec.sandbox.enabled turns it off");
         }
         match Shell::try_sandbox().await {
@@ -184,7 +184,7 @@ impl Config {
 
     #[cfg(feature = "shell")]
     async fn examine_namespaces(&self) -> Finding {
-        let shell = &self.tools.shell;
+        let shell = &self.tools.shells.general;
         let reason = match &shell.launcher {
             Some(launcher) => match launcher.try_namespaces().await {
                 Ok(()) => return Finding::ok("sandbox", "confines commands"),

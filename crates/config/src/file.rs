@@ -9,7 +9,7 @@ use cheliped_gateway::{
 };
 use cheliped_sessions::{Binding, SessionConfig};
 use cheliped_types::Token;
-use cheliped_worker::WorkerConfig;
+use cheliped_worker::{SkillsConfig, WorkerConfig};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -42,6 +42,7 @@ pub(crate) struct File {
     pub(crate) workers: Option<cheliped_gateway::WorkersConfig>,
     pub(crate) tools: ToolsConfig,
     pub(crate) mcp: McpSection,
+    skills: SkillsConfig,
     pub(crate) channels: ChannelsSection,
     pub(crate) commands: CommandsConfig,
     pub(crate) access_groups: BTreeMap<String, AccessGroup>,
@@ -123,7 +124,12 @@ impl File {
         let (mut file, mut reader) = Reader::first::<Self>(tree)?;
         file.worker = reader.more(&defaults)?;
         file.backends = reader.more(&defaults)?;
+        file.worker.skills = std::mem::take(&mut file.skills);
         file.tools.policy = reader.more(&["tools"].into())?;
+        file.tools.rules = reader.more(&["tools"].into())?;
+        for (id, agent) in &mut file.agents.entries {
+            agent.tool_rules = reader.more(&["agents", "entries", id.name(), "tools"].into())?;
+        }
         // These take a string or an object, through a visitor that hides the object's fields.
         for section in ["defaults.model", "defaults.subagents.model", "entries.*.model"] {
             reader.schema.add::<ModelConfig>(KeyPath::dotted(&format!("agents.{section}")));

@@ -78,7 +78,12 @@ impl Judge<'_> {
     fn check(&mut self, path: &KeyPath, value: &Value) {
         let Some((Step::Key(key), section)) = path.0.split_last() else { return };
         let known = entries_of(section);
-        let name = if known.iter().any(|entry| entry.name == key) { key } else { "*" };
+        let starts =
+            |name: &&str| name.strip_suffix('*').is_some_and(|start| key.starts_with(start));
+        let names = || known.iter().map(|entry| entry.name);
+        let name =
+            names().find(|name| name == key).or(names().filter(starts).max_by_key(|it| it.len()));
+        let name = name.unwrap_or("*");
         let entries: Vec<_> = known.iter().filter(|entry| entry.name == name).collect();
         let ours = self.schema.keys_of(&without_account(section));
         // One of our keys is ignored only where it cannot hold, as `accounts` inside an account.

@@ -29,14 +29,14 @@
 //! | `cron` | `cron` |
 //! | `mcp` | `mcp.servers` |
 //! | `runtimes` | `agents.defaults.cliBackends` |
-//! | `shell` | `tools.exec` and `agents.defaults.sandbox` |
-//! | `tools` | `tools.web.fetch`, and adds the tools for files and memory |
+//! | `shell` | `tools.exec`, and an agent's `sandbox` |
+//! | `tools` | `tools.web`, and adds the tools for files and memory |
 //! | `full` | All of the above |
 //! | `local-model` | The models `local/...` |
 
 // What only an absent adapter would use is left in place, rather than gated item by item.
 #![cfg_attr(not(feature = "full"), allow(dead_code, unused_imports, unused_mut, unused_variables))]
-#![cfg_attr(not(feature = "providers"), allow(clippy::ptr_arg))]
+#![cfg_attr(not(feature = "full"), allow(clippy::ptr_arg))]
 
 mod backends;
 mod channel_type;
@@ -44,6 +44,7 @@ mod channels;
 mod cluster;
 mod config;
 mod cost;
+mod dotenv;
 mod environment;
 mod error;
 mod examine;
@@ -73,11 +74,18 @@ mod registry;
 mod restrictions;
 mod revision;
 mod schema;
+#[cfg(feature = "tools")]
+mod search;
 mod setup;
+#[cfg(feature = "shell")]
+mod shell;
+mod skills;
 mod source;
 mod spelling;
+mod starters;
 mod store;
 mod tools;
+mod transcription;
 mod variables;
 
 pub use channel_type::ChannelType;

@@ -16,9 +16,13 @@ use crate::restrictions::Restrictions;
 use crate::source::Source;
 use crate::tools::{SECRETS_KEY_FILE, ToolSections};
 use crate::{
-    Config, ConfigError, Environment, Outline, features, include, keys, mistakes, model_settings,
-    references, spelling,
+    Config, ConfigError, Environment, Outline, dotenv, features, include, keys, mistakes,
+    model_settings, references, skills, spelling,
 };
+
+/// The sections whose features can wait for a missing key, while all else works.
+const OPTIONAL: [&str; 4] =
+    ["skills.entries", "tools.web.search", "plugins.entries.brave", "plugins.entries.searxng"];
 
 /// What a file is read against.
 #[derive(Clone, Copy)]
@@ -66,10 +70,12 @@ impl Config {
         };
 
         let folder = file.parent().unwrap_or(Path::new(""));
-        let mut private = Vec::new();
-        let config = Self::interpret(tree, folder, state_dir, environment, &mut private);
+        let mut private = vec![state_dir.join(dotenv::FILE)];
+        let config = environment.with_dotenv(&state_dir).map(|environment| {
+            Self::interpret(tree, folder, state_dir, &environment, &mut private)
+        });
         tried.extend_from_slice(&private);
-        let mut config = config.map_err(|found| Source::locate_all(&sources, file, found))?;
+        let mut config = config?.map_err(|found| Source::locate_all(&sources, file, found))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.push(config.state_dir.join(SECRETS_KEY_FILE));
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
@@ -93,8 +99,13 @@ impl Config {
         private: &mut Vec<PathBuf>,
     ) -> Result<Self, Vec<Mistake>> {
         let unbuilt = features::remove_unbuilt(&mut tree, &environment.adapters);
-        let (environment, unresolved) =
+        let (environment, mut unresolved) =
             references::resolve(&mut tree, folder, environment, private);
+        let is_optional = |it: &mut Mistake| {
+            OPTIONAL.iter().any(|section| it.path.starts_with(&KeyPath::dotted(section)))
+        };
+        let missing = Vec::from_iter(unresolved.extract_if(.., is_optional));
+        missing.iter().for_each(|it| drop(it.path.remove(&mut tree)));
         spelling::normalize(&mut tree);
         mistakes::gather(tree, &unresolved, |tree, found| {
             found.extend_from_slice(&unbuilt);
@@ -104,7 +115,11 @@ impl Config {
                 environment: &environment,
                 unresolved: &unresolved,
             };
-            Self::assemble(tree, context, private, found)
+            let mut config = Self::assemble(tree, context, private, found)?;
+            config.warnings.extend(
+                missing.iter().map(|it| format!("{} is left out: {}", it.path, it.problem)),
+            );
+            Ok(config)
         })
     }
 
@@ -119,11 +134,19 @@ impl Config {
         let state_dir = state_dir.to_owned();
         let environment = environment.clone();
         let (mut file, mut reader) = File::read(tree)?;
-        let tools = ToolSections::read(&mut reader, file.mcp)?;
         let restrictions: Restrictions = reader.more(&KeyPath::default())?;
         let plugins = Plugins::read(tree)?;
         let providers = file.models.read(&mut reader, &file.agents, &environment, &plugins)?;
         let mut warnings = model_settings::check(&mut reader, &file.backends, mistakes)?;
+        let tools = ToolSections::read(
+            &mut reader,
+            file.mcp,
+            &file.agents,
+            &plugins,
+            folder,
+            &environment,
+            &mut warnings,
+        )?;
         let loader = ChannelLoader {
             folder,
             environment: &environment,
@@ -170,17 +193,27 @@ impl Config {
         if gateway.workers.is_some() {
             gateway.worker.plugin_limits = tools.limits(tree)?.into();
         }
-        let skill_dirs = &mut gateway.worker.skill_dirs;
-        skill_dirs.extend(["~/.agents/skills".into(), state_dir.join("skills")]);
-        skill_dirs.iter_mut().for_each(|skills| *skills = environment.resolve(folder, skills));
         file.backends.pass_basics(&environment);
         complete_agents(&mut gateway.agents, context);
         let mut outline = Outline::of(tree);
         for (key, token) in &channels.file_tokens {
             outline.add_secret(key, token);
         }
+        for (name, value) in environment.variables.configured() {
+            outline.add_secret(&["env", name].into(), &value);
+        }
         #[cfg(not(feature = "postgres"))]
         file.store.refuse(&environment)?;
+        #[cfg(feature = "postgres")]
+        let postgres = file.store.interpret(&environment)?;
+        skills::complete(
+            &mut gateway.worker,
+            tree,
+            folder,
+            &state_dir,
+            tools.program_dirs(),
+            &environment,
+        );
         Ok(Self {
             #[cfg(feature = "local-model")]
             local: crate::local::LocalModels::named_in(
@@ -194,7 +227,7 @@ impl Config {
             address,
             server,
             #[cfg(feature = "postgres")]
-            postgres: file.store.interpret(&environment)?,
+            postgres,
             gateway,
             outline,
             warnings,

@@ -74,12 +74,28 @@ impl KeyPath {
         })
     }
 
-    /// Puts `value` at this path, if the object that it belongs in exists.
+    /// Puts `value` at this path, if the object or the list that it belongs in exists.
     pub(crate) fn set(&self, tree: &mut Value, value: Value) {
-        let Some((Step::Key(key), section)) = self.0.split_last() else { return };
-        if let Some(Value::Object(members)) = Self(section.into()).find_mut(tree) {
-            members.insert(key.clone(), value);
+        let Some((last, section)) = self.0.split_last() else { return };
+        match (last, Self(section.into()).find_mut(tree)) {
+            (Step::Key(key), Some(Value::Object(members))) => {
+                _ = members.insert(key.clone(), value)
+            }
+            (Step::Index(index), Some(items)) => _ = items.get_mut(index).map(|item| *item = value),
+            _ => {}
         }
+    }
+
+    /// Puts `value` at this path, with the objects on the way, unless something else is there.
+    pub(crate) fn insert(&self, tree: &mut Value, value: Value) -> bool {
+        let place = self.0.iter().try_fold(tree, |section, step| {
+            let Step::Key(key) = step else { return None };
+            if section.is_null() {
+                *section = Value::Object(Default::default());
+            }
+            Some(section.as_object_mut()?.entry(key).or_insert(Value::Null))
+        });
+        place.filter(|place| place.is_null()).map(|place| *place = value).is_some()
     }
 
     /// Returns the members or elements of `value`, which is at this path, each with its own path.

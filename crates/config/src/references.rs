@@ -56,6 +56,7 @@ pub(crate) fn resolve(
         secrets: Secrets::default(),
         unresolved: Vec::new(),
     };
+    resolver.environment.variables = environment.variables.unread();
     let mut section = |name| {
         let mut section = tree.as_object_mut()?.remove(name)?;
         resolver.walk(&mut section, &[name].into());
@@ -67,7 +68,7 @@ pub(crate) fn resolve(
         [env.get("vars"), Some(&env)].into_iter().flatten().filter_map(Value::as_object).flatten()
     {
         if let Some(value) = value.as_str() {
-            resolver.environment.set_default(name, value);
+            resolver.environment.variables.set_default(name, value);
         }
     }
     let unread = [

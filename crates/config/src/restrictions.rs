@@ -1,7 +1,6 @@
 //! OpenClaw's restrictions that have another form here, such as an entry in the tool policy.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use cheliped_gateway::{CrossContext, GatewayConfig, SessionVisibility, VisibleReplies};
 use cheliped_sessions::AgentId;
@@ -16,10 +15,9 @@ use crate::plugins::Plugins;
 #[derive(Deserialize, Default)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct Restrictions {
-    skills: Skills,
+    hooks: Hooks,
     memory: Memory,
     tools: Tools,
-    messages: Messages,
     agents: Agents,
 }
 
@@ -34,6 +32,7 @@ struct Agents {
 #[serde(default, expecting = "an object")]
 struct Defaults {
     sandbox: Sandbox,
+    experimental: Experimental,
 }
 
 #[derive(Deserialize, Default)]
@@ -52,21 +51,34 @@ enum SandboxVisibility {
 #[derive(Deserialize, Default)]
 #[serde(default, expecting = "an object")]
 struct Agent {
+    experimental: Experimental,
     memory: Memory,
     tools: Tools,
 }
 
 #[derive(Deserialize, Default)]
-#[serde(default, expecting = "an object")]
-struct Skills {
-    entries: BTreeMap<String, Switch>,
-    load: SkillSources,
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct Experimental {
+    local_model_lean: Option<bool>,
 }
 
 #[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct SkillSources {
-    extra_dirs: Vec<PathBuf>,
+#[serde(default, expecting = "an object")]
+struct Hooks {
+    internal: InternalHooks,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct InternalHooks {
+    enabled: Option<bool>,
+    entries: KnownHooks,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "kebab-case", expecting = "an object")]
+struct KnownHooks {
+    session_memory: Switch,
 }
 
 #[derive(Deserialize, Default)]
@@ -109,27 +121,6 @@ struct Reach {
     allow_across_providers: Option<bool>,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct Messages {
-    group_chat: GroupChat,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct GroupChat {
-    unmentioned_inbound: Option<Unmentioned>,
-}
-
-/// What a room's message is to the agent, if it does not mention the agent.
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-enum Unmentioned {
-    UserRequest,
-    /// The agent answers it only through the `message` tool.
-    RoomEvent,
-}
-
 impl MessageTool {
     /// Sending is the tool's only action here.
     fn may_send(&self) -> Option<bool> {
@@ -167,10 +158,18 @@ impl Restrictions {
         self.limit_reach(config, mistakes);
         limit_channels(config, channels, plugins, mistakes);
         self.check_covered(config, mistakes);
-
-        let disabled = self.skills.entries.into_iter().filter(|(_, it)| it.enabled == Some(false));
-        config.worker.disabled_skills.extend(disabled.map(|(name, _)| name));
-        config.worker.skill_dirs.extend(self.skills.load.extra_dirs);
+        // A small model has an easier choice without these. Where replies need `message`, it stays.
+        let messages = &config.messages;
+        let by_tool = [Some(messages.visible_replies), messages.group_chat.visible_replies]
+            .contains(&Some(VisibleReplies::MessageTool));
+        let is_full = |it: &Experimental| it.local_model_lean.map(|is_lean| !is_lean);
+        for tool in ["cron", "group:media"].into_iter().chain((!by_tool).then_some("message")) {
+            let general = is_full(&self.agents.defaults.experimental);
+            self.limit_tool(config, tool, general, |agent| is_full(&agent.experimental));
+        }
+        let hooks = &self.hooks.internal;
+        config.worker.compaction.memory_flush.on_reset |=
+            hooks.enabled != Some(false) && hooks.entries.session_memory.enabled == Some(true);
     }
 
     /// Denies `tool` to each agent whose `own` switch is off, or absent while the `general` one is off.
@@ -211,16 +210,6 @@ impl Restrictions {
 
     /// Refuses the restrictions that hold only if another setting is as strict.
     fn check_covered(&self, config: &GatewayConfig, mistakes: &mut Vec<Mistake>) {
-        let messages = &config.messages;
-        let in_rooms = messages.group_chat.visible_replies.unwrap_or(messages.visible_replies);
-        if self.messages.group_chat.unmentioned_inbound == Some(Unmentioned::RoomEvent)
-            && in_rooms != VisibleReplies::MessageTool
-        {
-            let problem = format!(
-                "{UNSUPPORTED}; remove it, or set messages.groupChat.visibleReplies to message_tool"
-            );
-            mistakes.push(Mistake::new(["messages", "groupChat", "unmentionedInbound"], problem));
-        }
         let visibility = config.tools.sessions.visibility;
         if self.agents.defaults.sandbox.session_tools_visibility == Some(SandboxVisibility::Spawned)
             && !matches!(visibility, SessionVisibility::Own | SessionVisibility::Tree)

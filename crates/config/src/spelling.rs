@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::path::KeyPath;
+use crate::path::{KeyPath, Step};
 
 /// Where an id on a channel may be written as a number. The `channels` section sees to its own.
 const IDS: [&str; 13] = [
@@ -31,6 +31,25 @@ pub(crate) fn normalize(tree: &mut Value) {
             }
         }
     }
+    // Matrix has these in `dm`, and so had Slack and Discord.
+    for scope in ["channels.*", "channels.*.accounts.*"] {
+        for (_, account) in KeyPath::matches(scope, tree) {
+            move_key(account, "dm.policy", "dmPolicy");
+            move_key(account, "dm.allowFrom", "allowFrom");
+        }
+    }
+    for scope in ["channels.matrix", "channels.matrix.accounts.*"] {
+        KeyPath::matches(scope, tree)
+            .into_iter()
+            .for_each(|(_, it)| _ = move_key(it, "rooms", "groups"));
+    }
+    lift_model_params(tree);
+    // That setting goes to OpenRouter alone.
+    move_key(
+        tree,
+        "models.providers.openrouter.params.provider",
+        "agents.defaults.params.provider",
+    );
     for kind in ["image", "speech"] {
         for (_, choice) in KeyPath::matches(&format!("agents.defaults.mediaModels.{kind}"), tree) {
             if choice.is_string() {
@@ -38,13 +57,49 @@ pub(crate) fn normalize(tree: &mut Value) {
             }
         }
     }
-    // These two of Anthropic's own settings say no more than a level does.
+    // These settings of Anthropic's and Moonshot's say no more than a level does.
     for (_, level) in KeyPath::matches("agents.defaults.models.*.params.thinking", tree) {
         if *level == json!({ "type": "disabled" }) {
             *level = "off".into();
         } else if *level == json!({ "type": "adaptive" }) {
             *level = "adaptive".into();
+        } else if *level == json!({ "type": "enabled" }) {
+            *level = "medium".into();
         }
+    }
+}
+
+/// Moves the value at the dotted path `from` in `section` to `to`, unless there is one already.
+pub(crate) fn move_key(section: &mut Value, from: &str, to: &str) -> bool {
+    let (from, to) = (KeyPath::dotted(from), KeyPath::dotted(to));
+    let Some(value) = from.find(section).filter(|_| to.find(section).is_none()).cloned() else {
+        return false;
+    };
+    to.insert(section, value) && from.remove(section).is_some()
+}
+
+/// A listed model's level of thinking is read from `agents.defaults.models`.
+fn lift_model_params(tree: &mut Value) {
+    let mut lifted = Vec::new();
+    for (path, model) in KeyPath::matches("models.providers.*.models.*", tree) {
+        let (Some(Step::Key(provider)), Some(id)) =
+            (path.0.get(2), model.get("id").and_then(Value::as_str))
+        else {
+            continue;
+        };
+        let name = format!("{provider}/{id}");
+        let level = match KeyPath::from(["params", "thinking"]).remove(model) {
+            Some(Value::Bool(is_on)) => if is_on { "medium" } else { "off" }.into(),
+            Some(level) => level,
+            None => continue,
+        };
+        lifted.push((
+            KeyPath::from(["agents", "defaults", "models", &name, "params", "thinking"]),
+            level,
+        ));
+    }
+    for (path, level) in lifted {
+        path.insert(tree, level);
     }
 }
 

@@ -1,16 +1,17 @@
-//! The sections that set up the built-in tools: `tools.exec`, `tools.web`, `mcp` and the media models.
+//! The sections that set up the built-in tools: `tools.exec`, `tools.web`, `tools.media`, `mcp`
+//! and the media models.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cheliped_gateway::{GatewayBuilder, Store};
+use cheliped_gateway::{AgentsConfig, GatewayBuilder, Store};
 #[cfg(feature = "mcp")]
 use cheliped_mcp::{McpConfig, McpServer, SecretsKey};
 #[cfg(feature = "shell")]
-use cheliped_shell::{Shell, ShellConfig};
+use cheliped_shell::Shell;
 #[cfg(feature = "tools")]
-use cheliped_tools::{Files, FilesConfig, WebFetch, WebFetchConfig};
+use cheliped_tools::{Files, FilesConfig, WebFetch, WebFetchConfig, WebSearch};
 use cheliped_worker::Worker;
 use serde::Deserialize;
 use serde_json::{Value, to_value};
@@ -18,8 +19,12 @@ use serde_json::{Value, to_value};
 use crate::environment::Environment;
 use crate::error::Mistake;
 use crate::path::KeyPath;
+use crate::plugins::Plugins;
 use crate::provider_type::ConfiguredProvider;
 use crate::reader::Reader;
+#[cfg(feature = "shell")]
+use crate::shell::Shells;
+use crate::transcription::{Bounded, MediaSection};
 
 /// The file in the state folder that holds the key for stored logins.
 pub(crate) const SECRETS_KEY_FILE: &str = "secrets.key";
@@ -29,9 +34,8 @@ const SECRETS_KEY_VARIABLE: &str = "CHELIPED_SECRETS_KEY";
 #[derive(Deserialize, Default)]
 #[serde(default)]
 struct AdapterTools {
-    #[cfg(feature = "shell")]
-    exec: ShellConfig,
     web: Web,
+    media: MediaSection,
 }
 
 #[derive(Deserialize, Default)]
@@ -54,22 +58,6 @@ pub(crate) struct McpSection {
 struct ToolDefaults {
     #[cfg(feature = "providers")]
     media_models: crate::media::MediaModels,
-    sandbox: OpenClawSandbox,
-}
-
-/// OpenClaw's request for containers. Our sandbox is on in any case, so this can only narrow it.
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct OpenClawSandbox {
-    mode: Option<String>,
-    workspace_access: Option<String>,
-    docker: Docker,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, expecting = "an object")]
-struct Docker {
-    network: Option<String>,
 }
 
 /// The tools' sections as they were written.
@@ -77,6 +65,10 @@ pub(crate) struct ToolSections {
     adapters: AdapterTools,
     defaults: ToolDefaults,
     mcp: McpSection,
+    #[cfg(feature = "shell")]
+    shells: Shells,
+    #[cfg(feature = "tools")]
+    search: Option<WebSearch>,
 }
 
 #[derive(Debug)]
@@ -84,7 +76,10 @@ pub(crate) struct Tools {
     #[cfg(feature = "tools")]
     files: FilesConfig,
     #[cfg(feature = "shell")]
-    pub(crate) shell: ShellConfig,
+    pub(crate) shells: Shells,
+    #[cfg(feature = "tools")]
+    search: Option<WebSearch>,
+    transcribers: Vec<Bounded>,
     #[cfg(feature = "tools")]
     fetch: WebFetchConfig,
     #[cfg(feature = "mcp")]
@@ -94,10 +89,26 @@ pub(crate) struct Tools {
 }
 
 impl ToolSections {
-    pub(crate) fn read(reader: &mut Reader<'_>, mcp: McpSection) -> Result<Self, Mistake> {
+    pub(crate) fn read(
+        reader: &mut Reader<'_>,
+        mcp: McpSection,
+        agents: &AgentsConfig,
+        plugins: &Plugins,
+        folder: &Path,
+        environment: &Environment,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Mistake> {
         let adapters = reader.more(&["tools"].into())?;
         let defaults = reader.more(&["agents", "defaults"].into())?;
-        Ok(Self { adapters, defaults, mcp })
+        Ok(Self {
+            adapters,
+            defaults,
+            mcp,
+            #[cfg(feature = "shell")]
+            shells: Shells::read(reader, agents, folder, environment)?,
+            #[cfg(feature = "tools")]
+            search: crate::search::read(reader, plugins, environment, warnings)?,
+        })
     }
 
     pub(crate) fn interpret(
@@ -113,48 +124,25 @@ impl ToolSections {
             files: {
                 let mut files = FilesConfig::default();
                 files.home = environment.home().map(Into::into);
+                files.pdf.clone_from(&environment.pdf_reader);
                 files
             },
             #[cfg(feature = "shell")]
-            shell: self.defaults.sandbox.narrow(locate(self.adapters.exec, folder, environment))?,
+            shells: self.shells,
             #[cfg(feature = "tools")]
-            fetch: self.adapters.web.fetch,
+            search: self.search,
+            transcribers: self.adapters.media.transcribers(providers, environment, warnings),
+            #[cfg(feature = "tools")]
+            fetch: {
+                let mut fetch = self.adapters.web.fetch;
+                fetch.pdf.clone_from(&environment.pdf_reader);
+                fetch
+            },
             #[cfg(feature = "mcp")]
             servers: self.mcp.interpret(folder, state_dir, environment)?,
             #[cfg(feature = "providers")]
             media: self.defaults.media_models.tools(providers, warnings),
         })
-    }
-}
-
-/// Makes the paths of `shell` absolute, and gives it what it needs of `environment`.
-#[cfg(feature = "shell")]
-fn locate(mut shell: ShellConfig, folder: &Path, environment: &Environment) -> ShellConfig {
-    let paths = [&mut shell.path_prepend, &mut shell.sandbox.readable, &mut shell.sandbox.writable];
-    for path in paths.into_iter().flatten().chain([&mut shell.temp_dir]) {
-        *path = environment.resolve(folder, path);
-    }
-    let variables = ["PATH", "LANG", "TZ"].into_iter();
-    shell.env =
-        variables.filter_map(|name| Some((name.into(), environment.get(name)?.into()))).collect();
-    shell.launcher.clone_from(&environment.launcher);
-    shell
-}
-
-#[cfg(feature = "shell")]
-impl OpenClawSandbox {
-    fn narrow(self, mut shell: ShellConfig) -> Result<ShellConfig, Mistake> {
-        if self.mode.is_none_or(|mode| mode == "off") {
-            return Ok(shell);
-        }
-        // Without the key, OpenClaw's commands do not see the workspace.
-        if self.workspace_access.as_deref() != Some("rw") {
-            let why = "this restriction is not supported: commands can change the workspace; use \"rw\", or deny exec";
-            return Err(Mistake::new(["agents", "defaults", "sandbox", "workspaceAccess"], why));
-        }
-        shell.sandbox.enabled = true;
-        shell.sandbox.network &= self.docker.network.is_some_and(|network| network != "none");
-        Ok(shell)
     }
 }
 
@@ -195,7 +183,15 @@ impl Tools {
         #[cfg(feature = "tools")]
         self.files.private.extend_from_slice(private);
         #[cfg(feature = "shell")]
-        self.shell.private.extend_from_slice(private);
+        self.shells.hide(private);
+    }
+
+    /// The folders of programs that commands have besides those of `PATH`.
+    pub(crate) fn program_dirs(&self) -> &[PathBuf] {
+        #[cfg(feature = "shell")]
+        return &self.shells.general.path_prepend;
+        #[cfg(not(feature = "shell"))]
+        &[]
     }
 
     /// Returns the settings that hold on remote workers too, by plugin name. Where the file's `tree`
@@ -206,7 +202,11 @@ impl Tools {
         let mut limits = BTreeMap::new();
         #[cfg(feature = "shell")]
         if has("/tools/exec") || has("/agents/defaults/sandbox") {
-            limits.insert(Shell::NAME.into(), to_value(&self.shell).map_err(unsendable)?);
+            limits.insert(Shell::NAME.into(), to_value(&self.shells.general).map_err(unsendable)?);
+        }
+        #[cfg(feature = "shell")]
+        for (name, shell) in self.shells.of_agents() {
+            limits.insert(name, to_value(shell).map_err(unsendable)?);
         }
         #[cfg(feature = "tools")]
         if has("/tools/web/fetch") {
@@ -220,7 +220,7 @@ impl Tools {
         #[cfg(feature = "tools")]
         let builder = builder.plugin(Files::new(self.files.clone()));
         #[cfg(feature = "shell")]
-        let builder = builder.plugin(Shell::new(self.shell.clone()));
+        let builder = builder.plugin(self.shells.plugin());
         #[cfg(feature = "tools")]
         let builder = builder.plugin(WebFetch::new(self.fetch.clone()));
         builder
@@ -231,14 +231,19 @@ impl Tools {
         #[cfg(feature = "tools")]
         worker.add_plugin(Files::new(self.files.clone()));
         #[cfg(feature = "shell")]
-        worker.add_plugin(Shell::new(self.shell.clone()));
+        worker.add_plugin(self.shells.plugin());
         #[cfg(feature = "tools")]
         worker.add_plugin(WebFetch::new(self.fetch.clone()));
     }
 
     /// Adds the tools that stay on the gateway, because they have secrets.
     pub(crate) fn add_to(self, builder: GatewayBuilder, store: &Arc<dyn Store>) -> GatewayBuilder {
-        let builder = builder.gateway_tools();
+        let builder = self
+            .transcribers
+            .into_iter()
+            .fold(builder.gateway_tools(), GatewayBuilder::transcriber);
+        #[cfg(feature = "tools")]
+        let builder = self.search.into_iter().fold(builder, GatewayBuilder::tool);
         #[cfg(feature = "mcp")]
         let builder = (self.servers.into_iter())
             .fold(builder, |builder, server| builder.plugin(server.records(store.clone())));

@@ -52,6 +52,7 @@ mod settings;
 mod settle;
 mod storage;
 mod typed;
+pub mod wording;
 
 pub use adopt::AdoptedJob;
 pub use api::*;

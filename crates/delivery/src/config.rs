@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_types::{is_default, record, words};
+use cheliped_types::{ToolPolicy, is_default, record, words};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{ChunkMode, Tables};
+use crate::{ChunkMode, SenderTools, Tables};
 
 record! {
     /// Who may write to one account, and how it answers.
@@ -28,6 +28,8 @@ record! {
         rooms: BTreeMap<String, Room>,
         /// Whether a message in a room must address the bot. The default is yes.
         require_mention: Option<bool>,
+        /// The rooms in which an agent's names count as a mention. The default is all.
+        mention_patterns: MentionScope,
         /// Whether other bots are heard.
         allow_bots: Option<AllowBots>,
         /// How many unanswered messages of a room the next turn is shown. The default is 50.
@@ -57,6 +59,19 @@ record! {
         ack_reaction_scope: Option<AckScope>,
         /// What the account's chats see of heartbeats.
         heartbeat_visibility: HeartbeatVisibility,
+    }
+
+    /// The rooms in which an agent's names count as a mention. The platform's own mentions always do.
+    #[derive(Default)]
+    pub struct MentionScope {} optional {
+        /// What holds in a room that neither list has. The default is `allow`.
+        mode: MentionMode,
+        /// The rooms in which the names count, by id or as `<room>:topic:<topic>`.
+        #[serde(deserialize_with = "ids")]
+        allow_in: Vec<String>,
+        /// The rooms in which they do not, whatever else says so.
+        #[serde(deserialize_with = "ids")]
+        deny_in: Vec<String>,
     }
 
     /// What a chat sees of heartbeats.
@@ -105,6 +120,12 @@ record! {
         system_prompt: Option<String>,
         /// The agent that answers in the room, whatever the bindings say.
         agent_id: Option<String>,
+        /// Narrows the tools of the room's turns.
+        tools: Option<ToolPolicy>,
+        /// Replaces `tools` for single senders.
+        tools_by_sender: SenderTools,
+        /// The names of the only skills that the room's turns have. The default is the agent's.
+        skills: Option<Vec<String>>,
         /// The room's topics. Topics that are not listed are heard as the room is.
         topics: BTreeMap<String, Room>,
         /// The server's channels. If any are listed, the others are not heard.
@@ -167,6 +188,16 @@ words! {
         Disabled = "disabled",
     }
 
+    /// Whether an agent's names count as a mention.
+    #[derive(Default)]
+    pub enum MentionMode {
+        /// They do.
+        #[default]
+        Allow = "allow",
+        /// They do not.
+        Deny = "deny",
+    }
+
     /// Which messages get a reaction when they are taken.
     #[derive(Default)]
     pub enum AckScope {
@@ -202,7 +233,16 @@ words! {
         /// No.
         Off = "off",
         /// In one message, which is edited until it is the reply.
-        Partial = "partial" | "progress" | "block",
+        Partial = "partial" | "progress" | "block" | "quiet",
+    }
+}
+
+impl MentionScope {
+    /// Whether the names count in the room with the ids `rooms`, the outermost first.
+    pub fn covers(&self, rooms: &[String]) -> bool {
+        let topic = rooms.join(":topic:");
+        let lists = |list: &[String]| list.iter().any(|id| rooms.contains(id) || *id == topic);
+        !lists(&self.deny_in) && (self.mode == MentionMode::Allow || lists(&self.allow_in))
     }
 }
 

@@ -47,6 +47,7 @@ mod pace;
 mod pairing;
 mod receiver;
 pub mod reply;
+mod sender_tools;
 mod target;
 
 pub use account::Account;
@@ -57,7 +58,7 @@ pub use channel::{
 };
 pub use config::{
     AccountConfig, AckScope, AllowBots, DirectChats, DmPolicy, GroupPolicy, HeartbeatVisibility,
-    MarkdownConfig, ReplyToMode, Room, Streaming, StreamingMode,
+    MarkdownConfig, MentionMode, MentionScope, ReplyToMode, Room, Streaming, StreamingMode,
 };
 pub use courier::{Courier, CourierBuilder, Progress, SendHooks, Verbosity};
 pub use download::{DownloadedFile, Downloads, MAX_FILES};
@@ -74,4 +75,5 @@ pub use memory::MemoryOutbox;
 pub use outbox::{Delivery, DeliveryState, Outbox, Part};
 pub use pairing::{PairingRequest, Pairings};
 pub use receiver::{LinkFailure, LinkStatus, Receiver, ReceiverBuilder};
+pub use sender_tools::SenderTools;
 pub use target::{InvalidTarget, Target};

@@ -156,6 +156,7 @@ pub(crate) fn session_info(
     .archived_at(entry.archived_at)
     .pinned_at(entry.pinned_at)
     .chat_type(entry.chat_type.or(key.chat_type()))
+    .created_via(entry.created_via)
     .spawned_by(entry.spawned_by.map(|parent| parent.to_string()))
     .thinking_level(entry.thinking_level)
     .fast_mode(entry.fast_mode)

@@ -8,7 +8,7 @@ use crate::event::HeartbeatOutcome;
 use crate::reason::FailureReason;
 
 const TOKEN: &str = "HEARTBEAT_OK";
-/// How much text beside the token still only says that all is well.
+/// How much text beside the token still only says that all is well, by default.
 const MAX_ACK_CHARS: usize = 300;
 const RUN_FAILED: &str =
     "A background check failed before it had a result. Chatting is not affected.";
@@ -29,6 +29,8 @@ record! {
         relays_exec: bool,
         /// If true, the reply's text is private, and the agent speaks only through tools.
         is_tool_only: bool,
+        /// How much text beside the token still only says that all is well. The default is 300.
+        ack_max_chars: Option<usize>,
         /// The prefix that delivery adds to replies. It is removed if the agent wrote it too.
         prefix: Option<String>,
     }
@@ -197,7 +199,9 @@ fn normalize(reply: &ReplyPayload, answer: &Answer) -> Alert {
     let said = without_silence(without_all_clear(text));
     let had_token = said.matches(TOKEN).count() < text.matches(TOKEN).count();
     // A command's result may well be short.
-    let is_ack = had_token && !answer.relays_exec && said.chars().count() <= MAX_ACK_CHARS;
+    let is_ack = had_token
+        && !answer.relays_exec
+        && said.chars().count() <= answer.ack_max_chars.unwrap_or(MAX_ACK_CHARS);
     let mut payload = reply.clone();
     payload.text = if is_ack { String::new() } else { said.into() };
     Alert::new(payload).is_silent(is_silent)

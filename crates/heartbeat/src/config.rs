@@ -39,6 +39,8 @@ record! {
         /// How long a beat may take. The default is `agents.defaults.timeoutSeconds`, else the
         /// interval, up to ten minutes.
         timeout_seconds: Option<u64>,
+        /// How many characters beside `HEARTBEAT_OK` still only say that all is well. The default is 300.
+        ack_max_chars: Option<usize>,
         /// If true, the system prompt leaves out the workspace's files. Defaults to false.
         light_context: Option<bool>,
         /// If true, a beat does not see the conversation. Defaults to false.
@@ -75,7 +77,7 @@ impl HeartbeatConfig {
             ($($key:ident)*) => { Self { $($key: self.$key.or(general.$key)),* } };
         }
         merge!(every agent_id prompt model session target to account_id direct_policy active_hours
-            timeout_seconds light_context isolated_session)
+            timeout_seconds ack_max_chars light_context isolated_session)
     }
 
     /// Returns the time between ticks, at least a second, or `None` if `every` is zero or invalid.

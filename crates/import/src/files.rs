@@ -1,8 +1,10 @@
-//! The config file, and copies of folders. Everything here blocks, and nothing overwrites.
+//! The config file, and copies of folders. Everything here blocks, and nothing of the user's is
+//! overwritten.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cheliped_config::openclaw::is_starter;
 use cheliped_config::private_files::{create_private_dir, create_private_file};
 
 use crate::disk::names_in;
@@ -74,8 +76,10 @@ impl Copier {
                 let to = to.join(&name);
                 if from.is_symlink() { self.link(&from, &to) } else { self.copy(&from, &to) }?;
             }
-        } else if from.is_file() && to.symlink_metadata().is_err() {
+        } else if from.is_file() && (to.symlink_metadata().is_err() || is_starter(to)) {
             if self.writes {
+                // A gateway that was tried before the import has left starter files.
+                let _ = fs::remove_file(to);
                 copy_whole(from, to).map_err(failed)?;
             }
             self.new.push(from.into());

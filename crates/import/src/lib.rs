@@ -201,6 +201,12 @@ impl OpenClaw {
                 "there is none; if it is elsewhere, name it with --source-config",
             ),
         }
+        for change in &moved.upgraded {
+            report.add(Kind::Config, Outcome::Note, "older key", change);
+        }
+        let advice =
+            "are part of its package; to use them, name its skills folder in skills.load.extraDirs";
+        report.add(Kind::Other, Outcome::Note, "OpenClaw's bundled skills", advice);
         for warning in &config.warnings {
             report.add(Kind::Config, Outcome::Note, "warning", warning);
         }

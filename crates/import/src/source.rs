@@ -96,9 +96,6 @@ impl Source {
         });
         let left_out = |name: String| {
             let why = match name.as_str() {
-                ".env" => {
-                    "set its variables in the gateway's environment, or in the config's env.vars"
-                }
                 "exec-approvals.json" => "its rules do not apply here; restate them in tools.exec",
                 "devices" => "devices that are only listed here must pair again",
                 _ => "it is not read, apart from what the config names in it",

@@ -11,7 +11,10 @@ use cheliped_types::{
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Policy, ToolError};
+use crate::{Policy, Secrets, ToolError};
+
+/// The home folder of a principal's commands, inside the folder in which their tools work.
+pub const HOME_FOLDER: &str = ".home";
 
 /// Where a tool call or a hook happens. A clone may outlive the turn.
 #[derive(Debug, Clone)]
@@ -38,6 +41,8 @@ pub struct ToolContext {
     pub readable: Vec<PathBuf>,
     /// What the turn may use.
     pub policy: Policy,
+    /// The keys of the turn's skills. The agent loop masks them in every result.
+    pub secrets: Secrets,
     /// The gateway's settings for the plugins of a remote worker: see [`limits`](Self::limits).
     pub plugin_limits: Arc<BTreeMap<String, serde_json::Value>>,
     /// The tools that a shell should offer as commands.
@@ -113,6 +118,7 @@ impl ToolContext {
             workspace: None,
             readable: Vec::new(),
             policy: Policy::default(),
+            secrets: Secrets::default(),
             plugin_limits: Arc::default(),
             commands: Commands::default(),
             notifier: Notifier::new(drop),

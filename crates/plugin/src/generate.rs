@@ -4,12 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cheliped_types::FailureKind;
 
 use crate::media::{ImageArgs, SpeechArgs};
 use crate::{
     Clearance, DynTool, MediaKind, MediaPrices, MediaRequest, ModelError, OutputFile, PricedModel,
     ToolContext, ToolError, ToolOutput, ToolSpec,
 };
+
+const NEEDS_ACCOUNT: &str = "The owner has to connect a provider that can make this: OpenAI, or any \
+    server with its endpoints for images and speech, such as LocalAI or LiteLLM";
 
 /// A provider of models that make images or speech.
 #[async_trait]
@@ -61,7 +65,13 @@ impl DynTool for Generate {
     }
 
     async fn call_json(&self, args: &str, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let file = self.provider.generate(&self.model.request(args)?).await?;
+        let made = self.provider.generate(&self.model.request(args)?).await;
+        let file = made.map_err(|error| match error.kind {
+            FailureKind::Auth | FailureKind::AuthPermanent | FailureKind::Billing => {
+                ToolError::new(format!("{error}. {NEEDS_ACCOUNT}"))
+            }
+            _ => error.into(),
+        })?;
         let text = format!("Made {}. It goes to the user with the next reply.", file.name);
         Ok(ToolOutput { files: vec![file], ..text.into() })
     }

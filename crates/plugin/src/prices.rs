@@ -105,13 +105,18 @@ impl Prices {
 
 impl MediaPrices {
     /// Returns the usage of making a file from `text`, at four bytes to a token.
-    pub(crate) fn charge(self, text: &str) -> Usage {
+    pub fn charge(self, text: &str) -> Usage {
         let micros = self.per_call * 1e6 + self.per_million_chars * text.chars().count() as f64;
         Usage::new(text.len().div_ceil(4) as u64, 0_u64).cost_micros(micros.round() as u64)
     }
 }
 
 impl MissingPrice {
+    /// Describes the missing price of a [`Transcriber`](crate::Transcriber).
+    pub fn of_transcription() -> Self {
+        Self::new("transcription", "cost in its entry of tools.media.models", "{ perCall: 0 }")
+    }
+
     /// Describes the missing price of a language model.
     pub fn of(model: &ModelRef) -> Self {
         let setting = format!("agents.defaults.models[\"{model}\"].cost");

@@ -26,6 +26,8 @@ record! {
         traceparent: Option<String>,
         /// True if guests read the session, or may come to.
         has_guests: bool,
+        /// True if the input is never a command, so that it cannot call a skill by its name.
+        verbatim: bool,
         /// True if an earlier attempt has worked on the run.
         resumed: bool,
         /// True if the last attempt left the run [parked](cheliped_types::TurnStatus::Parked).

@@ -9,8 +9,8 @@ use cheliped_types::{
     TurnOutcome, Usage,
 };
 use cheliped_worker::{
-    Estimate, LoginStep, ModelInfo, ModelRequest, OutputFile, PromptFiles, ToolContext, ToolSpec,
-    Turn, TurnStart, WorkerConfig,
+    Estimate, LoginStep, MediaPrices, ModelInfo, ModelRequest, OutputFile, PromptFiles,
+    ToolContext, ToolSpec, Turn, TurnStart, WorkerConfig,
 };
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,8 @@ pub(crate) struct Setup {
     pub(crate) tools: Vec<(ToolSpec, String)>,
     pub(crate) host_tools: Vec<ToolSpec>,
     pub(crate) sources: Vec<String>,
+    /// The prices of each transcriber.
+    pub(crate) transcribers: Vec<Option<MediaPrices>>,
     pub(crate) has_hooks: bool,
     pub(crate) carried: PromptFiles,
 }
@@ -122,6 +124,8 @@ pub(crate) enum Ask {
         key: usize,
         request: Box<ModelRequest>,
     },
+    /// The transcriber's number, and the recording.
+    Transcribe(usize, OutputFile),
     Review {
         tool: String,
         args: String,

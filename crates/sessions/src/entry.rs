@@ -42,6 +42,8 @@ record! {
         chat_type: Option<ChatType>,
         /// The group that it belongs to.
         group: Option<Group>,
+        /// What created the session: `run` for a request to the method `agent`.
+        created_via: Option<String>,
         /// The session that spawned it.
         spawned_by: Option<SessionKey>,
         /// While it owes that session a result, the latest run towards it.

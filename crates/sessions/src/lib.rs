@@ -50,5 +50,5 @@ pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};
 pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
-pub use time::local_time;
+pub use time::{local_date, local_time};
 pub use transcript::{Audience, Log, TranscriptEntry, said_in_chat};

@@ -1,7 +1,5 @@
 //! An answer that takes one press.
 
-use serde::{Deserialize, Serialize};
-
 const MAX_LABEL_BYTES: usize = 75;
 
 record! {

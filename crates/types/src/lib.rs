@@ -63,7 +63,7 @@ pub use time::Timestamp;
 pub use token::Token;
 pub use tools::{ApprovalRequest, ToolChoice, ToolPolicy, ToolProfile};
 pub use turn::{
-    Bootstrap, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent,
-    TurnOutcome, TurnSpec, TurnStatus,
+    Bootstrap, ContextLimits, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task,
+    TurnEvent, TurnOutcome, TurnSpec, TurnStatus, WorkspaceAccess,
 };
 pub use wake_mode::CronWakeMode;

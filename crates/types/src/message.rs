@@ -52,6 +52,13 @@ pub enum Note {
         /// The file's path, relative to the workspace.
         path: String,
     },
+    /// A recording has been listened to.
+    Transcribed {
+        /// The key of the recording's blob.
+        blob: String,
+        /// What was said, or why that is not known.
+        words: Result<String, String>,
+    },
     /// An image has been made fit for models.
     Scaled {
         /// The key of the original's blob.

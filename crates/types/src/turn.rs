@@ -49,6 +49,17 @@ record! {
         skills: Option<Vec<Skill>>,
         /// The names of the only skills that the system prompt lists. The default is all skills.
         allowed_skills: Option<Vec<String>>,
+        /// How much of its files, skills and notes the turn is shown. Defaults to the worker's limits.
+        limits: ContextLimits,
+        /// If present, the turn is kept from skills' keys, and has this much of the workspace. By
+        /// default an owner's turn has both.
+        sandbox: Option<WorkspaceAccess>,
+        /// If true, the turn fails once it keeps making the same calls with the same results.
+        /// Defaults to false.
+        stops_loops: bool,
+        /// If true, an empty answer is a failure even in an `unattended` turn, unless that has sent a
+        /// message or started a sub-agent. Defaults to false.
+        needs_answer: bool,
         /// The job that the turn's spending counts against, besides its agent.
         job: Option<String>,
         /// How much of the standard system prompt the turn gets. Defaults to all of it.
@@ -78,6 +89,19 @@ record! {
         /// A key shared by the turns that share a provider's prompt cache. By default, the turns of
         /// one session do.
         cache_key: Option<String>,
+    }
+
+    /// Limits on what a turn is shown, in characters.
+    #[derive(Default, Copy)]
+    pub struct ContextLimits {} optional {
+        /// For one of the workspace's files in the system prompt.
+        bootstrap_max_chars: Option<usize>,
+        /// For all of those files together.
+        bootstrap_total_max_chars: Option<usize>,
+        /// For the list of skills.
+        max_skills_prompt_chars: Option<usize>,
+        /// For a result of `memory_get`.
+        memory_get_max_chars: Option<usize>,
     }
 
     /// A skill that comes with a turn.
@@ -235,6 +259,18 @@ words! {
         Full = "full",
         /// None of the workspace's files.
         Lightweight = "lightweight",
+    }
+
+    /// How much of its agent's workspace a sandboxed turn has.
+    #[derive(Default)]
+    pub enum WorkspaceAccess {
+        /// It works in a folder of its own, and reads the agent's role and skills. This is the default.
+        #[default]
+        None = "none",
+        /// It works in a folder of its own, and reads all of the workspace.
+        ReadOnly = "ro",
+        /// It works in the workspace.
+        ReadWrite = "rw",
     }
 
     /// What becomes of input that arrives while its session is busy.

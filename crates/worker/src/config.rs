@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use cheliped_types::{FastMode, ModelRef, Sampling, ThinkingLevel, is_default, record};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::{ModelInfo, Prices};
+use crate::{ModelInfo, Prices, SkillsConfig};
 
 /// How turns are run: the keys of `agents.defaults` in the configuration that concern a worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,8 +43,9 @@ pub struct WorkerConfig {
     pub bootstrap_total_max_chars: usize,
     /// Folders of skills besides the workspace's own, which outrank them; the first outranks the rest.
     pub skill_dirs: Vec<PathBuf>,
-    /// The names of the skills that no agent is offered.
-    pub disabled_skills: Vec<String>,
+    /// The keys of skills, and what else decides which are offered. In a file, this is `skills`.
+    #[serde(skip)]
+    pub skills: SkillsConfig,
     /// The command lines of coding agents that a model may run in its shell, by name.
     pub coding_agents: BTreeMap<String, String>,
     /// Puts prompts, responses, and the arguments and results of tools into tracing spans. The default
@@ -71,7 +73,7 @@ impl Default for WorkerConfig {
             bootstrap_max_chars: 20_000,
             bootstrap_total_max_chars: 60_000,
             skill_dirs: Vec::new(),
-            disabled_skills: Vec::new(),
+            skills: SkillsConfig::default(),
             coding_agents: BTreeMap::new(),
             trace_content: false,
             plugin_limits: Arc::default(),
@@ -123,6 +125,19 @@ record! {
         top_p: Option<f64>,
         /// A reply ends before the first of these texts.
         stop: Vec<String>,
+        /// For how long a run in the fast mode `auto` has the faster tier. The default is 60.
+        fast_auto_on_seconds: Option<u64>,
+        /// Fields to add to the body of each request, in the provider's own format.
+        #[serde(alias = "extra_body")]
+        extra_body: Map<String, Value>,
+        /// The arguments for the chat template of vLLM, SGLang or llama.cpp.
+        #[serde(alias = "chat_template_kwargs")]
+        chat_template_kwargs: Map<String, Value>,
+        /// The `service_tier` that OpenAI or Anthropic is asked for.
+        #[serde(alias = "service_tier")]
+        service_tier: Option<String>,
+        /// The preferences by which OpenRouter chooses who serves the model.
+        provider: Map<String, Value>,
     }
 
     /// Names a [`Runtime`](crate::Runtime).
@@ -172,6 +187,8 @@ pub struct CompactionConfig {
     pub reserve_tokens: u64,
     /// How much of the newest conversation to keep as it is.
     pub keep_recent_tokens: u64,
+    /// The model that writes summaries. The turn's own does if there is none, or if it fails.
+    pub model: Option<ModelRef>,
     /// The model's chance to save what matters first.
     pub memory_flush: FlushConfig,
 }
@@ -182,6 +199,7 @@ impl Default for CompactionConfig {
             enabled: true,
             reserve_tokens: 16_384,
             keep_recent_tokens: 20_000,
+            model: None,
             memory_flush: FlushConfig::default(),
         }
     }
@@ -197,6 +215,8 @@ pub struct FlushConfig {
     pub enabled: bool,
     /// Whether a reset flushes the conversation that it ends. The default is false.
     pub on_reset: bool,
+    /// The model that saves. The turn's own does if there is none, or if it fails.
+    pub model: Option<ModelRef>,
     /// How many tokens before a compaction is due the flush happens. The default is 4,000.
     pub soft_threshold_tokens: u64,
     /// The first paragraph of the flush's prompt. Blank means the default.
@@ -210,6 +230,7 @@ impl Default for FlushConfig {
         Self {
             enabled: true,
             on_reset: false,
+            model: None,
             soft_threshold_tokens: 4000,
             system_prompt: String::new(),
             prompt: String::new(),

@@ -13,6 +13,8 @@ use crate::{Host, HostError, Turn};
 
 /// The most entries that a turn reads. Compaction starts well before that.
 pub(crate) const MAX_ENTRIES: u64 = 4000;
+/// How many calls without progress make a loop.
+const LOOP_CALLS: usize = 20;
 const LEFT_OUT: &str = "[A message that you could not be shown is left out here.]";
 
 #[derive(Clone)]
@@ -103,10 +105,49 @@ impl<'a> Conversation<'a> {
                 self.summary = Some((Message::User(UserMessage::new(text)), *first_kept));
             }
             Message::Note(Note::Repaired(repair)) => self.repair(repair),
+            Message::Note(Note::Transcribed { blob, words }) => self.add_transcript(blob, words),
             Message::Note(note) => self.files.heed(note),
             _ => {}
         }
         self.items.push(item);
+    }
+
+    /// The words join the input's text, so that summaries and outside runtimes have them too.
+    fn add_transcript(&mut self, blob: &str, words: &Result<String, String>) {
+        let input = self.items.iter_mut().rev().find_map(|item| match &mut item.message {
+            Message::User(input) if input.attachments.iter().any(|it| it.blob == blob) => {
+                Some(input)
+            }
+            _ => None,
+        });
+        let Some(input) = input else { return };
+        let told = match words.as_deref() {
+            Ok("") => "[No speech was heard in the recording.]".into(),
+            Ok(words) => format!("[Transcript of the recording]\n{words}"),
+            Err(why) => format!("[The recording has no transcript: {why}.]"),
+        };
+        input.text = format!("{}\n\n{told}", input.text).trim_start().into();
+    }
+
+    /// The recordings among this turn's inputs that no transcriber has been asked about.
+    pub(crate) fn unheard_recordings(&self) -> Vec<Attachment> {
+        let start = self.turn_start();
+        let mut unheard = Vec::<Attachment>::new();
+        for item in self.items.iter().filter(|item| item.seq >= start) {
+            match &item.message {
+                Message::User(input) => {
+                    let is_sound = |file: &&Attachment| {
+                        file.mime_type.starts_with("audio/") || file.mime_type == "application/ogg"
+                    };
+                    unheard.extend(input.attachments.iter().filter(is_sound).cloned());
+                }
+                Message::Note(Note::Transcribed { blob, .. }) => {
+                    unheard.retain(|it| it.blob != *blob)
+                }
+                _ => {}
+            }
+        }
+        unheard
     }
 
     fn repair(&mut self, repair: &Repair) {
@@ -303,6 +344,18 @@ impl<'a> Conversation<'a> {
     /// How many such responses the run has had, in all of its attempts.
     pub(crate) fn rounds(&self) -> usize {
         self.own_responses().count()
+    }
+
+    /// Whether the run's last calls are one or two over and over, each with the same result.
+    pub(crate) fn is_looping(&self) -> bool {
+        let calls = self.own_responses().flat_map(AssistantMessage::tool_calls);
+        let results = self.own().filter_map(|message| match message {
+            Message::ToolResult(result) => Some(&result.text),
+            _ => None,
+        });
+        let steps = Vec::from_iter(calls.map(|call| (&call.name, &call.arguments)).zip(results));
+        let last = steps.last_chunk::<LOOP_CALLS>();
+        last.is_some_and(|last| last.iter().zip(last.iter().skip(2)).all(|(a, b)| a == b))
     }
 
     /// What those responses used.

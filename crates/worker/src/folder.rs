@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
 use cheliped_sessions::{SessionKey, outside_id};
-use cheliped_types::{Attachment, Principal, text};
+use cheliped_types::{Attachment, Principal, TurnSpec, WorkspaceAccess, text};
 
 const MAX_NAMESAKES: usize = 1000;
 
@@ -16,17 +16,21 @@ const MAX_NAMESAKES: usize = 1000;
 const GUESTS: &str = ".guests";
 /// Holds a folder for each tenant, with one for each of its users.
 const USERS: &str = ".users";
+/// Where an owner's turns work if they may not change the workspace.
+const SANDBOX: &str = ".sandbox";
 const SESSIONS: &str = ".sessions";
 
-/// The folder in which the tools of `principal` work, if the agent has `workspace`.
-pub fn working_folder(principal: &Principal, workspace: &Path) -> PathBuf {
+/// The folder in which the tools of `principal` work in a turn with `spec`, if that has a workspace.
+pub fn working_folder(principal: &Principal, spec: &TurnSpec) -> Option<PathBuf> {
+    let workspace = spec.workspace.as_deref()?;
     if let Some(user) = principal.user() {
-        return workspace.join(of_group(&SessionKey::of_user(user)));
+        return Some(workspace.join(of_group(&SessionKey::of_user(user))));
     }
-    match principal.scope() {
-        Some(scope) => workspace.join(GUESTS).join(outside_id::folder_name(&scope, &scope)),
-        None => workspace.to_owned(),
-    }
+    Some(match (principal.scope(), spec.sandbox) {
+        (Some(scope), _) => workspace.join(GUESTS).join(outside_id::folder_name(&scope, &scope)),
+        (None, None | Some(WorkspaceAccess::ReadWrite)) => workspace.to_owned(),
+        (None, Some(_)) => workspace.join(SANDBOX),
+    })
 }
 
 /// The folder of the tenant or the user with the key `group`, relative to the workspace.

@@ -45,7 +45,9 @@ mod results;
 mod retry;
 mod schema;
 mod size;
+mod skills;
 mod spans;
+mod text_files;
 mod toolbox;
 mod upload;
 mod user_folder;
@@ -56,9 +58,9 @@ pub use cheliped_plugin::{
     Generate, HookChain, Hooks, Image, InputKind, LoginStep, MediaKind, MediaModel, MediaPrices,
     MediaRequest, MissingPrice, Model, ModelError, ModelEvent, ModelInfo, ModelRequest,
     ModelStream, Notifier, OutputFile, Plugin, Policy, Preview, PriceTier, Prices, PromptMessage,
-    Propagator, Registry, Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Service, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset, Turn, TurnStart,
-    UserPrompt, Verdict, parse_args,
+    Propagator, Registry, Runtime, RuntimeError, RuntimeReply, RuntimeRequest, Secrets, Service,
+    Tool, ToolContext, ToolError, ToolOutput, ToolSchema, ToolSource, ToolSpec, Toolset,
+    Transcriber, Turn, TurnStart, UserPrompt, Verdict, parse_args,
 };
 pub use config::{
     CompactionConfig, FlushConfig, ModelParams, ModelSettings, RetryConfig, RuntimeChoice,
@@ -68,6 +70,9 @@ pub use folder::{clear_guest_folder, remove_session_folder, working_folder};
 pub use host::{Allowance, Approval, Estimate, Host, HostError};
 pub use memory::MemoryHost;
 pub use prompt::PromptFiles;
+pub use skills::{
+    Machine, SkillEntry, SkillLimits, SkillReport, SkillSources, SkillState, SkillsConfig,
+};
 pub use toolbox::Toolbox;
 pub use user_folder::UserFolder;
 pub use worker::Worker;

@@ -1,7 +1,7 @@
 //! What the tools of a run may reach.
 
 use cheliped_sessions::SessionKey;
-use cheliped_types::{Principal, RunKey, TurnSpec};
+use cheliped_types::{Principal, RunKey, TurnSpec, WorkspaceAccess};
 
 use crate::{Host, Policy, ToolContext, Turn, Worker, folder, prompt};
 
@@ -17,13 +17,16 @@ impl Worker {
         let mut context = ToolContext::new(run.clone(), session.clone());
         context.principal = principal.clone();
         context.run_context = spec.context.clone();
-        context.workspace =
-            spec.workspace.as_deref().map(|it| folder::working_folder(principal, it));
-        context.readable.clone_from(&self.config.skill_dirs);
+        context.workspace = folder::working_folder(principal, spec);
+        context.readable = [&*self.config.skill_dirs, &self.config.skills.load.extra_dirs].concat();
         context.policy = Policy::new(&spec.tools);
         context.plugin_limits = self.config.plugin_limits.clone();
-        if !principal.is_owner() {
+        if principal.is_owner() && spec.sandbox == Some(WorkspaceAccess::ReadOnly) {
+            context.readable.extend(spec.workspace.clone());
+        } else if context.workspace != spec.workspace {
             context.readable.extend(spec.workspace.iter().flat_map(|it| prompt::public_paths(it)));
+        }
+        if !principal.is_owner() {
             context.readable.extend_from_slice(&spec.shared_folders);
             context.policy = context.policy.for_guest(&spec.shared_sources);
         }

@@ -14,16 +14,17 @@ use crate::engine::Engine;
 use crate::outage::Proven;
 use crate::{
     ContextEngine, DynTool, HookChain, MissingPrice, Model, ModelInfo, PromptFiles, Runtime,
-    Service, Toolbox, Turn, WorkerConfig, levels,
+    Service, Toolbox, Transcriber, Turn, WorkerConfig, levels,
 };
 
 /// The models, tools and hooks that turns are [run](Self::run) with. The default has none.
 #[derive(Default)]
 pub struct Worker {
-    pub(crate) config: WorkerConfig,
+    pub(crate) config: Arc<WorkerConfig>,
     /// Each provider once for each of its keys.
     pub(crate) providers: BTreeMap<String, Vec<Arc<dyn Model>>>,
     pub(crate) runtimes: BTreeMap<String, Arc<dyn Runtime>>,
+    pub(crate) transcribers: Vec<Arc<dyn Transcriber>>,
     pub(crate) tools: Toolbox,
     pub(crate) engine: Engine,
     pub(crate) cooldowns: Arc<Cooldowns>,
@@ -40,7 +41,7 @@ pub struct Worker {
 impl Worker {
     /// Replaces the configuration.
     pub fn configure(&mut self, config: WorkerConfig) {
-        self.config = config;
+        self.config = config.into();
     }
 
     /// Keeps the cooldowns of failing keys in `records`, and which providers have answered, so that
@@ -76,6 +77,16 @@ impl Worker {
         self.tools.add(Arc::new(tool), "");
     }
 
+    /// Has `transcriber` listen to recordings, if those that were added before it fail.
+    pub fn add_transcriber(&mut self, transcriber: impl Transcriber) {
+        self.transcribers.push(Arc::new(transcriber));
+    }
+
+    /// The transcribers, in the order in which they are asked.
+    pub fn transcribers(&self) -> &[Arc<dyn Transcriber>] {
+        &self.transcribers
+    }
+
     /// The configuration.
     pub fn config(&self) -> &WorkerConfig {
         &self.config
@@ -103,7 +114,7 @@ impl Worker {
 
     /// Combines this worker with the `borrowed` parts and the `files` of one on another machine.
     ///
-    /// The models and the configuration are those of `borrowed`, except for the folders of skills.
+    /// The models, the transcribers and the configuration are those of `borrowed`, except for skills.
     /// The runtimes, the context engine and the cooldowns are this worker's. This worker's tools
     /// replace borrowed ones of their names. The borrowed hooks run last, so that their guards see
     /// the arguments that will be used. The result has no services.
@@ -112,8 +123,14 @@ impl Worker {
         borrowed.tools.extend(&self.tools);
         let mut hooks = self.hooks.clone();
         hooks.extend(borrowed.hooks);
+        let config = WorkerConfig {
+            skill_dirs: self.config.skill_dirs.clone(),
+            skills: self.config.skills.clone(),
+            ..Arc::unwrap_or_clone(borrowed.config)
+        };
         Self {
-            config: WorkerConfig { skill_dirs: self.config.skill_dirs.clone(), ..borrowed.config },
+            config: config.into(),
+            transcribers: borrowed.transcribers,
             providers: borrowed.providers,
             runtimes: self.runtimes.clone(),
             tools: borrowed.tools,
@@ -135,6 +152,7 @@ impl Worker {
         let mut worker = Self {
             config: self.config.clone(),
             providers: BTreeMap::new(),
+            transcribers: self.transcribers.clone(),
             runtimes: self.runtimes.clone(),
             tools: self.tools.clone(),
             engine: self.engine.clone(),

@@ -8,6 +8,7 @@ mod gate;
 mod guests;
 mod ids;
 mod inbound;
+mod limits;
 mod outbox;
 mod replies;
 

@@ -47,19 +47,26 @@ impl GuardedClient {
 
     /// Gets `url`, whatever its status. The caller bounds the time and the body.
     ///
-    /// `headers` go to every host along the way, so they must hold no secret.
+    /// `headers` go to every host along the way, but one that is marked as sensitive only as long as
+    /// the origin stays the same.
     ///
     /// # Errors
     ///
     /// Fails if the guard refuses any step, the redirects exceed their limit, or a server cannot be
     /// reached.
     pub async fn get(&self, mut url: Url, headers: &HeaderMap) -> Result<Response, FetchError> {
+        let mut headers = headers.clone();
         for _ in 0..=self.max_redirects {
             self.guard.check(&url)?;
             let client = self.client.get(&url).await?;
             let response = client.get(url).headers(headers.clone()).send().await?;
             match redirect(&response) {
-                Some(next) => url = next,
+                Some(next) if next.origin() == response.url().origin() => url = next,
+                Some(next) => {
+                    let open = headers.iter().filter(|(_, value)| !value.is_sensitive());
+                    headers = open.map(|(name, value)| (name.clone(), value.clone())).collect();
+                    url = next;
+                }
                 None => return Ok(response),
             }
         }

@@ -30,9 +30,11 @@ mod provider;
 mod responses;
 mod signature;
 mod stream;
+mod transcription;
 mod vendor;
 
 pub use api::Api;
 pub use compat::{CacheControlFormat, Compat, MaxTokensField, ThinkingFormat};
 pub use presets::Preset;
 pub use provider::{InvalidSetting, Provider};
+pub use transcription::Transcription;

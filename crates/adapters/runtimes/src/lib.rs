@@ -1,4 +1,5 @@
-//! Coding agents that are programs of their own, run as a child process for each turn.
+//! Coding agents and [transcribers](CliTranscriber) that are programs of their own, each run as a
+//! child process when it is needed.
 //!
 //! ```
 //! use cheliped_runtimes::{CliBackend, CliConfig, Output};
@@ -13,6 +14,8 @@ mod backend;
 mod config;
 mod output;
 mod process;
+mod transcriber;
 
 pub use backend::CliBackend;
 pub use config::{CliConfig, Input, Output, SessionMode};
+pub use transcriber::CliTranscriber;

@@ -12,6 +12,9 @@ use crate::{Egress, SandboxConfig, ShellConfig};
 /// The configured variables that a guest gets. Any other may hold a secret.
 const HARMLESS_VARIABLES: [&str; 7] =
     ["PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TERM", "TZ"];
+/// Where the machine names its mirrors of packages. They may hold a password.
+const MIRRORS: [&str; 3] = ["/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc"];
+
 const UNGUARDED: &str = "there is no sandbox for the network on this machine, so the command can reach local and private addresses";
 
 /// What a command is given besides its workspace, its skills and the system's programs.
@@ -40,7 +43,7 @@ impl Access {
     }
 
     fn owner(config: &ShellConfig, support: &Support) -> Self {
-        let SandboxConfig { enabled, network, egress, ssrf_policy, readable, writable } =
+        let SandboxConfig { enabled, network, egress, ssrf_policy, readable, writable, limits } =
             config.sandbox.clone();
         let env = config.env.clone();
         // git, pip and npm all fail without `chmod`.
@@ -56,7 +59,12 @@ impl Access {
             None if is_guarded => Reach::Guarded(ssrf_policy),
             _ => Reach::Open,
         };
-        Self { env, sandbox: Some(Sandbox { readable, writable, reach, isolation }), shortfall }
+        let readable = readable.into_iter().chain(MIRRORS.map(Into::into)).collect();
+        Self {
+            env,
+            sandbox: Some(Sandbox { readable, writable, reach, isolation, limits }),
+            shortfall,
+        }
     }
 
     fn guest(config: &ShellConfig, support: &Support) -> Result<Self, ToolError> {
@@ -78,7 +86,9 @@ impl Access {
             // A rule by port lets a command try the proxy's port number on every host.
             _ => Reach::Nothing,
         };
-        let sandbox = Sandbox { readable: Vec::new(), writable: Vec::new(), reach, isolation };
+        let limits = config.sandbox.limits;
+        let sandbox =
+            Sandbox { readable: Vec::new(), writable: Vec::new(), reach, isolation, limits };
         let mut env = config.env.clone();
         env.retain(|name, _| HARMLESS_VARIABLES.contains(&name.as_str()));
         Ok(Self { env, sandbox: Some(sandbox), shortfall: None })
@@ -152,6 +162,7 @@ mod tests {
             writable: vec![],
             reach: Reach::Guarded(guard),
             isolation: Isolation::Namespaces(launcher),
+            limits: config.sandbox.limits,
         };
         assert_eq!(access.sandbox, Some(expected));
 

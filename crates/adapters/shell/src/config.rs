@@ -20,7 +20,8 @@ pub struct ShellConfig {
     pub ask: Option<Ask>,
     /// The first words of the commands that [`Security::Allowlist`] admits, such as `git status`.
     pub allowlist: Vec<String>,
-    /// If true, package managers may install. The default is false.
+    /// If true, package managers may install outside the sandbox, and those of the system may be
+    /// run. The default is false.
     pub allow_installers: bool,
     /// How long a command may live, unless its call says otherwise. 0 is for ever, and the
     /// default is 30 minutes.
@@ -40,6 +41,7 @@ pub struct ShellConfig {
     /// What commands can reach.
     pub sandbox: SandboxConfig,
     /// The variables that commands start with, such as `PATH` and `LANG`. Models can read them.
+    /// `HOME` is the home of a command without a sandbox.
     /// Under [`Egress::Guarded`], a proxy that they name is used by the sandbox's own proxy.
     #[serde(skip)]
     pub env: BTreeMap<String, String>,
@@ -80,12 +82,12 @@ impl ShellConfig {
     /// that `gateway` grants is taken over.
     pub(crate) fn within(&self, gateway: &Self) -> Self {
         let mut config = self.clone();
-        let timeouts = [self.timeout_seconds, gateway.timeout_seconds];
-        config.timeout_seconds = timeouts.into_iter().filter(|it| *it > 0).min().unwrap_or(0);
+        config.timeout_seconds = stricter(self.timeout_seconds, gateway.timeout_seconds);
         if gateway.sandbox.enabled {
             let sandbox = &mut config.sandbox;
             sandbox.enabled = true;
             sandbox.network &= gateway.sandbox.network;
+            sandbox.limits = sandbox.limits.within(gateway.sandbox.limits);
             if gateway.sandbox.egress == Egress::Guarded {
                 sandbox.egress = Egress::Guarded;
             }
@@ -124,6 +126,42 @@ pub struct SandboxConfig {
     pub readable: Vec<PathBuf>,
     /// Further files and folders that commands may read, run and change.
     pub writable: Vec<PathBuf>,
+    /// How much of the machine one command may take.
+    pub limits: Limits,
+}
+
+/// How much of the machine one sandboxed command may take. Zero is no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+#[non_exhaustive]
+pub struct Limits {
+    /// How many processes it may have at once. The default is 512.
+    pub processes: u64,
+    /// The memory of those processes together, in MiB. The default is 4,096.
+    pub memory_mb: u64,
+    /// The largest file that it may write, in MiB. The default is 4,096.
+    pub file_mb: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { processes: 512, memory_mb: 4096, file_mb: 4096 }
+    }
+}
+
+impl Limits {
+    fn within(self, other: Self) -> Self {
+        Self {
+            processes: stricter(self.processes, other.processes),
+            memory_mb: stricter(self.memory_mb, other.memory_mb),
+            file_mb: stricter(self.file_mb, other.file_mb),
+        }
+    }
+}
+
+/// The lower of two limits, where zero is none.
+fn stricter(one: u64, other: u64) -> u64 {
+    [one, other].into_iter().filter(|it| *it > 0).min().unwrap_or(0)
 }
 
 impl Default for SandboxConfig {
@@ -135,6 +173,7 @@ impl Default for SandboxConfig {
             ssrf_policy: Guard::default(),
             readable: Vec::new(),
             writable: Vec::new(),
+            limits: Limits::default(),
         }
     }
 }
@@ -160,6 +199,7 @@ struct SandboxSection {
     ssrf_policy: Guard,
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
+    limits: Limits,
 }
 
 impl TryFrom<SandboxSection> for SandboxConfig {
@@ -181,6 +221,7 @@ impl TryFrom<SandboxSection> for SandboxConfig {
             ssrf_policy: section.ssrf_policy,
             readable: section.readable,
             writable: section.writable,
+            limits: section.limits,
         })
     }
 }
@@ -194,6 +235,7 @@ impl From<SandboxConfig> for SandboxSection {
             ssrf_policy: config.ssrf_policy,
             readable: config.readable,
             writable: config.writable,
+            limits: config.limits,
         }
     }
 }

@@ -29,14 +29,15 @@ mod run;
 mod sandbox;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use cheliped_http::Guard;
 use cheliped_plugin::{BoxError, DynTool, Plugin, Registry, Service};
-use cheliped_sessions::SessionKey;
+use cheliped_sessions::{AgentId, SessionKey};
 
-pub use crate::config::{Ask, Egress, Mode, SandboxConfig, Security, ShellConfig};
+pub use crate::config::{Ask, Egress, Limits, Mode, SandboxConfig, Security, ShellConfig};
 use crate::exec::Exec;
 use crate::process::Process;
 use crate::run::Runner;
@@ -51,6 +52,7 @@ use crate::sandbox::Sockets;
 #[derive(Debug)]
 pub struct Shell {
     config: Arc<ShellConfig>,
+    agents: BTreeMap<String, Arc<ShellConfig>>,
     runner: Arc<Runner>,
 }
 
@@ -61,8 +63,19 @@ impl Shell {
 
     /// Creates a shell that follows `config`. It does nothing until the first command.
     pub fn new(config: ShellConfig) -> Self {
-        let config = Arc::new(config);
-        Self { runner: Arc::new(Runner::new(config.clone())), config }
+        Self { runner: Runner::new(&config).into(), config: config.into(), agents: BTreeMap::new() }
+    }
+
+    /// Has the commands of `agent` follow `config` instead. The upstream proxy stays the shell's.
+    #[must_use]
+    pub fn with_agent(mut self, agent: &AgentId, config: ShellConfig) -> Self {
+        self.agents.insert(agent.as_str().into(), config.into());
+        self
+    }
+
+    /// The name in `plugin_limits` that replaces [`NAME`](Self::NAME) for the turns of `agent`.
+    pub fn name_for(agent: &str) -> String {
+        format!("{}:{agent}", Self::NAME)
     }
 
     /// Checks that this machine can confine commands.
@@ -87,7 +100,7 @@ impl Shell {
     /// The tool `exec`, for use without a worker. Heed its review: a call enforces refusals, but
     /// takes approval as given.
     pub fn exec(&self) -> impl DynTool + use<> {
-        Exec::new(self.config.clone(), self.runner.clone())
+        Exec::new(self.config.clone(), self.agents.clone(), self.runner.clone())
     }
 
     /// The tool `process`, for use without a worker.

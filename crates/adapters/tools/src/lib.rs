@@ -1,5 +1,5 @@
 //! Tools for agents, under the names and arguments that OpenClaw gives them: [`Files`] and, with
-//! the feature `web`, `WebFetch`.
+//! the feature `web`, `WebFetch` and `WebSearch`. The feature `pdf` adds [`PdfReader::init`][PdfReader].
 //!
 //! ```
 //! use cheliped_tools::{Files, FilesConfig};
@@ -10,11 +10,16 @@
 //! ```
 
 mod files;
+mod pdf;
 #[cfg(feature = "web")]
 mod web;
 
 #[cfg(feature = "web")]
 pub use cheliped_http::Guard;
 pub use files::{Files, FilesConfig};
+pub use pdf::PdfReader;
 #[cfg(feature = "web")]
-pub use web::{WebFetch, WebFetchConfig};
+pub use web::{
+    Brave, Freshness, SearchEngine, SearchHit, SearchQuery, Searxng, WebFetch, WebFetchConfig,
+    WebSearch, WebSearchConfig,
+};

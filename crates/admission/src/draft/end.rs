@@ -136,5 +136,16 @@ impl Draft {
 
 /// Whoever aborts a run knows why it has no answer. Any other cause has to be told.
 fn unasked_for_problem(ending: &Ending) -> Option<String> {
-    ending.outcome.problem().filter(|_| !matches!(ending.outcome, Outcome::Aborted(_)))
+    use cheliped_types::FailureKind::{Auth, AuthPermanent, Billing};
+    match &ending.outcome {
+        Outcome::Aborted(_) => None,
+        // The provider's own words name keys and accounts, and anyone may be in the chat.
+        Outcome::Error(failure) if matches!(failure.kind, Auth | AuthPermanent | Billing) => {
+            Some(format!(
+                "I cannot answer, since the model's provider refuses my account ({}). My owner can see why with `cheliped doctor`.",
+                failure.kind
+            ))
+        }
+        other => other.problem(),
+    }
 }

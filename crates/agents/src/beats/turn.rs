@@ -59,7 +59,8 @@ impl Beats {
         let report = run.effects.report.as_deref();
         let response = report.and_then(|json| serde_json::from_str::<Response>(json).ok());
 
-        let mut conclusion = self.deliver(&run, ending, response.clone(), beat, schedule).await?;
+        let mut conclusion =
+            self.deliver(heartbeat, &run, ending, response.clone(), beat, schedule).await?;
         self.remember(&run, beat, &conclusion, response.as_ref()).await?;
         if let Some(scratch) = response.and_then(|response| response.scratch) {
             self.replace_checklist(heartbeat, &run, &scratch).await;
@@ -128,6 +129,7 @@ impl Beats {
     /// Sends what the run has to say, and waits a while for it to arrive.
     async fn deliver(
         &self,
+        heartbeat: &AgentHeartbeat,
         run: &Run,
         ending: &Ending,
         response: Option<Response>,
@@ -147,6 +149,7 @@ impl Beats {
             .has_run_failed(!is_ok)
             .relays_exec(beat.has_exec() && beat.route.is_some() && visibility.shows_alerts())
             .is_tool_only(self.is_tool_only())
+            .ack_max_chars(heartbeat.config.ack_max_chars)
             .prefix(prefix.or(self.settings.config.messages.response_prefix.as_ref()).cloned());
 
         let key = run.request.delivery_key(0);

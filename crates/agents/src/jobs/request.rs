@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cheliped_admission::{Conversation, Disclosure, Home, Requester, RunRequest};
-use cheliped_cron::{CronAgentTurn, CronCommand, CronPayload, CronSessionTarget, Slot};
+use cheliped_cron::{CronAgentTurn, CronCommand, CronPayload, CronSessionTarget, Slot, wording};
 use cheliped_sessions::{SessionKey, SessionKind};
 use cheliped_store::digest::digest;
 use cheliped_types::{
@@ -142,16 +142,15 @@ fn turn_spec(
     let model =
         |choice: &String| jobs.settings.model_for(context.agent, &context.principal, choice);
     let thinking = turn.thinking.as_deref().map(str::parse::<ThinkingLevel>).transpose();
-    let is_light = turn.light_context.unwrap_or_else(|| policy::is_command(&turn.message));
+    let is_light = turn.light_context.unwrap_or_else(|| wording::is_command(&turn.message));
     let cap = cap(turn.tools_allow.as_deref());
+    let listed =
+        turn.fallbacks.as_ref().map(|all| all.iter().map(model).collect::<Result<Vec<_>, _>>());
+    let of_subagents = jobs.settings.config.agents.defaults.subagents.model.fallbacks.clone();
     Ok(TurnSpec::new()
         .model(turn.model.as_ref().map(model).transpose()?)
-        .fallbacks(
-            turn.fallbacks
-                .as_ref()
-                .map(|all| all.iter().map(model).collect::<Result<Vec<_>, _>>())
-                .transpose()?,
-        )
+        .fallbacks(listed.transpose()?.or(of_subagents.filter(|_| turn.model.is_none())))
+        .needs_answer(context.announcement().is_some())
         .thinking(thinking.map_err(|error| Error::invalid(error.to_string()))?)
         .bootstrap(if is_light { Bootstrap::Lightweight } else { Bootstrap::Full })
         .needs_policy(cap.is_some() || context.authority.runtime.is_some())

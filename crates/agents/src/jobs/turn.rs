@@ -5,7 +5,7 @@ use std::time::Duration;
 use cheliped_admission::{
     AbortReason, Conversation, Draft, Ending, Outcome, Requester, Run, RunRequest,
 };
-use cheliped_cron::Slot;
+use cheliped_cron::{Slot, wording};
 use cheliped_delivery::reply;
 use cheliped_sessions::SessionState;
 use cheliped_store::{Stopwatch, Version};
@@ -60,7 +60,7 @@ impl Work {
         let is_promise = self.result().ending().is_some_and(|ending| {
             ending.outcome == Outcome::Ok
                 && ending.reply.iter().all(|payload| payload.media.is_empty() && !payload.is_error)
-                && policy::is_acknowledgement(&ending.text())
+                && wording::is_acknowledgement(&ending.text())
         });
         self.first.request.spec.task == Task::Reply && is_promise && self.messaged().is_none()
     }

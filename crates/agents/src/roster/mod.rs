@@ -12,7 +12,7 @@ use cheliped_worker::Worker;
 
 pub(crate) use self::defined::DefinedAgent;
 use self::mentions::Mentions;
-use crate::config::{AgentConfig, GatewayConfig, GroupChatConfig, GuestsConfig};
+use crate::config::{AgentConfig, GatewayConfig, GuestsConfig};
 use crate::error::{Error, StartError};
 
 /// An agent, with the defaults filled in.
@@ -111,8 +111,10 @@ impl Agent {
     }
 
     /// Whether `principal` may choose `model`. Any but the agent's own may run on another's key.
-    pub fn offers(&self, model: &ModelRef, principal: &Principal) -> bool {
-        principal.is_owner() || self.models.contains(model)
+    pub fn offers(&self, model: &ModelRef, principal: &Principal, worker: &Worker) -> bool {
+        let alias = worker.config().models.get(model).and_then(|it| it.alias.as_deref());
+        let is_allowed = self.config.model_policy.iter().all(|policy| policy.allows(model, alias));
+        (principal.is_owner() && is_allowed) || self.models.contains(model)
     }
 
     /// Whether `text` in a room addresses the agent by one of its names.
@@ -120,9 +122,9 @@ impl Agent {
         self.mentions.are_in(text)
     }
 
-    /// The agent's own settings for rooms.
-    pub fn group_chat(&self) -> &GroupChatConfig {
-        &self.config.group_chat
+    /// The agent's own settings.
+    pub fn config(&self) -> &AgentConfig {
+        &self.config
     }
 
     pub(crate) fn may_spawn(&self, other: &AgentId) -> bool {
@@ -134,21 +136,6 @@ impl Agent {
         let spec = self.spec(&TurnSpec::new(), entry);
         spec.model.map(|model| worker.thinking(&model, spec.thinking)).unwrap_or_default()
     }
-}
-
-/// The profile is one layer, which the `alsoAllow` of either extends. The lists narrow it in turn.
-fn tool_layers(general: &ToolPolicy, own: &ToolPolicy) -> Vec<ToolPolicy> {
-    let profile = own.profile.or(general.profile).map(|profile| {
-        let extras = [general, own].into_iter().flat_map(|policy| policy.also_allow.clone());
-        // Rules for commands stay in their own layer.
-        ToolPolicy::new().profile(profile).also_allow(
-            extras
-                .map(|entry| if entry.contains('(') { "exec".into() } else { entry })
-                .collect::<Vec<_>>(),
-        )
-    });
-    let lists = [general, own].map(|policy| policy.clone().profile(None));
-    profile.into_iter().chain(lists).filter(|layer| *layer != ToolPolicy::default()).collect()
 }
 
 fn distinct<'a>(models: impl Iterator<Item = &'a ModelRef>) -> Vec<ModelRef> {
@@ -218,7 +205,7 @@ impl Roster {
                 name: entry.name.clone(),
                 workspace: config.agents.workspace(&id),
                 models: distinct(primary.into_iter().chain(fallbacks.into_iter().flatten())),
-                tools: tool_layers(&config.tools.policy, &entry.tools),
+                tools: entry.tool_layers(&config.tools.policy),
                 spawns: spawns.unwrap_or(&defaults.subagents.allow_agents).clone(),
                 mentions: Mentions::new(&entry, &config.messages.group_chat),
                 guests: entry.guests.clone().unwrap_or_else(|| defaults.guests.clone()),

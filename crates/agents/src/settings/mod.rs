@@ -3,6 +3,7 @@
 mod heartbeats;
 mod models;
 mod prices;
+mod turn;
 
 use std::fmt;
 use std::io::ErrorKind;

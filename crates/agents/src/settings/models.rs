@@ -25,20 +25,23 @@ impl Settings {
     }
 
     /// The [known model](Self::known_model) that `choice` names, or else a model of that id from
-    /// the agent's provider. Fails as [`Error::Invalid`] if `choice` can be neither.
+    /// the agent's provider. Fails as [`Error::Invalid`] if `choice` can be neither, or may not be chosen.
     pub fn model(&self, agent: &Agent, choice: &str) -> Result<ModelRef, Error> {
         let choice = input::name("model", choice)?.trim();
         let bare = || {
             Some(ModelRef::new(&agent.model(None)?.provider, choice))
                 .filter(|_| !choice.contains(['/', ' ']))
         };
-        self.known_model(choice).or_else(bare).ok_or_else(|| {
+        let model = self.known_model(choice).or_else(bare).ok_or_else(|| {
             let providers = self.worker.providers().collect::<Vec<_>>().join(", ");
             Error::invalid(format!(
                 "no provider has the model {:?}; the providers are: {providers}",
                 text::preview(choice, 80)
             ))
-        })
+        })?;
+        let refusal =
+            Error::invalid(format!("the agent's modelPolicy.allow does not list {model}"));
+        agent.offers(&model, &Principal::Operator, &self.worker).then_some(model).ok_or(refusal)
     }
 
     /// The [`model`](Self::model) that `choice` names. Fails if `principal` may not choose it.
@@ -52,7 +55,7 @@ impl Settings {
         if principal.is_owner() {
             return chosen;
         }
-        let offered = chosen.ok().filter(|model| agent.offers(model, principal));
+        let offered = chosen.ok().filter(|model| agent.offers(model, principal, &self.worker));
         offered.ok_or_else(|| {
             Error::invalid("only an owner can choose a model that is not this agent's")
         })

@@ -73,7 +73,10 @@ pub(crate) fn child_request(
     asked.input = UserMessage::new("");
     asked.spec.files = Vec::new();
     let spec = TurnSpec::new().tools(calling.spec.tools.clone()).job(calling.spec.job.clone());
-    let spec = spec.context(calling.spec.context.clone());
+    let spec = spec.context(calling.spec.context.clone()).sandbox(calling.spec.sandbox);
+    let spec = spec
+        .needs_policy(calling.spec.needs_policy)
+        .allowed_skills(run.request.spec.allowed_skills.clone());
     Ok(RunRequest::new(RunKey::new(RunSource::Task, &uuid::Uuid::new_v4().to_string()), input)
         .parent(Parent::new(session, Arc::new(asked), text::preview(label, 80)))
         .spec(spec)

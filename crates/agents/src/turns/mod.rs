@@ -74,7 +74,8 @@ impl Executor for Turns {
         spec.has_own_keys = hosts.defined.as_ref().is_some_and(|defined| defined.has_own_keys);
         // An outside runtime works with the gateway's own rights.
         spec.needs_policy |= !principal.is_owner();
-        let folder = spec.workspace.as_deref().map(|path| working_folder(&principal, path));
+        self.settings.fit_to_run(agent, run, &mut spec, self.sessions.now());
+        let folder = working_folder(&principal, &spec);
         traces::note_turn(&self.sessions, attempt, folder.as_deref()).await?;
 
         self.sessions.observer.notify(Event::RunStarted(run));
@@ -99,6 +100,7 @@ impl Executor for Turns {
                 session.entry.as_ref().is_some_and(|entry| entry.is_open_to_guests(&run.session)),
             )
             .parent_context(parent_context)
+            .verbatim(run.request.verbatim)
             .resumed(run.token > 1)
             .unparked(run.is_unparked())
             // A beat that fails comes again by itself.

@@ -72,7 +72,7 @@ pub(super) struct Job {
 #[derive(Args)]
 #[command(next_help_heading = "Schedule")]
 pub(super) struct When {
-    /// Once: 20m, 09:00, "2027-01-05 09:00" or ISO 8601. In UTC without --tz or an offset
+    /// Once: 20m, 09:00, "2027-01-05 09:00" or ISO 8601. In your zone without --tz or an offset
     #[arg(long, group = "schedule", value_name = "TIME")]
     pub(super) at: Option<String>,
     /// At an interval, such as 10m or 1h30m
@@ -81,9 +81,15 @@ pub(super) struct When {
     /// By a cron expression, such as "0 9 * * MON-FRI" or @daily
     #[arg(long, group = "schedule", value_name = "EXPR")]
     pub(super) cron: Option<String>,
-    /// The IANA time zone of --cron [default: the gateway's] or of --at
+    /// The IANA time zone of --cron or --at [default: agents.defaults.userTimezone, else the machine's]
     #[arg(long, value_name = "ZONE")]
     pub(super) tz: Option<String>,
+    /// The zone that the config names.
+    #[arg(skip)]
+    pub(super) user_zone: Option<String>,
+    /// That zone, or else the machine's.
+    #[arg(skip)]
+    pub(super) usual_zone: Option<String>,
     /// Delay the runs of --cron by a fixed share of this time
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(super) stagger: Option<Duration>,
@@ -146,8 +152,8 @@ pub(super) struct What {
     /// The command's standard input
     #[arg(long, value_name = "TEXT")]
     pub(super) command_input: Option<String>,
-    /// How long the command may go without output
-    #[arg(long, value_name = "N")]
+    /// Taken only so that the gateway can say what to use instead
+    #[arg(long, hide = true)]
     pub(super) no_output_timeout_seconds: Option<u32>,
     /// How much of the command's output is kept
     #[arg(long, value_name = "N")]

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use cheliped::config::Config;
 use cheliped::cron::schedule::parse_duration;
 use cheliped::store::{Clock, SystemClock};
 use cheliped::wire::{
@@ -109,19 +110,28 @@ struct Runs {
 }
 
 impl Cron {
-    pub(crate) async fn run(self, mut client: Client) -> anyhow::Result<ExitCode> {
+    pub(crate) async fn run(
+        mut self,
+        mut client: Client,
+        config: &Config,
+    ) -> anyhow::Result<ExitCode> {
+        if let Some(job) = self.action.job_mut() {
+            *job = id_of(&mut client, job).await?;
+        }
         let output = self.output;
         let now = SystemClock.now();
         let switch = |id, on: bool| CronUpdateParams::new(id, CronPatch::new().enabled(on));
         match self.action {
-            Action::Add(add) => {
-                let zone = add.job.when.tz.clone();
+            Action::Add(mut add) => {
+                add.job.when.take_zones(&config.gateway);
+                let zone = add.job.when.tz.clone().or(add.job.when.user_zone.clone());
                 let job = client.call(add.params(now)?).await?;
                 output.print(&job, show::job("Added", &job, zone.as_deref()))?;
                 warn(&mut client).await?;
             }
-            Action::Edit(edit) => {
-                let zone = edit.job.when.tz.clone();
+            Action::Edit(mut edit) => {
+                edit.job.when.take_zones(&config.gateway);
+                let zone = edit.job.when.tz.clone().or(edit.job.when.user_zone.clone());
                 let job = CronGetParams::new(&edit.id);
                 let params = edit.params(&client.call(job).await?, now)?;
                 let job = client.call(params).await?;
@@ -153,6 +163,33 @@ impl Cron {
             Action::Run(run) => return run.run(&mut client, output).await,
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Action {
+    /// The job that the action is about, by its id or its name.
+    fn job_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Enable { id } | Self::Disable { id } | Self::Rm { id } => Some(id),
+            Self::Edit(edit) => Some(&mut edit.id),
+            Self::Run(run) => Some(&mut run.id),
+            Self::Runs(runs) => runs.job.as_mut().or(runs.id.as_mut()),
+            Self::Add(_) | Self::List { .. } => None,
+        }
+    }
+}
+
+/// The id of the one job that is called `job`, or else `job` itself.
+async fn id_of(client: &mut Client, job: &str) -> anyhow::Result<String> {
+    if client.call(CronGetParams::new(job)).await.is_ok() {
+        return Ok(job.into());
+    }
+    let jobs = every_page(client, CronListParams::new().include_disabled(true)).await?.jobs;
+    let named = jobs.into_iter().filter(|it| it.name.to_lowercase() == job.trim().to_lowercase());
+    match Vec::from_iter(named.map(|it| it.id)).as_slice() {
+        [] => Ok(job.into()),
+        [id] => Ok(id.clone()),
+        ids => bail!("{} jobs have that name; give one of the ids {}", ids.len(), ids.join(", ")),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use cheliped::GatewayConfig;
 use cheliped::cron::schedule;
 use cheliped::protocol::Timestamp;
 use cheliped::wire::{
@@ -24,7 +25,7 @@ impl Add {
             job.name = job.name.or(first.take());
         }
         job.what.message = job.what.message.or(second);
-        let typed = first.map(|text| schedule::parse_schedule(&text, job.when.tz.as_deref(), now));
+        let typed = first.map(|text| schedule::parse_schedule(&text, job.when.zone(), now));
         let schedule = job.when.schedule(typed.transpose()?, None, now)?;
         ensure!(schedule.is_some(), "say when it runs, with --at, --every or --cron");
         ensure!(job.name.is_some(), "give it a name, with --name");
@@ -78,6 +79,16 @@ impl Job {
 }
 
 impl When {
+    /// The zone in which typed times are read.
+    pub(super) fn zone(&self) -> Option<&str> {
+        self.tz.as_deref().or(self.usual_zone.as_deref())
+    }
+
+    pub(super) fn take_zones(&mut self, config: &GatewayConfig) {
+        self.usual_zone = config.user_zone().iana_name().map(Into::into);
+        self.user_zone = config.agents.defaults.user_timezone.as_ref().and(self.usual_zone.clone());
+    }
+
     /// The new schedule, if there is one. An expression keeps the zone and stagger of the `old`.
     fn schedule(
         &self,
@@ -92,7 +103,7 @@ impl When {
         let stagger_ms = self.stagger.map(millis).or(self.exact.then_some(0));
         let is_tuned = self.tz.is_some() || stagger_ms.is_some();
         let schedule = match (&self.at, self.every, &self.cron) {
-            (Some(at), ..) => schedule::at(schedule::parse_time(at, self.tz.as_deref(), now)?),
+            (Some(at), ..) => schedule::at(schedule::parse_time(at, self.zone(), now)?),
             (_, Some(interval), _) => schedule::every(interval),
             (.., Some(expr)) => CronExpression::new(expr).into(),
             _ => match (typed, old) {
@@ -107,7 +118,7 @@ impl When {
             ensure!(self.tz.is_none() || schedule.is_once(), "an interval has no time zone");
             return Ok(Some(schedule));
         };
-        let zone = self.tz.clone().or_else(|| old?.tz.clone());
+        let zone = self.tz.clone().or(old.map_or(self.user_zone.clone(), |old| old.tz.clone()));
         Ok(Some(cron.tz(zone).stagger_ms(stagger_ms.or_else(|| old?.stagger_ms)).into()))
     }
 }

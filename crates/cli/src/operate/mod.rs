@@ -1,11 +1,14 @@
 //! The commands by which an operator looks into a gateway and steps in.
 
+pub(crate) mod approvals;
 mod backup;
 mod devices;
+mod message;
 mod outbox;
 mod pairing;
 mod runs;
 mod sessions;
+mod skills;
 mod status;
 mod usage;
 
@@ -26,6 +29,12 @@ pub(crate) enum Operate {
     Runs(Group<runs::Action>),
     /// See and retry the messages that are owed to chats
     Outbox(Group<outbox::Action>),
+    /// See and decide on the calls that wait for approval
+    Approvals(approvals::Approvals),
+    /// Write to a chat
+    Message(Group<message::Action>),
+    /// Show an agent's skills, and why each is offered or not
+    Skills(skills::Skills),
     /// Show the tokens and the money that have been used
     Usage(Output),
     /// Let strangers on a chat channel in
@@ -52,6 +61,9 @@ impl Operate {
             Self::Sessions(it) => it.action.run(client().await?, it.output).await,
             Self::Runs(it) => it.action.run(client().await?, it.output).await,
             Self::Outbox(it) => it.action.run(client().await?, it.output).await,
+            Self::Approvals(it) => it.run(client().await?).await,
+            Self::Message(it) => it.action.run(client().await?, it.output).await,
+            Self::Skills(it) => it.run(config).await,
             Self::Usage(output) => usage::run(client().await?, output).await,
             Self::Pairing(it) => it.action.run(client().await?, it.output).await,
             Self::Devices(it) => it.action.run(client().await?, it.output).await,

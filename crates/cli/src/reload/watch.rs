@@ -47,14 +47,18 @@ impl Watch {
     /// Says once of each change that it has stood since the last look.
     ///
     /// An editor may be in the middle of saving for as long as one of the files `in_force` is empty,
-    /// or the first is missing.
+    /// or the first is missing. Only `.env` may well be empty for good.
     pub(super) async fn has_changed(&mut self, in_force: &[PathBuf]) -> bool {
         let before = std::mem::take(&mut self.seen);
         for file in &self.files {
             self.seen.insert(file.clone(), tokio::fs::metadata(file).await.ok().map(Stamp::from));
         }
         let stamp = |file| self.seen.get(file).and_then(Option::as_ref);
-        let is_saving = in_force.iter().filter_map(stamp).any(|stamp| stamp.length == 0)
+        let is_saving = in_force
+            .iter()
+            .filter(|file| !file.ends_with(".env"))
+            .filter_map(stamp)
+            .any(|stamp| stamp.length == 0)
             || in_force.first().and_then(stamp).is_none();
         let has_changed = !is_saving && self.seen == before && self.seen != self.reported;
         if has_changed {

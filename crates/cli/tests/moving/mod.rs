@@ -246,9 +246,9 @@ async fn what_stops_an_import_is_named() {
     stops(moving.run(&["--config", inside.to_str().unwrap()]).await, 1, "inside OpenClaw's folder")
         .await;
 
-    moving.configure(json!({ "defaults": { "modelPolicy": { "allow": ["mock/main"] } } }));
+    moving.configure(json!({ "defaults": { "cwd": "/srv" } }));
     stops(moving.run(&[]).await, 78, "needs an edit").await;
-    stops(moving.machine.run(&["config", "check"]).await, 78, "agents.defaults.modelPolicy").await;
+    stops(moving.machine.run(&["config", "check"]).await, 78, "agents.defaults.cwd").await;
     assert_eq!(moving.history("main").await.len(), 8);
 
     moving.sql(AGENT, "PRAGMA user_version = 99");

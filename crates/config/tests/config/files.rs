@@ -129,16 +129,12 @@ fn a_mistake_is_named_with_its_line() {
         ("gateway: { auth: { token: '${UNSET}' } }", "gateway.auth.token", "UNSET is not set"),
         ("gateway: { tls: { enabled: true } }", "gateway.tls", "restriction"),
         (
-            "agents: { defaults: { sandbox: { mode: 'all', workspaceAccess: 'ro' } } }",
-            "agents.defaults.sandbox.workspaceAccess",
-            "restriction",
+            "agents: { entries: { a: { sandbox: { docker: { memory: 'much' } } } } }",
+            "agents.entries.a.sandbox.docker.memory",
+            "512m",
         ),
-        (
-            "agents: { defaults: { sandbox: { mode: 'all' } } }",
-            "agents.defaults.sandbox.workspaceAccess",
-            "restriction",
-        ),
-        ("tools: { byProvider: { x: { deny: ['read'] } } }", "tools.byProvider", "restriction"),
+        ("tools: { toolsBySender: { 'username:a': {} } }", "tools.toolsBySender", "id:<id>"),
+        ("broadcast: { 'slack:C1': ['a'] }", "broadcast.slack:C1", "restriction"),
         (
             "tools: { exec: { sandbox: { netwrok: false } } }",
             "tools.exec.sandbox.netwrok",
@@ -171,11 +167,10 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn what_only_openclaw_has_gives_one_warning_each() {
-    let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { loopDetection: {} } }").unwrap();
+    let config = load("{ $schema: 'x', browser: { a: '${UNSET}', b: 1 }, gateway: { tls: { enabled: false } }, tools: { fs: {} } }").unwrap();
     assert_eq!(
         config.warnings,
-        ["browser", "tools.loopDetection"]
-            .map(|key| format!("{key} is not supported, and is ignored"))
+        ["browser", "tools.fs"].map(|key| format!("{key} is not supported, and is ignored"))
     );
 }
 
@@ -248,7 +243,9 @@ fn a_load_lists_the_files_that_it_tried_whether_or_not_it_fails() {
         assert_eq!(config.is_ok(), is_good, "{text}");
         let tried = config.map_or_else(|error| error.tried, |config| config.outline.files);
         assert!(tried.iter().all(|file| file.parent().unwrap().exists()), "{tried:?}");
-        let names = Vec::from_iter(tried.iter().map(|file| file.file_name().unwrap()));
+        let names = Vec::from_iter(
+            tried.iter().map(|file| file.file_name().unwrap()).filter(|name| *name != ".env"),
+        );
         assert_eq!(names, [&["cheliped.json"], others].concat(), "{text}");
     }
 }
@@ -354,8 +351,8 @@ async fn accounts_take_their_channels_settings_but_not_its_token() {
             "requireMention",
         ),
         (
-            "botToken: '1:a', groups: { g: { tools: { deny: ['exec'] } } }",
-            "groups.g.tools",
+            "botToken: '1:a', groups: { g: { errorPolicy: 'silent' } }",
+            "groups.g.errorPolicy",
             "restriction",
         ),
     ] {

@@ -54,7 +54,7 @@ fn what_openclaw_has_beyond_us_loads_with_a_warning() {
             "agents: { defaults: { sandbox: { backend: 'docker' } } }",
             "sandbox.backend is not supported",
         ),
-        ("agents: { defaults: { modelPolicy: { allow: [] } } }", "modelPolicy is not supported"),
+        ("broadcast: { '1@g.us': ['a'] }", "broadcast.1@g.us is not supported"),
     ] {
         let config = load(&format!("{{ gateway: {{ mode: 'local' }}, {section} }}")).unwrap();
         assert_has(config.warnings.join("\n"), warning);

@@ -1,6 +1,7 @@
 //! Loading config files. One binary, since linking is the slow part.
 #![cfg(test)]
 
+mod assistant;
 mod files;
 mod forms;
 mod registry;

@@ -27,10 +27,8 @@ fn an_unread_key_is_refused_unless_its_value_is_what_happens_anyway() {
         ("channels.modelByChannel", "{ telegram: { '1': 'a/b' } }", "null"),
         ("channels.defaults.implicitMentions.replyToBot", "false", "true"),
         ("session.maintenance.preserveRecent", "'7d'", "false"),
-        ("messages.groupChat.unmentionedInbound", "'room_event'", "'user_request'"),
         ("agents.defaults.subagents.requireAgentId", "true", "false"),
-        ("agents.defaults.params.provider", "{ only: ['one'] }", "null"),
-        ("agents.defaults.models.a/b.params.extra_body", "{ a: 1 }", "null"),
+        ("agents.defaults.models.a/b.params.cachedContent", "'a'", "null"),
         ("agents.defaults.models.a/b.cost", "{ input: 1 }", "{ input: 1, output: 0 }"),
         ("agents.entries.a.subagents.model", "'a/b'", "null"),
         ("agents.entries.a.models.a/b.params.temperature", "0", "null"),
@@ -92,10 +90,7 @@ async fn what_openclaws_onboarding_writes_starts() {
         wizard: { lastRunCommand: 'onboard' }",
     );
     let config = home.load().unwrap();
-    assert_has(
-        config.warnings.join("\n"),
-        "hooks.internal.entries.session-memory is not supported",
-    );
+    assert!(config.gateway.worker.compaction.memory_flush.on_reset);
     config.check().await.unwrap();
 }
 

@@ -42,6 +42,8 @@ record! {
         history_limit: Option<usize>,
         /// Whether a turn's last text goes to the room. Defaults to `messages.visibleReplies`.
         visible_replies: Option<VisibleReplies>,
+        /// What a message is that does not address the agent, in a room where that is not required.
+        unmentioned_inbound: Option<Unmentioned>,
     }
 
     /// What an agent is called in chats.
@@ -87,6 +89,14 @@ words! {
         Automatic = "automatic",
         /// Only what the model sends with the `message` tool reaches the chat.
         MessageTool = "message_tool",
+    }
+
+    /// What a room's message is to an agent that it does not address.
+    pub enum Unmentioned {
+        /// It is answered as any other. This is the default.
+        UserRequest = "user_request",
+        /// The room sees only what the agent sends with the `message` tool.
+        RoomEvent = "room_event",
     }
 
     /// Whether an optional behavior is allowed.

@@ -1,5 +1,6 @@
 //! The configuration's sections. A new key is a field of one of these structs, and nothing more.
 
+mod confinement;
 mod injection;
 mod messages;
 mod tools;
@@ -21,10 +22,13 @@ use cheliped_types::{
 use cheliped_worker::WorkerConfig;
 use jiff::tz::TimeZone;
 
-pub use self::injection::ContextInjection;
+pub use self::confinement::{
+    AgentSandbox, LoopDetection, ModelPolicy, SandboxMode, SandboxTools, ToolRules,
+};
+pub use self::injection::{ContextInjection, NoteLimits, SkillsLimits};
 pub use self::messages::{
     AccessGroup, CommandsConfig, GroupChatConfig, Identity, InboundConfig, MessagesConfig, Native,
-    Permission, SilentReply, VisibleReplies,
+    Permission, SilentReply, Unmentioned, VisibleReplies,
 };
 pub use self::tools::{
     AgentToAgent, CrossContext, MessageToolConfig, SessionToolsConfig, SessionVisibility,
@@ -101,6 +105,12 @@ record! {
         skills: Option<Vec<String>>,
         /// Whether the workspace's files go into the system prompt. Defaults to `always`.
         context_injection: Option<ContextInjection>,
+        /// How much of a note a call shows.
+        context_limits: NoteLimits,
+        /// Which sessions are sandboxed. Defaults to none.
+        sandbox: AgentSandbox,
+        /// The models that people may choose. Defaults to any.
+        model_policy: ModelPolicy,
     }
 
     /// One agent's settings. An absent setting comes from [`AgentDefaults`], if that has one.
@@ -128,6 +138,21 @@ record! {
         skills: Option<Vec<String>>,
         /// Whether the workspace's files go into this agent's system prompt.
         context_injection: Option<ContextInjection>,
+        /// The most characters of one workspace file in this agent's system prompt.
+        bootstrap_max_chars: Option<usize>,
+        /// The most characters of all of those files together.
+        bootstrap_total_max_chars: Option<usize>,
+        /// How much of a note a call of this agent's shows.
+        context_limits: NoteLimits,
+        /// How long this agent's list of skills may be.
+        skills_limits: SkillsLimits,
+        /// Which of this agent's sessions are sandboxed.
+        sandbox: AgentSandbox,
+        /// The models that people may choose for this agent.
+        model_policy: Option<ModelPolicy>,
+        /// The rules for some of this agent's turns. In a file, these keys stand in its `tools`.
+        #[serde(skip)]
+        tool_rules: ToolRules,
         /// The sampling settings of this agent's replies, which outrank those of its models.
         params: Sampling,
         /// Narrows the tools that the agent may use. A `profile` here replaces the general one.

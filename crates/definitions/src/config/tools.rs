@@ -1,5 +1,7 @@
 use cheliped_types::{ToolPolicy, is_default, record, words};
 
+use super::ToolRules;
+
 record! {
     /// The `tools` section of the configuration.
     #[derive(Default)]
@@ -7,6 +9,9 @@ record! {
         /// The tools that every agent may use. In a file, these keys stand in `tools` itself.
         #[serde(skip)]
         policy: ToolPolicy,
+        /// The rules for some turns of every agent. In a file, these keys stand in `tools` too.
+        #[serde(skip)]
+        rules: ToolRules,
         /// Which sessions the session tools can see.
         sessions: SessionToolsConfig,
         /// Which agents can see each other's sessions, if `sessions.visibility` is `all`.

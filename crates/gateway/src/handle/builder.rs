@@ -103,6 +103,12 @@ impl GatewayBuilder {
         self
     }
 
+    /// Has `transcriber` write down voice notes, if those that were added before it fail.
+    pub fn transcriber(mut self, transcriber: impl cheliped_worker::Transcriber) -> Self {
+        self.setup.worker.add_transcriber(transcriber);
+        self
+    }
+
     /// Asks `look_up` for the agent of each turn of a [tenant's user](Gateway::user). Without this,
     /// every user gets the default agent.
     ///

@@ -21,13 +21,9 @@ impl Handle<ChatAbortParams> for ChatMethods {
         let result = aborted(&self.tasks.abort_with_children(&named, by, id, abort).await?);
         let Some(id) = id.filter(|_| !result.aborted) else { return Ok(result) };
         let found = wait::find(&self.sessions, id).await?;
-        match found.filter(|run| run.is_open() && run.session != named) {
-            Some(found) if caller.requester.admin => {
-                let keys = self.tasks.abort_with_children(&found.session, by, Some(id), abort);
-                Ok(aborted(&keys.await?))
-            }
-            Some(_) => Err(Error::invalid("runId does not match sessionKey")),
-            None => Ok(result),
+        match found.is_some_and(|run| run.is_open() && run.session != named) {
+            true => Err(Error::invalid("runId does not match sessionKey")),
+            false => Ok(result),
         }
     }
 }

@@ -21,6 +21,9 @@ use super::{Handle, abort, uploads};
 use crate::caller::{Caller, TextMode};
 use crate::present;
 
+const NOT_DELIVERED: &str =
+    "the reply goes to no chat: the session has none of its own, or this is a webchat client";
+
 pub(crate) struct ChatMethods {
     pub(super) settings: Arc<Settings>,
     pub(super) sessions: Arc<Sessions>,
@@ -89,9 +92,10 @@ impl Handle<ChatSendParams> for ChatMethods {
             .spec(TurnSpec::new().thinking(params.thinking).fast(params.fast_mode))
             .requester(caller.requester.clone())
             .timeout_ms(self.settings.timeout_ms(params.timeout_ms));
-        let delivers = params.deliver
-            && !caller.is_webchat
-            && (session.channel().is_some() || self.settings.roster.is_main(&session));
+        let has_chat = origin.is_some()
+            || session.channel().is_some()
+            || self.settings.roster.is_main(&session);
+        let delivers = params.deliver && !caller.is_webchat && has_chat;
         let incoming =
             Incoming { agent, request, command, origin, queue_mode: params.queue_mode, delivers };
 
@@ -102,7 +106,11 @@ impl Handle<ChatSendParams> for ChatMethods {
             incoming.admit(self, draft, changes)
         };
         match self.submitter.submit(&session, &incoming.request, &uploads, decide).await? {
-            Submitted::New(_) => Ok(ChatAck::new(key.id(), RunStatus::Started)),
+            Submitted::New(run) => {
+                let is_undelivered = params.deliver && run.request.deliver_to.is_none();
+                let why = is_undelivered.then(|| NOT_DELIVERED.to_owned());
+                Ok(ChatAck::new(key.id(), RunStatus::Started).delivery_error(why))
+            }
             repeated => report(&repeated.into_run()?),
         }
         .map(ChatSendResult::Run)

@@ -88,6 +88,8 @@ schema_record! {
     } optional {
         /// `aborted`, if it was.
         summary: Option<String>,
+        /// Why the reply goes to no chat, although `deliver` was set.
+        delivery_error: Option<String>,
         /// What stopped the run.
         stop_reason: Option<String>,
         /// When the run ended.

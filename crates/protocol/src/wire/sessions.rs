@@ -186,6 +186,8 @@ schema_record! {
         group_channel: Option<String>,
         /// The group's workspace or server.
         space: Option<String>,
+        /// `run`, if a request to the method `agent` created the session.
+        created_via: Option<String>,
         /// The session that spawned it.
         spawned_by: Option<String>,
         /// The channel of the session's stored route.

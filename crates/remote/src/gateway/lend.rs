@@ -38,6 +38,7 @@ pub(super) async fn setup(worker: &Worker, turn: &Turn, host: &dyn Host) -> Setu
         tools: worker.tools().specs().map(|(spec, plugin)| (spec.clone(), plugin.into())).collect(),
         host_tools: host.tools().to_vec(),
         sources: worker.tools().sources().map(|source| source.name().into()).collect(),
+        transcribers: worker.transcribers().iter().map(|it| it.prices()).collect(),
         has_hooks: !worker.hooks().is_empty(),
         carried,
     }
@@ -80,6 +81,10 @@ pub(super) async fn serve(
         Ask::Model { provider, key, request } => {
             serve_model(worker, host, &provider, key, &request).await?
         }
+        Ask::Transcribe(number, recording) => one(match worker.transcribers().get(number) {
+            Some(transcriber) => transcriber.transcribe(&recording).await,
+            None => Err(ModelError::new(FailureKind::Unreachable, "there is no such transcriber")),
+        }),
         Ask::Review { tool, args } => {
             one(catch_tool_panic(Box::pin(async { own(&tool)?.review_json(&args, context).await }))
                 .await)
@@ -135,7 +140,9 @@ async fn serve_model(
     key: usize,
     request: &ModelRequest,
 ) -> Result<Answer, HostError> {
-    let is_chosen = host.models().await?.iter().any(|model| {
+    let compaction = &worker.config().compaction;
+    let helpers = compaction.model.iter().chain(&compaction.memory_flush.model);
+    let is_chosen = host.models().await?.iter().chain(helpers).any(|model| {
         model.provider == provider
             && worker.model_info(model).is_some_and(|info| info.id == request.model.id)
     });

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cheliped_plugin::{
-    Clearance, DynTool, Hooks, LoginStep, Model, ModelError, ModelInfo, ModelRequest, ModelStream,
-    NamedSource, Part, ToolContext, ToolError, ToolOutput, ToolSource, ToolSpec, Toolset,
-    TurnStart, Verdict,
+    Clearance, DynTool, Hooks, LoginStep, MediaPrices, Model, ModelError, ModelInfo, ModelRequest,
+    ModelStream, NamedSource, OutputFile, Part, ToolContext, ToolError, ToolOutput, ToolSource,
+    ToolSpec, Toolset, Transcriber, TurnStart, Verdict,
 };
 use cheliped_sessions::SessionKey;
 use cheliped_store::BoxError;
@@ -41,10 +41,32 @@ pub(super) fn worker_for_job(own: &Worker, setup: Setup, link: &Link) -> Worker 
         let source = Arc::new(LentSource { link: link.clone(), source: name.clone() });
         lent.add_part(GATEWAY, Part::ToolSource(NamedSource::new(&name, source)));
     }
+    for (number, prices) in setup.transcribers.into_iter().enumerate() {
+        lent.add_transcriber(LentTranscriber { link: link.clone(), number, prices });
+    }
     if setup.has_hooks {
         lent.add_part(GATEWAY, Part::Hooks(Arc::new(link.clone())));
     }
     own.with_borrowed(lent, setup.carried)
+}
+
+struct LentTranscriber {
+    link: Link,
+    number: usize,
+    prices: Option<MediaPrices>,
+}
+
+#[async_trait]
+impl Transcriber for LentTranscriber {
+    async fn transcribe(&self, recording: &OutputFile) -> Result<String, ModelError> {
+        let ask = Ask::Transcribe(self.number, recording.clone());
+        let heard = self.link.post_once(Post::Ask(ask.into())).await;
+        heard.map_err(|error| ModelError::new(FailureKind::Unreachable, error.to_string()))?
+    }
+
+    fn prices(&self) -> Option<MediaPrices> {
+        self.prices
+    }
 }
 
 struct LentModel {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Agent, view};
 use crate::ModelRequest;
-use crate::call::Shown;
+use crate::call::{Candidate, Shown};
 use crate::halt::Halt;
 
 impl Agent<'_> {
@@ -35,28 +35,34 @@ impl Agent<'_> {
             assembled.as_ref().and_then(|assembled| assembled.system_addition.as_deref());
         let system =
             addition.map_or_else(|| system.clone(), |addition| format!("{system}\n\n{addition}"));
-        chain
-            .ask(shown, &|model| {
-                let messages = match &assembled {
-                    _ if shown == Shown::Probe => view::build(aside, conversation, model),
-                    Some(assembled) => {
-                        view::build(assembled.messages.iter().chain(aside), conversation, model)
-                    }
-                    None => view::build(conversation.messages().chain(aside), conversation, model),
-                };
-                let mut request = ModelRequest::new(model.info.clone(), messages);
-                request.system.clone_from(&system);
-                request.tools.clone_from(tools);
-                if conversation.wants_plain_schemas.contains(&model.name) {
-                    for tool in &mut request.tools {
-                        *tool = crate::schema::plain(tool).unwrap_or_else(|| tool.clone());
-                    }
+        let build = |model: &Candidate| {
+            let messages = match &assembled {
+                _ if shown == Shown::Probe => view::build(aside, conversation, model),
+                Some(assembled) => {
+                    view::build(assembled.messages.iter().chain(aside), conversation, model)
                 }
-                request.tool_choice.clone_from(&tool_choice);
-                request.output_schema = schema.clone().map(Into::into);
-                request.extra_body = reply.map(|spec| spec.extra_body.clone()).unwrap_or_default();
-                request
-            })
-            .await
+                None => view::build(conversation.messages().chain(aside), conversation, model),
+            };
+            let mut request = ModelRequest::new(model.info.clone(), messages);
+            request.system.clone_from(&system);
+            request.tools.clone_from(tools);
+            if conversation.wants_plain_schemas.contains(&model.name) {
+                for tool in &mut request.tools {
+                    *tool = crate::schema::plain(tool).unwrap_or_else(|| tool.clone());
+                }
+            }
+            request.tool_choice.clone_from(&tool_choice);
+            request.output_schema = schema.clone().map(Into::into);
+            request.extra_body = reply.map(|spec| spec.extra_body.clone()).unwrap_or_default();
+            request
+        };
+        match shown {
+            Shown::Silent => {
+                chain
+                    .ask_aside(self.worker.config.compaction.memory_flush.model.as_ref(), &build)
+                    .await
+            }
+            _ => chain.ask(shown, &build).await,
+        }
     }
 }

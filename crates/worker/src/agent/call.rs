@@ -26,6 +26,7 @@ pub(super) struct Call<'a> {
     pub(super) asked: ToolCall,
     /// An error if the turn is offered no such tool.
     entry: Result<Entry, ToolError>,
+    max_result_chars: usize,
 }
 
 /// A call that the policy, the hooks and its tool let pass.
@@ -68,7 +69,10 @@ impl Cleared {
 
 impl<'a> Agent<'a> {
     pub(super) fn call(&self, asked: &ToolCall, key: &CallKey) -> Call<'a> {
+        let general = self.worker.config.max_tool_result_chars;
+        let own = self.turn.spec.limits.memory_get_max_chars.filter(|_| asked.name == "memory_get");
         Call {
+            max_result_chars: own.map_or(general, |own| own.min(general)),
             worker: self.worker,
             host: self.host,
             context: self.context.for_call(key.clone()),
@@ -174,13 +178,16 @@ impl Call<'_> {
     }
 
     fn failure(&self, why: String) -> ToolResult {
-        failed(&self.asked, &cut(why, self.worker.config.max_tool_result_chars))
+        failed(&self.asked, &cut(self.context.secrets.mask(why), self.max_result_chars))
     }
 
     async fn finish(&self, call: &ToolCall, mut result: ToolResult) -> ToolResult {
+        let secrets = &self.context.secrets;
+        result.text = secrets.mask(result.text);
+        result.failure = result.failure.map(|why| secrets.mask(why));
         self.worker.hooks.after_tool(&self.context, call, &mut result).await;
         if !result.is_error {
-            result.text = cut(result.text, self.worker.config.max_tool_result_chars);
+            result.text = cut(result.text, self.max_result_chars);
         }
         result
     }

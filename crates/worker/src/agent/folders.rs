@@ -15,12 +15,16 @@ impl Agent<'_> {
         self.context.workspace.as_deref().filter(|_| has_tool)
     }
 
-    pub(super) async fn make_guest_folder(&self) {
-        let own = self.context.workspace.as_ref().filter(|_| !self.turn.principal.is_owner());
+    pub(super) async fn make_own_folder(&self) {
+        let own = self
+            .context
+            .workspace
+            .as_ref()
+            .filter(|_| self.context.workspace != self.turn.spec.workspace);
         if let Some(own) = own
             && let Err(error) = tokio::fs::create_dir_all(own).await
         {
-            tracing::warn!(folder = %own.display(), %error, "cannot create a guest's folder");
+            tracing::warn!(folder = %own.display(), %error, "cannot create a turn's folder");
         }
     }
 

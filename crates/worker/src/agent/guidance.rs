@@ -1,6 +1,6 @@
 //! What a model is told about its tools, as far as it has them.
 
-use cheliped_types::text;
+use cheliped_types::{WorkspaceAccess, text};
 
 use super::Agent;
 use crate::folder;
@@ -10,6 +10,8 @@ const TOOL_RULES: [(&str, &str); 3] = [
     ("GetChannelHistory", "For earlier messages that you no longer see, use GetChannelHistory."),
     ("memory_search", "Before you answer about the past, try memory_search."),
 ];
+const NOTES_RULE: &str = "You remember only what you write down: keep lasting facts in MEMORY.md, \
+    and add a day's notes to memory/YYYY-MM-DD.md.";
 const INTENTS: [(&str, &[&str], &str); 2] = [
     (
         "UploadUserFile",
@@ -22,7 +24,9 @@ const INTENTS: [(&str, &[&str], &str); 2] = [
 impl Agent<'_> {
     pub(super) fn tool_rules(&self) -> String {
         let rules = TOOL_RULES.iter().filter(|(tool, _)| self.offer.has(tool));
-        rules.map(|(_, rule)| format!(" {rule}")).collect()
+        let keeps_notes = self.offer.has("write") && self.offer.has("memory_search");
+        let notes = (keeps_notes && self.context.may_show_notes()).then_some(&NOTES_RULE);
+        rules.map(|(_, rule)| rule).chain(notes).map(|rule| format!(" {rule}")).collect()
     }
 
     /// Hints for the input `prompt`. They vary by turn, so they are no part of the system prompt.
@@ -73,8 +77,14 @@ impl Agent<'_> {
         } else {
             ""
         };
+        let spec = &self.turn.spec;
+        let is_read_only =
+            self.turn.principal.is_owner() && spec.sandbox == Some(WorkspaceAccess::ReadOnly);
+        let readable = spec.workspace.as_ref().filter(|_| is_read_only);
+        let readable = readable.map(|it| format!(" You can also read {}.", it.display()));
+        let readable = readable.unwrap_or_default();
         Some(format!(
-            "# Files\nIn {}, input/ has the user's files, output/ is for results, and temp/ is for scratch work.{upload}",
+            "# Files\nIn {}, input/ has the user's files, output/ is for results, and temp/ is for scratch work.{readable}{upload}",
             folder::name(&self.turn.session)
         ))
     }

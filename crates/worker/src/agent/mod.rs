@@ -9,6 +9,7 @@ mod flush;
 mod folders;
 mod guidance;
 mod links;
+mod listen;
 mod media;
 mod output;
 mod recovery;
@@ -30,7 +31,7 @@ use crate::call::Chain;
 use crate::conversation::Conversation;
 use crate::halt::Halt;
 use crate::toolbox::Offer;
-use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker};
+use crate::{Host, HostError, ToolContext, ToolSpec, Turn, Worker, prompt};
 
 /// One attempt at a turn. The prompt, tools, compaction and delegation add their own methods.
 struct Agent<'a> {
@@ -109,9 +110,12 @@ async fn run(
     };
     let mut usage = agent.conversation.usage();
     agent.chain.discover().await;
-    agent.make_guest_folder().await;
+    agent.make_own_folder().await;
+    let findings = prompt::from_workspace(worker, turn).await;
+    agent.context.secrets = findings.skills.secrets.clone();
+    agent.context.readable.extend_from_slice(&findings.skills.linked);
     agent.refresh_tools().await;
-    agent.write_prompt().await;
+    agent.write_prompt(findings).await;
     let result = match &turn.spec.task {
         Task::Compact(instructions) => {
             Box::pin(agent.compact_on_request(instructions)).await.map(Answer::Response)
@@ -170,7 +174,12 @@ impl Agent<'_> {
                 );
                 return Err(Halt::failed(FailureKind::Limit, why));
             }
+            if self.turn.spec.stops_loops && self.conversation.is_looping() {
+                let why = "The run was stopped, since it kept making the same calls with the same results (tools.loopDetection).";
+                return Err(Halt::failed(FailureKind::Limit, why));
+            }
             self.conversation.take_steering().await?;
+            Box::pin(self.listen()).await?;
             self.save_input_files().await?;
             self.host.emit(TurnEvent::Position(self.conversation.end()));
             let response = match self.respond().await {
@@ -189,6 +198,10 @@ impl Agent<'_> {
 
     async fn respond(&mut self) -> Result<AssistantMessage, Halt> {
         self.conversation.fetch_files().await?;
+        let spec = &self.turn.spec;
+        let has_spoken = (self.conversation.own_responses().flat_map(AssistantMessage::tool_calls))
+            .any(|call| matches!(&*call.name, "message" | "sessions_spawn"));
+        self.chain.allows_silence = spec.unattended && (!spec.needs_answer || has_spoken);
         let model = self.chain.current().await?;
         if let Some((name, runtime)) = self.worker.runtime(&model.name) {
             return Box::pin(self.delegate(name, runtime.as_ref(), &model)).await;

@@ -4,7 +4,6 @@ use cheliped_types::{Block, FailureKind, Message, StopReason, text};
 
 use super::Agent;
 use super::compaction::Room;
-use crate::call::Shown;
 use crate::halt::Halt;
 use crate::{ModelRequest, PromptMessage};
 
@@ -82,7 +81,8 @@ impl Agent<'_> {
                     Some(model.info.max_tokens.unwrap_or(4096).min(room.window / 8));
                 request
             };
-            match self.chain.ask(Shown::Silent, &request).await {
+            match self.chain.ask_aside(self.worker.config.compaction.model.as_ref(), &request).await
+            {
                 Ok(response) if response.text().trim().is_empty() => {
                     return Err(Halt::failed(
                         FailureKind::EmptyResponse,

@@ -3,7 +3,9 @@
 use cheliped_types::{PromptMode, Task};
 
 use super::Agent;
-use crate::{TurnStart, prompt};
+use crate::TurnStart;
+use crate::prompt::Findings;
+use crate::skills::Skills;
 
 const ROLE: &str = "You are a helpful personal assistant.";
 const POLICY: &str = "Check facts with your tools where you can, and say so when you do not know. \
@@ -12,11 +14,11 @@ const POLICY: &str = "Check facts with your tools where you can, and say so when
 
 impl Agent<'_> {
     /// Writes the system prompt, and puts what varies by turn before the input.
-    pub(super) async fn write_prompt(&mut self) {
+    pub(super) async fn write_prompt(&mut self, findings: Findings) {
         let spec = &self.turn.spec;
         let instructions = match spec.task {
             Task::Call(_) | Task::Say(_) => return,
-            Task::Reply if !spec.one_shot => self.introduce_input().await,
+            Task::Reply if !spec.one_shot => self.introduce_input(&findings.skills).await,
             _ => None,
         };
         if let Some((request, input)) = self.output_request().zip(self.conversation.input_mut()) {
@@ -34,8 +36,7 @@ impl Agent<'_> {
         if spec.prompt_mode == PromptMode::Full {
             sections.push(instructions.unwrap_or_else(|| format!("{POLICY}{}", self.tool_rules())));
             sections.extend(self.programs());
-            let carried = self.worker.carried.clone();
-            sections.extend(prompt::from_workspace(&self.worker.config, carried, self.turn).await);
+            sections.extend(findings.sections);
             // Last, so that sessions share all that comes before in a provider's cache.
             sections.extend(self.file_rules());
         }
@@ -44,10 +45,13 @@ impl Agent<'_> {
     }
 
     /// Returns the hooks' instructions, if they have any.
-    async fn introduce_input(&mut self) -> Option<String> {
+    async fn introduce_input(&mut self, skills: &Skills) -> Option<String> {
         let mut start = TurnStart::default();
         start.prompt = self.conversation.input_mut()?.text.clone();
         let mut lines = [self.offer.problems.clone(), self.intent_hints(&start.prompt)].concat();
+        if !self.turn.verbatim {
+            lines.extend(skills.called_in(&start.prompt));
+        }
         if !self.worker.hooks.is_empty() {
             start.messages = self.conversation.messages().cloned().collect();
             self.context

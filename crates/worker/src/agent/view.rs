@@ -88,7 +88,7 @@ fn user(input: &UserMessage, conversation: &Conversation<'_>, model: &Candidate)
             (_, Some(bytes)) => {
                 paragraphs.push(format!(
                     "[{label}. Its text follows.]\n{}",
-                    String::from_utf8_lossy(bytes)
+                    encoding_rs::UTF_8.decode(bytes).0
                 ));
             }
             _ if saved.is_some() => {

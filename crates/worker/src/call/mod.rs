@@ -60,6 +60,8 @@ pub(crate) struct Chain<'a> {
     started: Instant,
     cooldowns: Arc<Cooldowns>,
     models: Vec<ModelRef>,
+    /// Comes before the turn's own models, for the length of one silent call.
+    helper: Option<ModelRef>,
     /// The model in use. Whichever answers serves the rest of the turn, and no longer.
     index: usize,
     /// The models that have failed since the last answer.
@@ -75,6 +77,8 @@ pub(crate) struct Chain<'a> {
     pub(crate) owed_pause: Option<Duration>,
     /// True if the last answer came only once the request's reasoning was dropped.
     pub(crate) has_dropped_reasoning: bool,
+    /// True if an empty reply is no failure.
+    pub(crate) allows_silence: bool,
     pub(crate) last_asked: Option<ModelRef>,
     /// The number of the call that was reserved last.
     calls: u32,
@@ -117,6 +121,7 @@ impl<'a> Chain<'a> {
                 worker.cooldowns.clone()
             },
             models,
+            helper: None,
             index: 0,
             failures: Vec::new(),
             probed: HashSet::new(),
@@ -125,6 +130,7 @@ impl<'a> Chain<'a> {
             refusal: None,
             owed_pause: None,
             has_dropped_reasoning: false,
+            allows_silence: false,
             last_asked: None,
             calls: 0,
             usage: Usage::default(),
@@ -158,7 +164,8 @@ impl<'a> Chain<'a> {
     }
 
     async fn follow_switch(&mut self) -> Result<bool, Halt> {
-        let wanted = self.host.models().await?;
+        let wanted =
+            Vec::from_iter(self.helper.clone().into_iter().chain(self.host.models().await?));
         let switched = wanted != self.models;
         if switched {
             self.models = wanted;
@@ -205,6 +212,18 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
+    /// [Asks](Self::ask) silently, and `helper` first, unless the turn has to keep to its own keys.
+    pub(crate) async fn ask_aside(
+        &mut self,
+        helper: Option<&ModelRef>,
+        build: &(dyn Fn(&Candidate) -> ModelRequest + Sync),
+    ) -> Result<AssistantMessage, Halt> {
+        self.helper = helper.filter(|_| !self.turn.spec.has_own_keys).cloned();
+        let response = self.ask(Shown::Silent, build).await;
+        self.helper = None;
+        response
+    }
+
     /// Asks one model after another, each with the request that `build` makes for it.
     pub(crate) async fn ask(
         &mut self,
@@ -221,6 +240,7 @@ impl<'a> Chain<'a> {
             let spec = &self.turn.spec;
             let mut request = build(&model);
             request.thinking = levels::thinking(config, &model.name, &model.info, spec.thinking);
+            levels::extend_body(config, &model.name, &mut request.extra_body);
             // A reply's limit or stop text would ruin a summary or a saved memory.
             if shown != Shown::Silent {
                 request.sampling = model.sampling;
@@ -285,16 +305,13 @@ impl<'a> Chain<'a> {
         };
         span.end(end, usage, response.content());
         self.settle(usage).await?;
+        let may_be_empty = self.allows_silence && shown == Shown::Streamed;
         match read {
             Some(Ok(reason)) if shown == Shown::Probe && reason != StopReason::Refusal => {
                 Ok(AssistantMessage::new([], StopReason::Stop))
             }
             Some(read) => read
-                .and_then(|reason| {
-                    Ok(response
-                        .finish(reason, self.turn.spec.unattended && shown == Shown::Streamed)?
-                        .usage(usage))
-                })
+                .and_then(|reason| Ok(response.finish(reason, may_be_empty)?.usage(usage)))
                 .map_err(Miss::Error),
             None => {
                 let partial = response.partial().filter(|_| shown == Shown::Streamed);

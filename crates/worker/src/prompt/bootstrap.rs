@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cheliped_types::{Bootstrap, text};
 
-use super::files;
-use crate::{Turn, WorkerConfig, folder};
+use crate::{Turn, WorkerConfig, folder, text_files};
 
 /// The files that say who the agent is, and are the same for everyone.
 pub(super) const ROLE: [&str; 3] = ["AGENTS.md", "SOUL.md", "IDENTITY.md"];
@@ -42,12 +41,13 @@ impl Sources {
         } else {
             ROLE.to_vec()
         };
+        let limits = turn.spec.limits;
         Some(Self {
-            own: folder::working_folder(&turn.principal, &workspace),
+            own: folder::working_folder(&turn.principal, &turn.spec)?,
             workspace,
             names,
-            max_chars_each: config.bootstrap_max_chars,
-            max_chars: config.bootstrap_total_max_chars,
+            max_chars_each: limits.bootstrap_max_chars.unwrap_or(config.bootstrap_max_chars),
+            max_chars: limits.bootstrap_total_max_chars.unwrap_or(config.bootstrap_total_max_chars),
             marks_missing: !config.skip_bootstrap,
         })
     }
@@ -58,7 +58,7 @@ impl Sources {
         let max_bytes = self.max_chars_each.saturating_add(2).saturating_mul(4);
         let read = |&name: &&str| {
             let root = if ROLE.contains(&name) { &self.workspace } else { &self.own };
-            Some((name.to_owned(), files::read(root, Path::new(name), max_bytes)?))
+            Some((name.to_owned(), text_files::read(root, Path::new(name), max_bytes)?))
         };
         self.names.iter().filter_map(read).collect()
     }

@@ -1,33 +1,31 @@
 //! The prompt files and skills that a gateway sends with a job, since a remote worker has other folders.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cheliped_sessions::outside_id;
 use cheliped_types::Skill;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{ROLE, Sources, Texts};
-use super::files;
-use crate::{Turn, WorkerConfig};
-
-const MAX_SKILLS: usize = 150;
-const MAX_SKILL_BYTES: usize = 128 << 10;
+use crate::{Turn, WorkerConfig, skills};
 
 /// The prompt files and skills that a turn finds on one machine, for a worker on another.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct PromptFiles {
     files: Texts,
     skills: Vec<Skill>,
+    pub(super) disabled_skills: Vec<String>,
 }
 
 impl PromptFiles {
     /// Reads what `turn` would find if it ran here.
-    pub(crate) async fn gather(config: &WorkerConfig, turn: &Turn) -> Self {
+    pub(crate) async fn gather(config: &Arc<WorkerConfig>, turn: &Turn) -> Self {
         let Some(sources) = Sources::of(config, turn) else { return Self::default() };
-        let own = ["skills", ".agents/skills"].map(|name| sources.workspace.join(name));
-        let folders = [own.as_slice(), &config.skill_dirs].concat();
-        let read = move || Self { files: sources.read(), skills: skills_in(&folders) };
+        let config = config.clone();
+        let read = move || Self {
+            files: sources.read(),
+            skills: skills::portable(&config, &sources.workspace),
+            disabled_skills: config.skills.disabled().cloned().collect(),
+        };
         tokio::task::spawn_blocking(read).await.unwrap_or_default()
     }
 
@@ -52,24 +50,4 @@ impl PromptFiles {
         }
         Some([provided.unwrap_or_default(), self.skills.clone()].concat())
     }
-}
-
-/// Of two with one name, the one in the earlier folder. Blocks.
-fn skills_in(folders: &[PathBuf]) -> Vec<Skill> {
-    let mut found = BTreeMap::new();
-    for parent in folders {
-        for name in files::folders(parent) {
-            let file = Path::new(&name).join("SKILL.md");
-            if let Some(mut content) = files::read(parent, &file, MAX_SKILL_BYTES) {
-                if content.len() >= MAX_SKILL_BYTES {
-                    content.push_str("\n[Cut here.]");
-                }
-                // The worker takes only plain names for its folders.
-                let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-                let name = if is_plain { name } else { outside_id::folder_name(&name, &name) };
-                found.entry(name).or_insert(content);
-            }
-        }
-    }
-    found.into_iter().take(MAX_SKILLS).map(|(name, content)| Skill::new(name, content)).collect()
 }

@@ -2,15 +2,15 @@
 
 mod bootstrap;
 mod carried;
-mod files;
-mod skills;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+
+use cheliped_types::{PromptMode, Task};
 
 use self::bootstrap::Sources;
 pub use self::carried::PromptFiles;
-use crate::{Turn, WorkerConfig};
+use crate::skills::{self, Skills};
+use crate::{Turn, Worker, text_files};
 
 const MANIFESTS: [&str; 7] = [
     "Cargo.toml",
@@ -21,34 +21,44 @@ const MANIFESTS: [&str; 7] = [
     "build.gradle",
     "Makefile",
 ];
-const SKILL_FOLDERS: [&str; 3] = ["skills", ".agents/skills", ".skills"];
 const MAX_PROJECTS: usize = 30;
 
 /// The files and folders of an agent's `workspace` that guests may read: its role and its skills.
 pub(crate) fn public_paths(workspace: &Path) -> impl Iterator<Item = PathBuf> {
-    bootstrap::ROLE.into_iter().chain(SKILL_FOLDERS).map(|name| workspace.join(name))
+    bootstrap::ROLE.into_iter().chain(skills::FOLDERS).map(|name| workspace.join(name))
 }
 
-pub(crate) async fn from_workspace(
-    config: &WorkerConfig,
-    carried: Arc<PromptFiles>,
-    turn: &Turn,
-) -> Vec<String> {
-    let Some(sources) = Sources::of(config, turn) else { return Vec::new() };
-    let provided = carried.skills_with(turn.spec.skills.clone());
-    let mut shared = config.skill_dirs.clone();
-    if !turn.principal.is_owner() {
-        shared.splice(..0, SKILL_FOLDERS.map(|name| sources.workspace.join(name)));
-    }
-    let filter = skills::Filter::new(config, &turn.spec);
+/// What a turn finds in its agent's workspace.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) skills: Skills,
+    /// For the system prompt.
+    pub(crate) sections: Vec<String>,
+}
+
+pub(crate) async fn from_workspace(worker: &Worker, turn: &Turn) -> Findings {
+    let sources = Sources::of(&worker.config, turn);
+    let Some(sources) = sources.filter(|_| !matches!(turn.spec.task, Task::Say(_))) else {
+        return Findings::default();
+    };
+    let (config, carried) = (worker.config.clone(), worker.carried.clone());
+    let (mut spec, principal) = (turn.spec.clone(), turn.principal.clone());
     let read = move || {
         let Sources { workspace, own, .. } = &sources;
+        let provided = carried.skills_with(spec.skills.take());
         if let Some(Err(error)) = provided.map(|provided| skills::install(workspace, &provided)) {
             tracing::warn!(%error, workspace = %workspace.display(), "cannot install the agent's skills");
         }
-        let lists = [skills::section(own, &shared, &filter), projects(own)];
-        let files = carried.files_with(sources.read());
-        lists.into_iter().flatten().chain(sources.sections(files)).collect()
+        let skills = Skills::find(&config, &spec, &principal, &carried.disabled_skills);
+        if spec.prompt_mode != PromptMode::Full {
+            return Findings { skills, sections: Vec::new() };
+        }
+        let mut limits = config.skills.limits;
+        limits.max_skills_prompt_chars =
+            spec.limits.max_skills_prompt_chars.unwrap_or(limits.max_skills_prompt_chars);
+        let lists = [skills.section(limits), projects(own)];
+        let files = sources.sections(carried.files_with(sources.read()));
+        Findings { skills, sections: lists.into_iter().flatten().chain(files).collect() }
     };
     tokio::task::spawn_blocking(read).await.unwrap_or_default()
 }
@@ -58,6 +68,6 @@ fn projects(workspace: &Path) -> Option<String> {
         MANIFESTS.iter().any(|manifest| workspace.join(name).join(manifest).is_file())
     };
     let names: Vec<_> =
-        files::folders(workspace).into_iter().filter(is_project).take(MAX_PROJECTS).collect();
+        text_files::folders(workspace).into_iter().filter(is_project).take(MAX_PROJECTS).collect();
     (!names.is_empty()).then(|| format!("Projects in your workspace: {names:?}"))
 }

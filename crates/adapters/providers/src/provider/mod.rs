@@ -145,6 +145,17 @@ impl Provider {
         Self { catalog: given.iter().chain(others).cloned().collect(), ..self }
     }
 
+    /// This provider at another address. Its key and settings go along only within one origin.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `base_url` is not an HTTP or HTTPS URL.
+    pub fn base_url(self, base_url: &str) -> Result<Self, InvalidSetting> {
+        let moved = Self::new(self.api, base_url)?;
+        let is_near = parse_url(&self.base_url)?.origin() == parse_url(base_url)?.origin();
+        Ok(if is_near { Self { base_url: moved.base_url, ..self } } else { moved })
+    }
+
     /// Synthesizes speech with the voice `name`. Defaults to `coral`.
     #[must_use]
     pub fn voice(self, name: &str) -> Self {

@@ -95,6 +95,18 @@ impl Provider {
         media::file(request.kind, response).await
     }
 
+    /// Posts a `body` that is not JSON.
+    pub(crate) async fn upload(
+        &self,
+        path: &[&str],
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<Response, ModelError> {
+        let mut headers = self.headers.clone();
+        headers.insert(CONTENT_TYPE, content_type.parse().map_err(unsendable)?);
+        self.fetch(self.ready()?, path, headers, Some(body)).await
+    }
+
     /// What the server says about the model `id`.
     pub(super) async fn ask_about(&self, id: &str) -> Result<Option<ModelInfo>, ModelError> {
         if self.api == Api::Ollama {
@@ -122,13 +134,14 @@ impl Provider {
         tokio::task::spawn_blocking(move || stream::parse(&bytes)).await.map_err(unsendable)?
     }
 
-    /// Posts `json` to `path` under `url`, or without any gets that. Any status but a success is an error.
+    /// Posts `body` to `path` under `url`, as JSON unless `headers` say otherwise. Without a body it
+    /// gets that address. Any status but a success is an error.
     async fn fetch(
         &self,
         mut url: Url,
         path: &[&str],
-        headers: HeaderMap,
-        json: Option<Vec<u8>>,
+        mut headers: HeaderMap,
+        body: Option<Vec<u8>>,
     ) -> Result<Response, ModelError> {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -138,12 +151,11 @@ impl Provider {
             .get(&url)
             .await
             .map_err(|error| ModelError::new(FailureKind::Unreachable, error.to_string()))?;
-        let request = match json {
-            Some(json) => client
-                .post(url)
-                .headers(headers)
-                .header(CONTENT_TYPE, "application/json")
-                .body(json),
+        let request = match body {
+            Some(body) => {
+                headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+                client.post(url).headers(headers).body(body)
+            }
             None => client.get(url).headers(headers),
         };
         let response = request.send().await.map_err(errors::transport)?;

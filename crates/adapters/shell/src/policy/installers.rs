@@ -3,22 +3,32 @@
 use super::is_in;
 use super::words::program_name;
 
+/// Where a program installs to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    System,
+    /// A project or a home folder, which the sandbox allows.
+    Own,
+}
+
 /// Programs, and their subcommands that install.
-const INSTALLERS: [(&str, &str); 7] = [
+const INSTALLERS: [(&str, &str, Target); 8] = [
     (
         "apt apt-get aptitude dnf yum zypper",
         "install reinstall upgrade dist-upgrade full-upgrade in",
+        Target::System,
     ),
-    ("brew port snap flatpak nix", "install reinstall upgrade"),
-    ("pip pipx conda mamba micromamba gem cargo go", "install"),
-    ("npm pnpm yarn bun", "install i ci add"),
-    ("apk uv poetry bundle composer", "add install sync require"),
-    ("pacman", "-S -Sy -Syu -U"),
-    ("dpkg rpm nix-env", "-i -iA --install"),
+    ("brew port snap flatpak nix", "install reinstall upgrade", Target::System),
+    ("apk", "add", Target::System),
+    ("pacman", "-S -Sy -Syu -U", Target::System),
+    ("dpkg rpm nix-env", "-i -iA --install", Target::System),
+    ("pip pipx conda mamba micromamba gem cargo go", "install", Target::Own),
+    ("npm pnpm yarn bun", "install i ci add", Target::Own),
+    ("uv poetry bundle composer", "add install sync require", Target::Own),
 ];
 
-/// Returns true if the words that are known say that the command installs something.
-pub(super) fn installs(mut words: &[Option<&str>]) -> bool {
+/// Where the command installs something, if the words that are known say that it does.
+pub(super) fn installs(mut words: &[Option<&str>]) -> Option<Target> {
     let name = |path| {
         program_name(path).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
     };
@@ -32,20 +42,18 @@ pub(super) fn installs(mut words: &[Option<&str>]) -> bool {
     {
         words = words.get(1..).unwrap_or_default();
     }
-    let [Some(program), args @ ..] = words else { return false };
+    let [Some(program), args @ ..] = words else { return None };
     let program = name(program);
-    let Some((_, verbs)) = INSTALLERS.iter().find(|(names, _)| is_in(names, &program)) else {
-        return false;
-    };
+    let (_, verbs, target) = INSTALLERS.iter().find(|(names, ..)| is_in(names, &program))?;
     let mut may_be_value = false;
     for arg in args.iter().map(|arg| arg.unwrap_or_default()) {
         let is_option = arg.starts_with(['-', '+']) || is_in("global tool profile", arg);
         if is_in(verbs, arg) {
-            return true;
+            return Some(*target);
         } else if !is_option && !may_be_value {
             break;
         }
         may_be_value = is_option;
     }
-    false
+    None
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use cheliped_plugin::{ToolContext, ToolError};
 use cheliped_types::text;
 
+use self::installers::Target;
 use self::words::Word;
 use crate::run::Request;
 use crate::{Ask, Security, ShellConfig};
@@ -62,8 +63,10 @@ pub(crate) fn judge(
         if !context.policy.allows_command(&words) {
             return Err(refused(&format!("the tool policy forbids `{}`", show(&words))));
         }
-        if !config.allow_installers && installers::installs(&words) {
-            return Err(refused(&format!("`{}` installs packages", show(&words))));
+        let is_confined = |target| target == Target::Own && request.access.sandbox.is_some();
+        if !config.allow_installers && !installers::installs(&words).is_none_or(is_confined) {
+            let why = "installs packages on the machine, which needs tools.exec.allowInstallers";
+            return Err(refused(&format!("`{}` {why}", show(&words))));
         }
     }
 

@@ -19,7 +19,7 @@ use tokio::net::unix::pipe;
 use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::child::SYSTEM_PATH;
+use super::search_path::SYSTEM_PATH;
 
 /// The one folder that the programs write to.
 pub(super) const CALLS: &str = "calls";

@@ -1,24 +1,24 @@
 //! Starts a command's processes, and ends them.
 
-use std::ffi::OsString;
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
-use std::{env, io};
 
-use cheliped_plugin::{ToolContext, ToolError};
+use cheliped_plugin::{HOME_FOLDER, ToolContext, ToolError};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{self, ChildStdin, ChildStdout, Command};
 
-use super::Request;
 use super::bridge::{self, Bridge};
-use crate::ShellConfig;
+use super::limits::{self, Excess};
+use super::search_path::{SYSTEM_PATH, search_path};
+use super::{Request, home, quote};
+use crate::Limits;
 use crate::network::{Network, Networks, Uplink};
 use crate::sandbox::{self, CommandPaths, Grants, Isolation, Reach, Sandbox};
 
-pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 const FOLDER_PREFIX: &str = "cheliped-";
 /// The variable by which the reaper knows a command's processes.
 const MARK: &str = "CHELIPED_COMMAND";
@@ -39,12 +39,19 @@ pub(super) struct Child {
 pub(super) struct Group {
     shell: process::Child,
     reaper: process::Child,
+    limits: Option<(Pid, Limits)>,
     _network: Option<Arc<Network>>,
 }
 
 impl Group {
-    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.shell.wait().await
+    /// Waits until the shell has exited, or the command has gone beyond a limit.
+    pub(super) async fn wait(&mut self) -> Result<io::Result<ExitStatus>, Excess> {
+        let Some((leader, limits)) = self.limits else { return Ok(self.shell.wait().await) };
+        tokio::select! {
+            biased;
+            status = self.shell.wait() => Ok(status),
+            excess = limits::excess(leader, limits) => Err(excess),
+        }
     }
 
     /// Kills whatever is left, and removes the private folder.
@@ -62,11 +69,11 @@ impl Group {
 /// Blocks.
 pub(super) fn spawn(
     request: &Request,
-    config: &ShellConfig,
     networks: &Networks,
     uplink: &Arc<Uplink>,
     context: &ToolContext,
 ) -> Result<Child, ToolError> {
+    let Request { config, access, .. } = request;
     let folder = tempfile::Builder::new()
         .prefix(FOLDER_PREFIX)
         .rand_bytes(10)
@@ -74,32 +81,44 @@ pub(super) fn spawn(
         .tempdir_in(&config.temp_dir)?;
     let name = folder.path().file_name().unwrap_or_default().to_string_lossy();
     let id = name.trim_start_matches(FOLDER_PREFIX).to_owned();
-    let home = folder.path().join("home");
-    fs::create_dir(&home)?;
+    let temp = folder.path().join("tmp");
+    fs::create_dir(&temp)?;
     let bridge = Bridge::create(folder.path(), &context.commands)?;
-    let writable = [home.clone(), folder.path().join(bridge::CALLS)];
+
+    let writable = [temp.clone(), folder.path().join(bridge::CALLS)];
     let paths = CommandPaths {
         own: folder.path(),
         own_writable: &writable,
         programs: &config.path_prepend,
         private: &config.private,
     };
-    let access = &request.access;
     let grant = |sandbox| Grants::new(&paths, sandbox, context);
-    let grants = access.sandbox.as_ref().map(grant).transpose()?;
-    let is_reachable = |path: &Path| grants.as_ref().is_none_or(|grants| grants.cover(path));
+    let mut grants = access.sandbox.as_ref().map(grant).transpose()?;
 
-    let mut workdir = context.workspace.as_ref().unwrap_or(&home).clone();
-    workdir.extend(&request.workdir);
-    if !workdir.is_dir() || !is_reachable(&workdir) {
+    let base = context.workspace.as_ref().unwrap_or(&temp);
+    let workdir = base.join(request.workdir.as_deref().unwrap_or("."));
+    if !workdir.is_dir() || grants.as_ref().is_some_and(|grants| !grants.cover(&workdir)) {
         let why = format!("{} is not a folder that commands can work in", workdir.display());
         return Err(ToolError::new(why));
     }
+    let home = match (&access.sandbox, access.env.get("HOME").map(Path::new)) {
+        (None, Some(real)) => real.into(),
+        (sandbox, real) => {
+            let granted = sandbox.iter().flat_map(|it| it.readable.iter().chain(&it.writable));
+            home::prepare(base, real, granted)
+                .map_err(|error| ToolError::new(format!("cannot use {HOME_FOLDER}: {error}")))?
+        }
+    };
 
     let mut command = gated_shell(request);
     command.current_dir(workdir).envs(&access.env);
-    command.env("PATH", search_path(bridge.as_ref(), config, is_reachable)?);
-    command.env("HOME", &home).env("TMPDIR", &home).env(MARK, &id);
+    if access.sandbox.is_some() {
+        command.env("NPM_CONFIG_PREFIX", home.join(".local")).env("TMUX_TMPDIR", &home);
+    }
+    command.envs(context.secrets.variables().filter(|_| context.principal.is_owner()));
+    let programs = bridge.as_ref().map(Bridge::programs);
+    command.env("PATH", search_path(programs, &home, config, grants.as_mut(), context)?);
+    command.env("HOME", &home).env("TMPDIR", &temp).env(MARK, &id);
     let mut network = None;
     let mut shell = match access.sandbox.as_ref().zip(grants) {
         None => command.spawn()?,
@@ -121,9 +140,18 @@ pub(super) fn spawn(
     let reaper = reaper.current_dir("/").env("PATH", SYSTEM_PATH).spawn()?;
     let _ = folder.keep();
 
+    let limits =
+        Pid::from_raw(leader.cast_signed()).zip(access.sandbox.as_ref().map(|it| it.limits));
+    limits.map(|(leader, limits)| limits::impose(leader, limits)).transpose()?;
     // Opens the gate.
     rustix::io::write(&stdin, b"\n")?;
-    Ok(Child { id, group: Group { shell, reaper, _network: network }, stdin, output, bridge })
+    Ok(Child {
+        id,
+        group: Group { shell, reaper, limits, _network: network },
+        stdin,
+        output,
+        bridge,
+    })
 }
 
 /// Starts `command` in the sandbox, and in the guarded `network` if there is one. Blocks.
@@ -148,9 +176,20 @@ fn confine(
 fn gated_shell(request: &Request) -> Command {
     let redirect = if request.keeps_stdin { "" } else { "</dev/null" };
     let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+    let words = [shell.unwrap_or("/bin/sh"), "-c", "--", &request.command];
     let mut command = script(&format!("{GATE} {redirect}"));
     command.args(request.env.iter().map(|(name, value)| format!("{name}={value}")));
-    command.args([shell.unwrap_or("/bin/sh"), "-c", "--", &request.command]);
+    if request.has_terminal {
+        // Giving a process a terminal takes code between `fork` and `exec`, which `script` has.
+        let line = format!("stty -onlcr cols 120 rows 40; exec {}", words.map(quote).join(" "));
+        let args: &[&str] = match cfg!(target_os = "linux") {
+            true => &["-qefc", &line, "/dev/null"],
+            false => &["-q", "/dev/null", "/bin/sh", "-c", &line],
+        };
+        command.env("TERM", "xterm").args(["SHELL=/bin/sh", "script"]).args(args);
+    } else {
+        command.args(words);
+    }
     command.stdout(Stdio::piped());
     command
 }
@@ -161,18 +200,4 @@ fn script(text: &str) -> Command {
     command.args(["-c", text, "cheliped"]).env_clear().process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     command
-}
-
-/// Leaves out the folders whose programs the shell would find but could not run.
-fn search_path(
-    bridge: Option<&Bridge>,
-    config: &ShellConfig,
-    is_reachable: impl Fn(&Path) -> bool,
-) -> Result<OsString, env::JoinPathsError> {
-    let base = env::split_paths(config.env.get("PATH").map_or(SYSTEM_PATH, String::as_str));
-    let first = bridge.map(Bridge::programs).into_iter().chain(&config.path_prepend).cloned();
-    let is_usable = |folder: &PathBuf| folder.is_absolute() && is_reachable(folder);
-    let folders: Vec<_> = first.chain(base).filter(is_usable).collect();
-    // An empty PATH would mean the working folder.
-    if folders.is_empty() { Ok(SYSTEM_PATH.into()) } else { env::join_paths(folders) }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use cheliped_plugin::{ToolContext, ToolError, ToolOutput};
+use cheliped_plugin::{Secrets, ToolContext, ToolError, ToolOutput};
 use cheliped_sessions::SessionKey;
 use cheliped_types::{Principal, ToolEffect, text};
 use futures::future::maybe_done;
@@ -21,6 +21,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Request;
 use super::child::{Child, Group};
+use super::limits::Excess;
 use super::output::{Output, take_text};
 use crate::ShellConfig;
 
@@ -79,12 +80,12 @@ impl Job {
     pub(super) fn start(
         child: Child,
         request: &Request,
-        config: Arc<ShellConfig>,
         context: ToolContext,
         controls: Controls,
     ) -> Result<(Arc<Self>, OwnedRwLockReadGuard<()>), ToolError> {
         let Child { id, group, stdin, output, bridge } = child;
         let Controls { kill, shutdown, slot, task } = controls;
+        let config = request.config.clone();
         let job = Arc::new(Self {
             id,
             session: context.session.clone(),
@@ -103,7 +104,7 @@ impl Job {
         tokio::spawn(async move {
             // Apart, so that a tool source that panics cannot end the supervision.
             let bridge = bridge.map(|bridge| bridge.serve(context.clone()));
-            let exit = job.supervise(group, output, limit, &context.cancellation).await;
+            let exit = job.supervise(group, output, limit, &context).await;
             drop((bridge, slot));
             job.state.lock().end = Some((exit, Instant::now()));
             job.ended.cancel();
@@ -121,22 +122,22 @@ impl Job {
         mut group: Group,
         output: ChildStdout,
         limit: Duration,
-        cancellation: &CancellationToken,
+        context: &ToolContext,
     ) -> Exit {
         let life = async {
             let exit = tokio::select! {
                 biased;
-                status = group.wait() => status.map_or(Exit::Stopped, Exit::from),
+                end = group.wait() => end.map_or_else(Exit::Exceeded, |it| it.map_or(Exit::Stopped, Exit::from)),
                 () = sleep(limit) => Exit::TimedOut(limit),
                 () = self.kill.cancelled() => Exit::Stopped,
                 () = self.shutdown.cancelled() => Exit::Shutdown,
-                () = cancellation.cancelled() => Exit::Stopped,
+                () = context.cancellation.cancelled() => Exit::Stopped,
             };
             group.kill().await;
             exit
         };
         let mut life = pin!(life);
-        let mut reading = pin!(maybe_done(self.read(output)));
+        let mut reading = pin!(maybe_done(self.read(output, &context.secrets)));
         let exit = tokio::select! {
             exit = &mut life => exit,
             () = &mut reading => life.await,
@@ -145,17 +146,20 @@ impl Job {
         exit
     }
 
-    async fn read(&self, mut pipe: ChildStdout) {
+    /// Masks the output before it is cut, so that no part of a key is left.
+    async fn read(&self, mut pipe: ChildStdout, secrets: &Secrets) {
         let mut bytes = Vec::with_capacity(64 << 10);
         let push = |text: &str| {
             let mut state = self.state.lock();
             state.unread.push(text);
             state.log.push(text);
         };
+        let mut pending = String::new();
         while let Ok(1..) = pipe.read_buf(&mut bytes).await {
-            push(&take_text(&mut bytes));
+            pending += &take_text(&mut bytes);
+            push(&secrets.take_masked(&mut pending));
         }
-        push(&String::from_utf8_lossy(&bytes));
+        push(&(pending + &String::from_utf8_lossy(&bytes)));
     }
 
     async fn notice(&self, exit: Exit, config: &ShellConfig) -> Option<String> {
@@ -271,6 +275,7 @@ pub(super) enum Exit {
     Code(i32),
     Signal(i32),
     TimedOut(Duration),
+    Exceeded(Excess),
     /// The command was killed on request, or its run was stopped.
     Stopped,
     /// The shell was stopped and had no successor.
@@ -289,6 +294,7 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited with code {code}"),
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
             Self::TimedOut(limit) => write!(f, "timed out after {limit:?}"),
+            Self::Exceeded(limit) => write!(f, "was killed for having more than {limit}"),
             Self::Stopped => f.write_str("was stopped"),
             Self::Shutdown => f.write_str("was stopped because the shell shut down"),
         }

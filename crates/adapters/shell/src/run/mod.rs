@@ -2,8 +2,11 @@
 
 mod bridge;
 mod child;
+mod home;
 mod job;
+mod limits;
 mod output;
+mod search_path;
 mod table;
 
 use std::collections::BTreeMap;
@@ -33,7 +36,14 @@ pub(crate) struct Request {
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) timeout: Duration,
     pub(crate) keeps_stdin: bool,
+    pub(crate) has_terminal: bool,
     pub(crate) access: Access,
+    pub(crate) config: Arc<ShellConfig>,
+}
+
+/// `text` as one word of a script.
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// The commands of a shell, which its successors share with it.
@@ -61,13 +71,12 @@ struct Share {
 /// that shares its pool, has been stopped or dropped.
 #[derive(Debug)]
 pub(crate) struct Runner {
-    config: Arc<ShellConfig>,
     uplink: Arc<Uplink>,
     share: Mutex<Share>,
 }
 
 impl Runner {
-    pub(crate) fn new(config: Arc<ShellConfig>) -> Self {
+    pub(crate) fn new(config: &ShellConfig) -> Self {
         let pool = Arc::new(Pool {
             background: JobTable::default(),
             slots: Arc::new(Semaphore::new(MAX_RUNNING)),
@@ -77,7 +86,7 @@ impl Runner {
         });
         let keep_alive = Some(Arc::new(pool.shutdown.clone().drop_guard()));
         let uplink = Arc::new(Uplink::new(&config.env));
-        Self { config, uplink, share: Mutex::new(Share { pool, keep_alive }) }
+        Self { uplink, share: Mutex::new(Share { pool, keep_alive }) }
     }
 
     pub(crate) fn pool(&self) -> Arc<Pool> {
@@ -114,12 +123,11 @@ impl Runner {
 
         let start = {
             let pool = pool.clone();
-            let config = self.config.clone();
             let uplink = self.uplink.clone();
             let context = context.clone();
             move || {
-                let child = child::spawn(&request, &config, &pool.networks, &uplink, &context)?;
-                Job::start(child, &request, config, context, controls)
+                let child = child::spawn(&request, &pool.networks, &uplink, &context)?;
+                Job::start(child, &request, context, controls)
             }
         };
         let (job, _watching) = spawn_blocking(start).await??;

@@ -9,7 +9,7 @@ use super::{Isolation, Reach, Sandbox};
 
 /// Programs, and what they need to link, resolve names, check certificates and tell the time.
 /// No process's folder in `/proc` is among them.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store \
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /home/linuxbrew/.linuxbrew \
     /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/passwd /etc/group \
     /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services \
     /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates \
@@ -109,6 +109,17 @@ impl Grants {
             }
         }
         Ok(grants)
+    }
+
+    /// Lets the command run the programs in `folder`, unless that holds one of the paths in `closed`
+    /// or a command could make it lead elsewhere. Says whether it does. Blocks.
+    pub(crate) fn add_programs(&mut self, folder: &Path, closed: &[&Path]) -> bool {
+        let Some(real) = resolve(folder) else { return false };
+        let opened = std::slice::from_ref(&real);
+        let is_safe = entered(folder, &self.writable).is_none()
+            && closed.iter().all(|path| entered(path, opened).is_none());
+        self.readable.extend(is_safe.then_some(real));
+        is_safe
     }
 
     /// Returns true if `path` exists and may be read. Blocks.

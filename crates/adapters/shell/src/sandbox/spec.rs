@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use cheliped_http::Guard;
 
 use super::{Attributes, Launcher, Support};
+use crate::Limits;
 
 /// How a command is confined.
 #[derive(Debug, PartialEq)]
@@ -13,6 +14,7 @@ pub(crate) struct Sandbox {
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) reach: Reach,
     pub(crate) isolation: Isolation,
+    pub(crate) limits: Limits,
 }
 
 /// Where a sandboxed command can connect.

@@ -17,7 +17,7 @@ async fn a_command_runs_in_the_workspace_and_reports_output_and_exit() {
         ),
         ("cat", "(no output)"),
         ("cat <(echo a) - <<< b", "a\nb"),
-        ("echo x > ~/a && mv ~/a $(mktemp -d)/b && mv ~/*/b . && cat b", "x"),
+        ("echo x > ~/a && mv ~/a $(mktemp -d)/b && mv $TMPDIR/*/b . && cat b", "x"),
         ("timeout 0.01 sleep 90; echo $?", "124"),
         ("kill -9 $$", "(Command was killed by signal 9)"),
         (r"printf 'a\377b\303'", "a\u{fffd}b\u{fffd}"),

@@ -24,3 +24,5 @@ mod reload;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod server;
+#[cfg(target_os = "linux")]
+mod work;

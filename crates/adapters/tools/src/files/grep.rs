@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::num::NonZeroUsize;
 
-use cheliped_plugin::{ToolError, ToolOutput};
+use cheliped_plugin::{Secrets, ToolError, ToolOutput};
 use cheliped_types::text;
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -49,7 +49,8 @@ impl Call for Grep {
             context: self.context.unwrap_or(0).min(MAX_CONTEXT_LINES),
             page: Page::new(self.limit, 100),
         };
-        scope.read(self.path.as_deref().unwrap_or("."), |place| Ok(search.run(place)?.into()))
+        let path = self.path.as_deref().unwrap_or(".");
+        scope.read(path, |place| Ok(search.run(place, &scope.context.secrets)?.into()))
     }
 }
 
@@ -61,7 +62,7 @@ struct Search {
 }
 
 impl Search {
-    fn run(mut self, place: &ConfinedPath) -> io::Result<String> {
+    fn run(mut self, place: &ConfinedPath, secrets: &Secrets) -> io::Result<String> {
         let listing = Listing::deep(place)?;
         let mut searched = 0;
         let mut skipped = 0;
@@ -80,7 +81,9 @@ impl Search {
                 continue;
             };
             searched += bytes.len();
-            if !bytes.contains(&0) && self.file(&name, &String::from_utf8_lossy(&bytes)).is_err() {
+            // Before a long line is cut, which could leave half of a key.
+            let text = secrets.mask(encoding_rs::UTF_8.decode(&bytes).0);
+            if !text.contains('\0') && self.file(&name, &text).is_err() {
                 self.page.note("More match. Narrow the pattern, path or glob, or raise limit.");
                 break;
             }
@@ -96,7 +99,7 @@ impl Search {
     /// Adds a row for each match, with those lines around it that no other row has.
     fn file(&mut self, name: &str, text: &str) -> Result<(), Full> {
         let nearby = |(number, line)| format!("{name}-{number}- {}", excerpt(line, 0));
-        let mut lines = (1_usize..).zip(text.trim_start_matches('\u{feff}').lines()).peekable();
+        let mut lines = (1_usize..).zip(text.lines()).peekable();
         let mut before = VecDeque::new();
         while let Some((number, line)) = lines.next() {
             let Some(found) = self.regex.find(line) else {

@@ -25,6 +25,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use self::scope::Scope;
+use crate::PdfReader;
 
 /// The settings of [`Files`].
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -37,6 +38,8 @@ pub struct FilesConfig {
     /// secrets. While a workspace or a readable folder holds one of them, every call there is
     /// refused. Defaults to none.
     pub private: Vec<PathBuf>,
+    /// What `read` opens PDFs with. By default it refuses them.
+    pub pdf: Option<PdfReader>,
 }
 
 /// The plugin `files`: `read`, `write`, `edit`, `ls`, `grep`, `find`, `memory_search`, `memory_get`
@@ -48,12 +51,13 @@ pub struct Files {
     config: Arc<FilesConfig>,
     /// One lock for all files, since links give a file many names.
     writing: Arc<Mutex<()>>,
+    notes: Arc<memory::Index>,
 }
 
 impl Files {
     /// The file tools under `config`.
     pub fn new(config: FilesConfig) -> Self {
-        Self { config: Arc::new(config), writing: Arc::default() }
+        Self { config: Arc::new(config), ..Self::default() }
     }
 
     /// The plugin's tools one by one, to add only some or to call one directly.

@@ -14,7 +14,7 @@ use super::path::ConfinedPath;
 
 pub(super) struct Scope<'a> {
     pub(super) context: &'a ToolContext,
-    files: &'a Files,
+    pub(super) files: &'a Files,
     workspace: Option<Root<'a>>,
     readable: Vec<Root<'a>>,
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::FileType;
-use cheliped_plugin::ToolError;
+use cheliped_plugin::{HOME_FOLDER, ToolError};
 use globset::{GlobBuilder, GlobSet};
 
 use super::page::Page;
@@ -13,9 +13,10 @@ use super::path::{ConfinedPath, or_dot};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_GLOB_BYTES: usize = 1000;
-/// Folders that are entered only when a walk starts there. The last two hold other conversations'
-/// files.
-const SKIPPED: [&str; 5] = [".git", "node_modules", ".sessions", ".guests", ".users"];
+/// Folders that are entered only when a walk starts there. Most hold other conversations' files,
+/// and a home holds logins.
+const SKIPPED: [&str; 7] =
+    [".git", "node_modules", ".sessions", ".guests", ".users", ".sandbox", HOME_FOLDER];
 
 /// What is under a folder, in order of path.
 #[derive(Default)]

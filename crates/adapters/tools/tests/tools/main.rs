@@ -9,6 +9,8 @@ mod read;
 mod search;
 #[cfg(feature = "web")]
 mod web;
+#[cfg(feature = "web")]
+mod web_search;
 
 use std::fs;
 use std::path::PathBuf;

@@ -67,3 +67,39 @@ async fn groups_and_channels_get_nothing() {
         assert!(home.ok(tool, args.clone()).await.contains("Biscuit"));
     }
 }
+
+#[tokio::test]
+async fn related_words_names_and_dates_are_found() {
+    let home = Home::with(&[
+        ("memory/family.md", "Mira is allergic to peanuts.\n"),
+        ("memory/2031-05-03.md", "We were running late.\n"),
+        ("memory/2031-06-04-dentist.md", "Nothing hurt.\n"),
+    ]);
+    for (query, file) in [
+        ("peanut", "family"),
+        ("allergies", "family"),
+        ("what about the family?", "family"),
+        ("who runs", "2031-05-03"),
+        ("2031-05-03", "2031-05-03"),
+        ("June 4th", "2031-06-04-dentist"),
+        ("dentist", "2031-06-04-dentist"),
+    ] {
+        let found = home.ok("memory_search", json!({ "query": query })).await;
+        assert!(found.starts_with(&format!("memory/{file}.md#L1-L1\n")), "{query}: {found}");
+    }
+}
+
+#[tokio::test]
+async fn the_index_follows_the_files() {
+    let home = Home::with(&[("memory/pets.md", "a cat")]);
+    let search = async |query| home.ok("memory_search", json!({ "query": query })).await;
+    let file = std::fs::File::options().write(true).open(home.path("memory/pets.md")).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert!(search("cat").await.contains("a cat"));
+    for pet in ["dog", "eel"] {
+        home.put("memory/pets.md", format!("a {pet}"));
+        assert!(search(pet).await.contains(pet));
+    }
+    std::fs::remove_file(home.path("memory/pets.md")).unwrap();
+    assert_eq!(search("eel").await, "No matches.");
+}

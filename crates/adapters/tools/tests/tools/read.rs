@@ -61,7 +61,7 @@ async fn bad_calls_name_their_cause() {
     std::fs::File::create(home.path("vast")).unwrap().set_len(257 << 20).unwrap();
     home.put("stub", b"\x89PNG\r\n");
     for (args, cause) in [
-        (json!({ "path": "binary" }), "not UTF-8 text"),
+        (json!({ "path": "binary" }), "not text"),
         (json!({ "path": "binary", "offset": 9 }), "it ends at line 1"),
         (json!({ "path": "binary", "limit": "ten" }), "invalid arguments: limit"),
         (json!({ "path": "." }), "not a file"),
@@ -93,4 +93,31 @@ async fn an_upload_is_typed_by_content_and_then_by_name() {
     std::fs::File::create(home.path("huge")).unwrap().set_len(21 << 20).unwrap();
     home.fails("UploadUserFile", json!({ "file_path": "huge" }), "more than").await;
     home.fails("UploadUserFile", json!({ "file_path": "empty" }), "is empty").await;
+}
+
+#[tokio::test]
+async fn a_file_with_a_byte_order_mark_reads_like_a_plain_one() {
+    let text = "Drücker\r\nRunning\r\n";
+    let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    for bytes in [
+        format!("\u{feff}{text}").into_bytes(),
+        units().flat_map(u16::to_le_bytes).collect(),
+        units().flat_map(u16::to_be_bytes).collect(),
+    ] {
+        let home = Home::with(&[]);
+        home.put("MEMORY.md", bytes);
+        assert_eq!(home.ok("read", json!({ "path": "MEMORY.md" })).await, text);
+        assert_eq!(home.ok("grep", json!({ "pattern": "^Drü" })).await, "MEMORY.md:1: Drücker");
+        assert!(
+            home.ok("memory_search", json!({ "query": "drücker" })).await.contains("\nDrücker")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_skill_is_told_its_folder() {
+    let home = Home::with(&[("skills/a/SKILL.md", "Run {baseDir}/go.sh\n")]);
+    let expected =
+        format!("Run {{baseDir}}/go.sh\n[{{baseDir}} is {}]", home.path("skills/a").display());
+    assert_eq!(home.ok("read", json!({ "path": "skills/a/SKILL.md" })).await, expected);
 }

@@ -1,6 +1,8 @@
+use std::io::Read;
 use std::sync::Arc;
 
 use cheliped_plugin::DynTool;
+use cheliped_testkit::{HttpReply, HttpStub};
 use cheliped_tools::WebFetch;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -158,4 +160,80 @@ async fn the_gateways_settings_narrow_a_workers_and_never_widen_them() {
         let text = result.map_or_else(|error| error.message, |output| output.text);
         assert!(text.contains(expected), "{gateway}");
     }
+}
+
+#[tokio::test]
+async fn a_compressed_body_is_read_up_to_the_limit() {
+    let pack = |coding: &str, plain: &[u8]| {
+        let (level, mut packed) = (flate2::Compression::fast(), Vec::new());
+        match coding {
+            "gzip" => flate2::read::GzEncoder::new(plain, level).read_to_end(&mut packed),
+            _ => flate2::read::ZlibEncoder::new(plain, level).read_to_end(&mut packed),
+        }
+        .unwrap();
+        packed
+    };
+    let fetch_packed = async |coding: &str, body: &[u8]| {
+        let url = serve(&format!("200 OK\r\ncontent-encoding: {coding}"), body).await;
+        fetch(json!({ "url": url, "offset": if body.len() > 99 { 31_998 } else { 0 } })).await
+    };
+    for (coding, body) in [
+        ("gzip", pack("gzip", b"noon")),
+        ("deflate", pack("deflate", b"noon")),
+        ("br", b"\x8b\x01\x80noon\x03".into()),
+        ("zstd", b"\x28\xb5\x2f\xfd\x20\x04\x21\0\0noon".into()),
+    ] {
+        assert_eq!(fetch_packed(coding, &body).await.unwrap().0, "noon", "{coding}");
+    }
+    let (end, note) = fetch_packed("gzip", &pack("gzip", &vec![b'a'; 1 << 20])).await.unwrap();
+    assert!(end == "aa" && note.contains("size limit"), "{note}");
+    assert!(fetch_packed("gzip", b"plain").await.unwrap_err().contains("decompressed"));
+}
+
+#[tokio::test]
+async fn any_text_may_declare_its_charset() {
+    let late =
+        format!("<script>{} x.charset='utf-8'</script><meta charset = latin1>", " ".repeat(5000));
+    for (content_type, start) in [
+        ("application/rss+xml", "<?xml version='1.0' encoding='ISO-8859-1'?>"),
+        ("text/csv; Charset=\"windows-1252\"", ""),
+        ("text/css", "@charset \"latin1\";"),
+        ("text/html", &late),
+    ] {
+        let url = page(content_type, [start.as_bytes(), b"caf\xe9"].concat()).await;
+        assert!(fetch(json!({ "url": url })).await.unwrap().0.ends_with("café"), "{content_type}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_stays_in_its_column() {
+    for (rows, expected) in [
+        ("<tr><td>a<td><td>c", "a | | c"),
+        ("<tr><td><td>b", "| b"),
+        ("<tr><td colspan=2>a<td>c", "a | | c"),
+        ("<tr><td rowspan=2>a<td>b<tr><td>b<tr><td>a", "a | b\n| b\na"),
+        ("<tr><td><p>a</p><p>a</p><td><div>b<br>b</div>", "a a | b b"),
+    ] {
+        let url = page("text/html", format!("<table>{rows}</table>")).await;
+        assert_eq!(fetch(json!({ "url": url })).await.unwrap().0, expected, "{rows}");
+    }
+}
+
+#[tokio::test]
+async fn an_article_is_read_behind_megabytes_of_script() {
+    let url = page("text/html", format!("<script>{}</script><p>Noon.", "x;".repeat(1 << 20))).await;
+    let config = json!({ "ssrfPolicy": { "allowedHostnames": ["127.0.0.1"] } });
+    assert!(fetch_under(config, json!({ "url": url })).await.unwrap().contains("Noon."));
+}
+
+#[tokio::test]
+async fn configured_headers_do_not_follow_a_redirect_to_another_origin() {
+    let site = HttpStub::start(|_| HttpReply::json(200, "1")).await;
+    let config = json!({ "ssrfPolicy": { "allowedHostnames": ["127.0.0.1"] }, "headers": { "x-key": "4417" } });
+    for url in [site.url().to_string(), redirect(site.url()).await] {
+        fetch_under(config.clone(), json!({ "url": url })).await.unwrap();
+    }
+    let keys =
+        Vec::from_iter(site.requests().iter().map(|it| it.header("x-key").map(String::from)));
+    assert_eq!(keys, [Some("4417".into()), None]);
 }

@@ -84,7 +84,8 @@ fn kept_paths(config: &Config) -> anyhow::Result<Vec<PathBuf>> {
     let named = (config.outline.files.iter().cloned())
         .chain(KEYS.map(|name| config.state_dir.join(name)))
         .chain(config.gateway.agents.workspaces())
-        .chain(config.gateway.worker.skill_dirs.iter().cloned());
+        .chain(config.gateway.worker.skill_dirs.iter().cloned())
+        .chain(config.gateway.worker.skills.load.extra_dirs.iter().cloned());
     let mut paths = Vec::new();
     for path in named {
         let path = normalized(&path)?;

@@ -136,7 +136,11 @@ impl Ready<'_> {
 
     fn patch(&self, session: &mut SessionDraft) {
         let params = &self.params;
+        let is_new = session.entry().is_none();
         let entry = session.open(given(&params.session_id));
+        if is_new {
+            entry.created_via = Some("run".into());
+        }
         if let Some(label) = given(&params.label) {
             entry.label = Some(label.into());
         }

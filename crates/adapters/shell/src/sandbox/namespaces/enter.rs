@@ -12,10 +12,10 @@ use std::{env, io};
 
 use cheliped_plugin::BoxError;
 use nix::sched::{CloneFlags, setns, unshare};
-use rustix::process::{getegid, geteuid};
+use rustix::process::{getegid, geteuid, setsid};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{LAUNCHER_FLAG, NetworkPlan, Plan, READY, channel, loopback, mounts};
+use super::{LAUNCHER_FLAG, NetworkPlan, Plan, READY, channel, devices, loopback, mounts};
 use crate::sandbox::rules;
 
 /// The exit code with which a shell reports a command that it found and could not run.
@@ -36,13 +36,16 @@ pub(crate) fn enter_if_launcher() {
 
 fn become_command(mut command: Command) -> Result<Infallible, BoxError> {
     close_inherited().map_err(during("closing descriptors"))?;
+    // Otherwise `/dev/tty` would be the terminal that the gateway runs in.
+    setsid().map_err(during("starting a session"))?;
     let gateway = UnixStream::from(io::stderr().as_fd().try_clone_to_owned()?);
     let message = channel::receive(&gateway)?;
-    let plan: Plan = serde_json::from_slice(&message.bytes)?;
+    let mut plan: Plan = serde_json::from_slice(&message.bytes)?;
 
     let created = enter_network(&plan.network, &message.descriptors)?;
     unshare(CloneFlags::CLONE_NEWNS).map_err(during("creating a mount namespace"))?;
     mounts::protect(&plan.grants.writable).map_err(during("making mounts read-only"))?;
+    devices::mount_own(&mut plan.grants);
     // Both come after the mounts, or they would lead back to the writable originals.
     env::set_current_dir(&plan.workdir).map_err(during("entering the working folder"))?;
     let null = File::options().write(true).open("/dev/null")?;

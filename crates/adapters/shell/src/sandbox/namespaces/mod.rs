@@ -5,6 +5,7 @@
 //! namespaces to join. The answer is [`READY`], with any new network, or the reason for a failure.
 
 mod channel;
+mod devices;
 mod enter;
 mod loopback;
 mod mounts;
@@ -51,7 +52,7 @@ enum NetworkPlan {
 }
 
 /// Starts `command` in a sandbox with read-only mounts, or not at all. It joins `network` if there
-/// is one, and otherwise stays in the gateway's. It gets a process group of its own, only the
+/// is one, and otherwise stays in the gateway's. It gets a session of its own, only the
 /// variables that were set on it, and pipes for its input and output. Blocks.
 pub(crate) fn launch(
     launcher: &Launcher,
@@ -107,7 +108,6 @@ fn start(
         .arg(LAUNCHER_FLAG)
         .arg(command.get_program())
         .args(command.get_args())
-        .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(OwnedFd::from(theirs))

@@ -1,8 +1,10 @@
 //! The agent's notes: `MEMORY.md`, and the Markdown under `memory/`.
 
+mod index;
 mod rank;
+mod terms;
 
-use std::io::{self, BufReader};
+use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Component, Path};
 
@@ -10,16 +12,14 @@ use cheliped_plugin::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::rank::Ranking;
+pub(super) use self::index::Index;
+use self::terms::Lexicon;
 use super::page::Page;
-use super::path::ConfinedPath;
 use super::walk::Listing;
 use super::{Call, Scope, read};
 
 const MAIN_FILE: &str = "MEMORY.md";
 const FOLDER: &str = "memory";
-const MAX_FILE_BYTES: usize = 4 << 20;
-const MAX_TOTAL_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -38,13 +38,15 @@ pub(super) struct Get {
 impl Call for Search {
     const NAME: &str = "memory_search";
     const ONLY_READS: bool = true;
-    const DESCRIPTION: &str = "Searches your notes, MEMORY.md and memory/, by keywords. Use it to \
+    const DESCRIPTION: &str = "Searches your notes, MEMORY.md and memory/, by words or dates. Use it to \
                                recall people, preferences and past work.";
 
     fn run(self, scope: &Scope) -> Result<ToolOutput, ToolError> {
         refuse_in_company(scope)?;
-        let mut ranking =
-            Ranking::new(&self.query).ok_or_else(|| ToolError::new("the query has no words"))?;
+        let words = Lexicon::default().query(&self.query);
+        if words.is_empty() {
+            return Err(ToolError::new("the query has no words"));
+        }
         let listing = scope.read(FOLDER, |place| match Listing::deep(place) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Listing::default()),
             listing => listing,
@@ -53,17 +55,20 @@ impl Call for Search {
         let notes = listing.entries.iter().rev().filter(|entry| entry.kind.is_file());
         let notes = notes.map(|entry| entry.path.as_path()).filter(|path| is_note(path));
         let notes = [Path::new(MAIN_FILE)].into_iter().chain(notes);
-        let skipped = scope.read(".", |place| feed(place, notes, &mut ranking))?;
+        let folder = scope.context.workspace.as_deref().unwrap_or(Path::new(""));
+        let (notes, skipped) =
+            scope.read(".", |place| scope.files.notes.refresh(folder, place, notes))?;
 
         let mut page = Page::new(self.max_results, 6);
-        for hit in ranking.best_first() {
-            let row = format!(
-                "{}#L{}-L{}\n{}\n",
-                hit.path.display(),
-                hit.first,
-                hit.last,
-                hit.text.trim_end()
-            );
+        for (note, passage) in rank::best_first(&notes, &words) {
+            // The note may have changed this very moment.
+            let Ok(text) = scope.read(".", |place| index::text(place, &note.path)) else {
+                continue;
+            };
+            let Some(text) = text.get(passage.span.clone()) else { continue };
+            let (path, first, last) =
+                (note.path.display(), passage.lines.start(), passage.lines.end());
+            let row = format!("{path}#L{first}-L{last}\n{}\n", text.trim_end());
             if page.push(&row).is_err() {
                 page.note("More match. Refine the query or raise maxResults.");
                 break;
@@ -77,28 +82,6 @@ impl Call for Search {
     }
 }
 
-/// Adds `notes` to `ranking`, and counts those that it has to leave out.
-fn feed<'a>(
-    place: &ConfinedPath,
-    notes: impl Iterator<Item = &'a Path>,
-    ranking: &mut Ranking<'a>,
-) -> io::Result<usize> {
-    let mut room = MAX_TOTAL_BYTES;
-    let mut skipped = 0;
-    for path in notes {
-        place.go_on()?;
-        match place.load(path, room.min(MAX_FILE_BYTES)) {
-            Ok(bytes) => {
-                room -= bytes.len();
-                ranking.add(path, &String::from_utf8_lossy(&bytes));
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(_) => skipped += 1,
-        }
-    }
-    Ok(skipped)
-}
-
 impl Call for Get {
     const NAME: &str = "memory_get";
     const ONLY_READS: bool = true;
@@ -110,7 +93,7 @@ impl Call for Get {
             if !is_note(&place.path) {
                 return Err(io::Error::other("it is neither MEMORY.md nor Markdown in memory/"));
             }
-            let file = BufReader::new(place.open(&place.path)?);
+            let file = place.open(&place.path)?;
             Ok(read::lines(file, "from", self.from, self.lines)?.into())
         })
     }

@@ -1,5 +1,7 @@
 //! OpenClaw's config, rewritten to work from our state folder.
 
+mod upgrade;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -8,16 +10,19 @@ use serde_json::{Map, Value};
 
 use crate::path::KeyPath;
 use crate::source::Source;
-use crate::{Config, ConfigError, Environment, include, references};
+pub use crate::starters::is_starter;
+use crate::{Config, ConfigError, Environment, dotenv, include, references};
 
 /// The settings that name a file or a folder that the gateway uses.
-const PATHS: [&str; 6] = [
+const PATHS: [&str; 8] = [
     "agents.defaults.workspace",
     "agents.entries.*.workspace",
     "channels.*.tokenFile",
     "channels.*.accounts.*.tokenFile",
     "mcp.servers.*.cwd",
     "secrets.providers.*.path",
+    "skills.load.allowSymlinkTargets.*",
+    "skills.load.extraDirs.*",
 ];
 
 /// OpenClaw's config, with its paths and older forms rewritten for our state folder.
@@ -27,6 +32,10 @@ pub struct MigratedConfig {
     tree: Value,
     /// `tree` with the old paths of the files that loading reads, for before they are copied.
     unmoved: Value,
+    /// OpenClaw's state folder.
+    source: PathBuf,
+    /// What has become of each key of an earlier release, in words.
+    pub upgraded: Vec<String>,
     /// What the config uses inside OpenClaw's folder: each path from there, and from our state folder.
     pub copies: Vec<(PathBuf, PathBuf)>,
     /// The settings that name something elsewhere, with its path.
@@ -54,9 +63,8 @@ impl MigratedConfig {
             Some(file) => include::read(file, &mut Vec::new())?.0,
             None => Map::new().into(),
         };
-        name_listed_agents(&mut tree);
-        move_memory_search(&mut tree);
-        name_streaming_modes(&mut tree);
+        let upgraded = upgrade::upgrade(&mut tree);
+        let environment = &environment.with_dotenv(source)?;
         let mut resolved = tree.clone();
         references::resolve(&mut resolved, folder, environment, &mut Vec::new());
         if let Some(secrets) = tree.get("secrets") {
@@ -99,14 +107,23 @@ impl MigratedConfig {
             key.set(&mut unmoved, if is_workspace { place } else { path }.to_string_lossy().into());
         }
         copies.extend(root.is_none().then(|| ("workspace".into(), "workspace".into())));
-        copies.push(("skills".into(), "skills".into()));
+        copies.extend(["skills", dotenv::FILE].map(|name| (name.into(), name.into())));
         copies.sort();
         copies.dedup_by(|(_, inner), (_, outer)| inner.starts_with(outer));
         let agent_dirs = (agents.iter())
             .filter_map(|(id, agent)| Some((id.to_lowercase(), locate(agent.get("agentDir")?)?)))
             .collect();
         let session_store = resolved.pointer("/session/store").and_then(locate);
-        Ok(Self { tree, unmoved, copies, outside, agent_dirs, session_store })
+        Ok(Self {
+            tree,
+            unmoved,
+            source: source.into(),
+            upgraded,
+            copies,
+            outside,
+            agent_dirs,
+            session_store,
+        })
     }
 
     /// Returns the text of the new config file, which may hold secrets.
@@ -120,7 +137,8 @@ impl MigratedConfig {
     ///
     /// Fails as [`Config::load`] would.
     pub fn preview(&self, file: &Path, environment: &Environment) -> Result<Config, ConfigError> {
-        interpret(self.unmoved.clone(), file, environment)
+        let environment = environment.with_dotenv(&environment.state_dir()?)?;
+        interpret(self.unmoved.clone(), file, &environment.with_dotenv(&self.source)?)
     }
 
     /// Returns the config that `file` gives while it does not exist.
@@ -147,60 +165,6 @@ fn interpret(tree: Value, file: &Path, environment: &Environment) -> Result<Conf
 
 fn leads_down(path: &Path) -> bool {
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))
-}
-
-/// Earlier releases have `agents.list`, with the id inside each agent and the first as the default.
-fn name_listed_agents(tree: &mut Value) {
-    let Some(agents) = tree.get_mut("agents").and_then(Value::as_object_mut) else { return };
-    let named = |agent: &Value| {
-        let mut agent = agent.as_object()?.clone();
-        Some((agent.remove("id")?.as_str()?.to_owned(), agent))
-    };
-    let list =
-        agents.get("list").and_then(Value::as_array).filter(|_| !agents.contains_key("entries"));
-    let Some(mut list) = list.and_then(|list| list.iter().map(named).collect::<Option<Vec<_>>>())
-    else {
-        return;
-    };
-    if list.iter().all(|(_, agent)| agent.get("default") != Some(&true.into()))
-        && let Some((_, first)) = list.first_mut()
-    {
-        first.insert("default".into(), true.into());
-    }
-    agents.remove("list");
-    agents.insert("entries".into(), list.into_iter().collect());
-}
-
-/// Earlier releases have `memorySearch` among an agent's keys, for what is now `memory.search`.
-fn move_memory_search(tree: &mut Value) {
-    let take = |section: &mut Value| section.as_object_mut()?.remove("memorySearch");
-    let put = |section: &mut Value, search: Option<Value>| {
-        let members = section.as_object_mut().filter(|_| search.is_some())?;
-        let memory = members.entry("memory").or_insert_with(|| Map::new().into());
-        memory.as_object_mut()?.entry("search").or_insert(search?);
-        Some(())
-    };
-    let general = tree.pointer_mut("/agents/defaults").and_then(take);
-    put(tree, general);
-    for (_, agent) in KeyPath::matches("agents.entries.*", tree) {
-        let own = take(agent);
-        put(agent, own);
-    }
-}
-
-/// Earlier releases have a channel's `streaming` as a word or a flag, for what is now its `mode`.
-fn name_streaming_modes(tree: &mut Value) {
-    for pattern in ["channels.*.streaming", "channels.*.accounts.*.streaming"] {
-        for (_, streaming) in KeyPath::matches(pattern, tree) {
-            let mode = match &*streaming {
-                Value::String(mode) => mode.as_str(),
-                Value::Bool(true) => "partial",
-                Value::Bool(false) => "off",
-                _ => continue,
-            };
-            *streaming = Value::from_iter([("mode", mode)]);
-        }
-    }
 }
 
 /// OpenClaw derives other folders than we do for agents that name none, so they are spelled out.

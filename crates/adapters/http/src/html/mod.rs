@@ -1,13 +1,18 @@
 //! From HTML to what a reader would see. It builds no tree, so no nesting can make it slow or deep.
 
+mod table;
+
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use reqwest::Url;
+
+use self::table::Table;
 
 /// Elements whose content is not the page's text. None has an optional end tag.
 const UNSEEN: [&str; 9] =
     ["footer", "iframe", "nav", "noscript", "script", "select", "style", "svg", "template"];
 /// A short link can resolve to a long URL, so links are dropped once the text is this long.
 const MAX_LINKED_BYTES: usize = 4 << 20;
+const MAX_TABLES: usize = 64;
 
 /// The text of `html`, without any markup.
 pub fn to_text(html: &str) -> String {
@@ -56,7 +61,6 @@ enum Gap {
     #[default]
     None,
     Space,
-    Cell,
     Line,
     Paragraph,
 }
@@ -73,6 +77,8 @@ struct Writer {
     /// Starts the next text, so that an empty heading or item leaves nothing.
     marker: &'static str,
     link: Option<Link>,
+    /// The open tables, the innermost last.
+    tables: Vec<Table>,
 }
 
 struct Link {
@@ -84,8 +90,16 @@ impl Writer {
     fn open(&mut self, tag: &StartTag<()>) {
         let attribute =
             |name: &str| Some(String::from_utf8_lossy(tag.attributes.get(name.as_bytes())?));
-        self.gap = self.gap.max(gap_around(&tag.name));
+        self.gap = self.gap.max(self.gap_around(&tag.name));
+        let span = |name| attribute(name).and_then(|it| it.trim().parse().ok()).unwrap_or(1);
         match tag.name.as_slice() {
+            b"table" if self.tables.len() < MAX_TABLES => self.tables.push(Table::default()),
+            b"tr" => self.tables.last_mut().into_iter().for_each(Table::start_row),
+            b"td" | b"th" => {
+                if let Some(table) = self.tables.last_mut() {
+                    table.start_cell(span("colspan"), span("rowspan"));
+                }
+            }
             b"li" => self.marker = "- ",
             b"blockquote" if self.is_markdown => self.quotes += 1,
             b"img" => self.text(&attribute("alt").unwrap_or_default()),
@@ -115,6 +129,8 @@ impl Writer {
     fn close(&mut self, name: &[u8]) {
         match name {
             b"a" => self.close_link(),
+            b"table" => drop(self.tables.pop()),
+            b"tr" => self.tables.last_mut().into_iter().for_each(|table| table.cell = None),
             b"blockquote" => self.quotes = self.quotes.saturating_sub(1),
             b"li" | [b'h', b'1'..=b'6'] => self.marker = "",
             b"code" if self.is_markdown && !self.is_preformatted => self.out.push('`'),
@@ -124,7 +140,16 @@ impl Writer {
             }
             _ => {}
         }
-        self.gap = self.gap.max(gap_around(name));
+        self.gap = self.gap.max(self.gap_around(name));
+    }
+
+    /// A row stays on one line, unless its table lays out a page with headings, lists or tables.
+    fn gap_around(&self, element: &[u8]) -> Gap {
+        let is_in_cell = self.tables.last().is_some_and(|table| table.cell.is_some());
+        match element {
+            b"br" | b"div" | b"p" if is_in_cell => Gap::Space,
+            _ => gap_around(element),
+        }
     }
 
     fn close_link(&mut self) {
@@ -155,17 +180,24 @@ impl Writer {
         if text.is_empty() {
             return;
         }
+        let table = self.tables.last_mut();
+        let (continues_row, separators) =
+            table.map_or((false, 0), |table| (table.has_text(), table.take_separators()));
         self.out += match std::mem::take(&mut self.gap) {
+            _ if continues_row && separators > 0 => " ",
             _ if self.out.is_empty() => "",
             Gap::None => "",
             Gap::Space => " ",
-            Gap::Cell => " | ",
             Gap::Line => "\n",
             Gap::Paragraph => "\n\n",
         };
         if self.quotes > 0 && (self.out.is_empty() || self.out.ends_with('\n')) {
             self.out += "> ";
         }
+        // A few bytes of a page can ask for many.
+        let separators =
+            if self.out.len() < MAX_LINKED_BYTES { separators } else { separators.min(1) };
+        self.out += &"| ".repeat(separators);
         self.out += std::mem::take(&mut self.marker);
         if let Some(link) = self.link.as_mut().filter(|link| !link.has_text) {
             link.has_text = true;
@@ -177,7 +209,7 @@ impl Writer {
 
 fn gap_around(element: &[u8]) -> Gap {
     match element {
-        b"td" | b"th" => Gap::Cell,
+        b"td" | b"th" => Gap::Space,
         b"br" | b"caption" | b"dd" | b"div" | b"dt" | b"figcaption" | b"li" | b"summary"
         | b"tr" => Gap::Line,
         b"article"

@@ -1,5 +1,10 @@
+use std::collections::BTreeMap;
+
 use cheliped_http::Guard;
+use cheliped_types::Token;
 use serde::{Deserialize, Serialize};
+
+use crate::PdfReader;
 
 /// The settings of [`WebFetch`](crate::WebFetch): OpenClaw's `tools.web.fetch`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,8 +17,8 @@ pub struct WebFetchConfig {
     pub max_chars: usize,
     /// The most characters that a call may ask for. Defaults to 20,000.
     pub max_chars_cap: usize,
-    /// How many bytes of a body are downloaded, clamped to between 32,000 and 10,000,000. Defaults
-    /// to 750,000.
+    /// How many bytes of a body are downloaded, clamped to between 32,000 and 64 MiB. The same limit
+    /// holds once it is decompressed. Defaults to 20 MiB.
     pub max_response_bytes: usize,
     /// How many seconds a download may take, redirects included. Defaults to 30.
     pub timeout_seconds: u64,
@@ -21,6 +26,12 @@ pub struct WebFetchConfig {
     pub max_redirects: u8,
     /// The `User-Agent` header to send. Defaults to Cheliped's own.
     pub user_agent: Option<String>,
+    /// Further headers, for every site that a model names. A redirect takes them to no other origin.
+    #[serde(skip_serializing)]
+    pub headers: BTreeMap<String, Token>,
+    /// What PDFs are opened with. By default they are refused.
+    #[serde(skip)]
+    pub pdf: Option<PdfReader>,
     /// The addresses that a fetch may reach. Defaults to public addresses only.
     pub ssrf_policy: Guard,
 }
@@ -31,10 +42,12 @@ impl Default for WebFetchConfig {
             enabled: true,
             max_chars: 20_000,
             max_chars_cap: 20_000,
-            max_response_bytes: 750_000,
+            max_response_bytes: 20 << 20,
             timeout_seconds: 30,
             max_redirects: 3,
             user_agent: None,
+            headers: BTreeMap::new(),
+            pdf: None,
             ssrf_policy: Guard::default(),
         }
     }

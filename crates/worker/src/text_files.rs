@@ -1,3 +1,5 @@
+//! Reading the files that go into a prompt, from folders in which commands may have left links.
+
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -8,7 +10,7 @@ const MAX_LISTED: usize = 2000;
 
 /// The start of the file `relative` under `root`, with line ends made plain. `None` unless it is a
 /// file that is really there: a link must not carry something else of this machine to a model.
-pub(super) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<String> {
+pub(crate) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<String> {
     let path = root.join(relative);
     let path = path.is_file().then(|| path.canonicalize().ok())??;
     let real_root = root.canonicalize().ok()?;
@@ -25,11 +27,11 @@ pub(super) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<Str
     let file = folder.open_with(inside, options.read(true)).ok()?;
     let mut bytes = Vec::new();
     file.take(max_bytes as u64).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
 /// The names of the folders in `parent`, sorted.
-pub(super) fn folders(parent: &Path) -> Vec<String> {
+pub(crate) fn folders(parent: &Path) -> Vec<String> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten().take(MAX_LISTED);
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
     let mut names: Vec<_> =

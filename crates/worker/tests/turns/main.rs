@@ -1,6 +1,11 @@
 //! The agent loop over a host in memory.
 #![allow(clippy::unwrap_used, reason = "a failed check is a panic here")]
 
+mod recordings;
+mod settings;
+#[cfg(unix)]
+mod skills;
+
 use std::sync::Arc;
 use std::time::Duration;
 

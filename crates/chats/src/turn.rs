@@ -1,0 +1,44 @@
+//! What a chat's message gives its turn: its tools and skills, and whether the reply is shown.
+
+use cheliped_agents::config::{Unmentioned, VisibleReplies};
+use cheliped_agents::{Agent, Settings};
+use cheliped_delivery::{Gate, Incoming};
+use cheliped_types::{ChatType, TurnSpec};
+
+/// The limits that the room of `message`, and its sender on `channel`, put on a turn.
+pub(super) fn limits(
+    settings: &Settings,
+    agent: &Agent,
+    gate: &Gate<'_>,
+    channel: &str,
+    message: &Incoming,
+) -> TurnSpec {
+    let sender = &message.sender;
+    let rules = [&agent.config().tool_rules, &settings.config.tools.rules];
+    let of_sender = rules.into_iter().find_map(|rules| rules.tools_by_sender.get(channel, sender));
+    let of_room = gate
+        .setting(message, |room| room.tools_by_sender.get(channel, sender).or(room.tools.as_ref()));
+    let layers = Vec::from_iter(of_sender.into_iter().chain(of_room).cloned());
+    TurnSpec::new()
+        .needs_policy(!layers.is_empty())
+        .tools(layers)
+        .allowed_skills(gate.setting(message, |room| room.skills.clone()))
+}
+
+/// Whether the last text of a turn goes to the chat of `message`.
+pub(super) fn visible_replies(
+    settings: &Settings,
+    agent: &Agent,
+    message: &Incoming,
+    is_addressed: bool,
+) -> VisibleReplies {
+    let messages = &settings.config.messages;
+    if message.chat_type == ChatType::Direct {
+        return messages.visible_replies;
+    }
+    let (own, general) = (&agent.config().group_chat, &messages.group_chat);
+    match own.unmentioned_inbound.or(general.unmentioned_inbound) {
+        Some(Unmentioned::RoomEvent) if !is_addressed => VisibleReplies::MessageTool,
+        _ => own.visible_replies.or(general.visible_replies).unwrap_or(messages.visible_replies),
+    }
+}

@@ -1,0 +1,89 @@
+//! What a skill needs of its machine, and the variables that it is given.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cheliped_plugin::Secrets;
+use cheliped_types::Token;
+
+use super::config::{Machine, SkillEntry};
+use super::manifest::Metadata;
+
+const SECRET_NAMES: [&str; 8] =
+    ["KEY", "TOKEN", "SECRET", "PASS", "PIN", "CREDENTIAL", "AUTH", "COOKIE"];
+/// Anything shorter would be masked all over ordinary output.
+const MIN_SECRET_CHARS: usize = 4;
+/// From here on, a value is taken for a secret whatever its name.
+const LONG_CHARS: usize = 16;
+
+pub(super) type Variables = BTreeMap<String, Token>;
+
+/// The variables that `entry` gives to the skill with `metadata`.
+pub(super) fn configured(entry: &SkillEntry, metadata: &Metadata) -> Variables {
+    let sole = metadata.requires.env.first().filter(|_| metadata.requires.env.len() == 1);
+    let primary = metadata.primary_env.as_ref().or(sole).cloned().zip(entry.api_key.clone());
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let all = primary.into_iter().chain(entry.env.clone());
+    all.filter(|(name, value)| is_name(name) && !value.expose().trim().is_empty()).collect()
+}
+
+/// What `machine` lacks for the skill with `metadata`, in words for the owner. Blocks.
+pub(super) fn unmet(
+    metadata: &Metadata,
+    machine: &Machine,
+    own_programs: &Path,
+    has_variable: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let system = match std::env::consts::OS {
+        "macos" => "darwin",
+        "windows" => "win32",
+        other => other,
+    };
+    if !metadata.os.is_empty() && !metadata.os.iter().any(|it| it.eq_ignore_ascii_case(system)) {
+        return vec![format!("it runs only on {}", metadata.os.join(" or "))];
+    }
+    if metadata.always {
+        return Vec::new();
+    }
+    let folders = || machine.program_dirs.iter().map(PathBuf::as_path).chain([own_programs]);
+    let has = |name: &String| !name.contains('/') && folders().any(|it| is_program(&it.join(name)));
+    let needs = &metadata.requires;
+    let programs = needs.bins.iter().filter(|name| !has(name)).cloned();
+    let any = Some(&needs.any_bins).filter(|any| !any.is_empty() && !any.iter().any(has));
+    let variables = needs.env.iter().filter(|name| !has_variable(name));
+    let settings = needs.config.iter().filter(|path| !machine.settings.contains(*path));
+    (programs.chain(any.map(|any| any.join(" or "))))
+        .map(|name| format!("it needs the program {name}"))
+        .chain(variables.map(|name| format!("it needs the variable {name}")))
+        .chain(settings.map(|path| format!("it needs the setting {path}")))
+        .collect()
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| {
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::mode(&found) & 0o111 == 0 {
+            return false;
+        }
+        found.is_file()
+    })
+}
+
+/// Gives commands `variables`. Those of `entries` are masked too, since a command may have left
+/// one in a file while its skill was in use.
+pub(super) fn secrets(variables: Variables, entries: &BTreeMap<String, SkillEntry>) -> Secrets {
+    let named = variables.iter().chain(entries.values().flat_map(|entry| &entry.env));
+    let named = named.map(|(name, value)| (name.as_str(), value));
+    let keys = entries.values().filter_map(|entry| Some(("apiKey", entry.api_key.as_ref()?)));
+    let hidden = named.chain(keys).filter(|(name, value)| {
+        let (name, value) = (name.to_uppercase(), value.expose().trim());
+        let chars = value.chars().count();
+        let is_named_so = SECRET_NAMES.iter().any(|part| name.contains(part));
+        (is_named_so && chars >= MIN_SECRET_CHARS)
+            || (chars >= LONG_CHARS && !value.starts_with('/'))
+    });
+    Secrets::new(variables.clone(), hidden)
+}

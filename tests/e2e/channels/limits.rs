@@ -1,0 +1,89 @@
+//! A room, a sender, a sandbox or a provider narrows what a turn may use.
+
+use std::sync::Arc;
+
+use super::*;
+
+/// Which of `nap`, `message` and `session_status` the last turn was offered.
+fn offered(world: &World) -> String {
+    let tools = world.parts.model.requests().pop().unwrap().tools;
+    let has = |name: &&str| tools.iter().any(|tool| tool.name == Arc::from(*name));
+    Vec::from_iter(["nap", "message", "session_status"].into_iter().filter(has)).join(" ")
+}
+
+async fn say_in(
+    channel: &RecordingChannel,
+    sender: &str,
+    room: &str,
+    mention: Mention,
+    text: &str,
+) {
+    channel.post(in_room(channel.message(sender, text), room, mention));
+    pass(2).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_room_and_a_sender_have_their_own_tools() {
+    let rooms = json!({
+        "*": { "tools": { "deny": ["nap"] } },
+        "lab": { "tools": { "allow": ["session_status"] }, "toolsBySender": { "id:ADA": { "deny": ["message"] } } },
+        "hall": {},
+    });
+    let mut parts = Parts::new(json!({}));
+    parts.config.tools.rules =
+        from(json!({ "toolsBySender": { "channel:chat:ben": { "deny": ["session_status"] } } }));
+    let channel = RecordingChannel::new("chat");
+    let world = start(parts, &channel, json!({ "groups": rooms })).await;
+    for (sender, room, expected) in [
+        ("ada", "hall", "message session_status"),
+        ("ada", "lab", "nap session_status"),
+        ("ben", "lab", ""),
+    ] {
+        say_in(&channel, sender, room, Mention::Us, "hi").await;
+        assert_eq!(offered(&world), expected, "{sender} in {room}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sandbox_and_a_provider_narrow_the_tools() {
+    let mut parts =
+        Parts::new(json!({ "agents": { "defaults": { "sandbox": { "mode": "non-main" } } } }));
+    parts.config.tools.rules = from(json!({ "byProvider": { "mock/wise": { "deny": ["nap"] } } }));
+    let world = start(parts, &RecordingChannel::new("chat"), json!({})).await;
+    for (session, text, expected) in [
+        ("main", "one", "nap message session_status"),
+        ("other", "two", "session_status"),
+        ("main", "/new wise three", "message session_status"),
+    ] {
+        world.try_send(session, text, json!({})).await.unwrap();
+        pass(2).await;
+        assert_eq!(offered(&world), expected, "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_models_of_the_policy_can_be_chosen() {
+    let policy = json!({ "agents": { "defaults": { "modelPolicy": { "allow": ["mock/w*"] } } } });
+    let channel = RecordingChannel::new("chat");
+    let world = start(Parts::new(policy), &channel, json!({})).await;
+    for (choice, expected) in [("blind", "main"), ("wise", "wise")] {
+        say(&channel, "ada", &format!("/model {choice}")).await;
+        say(&channel, "ada", "hi").await;
+        assert_eq!(world.parts.model.requests().pop().unwrap().model.id, expected);
+    }
+    assert!(calls(&channel, "send")[0].contains("modelPolicy.allow"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_is_a_mention_only_where_it_counts_and_the_rest_is_not_answered_aloud() {
+    let rooms = json!({ "mentionPatterns": ["crab"], "unmentionedInbound": "room_event" });
+    let settings = json!({ "groups": { "*": { "requireMention": false } }, "mentionPatterns": { "denyIn": ["hall"] } });
+    let channel = RecordingChannel::new("chat");
+    let world =
+        start(Parts::new(json!({ "messages": { "groupChat": rooms } })), &channel, settings).await;
+    for (room, text) in [("lab", "crab one"), ("lab", "two"), ("hall", "crab three")] {
+        say_in(&channel, "ada", room, Mention::Nobody, text).await;
+    }
+    assert_eq!(world.parts.model.requests().len(), 3);
+    assert_eq!(calls(&channel, "send"), ["re crab one"]);
+}
