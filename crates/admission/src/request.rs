@@ -123,6 +123,8 @@ words! {
         /// The answer, or why there is none.
         #[default]
         All = "all",
+        /// Only the answer.
+        Answer = "answer",
         /// Only why there is no answer.
         Failure = "failure",
         /// Nothing is sent. The run's source decides what to tell.
@@ -222,5 +224,12 @@ impl RunRequest {
             && self.conversation == other.conversation
             && self.visibility == other.visibility
             && self.automated == other.automated
+    }
+}
+
+impl Disclosure {
+    /// Whether the answer goes to the chat.
+    pub fn has_answer(self) -> bool {
+        matches!(self, Self::All | Self::Answer)
     }
 }

@@ -21,6 +21,7 @@ use cheliped_types::{
 };
 use serde_json::json;
 
+use crate::bots::Bots;
 use crate::commands::{Command, CommandContext, Commands, Effect};
 use crate::moves::Moves;
 use crate::{audience, identity, menu, refusals, stop, turn};
@@ -57,6 +58,7 @@ pub struct ChatInbox {
     courier: Courier,
     history: RoomHistory,
     moves: Moves,
+    bots: Bots,
 }
 
 impl ChatInbox {
@@ -69,6 +71,7 @@ impl ChatInbox {
             submitter: services.submitter.clone(),
             commands: Commands::new(services),
             courier: services.outbound.courier.clone(),
+            bots: Bots::default(),
             moves: Moves::new(services.sessions.store.clone()),
             history: RoomHistory::new(services.sessions.store.clone()),
         }
@@ -174,6 +177,13 @@ async fn receive(
         Received { inbox, account, gate, message, key, route, agent, principal, session };
     known.is_addressed = received.is_addressed().await?;
     match gate.judge(message, known) {
+        Admittance::Answer if inbox.bots.is_flooding(account, message) => {
+            tracing::warn!(
+                account = account.name(),
+                sender = message.sender.id,
+                "a bot is not answered (botLoopProtection)"
+            );
+        }
         Admittance::Answer => return received.answer(known, on_conflict).await,
         Admittance::Overhear => {
             let general = inbox.settings.config.messages.group_chat.history_limit;
@@ -398,7 +408,6 @@ impl Received<'_> {
         let visible = turn::visible_replies(&inbox.settings, self.agent, message, is_addressed);
         // A command's answer is always shown.
         let visible = if command.is_some() { VisibleReplies::Automatic } else { visible };
-        let is_private = visible == VisibleReplies::MessageTool;
         let configured = messages
             .inbound
             .by_channel
@@ -424,7 +433,7 @@ impl Received<'_> {
             .timeout_ms(inbox.settings.timeout_ms(None))
             .deliver_to(self.route.clone())
             .message_id(message.id.clone())
-            .discloses(if is_private { Disclosure::Failure } else { Disclosure::All })
+            .discloses(turn::disclosure(account, &self.gate, message, visible))
             .hold_ms(hold_ms)
     }
 
@@ -442,6 +451,9 @@ impl Received<'_> {
             command.apply(&self.inbox.commands, context, draft, &mut request, changes)
         }) {
             return Ok(draft.answer(request, &reply)?);
+        }
+        if draft.session().entry().is_none_or(|entry| entry.model.is_none()) {
+            request.spec.model = turn::model(self.account, self.message);
         }
         let queue = self
             .inbox

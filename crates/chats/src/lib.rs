@@ -6,6 +6,7 @@
 //! of its own.
 
 mod audience;
+mod bots;
 mod commands;
 mod identity;
 mod inbox;

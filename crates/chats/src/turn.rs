@@ -1,9 +1,10 @@
-//! What a chat's message gives its turn: its tools and skills, and whether the reply is shown.
+//! What a chat's message gives its turn: its model, tools and skills, and what the chat is told.
 
+use cheliped_admission::Disclosure;
 use cheliped_agents::config::{Unmentioned, VisibleReplies};
 use cheliped_agents::{Agent, Settings};
-use cheliped_delivery::{Gate, Incoming};
-use cheliped_types::{ChatType, TurnSpec};
+use cheliped_delivery::{Account, ErrorPolicy, Gate, Incoming};
+use cheliped_types::{ChatType, ModelRef, TurnSpec};
 
 /// The limits that the room of `message`, and its sender on `channel`, put on a turn.
 pub(super) fn limits(
@@ -41,4 +42,29 @@ pub(super) fn visible_replies(
         Some(Unmentioned::RoomEvent) if !is_addressed => VisibleReplies::MessageTool,
         _ => own.visible_replies.or(general.visible_replies).unwrap_or(messages.visible_replies),
     }
+}
+
+/// How much of a turn's ending goes to the chat of `message`.
+pub(super) fn disclosure(
+    account: &Account,
+    gate: &Gate<'_>,
+    message: &Incoming,
+    visible: VisibleReplies,
+) -> Disclosure {
+    let errors = gate.setting(message, |room| room.error_policy).or(account.config().error_policy);
+    match (visible, errors) {
+        (VisibleReplies::MessageTool, Some(ErrorPolicy::Silent)) => Disclosure::Nothing,
+        (VisibleReplies::MessageTool, _) => Disclosure::Failure,
+        (_, Some(ErrorPolicy::Silent)) => Disclosure::Answer,
+        _ => Disclosure::All,
+    }
+}
+
+/// The model that `account` names for the chat of `message`. The nearest entry stands.
+pub(super) fn model(account: &Account, message: &Incoming) -> Option<ModelRef> {
+    let user =
+        (message.chat_type == ChatType::Direct).then(|| format!("user:{}", message.sender.id));
+    let own = [message.rooms.join(":topic:"), message.peer_id.clone()];
+    let mut keys = own.into_iter().chain(user).chain(message.parent_id.clone()).chain(["*".into()]);
+    keys.find_map(|key| account.config().model_by_chat.get(&key)).cloned()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cheliped_delivery::{Account, AccountConfig, GroupPolicy, HeartbeatVisibility};
+use cheliped_delivery::{Account, AccountConfig, BotLimit, GroupPolicy, HeartbeatVisibility};
 use cheliped_types::Token;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -34,9 +34,8 @@ pub(crate) struct ChannelsSection {
 struct ChannelDefaults {
     group_policy: GroupPolicy,
     heartbeat_visibility: HeartbeatVisibility,
+    bot_loop_protection: Option<BotLimit>,
 }
-
-const VISIBILITY: &str = "heartbeatVisibility";
 
 /// The keys of a channel that its accounts do not inherit.
 #[derive(Deserialize, Default)]
@@ -226,12 +225,19 @@ impl ChannelDefaults {
     /// Completes an account's `merged` settings, given its channel's `shared` ones and its `own`.
     fn apply(&self, merged: &mut Object, shared: &Object, own: &Object) {
         merged.entry("groupPolicy").or_insert(self.group_policy.as_str().into());
-        // Unlike other sections, this one is inherited flag by flag.
-        let general = serde_json::to_value(self.heartbeat_visibility).ok();
-        let layers =
-            [general.as_ref(), shared.get(VISIBILITY), own.get(VISIBILITY)].into_iter().flatten();
-        if let Some(layers) = layers.map(Value::as_object).collect::<Option<Vec<_>>>() {
-            merged.insert(VISIBILITY.into(), layers.into_iter().flat_map(Object::clone).collect());
+        // Unlike other sections, these are inherited key by key.
+        for (key, general) in [
+            ("heartbeatVisibility", serde_json::to_value(self.heartbeat_visibility).ok()),
+            (
+                "botLoopProtection",
+                self.bot_loop_protection.and_then(|it| serde_json::to_value(it).ok()),
+            ),
+        ] {
+            let layers = [general.as_ref(), shared.get(key), own.get(key)].into_iter().flatten();
+            let layers = layers.map(Value::as_object).collect::<Option<Vec<_>>>();
+            if let Some(layers) = layers.filter(|layers| !layers.is_empty()) {
+                merged.insert(key.into(), layers.into_iter().flat_map(Object::clone).collect());
+            }
         }
     }
 }

@@ -44,6 +44,7 @@ pub(crate) fn normalize(tree: &mut Value) {
             .for_each(|(_, it)| _ = move_key(it, "rooms", "groups"));
     }
     lift_model_params(tree);
+    hand_out_models(tree);
     // That setting goes to OpenRouter alone.
     move_key(
         tree,
@@ -76,6 +77,21 @@ pub(crate) fn move_key(section: &mut Value, from: &str, to: &str) -> bool {
         return false;
     };
     to.insert(section, value) && from.remove(section).is_some()
+}
+
+/// Each channel reads its part of `channels.modelByChannel`. A channel without a section has no chats.
+fn hand_out_models(tree: &mut Value) {
+    let Some(channels) = tree.get_mut("channels") else { return };
+    let Some(models) = channels.get("modelByChannel").and_then(Value::as_object).cloned() else {
+        return;
+    };
+    for id in models.keys() {
+        let from = format!("modelByChannel.{id}");
+        match channels.get(id) {
+            Some(_) => _ = move_key(channels, &from, &format!("{id}.modelByChat")),
+            None => _ = KeyPath::dotted(&from).remove(channels),
+        }
+    }
 }
 
 /// A listed model's level of thinking is read from `agents.defaults.models`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_types::{ToolPolicy, is_default, record, words};
+use cheliped_types::{ModelRef, ToolPolicy, is_default, record, words};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{ChunkMode, SenderTools, Tables};
@@ -32,6 +32,13 @@ record! {
         mention_patterns: MentionScope,
         /// Whether other bots are heard.
         allow_bots: Option<AllowBots>,
+        /// How many messages of another bot are answered. By default all that are heard.
+        bot_loop_protection: Option<BotLimit>,
+        /// Whether a chat is told that its turn has failed. The default is `always`.
+        error_policy: Option<ErrorPolicy>,
+        /// The model of a chat whose session has chosen none, by the chat's id, as `user:<id>`, as
+        /// `<room>:topic:<topic>`, or under `*`.
+        model_by_chat: BTreeMap<String, ModelRef>,
         /// How many unanswered messages of a room the next turn is shown. The default is 50.
         history_limit: Option<usize>,
         /// The largest file that is taken in, in MiB. The default is 20.
@@ -72,6 +79,19 @@ record! {
         /// The rooms in which they do not, whatever else says so.
         #[serde(deserialize_with = "ids")]
         deny_in: Vec<String>,
+    }
+
+    /// Keeps two bots from answering each other without end.
+    #[derive(Default, Copy)]
+    pub struct BotLimit {} optional {
+        /// The default is true.
+        enabled: Option<bool>,
+        /// How many messages of one bot in one chat are answered in a window. The default is 20.
+        max_events_per_window: Option<u32>,
+        /// The default is 60.
+        window_seconds: Option<u64>,
+        /// For how long a bot that has sent more gets no answer. The default is 60.
+        cooldown_seconds: Option<u64>,
     }
 
     /// What a chat sees of heartbeats.
@@ -116,6 +136,8 @@ record! {
         roles: Option<Vec<String>>,
         /// Replaces the account's setting of the same name in this room.
         allow_bots: Option<AllowBots>,
+        /// Replaces the account's setting of the same name in this room.
+        error_policy: Option<ErrorPolicy>,
         /// Text for the system prompt of the room's turns.
         system_prompt: Option<String>,
         /// The agent that answers in the room, whatever the bindings say.
@@ -186,6 +208,14 @@ words! {
         Open = "open",
         /// None.
         Disabled = "disabled",
+    }
+
+    /// Whether a chat is told that its turn has failed.
+    pub enum ErrorPolicy {
+        /// It is.
+        Always = "always",
+        /// It is not. The run keeps the failure.
+        Silent = "silent",
     }
 
     /// Whether an agent's names count as a mention.

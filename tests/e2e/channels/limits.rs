@@ -87,3 +87,38 @@ async fn a_name_is_a_mention_only_where_it_counts_and_the_rest_is_not_answered_a
     assert_eq!(world.parts.model.requests().len(), 3);
     assert_eq!(calls(&channel, "send"), ["re crab one"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_has_its_own_model_until_its_session_chooses_one() {
+    let (channel, world) = simple(json!({ "modelByChat": { "user:ada": "mock/wise" } })).await;
+    for (sender, text, expected) in
+        [("ada", "one", "wise"), ("ben", "two", "main"), ("ada", "/new blind three", "blind")]
+    {
+        say(&channel, sender, text).await;
+        assert_eq!(world.last_request().model.id, expected, "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_room_gets_answers_and_no_failures() {
+    let (channel, _world) =
+        simple(json!({ "groups": { "lab": { "errorPolicy": "silent" } } })).await;
+    for text in ["fail", "hi"] {
+        say_in(&channel, "ada", "lab", Mention::Us, text).await;
+        pass(30).await;
+    }
+    assert_eq!(calls(&channel, "send"), ["re hi"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_keeps_writing_is_not_answered_for_a_while() {
+    let limit = json!({ "maxEventsPerWindow": 2, "cooldownSeconds": 100 });
+    let (channel, _world) = simple(json!({ "allowBots": true, "botLoopProtection": limit })).await;
+    for (text, pause) in [("one", 2), ("two", 2), ("three", 90), ("four", 20), ("five", 2)] {
+        let mut message = channel.message("ben", text);
+        message.sender.is_bot = true;
+        channel.post(message);
+        pass(pause).await;
+    }
+    assert_eq!(calls(&channel, "send"), ["re one", "re two", "re five"]);
+}

@@ -243,13 +243,10 @@ async fn only_an_admin_or_the_owner_aborts_a_run() {
 
     other.send("endless again").await.unwrap();
     let mut admin = server.login(json!({ "scopes": ["operator.admin"] })).await;
-    assert_eq!(
-        admin
-            .call("chat.abort", json!({ "sessionKey": "elsewhere", "runId": "endless again" }))
-            .await
-            .unwrap()["aborted"],
-        true
-    );
+    let in_session = |key| json!({ "sessionKey": key, "runId": "endless again" });
+    let refusal = admin.call("chat.abort", in_session("elsewhere")).await.unwrap_err();
+    assert_eq!(refusal["message"], "runId does not match sessionKey");
+    assert_eq!(admin.call("chat.abort", in_session("main")).await.unwrap()["aborted"], true);
 }
 
 #[tokio::test]

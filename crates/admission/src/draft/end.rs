@@ -104,8 +104,9 @@ impl Draft {
         let route =
             request.deliver_to.as_ref().filter(|_| request.discloses != Disclosure::Nothing);
         let Some(route) = route else { return };
-        let is_told = request.discloses == Disclosure::All;
-        let problem = unasked_for_problem(ending);
+        let is_told = request.discloses.has_answer();
+        let problem =
+            unasked_for_problem(ending).filter(|_| request.discloses != Disclosure::Answer);
         if problem.is_none() && !(ending.outcome == Outcome::Ok && is_told) {
             return;
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cheliped_admission::{Attempt, Disclosure, Executor, LedgerError, Outcome, Run, Visibility};
+use cheliped_admission::{Attempt, Executor, LedgerError, Outcome, Run, Visibility};
 use cheliped_delivery::Delivery;
 use cheliped_remote::{TurnHosts, Workers};
 use cheliped_sessions::SessionKey;
@@ -109,7 +109,7 @@ impl Executor for Turns {
             .timeout_ms(run.request.timeout_ms);
         let request = &run.request;
         let chat = request.deliver_to.as_ref().filter(|_| !request.automated);
-        let is_open = request.discloses == Disclosure::All;
+        let is_open = request.discloses.has_answer();
         let verbosity =
             session.entry.as_ref().and_then(|it| it.verbose_level.as_ref()?.parse().ok());
         let progress = chat.and_then(|route| {

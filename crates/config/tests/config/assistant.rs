@@ -116,3 +116,14 @@ fn the_keys_of_earlier_releases_are_brought_up_to_date() {
     assert_has(moved.upgraded.join("\n"), "agents.defaults.llm is retired");
     moved.preview(&state.path().join("cheliped.json"), &environment).unwrap();
 }
+
+#[test]
+fn a_channel_takes_its_part_of_the_settings_for_all_channels() {
+    let shared = "modelByChannel: { telegram: { '1': 'MODEL' }, irc: { '2': 'c/d' } }, defaults: { botLoopProtection: {} }";
+    let load = |model| {
+        let shared = shared.replace("MODEL", model);
+        Home::new(&format!("channels: {{ {shared}, telegram: {{ botToken: '1:a' }} }}")).load()
+    };
+    assert_eq!(load("a/b").unwrap().warnings, [""; 0]);
+    assert_eq!(load("bare").unwrap_err().key, "channels.telegram.modelByChat.1");
+}

@@ -351,8 +351,8 @@ async fn accounts_take_their_channels_settings_but_not_its_token() {
             "requireMention",
         ),
         (
-            "botToken: '1:a', groups: { g: { errorPolicy: 'silent' } }",
-            "groups.g.errorPolicy",
+            "botToken: '1:a', groups: { g: { botLoopProtection: { windowSeconds: 5 } } }",
+            "groups.g.botLoopProtection",
             "restriction",
         ),
     ] {

@@ -24,7 +24,6 @@ fn an_unread_key_is_refused_unless_its_value_is_what_happens_anyway() {
         ("plugins.slots.contextEngine", "'other'", "'legacy'"),
         ("hooks.internal.entries.mine", "{ enabled: true }", "{ enabled: false }"),
         ("tools.media.image.enabled", "false", "true"),
-        ("channels.modelByChannel", "{ telegram: { '1': 'a/b' } }", "null"),
         ("channels.defaults.implicitMentions.replyToBot", "false", "true"),
         ("session.maintenance.preserveRecent", "'7d'", "false"),
         ("agents.defaults.subagents.requireAgentId", "true", "false"),

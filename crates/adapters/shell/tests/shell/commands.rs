@@ -64,7 +64,7 @@ async fn the_gateway_follows_no_link_in_the_folder_of_calls() {
     let bench = bench();
     let secret = bench.write("secret", "mail\0echo\0hidden");
     let command = format!(
-        "cd ~/../calls; ln -s {secret} 1.request; ln -s {secret} 2.reply; mkfifo 1.reply
+        "cd $TMPDIR/../calls; ln -s {secret} 1.request; ln -s {secret} 2.reply; mkfifo 1.reply
          exec 3<>1.reply; printf %010d 2 1 > bell; head -n 1 <&3; echo still | mail echo"
     );
     assert_eq!(bench.sh(&command).await, "error\nstill");

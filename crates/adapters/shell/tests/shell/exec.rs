@@ -68,7 +68,7 @@ async fn the_environment_holds_only_what_was_configured() {
         Bench::with(json!({}), |config, _| config.env = [("BASE".into(), "1".into())].into());
     let added = "_|SHLVL|(OLD)?PWD|(HTTPS?|NO|NODE_USE_ENV)_PROXY";
     let names = bench.sh(&format!("env | cut -d= -f1 | grep -vixE '{added}' | sort")).await;
-    assert_eq!(names, "BASE\nCHELIPED_COMMAND\nHOME\nPATH\nTMPDIR");
+    assert_eq!(names, "BASE\nCHELIPED_COMMAND\nHOME\nNPM_CONFIG_PREFIX\nPATH\nTMPDIR\nTMUX_TMPDIR");
 }
 
 #[tokio::test]
