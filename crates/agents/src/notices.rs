@@ -44,10 +44,13 @@ pub(crate) struct Notices {
 impl Notices {
     pub(crate) async fn tell(&self, Notice { run, principal, text }: Notice) {
         let event = SystemEvent::new(text, self.sessions.now());
-        // A heartbeat has the owner's authority, and without a chat it would tell another one.
+        // A heartbeat has all of the owner's tools and skills, and without a chat it tells another one.
+        let spec = &run.request.spec;
+        let is_free = spec.tools.is_empty() && spec.allowed_skills.is_none();
         let has_chat = run.request.deliver_to.is_some() || self.settings.roster.is_main(run.home());
         let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
-        let told = match principal.is_owner() && (has_chat || is_beat || run.home().is_disposable())
+        let told = match principal.is_owner()
+            && ((has_chat && is_free) || is_beat || run.home().is_disposable())
         {
             true => self.tell_heartbeat(&run, event).await,
             false => self.follow_up(&run, principal, &event).await,

@@ -14,6 +14,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 const EXCERPT_CHARS: usize = 60;
 /// The space between columns.
 const GAP: usize = 2;
+/// A narrower cell would say nothing.
+const MIN_WIDTH: usize = 14;
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Output {
@@ -97,7 +99,7 @@ impl<const N: usize> Table<N> {
 
 impl<const N: usize> Display for Table<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut widths = [0; N];
+        let mut widths = vec![0; N];
         for row in &self.rows {
             for (width, cell) in widths.iter_mut().zip(row) {
                 *width = cell.width().max(*width);
@@ -112,7 +114,11 @@ impl<const N: usize> Display for Table<N> {
                 let gap = " ".repeat(width.saturating_sub(cell.width()) + GAP);
                 cell + &gap
             };
-            writeln!(f, "{}", row.iter().zip(widths).map(pad).collect::<String>().trim_end())
+            writeln!(
+                f,
+                "{}",
+                row.iter().zip(widths.iter().copied()).map(pad).collect::<String>().trim_end()
+            )
         })
     }
 }
@@ -123,14 +129,16 @@ fn terminal_width() -> Option<usize> {
     Some(size.ws_col.into()).filter(|columns| *columns > 0)
 }
 
-/// Takes from the widest columns until all fit in `room`. The first has what the next command needs,
-/// so it gives last.
-fn narrow(widths: &mut [usize], room: usize) {
-    for (kept, floor) in [(1, 16), (0, 36), (1, 6), (0, 6)] {
-        while widths.iter().map(|width| width + GAP).sum::<usize>() > room + GAP
-            && let Some(widest) = widths.iter_mut().skip(kept).max().filter(|it| **it > floor)
-        {
+/// Takes from the widest columns until all fit in `room`, and then leaves out the last ones. The first
+/// stays whole, since it has what the next command needs.
+fn narrow(widths: &mut Vec<usize>, room: usize) {
+    while widths.iter().map(|width| width + GAP).sum::<usize>() > room + GAP {
+        if let Some(widest) = widths.iter_mut().skip(1).max().filter(|it| **it > MIN_WIDTH) {
             *widest -= 1;
+        } else if widths.len() > 2 {
+            widths.pop();
+        } else {
+            return;
         }
     }
 }
@@ -198,9 +206,11 @@ mod tests {
 
     #[test]
     fn a_narrow_terminal_shortens_the_widest_cells_and_spares_the_first() {
-        let mut widths = [36, 8, 90, 40];
+        let mut widths = vec![36, 8, 90, 40];
         narrow(&mut widths, 100);
         assert_eq!(widths, [36, 8, 25, 25]);
+        narrow(&mut widths, 70);
+        assert_eq!(widths, [36, 8, 14]);
         assert_eq!(shorten("agent:main:cron:0123456789", 12), "agent:m…6789");
         assert_eq!(shorten("蟹蟹蟹蟹蟹蟹", 8), "蟹蟹…蟹");
     }

@@ -45,6 +45,7 @@ mod cluster;
 mod config;
 mod cost;
 mod dotenv;
+mod duplicates;
 mod environment;
 mod error;
 mod examine;

@@ -91,10 +91,27 @@ pub(crate) fn resolve(
     (resolver.environment, resolver.unresolved)
 }
 
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+}
+
+/// Says whether the setting at `path` is a key or a token. A password may well start with `$`.
+fn is_secret(path: &KeyPath) -> bool {
+    let path = path.to_string().to_lowercase();
+    ["apikey", "_key", "token"].iter().any(|ending| path.ends_with(ending))
+}
+
 impl Resolver<'_> {
     fn walk(&mut self, value: &mut Value, path: &KeyPath) {
         let resolved = match (&*value, SecretRef::deserialize(&*value)) {
-            (Value::String(text), _) => self.substitute(text),
+            (Value::String(text), _) => match text.strip_prefix('$') {
+                // No key looks like that, and as text it would fail far from here.
+                Some(name) if is_name(name) && is_secret(path) => {
+                    self.variable(name).map(Into::into)
+                }
+                _ => self.substitute(text),
+            },
             (Value::Object(_), Ok(reference)) => self.secret(&reference),
             _ => {
                 return path
@@ -117,10 +134,6 @@ impl Resolver<'_> {
 
     /// Only upper-case names are replaced, and `$${NAME}` stands for the text `${NAME}`.
     fn substitute(&self, mut text: &str) -> Result<String, String> {
-        let is_name = |name: &str| {
-            name.starts_with(|c: char| !c.is_ascii_digit())
-                && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
-        };
         let mut out = String::new();
         while let Some((before, after)) = text.split_once("${") {
             let reference = after.split_once('}').filter(|(name, _)| is_name(name));

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use crate::duplicates::Distinct;
 use crate::error::{ConfigError, Mistake};
 use crate::path::{KeyPath, Step};
 
@@ -44,13 +45,13 @@ impl Source {
             .map_err(|problem| ConfigError::in_file(file, format!("the file {problem}")))?;
         let has_only_comments = json5::from_str::<Vec<IgnoredAny>>(&format!("[{text}\n]"))
             .is_ok_and(|it| it.is_empty());
-        let tree =
-            json5::from_str(if has_only_comments { "{}" } else { &text }).map_err(|error| {
-                ConfigError {
-                    line: Some(error.position().map_or(text.lines().count(), |at| at.line + 1)),
-                    ..ConfigError::in_file(file, format!("not valid JSON5: {error}"))
-                }
-            })?;
+        let json = if has_only_comments { "{}" } else { &text };
+        let located = |lead: &str, error: json5::Error| ConfigError {
+            line: Some(error.position().map_or(text.lines().count(), |at| at.line + 1)),
+            ..ConfigError::in_file(file, format!("{lead}{error}"))
+        };
+        let tree = json5::from_str(json).map_err(|error| located("not valid JSON5: ", error))?;
+        json5::from_str::<Distinct>(json).map_err(|error| located("", error))?;
         Ok((Self { file: file.into(), mount, text }, tree))
     }
 

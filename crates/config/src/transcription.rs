@@ -75,13 +75,26 @@ impl MediaSection {
         if audio.enabled == Some(false) {
             return Vec::new();
         }
-        let hears = |entry: &Entry| match (&entry.capabilities, &entry.provider) {
-            (Some(listed), _) => listed.iter().any(|it| it == "audio"),
-            (None, name) => name.iter().all(|name| usual_model(name).is_some()),
-        };
         let mut entries = std::mem::take(&mut audio.models);
-        entries.extend(models.into_iter().filter(hears));
-        if entries.is_empty() {
+        // An entry that may have been meant for audio must not be replaced by a vendor.
+        let mut is_chosen = !entries.is_empty();
+        for entry in models {
+            let is_unknown = entry.base_url.is_none()
+                && entry.provider.iter().any(|it| usual_model(it).is_none());
+            match &entry.capabilities {
+                Some(listed) if !listed.iter().any(|it| it == "audio") => continue,
+                None if is_unknown => {
+                    let name = entry.provider.unwrap_or_default();
+                    warnings.push(format!(
+                        "tools.media: {name} transcribes only with capabilities: [\"audio\"]"
+                    ));
+                }
+                _ => entries.push(entry),
+            }
+            is_chosen = true;
+        }
+        entries.retain(|entry| entry.enabled != Some(false));
+        if !is_chosen {
             let usual =
                 USUAL.iter().filter(|(name, _)| providers.iter().any(|it| it.is_named(name)));
             entries.extend(

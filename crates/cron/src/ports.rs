@@ -85,6 +85,8 @@ record! {
         context: RunContext,
         /// The layers of the creator's tool policy.
         tools: Vec<ToolPolicy>,
+        /// The only skills that the creator's chat has, if that limits them.
+        allowed_skills: Option<Vec<String>>,
         /// The chat in which the job was asked for.
         route: Option<Route>,
         /// The session that made it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Sender;
 
 /// A `toolsBySender` section. A key is `channel:<channel>:<id>`, `id:<id>`, a bare id,
-/// `name:<display name>` or `*`, and the first of these that matches stands.
+/// `e164:<id>` where ids are phone numbers, `name:<display name>` or `*`, and the first of these that matches stands.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "BTreeMap<String, ToolPolicy>")]
 pub struct SenderTools(BTreeMap<String, ToolPolicy>);
@@ -21,6 +21,7 @@ impl SenderTools {
             format!("channel:{channel}:{id}"),
             format!("id:{id}"),
             id.clone(),
+            format!("e164:{id}"),
             format!("name:{name}"),
         ];
         let find = |wanted: &str| {
@@ -38,7 +39,8 @@ impl TryFrom<BTreeMap<String, ToolPolicy>> for SenderTools {
     fn try_from(policies: BTreeMap<String, ToolPolicy>) -> Result<Self, String> {
         // A Matrix id starts with an at sign too, and has a colon.
         let is_user_name = |key: &&String| {
-            key.starts_with("username:") || (key.starts_with('@') && !key.contains(':'))
+            key.trim().to_lowercase().starts_with("username:")
+                || (key.starts_with('@') && !key.contains(':'))
         };
         match policies.keys().find(is_user_name) {
             Some(key) => {

@@ -111,7 +111,7 @@ test("chat asks for an approval, and without an answer says how to give one", as
     world.steps = [call("exec", { command: "echo $((6 * 7))" })];
     return world.cli(["chat", "Please."], { input });
   };
-  assert.match((await ask("y\n")).text, /^42\n[^]*echo \$\(\(6 \* 7\)\)\nAllow it\?/);
+  assert.match((await ask("yse\ny\n")).text, /^42\n[^]*echo \$\(\(6 \* 7\)\)\nAllow it\?/);
   assert.match((await ask("\n")).text, /denied/);
 
   const waiting = ask("");
@@ -172,6 +172,17 @@ test("a background command's end is told in the session that started it", async 
   await until(async () => (await world.cli(["sessions", "show", "side"])).text.includes("finished-42"), "the notice", WAIT_MS);
 
   assert.deepEqual(world.telegram.textsTo(OWNER), []);
+});
+
+test("the turn that a background command's end gets in a room has that room's tools", async (t) => {
+  const groups = { [-1004]: { requireMention: false, tools: { allow: ["exec", "process"] } } };
+  const world = await setUp(t, { config: { channels: { telegram: { groups } } } });
+  world.steps = [call("exec", { command: "sleep 1; echo finished-$((6 * 7))", background: true })];
+  await until(world.telegram.polling, "the first poll", WAIT_MS);
+  world.telegram.receive({ from: OWNER, chat: -1004, text: "Please." });
+  const told = await until(() => world.model.requests.find(({ body }) => JSON.stringify(body).includes("finished-42")), "the notice", WAIT_MS);
+
+  assert.deepEqual(told.body.tools.map((tool) => tool.function.name).toSorted(), ["exec", "process"]);
 });
 
 test("a morning briefing uses a skill's key and a search, and reaches the chat", async (t) => {

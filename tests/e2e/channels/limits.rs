@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use cheliped::worker::PromptMessage;
+use cheliped_testkit::Reply;
+
 use super::*;
 
 /// Which of `nap`, `message` and `session_status` the last turn was offered.
@@ -121,4 +124,43 @@ async fn a_bot_that_keeps_writing_is_not_answered_for_a_while() {
         pass(pause).await;
     }
     assert_eq!(calls(&channel, "send"), ["re one", "re two", "re five"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sandboxed_agent_cannot_start_one_that_is_not() {
+    let boxed = json!({ "default": true, "sandbox": { "mode": "all" }, "subagents": { "allowAgents": ["*"] } });
+    let parts = Parts::new(json!({ "agents": { "entries": { "main": boxed, "free": {} } } }));
+    let parts = parts.script(|request| match request.messages.last() {
+        Some(PromptMessage::ToolResult(result)) => Reply::text(&result.text),
+        _ => Reply::default().call("sessions_spawn", r#"{ "task": "Go.", "agentId": "free" }"#),
+    });
+    let channel = RecordingChannel::new("chat");
+    let _world = start(parts, &channel, json!({})).await;
+    say(&channel, "ada", "hi").await;
+    assert!(calls(&channel, "send").concat().contains("is sandboxed too"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rooms_limits_hold_for_its_jobs() {
+    let job = json!({ "name": "a", "schedule": { "kind": "every", "everyMs": 60_000 }, "payload": { "kind": "agentTurn", "message": "later" } });
+    let workspace = tempfile::tempdir().unwrap();
+    let skills = json!([{ "name": "tides", "content": "---\ndescription: High water\n---" }]);
+    let agent = json!({ "workspace": workspace.path(), "providedSkills": skills });
+    let parts = Parts::new(json!({ "agents": { "entries": { "main": agent } } }));
+    let parts = parts.script(move |request| match request.messages.last().map(words).as_deref() {
+        Some("plan") => {
+            Reply::default().call("cron", json!({ "action": "add", "job": job }).to_string())
+        }
+        _ => Reply::text("Done."),
+    });
+    let channel = RecordingChannel::new("chat");
+    let rooms = json!({ "lab": { "skills": [], "tools": { "deny": ["nap"] } } });
+    let world = start(parts, &channel, json!({ "groups": rooms })).await;
+    say(&channel, "ada", "hi").await;
+    assert!(world.last_request().system.contains("High water"));
+    say_in(&channel, "ada", "lab", Mention::Us, "plan").await;
+    pass(70).await;
+    let request = world.last_request();
+    assert_eq!(request.messages.last().map(words).as_deref(), Some("later"));
+    assert!(!request.system.contains("High water") && !offered(&world).contains("nap"));
 }

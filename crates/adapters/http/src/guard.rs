@@ -2,7 +2,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::address::{is_benchmarking, is_public};
 use crate::{FetchError, Refused};
@@ -18,8 +18,10 @@ const LOCAL_DOMAINS: [&str; 3] = ["localhost", "local", "internal"];
 #[non_exhaustive]
 pub struct Guard {
     /// Names and literal addresses that may be private.
+    #[serde(deserialize_with = "hosts")]
     pub allowed_hostnames: Vec<String>,
     /// Hosts that are refused whatever else is set. `*.example.com` stands for its subdomains.
+    #[serde(deserialize_with = "hosts")]
     pub blocked_hostnames: Vec<String>,
     /// Lets every address through.
     pub dangerously_allow_private_network: bool,
@@ -27,6 +29,18 @@ pub struct Guard {
     pub allow_rfc2544_benchmark_range: bool,
     /// Lets `fc00::/7` through, for a proxy that hands out stand-in addresses.
     pub allow_ipv6_unique_local_range: bool,
+}
+
+/// Refuses an entry with a scheme, a port or a path, which would match nothing.
+fn hosts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let hosts = Vec::<String>::deserialize(input)?;
+    let has_port = |host: &str| host.matches(':').count() == 1 || host.contains("]:");
+    match hosts.iter().find(|host| host.contains('/') || has_port(host)) {
+        Some(host) => Err(de::Error::custom(format!(
+            "{host:?} is more than a host; leave out the scheme, the port and the path"
+        ))),
+        None => Ok(hosts),
+    }
 }
 
 impl Guard {

@@ -67,6 +67,7 @@ pub(super) async fn first(
         _ => return Err(Error::invalid("this gateway cannot run a payload of that kind")),
     };
     spec.tools.extend(context.authority.tools.iter().cloned());
+    spec.allowed_skills.clone_from(&context.authority.allowed_skills);
     spec.context = context.authority.context.clone();
     let is_current = job.session_target == CronSessionTarget::Current;
     let entry = if is_current { context.entry(jobs).await? } else { None };

@@ -68,6 +68,7 @@ impl GatewayTool for Cron {
             .principal(calling.principal.clone())
             .context(calling.spec.context.clone())
             .tools(calling.spec.tools.clone())
+            .allowed_skills(run.request.spec.allowed_skills.clone())
             .route(run.request.lineage().find_map(|request| request.deliver_to.clone()))
             .session_key(session.clone())
             .runtime("built-in");
@@ -149,6 +150,7 @@ impl Cron {
         localize(tools, &mut job.schedule)?;
         // A heartbeat has the owner's authority and all of the agent's tools.
         let may_wake = calling.principal.is_owner()
+            && authority.allowed_skills.is_none()
             && calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
             && !calling.attempt.run().home().is_disposable();
         match (&job.payload, &job.session_target) {

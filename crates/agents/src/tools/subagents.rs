@@ -85,6 +85,10 @@ impl GatewayTool for SpawnAgent {
             ),
             (!calling.agent.may_spawn(&agent.id), "that agent is not in subagents.allowAgents"),
             (forks && !is_same, "only a sub-agent of the same agent can fork the conversation"),
+            (
+                calling.spec.sandbox.is_some() && !agent.config().sandbox.is_on(),
+                "a sandboxed session can start only an agent that is sandboxed too",
+            ),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(applies, _)| *applies) {
             return Err(ToolError::new(fault));

@@ -231,7 +231,12 @@ impl Host for LocalHost<'_> {
     }
 
     async fn models(&self) -> Result<Vec<ModelRef>, HostError> {
-        let CallingRun { attempt, agent, .. } = self.calling;
+        let CallingRun { attempt, agent, spec, .. } = self.calling;
+        // The turn's tools were chosen for the models that it began with.
+        let rules = [&agent.config().tool_rules, &self.hosts.sessions.settings.config.tools.rules];
+        if rules.iter().any(|rules| !rules.by_provider.is_empty()) {
+            return Ok(spec.model.iter().chain(spec.fallbacks.iter().flatten()).cloned().collect());
+        }
         let entry = attempt.current_entry().await.map_err(host_error)?;
         Ok(agent.models(&attempt.run().request.spec, entry.as_ref()))
     }

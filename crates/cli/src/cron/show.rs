@@ -5,6 +5,8 @@ use cheliped::protocol::Timestamp;
 use cheliped::protocol::text::preview;
 use cheliped::wire::{CronJob, CronRunLogEntry, CronSchedule};
 
+use crate::output::Table;
+
 /// What was done to `job`, and its next three runs: in its own zone, else in `zone`, else ours.
 pub(super) fn job(done: &str, job: &CronJob, zone: Option<&str>) -> String {
     let heading = format!("{done} {} ({}), {}.", name(job), job.id, schedule(&job.schedule));
@@ -26,10 +28,10 @@ pub(super) fn jobs(jobs: &[CronJob]) -> String {
             (.., Some(disabled)) => format!("disabled ({})", disabled.reason),
             _ => "disabled".into(),
         };
-        let last = state.last_run_status.map(|last| format!("  last {last}")).unwrap_or_default();
-        format!("{}  {}  {}  {next}{last}", job.id, name(job), schedule(&job.schedule))
+        let last = state.last_run_status.map(|last| format!("last {last}")).unwrap_or_default();
+        [job.id.clone(), name(job), schedule(&job.schedule), next, last]
     });
-    joined(lines, "There are no such jobs.")
+    if jobs.is_empty() { "There are no such jobs.".into() } else { Table::bare(lines).to_string() }
 }
 
 pub(super) fn runs(entries: &[CronRunLogEntry]) -> String {

@@ -37,9 +37,20 @@ impl Skills {
         let agent = agent.inheriting(&gateway.agents.defaults);
         let mut spec = agent.applied_to(&TurnSpec::new().workspace(gateway.agents.workspace(&id)));
         agent.confine(&mut spec, &gateway.tools.rules, true);
+        let mut unmatched = Vec::from_iter(gateway.worker.skills.entries.keys());
         let (worker, workspace) =
             (gateway.worker.clone(), spec.workspace.clone().unwrap_or_default());
         let skills = tokio::task::spawn_blocking(move || worker.report_skills(&spec)).await?;
+        for skill in &skills {
+            let folder = skill.file.parent().and_then(|it| it.file_name()?.to_str());
+            let keys = [Some(&*skill.name), skill.skill_key.as_deref(), folder];
+            unmatched.retain(|key| !keys.contains(&Some(key)));
+        }
+        for key in unmatched {
+            self.output.remark(&format!(
+                "skills.entries names {key:?}, and this agent has no such skill."
+            ));
+        }
         let row = |skill: &SkillReport| {
             let detail = match skill.reasons.join("; ") {
                 reasons if reasons.is_empty() => skill.file.display().to_string(),

@@ -58,6 +58,7 @@ fn a_feature_that_lacks_something_is_off_and_says_so() {
         ("tools: { web: { search: { provider: 'brave' } } }", "BRAVE_API_KEY"),
         ("tools: { web: { search: { provider: 'searxng' } } }", "SEARXNG_BASE_URL"),
         ("tools: { web: { search: { provider: 'other' } } }", "brave or searxng"),
+        ("tools: { media: { models: [{ provider: 'other' }] } }", "only with capabilities"),
         ("tools: { media: { audio: { models: [{ provider: 'other' }] } } }", "no provider other"),
         (
             "tools: { media: { audio: { scope: { default: 'deny' } }, models: [{ command: 'a' }] } }",
@@ -126,4 +127,21 @@ fn a_channel_takes_its_part_of_the_settings_for_all_channels() {
     };
     assert_eq!(load("a/b").unwrap().warnings, [""; 0]);
     assert_eq!(load("bare").unwrap_err().key, "channels.telegram.modelByChat.1");
+}
+
+#[test]
+fn what_would_silently_do_nothing_is_refused() {
+    for (sections, problem) in [
+        (
+            "tools: { exec: { mode: 'deny' } }, a: [1, null, 1.5], tools: {}",
+            "the key tools stands twice",
+        ),
+        (
+            "tools: { web: { fetch: { ssrfPolicy: { blockedHostnames: ['a.example:80'] } } } }",
+            "more than a host",
+        ),
+        ("gateway: { auth: { token: '$ABSENT' } }", "ABSENT is not set"),
+    ] {
+        assert_has(Home::new(sections).load().unwrap_err().to_string(), problem);
+    }
 }

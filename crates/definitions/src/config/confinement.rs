@@ -133,6 +133,9 @@ impl AgentConfig {
             if policy.allow.is_empty() {
                 policy.allow = SANDBOX_TOOLS.map(String::from).into();
             }
+            let denied =
+                general.sandbox.tools.iter().flat_map(|it| it.deny.iter().chain(&it.denied_tools));
+            policy.deny.extend(denied.cloned());
             layers.push(policy);
         }
         spec.needs_policy |= !layers.is_empty();

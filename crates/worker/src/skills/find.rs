@@ -68,8 +68,11 @@ impl Root {
                 continue;
             }
             let file = folder.join(FILE);
-            if file.is_file() {
-                let text = if is_allowed {
+            let is_skill = file.is_file();
+            if is_skill || (depth > 0 && folder.join(FILE.to_lowercase()).is_file()) {
+                let text = if !is_skill {
+                    Err("its file has to be called SKILL.md, in capitals")
+                } else if is_allowed {
                     let root = if is_linked { &folder } else { &inside };
                     text_files::read(root, &file, MAX_FILE_BYTES)
                         .ok_or("it cannot be read, or is a link to a file elsewhere")

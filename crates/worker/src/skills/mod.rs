@@ -29,6 +29,8 @@ use crate::{WorkerConfig, folder};
 pub struct SkillReport {
     /// The name by which people and lists call the skill.
     pub name: String,
+    /// The name by which `skills.entries` knows the skill, besides `name` and that of its folder.
+    pub skill_key: Option<String>,
     /// What the skill says that it is for.
     pub description: String,
     /// The skill's `SKILL.md`, relative to the folder in which tools work if it is inside.
@@ -109,8 +111,7 @@ impl Skills {
             skills.reports.push(report);
         }
         skills.reports.sort_by(|a, b| a.name.cmp(&b.name));
-        let secrets = judge.variables.map(|it| needs::secrets(it, &config.skills.entries));
-        Self { secrets: secrets.unwrap_or_default(), ..skills }
+        Self { secrets: needs::secrets(judge.variables, &config.skills), ..skills }
     }
 }
 
@@ -120,6 +121,7 @@ impl Judge<'_> {
         let file = skill.folder.strip_prefix(&self.own).unwrap_or(&skill.folder).join(FILE);
         let mut report = SkillReport {
             name: skill.label.clone(),
+            skill_key: None,
             description: String::new(),
             file,
             state: SkillState::Unavailable,
@@ -130,6 +132,7 @@ impl Judge<'_> {
             Ok(manifest) => manifest,
             Err(why) => return SkillReport { reasons: vec![why], ..report },
         };
+        report.skill_key.clone_from(&manifest.metadata.skill_key);
         report.name = manifest.name.clone().unwrap_or(report.name);
         let Some(description) = manifest.description.clone() else {
             return SkillReport { reasons: vec!["it has no description".into()], ..report };
@@ -170,7 +173,12 @@ impl Judge<'_> {
             return Err(vec!["it lets neither the model nor people call it".into()]);
         }
         let machine = &self.config.machine;
-        let entry = keys.iter().find_map(|key| self.config.entries.get(*key));
+        // An agent writes these, and must not name the entry of a skill that its list leaves out.
+        let is_editable = skill.folder.starts_with(&self.workspace);
+        let may_claim = |key: &&str| {
+            !is_editable || self.allowed.is_none_or(|allowed| allowed.iter().any(|it| it == key))
+        };
+        let entry = keys.into_iter().filter(may_claim).find_map(|key| self.config.entries.get(key));
         let mut own = entry.map(|it| needs::configured(it, metadata)).unwrap_or_default();
         let mut remarks = Vec::new();
         if entry
@@ -182,7 +190,7 @@ impl Judge<'_> {
         for name in metadata.requires.env.iter().chain(&metadata.primary_env) {
             let is_given = own.contains_key(name) || machine.variables.contains_key(name);
             match machine.on_request.get(name).filter(|_| !is_given) {
-                Some(_) if skill.folder.starts_with(&self.workspace) => remarks.push(format!(
+                Some(_) if is_editable => remarks.push(format!(
                     "{name} is the gateway's own, so a skill in the workspace gets it only through skills.entries"
                 )),
                 value => own.extend(value.map(|value| (name.clone(), value.clone()))),

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use cheliped_plugin::Secrets;
 use cheliped_types::Token;
 
-use super::config::{Machine, SkillEntry};
+use super::config::{Machine, SkillEntry, SkillsConfig};
 use super::manifest::Metadata;
 
-const SECRET_NAMES: [&str; 8] =
-    ["KEY", "TOKEN", "SECRET", "PASS", "PIN", "CREDENTIAL", "AUTH", "COOKIE"];
+const SECRET_ENDINGS: [&str; 8] =
+    ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASS", "PIN", "CREDENTIALS", "COOKIE"];
 /// Anything shorter would be masked all over ordinary output.
 const MIN_SECRET_CHARS: usize = 4;
 /// From here on, a value is taken for a secret whatever its name.
@@ -72,18 +72,22 @@ fn is_program(path: &Path) -> bool {
     })
 }
 
-/// Gives commands `variables`. Those of `entries` are masked too, since a command may have left
-/// one in a file while its skill was in use.
-pub(super) fn secrets(variables: Variables, entries: &BTreeMap<String, SkillEntry>) -> Secrets {
-    let named = variables.iter().chain(entries.values().flat_map(|entry| &entry.env));
-    let named = named.map(|(name, value)| (name.as_str(), value));
-    let keys = entries.values().filter_map(|entry| Some(("apiKey", entry.api_key.as_ref()?)));
-    let hidden = named.chain(keys).filter(|(name, value)| {
+/// Gives commands `variables`, unless the turn may have none. All keys in `config` are masked too,
+/// since a command may have left one in a file.
+pub(super) fn secrets(variables: Option<Variables>, config: &SkillsConfig) -> Secrets {
+    let entries = config.entries.values();
+    let named = variables.iter().chain([&config.machine.variables]).flatten();
+    let named = named.chain(entries.clone().flat_map(|entry| &entry.env));
+    let keys = entries.filter_map(|entry| Some(("apiKey", entry.api_key.as_ref()?)));
+    // Whoever lacks a short key could find it by printing guesses until one is masked.
+    let min_chars = if variables.is_some() { MIN_SECRET_CHARS } else { LONG_CHARS };
+    let is_secret = |(name, value): &(&str, &Token)| {
         let (name, value) = (name.to_uppercase(), value.expose().trim());
         let chars = value.chars().count();
-        let is_named_so = SECRET_NAMES.iter().any(|part| name.contains(part));
-        (is_named_so && chars >= MIN_SECRET_CHARS)
+        let is_named_so = SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        (is_named_so && chars >= min_chars && value.parse::<bool>().is_err())
             || (chars >= LONG_CHARS && !value.starts_with('/'))
-    });
-    Secrets::new(variables.clone(), hidden)
+    };
+    let hidden = named.map(|(name, value)| (name.as_str(), value)).chain(keys).filter(is_secret);
+    Secrets::new(variables.clone().unwrap_or_default(), hidden)
 }

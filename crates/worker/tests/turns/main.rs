@@ -1,5 +1,5 @@
 //! The agent loop over a host in memory.
-#![allow(clippy::unwrap_used, reason = "a failed check is a panic here")]
+#![cfg(test)]
 
 mod recordings;
 mod settings;

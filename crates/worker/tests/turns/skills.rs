@@ -17,8 +17,8 @@ struct Desk {
     spec: TurnSpec,
 }
 
-/// Prints the variables that a command would get, and the key whether it has that or not.
-struct Env;
+/// Prints the variables that a command would get, and then its text.
+struct Env(String);
 
 #[async_trait]
 impl DynTool for Env {
@@ -28,7 +28,7 @@ impl DynTool for Env {
 
     async fn call_json(&self, _: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let lines = context.secrets.variables().map(|(name, value)| format!("{name}={value} "));
-        Ok(String::from_iter(lines).into())
+        Ok((String::from_iter(lines) + &self.0).into())
     }
 }
 
@@ -74,7 +74,7 @@ impl Desk {
     async fn variables(&self, principal: Principal) -> String {
         let mut worker = worker_calling("env");
         worker.configure(self.config.clone());
-        worker.add_tool(Env);
+        worker.add_tool(Env(String::new()));
         let host = host(self.spec.clone());
         let turn = host.begin(UserMessage::new("Go.")).principal(principal);
         worker.run(&turn, &host, &CancellationToken::new()).await.unwrap();
@@ -236,4 +236,33 @@ async fn keys_go_masked_to_an_owner_and_to_nobody_else() {
     assert_eq!(desk.variables(guest).await, "");
     desk.spec.sandbox = Some(WorkspaceAccess::ReadWrite);
     assert_eq!(desk.variables(Principal::Operator).await, "");
+}
+
+#[tokio::test]
+async fn a_skill_in_the_workspace_cannot_claim_the_key_of_one_that_the_agent_lacks() {
+    let mut desk = Desk::new(json!({ "entries": { "ledger": { "apiKey": KEY } } }));
+    desk.skill(
+        "work/skills/ledger",
+        "name: notes\nmetadata: { openclaw: { skillKey: ledger, primaryEnv: X } }",
+    );
+    assert!(desk.variables(Principal::Operator).await.starts_with("X=[hidden"));
+    desk.spec.allowed_skills = Some(vec!["notes".into()]);
+    assert_eq!(desk.variables(Principal::Operator).await, "");
+}
+
+#[tokio::test]
+async fn only_keys_are_masked_and_long_ones_for_everybody() {
+    let env = json!({ "A_TOKEN": KEY, "PIN": "4417", "KEYRING": "file", "USE_KEY": "true" });
+    let mut desk = Desk::new(json!({ "entries": { "absent": { "env": env } } }));
+    let text = format!("{KEY} 4417 file true");
+    for (sandbox, expected) in [(None, "[hidden: PIN]"), (Some(WorkspaceAccess::ReadWrite), "4417")]
+    {
+        desk.spec.sandbox = sandbox;
+        let mut worker = worker_calling("env");
+        worker.configure(desk.config.clone());
+        worker.add_tool(Env(text.clone()));
+        let host = host(desk.spec.clone());
+        host.send(&worker, "Go.").await.unwrap();
+        assert_eq!(results(&host)[0].text, format!("[hidden: A_TOKEN] {expected} file true"));
+    }
 }

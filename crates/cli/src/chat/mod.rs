@@ -1,5 +1,7 @@
 //! `cheliped chat`.
 
+mod questions;
+
 use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,8 +11,8 @@ use anyhow::bail;
 use cheliped::config::Config;
 use cheliped::protocol::QueueMode;
 use cheliped::wire::{
-    self, ApprovalListParams, ApprovalResolveParams, ChatAbortParams, ChatSendParams,
-    ChatSendResult, ChatState, Decision, Event, PendingApproval,
+    self, ApprovalListParams, ChatAbortParams, ChatSendParams, ChatSendResult, ChatState, Event,
+    PendingApproval,
 };
 use futures::future::OptionFuture;
 use rustyline::DefaultEditor;
@@ -18,9 +20,9 @@ use rustyline::error::ReadlineError;
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
+use self::questions::harmless;
 use crate::client::Client;
 use crate::host::{self, Host};
-use crate::operate::approvals::describe;
 use crate::output::is_unsafe;
 use crate::signals::Signals;
 
@@ -77,9 +79,16 @@ impl Chat<'_> {
         let mut editor = DefaultEditor::new()?;
         eprintln!("Type /help for commands. Ctrl-C stops a reply, and Ctrl-D leaves.");
         loop {
-            if let Some(reading) = self.answer.take() {
-                eprintln!("Press Enter to go on.");
-                reading.await??;
+            // The line that a question has left unread is the next message.
+            if let Some(mut reading) = self.answer.take() {
+                eprint!("> ");
+                let line = tokio::select! {
+                    read = &mut reading => read??,
+                    () = self.signals.next() => return Ok(ExitCode::from(INTERRUPTED)),
+                };
+                let Some(line) = line else { return Ok(ExitCode::SUCCESS) };
+                self.say(&line).await?;
+                continue;
             }
             let mut reading = tokio::task::spawn_blocking(move || (editor.readline("> "), editor));
             let line;
@@ -94,19 +103,26 @@ impl Chat<'_> {
                 }
             };
             match line {
-                Ok(line) if line.trim().is_empty() => {}
                 Ok(line) => {
                     editor.add_history_entry(&line)?;
-                    match self.ask(&line).await {
-                        Err(error) if error.is::<wire::Error>() => eprintln!("{error}"),
-                        other => _ = other?,
-                    }
+                    self.say(&line).await?;
                 }
                 Err(ReadlineError::Interrupted) => {}
                 Err(ReadlineError::Eof) => return Ok(ExitCode::SUCCESS),
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// Sends a line of the prompt. A turn that fails does not end the chat.
+    async fn say(&mut self, line: &str) -> anyhow::Result<()> {
+        if !line.trim().is_empty() {
+            match self.ask(line).await {
+                Err(error) if error.is::<wire::Error>() => eprintln!("{error}"),
+                other => _ = other?,
+            }
+        }
+        Ok(())
     }
 
     /// Prints the reply to `message` as it comes.
@@ -144,6 +160,9 @@ impl Chat<'_> {
                     continue;
                 }
                 Event::ApprovalResolved(resolved) => {
+                    if self.questions.front().is_some_and(|asked| asked.id == resolved.id) {
+                        eprintln!("{} (decided elsewhere)", resolved.decision);
+                    }
                     self.forget(&resolved.id);
                     continue;
                 }
@@ -175,63 +194,6 @@ impl Chat<'_> {
             }
         }
     }
-}
-
-impl Chat<'_> {
-    /// Asks about `approval` if it holds up the run `run_id`.
-    fn consider(&mut self, approval: PendingApproval, run_id: &str) {
-        let request = &approval.request;
-        let session = request.session_key.as_deref().unwrap_or_default();
-        let is_ours = request.run_id.as_deref() == Some(run_id)
-            || [Some(session), session.splitn(3, ':').nth(2)].contains(&Some(self.session));
-        if is_ours && self.questions.iter().all(|known| known.id != approval.id) {
-            self.questions.push_back(approval);
-            if self.questions.len() == 1 {
-                self.put_question();
-            }
-        }
-    }
-
-    fn put_question(&mut self) {
-        let Some(approval) = self.questions.front() else { return };
-        eprint!("\n{}\nAllow it? [y]es, [a]lways, [N]o: ", harmless(approval));
-        let read = || io::stdin().lines().next().transpose();
-        self.answer.get_or_insert_with(|| tokio::task::spawn_blocking(read));
-    }
-
-    /// Takes `line` as the answer to the first question. `None` means that nobody can type one.
-    async fn decide(&mut self, line: Option<String>) -> anyhow::Result<()> {
-        let Some(id) = self.questions.front().map(|approval| approval.id.clone()) else {
-            return Ok(());
-        };
-        let Some(line) = line else {
-            eprintln!("\nWaiting for `cheliped approvals allow {id}`, or `deny`.");
-            return Ok(());
-        };
-        let decision = match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => Decision::AllowOnce,
-            "a" | "always" => Decision::AllowAlways,
-            _ => Decision::Deny,
-        };
-        // It may have expired, or somebody else may have been quicker.
-        if let Err(error) = self.client.call(ApprovalResolveParams::new(&id, decision)).await {
-            eprintln!("{error}");
-        }
-        self.forget(&id);
-        Ok(())
-    }
-
-    fn forget(&mut self, id: &str) {
-        let was_asked = self.questions.front().is_some_and(|approval| approval.id == id);
-        self.questions.retain(|approval| approval.id != id);
-        if was_asked {
-            self.put_question();
-        }
-    }
-}
-
-fn harmless(approval: &PendingApproval) -> String {
-    describe(approval).replace(is_unsafe, "\u{fffd}")
 }
 
 /// Prints a model's text without its control characters, which could drive the terminal.
