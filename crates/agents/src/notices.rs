@@ -44,14 +44,16 @@ pub(crate) struct Notices {
 impl Notices {
     pub(crate) async fn tell(&self, Notice { run, principal, text }: Notice) {
         let event = SystemEvent::new(text, self.sessions.now());
+        let (request, home, source) = (&run.request, run.home(), run.key().kind());
+        // A job that tells nobody its result has no more to tell of its commands.
+        if source == Some(RunSource::Cron) && request.deliver_to.is_none() {
+            return;
+        }
         // A heartbeat has all of the owner's tools and skills, and without a chat it tells another one.
-        let spec = &run.request.spec;
-        let is_free = spec.tools.is_empty() && spec.allowed_skills.is_none();
-        let has_chat = run.request.deliver_to.is_some() || self.settings.roster.is_main(run.home());
-        let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
-        let told = match principal.is_owner()
-            && ((has_chat && is_free) || is_beat || run.home().is_disposable())
-        {
+        let is_free = request.spec.tools.is_empty() && request.spec.allowed_skills.is_none();
+        let has_chat = request.deliver_to.is_some() || self.settings.roster.is_main(home);
+        let is_unattended = source == Some(RunSource::Heartbeat) || home.is_disposable();
+        let told = match principal.is_owner() && (is_unattended || (has_chat && is_free)) {
             true => self.tell_heartbeat(&run, event).await,
             false => self.follow_up(&run, principal, &event).await,
         };
@@ -91,7 +93,7 @@ impl Notices {
         let key = RunKey::new(RunSource::Announce, &format!("notice:{}", uuid::Uuid::new_v4()));
         let input = self.settings.screened(session, UserMessage::new(event.render())).await;
         let mut request = tasks::continuation(&run.request, key, input).hops(run.request.hops + 1);
-        if request.home.take().is_some() {
+        if request.home.take().is_some() || request.needs_settling {
             request = tasks::at_home(request);
         }
         request.requester.principal = Some(principal);

@@ -147,7 +147,8 @@ impl Plan {
         self.conclusion.event.has_media = Some(has_media);
 
         // Whoever schedules a reminder wants it each time.
-        if is_duplicate && !has_media && !beat.has_reminder() {
+        let is_plain = !has_media && alert.payload.buttons.is_empty();
+        if is_duplicate && is_plain && !beat.has_reminder() {
             self.skip(SkipReason::Duplicate);
         } else if beat.route.is_none() {
             self.skip(beat.no_route.map_or(SkipReason::NoTarget, SkipReason::NoRoute));

@@ -52,6 +52,7 @@ fn classify_follows_its_table() {
         ("**HEARTBEAT_OK**!", json!({}), "ok-empty".into()),
         ("<b>HEARTBEAT_OK</b> all fine", json!({}), "ok-token".into()),
         ("Nothing new. HEARTBEAT_OK", json!({}), "ok-token".into()),
+        ("HEARTBEAT_OK fine", json!({ "ackMaxChars": 3 }), r#"alert "fine""#.into()),
         ("[Bot] HEARTBEAT_OK fine", json!({ "prefix": "[Bot]" }), "ok-token".into()),
         (&format!("HEARTBEAT_OK {long}"), json!({}), format!("alert {long:?}")),
         (
@@ -115,8 +116,9 @@ fn beat(
         .route(Route::new("chat").to("ada"));
     let beat = beat.is_default_route(context.get("default").is_some());
     schedule.start(beat.clone());
+    let buttons = text.ends_with('?').then(|| cheliped_types::Button::new("Yes", "yes"));
     let plan = finalize(
-        classify(&Answer::new().reply(ReplyPayload::new(text))),
+        classify(&Answer::new().reply(ReplyPayload::new(text).buttons(Vec::from_iter(buttons)))),
         &beat,
         schedule,
         &from(context),
@@ -139,6 +141,8 @@ fn an_alert_is_a_duplicate_for_a_day_after_it_was_sent() {
     // The clock has gone back, so the record proves nothing.
     assert!(is_sent(80_000, "Disk full", DeliveryState::Sent));
     assert!(is_sent(80_001, "Disk fuller", DeliveryState::Sent));
+    // A question has buttons, and is asked again.
+    assert!((80_002..80_004).all(|seconds| is_sent(seconds, "Clean up?", DeliveryState::Sent)));
 }
 
 #[test]

@@ -134,6 +134,17 @@ test("an operator sends a message, reads the log and names a job, in their own z
   assert.match((await cli(["cron", "rm", "digest"])).text, /2 jobs have that name/);
 });
 
+test("a client learns that a reply goes to no chat, and which sessions `agent` has created", async (t) => {
+  const client = await connect((await setUp(t)).gateway);
+  t.after(client.stop);
+  const ack = await client.request("chat.send", { sessionKey: "typed", message: "Hi.", deliver: true, idempotencyKey: "one" });
+  assert.match(ack.deliveryError, /no chat/);
+
+  for (const sessionKey of ["typed", "asked"]) await client.request("agent", { sessionKey, message: "Hi.", idempotencyKey: sessionKey });
+  const { sessions } = await client.request("sessions.list", {});
+  assert.deepEqual(sessions.filter(({ createdVia }) => createdVia === "run").map(({ key }) => key), ["agent:main:asked"]);
+});
+
 test("the gateway is installed as a service, and removed", async (t) => {
   const { cli, gateway } = await setUp(t);
   const programs = path.join(gateway.home, "my 100% <bin>");

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use cheliped::worker::PromptMessage;
+use cheliped::protocol::FailureKind;
+use cheliped::worker::{ModelError, PromptMessage};
 use cheliped_testkit::Reply;
 
 use super::*;
@@ -163,4 +164,15 @@ async fn a_rooms_limits_hold_for_its_jobs() {
     let request = world.last_request();
     assert_eq!(request.messages.last().map(words).as_deref(), Some("later"));
     assert!(!request.system.contains("High water") && !offered(&world).contains("nap"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_is_not_shown_what_a_provider_says_about_a_key() {
+    let refusal =
+        |_: &_| Reply::default().fail(ModelError::new(FailureKind::Auth, "key sk-44 is wrong"));
+    let channel = RecordingChannel::new("chat");
+    let _world = start(Parts::new(json!({})).script(refusal), &channel, json!({})).await;
+    say(&channel, "ben", "hi").await;
+    let told = calls(&channel, "send").concat();
+    assert!(told.contains("cheliped doctor") && !told.contains("sk-44"), "{told}");
 }

@@ -15,9 +15,13 @@ impl Settings {
                 if source == Some(RunSource::Heartbeat) { run.home() } else { &run.session };
             agent.config().confine(spec, &self.config.tools.rules, self.roster.is_main(session));
         }
-        // A chat's message, a job and a beat each carry their own time.
-        let is_told =
-            matches!(source, Some(RunSource::Channel | RunSource::Cron | RunSource::Heartbeat));
+        // A chat's message, a job and a beat each carry their own time. What follows up on a chat's
+        // turn keeps that turn's prompt.
+        let is_told = match source {
+            Some(RunSource::Channel | RunSource::Cron | RunSource::Heartbeat) => true,
+            Some(RunSource::Announce) => run.request.deliver_to.is_some(),
+            _ => false,
+        };
         if !is_told && spec.prompt_mode == PromptMode::Full {
             // Only the day, so that providers can cache the prompt.
             let today = cheliped_sessions::local_date(now, &self.config.user_zone());
