@@ -41,7 +41,9 @@ usage: cargo xtask <command>
   fuzz CASES [SEED]       run every fuzz test on CASES inputs
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
-/// As arguments for `tests/acceptance/run`.
+/// These cases wait for minutes and need no processor, so they run beside the others.
+const SLOW_CASES: &str = "cases/heartbeat.test.mjs";
+/// As arguments for `tests/acceptance/run`. Those that load the machine come last.
 const CASES: &[&str] = &[
     "cases/handshake.test.mjs",
     "cases/chat.test.mjs",
@@ -49,16 +51,15 @@ const CASES: &[&str] = &[
     "cases/tools.test.mjs",
     "cases/telegram.test.mjs",
     "cases/cron.test.mjs",
-    "cases/heartbeat.test.mjs",
     "cases/cli.test.mjs",
     "cases/openai.test.mjs",
     "cases/devices.test.mjs",
     "faults/assistant.test.mjs",
     "faults/defaults.test.mjs",
-    "faults/living.test.mjs",
     "faults/reload.test.mjs",
     "faults/reports.test.mjs",
     "faults/outage.test.mjs",
+    "faults/living.test.mjs",
     "faults/input.test.mjs",
     "faults/clock.test.mjs",
     "faults/crash.test.mjs",
@@ -106,12 +107,24 @@ fn bench(name: &str, length: &str) -> Result<()> {
 }
 
 fn acceptance(files: &[&str], postgres: Option<&Server>) -> Result<()> {
-    let files = if files.is_empty() { CASES } else { files };
     let mut binary = Build::Debug.binary()?;
     if let Some(server) = postgres {
         binary = suites::on_postgres(&binary, server)?;
     }
-    run(Command::new("bash").arg("tests/acceptance/run").arg(&binary).args(files))
+    let run_files = |files: &[&str]| {
+        run(Command::new("bash").arg("tests/acceptance/run").arg(&binary).args(files))
+    };
+    if !files.is_empty() {
+        return run_files(files);
+    }
+    // The first run installs what all need.
+    let (first, rest) = CASES.split_at(1);
+    run_files(first)?;
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(|| run_files(&[SLOW_CASES]));
+        let others = run_files(rest);
+        slow.join().unwrap_or_else(|_| bail!("{SLOW_CASES} could not be run")).and(others)
+    })
 }
 
 /// The tests in every crate's module `fuzz`.

@@ -57,9 +57,6 @@ record! {
         /// If true, the turn fails once it keeps making the same calls with the same results.
         /// Defaults to false.
         stops_loops: bool,
-        /// If true, an empty answer is a failure even in an `unattended` turn, unless that has sent a
-        /// message or started a sub-agent. Defaults to false.
-        needs_answer: bool,
         /// The job that the turn's spending counts against, besides its agent.
         job: Option<String>,
         /// How much of the standard system prompt the turn gets. Defaults to all of it.

@@ -243,6 +243,7 @@ async fn a_bare_acknowledgement_gets_one_nudge_and_silence_none() {
         ),
         ("On it|NO_REPLY", 2, json!({ "delivered": true })),
         ("The dentist is in a few minutes|never", 1, json!({ "completionStatus": "succeeded" })),
+        ("|never", 1, json!({ "status": "ok", "delivered": false })),
         ("All fine. HEARTBEAT_OK", 1, json!({ "deliverySuppressionReason": "heartbeat" })),
     ];
     for (message, calls, expected) in cases {
@@ -254,9 +255,6 @@ async fn a_bare_acknowledgement_gets_one_nudge_and_silence_none() {
         channel.texts("ada"),
         ["Sales rose", "Retrying now", "On it", "The dentist is in a few minutes"]
     );
-    // Somebody waits for this job's word, so an empty one is no silence.
-    let empty = once(&world, json!({ "message": "|never" }), json!({})).await;
-    assert_fields(&empty, json!({ "status": "error" }));
 }
 
 #[tokio::test(start_paused = true)]

@@ -246,7 +246,7 @@ async fn only_an_admin_or_the_owner_aborts_a_run() {
     let in_session = |key| json!({ "sessionKey": key, "runId": "endless again" });
     let refusal = admin.call("chat.abort", in_session("elsewhere")).await.unwrap_err();
     assert_eq!(refusal["message"], "runId does not match sessionKey");
-    assert_eq!(admin.call("chat.abort", in_session("main")).await.unwrap()["aborted"], true);
+    assert_eq!(admin.call("chat.abort", in_session("a")).await.unwrap()["aborted"], true);
 }
 
 #[tokio::test]

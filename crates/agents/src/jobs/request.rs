@@ -151,7 +151,6 @@ fn turn_spec(
     Ok(TurnSpec::new()
         .model(turn.model.as_ref().map(model).transpose()?)
         .fallbacks(listed.transpose()?.or(of_subagents.filter(|_| turn.model.is_none())))
-        .needs_answer(context.announcement().is_some())
         .thinking(thinking.map_err(|error| Error::invalid(error.to_string()))?)
         .bootstrap(if is_light { Bootstrap::Lightweight } else { Bootstrap::Full })
         .needs_policy(cap.is_some() || context.authority.runtime.is_some())

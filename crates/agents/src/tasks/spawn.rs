@@ -44,8 +44,7 @@ pub(crate) fn inter_session(text: impl Into<String>, from: &SessionKey, tool: &s
 }
 
 /// `request` of a job or a beat, as an ordinary turn in the session that it worked for.
-pub(crate) fn at_home(mut request: RunRequest) -> RunRequest {
-    request.spec.needs_answer = false;
+pub(crate) fn at_home(request: RunRequest) -> RunRequest {
     request.discloses(Disclosure::All).needs_settling(false).lane(None)
 }
 

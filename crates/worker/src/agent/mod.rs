@@ -198,10 +198,6 @@ impl Agent<'_> {
 
     async fn respond(&mut self) -> Result<AssistantMessage, Halt> {
         self.conversation.fetch_files().await?;
-        let spec = &self.turn.spec;
-        let has_spoken = (self.conversation.own_responses().flat_map(AssistantMessage::tool_calls))
-            .any(|call| matches!(&*call.name, "message" | "sessions_spawn"));
-        self.chain.allows_silence = spec.unattended && (!spec.needs_answer || has_spoken);
         let model = self.chain.current().await?;
         if let Some((name, runtime)) = self.worker.runtime(&model.name) {
             return Box::pin(self.delegate(name, runtime.as_ref(), &model)).await;

@@ -77,8 +77,6 @@ pub(crate) struct Chain<'a> {
     pub(crate) owed_pause: Option<Duration>,
     /// True if the last answer came only once the request's reasoning was dropped.
     pub(crate) has_dropped_reasoning: bool,
-    /// True if an empty reply is no failure.
-    pub(crate) allows_silence: bool,
     pub(crate) last_asked: Option<ModelRef>,
     /// The number of the call that was reserved last.
     calls: u32,
@@ -130,7 +128,6 @@ impl<'a> Chain<'a> {
             refusal: None,
             owed_pause: None,
             has_dropped_reasoning: false,
-            allows_silence: false,
             last_asked: None,
             calls: 0,
             usage: Usage::default(),
@@ -305,7 +302,7 @@ impl<'a> Chain<'a> {
         };
         span.end(end, usage, response.content());
         self.settle(usage).await?;
-        let may_be_empty = self.allows_silence && shown == Shown::Streamed;
+        let may_be_empty = self.turn.spec.unattended && shown == Shown::Streamed;
         match read {
             Some(Ok(reason)) if shown == Shown::Probe && reason != StopReason::Refusal => {
                 Ok(AssistantMessage::new([], StopReason::Stop))

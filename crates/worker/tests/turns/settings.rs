@@ -47,13 +47,3 @@ async fn the_compaction_model_writes_the_summary_and_the_turns_own_stands_in_for
         assert_eq!(ids, ["scripted", "scripted", asked]);
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn an_unattended_turn_may_be_empty_unless_it_needs_an_answer() {
-    for needs_answer in [false, true] {
-        let worker = configured(json!({}), &ScriptedModel::new(|_| Reply::default()));
-        let outcome =
-            host(spec().unattended(true).needs_answer(needs_answer)).send(&worker, "Go.").await;
-        assert_eq!(matches!(outcome.unwrap().status, TurnStatus::Failed(_)), needs_answer);
-    }
-}
