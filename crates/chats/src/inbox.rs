@@ -419,8 +419,7 @@ impl Received<'_> {
             _ if command.is_some() || !message.files.is_empty() => 0,
             usual => usual,
         };
-        let limits =
-            turn::limits(&inbox.settings, self.agent, &self.gate, &self.route.channel, message);
+        let limits = turn::limits(&inbox.settings, self.agent, &self.gate, account, message);
         RunRequest::new(self.key.clone(), input)
             .spec(limits.extra_system_prompt(audience::system_prompt(
                 &inbox.settings,

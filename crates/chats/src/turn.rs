@@ -4,22 +4,26 @@ use cheliped_admission::Disclosure;
 use cheliped_agents::config::{Unmentioned, VisibleReplies};
 use cheliped_agents::{Agent, Settings};
 use cheliped_delivery::{Account, ErrorPolicy, Gate, Incoming};
-use cheliped_types::{ChatType, ModelRef, TurnSpec};
+use cheliped_types::{ChatType, ModelRef, ToolPolicy, TurnSpec};
 
-/// The limits that the room of `message`, and its sender on `channel`, put on a turn.
+/// The limits that the chat and the sender of `message` put on a turn.
 pub(super) fn limits(
     settings: &Settings,
     agent: &Agent,
     gate: &Gate<'_>,
-    channel: &str,
+    account: &Account,
     message: &Incoming,
 ) -> TurnSpec {
-    let sender = &message.sender;
+    let (channel, sender, direct) = (&account.info().id, &message.sender, &account.config().direct);
     let rules = [&agent.config().tool_rules, &settings.config.tools.rules];
     let of_sender = rules.into_iter().find_map(|rules| rules.tools_by_sender.get(channel, sender));
     let of_room = gate
         .setting(message, |room| room.tools_by_sender.get(channel, sender).or(room.tools.as_ref()));
-    let layers = Vec::from_iter(of_sender.into_iter().chain(of_room).cloned());
+    let of_direct = (direct.get(&message.peer_id).or(direct.get("*")))
+        .filter(|_| message.chat_type == ChatType::Direct)
+        .and_then(|chat| chat.tools_by_sender.get(channel, sender).or(chat.tools.as_ref()));
+    let layers = [of_sender, of_room, of_direct].into_iter().flatten();
+    let layers = Vec::from_iter(layers.filter(|layer| **layer != ToolPolicy::default()).cloned());
     TurnSpec::new()
         .needs_policy(!layers.is_empty())
         .tools(layers)

@@ -18,6 +18,8 @@ record! {
         allow_from: Vec<String>,
         /// Slack's and Discord's further settings for direct chats.
         dm: DirectChats,
+        /// The tools of direct chats, by id or `*`. A chat's own entry replaces all of `*`.
+        direct: BTreeMap<String, DirectChat>,
         /// Which rooms the account listens in. The default is `allowlist`.
         group_policy: GroupPolicy,
         /// Who is heard in rooms. The default is `allow_from` on Telegram, and elsewhere anyone.
@@ -103,6 +105,15 @@ record! {
         show_alerts: Option<bool>,
         /// Whether clients' status lights follow heartbeats. The default is yes.
         use_indicator: Option<bool>,
+    }
+
+    /// The tools of one direct chat.
+    #[derive(Default)]
+    pub struct DirectChat {} optional {
+        /// Narrows the tools of the chat's turns.
+        tools: Option<ToolPolicy>,
+        /// Replaces `tools` for single senders.
+        tools_by_sender: SenderTools,
     }
 
     /// Further settings for direct chats.

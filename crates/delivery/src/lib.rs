@@ -57,9 +57,9 @@ pub use channel::{
     Channel, ChannelInfo, Content, Editor, Outgoing, OutgoingFile, Reactions, SendError, Typing,
 };
 pub use config::{
-    AccountConfig, AckScope, AllowBots, BotLimit, DirectChats, DmPolicy, ErrorPolicy, GroupPolicy,
-    HeartbeatVisibility, MarkdownConfig, MentionMode, MentionScope, ReplyToMode, Room, Streaming,
-    StreamingMode,
+    AccountConfig, AckScope, AllowBots, BotLimit, DirectChat, DirectChats, DmPolicy, ErrorPolicy,
+    GroupPolicy, HeartbeatVisibility, MarkdownConfig, MentionMode, MentionScope, ReplyToMode, Room,
+    Streaming, StreamingMode,
 };
 pub use courier::{Courier, CourierBuilder, Progress, SendHooks, Verbosity};
 pub use download::{DownloadedFile, Downloads, MAX_FILES};

@@ -49,6 +49,16 @@ async fn a_room_and_a_sender_have_their_own_tools() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_direct_chats_own_tools_replace_those_of_all() {
+    let direct = json!({ "*": { "tools": { "deny": ["nap"] } }, "ada": { "tools": {} } });
+    let (channel, world) = simple(json!({ "direct": direct })).await;
+    for (sender, has_nap) in [("ada", true), ("ben", false)] {
+        say(&channel, sender, "hi").await;
+        assert_eq!(offered(&world).contains("nap"), has_nap, "{sender}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sandbox_and_a_provider_narrow_the_tools() {
     let mut parts =
         Parts::new(json!({ "agents": { "defaults": { "sandbox": { "mode": "non-main" } } } }));
