@@ -1,14 +1,14 @@
 //! A gateway in this process.
 
 use std::fs::{File, TryLockError};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
 use cheliped::config::{ChosenStore, Config};
 use cheliped::{Gateway, GatewayBuilder};
-use tokio::net::TcpListener;
+
+use crate::listeners::Listeners;
 
 pub(crate) type Extend = Box<dyn Fn(GatewayBuilder) -> GatewayBuilder>;
 
@@ -58,28 +58,20 @@ impl Host {
         let store = config.open_store().await?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let config = seeded(config).await?;
-        let wanted = config.address;
+        let (wanted, tls) = (config.address, config.tls.clone());
         let server = config.server.clone();
         let address_file = address_file(&config.state_dir);
         let builder = extend(store.builder(config));
         // Whoever waits for the port must not take a gateway that is about to refuse for a live one.
         builder.check().await?;
         // Before any run is resumed, so that a port in use costs none of them an attempt.
-        let listener = TcpListener::bind(wanted)
-            .await
-            .with_context(|| format!("cannot listen on {wanted}"))?;
-        let mut address = listener.local_addr()?;
-        tracing::info!("listening on ws://{address}");
-        if address.ip().is_unspecified() {
-            address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port());
-        }
-        tokio::fs::write(&address_file, address.to_string())
+        let listeners = Listeners::bind(wanted, tls).await?;
+        tokio::fs::write(&address_file, listeners.local_address()?.to_string())
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
         let gateway = builder.start().await?;
-        let serving = gateway.clone();
-        tokio::spawn(async move { serving.serve(listener, server).await });
+        tokio::spawn(listeners.serve(gateway.server(server)));
         Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })
     }
 

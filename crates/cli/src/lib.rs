@@ -12,6 +12,7 @@ mod cron;
 mod doctor;
 mod gateway;
 mod host;
+mod listeners;
 #[cfg(feature = "local-model")]
 mod local_model;
 mod log_file;

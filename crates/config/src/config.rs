@@ -22,6 +22,8 @@ pub struct Config {
     pub state_dir: PathBuf,
     /// The address to listen on. Defaults to `127.0.0.1:18789`.
     pub address: SocketAddr,
+    /// The certificate with which to serve HTTPS there, if any.
+    pub tls: Option<crate::TlsFiles>,
     /// The server's access settings. If no token is configured, the token is empty until
     /// [`ensure_token`](Self::ensure_token) is called.
     pub server: ServerConfig,

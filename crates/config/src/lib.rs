@@ -77,6 +77,7 @@ mod revision;
 mod schema;
 #[cfg(feature = "tools")]
 mod search;
+mod server;
 mod setup;
 #[cfg(feature = "shell")]
 mod shell;
@@ -97,4 +98,5 @@ pub use examine::{Finding, Status};
 pub use outline::Outline;
 pub use provider_type::ProviderType;
 pub use registry::AdapterRegistry;
+pub use server::TlsFiles;
 pub use store::{ChosenStore, OpenStoreError};

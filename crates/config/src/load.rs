@@ -13,6 +13,7 @@ use crate::file::File;
 use crate::path::KeyPath;
 use crate::plugins::Plugins;
 use crate::restrictions::Restrictions;
+use crate::server::Serving;
 use crate::source::Source;
 use crate::tools::{SECRETS_KEY_FILE, ToolSections};
 use crate::{
@@ -78,6 +79,7 @@ impl Config {
         let mut config = config?.map_err(|found| Source::locate_all(&sources, file, found))?;
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.push(config.state_dir.join(SECRETS_KEY_FILE));
+        private.extend(config.tls.as_ref().map(|files| files.key.clone()));
         private.iter_mut().for_each(|file| *file = environment.resolve(folder, file));
         private
             .extend(sources.iter().map(|source| environment.resolve(Path::new(""), &source.file)));
@@ -166,7 +168,8 @@ impl Config {
         warnings.extend(keys::judge(&reader, mistakes));
         warnings.extend(left_out.iter().map(|(path, why)| format!("{path} is left out: {why}")));
 
-        let (address, server) = file.gateway.interpret(&environment)?;
+        let Serving { address, tls, server } =
+            file.gateway.interpret(folder, &state_dir, &environment, &mut warnings)?;
         let providers = providers.make(&mut file.agents, &environment)?;
         let tools = tools.interpret(folder, &state_dir, &environment, &providers, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
@@ -225,6 +228,7 @@ impl Config {
             ),
             state_dir,
             address,
+            tls,
             server,
             #[cfg(feature = "postgres")]
             postgres,

@@ -36,7 +36,11 @@ pub use error::to_wire;
 pub use events::Events;
 pub use handle::{Gateway, GatewayBuilder};
 #[cfg(feature = "server")]
-pub use server::{LoginLimit, ServerConfig, adopt_device};
+pub use server::{
+    Denied, FileLimits, HttpServer, LoginLimit, ServerConfig, TrustedProxy, adopt_device,
+};
+#[cfg(feature = "tls")]
+pub use server::{InvalidTls, Tls};
 
 /// This gateway's version, as it tells clients.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

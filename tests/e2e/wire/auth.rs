@@ -2,12 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use cheliped::gateway::TrustedProxy;
+use cheliped::wire::Scope;
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{PROXIED, Server, Socket, connect};
-use crate::world::{assert_has, merged, secs};
+use crate::world::{Parts, assert_has, merged, secs};
 
 struct Device(SigningKey);
 
@@ -311,4 +313,51 @@ async fn nobody_gets_at_anothers_run_by_merging_with_it_or_pushing_it_out() {
         server.world.transcript("a").await[2..],
         ["rested", "rested", "re naps", "mine", "re mine"]
     );
+}
+
+async fn behind_proxy(configure: impl FnOnce(&mut TrustedProxy)) -> Server {
+    let mut proxy = TrustedProxy::new(["127.0.0.0/8".parse().unwrap()], "x-user");
+    proxy.allow_loopback = true;
+    configure(&mut proxy);
+    let world = Parts::new(json!({})).start().await;
+    Server::serving(world, |config| config.trusted_proxy = Some(proxy)).await
+}
+
+#[tokio::test]
+async fn a_proxy_vouches_for_its_users_and_the_token_is_no_way_around_it() {
+    let server = behind_proxy(|proxy| {
+        proxy.required_headers = vec!["x-proof".into()];
+        proxy.allow_users = vec!["ann@example.com".into(), "bob".into()];
+        proxy.identity_scopes.insert("Ann@example.com".into(), vec![Scope::ADMIN]);
+    })
+    .await;
+    let scopes = async |more: &[(&'static str, &str)]| {
+        let hello = try_login(&server, &[PROXIED, more].concat(), json!({})).await;
+        hello.ok().map(|hello| hello["auth"]["scopes"].clone())
+    };
+    let (proof, ann) = (("x-proof", "1"), ("x-user", "ann@example.com"));
+    assert_eq!(scopes(&[proof, ann]).await, Some(json!(["operator.admin"])));
+    let cap = ("x-openclaw-scopes", "operator.read");
+    assert_eq!(scopes(&[proof, ann, cap]).await, Some(json!(["operator.read"])));
+    assert_eq!(scopes(&[proof, ("x-user", "bob")]).await, Some(json!([])));
+    for refused in [&[proof][..], &[ann], &[proof, ("x-user", "eve")], &[proof, ann, ann]] {
+        assert_eq!(scopes(refused).await, None, "{refused:?}");
+    }
+    server.login(json!({})).await;
+
+    let strict = behind_proxy(|proxy| proxy.allow_loopback = false).await;
+    assert!(try_login(&strict, &[PROXIED, &[ann]].concat(), json!({})).await.is_err());
+}
+
+#[tokio::test]
+async fn a_proxy_users_device_gets_no_more_than_is_approved_and_no_token() {
+    let headers = [PROXIED, &[("x-user", "bob")]].concat();
+    let admin = json!({ "scopes": ["operator.admin"] });
+    let manual = behind_proxy(|_| {}).await;
+    let refusal = Device::new(1).login(&manual, &headers, admin.clone()).await.err().unwrap();
+    assert_eq!(refusal["code"], "PAIRING_REQUIRED");
+
+    let automatic = behind_proxy(|proxy| proxy.device_scopes = vec![Scope::WRITE]).await;
+    let (_, grant) = Device::new(1).login(&automatic, &headers, admin).await.unwrap();
+    assert_eq!(grant, json!({ "role": "operator", "scopes": ["operator.write"] }));
 }

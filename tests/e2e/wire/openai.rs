@@ -293,3 +293,19 @@ async fn a_run_is_aborted_when_its_client_goes() {
     let runs = server.world.gateway.call(RunsListParams::new()).await.unwrap().runs;
     assert_eq!(runs.iter().map(|run| run.state).collect::<Vec<_>>(), [RunStanding::Aborted; 2]);
 }
+
+#[tokio::test]
+async fn images_keep_to_the_configured_limits() {
+    let world = Parts::new(json!({})).start().await;
+    let server = Server::serving(world, |config| {
+        config.chat_completions = true;
+        config.images = crate::world::from(json!({ "allowedMimes": ["image/png"], "maxBytes": 8 }));
+    })
+    .await;
+    for (media_type, cause) in [("image/gif", "not taken"), ("image/png", "at most 8 bytes")] {
+        let url = format!("data:{media_type};base64,{PNG}");
+        let content = json!([{ "type": "image_url", "image_url": { "url": url } }]);
+        let messages = json!([{ "role": "user", "content": content }]);
+        assert_has(server.ask("", json!({ "messages": messages })).await.text(), cause);
+    }
+}

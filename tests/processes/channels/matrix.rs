@@ -31,6 +31,7 @@ async fn on_synapse() {
     a_gap_is_filled_and_history_is_not_answered(&server, &ann).await;
     a_direct_chat_stays_private(&server, &ann).await;
     the_access_policy_decides_on_invitations(&server, &ann).await;
+    a_list_of_rooms_overrules_it(&server, &ann).await;
     kills_lose_and_double_nothing(&server, &ann).await;
 }
 
@@ -282,6 +283,18 @@ async fn a_direct_chat_stays_private(server: &Synapse, ann: &User) {
         .await;
     assert_eq!(bot.user.texts_of(&bot.user, &string(&rooms[&ann.id][1])).await, ["a secret"]);
     bot.receiving.unwrap().abort();
+}
+
+async fn a_list_of_rooms_overrules_it(server: &Synapse, ann: &User) {
+    let bot = User::register(server, "listed").await;
+    let alias = format!("#support:{}", ann.id.split_once(':').unwrap().1);
+    let settings = json!({ "homeserver": bot.root, "accessToken": bot.token, "groupPolicy": "open", "autoJoin": "allowlist", "autoJoinAllowlist": ["#gone:localhost", alias] });
+    let _gateway = Gateway::start(json!({ "matrix": settings }), &[]).await;
+    let other = ann.create(json!({ "invite": [bot.id] })).await;
+    let listed = ann.create(json!({ "room_alias_name": "support", "invite": [bot.id] })).await;
+    assert_eq!(ann.answer_of(&bot, &listed).await, "join");
+    let path = format!("rooms/{other}/state/m.room.member/{}", bot.id);
+    assert_eq!(ann.call(Method::GET, &path, NOTHING).await["membership"], "invite");
 }
 
 async fn the_access_policy_decides_on_invitations(server: &Synapse, ann: &User) {

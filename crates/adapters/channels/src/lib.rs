@@ -69,7 +69,7 @@ pub use email::{Email, EmailConfig};
 #[cfg(feature = "cron")]
 pub use job_webhooks::JobWebhooks;
 #[cfg(feature = "matrix")]
-pub use matrix::{Matrix, MatrixConfig};
+pub use matrix::{AutoJoin, Matrix, MatrixConfig};
 #[cfg(any(
     feature = "discord",
     feature = "email",

@@ -125,9 +125,9 @@ fn a_mistake_is_named_with_its_line() {
         ("session: { reset: { atHour: 24 } }", "session.reset.atHour", "0 to 23"),
         ("session: { dmScope: 'per-user' }", "session.dmScope", "per-peer"),
         ("gateway: { auth: 's3cret' }", "gateway.auth", "expected an object, found string"),
-        ("gateway: { auth: { mode: 'none' } }", "gateway.auth.mode", "`token` or `password`"),
+        ("gateway: { auth: { mode: 'none' } }", "gateway.auth.mode", "`token`, `password`"),
         ("gateway: { auth: { token: '${UNSET}' } }", "gateway.auth.token", "UNSET is not set"),
-        ("gateway: { tls: { enabled: true } }", "gateway.tls", "restriction"),
+        ("gateway: { roles: { default: 'a' } }", "gateway.roles", "restriction"),
         (
             "agents: { entries: { a: { sandbox: { docker: { memory: 'much' } } } } }",
             "agents.entries.a.sandbox.docker.memory",

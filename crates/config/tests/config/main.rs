@@ -6,6 +6,7 @@ mod files;
 mod forms;
 mod registry;
 mod restrictions;
+mod server;
 
 use cheliped_config::{AdapterRegistry, Config, ConfigError, Environment};
 use tempfile::TempDir;

@@ -15,7 +15,7 @@ fn only(key: &str, value: &str) -> String {
 fn an_unread_key_is_refused_unless_its_value_is_what_happens_anyway() {
     for (key, refused, accepted) in [
         ("commands.text", "false", "true"),
-        ("gateway.tls", "{ enabled: true }", "{ enabled: false, certPath: 'a' }"),
+        ("gateway.tls.caPath", "'ca.pem'", "null"),
         ("gateway.reload.mode", "'off'", "'hybrid'"),
         ("secrets.egressProxy", "{ enabled: true }", "{ enabled: false }"),
         ("logging.redactPatterns", "['key-.*']", "[]"),
@@ -42,7 +42,7 @@ fn an_unread_key_is_refused_unless_its_value_is_what_happens_anyway() {
 #[test]
 fn all_mistakes_are_named_at_once_each_with_its_line() {
     let home = Home::new(
-        "gateway: { port: 'high', tls: { enabled: true } },
+        "gateway: { port: 'high', roles: { default: 'a' } },
         agents: { defaults: { timeoutSecond: 5, maxToolRounds: 'many', cwd: '/srv' } },
         bindings: [{ agentId: 'a', match: { channel: 7 } }],
         channels: { telegram: { botToken: '${UNSET}', dmHistoryLimit: 3 } },
@@ -53,7 +53,7 @@ fn all_mistakes_are_named_at_once_each_with_its_line() {
     found.sort();
     let expected = [
         (1, "gateway.port"),
-        (1, "gateway.tls"),
+        (1, "gateway.roles"),
         (2, "agents.defaults.cwd"),
         (2, "agents.defaults.maxToolRounds"),
         (2, "agents.defaults.timeoutSecond"),

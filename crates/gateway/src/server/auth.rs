@@ -5,13 +5,14 @@
 
 use cheliped_protocol::wire::{
     ConnectParams, DetailCode, DeviceInfo, DeviceProof, Error, ErrorCode, ErrorDetails, Event,
-    Grant, Token,
+    Grant, Scope, Token,
 };
 use tokio::time::Instant;
 
 use super::Server;
 use super::device::{sha256_hex, verify};
 use super::peer::Peer;
+use super::proxy::{Vouched, common};
 use crate::devices::{Device, Identity, MAX_PENDING, PendingDevice};
 use crate::error::{store_failed, to_wire};
 use crate::methods::DeviceMethods;
@@ -38,6 +39,15 @@ pub(super) async fn authenticate(
         verify(params, proof, nonce, pairing.clock.now())?;
         paired = pairing.devices.paired.get(&proof.id).await.map_err(store_failed)?;
     }
+    if let Some(vouched) = &peer.vouched {
+        let mut scopes = device_scopes(pairing, peer, vouched, params, paired.as_ref()).await?;
+        scopes.extend(vouched.identity_scopes.iter().cloned());
+        return Ok(Grant::new("operator", vouched.capped(&common(&scopes, &scopes))));
+    }
+    if !server.config.takes_secrets_from(peer) {
+        let why = "unauthorized: the trusted proxy does not vouch for this connection";
+        return Err(Error::invalid(why).retryable(false));
+    }
     let device_token = check_secret(server, peer, params, paired.as_ref())?;
 
     let grant = Grant::new("operator", params.scopes.clone());
@@ -56,6 +66,42 @@ pub(super) async fn authenticate(
         Some(token) => token,
         None => issue_token(pairing, &proof.id).await?,
     }))
+}
+
+/// Returns the scopes that the device of a proxy's user has. It gets no token, which would be a way
+/// around the proxy.
+async fn device_scopes(
+    pairing: &DeviceMethods,
+    peer: &Peer,
+    vouched: &Vouched,
+    params: &ConnectParams,
+    paired: Option<&Device>,
+) -> Result<Vec<Scope>, Error> {
+    let Some(proof) = &params.device else { return Ok(Vec::new()) };
+    let asked = vouched.capped(&params.scopes);
+    let mut approved = paired.map(|it| it.approval.device.scopes()).unwrap_or_default();
+    let identity = |scopes: &[Scope]| {
+        let mut info = describe(params, proof, peer);
+        info.scopes = scopes.to_vec();
+        Identity::from(info)
+    };
+    let automatic = common(&asked, &vouched.device_scopes);
+    if !automatic.iter().all(|scope| scope.is_within(&approved)) {
+        pairing
+            .devices
+            .approve(&identity(&automatic), pairing.clock.now())
+            .await
+            .map_err(to_wire)?;
+        approved.extend(automatic.iter().cloned());
+    }
+    let has =
+        |scope: &Scope| scope.is_within(&approved) || scope.is_within(&vouched.identity_scopes);
+    if automatic.is_empty() && !asked.iter().all(has) {
+        return Err(ask_for_approval(pairing, identity(&asked))
+            .await
+            .unwrap_or_else(|error| error));
+    }
+    Ok(common(&asked, &approved))
 }
 
 /// Accepts the shared token, or else the device's own, which it then returns. The guess and its

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use cheliped_protocol::wire::Scope;
 use tokio::time::Instant;
 
 use super::Server;
 use super::peer::Peer;
 
+/// Why a request does not count as an owner's.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Denied {
+#[non_exhaustive]
+pub enum Denied {
+    /// It has no token, or a wrong one.
     #[error("This needs the header `Authorization: Bearer <gateway.auth.token>`.")]
     Token,
     /// The address is locked out for this much longer.
@@ -20,20 +24,27 @@ pub(super) enum Denied {
     LockedOut(Duration),
 }
 
-pub(super) fn authorize(server: &Server, request: &Request) -> Result<(), Denied> {
+pub(super) fn authorize(server: &Server, request: &Parts) -> Result<(), Denied> {
+    let config = &server.config;
+    let peer = Peer::of(&request.headers, &request.extensions, config);
+    // A proxy's login comes with every request of a browser, also with one that another site makes.
+    let vouched = peer.vouched.as_ref().filter(|_| peer.origin_is_allowed(&config.allowed_origins));
+    if vouched.is_some_and(|it| Scope::ADMIN.is_within(&it.capped(&it.identity_scopes))) {
+        return Ok(());
+    }
     let (_, token) = request
-        .headers()
+        .headers
         .get(AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.trim().split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .filter(|_| config.takes_secrets_from(&peer))
         .ok_or(Denied::Token)?;
-    let peer = Peer::of(request);
     let now = Instant::now();
     let mut throttle = server.throttle.lock();
     if let Some(left) = throttle.lockout(&peer, now) {
         return Err(Denied::LockedOut(left));
     }
-    if !server.config.is_token(token.trim_start()) {
+    if !config.is_token(token.trim_start()) {
         throttle.failed(&peer, now);
         return Err(Denied::Token);
     }

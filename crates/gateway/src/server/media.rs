@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, X_CONTENT_TYPE_OPTIONS};
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
 use super::{Server, bearer};
@@ -13,7 +14,7 @@ use crate::error::store_failed;
 pub(super) async fn download(
     State(server): State<Arc<Server>>,
     Path(key): Path<String>,
-    request: Request,
+    request: Parts,
 ) -> Response {
     if let Err(denied) = bearer::authorize(&server, &request) {
         return denied.into_response();

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use axum::response::IntoResponse;
 
 use super::Server;
@@ -11,7 +12,7 @@ use super::bearer::{self, Denied};
 
 pub(super) async fn scrape(
     State(server): State<Arc<Server>>,
-    request: Request,
+    request: Parts,
 ) -> Result<impl IntoResponse, Denied> {
     bearer::authorize(&server, &request)?;
     let text = server.gateway.metrics();

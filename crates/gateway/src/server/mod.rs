@@ -18,8 +18,11 @@ mod openai;
 mod order;
 mod peer;
 mod pending;
+mod proxy;
 mod socket;
 mod throttle;
+#[cfg(feature = "tls")]
+mod tls;
 mod webhooks;
 mod workers;
 
@@ -27,7 +30,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use cheliped_agents::Store;
@@ -40,12 +43,18 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub use self::adopt::adopt_device;
+pub use self::bearer::Denied;
 use self::health::{Probe, live, ready};
+pub use self::listen::HttpServer;
 use self::memory::Memory;
+pub use self::openai::FileLimits;
 use self::peer::Peer;
 use self::pending::ServerLimits;
+pub use self::proxy::TrustedProxy;
 pub use self::throttle::LoginLimit;
 use self::throttle::Throttle;
+#[cfg(feature = "tls")]
+pub use self::tls::{InvalidTls, Tls};
 use crate::Gateway;
 use crate::caller::TextMode;
 
@@ -76,8 +85,15 @@ pub struct ServerConfig {
     /// The limit on failed logins. By default, ten within a minute lock an address out for five
     /// minutes.
     pub login_limit: LoginLimit,
+    /// A reverse proxy that logs people in. Defaults to none.
+    pub trusted_proxy: Option<TrustedProxy>,
+    /// The header `Strict-Transport-Security` of every response on a listener that the gateway
+    /// serves itself. Defaults to none.
+    pub strict_transport_security: Option<HeaderValue>,
     /// If true, OpenAI's `/v1/chat/completions` and `/v1/models` are served. Defaults to false.
     pub chat_completions: bool,
+    /// Limits on the images of those requests.
+    pub images: FileLimits,
 }
 
 impl ServerConfig {
@@ -87,8 +103,16 @@ impl ServerConfig {
             token: Token::new(token),
             allowed_origins: Vec::new(),
             login_limit: LoginLimit::default(),
+            trusted_proxy: None,
+            strict_transport_security: None,
             chat_completions: false,
+            images: FileLimits::default(),
         }
+    }
+
+    /// Behind a proxy that logs people in, a secret would be a way around it.
+    fn takes_secrets_from(&self, peer: &Peer) -> bool {
+        self.trusted_proxy.is_none() || peer.is_local
     }
 
     fn is_token(&self, guess: &str) -> bool {
@@ -135,10 +159,10 @@ impl Gateway {
         let routes = webhooks.fold(routes(&config), |routes, webhook| {
             routes.route(webhook.path(), post(webhooks::take))
         });
-        routes.with_state(self.server(config))
+        routes.with_state(self.server_state(config))
     }
 
-    fn server(&self, config: ServerConfig) -> Arc<Server> {
+    fn server_state(&self, config: ServerConfig) -> Arc<Server> {
         Arc::new(Server {
             gateway: Self { text: TextMode::Verbatim, ..self.clone() },
             store: self.process.agents.services().sessions.store.clone(),
@@ -156,9 +180,14 @@ impl Gateway {
     /// Serves the [`router`](Self::router) on `listener` until the gateway is shut down. It also
     /// serves the webhooks that a reload adds.
     pub async fn serve(&self, listener: TcpListener, config: ServerConfig) {
-        let router = routes(&config).fallback(webhooks::take).with_state(self.server(config));
-        let serving = listen::serve(listener, router);
-        self.process.closing.run_until_cancelled(serving).await;
+        self.server(config).serve(listener).await;
+    }
+
+    /// What [`serve`](Self::serve) serves, to add routes to, or for TLS or several listeners.
+    pub fn server(&self, config: ServerConfig) -> HttpServer {
+        let routes = routes(&config).fallback(webhooks::take);
+        let state = self.server_state(config);
+        HttpServer { router: routes.with_state(state.clone()), state }
     }
 }
 
@@ -187,7 +216,7 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
         )
             .into_response();
     };
-    let peer = Peer::of(&request);
+    let peer = Peer::of(request.headers(), request.extensions(), &server.config);
     let Some((response, socket)) = socket::accept(&mut request, &server.memory) else {
         return (
             StatusCode::UPGRADE_REQUIRED,

@@ -2,8 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::{ConnectInfo, Request};
+use axum::extract::ConnectInfo;
 use axum::http::uri::{Authority, Uri};
+use axum::http::{Extensions, HeaderMap};
+
+use super::ServerConfig;
+use super::proxy::Vouched;
 
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
@@ -13,26 +17,24 @@ pub(super) struct Peer {
     pub(super) is_local: bool,
     /// The `Origin` header, which browsers send and native clients do not.
     pub(super) origin: Option<String>,
+    pub(super) vouched: Option<Vouched>,
     host: Option<String>,
 }
 
 impl Peer {
-    pub(super) fn of(request: &Request) -> Self {
-        let headers = request.headers();
+    pub(super) fn of(headers: &HeaderMap, extensions: &Extensions, config: &ServerConfig) -> Self {
         let header = |name| {
             headers
                 .get(name)
                 .map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_lowercase())
         };
-        let ip = request
-            .extensions()
-            .get::<ConnectInfo<SocketAddr>>()
-            .map(|info| info.ip().to_canonical());
+        let ip = extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.ip().to_canonical());
         let proxied = PROXY_HEADERS.iter().any(|name| headers.contains_key(*name));
         Self {
             ip,
             is_local: ip.is_some_and(|ip| ip.is_loopback()) && !proxied,
             origin: header("origin"),
+            vouched: config.trusted_proxy.as_ref().and_then(|proxy| proxy.vouch(ip?, headers)),
             host: header("host"),
         }
     }

@@ -44,7 +44,7 @@ async fn handle(
     endpoint: Endpoint,
     request: Request,
 ) -> Result<Answer, DispatchError> {
-    let peer = Peer::of(&request);
+    let peer = Peer::of(request.headers(), request.extensions(), &server.config);
     let header = request.headers().get(AUTHORIZATION);
     let token = header
         .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))

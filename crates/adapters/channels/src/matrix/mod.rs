@@ -3,6 +3,7 @@
 mod api;
 mod direct;
 mod event;
+mod invitation;
 mod media;
 mod place;
 mod receive;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use self::api::Api;
+pub use self::invitation::AutoJoin;
 use crate::credential::{Credential, required};
 use crate::setting::{self, InvalidSetting};
 
@@ -39,6 +41,10 @@ pub struct MatrixConfig {
     pub access_token: Option<Token>,
     /// An HTTP or SOCKS5 proxy. Its address may hold a password.
     pub proxy: Option<Token>,
+    /// Which invitations are accepted. By default the access policy decides.
+    pub auto_join: Option<AutoJoin>,
+    /// The ids or aliases of the rooms for [`AutoJoin::Allowlist`]. `*` is any room.
+    pub auto_join_allowlist: Vec<String>,
 }
 
 /// One user on a Matrix homeserver.
@@ -50,6 +56,8 @@ pub struct MatrixConfig {
 #[derive(Debug)]
 pub struct Matrix {
     api: Api,
+    /// The rooms whose invitations are accepted, unless the access policy decides.
+    joinable: Option<Vec<String>>,
     /// Held while the list of direct chats is changed, which the server replaces as a whole.
     listing: Mutex<()>,
 }
@@ -62,7 +70,7 @@ impl Matrix {
     /// Fails if `homeserver` is no HTTP address, or the token is empty.
     pub fn new(homeserver: &str, access_token: &str) -> Result<Self, InvalidSetting> {
         let (homeserver, access_token) = (Some(homeserver.into()), Some(Token::new(access_token)));
-        Self::from_config(&MatrixConfig { homeserver, access_token, proxy: None })
+        Self::from_config(&MatrixConfig { homeserver, access_token, ..MatrixConfig::default() })
     }
 
     /// The account that `config` describes.
@@ -72,7 +80,12 @@ impl Matrix {
         let token =
             Credential::new("accessToken", required("accessToken", config.access_token.as_ref())?);
         let api = Api::new(root, token, setting::client(config.proxy.as_ref())?);
-        Ok(Self { api, listing: Mutex::default() })
+        let joinable = config.auto_join.map(|mode| match mode {
+            AutoJoin::Off => Vec::new(),
+            AutoJoin::Allowlist => config.auto_join_allowlist.clone(),
+            AutoJoin::Always => vec!["*".into()],
+        });
+        Ok(Self { api, joinable, listing: Mutex::default() })
     }
 }
 

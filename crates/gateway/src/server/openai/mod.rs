@@ -3,6 +3,7 @@
 mod completion;
 mod error;
 mod feed;
+mod limits;
 mod models;
 mod request;
 mod response;
@@ -19,6 +20,7 @@ use tracing::Instrument;
 
 use self::completion::Completion;
 use self::error::ApiError;
+pub use self::limits::FileLimits;
 use self::request::ChatRequest;
 use super::{Server, ServerConfig, bearer};
 
@@ -39,7 +41,9 @@ async fn complete(
     State(server): State<Arc<Server>>,
     request: Request,
 ) -> Result<Response, ApiError> {
-    bearer::authorize(&server, &request)?;
+    let (parts, body) = request.into_parts();
+    bearer::authorize(&server, &parts)?;
+    let request = Request::from_parts(parts, body);
     let (head, body) = request.into_parts();
     let Ok(Some(body)) =
         tokio::time::timeout(TIMEOUT, server.memory.read(body, MAX_BODY_BYTES)).await
@@ -49,6 +53,7 @@ async fn complete(
     };
     let chat = ChatRequest::parse(&body)?;
     drop(body);
+    chat.check_images(&server.config.images)?;
     let options = chat.options();
     let services = server.gateway.process.agents.services();
     let params =

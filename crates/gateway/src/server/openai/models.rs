@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, State};
+use axum::http::request::Parts;
 use cheliped_agents::Roster;
 use cheliped_types::text;
 use serde_json::{Value, json};
@@ -33,7 +34,7 @@ pub(super) fn agent(roster: &Roster, model: &str) -> Result<Option<String>, ApiE
 
 pub(super) async fn list(
     State(server): State<Arc<Server>>,
-    request: Request,
+    request: Parts,
 ) -> Result<Json<Value>, ApiError> {
     bearer::authorize(&server, &request)?;
     let settings = server.gateway.process.agents.services().settings.clone();
@@ -47,7 +48,7 @@ pub(super) async fn list(
 pub(super) async fn get(
     State(server): State<Arc<Server>>,
     Path(id): Path<String>,
-    request: Request,
+    request: Parts,
 ) -> Result<Json<Value>, ApiError> {
     bearer::authorize(&server, &request)?;
     agent(&server.gateway.process.agents.services().settings.roster, &id)?;

@@ -127,6 +127,23 @@ impl ChatRequest {
         }
     }
 
+    pub(super) fn check_images(&self, limits: &super::FileLimits) -> Result<(), ApiError> {
+        for message in &self.messages {
+            let Some(Content::Parts(parts)) = &message.content else { continue };
+            for part in parts {
+                if let Part::ImageUrl { image_url } = part
+                    && let Some((head, data)) = image_url.url.split_once(',')
+                {
+                    let media_type = head.trim_start_matches("data:").trim_end_matches(";base64");
+                    let checked =
+                        limits.check(media_type, data.trim_end_matches('=').len() * 3 / 4);
+                    checked.map_err(|problem| ApiError::invalid("messages", &problem))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn sampling(&self) -> Sampling {
         let stop = match &self.stop {
             Some(Stop::One(text)) => vec![text.clone()],
