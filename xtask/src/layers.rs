@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::programs::cargo;
 
 /// From the bottom up. Each may use those before it, unless [`may_use`] says less.
-const CORE: [&str; 18] = [
+const CORE: [&str; 19] = [
     "types",
     "images",
     "store",
@@ -27,6 +27,7 @@ const CORE: [&str; 18] = [
     "app",
     "chats",
     "protocol",
+    "inspect",
     "gateway",
 ];
 const ADAPTERS: [&str; 11] = [
@@ -63,8 +64,10 @@ fn may_use(name: &str) -> Option<Vec<&'static str>> {
         "channels" => &["types", "store", "delivery", "cron", "http"],
         "testkit" => &["types", "store", "sessions", "delivery", "admission", "plugin"],
         "config" | "import" | "cheliped" => {
-            return Some([&CORE[..], &ADAPTERS, &["config", "import"]].concat());
+            return Some([&CORE[..], &ADAPTERS, &["config", "frontends", "import"]].concat());
         }
+        // Not `agents`, so that it proves the public handle to be enough.
+        "frontends" => &["types", "store", "app", "protocol", "gateway", "http"],
         "cli" => &["cheliped"],
         _ => CORE.get(..CORE.iter().position(|layer| *layer == name)?)?,
     };

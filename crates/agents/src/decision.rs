@@ -15,6 +15,19 @@ record! {
         expires_at_ms: Timestamp,
     }
 
+    /// An approval that no longer waits.
+    pub struct SettledApproval {
+        /// What was asked.
+        approval: PendingApproval,
+        /// When it was decided or has lapsed, or if neither is known, when it was asked for.
+        at: Timestamp,
+    } optional {
+        /// What was decided, if anything.
+        decision: Option<Decision>,
+        /// Who decided.
+        by: Option<String>,
+    }
+
     /// What a person is asked to allow.
     pub struct ApprovalSubject {
         /// The command line, or another tool's name and arguments.

@@ -66,7 +66,7 @@ pub use approvals::Approvals;
 pub use cheliped_admission::Store;
 pub use cheliped_budget::{Meter, Spending};
 pub use cheliped_definitions::{AgentDefinition, AgentRequest, AgentSource, config};
-pub use decision::{ApprovalSubject, Decision, PendingApproval, Reviewer};
+pub use decision::{ApprovalSubject, Decision, PendingApproval, Reviewer, SettledApproval};
 pub use erase::Eraser;
 pub use error::{Error, Missing, StartError};
 pub use events::{Event, Observer, SessionChange};

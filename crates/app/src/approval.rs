@@ -17,6 +17,8 @@ pub struct Approval {
     pub conversation: Option<String>,
     /// The id of the run that waits.
     pub run: String,
+    /// The model's id for the call.
+    pub call_id: String,
     /// The name of the tool.
     pub tool: String,
     /// The arguments that the tool would be given, as JSON text.
@@ -45,7 +47,8 @@ pub(crate) fn typed<T: DeserializeOwned>(arguments: &str) -> Result<T, serde_jso
 impl From<PendingApproval> for Approval {
     fn from(pending: PendingApproval) -> Self {
         let subject = pending.request;
-        let (tool, arguments) = subject.call.map(|it| (it.name, it.arguments)).unwrap_or_default();
+        let (call_id, tool, arguments) =
+            subject.call.map(|it| (it.id, it.name, it.arguments)).unwrap_or_default();
         Self {
             id: pending.id,
             user: subject.user,
@@ -53,6 +56,7 @@ impl From<PendingApproval> for Approval {
             run: subject.run_id.unwrap_or_default(),
             reason: subject.warning_text.unwrap_or_default(),
             expires_at: pending.expires_at_ms,
+            call_id,
             tool,
             arguments,
         }

@@ -3,8 +3,9 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use cheliped_admission::Visibility;
 use cheliped_agents::{Error, Upload};
-use cheliped_types::{ContextError, RunContext, ToolChoice, TurnSpec};
+use cheliped_types::{ClientTool, ContextError, RunContext, ThinkingLevel, ToolChoice, TurnSpec};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -50,7 +51,10 @@ pub struct Input {
     pub(crate) text: String,
     pub(crate) files: Vec<Upload>,
     pub(crate) key: Option<String>,
+    pub(crate) client_id: Option<String>,
     pub(crate) spec: TurnSpec,
+    pub(crate) model: Option<String>,
+    pub(crate) visibility: Visibility,
     pub(crate) timeout: Option<Duration>,
     pub(crate) interrupts: bool,
     pub(crate) traceparent: Option<String>,
@@ -75,6 +79,41 @@ impl Input {
     /// again gives the same run, until 24 hours after its end.
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
+    }
+
+    /// Stores the id by which a client knows this message, so that it can find the message again.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self { client_id: Some(id.into()), ..self }
+    }
+
+    /// Leaves the input and its answer out of the conversation, which does not begin with it. The
+    /// run cannot start background tasks.
+    pub fn unrecorded(self) -> Self {
+        Self { visibility: Visibility::Internal, ..self }
+    }
+
+    /// Offers the model a tool that the client executes. Each call waits an hour for its result,
+    /// and the run fails if none comes.
+    pub fn client_tool(mut self, tool: ClientTool) -> Self {
+        self.spec.client_tools.push(tool);
+        self
+    }
+
+    /// Asks this model, `provider/model` or an alias, in place of the agent's.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+
+    /// Sets how much the model reasons.
+    pub fn thinking(mut self, level: ThinkingLevel) -> Self {
+        self.spec.thinking = Some(level);
+        self
+    }
+
+    /// Has the run answer with JSON that fits `schema`, as [`output`](Self::output) does for a type.
+    pub fn output_schema(mut self, schema: &serde_json::Value) -> Self {
+        self.spec.output_schema = Some(schema.to_string());
+        self
     }
 
     /// Stores `value` with the run, as JSON of at most 64 KiB. Tools, hooks and the agent source can
@@ -162,7 +201,17 @@ impl Input {
     pub(crate) fn check(&self) -> Result<String, Error> {
         self.context_error.clone().map_or(Ok(()), Err)?;
         check_text(&self.text)?;
-        let mut settings = serde_json::json!([self.spec, self.timeout, self.interrupts]);
+        self.client_id
+            .iter()
+            .try_for_each(|id| crate::scope::id("the message's id", id).map(drop))?;
+        check_tools(&self.spec.client_tools)?;
+        let mut settings = serde_json::json!([
+            self.spec,
+            self.timeout,
+            self.interrupts,
+            self.model,
+            self.visibility
+        ]);
         settings.sort_all_objects();
         let settings = settings.to_string();
         let is_outside =
@@ -185,6 +234,20 @@ impl Input {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && self.files.is_empty()
+    }
+}
+
+/// One name that providers do not take would fail the whole run.
+fn check_tools(tools: &[ClientTool]) -> Result<(), Error> {
+    let mut names = std::collections::HashSet::new();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    let is_usable = |name: &str| (1..=64).contains(&name.len()) && name.chars().all(is_plain);
+    match tools.iter().find(|tool| !is_usable(&tool.name) || !names.insert(&tool.name)) {
+        None => Ok(()),
+        Some(tool) => Err(Error::invalid(format!(
+            "the tool {:?} needs a name of its own, of up to 64 letters, digits, _ and -",
+            cheliped_types::text::preview(&tool.name, 80)
+        ))),
     }
 }
 

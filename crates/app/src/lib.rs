@@ -17,6 +17,7 @@
 //! ```
 
 mod approval;
+mod buffers;
 mod calls;
 mod conversation;
 mod events;
@@ -26,13 +27,18 @@ mod input;
 mod message;
 mod node;
 mod output;
+mod owner;
 mod run;
 mod scope;
 mod tenant;
 mod user;
+mod waits;
 
 pub use approval::Approval;
+pub use buffers::{Buffers, Share};
 pub use calls::{WaitingCall, resolve};
+pub use cheliped_admission::{Ending, Outcome};
+pub use cheliped_agents::{Decision, Missing, Reviewer};
 pub use conversation::{Conversation, ConversationInfo, History};
 pub use events::{Cursor, Event, RunEvent, RunEvents};
 pub use export::{Export, ExportItem};
@@ -40,6 +46,8 @@ pub use feeds::Feeds;
 pub use input::{File, Input};
 pub use message::{Message, Page, PendingInput, Role};
 pub use node::Node;
+pub use owner::Owner;
 pub use run::{ReplyError, RunHandle, ended};
 pub use tenant::Tenant;
 pub use user::User;
+pub use waits::Waits;

@@ -4,7 +4,7 @@ use cheliped_admission::Run;
 use cheliped_sessions::{TranscriptEntry, said_in_chat};
 use cheliped_types::{
     ApprovalDecision, Attachment, Message as Stored, ProvenanceKind, RunSource, StopReason,
-    Timestamp, ToolCall, is_default, record, words,
+    Timestamp, ToolCall, Usage, is_default, record, words,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,10 @@ record! {
     } optional {
         /// The id of the run that stored the message.
         run: Option<String>,
+        /// The [id](crate::Input::client_id) that a client has given its input.
+        client_id: Option<String>,
+        /// What an assistant's message has used.
+        usage: Usage,
         /// The files of an input or of a tool's result.
         files: Vec<Attachment>,
         /// The tool calls of an assistant's message.
@@ -47,6 +51,8 @@ record! {
         /// What the input says.
         text: String,
     } optional {
+        /// The [id](crate::Input::client_id) that a client has given the input.
+        client_id: Option<String>,
         /// The input's files.
         files: Vec<Attachment>,
         /// True if the run has started, and the input is among the conversation's messages.
@@ -98,6 +104,7 @@ impl PendingInput {
         let input = &run.request.input;
         (run.key().kind() == Some(RunSource::User)).then(|| {
             Self::new(run.key().id(), run.accepted_at, &input.text)
+                .client_id(input.client_id.clone())
                 .files(input.attachments.clone())
                 .has_started(run.started_at.is_some())
         })
@@ -114,12 +121,14 @@ impl Message {
                 let is_users =
                     input.provenance.is_none_or(|it| it.kind == ProvenanceKind::ExternalUser);
                 new(if is_users { Role::User } else { Role::System }, input.text)
+                    .client_id(input.client_id)
                     .files(input.attachments)
             }
             Stored::Assistant(response) => {
                 let is_whole =
                     matches!(response.stop_reason, StopReason::Stop | StopReason::ToolUse);
                 new(Role::Assistant, response.text())
+                    .usage(response.usage)
                     .calls(Vec::from_iter(response.tool_calls().cloned()))
                     .cut_by((!is_whole).then_some(response.stop_reason))
             }

@@ -153,7 +153,7 @@ impl RunHandle {
         Ok(source.events(place.unwrap_or_default()))
     }
 
-    fn source(&self) -> Source {
+    pub(crate) fn source(&self) -> Source {
         let Self { node, key, session, accepted_at } = self.clone();
         Source { node, key, session, accepted_at }
     }

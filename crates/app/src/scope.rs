@@ -20,10 +20,20 @@ pub(crate) fn id<'a>(field: &'static str, id: &'a str) -> Result<&'a str, Error>
     is_valid.then_some(id).ok_or(Error::InvalidId(field))
 }
 
-/// The key of the run that `user` names by `key`, or of a run that has no such name.
-pub(crate) fn run_key(user: &TenantUser, key: Option<&str>) -> Result<RunKey, Error> {
+pub(crate) fn check_reviewer(by: &Reviewer) -> Result<(), Error> {
+    id("the reviewer's name", &by.name)?;
+    if by.reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
+        return Err(Error::invalid(format!("a reason can have at most {MAX_REASON_BYTES} bytes")));
+    }
+    Ok(())
+}
+
+/// The key of the run that `user`, or else the owner, names by `key`, or of a run that has no such name.
+pub(crate) fn run_key(user: Option<&TenantUser>, key: Option<&str>) -> Result<RunKey, Error> {
+    // No tenant has an empty id.
+    let (tenant, user) = user.map_or(("", ""), |user| (&user.tenant, &user.id));
     let id = match key {
-        Some(key) => digest(&[&user.tenant, &user.id, id("the key", key)?], 16),
+        Some(key) => digest(&[tenant, user, id("the key", key)?], 16),
         None => uuid::Uuid::new_v4().simple().to_string(),
     };
     Ok(RunKey::new(RunSource::User, &id))
@@ -68,12 +78,7 @@ impl Scope {
         by: Reviewer,
     ) -> Result<(), Error> {
         self.checked()?;
-        id("the reviewer's name", &by.name)?;
-        if by.reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
-            return Err(Error::invalid(format!(
-                "a reason can have at most {MAX_REASON_BYTES} bytes"
-            )));
-        }
+        check_reviewer(&by)?;
         let approvals = self.node.services().approvals.clone();
         approvals.check_for(approval, &self.tenant, self.user.as_deref()).await?;
         approvals.resolve(approval, decision, by).await

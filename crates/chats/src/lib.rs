@@ -18,3 +18,4 @@ mod turn;
 
 pub use commands::{Command, CommandContext, Commands, Effect, Reset};
 pub use inbox::ChatInbox;
+pub use menu::commands as menu;

@@ -27,7 +27,8 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     ("help", "", "List these commands"),
 ];
 
-pub(crate) fn commands() -> Vec<MenuCommand> {
+/// The commands that the gateway answers itself.
+pub fn commands() -> Vec<MenuCommand> {
     COMMANDS
         .map(|(name, arguments, description)| MenuCommand::new(name, arguments, description))
         .into()

@@ -73,6 +73,8 @@ pub use cheliped_config as config;
 #[cfg(feature = "cron")]
 pub use cheliped_cron as cron;
 pub use cheliped_delivery as delivery;
+#[cfg(feature = "frontends")]
+pub use cheliped_frontends as frontends;
 pub use cheliped_gateway as gateway;
 pub use cheliped_gateway::{Error, Gateway, GatewayBuilder, GatewayConfig, RunHandle};
 pub use cheliped_heartbeat as heartbeat;

@@ -49,6 +49,11 @@ async fn seeded(config: Config) -> anyhow::Result<Config> {
     Ok(tokio::task::spawn_blocking(seed).await?)
 }
 
+fn builder(store: &ChosenStore, config: Config) -> GatewayBuilder {
+    let state_dir = config.state_dir.clone();
+    crate::log_file::tail::serve(store.builder(config), &state_dir)
+}
+
 impl Host {
     pub(crate) async fn start(
         config: Config,
@@ -59,9 +64,9 @@ impl Host {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let config = seeded(config).await?;
         let (wanted, tls) = (config.address, config.tls.clone());
-        let server = config.server.clone();
+        let (server, endpoints) = (config.server.clone(), config.endpoints.clone());
         let address_file = address_file(&config.state_dir);
-        let builder = extend(store.builder(config));
+        let builder = extend(builder(&store, config));
         // Whoever waits for the port must not take a gateway that is about to refuse for a live one.
         builder.check().await?;
         // Before any run is resumed, so that a port in use costs none of them an attempt.
@@ -71,14 +76,14 @@ impl Host {
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
         let gateway = builder.start().await?;
-        tokio::spawn(listeners.serve(gateway.server(server)));
+        tokio::spawn(listeners.serve(endpoints.server(&gateway, server)));
         Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })
     }
 
     /// Puts `config` in force in the running gateway. On an error, the old configuration stays.
     pub(crate) async fn reload(&mut self, config: Config) -> anyhow::Result<()> {
         let config = seeded(config).await?;
-        self.gateway = self.gateway.reload((self.extend)(self.store.builder(config))).await?;
+        self.gateway = self.gateway.reload((self.extend)(builder(&self.store, config))).await?;
         Ok(())
     }
 

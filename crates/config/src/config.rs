@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
+use cheliped_protocol::wire::{ConfigGetParams, ConfigSnapshot};
 use cheliped_worker::Worker;
 
 use crate::backends::Backends;
@@ -27,6 +28,8 @@ pub struct Config {
     /// The server's access settings. If no token is configured, the token is empty until
     /// [`ensure_token`](Self::ensure_token) is called.
     pub server: ServerConfig,
+    /// The other protocols that the server speaks.
+    pub endpoints: crate::Endpoints,
     /// The database that [`open_store`](Self::open_store) opens in place of the SQLite file.
     #[cfg(feature = "postgres")]
     pub postgres: Option<cheliped_postgres::PostgresOptions>,
@@ -36,6 +39,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// The files and settings of this configuration, for detecting a change.
     pub outline: Outline,
+    /// What `config.get` answers. Absent for a config that is only being checked.
+    pub(crate) shown: Option<ConfigSnapshot>,
     pub(crate) providers: Vec<ConfiguredProvider>,
     #[cfg(feature = "local-model")]
     pub(crate) local: crate::local::LocalModels,
@@ -81,6 +86,14 @@ impl Config {
         #[cfg(feature = "cron")]
         {
             builder = builder.job_webhooks(cheliped_channels::JobWebhooks::new(&self.gateway.cron));
+        }
+        if let Some(shown) = self.shown {
+            #[cfg(feature = "shell")]
+            {
+                builder = self.tools.shells.show_policy(builder, &shown);
+            }
+            builder =
+                builder.method(move |_: ConfigGetParams, _| std::future::ready(Ok(shown.clone())));
         }
         if self.gateway.workers.is_none() {
             builder = self.tools.add_local_to(builder);

@@ -16,7 +16,7 @@ use crate::error::Mistake;
 use crate::models::ModelsSection;
 use crate::path::KeyPath;
 use crate::reader::Reader;
-use crate::server::GatewaySection;
+use crate::server::{GatewaySection, HooksSection};
 use crate::store::StoreSection;
 use crate::tools::McpSection;
 
@@ -24,6 +24,7 @@ use crate::tools::McpSection;
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(crate) struct File {
     pub(crate) gateway: GatewaySection,
+    pub(crate) hooks: HooksSection,
     pub(crate) store: StoreSection,
     pub(crate) models: ModelsSection,
     pub(crate) agents: AgentsConfig,
@@ -55,6 +56,7 @@ impl File {
         file.worker = reader.more(&defaults)?;
         file.backends = reader.more(&defaults)?;
         file.worker.skills = std::mem::take(&mut file.skills);
+        file.hooks.rules = reader.more(&["hooks"].into())?;
         file.tools.policy = reader.more(&["tools"].into())?;
         file.tools.rules = reader.more(&["tools"].into())?;
         for (id, agent) in &mut file.agents.entries {

@@ -81,6 +81,7 @@ mod server;
 mod setup;
 #[cfg(feature = "shell")]
 mod shell;
+mod shown;
 mod skills;
 mod source;
 mod spelling;
@@ -98,5 +99,5 @@ pub use examine::{Finding, Status};
 pub use outline::Outline;
 pub use provider_type::ProviderType;
 pub use registry::AdapterRegistry;
-pub use server::TlsFiles;
+pub use server::{Endpoints, TlsFiles};
 pub use store::{ChosenStore, OpenStoreError};

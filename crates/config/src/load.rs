@@ -70,6 +70,7 @@ impl Config {
             include::read(file, tried)?
         };
 
+        let shown = crate::shown::snapshot(file, !is_missing, tree.clone());
         let folder = file.parent().unwrap_or(Path::new(""));
         let mut private = vec![state_dir.join(dotenv::FILE)];
         let config = environment.with_dotenv(&state_dir).map(|environment| {
@@ -77,6 +78,7 @@ impl Config {
         });
         tried.extend_from_slice(&private);
         let mut config = config?.map_err(|found| Source::locate_all(&sources, file, found))?;
+        config.shown = Some(shown);
         private.extend([config.store_path(), config.state_dir.join("token")]);
         private.push(config.state_dir.join(SECRETS_KEY_FILE));
         private.extend(config.tls.as_ref().map(|files| files.key.clone()));
@@ -168,8 +170,8 @@ impl Config {
         warnings.extend(keys::judge(&reader, mistakes));
         warnings.extend(left_out.iter().map(|(path, why)| format!("{path} is left out: {why}")));
 
-        let Serving { address, tls, server } =
-            file.gateway.interpret(folder, &state_dir, &environment, &mut warnings)?;
+        let Serving { address, tls, server, endpoints } =
+            file.gateway.interpret(file.hooks, folder, &state_dir, &environment, &mut warnings)?;
         let providers = providers.make(&mut file.agents, &environment)?;
         let tools = tools.interpret(folder, &state_dir, &environment, &providers, &mut warnings)?;
         let mut gateway = GatewayConfig::default();
@@ -230,6 +232,8 @@ impl Config {
             address,
             tls,
             server,
+            endpoints,
+            shown: None,
             #[cfg(feature = "postgres")]
             postgres,
             gateway,

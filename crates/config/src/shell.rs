@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use cheliped_gateway::GatewayBuilder;
 use cheliped_gateway::{AgentSandbox, AgentsConfig};
+use cheliped_protocol::wire::{
+    ConfigSnapshot, ExecPattern, ExecPolicies, ExecPolicy, ExecPolicyParams, ExecPolicySnapshot,
+};
 use cheliped_sessions::AgentId;
 use cheliped_shell::{Shell, ShellConfig};
 use serde::Deserialize;
@@ -121,6 +125,30 @@ impl Shells {
     /// The agents' own settings, by the names under which remote workers are sent them.
     pub(crate) fn of_agents(&self) -> impl Iterator<Item = (String, &ShellConfig)> {
         self.agents.iter().map(|(id, shell)| (Shell::name_for(id.as_str()), shell))
+    }
+
+    /// Has the gateway of `builder` answer `exec.approvals.get`.
+    pub(crate) fn show_policy(
+        &self,
+        builder: GatewayBuilder,
+        config: &ConfigSnapshot,
+    ) -> GatewayBuilder {
+        let policy = |shell: &ShellConfig| {
+            let (security, ask) = shell.strictest();
+            ExecPolicy::new(
+                security.as_str(),
+                ask.as_str(),
+                Vec::from_iter(shell.allowlist.iter().map(ExecPattern::new)),
+            )
+        };
+        // Clients show an allowlist only under an agent, and take `*` for every agent.
+        let own = self
+            .of_agents()
+            .chain([("*".into(), &self.general)])
+            .map(|(id, shell)| (id, policy(shell)));
+        let policies = ExecPolicies::new(policy(&self.general), BTreeMap::from_iter(own));
+        let shown = ExecPolicySnapshot::new(&config.path, config.exists, policies, &config.hash);
+        builder.method(move |_: ExecPolicyParams, _| std::future::ready(Ok(shown.clone())))
     }
 
     pub(crate) fn plugin(&self) -> Shell {

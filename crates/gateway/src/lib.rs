@@ -36,9 +36,7 @@ pub use error::to_wire;
 pub use events::Events;
 pub use handle::{Gateway, GatewayBuilder};
 #[cfg(feature = "server")]
-pub use server::{
-    Denied, FileLimits, HttpServer, LoginLimit, ServerConfig, TrustedProxy, adopt_device,
-};
+pub use server::{Denied, HttpServer, LoginLimit, ServerConfig, TrustedProxy, adopt_device};
 #[cfg(feature = "tls")]
 pub use server::{InvalidTls, Tls};
 

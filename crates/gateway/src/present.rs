@@ -31,6 +31,7 @@ pub(crate) fn message(
             meta.media = input.attachments.iter().map(media).collect();
             ChatMessage::new(Role::User, Content::Text(cut(&input.text)), at)
                 .provenance(input.provenance.clone())
+                .idempotency_key(meta.idempotency_key.clone())
         }
         Message::Assistant(response)
             if response.tool_calls().next().is_none() && audible(&response.text()).is_empty() =>
@@ -165,6 +166,7 @@ pub(crate) fn session_info(
     .compaction_count(entry.compaction_count)
     .verbose_level(entry.verbose_level)
     .reasoning_level(entry.reasoning_level)
+    .response_usage(entry.response_usage)
     .send_policy(entry.send_policy)
     .provider_override(chosen.model_provider)
     .model_override(chosen.model)
@@ -199,9 +201,15 @@ pub(crate) fn session_row(
         (_, ChatType::Direct) => "direct",
         _ => "group",
     };
-    let is_busy = entry.busy;
+    let (is_busy, model) = (entry.busy, settings.next_model(key, &entry));
+    let (is_archived, is_pinned) = (entry.archived_at.is_some(), entry.pinned_at.is_some());
+    let levels = model.as_ref().map(|model| cheliped_inspect::thinking_levels(settings, model));
     SessionRow::new(key.wire_name(), key.agent(), kind, session_info(settings, key, entry))
         .has_active_run(is_busy)
+        .archived(is_archived)
+        .pinned(is_pinned)
+        .thinking_levels(levels.unwrap_or_default())
+        .context_tokens(model.and_then(|model| Some(settings.worker.model_info(&model)?.window())))
 }
 
 pub(crate) fn standing(run: &Run) -> RunStanding {

@@ -58,6 +58,8 @@ record! {
         verbose_level: Option<String>,
         /// Whether clients should show reasoning.
         reasoning_level: Option<String>,
+        /// What clients show of a reply's usage.
+        response_usage: Option<String>,
         /// Outranks the configured send policy.
         send_policy: Option<SendAction>,
         /// Outranks the configured queue settings.

@@ -135,6 +135,16 @@ impl CallState {
 }
 
 record! {
+    /// A tool that a client brings along with its input, and executes itself.
+    pub struct ClientTool {
+        /// The name by which the model calls the tool.
+        name: String,
+        /// What the tool does.
+        description: String,
+        /// The JSON Schema of the tool's arguments.
+        parameters: serde_json::Map<String, serde_json::Value>,
+    }
+
     /// A tool's word that its result will come later.
     #[derive(Copy)]
     pub struct Deferral {

@@ -41,7 +41,8 @@ mod wake_mode;
 pub use backoff::Backoff;
 pub use button::Button;
 pub use call::{
-    ApprovalDecision, CallKey, CallState, CallStep, Deferral, DeferredCall, Resolution, Resolver,
+    ApprovalDecision, CallKey, CallState, CallStep, ClientTool, Deferral, DeferredCall, Resolution,
+    Resolver,
 };
 pub use context::{ContextError, RunContext};
 pub use effect::{Arrival, SentMessage, ToolEffect};

@@ -122,6 +122,8 @@ record! {
         provenance: Option<Provenance>,
         /// Lines that the model reads before the text, and that chat history leaves out.
         preamble: Vec<String>,
+        /// The id that the sender's client has given the message.
+        client_id: Option<String>,
     }
 
     /// A file whose bytes are in the blob store.

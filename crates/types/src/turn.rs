@@ -70,6 +70,9 @@ record! {
         workspace: Option<PathBuf>,
         /// The layers of the tool policy. A request's are added to those of its agent.
         tools: Vec<ToolPolicy>,
+        /// Tools that the turn's client executes. They outrank any other of their names, and no
+        /// policy applies to them.
+        client_tools: Vec<crate::ClientTool>,
         /// Files that go out with the reply, such as those that a background task made.
         files: Vec<Attachment>,
         /// If true, nobody waits for the answer: an empty answer counts as silence, and a rate

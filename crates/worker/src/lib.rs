@@ -27,6 +27,7 @@
 
 mod agent;
 mod call;
+mod client_tool;
 mod config;
 mod conversation;
 mod cooldowns;
@@ -47,7 +48,7 @@ mod schema;
 mod size;
 mod skills;
 mod spans;
-mod text_files;
+pub mod text_files;
 mod toolbox;
 mod upload;
 mod user_folder;
@@ -71,7 +72,8 @@ pub use host::{Allowance, Approval, Estimate, Host, HostError};
 pub use memory::MemoryHost;
 pub use prompt::PromptFiles;
 pub use skills::{
-    Machine, SkillEntry, SkillLimits, SkillReport, SkillSources, SkillState, SkillsConfig,
+    Machine, Requirements, SkillEntry, SkillLimits, SkillReport, SkillSources, SkillState,
+    SkillsConfig,
 };
 pub use toolbox::Toolbox;
 pub use user_folder::UserFolder;

@@ -1,7 +1,8 @@
-//! Reading the files that go into a prompt, from folders in which commands may have left links.
+//! The files that go into a prompt, in folders in which commands may have left links. Every function
+//! here blocks.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use cap_std::fs::{Dir, OpenOptions};
@@ -10,7 +11,7 @@ const MAX_LISTED: usize = 2000;
 
 /// The start of the file `relative` under `root`, with line ends made plain. `None` unless it is a
 /// file that is really there: a link must not carry something else of this machine to a model.
-pub(crate) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<String> {
+pub fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<String> {
     let path = root.join(relative);
     let path = path.is_file().then(|| path.canonicalize().ok())??;
     let real_root = root.canonicalize().ok()?;
@@ -28,6 +29,25 @@ pub(crate) fn read(root: &Path, relative: &Path, max_bytes: usize) -> Option<Str
     let mut bytes = Vec::new();
     file.take(max_bytes as u64).read_to_end(&mut bytes).ok()?;
     Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
+}
+
+/// Gives the file `name` in `root` its new `text`, whole or not at all. A link of that name is
+/// replaced, and not followed.
+///
+/// # Errors
+///
+/// Fails if the file cannot be written.
+pub fn replace(root: &Path, name: &str, text: &str) -> io::Result<()> {
+    let folder = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+    let draft = format!(".{name}.{}", uuid::Uuid::new_v4());
+    let written = folder
+        .open_with(&draft, OpenOptions::new().write(true).create_new(true))
+        .and_then(|mut file| {
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            folder.rename(&draft, &folder, name)
+        });
+    written.inspect_err(|_| _ = folder.remove_file(&draft))
 }
 
 /// The names of the folders in `parent`, sorted.

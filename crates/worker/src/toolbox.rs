@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cheliped_plugin::NamedSource;
-use cheliped_types::text;
+use cheliped_types::{ClientTool, text};
 use futures::future::join_all;
 
+use crate::client_tool::Delegated;
 use crate::{DynTool, Exposure, Policy, ToolContext, ToolError, ToolSpec};
 
 #[derive(Clone)]
@@ -82,11 +83,19 @@ impl Toolbox {
         added.entry.tool.as_deref()
     }
 
-    /// What the turn's policy allows of the worker's own tools, then the host's, then the sources'. The
-    /// first of a name stands.
-    pub(crate) async fn offer(&self, hosted: &[ToolSpec], context: &ToolContext) -> Offer {
+    /// The client's tools, and then what the turn's policy allows of the worker's own, the host's and
+    /// the sources'. The first of a name stands.
+    pub(crate) async fn offer(
+        &self,
+        of_client: &[ClientTool],
+        hosted: &[ToolSpec],
+        context: &ToolContext,
+    ) -> Offer {
         let policy = &context.policy;
         let mut offer = Offer::default();
+        for tool in of_client.iter().map(Delegated::new) {
+            offer.add(Entry { spec: tool.spec(), tool: Some(Arc::new(tool)) });
+        }
         for Added { entry, plugin } in self.tools.values() {
             if policy.allows(&entry.spec.name, plugin) {
                 offer.add(entry.clone());

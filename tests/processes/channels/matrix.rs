@@ -287,8 +287,8 @@ async fn a_direct_chat_stays_private(server: &Synapse, ann: &User) {
 
 async fn a_list_of_rooms_overrules_it(server: &Synapse, ann: &User) {
     let bot = User::register(server, "listed").await;
-    let alias = format!("#support:{}", ann.id.split_once(':').unwrap().1);
-    let settings = json!({ "homeserver": bot.root, "accessToken": bot.token, "groupPolicy": "open", "autoJoin": "allowlist", "autoJoinAllowlist": ["#gone:localhost", alias] });
+    let alias = |name| format!("#{name}:{}", ann.id.split_once(':').unwrap().1);
+    let settings = json!({ "homeserver": bot.root, "accessToken": bot.token, "groupPolicy": "open", "autoJoin": "allowlist", "autoJoinAllowlist": [alias("gone"), alias("support")] });
     let _gateway = Gateway::start(json!({ "matrix": settings }), &[]).await;
     let other = ann.create(json!({ "invite": [bot.id] })).await;
     let listed = ann.create(json!({ "room_alias_name": "support", "invite": [bot.id] })).await;

@@ -18,7 +18,12 @@ macro_rules! with_methods {
             CronRemoveParams, CronRunParams, CronScratchGetParams, CronScratchSetParams,
             ApprovalListParams, ApprovalGetParams, ApprovalRequestParams, ApprovalWaitParams,
             ApprovalResolveParams, DevicePairListParams, DevicePairApproveParams,
-            DevicePairRejectParams, DevicePairRemoveParams, DeviceTokenRevokeParams
+            DevicePairRejectParams, DevicePairRemoveParams, DeviceTokenRevokeParams,
+            AgentIdentityParams, AgentFilesListParams, AgentFileGetParams, AgentFileSetParams,
+            SkillsStatusParams, CommandsListParams, PresenceParams, QuestionListParams,
+            NodeListParams, ChatStartupParams, ChatMetadataParams, SessionsDescribeParams,
+            SessionsGetParams, SessionsUsageParams, SessionsCreateParams, MessageActionParams,
+            ApprovalHistoryParams, PluginApprovalListParams, SystemApprovalListParams
         }
     };
 }

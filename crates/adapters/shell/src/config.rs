@@ -97,7 +97,8 @@ impl ShellConfig {
         config
     }
 
-    pub(crate) fn strictest(&self) -> (Security, Ask) {
+    /// The policy in force: the stricter of what `mode` says, and of `security` and `ask`.
+    pub fn strictest(&self) -> (Security, Ask) {
         let (security, ask) = match self.mode {
             Some(Mode::Deny) => (Security::Deny, Ask::Off),
             Some(Mode::Allowlist) => (Security::Allowlist, Ask::Off),

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use super::{Approvals, LIFE, Record, id_prefix, unknown};
-use crate::decision::{ApprovalSubject, Decision, PendingApproval};
+use crate::decision::{ApprovalSubject, Decision, PendingApproval, SettledApproval};
 use crate::error::Error;
 use crate::input;
 
@@ -34,6 +34,27 @@ impl Approvals {
     pub async fn check_for(&self, id: &str, tenant: &str, user: Option<&str>) -> Result<(), Error> {
         let id = input::name("id", id).map_err(|_| unknown())?;
         self.find(id).await?.approval.is_for(tenant, user).then_some(()).ok_or_else(unknown)
+    }
+
+    /// The approvals that no longer wait and are still kept, the latest first.
+    pub async fn settled(&self) -> Result<Vec<SettledApproval>, Error> {
+        let (mut settled, now) = (Vec::new(), self.sessions.now());
+        for record in self.records.all("").await? {
+            if !self.is_pending(&record).await? {
+                let Record { approval, decision, review, .. } = record;
+                let lapsed =
+                    Some(approval.expires_at_ms).filter(|at| *at <= now && decision.is_none());
+                let at =
+                    review.as_ref().map(|it| it.at).or(lapsed).unwrap_or(approval.created_at_ms);
+                settled.push(
+                    SettledApproval::new(approval, at)
+                        .decision(decision)
+                        .by(review.and_then(|it| it.by)),
+                );
+            }
+        }
+        settled.sort_by_key(|it| std::cmp::Reverse(it.at));
+        Ok(settled)
     }
 
     async fn pending_under(&self, prefix: &str) -> Result<Vec<PendingApproval>, Error> {

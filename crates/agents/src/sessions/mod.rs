@@ -59,6 +59,23 @@ impl Sessions {
         self.ledger.transact(session, push).await
     }
 
+    /// Queues `event`, unless one has been queued under `key`.
+    pub async fn leave_event_once(
+        &self,
+        session: &SessionKey,
+        event: SystemEvent,
+        key: RunKey,
+    ) -> Result<(), Error> {
+        // A run that has ended at once holds the key.
+        let request = RunRequest::new(key, UserMessage::new(""))
+            .visibility(cheliped_admission::Visibility::Internal);
+        let push = |draft: &mut Draft| {
+            draft.session_mut().events_mut().push(event.clone());
+            draft.answer(request.clone(), "")
+        };
+        self.once(session, push).await
+    }
+
     /// Makes `change`, unless the key of the run that it adds shows that it has been made. So a
     /// step can be taken again after a crash, or by several nodes at once.
     pub(crate) async fn once<T>(

@@ -128,6 +128,7 @@ pub(crate) fn continuation(asked: &RunRequest, key: RunKey, input: UserMessage) 
     request.input = input;
     request.spec.task = Task::Reply;
     request.spec.files.clear();
+    request.spec.client_tools.clear();
     (request.spec.tool_choice, request.spec.output_schema) = Default::default();
     request
         .queue(None)

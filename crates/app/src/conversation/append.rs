@@ -1,6 +1,6 @@
 //! Adding history that no model has to answer.
 
-use cheliped_admission::{Draft, Requester, RunRequest, Visibility};
+use cheliped_admission::{Draft, RunRequest, Visibility};
 use cheliped_agents::{Error, SessionChange, Uploads};
 use cheliped_sessions::Audience;
 use cheliped_store::digest::digest;
@@ -37,6 +37,14 @@ impl History {
         self
     }
 
+    /// Gives the user's message that was added last its [client's id](crate::Input::client_id).
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        if let Some(Message::User(last)) = self.messages.last_mut() {
+            last.client_id = Some(id.into());
+        }
+        self
+    }
+
     /// Adds a message of the assistant's.
     pub fn assistant(mut self, text: impl Into<String>) -> Self {
         self.messages.push(Message::Assistant(AssistantMessage::from_text(text)));
@@ -64,11 +72,11 @@ impl Conversation {
         check_text(&json)?;
         // A run that has ended at once holds the key.
         let request =
-            RunRequest::new(run_key(&checked.user, key.as_deref())?, UserMessage::new(""))
+            RunRequest::new(run_key(checked.user.as_ref(), key.as_deref())?, UserMessage::new(""))
                 .fingerprint(digest(&[checked.session.as_str(), &json], 16))
-                .requester(Requester::of(checked.principal()))
+                .requester(checked.requester())
                 .visibility(Visibility::Internal);
-        let services = self.scope.node.services();
+        let services = self.node.services();
         for message in &mut messages {
             services.settings.worker.hooks().before_write(&checked.session, message).await;
         }

@@ -6,10 +6,11 @@ use cheliped_sessions::SessionKey;
 use cheliped_types::{Attachment, Message};
 
 use super::Conversation;
-use crate::message::for_user;
+use super::Party;
+use crate::Owner;
 
 impl Conversation {
-    /// Begins the user's conversation `id` with a copy of this one, up to and including the message
+    /// Begins the same party's conversation `id` with a copy of this one, up to and including the message
     /// `at`. The two then share nothing, so either can be erased.
     ///
     /// # Errors
@@ -17,14 +18,20 @@ impl Conversation {
     /// Fails as [`Error::NotFound`] if there is no such message, and as [`Error::ConversationExists`] if
     /// the conversation `id` has begun.
     pub async fn fork(&self, at: u64, id: &str) -> Result<Self, Error> {
-        let fork = Self::new(self.scope.clone(), id);
+        let fork = match &self.party {
+            Party::User(scope) => Self::new(scope.clone(), id),
+            Party::Owner { session, .. } => {
+                let kind = session.rest().split_once(':').map_or("fork", |(kind, _)| kind);
+                Owner::new(self.node.clone()).agent(session.agent()).conversation(kind, id).await?
+            }
+        };
         let (from, to) = (self.checked()?, fork.checked()?);
-        let sessions = self.scope.node.services().sessions.clone();
+        let sessions = self.node.services().sessions.clone();
         let log = from.state(&sessions).await?.log;
         let entries =
             sessions.store.transcript(&from.session, log.start..at.saturating_add(1)).await?;
         // The notes name positions and paths of this conversation, and the fork writes its own.
-        let mut entries = Vec::from_iter(entries.into_iter().filter_map(for_user));
+        let mut entries = Vec::from_iter(entries.into_iter().filter_map(|it| from.shown(it)));
         entries.retain(|entry| entry.audience.includes_people());
         if entries.last().is_none_or(|last| last.seq != at) {
             return Err(Error::NotFound(Missing::Message));

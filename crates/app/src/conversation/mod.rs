@@ -1,33 +1,40 @@
-//! One conversation of one user.
+//! One conversation of one user, or of the owner.
 
 mod append;
 mod fork;
+mod party;
 mod submit;
 
+use std::fmt;
+use std::sync::Arc;
+
 use bytes::Bytes;
-use cheliped_admission::{Draft, files};
-use cheliped_agents::{Error, Missing, Sessions, check_open};
-use cheliped_sessions::{SessionEntry, SessionKey, SessionState};
-use cheliped_types::{Principal, TenantUser, Timestamp, Usage};
+use cheliped_admission::files;
+use cheliped_agents::{Error, Missing};
+use cheliped_sessions::{SessionEntry, SessionKey};
+use cheliped_types::{Timestamp, Usage};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::append::History;
+use self::party::{Checked, Party};
 use self::submit::Rewind;
-use crate::message::{for_user, page_size};
-use crate::scope::{self, Scope};
+use crate::Node;
+use crate::message::page_size;
+use crate::scope::Scope;
 use crate::{Input, Message, Page, PendingInput, ReplyError, RunHandle};
 
-/// The handle for one conversation of one user. Clones are cheap.
+/// The handle for one conversation of one user, or of the [owner](crate::Owner). Clones are cheap.
 ///
 /// A conversation answers its inputs one at a time, in order, each with a run of its own.
 ///
 /// Every method fails as [`Error::InvalidId`] if an id is not one, and as [`Error::Store`] if the store
 /// fails. Those that read the conversation fail as [`Error::NotFound`] if it has not begun.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Conversation {
-    scope: Scope,
+    node: Arc<dyn Node>,
+    party: Party,
     id: String,
 }
 
@@ -60,36 +67,23 @@ impl ConversationInfo {
     }
 }
 
-/// A conversation whose ids have been checked.
-struct Checked<'a> {
-    id: &'a str,
-    user: TenantUser,
-    session: SessionKey,
-}
-
-impl Checked<'_> {
-    fn principal(&self) -> Principal {
-        Principal::User(self.user.clone().into())
-    }
-
-    /// Begins the conversation if need be.
-    fn open(&self, draft: &mut Draft) -> Result<(), Error> {
-        check_open(draft.session())?;
-        let entry = draft.session_mut().entry_mut();
-        entry.principal = Some(self.principal());
-        entry.conversation = Some(self.id.into());
-        Ok(())
-    }
-
-    async fn state(&self, sessions: &Sessions) -> Result<SessionState, Error> {
-        let state = sessions.store.session(&self.session).await?.map(|state| state.value);
-        state.filter(|state| state.entry.is_some()).ok_or(Error::NotFound(Missing::Conversation))
-    }
-}
-
 impl Conversation {
     pub(crate) fn new(scope: Scope, id: &str) -> Self {
-        Self { scope, id: id.into() }
+        Self { node: scope.node.clone(), party: Party::User(scope), id: id.into() }
+    }
+
+    pub(crate) fn of_owner(
+        node: Arc<dyn Node>,
+        id: &str,
+        session: SessionKey,
+        spelled: SessionKey,
+    ) -> Self {
+        Self { node, party: Party::Owner { session, spelled }, id: id.into() }
+    }
+
+    /// The key of the conversation's session.
+    pub fn session(&self) -> Result<SessionKey, Error> {
+        Ok(self.checked()?.session)
     }
 
     /// The application's id for the conversation.
@@ -98,9 +92,7 @@ impl Conversation {
     }
 
     fn checked(&self) -> Result<Checked<'_>, Error> {
-        let user = self.scope.user()?;
-        let id = scope::id("the conversation's id", &self.id)?;
-        Ok(Checked { session: SessionKey::of_conversation(&user, id), id, user })
+        self.party.check(&self.id)
     }
 
     /// Stores `input` as the conversation's next turn. Once this has returned, the run survives a crash.
@@ -134,7 +126,7 @@ impl Conversation {
     /// [`next`](Page::next) for the one before.
     pub async fn history(&self, before: Option<u64>, limit: usize) -> Result<Page<Message>, Error> {
         let checked = self.checked()?;
-        let sessions = self.scope.node.services().sessions.clone();
+        let sessions = self.node.services().sessions.clone();
         let log = checked.state(&sessions).await?.log;
         let limit = page_size(limit);
         let mut end = before.unwrap_or(log.end).clamp(log.start, log.end);
@@ -142,7 +134,10 @@ impl Conversation {
         while end > log.start && items.len() < limit {
             let start = end.saturating_sub((limit - items.len()) as u64).max(log.start);
             let entries = sessions.store.transcript(&checked.session, start..end).await?;
-            items.splice(..0, entries.into_iter().filter_map(for_user).filter_map(Message::of));
+            items.splice(
+                ..0,
+                entries.into_iter().filter_map(|it| checked.shown(it)).filter_map(Message::of),
+            );
             end = start;
         }
         Ok(Page { items, next: (end > log.start).then_some(end) })
@@ -152,7 +147,7 @@ impl Conversation {
     /// started is not in the [`history`](Self::history) yet.
     pub async fn pending(&self) -> Result<Vec<PendingInput>, Error> {
         let session = self.checked()?.session;
-        let snapshot = self.scope.node.services().sessions.store.snapshot(&session).await?;
+        let snapshot = self.node.services().sessions.store.snapshot(&session).await?;
         Ok(snapshot.runs.iter().filter_map(PendingInput::of).collect())
     }
 
@@ -163,7 +158,7 @@ impl Conversation {
     /// Fails as [`Error::NotFound`] if the conversation has no such file.
     pub async fn file(&self, blob: &str) -> Result<Bytes, Error> {
         let session = self.checked()?.session;
-        let store = self.scope.node.services().sessions.store.clone();
+        let store = self.node.services().sessions.store.clone();
         let is_own = files::belongs_to(&*store, &session, blob).await?;
         let bytes = if is_own { store.blob(blob).await? } else { None };
         bytes.ok_or(Error::NotFound(Missing::File))
@@ -177,6 +172,12 @@ impl Conversation {
     /// As [`User::erase`](crate::User::erase).
     pub async fn erase(&self) -> Result<(), Error> {
         let session = self.checked()?.session;
-        Box::pin(self.scope.node.services().eraser.erase(&session, |_| Ok(()))).await.map(drop)
+        Box::pin(self.node.services().eraser.erase(&session, |_| Ok(()))).await.map(drop)
+    }
+}
+
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Conversation").field(&self.party).field(&self.id).finish()
     }
 }

@@ -1,6 +1,6 @@
 //! From an input to its run, at the end of the conversation or in place of its last part.
 
-use cheliped_admission::{Draft, MAX_QUEUE_CAP, QueueSettings, Requester, Run, RunRequest, files};
+use cheliped_admission::{Draft, MAX_QUEUE_CAP, QueueSettings, Run, RunRequest, Visibility, files};
 use cheliped_agents::{Error, Missing, SessionChange, Sessions, UploadLimits, Uploads, is_repeat};
 use cheliped_sessions::{SessionState, TranscriptEntry};
 use cheliped_store::digest::digest;
@@ -8,7 +8,6 @@ use cheliped_types::{Message as Stored, Overflow, QueueMode, UserMessage};
 use futures::future::BoxFuture;
 
 use super::{Checked, Conversation};
-use crate::message::for_user;
 use crate::scope::run_key;
 use crate::{Input, Message, Role, RunHandle};
 
@@ -63,13 +62,13 @@ impl Conversation {
             // Its key is all that an erase has left.
             let run =
                 Some(run).filter(|run| !run.is_erased).ok_or(Error::NotFound(Missing::Run))?;
-            Ok(RunHandle::new(self.scope.node.clone(), &run))
+            Ok(RunHandle::new(self.node.clone(), &run))
         })
     }
 
     async fn admit(&self, input: Input, rewind: Rewind) -> Result<Run, Error> {
         let checked = self.checked()?;
-        let key = run_key(&checked.user, input.key.as_deref())?;
+        let key = run_key(checked.user.as_ref(), input.key.as_deref())?;
         let options = input.check()?;
         match (input.is_empty(), rewind) {
             (false, Rewind::Regenerate(_)) => {
@@ -80,7 +79,7 @@ impl Conversation {
             }
             _ => {}
         }
-        let services = self.scope.node.services();
+        let services = self.node.services();
         let (settings, sessions, session) =
             (&services.settings, &services.sessions, &checked.session);
         let uploads = Uploads::check(UploadLimits::of(&settings.config), input.files).await?;
@@ -94,10 +93,11 @@ impl Conversation {
         let mut request = RunRequest::new(key, UserMessage::new(""))
             .fingerprint(digest(&parts, 16))
             .spec(input.spec)
-            .requester(Requester::of(checked.principal()))
+            .requester(checked.requester())
             .timeout_ms(settings.timeout_ms(timeout_ms))
             .queue(input.interrupts.then_some(interrupt))
             .traceparent(input.traceparent.or_else(|| settings.worker.traceparent()))
+            .visibility(input.visibility)
             .verbatim(true);
         // A repeat has its answer, whatever has become of the conversation and the agent since.
         if input.key.is_some()
@@ -107,7 +107,13 @@ impl Conversation {
                 .then_some(stored)
                 .ok_or(Error::KeyConflict);
         }
-        settings.check_agent(&checked.user, &request.spec.context).await?;
+        if let Some(user) = &checked.user {
+            settings.check_agent(user, &request.spec.context).await?;
+        }
+        if let Some(choice) = &input.model {
+            request.spec.model =
+                Some(settings.model(settings.roster.get(session.agent())?, choice)?);
+        }
 
         let kept = match rewind {
             Rewind::No => None,
@@ -118,7 +124,9 @@ impl Conversation {
         request.input = match (&kept, rewind) {
             (Some(kept), Rewind::Regenerate(_)) => kept.replaced.clone(),
             _ => {
-                let message = UserMessage::new(input.text).attachments(uploads.attachments.clone());
+                let message = UserMessage::new(input.text)
+                    .client_id(input.client_id)
+                    .attachments(uploads.attachments.clone());
                 settings.screened(session, message).await
             }
         };
@@ -129,8 +137,10 @@ impl Conversation {
                 }
                 draft.session_mut().rewind(kept.entries.clone());
             }
-            checked.open(draft)?;
-            changes.push(SessionChange::Send);
+            if request.visibility == Visibility::Full {
+                checked.open(draft)?;
+                changes.push(SessionChange::Send);
+            }
             Ok(draft.admit(request.clone())?)
         };
         services.submitter.submit(session, &request, &uploads, decide).await?.into_run()
@@ -149,7 +159,7 @@ async fn keep(
     let mut entries = sessions.store.transcript(&checked.session, 0..state.log.end).await?;
     let role = |entry: &TranscriptEntry| {
         let current = Some(entry.clone()).filter(|entry| entry.seq >= state.log.start);
-        current.and_then(for_user).and_then(Message::of).map(|message| message.role)
+        current.and_then(|it| checked.shown(it)).and_then(Message::of).map(|message| message.role)
     };
     let named = entries.iter().position(|entry| entry.seq == id && role(entry).is_some());
     let up_to_named = named.and_then(|named| entries.get(..=named)).unwrap_or_default();

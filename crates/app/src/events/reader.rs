@@ -4,15 +4,16 @@
 use std::collections::{HashSet, VecDeque};
 
 use cheliped_admission::{Run, RunState, Watch};
-use cheliped_agents::{Error, Missing};
-use cheliped_types::{CallState, Principal};
+use cheliped_agents::Error;
+use cheliped_types::CallState;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
 use super::source::{Place, Source};
 use super::{Cursor, Event, RunEvent};
 use crate::feeds::Piece;
-use crate::{Approval, Message, Role, WaitingCall};
+use crate::waits::{approvals, messages_of};
+use crate::{Role, WaitingCall};
 
 const PAGE: u64 = 64;
 
@@ -127,16 +128,11 @@ impl Reader {
     /// Reads the run, and the next page of its messages.
     async fn read(&mut self) -> Result<(), Error> {
         let store = self.source.node.services().sessions.store.clone();
-        let run = store.run(&self.source.key).await?;
-        let run = run.filter(|run| run.accepted_at == self.source.accepted_at && !run.is_erased);
-        let run = run.ok_or(Error::NotFound(Missing::Run))?;
-
+        let run = self.source.run().await?;
         let start = self.read_to.max(run.positions.start);
         let end = run.positions.end.min(start.saturating_add(PAGE));
         if start < end {
-            let entries = store.transcript(&run.session, start..end).await?.into_iter();
-            let own = entries.filter(|entry| entry.run.as_ref() == Some(run.key()));
-            for message in own.filter_map(Message::of) {
+            for message in messages_of(&run, store.transcript(&run.session, start..end).await?) {
                 self.place.next = message.id + 1;
                 if message.role == Role::Assistant {
                     self.place.draft = 0;
@@ -180,7 +176,7 @@ impl Reader {
         // Approvals are looked for once each time that the run is parked.
         let is_held = run.open_calls.iter().any(|open| open.state == CallState::Held);
         if is_held && self.parked_by.replace(run.token) != Some(run.token) {
-            for approval in approvals(&self.source, run).await? {
+            for approval in approvals(&*self.source.node, run).await? {
                 if self.told.insert(approval.id.clone()) {
                     self.emit(RunEvent::ApprovalNeeded(approval));
                 }
@@ -188,17 +184,4 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-async fn approvals(source: &Source, run: &Run) -> Result<Vec<Approval>, Error> {
-    let approvals = source.node.services().approvals.clone();
-    let mut pending = match run.request.requester.principal.as_ref().and_then(Principal::user) {
-        Some(user) => approvals.pending_for(&user.tenant, Some(&user.id)).await?,
-        None => approvals.pending().await?,
-    };
-    pending.retain(|approval| {
-        approval.request.run_id.as_deref() == Some(run.key().id())
-            && approval.request.session_key.as_deref() == Some(run.session.wire_name())
-    });
-    Ok(pending.into_iter().map(Approval::from).collect())
 }

@@ -30,6 +30,12 @@ pub(crate) struct Place {
 }
 
 impl Source {
+    pub(crate) async fn run(&self) -> Result<cheliped_admission::Run, Error> {
+        let run = self.node.services().sessions.store.run(&self.key).await?;
+        let run = run.filter(|run| run.accepted_at == self.accepted_at && !run.is_erased);
+        run.ok_or(Error::NotFound(Missing::Run))
+    }
+
     /// The checksum makes a cursor of another run, or one that was cut short, an error.
     pub(super) fn cursor_of(&self, Place { next, epoch, draft }: Place) -> String {
         let place = format!("{next}.{}.{}.{draft}", epoch.token, epoch.response);

@@ -20,6 +20,7 @@ pub(super) struct Auth {
     password: Option<Token>,
     rate_limit: LoginLimit,
     trusted_proxy: Proxy,
+    pub(super) jwt: Option<cheliped_frontends::JwtConfig>,
     identity_scopes: BTreeMap<String, Vec<Scope>>,
 }
 

@@ -2,6 +2,7 @@
 
 mod auth;
 mod bind;
+mod endpoints;
 mod tls;
 
 use std::net::{IpAddr, SocketAddr};
@@ -12,6 +13,9 @@ use serde::Deserialize;
 
 use self::auth::Auth;
 use self::bind::Bind;
+pub use self::endpoints::Endpoints;
+pub(crate) use self::endpoints::HooksSection;
+use self::endpoints::Switches;
 pub use self::tls::TlsFiles;
 use self::tls::TlsSection;
 use crate::environment::Environment;
@@ -38,13 +42,15 @@ pub(crate) struct GatewaySection {
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct ControlUi {
+    enabled: Option<bool>,
+    root: Option<std::path::PathBuf>,
     allowed_origins: Vec<String>,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Http {
-    endpoints: Endpoints,
+    endpoints: Switches,
     security_headers: SecurityHeaders,
 }
 
@@ -61,39 +67,27 @@ enum Header {
     Switch(bool),
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct Endpoints {
-    chat_completions: Endpoint,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, expecting = "an object")]
-struct Endpoint {
-    enabled: bool,
-    images: cheliped_gateway::FileLimits,
-}
-
 /// What the section comes to.
 pub(crate) struct Serving {
     pub(crate) address: SocketAddr,
     pub(crate) tls: Option<TlsFiles>,
     pub(crate) server: ServerConfig,
+    pub(crate) endpoints: Endpoints,
 }
 
 impl GatewaySection {
     pub(crate) fn interpret(
-        self,
+        mut self,
+        hooks: HooksSection,
         folder: &Path,
         state_dir: &Path,
         environment: &Environment,
         warnings: &mut Vec<String>,
     ) -> Result<Serving, Mistake> {
         let host = self.bind.address(self.custom_bind_host, warnings)?;
+        let jwt = self.auth.jwt.take();
         let mut server = self.auth.interpret(&self.trusted_proxies, environment, warnings)?;
         server.allowed_origins = self.control_ui.allowed_origins;
-        server.chat_completions = self.http.endpoints.chat_completions.enabled;
-        server.images = self.http.endpoints.chat_completions.images;
         let not_a_header = || {
             let path = ["gateway", "http", "securityHeaders", "strictTransportSecurity"];
             Mistake::new(path, "expected the header's value, such as max-age=31536000")
@@ -104,9 +98,20 @@ impl GatewaySection {
                 Some(Header::Switch(true)) => return Err(not_a_header()),
                 Some(Header::Value(value)) => Some(value.parse().map_err(|_| not_a_header())?),
             };
+        let mut endpoints = Endpoints::new(self.http.endpoints, jwt, hooks, &server.token)?;
+        let root = self.control_ui.root.filter(|_| self.control_ui.enabled != Some(false));
+        let root = root.map(|root| environment.resolve(folder, &root));
+        // Whatever the folder holds is served to anybody, so it had better be the right one.
+        match root {
+            Some(root) if !root.join("index.html").is_file() || !root.join("assets").is_dir() => {
+                warnings.push(format!("gateway.controlUi.root: {} is not the folder dist/control-ui of OpenClaw's package, so it is not served", root.display()));
+            }
+            root => endpoints.control_ui = root,
+        }
         Ok(Serving {
             address: SocketAddr::new(host, self.port.unwrap_or(DEFAULT_PORT)),
             tls: self.tls.interpret(folder, state_dir, environment),
+            endpoints,
             server,
         })
     }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cheliped_agents::config::Spender;
 use cheliped_agents::{Error, Spending, StartError};
-use cheliped_app::{RunHandle, Tenant, User};
+use cheliped_app::{Buffers, Owner, RunHandle, Tenant, User};
 use cheliped_protocol::wire::{self, AgentParams, Method};
 use cheliped_remote::{Answer, DispatchError, Dispatcher, Endpoint};
 use cheliped_types::Resolution;
@@ -93,6 +93,16 @@ impl Gateway {
         let submitted = self.process.api().agent.admit(&self.caller(), params).await?;
         let run = submitted.into_run()?;
         Ok(RunHandle::new(self.process.clone(), &run))
+    }
+
+    /// The handle for the owner's conversations, which work as a user's do.
+    pub fn owner(&self) -> Owner {
+        Owner::new(self.process.clone())
+    }
+
+    /// The bound on what this node holds for its clients, for a front end to count against.
+    pub fn buffers(&self) -> &Buffers {
+        &self.process.buffers
     }
 
     /// The handle for the user `id` of `tenant`. All that it does is that user's alone.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cheliped_admission::MemoryStore;
 use cheliped_agents::{Agents, Services, Setup, StartError, Store};
-use cheliped_app::{Feeds, Node};
+use cheliped_app::{Buffers, Feeds, Node};
 use cheliped_chats::ChatInbox;
 use cheliped_delivery::Receiver;
 use cheliped_store::{Bus, Clock, MemoryBus, SystemClock};
@@ -39,6 +39,7 @@ pub(crate) struct Process {
     /// Cancelled when the drain is over, so that waits give up and connections close.
     pub(crate) closing: CancellationToken,
     pub(crate) connections: TaskTracker,
+    pub(super) buffers: Buffers,
 }
 
 impl Process {
@@ -65,13 +66,18 @@ impl Process {
             Some(bus) => receiver.cluster(bus, lease).start(),
             None => receiver.start(),
         };
-        let devices =
-            Arc::new(DeviceMethods { devices: Devices::new(store), hub: hub.clone(), clock });
+        let devices = Arc::new(DeviceMethods {
+            devices: Devices::new(store),
+            hub: hub.clone(),
+            clock,
+            present: Default::default(),
+        });
         let api = serve(&agents.services(), methods, &receiver, &devices);
         Ok(Self {
             api: RwLock::new(api),
             reloading: Default::default(),
             connections: TaskTracker::new(),
+            buffers: Buffers::default(),
             agents,
             receiver,
             devices,

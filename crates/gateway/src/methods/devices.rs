@@ -1,5 +1,6 @@
 //! `device.*`. Nobody can grant or take away more than they hold themselves.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,9 +8,10 @@ use cheliped_agents::Error;
 use cheliped_protocol::wire::{
     DeviceApproved, DeviceList, DevicePairApproveParams, DevicePairListParams,
     DevicePairRejectParams, DevicePairRemoveParams, DeviceRevoked, DeviceTokenRevokeParams, Event,
-    PairingResolved,
+    PairedDevice, PairingResolved, Presence, PresenceParams,
 };
 use cheliped_store::Clock;
+use parking_lot::Mutex;
 
 use super::Handle;
 use crate::caller::Caller;
@@ -20,6 +22,17 @@ pub(crate) struct DeviceMethods {
     pub(crate) devices: Devices,
     pub(crate) hub: Arc<Hub>,
     pub(crate) clock: Arc<dyn Clock>,
+    /// The clients of this node, by connection.
+    pub(crate) present: Mutex<BTreeMap<String, Presence>>,
+}
+
+#[async_trait]
+impl Handle<PresenceParams> for DeviceMethods {
+    async fn handle(&self, _: PresenceParams, _: &Caller) -> Result<Vec<Presence>, Error> {
+        let mut present = Vec::from_iter(self.present.lock().values().cloned());
+        present.iter_mut().for_each(|client| client.ts = self.clock.now());
+        Ok(present)
+    }
 }
 
 #[async_trait]
@@ -28,7 +41,12 @@ impl Handle<DevicePairListParams> for DeviceMethods {
         let pending = self.devices.pending.list("", MAX_PENDING).await?;
         let paired = self.devices.paired.list("", MAX_PAIRED).await?;
         let pending: Vec<_> = pending.into_iter().map(Into::into).collect();
-        let paired: Vec<_> = paired.into_iter().map(|device| device.approval.into()).collect();
+        let present =
+            BTreeSet::from_iter(self.present.lock().values().filter_map(|it| it.device_id.clone()));
+        let paired = Vec::from_iter(paired.into_iter().map(|device| {
+            let is_connected = present.contains(&device.approval.device.device_id);
+            PairedDevice::from(device.approval).connected(is_connected)
+        }));
         Ok(DeviceList::new(pending, paired))
     }
 }

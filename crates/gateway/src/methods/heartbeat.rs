@@ -34,7 +34,15 @@ impl Handle<WakeParams> for SystemMethods {
                 "the session of a job, a sub-agent or a heartbeat cannot be woken",
             ));
         }
-        self.sessions.leave_event(&session, SystemEvent::new(text, self.sessions.now())).await?;
+        let event = SystemEvent::new(text, self.sessions.now());
+        match given(&params.idempotency_key) {
+            Some(key) => {
+                self.sessions
+                    .leave_event_once(&session, event, input::run_key("wake", key)?)
+                    .await?
+            }
+            None => self.sessions.leave_event(&session, event).await?,
+        }
         if params.mode == CronWakeMode::Now {
             self.heartbeats.wake(&session, Cause::Request).await?;
         }

@@ -1,4 +1,4 @@
-//! `chat.history`.
+//! `chat.history`, which is also `chat.startup` and `sessions.get`.
 
 use std::io;
 
@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use cheliped_admission::{Run, Visibility};
 use cheliped_agents::{Error, input};
 use cheliped_protocol::wire::{
-    ChatHistory, ChatHistoryParams, ChatMessage, Content, MessageMeta, PendingInput, PendingInputs,
-    Role,
+    ChatHistory, ChatHistoryParams, ChatMessage, ChatStartupParams, Content, MessageMeta,
+    PendingInput, PendingInputs, Role, SessionMessages, SessionsGetParams,
 };
 use cheliped_sessions::{Log, SessionKey, TranscriptEntry};
 use cheliped_types::Message;
@@ -17,6 +17,7 @@ use super::chat::ChatMethods;
 use crate::caller::Caller;
 use crate::present;
 
+pub(crate) const MAX_CHARS: usize = 8000;
 const MAX_PAGE_BYTES: usize = 6 << 20;
 const MAX_MESSAGE_BYTES: usize = 128 << 10;
 const MAX_PENDING_CHARS: usize = 2000;
@@ -29,14 +30,16 @@ const MAX_BATCHES: usize = 200;
 impl Handle<ChatHistoryParams> for ChatMethods {
     async fn handle(&self, params: ChatHistoryParams, _: &Caller) -> Result<ChatHistory, Error> {
         let limit = within("limit", params.limit.unwrap_or(200), 1000)?;
-        let max_chars = within("maxChars", params.max_chars.unwrap_or(8000), 500_000)?;
+        let max_chars = within("maxChars", params.max_chars.unwrap_or(MAX_CHARS), 500_000)?;
+        let max_bytes = params.max_bytes.unwrap_or(MAX_PAGE_BYTES).min(MAX_PAGE_BYTES);
         let (agent, key) =
             self.sessions.find(&params.session_key, input::given(&params.agent_id)).await?;
 
         // One snapshot, so that no input is missed on its way from the queue to the transcript.
         let snapshot = self.sessions.store.snapshot(&key).await?;
         let state = snapshot.session.map(|stored| stored.value).unwrap_or_default();
-        let (messages, rest) = page(self, &key, state.log, params.offset, limit, max_chars).await?;
+        let (messages, rest) =
+            page(self, &key, state.log, params.offset, limit, max_chars, max_bytes).await?;
         let pending: Vec<_> =
             snapshot.runs.iter().filter_map(|run| pending(run, max_chars)).collect();
         let total = pending.len();
@@ -59,6 +62,30 @@ impl Handle<ChatHistoryParams> for ChatMethods {
     }
 }
 
+#[async_trait]
+impl Handle<ChatStartupParams> for ChatMethods {
+    async fn handle(
+        &self,
+        params: ChatStartupParams,
+        caller: &Caller,
+    ) -> Result<ChatHistory, Error> {
+        self.handle(params.0, caller).await
+    }
+}
+
+#[async_trait]
+impl Handle<SessionsGetParams> for ChatMethods {
+    async fn handle(
+        &self,
+        params: SessionsGetParams,
+        caller: &Caller,
+    ) -> Result<SessionMessages, Error> {
+        let history =
+            ChatHistoryParams::new(params.key).agent_id(params.agent_id).limit(params.limit);
+        Ok(SessionMessages::new(self.handle(history, caller).await?.messages))
+    }
+}
+
 fn within(field: &str, value: usize, max: usize) -> Result<usize, Error> {
     let problem =
         || Error::invalid(format!("invalid chat.history params: {field} must be from 1 to {max}"));
@@ -73,6 +100,7 @@ async fn page(
     offset: u64,
     limit: usize,
     max_chars: usize,
+    max_bytes: usize,
 ) -> Result<(Vec<ChatMessage>, u64), Error> {
     let mut messages = Vec::new();
     let mut bytes = 0;
@@ -85,7 +113,7 @@ async fn page(
         for entry in methods.sessions.store.transcript(key, start..end).await?.iter().rev() {
             if let Some((message, size)) = show(entry, max_chars) {
                 bytes += size + 1;
-                if bytes > MAX_PAGE_BYTES {
+                if bytes >= max_bytes && !messages.is_empty() {
                     end = entry.seq + 1;
                     break 'page;
                 }
@@ -98,9 +126,17 @@ async fn page(
     Ok((messages, end))
 }
 
+/// The time tells an entry from one that had its position before the session was erased.
+pub(crate) fn id(entry: &TranscriptEntry) -> String {
+    format!("{}-{:x}", entry.seq + 1, entry.at.as_millis())
+}
+
 /// The entry as clients see it, with its size as JSON.
-fn show(entry: &TranscriptEntry, max_chars: usize) -> Option<(ChatMessage, usize)> {
+pub(crate) fn show(entry: &TranscriptEntry, max_chars: usize) -> Option<(ChatMessage, usize)> {
+    let input_of = entry.run.as_ref().filter(|_| matches!(entry.message, Message::User(_)));
     let meta = MessageMeta::new()
+        .id(id(entry))
+        .idempotency_key(input_of.map(|run| format!("{}:user", run.id())))
         .seq(entry.seq + 1)
         .run_id(entry.run.as_ref().map(|run| run.id().to_owned()));
     let message = entry

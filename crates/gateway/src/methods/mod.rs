@@ -4,15 +4,19 @@
 //! methods. [`Api::new`] lists them all.
 
 mod abort;
+mod action;
 mod agent;
 mod approvals;
 mod channels;
 mod chat;
+mod create;
 #[cfg(feature = "cron")]
 mod cron;
+mod describe;
 mod devices;
 mod heartbeat;
-mod history;
+pub(crate) mod history;
+mod inspect;
 mod runs;
 mod send;
 mod sessions;
@@ -55,6 +59,8 @@ impl<G: Clone + Sync + 'static> Api<G> {
         receiver: &Receiver,
         devices: &Arc<DeviceMethods>,
     ) -> Self {
+        inspect::add(&mut methods, services);
+
         let system = Arc::new(system::SystemMethods {
             settings: services.settings.clone(),
             sessions: services.sessions.clone(),
@@ -80,6 +86,9 @@ impl<G: Clone + Sync + 'static> Api<G> {
         methods.add::<wire::ChatSendParams>(&chat, Small);
         methods.add::<wire::ChatAbortParams>(&chat, Small);
         methods.add::<wire::ChatHistoryParams>(&chat, Page);
+        methods.add::<wire::ChatStartupParams>(&chat, Page);
+        methods.add::<wire::SessionsGetParams>(&chat, Page);
+        methods.add::<wire::SessionsCreateParams>(&chat, Small);
 
         let agent = Arc::new(agent::AgentMethods {
             settings: services.settings.clone(),
@@ -98,6 +107,7 @@ impl<G: Clone + Sync + 'static> Api<G> {
             eraser: services.eraser.clone(),
         });
         methods.add::<wire::SessionsListParams>(&sessions, Page);
+        methods.add::<wire::SessionsDescribeParams>(&sessions, Small);
         methods.add::<wire::SessionsPatchParams>(&sessions, Small);
         methods.add::<wire::SessionsResetParams>(&sessions, Small);
         methods.add::<wire::SessionsDeleteParams>(&sessions, Small);
@@ -123,6 +133,7 @@ impl<G: Clone + Sync + 'static> Api<G> {
             outbound: services.outbound.clone(),
         });
         methods.add::<wire::SendParams>(&send, Small);
+        methods.add::<wire::MessageActionParams>(&send, Small);
         methods.add::<wire::OutboxListParams>(&send, Page);
         methods.add::<wire::OutboxRetryParams>(&send, Small);
 
@@ -148,6 +159,7 @@ impl<G: Clone + Sync + 'static> Api<G> {
         methods.add::<wire::ApprovalWaitParams>(&approvals, Small);
         methods.add::<wire::ApprovalResolveParams>(&approvals, Small);
 
+        methods.add::<wire::PresenceParams>(devices, Small);
         methods.add::<wire::DevicePairListParams>(devices, Small);
         methods.add::<wire::DevicePairApproveParams>(devices, Small);
         methods.add::<wire::DevicePairRejectParams>(devices, Small);

@@ -15,6 +15,7 @@ use cheliped_protocol::wire::{
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
 use cheliped_types::{RunKey, RunSource, Task, Timestamp, TurnSpec, UserMessage};
 
+use super::describe::Previews;
 use super::{Handle, wait};
 use crate::caller::Caller;
 use crate::present;
@@ -66,11 +67,15 @@ impl Handle<SessionsListParams> for SessionMethods {
         } else {
             self.sessions.store.list_sessions(query).await?
         };
-        let rows: Vec<_> = page
-            .sessions
-            .into_iter()
-            .map(|(key, entry)| present::session_row(&self.settings, &key, entry))
-            .collect();
+        let previews = Previews {
+            title: params.include_derived_titles,
+            last_message: params.include_last_message,
+        };
+        let mut rows = Vec::new();
+        for (key, entry) in page.sessions {
+            let row = present::session_row(&self.settings, &key, entry);
+            rows.push(self.with_previews(&key, row, previews).await?);
+        }
         let next = Some(params.offset.saturating_add(rows.len())).filter(|&next| next < page.total);
         Ok(SessionsList::new(now, rows.len(), page.total, next, defaults, rows)
             .has_more(next.is_some()))
@@ -100,6 +105,18 @@ impl Handle<SessionsPatchParams> for SessionMethods {
         let reasoning = checked(&params.reasoning_level, |level| {
             one_of("reasoningLevel", level, ["off", "on", "stream"])
         })?;
+        let usage = checked(&params.response_usage, |mode| {
+            one_of(
+                "responseUsage",
+                if mode == "on" { "tokens" } else { mode },
+                ["off", "tokens", "full"],
+            )
+        })?;
+        if given(&params.elevated_level).is_some_and(|level| level != "off") {
+            return Err(Error::invalid(
+                "no session can be elevated; tools.exec in the config decides how commands run",
+            ));
+        }
         if params.archived == Some(true) && self.settings.roster.is_main(&key) {
             return Err(Error::invalid("the main session cannot be archived"));
         }
@@ -114,6 +131,7 @@ impl Handle<SessionsPatchParams> for SessionMethods {
             apply(&mut entry.fast_mode, &params.fast_mode);
             apply(&mut entry.verbose_level, &verbose);
             apply(&mut entry.reasoning_level, &reasoning);
+            apply(&mut entry.response_usage, &usage);
             apply(&mut entry.send_policy, &params.send_policy);
             mark(&mut entry.pinned_at, params.pinned, now);
             mark(&mut entry.archived_at, params.archived, now);

@@ -10,7 +10,7 @@ use cheliped_delivery::Receiver;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_protocol::wire::{
     AgentHealth, AgentModel, AgentSummary, AgentsList, AgentsListParams, Done, Health,
-    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelChoice, ModelsList, ModelsListParams,
+    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelsList, ModelsListParams,
     RecentSession, Scope, SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
 };
 use cheliped_sessions::{AgentId, SessionQuery, SystemEvent};
@@ -78,6 +78,7 @@ impl SystemMethods {
                     entry.updated_at,
                     now.millis_since(entry.updated_at),
                 )
+                .model(self.settings.next_model(key, entry).map(|model| model.model))
             });
             summaries.push(SessionsSummary::new(
                 &agent,
@@ -160,16 +161,7 @@ impl Handle<AgentsListParams> for SystemMethods {
 #[async_trait]
 impl Handle<ModelsListParams> for SystemMethods {
     async fn handle(&self, _: ModelsListParams, _: &Caller) -> Result<ModelsList, Error> {
-        let models = self.settings.worker.catalog().map(|(provider, info)| {
-            ModelChoice::new(
-                &info.id,
-                info.name.as_ref().unwrap_or(&info.id),
-                provider,
-                info.window(),
-            )
-            .reasoning(info.reasoning)
-        });
-        Ok(ModelsList::new(models.collect::<Vec<_>>()))
+        Ok(ModelsList::new(cheliped_inspect::models(&self.settings)))
     }
 }
 

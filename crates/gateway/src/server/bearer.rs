@@ -10,7 +10,9 @@ use cheliped_protocol::wire::Scope;
 use tokio::time::Instant;
 
 use super::Server;
+use super::device::sha256_hex;
 use super::peer::Peer;
+use crate::devices::MAX_PAIRED;
 
 /// Why a request does not count as an owner's.
 #[derive(Debug, thiserror::Error)]
@@ -32,23 +34,43 @@ pub(super) fn authorize(server: &Server, request: &Parts) -> Result<(), Denied> 
     if vouched.is_some_and(|it| Scope::ADMIN.is_within(&it.capped(&it.identity_scopes))) {
         return Ok(());
     }
-    let (_, token) = request
-        .headers
-        .get(AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.trim().split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .filter(|_| config.takes_secrets_from(&peer))
-        .ok_or(Denied::Token)?;
+    let token = token(request).filter(|_| config.takes_secrets_from(&peer)).ok_or(Denied::Token)?;
     let now = Instant::now();
     let mut throttle = server.throttle.lock();
     if let Some(left) = throttle.lockout(&peer, now) {
         return Err(Denied::LockedOut(left));
     }
-    if !config.is_token(token.trim_start()) {
+    if !config.is_token(token) {
         throttle.failed(&peer, now);
         return Err(Denied::Token);
     }
     Ok(())
+}
+
+/// As [`authorize`], but also for whoever may read through a paired device or the proxy.
+pub(super) async fn authorize_reader(server: &Server, request: &Parts) -> Result<(), Denied> {
+    let config = &server.config;
+    let peer = Peer::of(&request.headers, &request.extensions, config);
+    let vouched = peer.vouched.as_ref().filter(|_| peer.origin_is_allowed(&config.allowed_origins));
+    let mut scopes =
+        vouched.map(|it| it.capped(&[&it.identity_scopes[..], &it.device_scopes].concat()));
+    if let Some(hash) = token(request).filter(|_| config.takes_secrets_from(&peer)).map(sha256_hex)
+    {
+        let paired = server.gateway.process.devices.devices.paired.list("", MAX_PAIRED).await;
+        let device = paired.into_iter().flatten().find(|it| it.token_hashes.contains(&hash));
+        scopes = device.map(|it| it.approval.device.scopes());
+    }
+    if scopes.is_some_and(|scopes| Scope::READ.is_within(&scopes)) {
+        Ok(())
+    } else {
+        authorize(server, request)
+    }
+}
+
+fn token(request: &Parts) -> Option<&str> {
+    let (scheme, token) =
+        request.headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
 }
 
 impl Denied {

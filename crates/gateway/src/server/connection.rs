@@ -26,6 +26,8 @@ pub(super) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) order: Order,
+    pub(super) following: super::following::Following,
+    pub(super) presence: cheliped_protocol::wire::Presence,
     pub(super) limits: ConnectionLimits,
 }
 
@@ -33,6 +35,8 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
     let hub = &server.gateway.process.hub;
     let mailbox = &client.mailbox;
     hub.subscribe(mailbox.clone());
+    let (present, id) = (&server.gateway.process.devices.present, &client.presence.instance_id);
+    present.lock().insert(id.clone(), client.presence.clone());
     let (mut sink, mut stream) = socket.split();
     let close = {
         let mut reading = pin!(read(server, &client, &mut stream));
@@ -51,6 +55,7 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
         }
     };
     hub.unsubscribe(mailbox);
+    present.lock().remove(id);
     if let Ok(socket) = stream.reunite(sink) {
         socket::close(socket, close).await;
     }

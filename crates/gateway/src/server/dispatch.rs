@@ -3,8 +3,9 @@
 use cheliped_agents::Error;
 use cheliped_agents::input::given;
 use cheliped_protocol::wire::{
-    self, AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, Method, ResponseFrame,
-    RunStatus, SessionsSubscribeParams, Subscribed,
+    self, AgentParams, ChatAbortParams, ChatSendParams, ConnectParams, MessagesSubscribeParams,
+    MessagesSubscribed, MessagesUnsubscribeParams, Method, ResponseFrame, RunStatus,
+    SessionsSubscribeParams, Subscribed,
 };
 use cheliped_types::json::well_formed_str;
 use cheliped_types::text;
@@ -18,6 +19,9 @@ use crate::handle::Gateway;
 use crate::methods::{Size, authorized};
 
 const MAX_ID_BYTES: usize = 1024;
+/// The methods that only a connection has.
+pub(super) const OF_CONNECTIONS: [&str; 3] =
+    [SessionsSubscribeParams::NAME, MessagesSubscribeParams::NAME, MessagesUnsubscribeParams::NAME];
 
 /// A request whose parameters have not been read yet.
 pub(super) struct Request {
@@ -99,6 +103,8 @@ pub(super) async fn dispatch(gateway: &Gateway, client: &Client, request: Reques
         ChatAbortParams::NAME => Box::pin(chat_abort(gateway, client, &request)).await,
         AgentParams::NAME => Box::pin(run_agent(gateway, client, &request)).await,
         SessionsSubscribeParams::NAME => subscribe(client, &request),
+        MessagesSubscribeParams::NAME => Box::pin(follow(gateway, client, &request)).await,
+        MessagesUnsubscribeParams::NAME => Box::pin(unfollow(gateway, client, &request)).await,
         ConnectParams::NAME => Err(Error::invalid("connect is valid only as the first request")),
         name => {
             let api = gateway.process.api();
@@ -186,5 +192,25 @@ fn subscribe(client: &Client, request: &Request) -> Result<(), Error> {
     authorized::<SessionsSubscribeParams>(request.params(), &client.caller)?;
     client.mailbox.subscribe_to_sessions();
     client.mailbox.respond(&request.id, Ok(Subscribed::new()));
+    Ok(())
+}
+
+async fn follow(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Error> {
+    let params: MessagesSubscribeParams = authorized(request.params(), &client.caller)?;
+    let _ticket = wait_in_line(gateway, client, &params.key, &params.agent_id).await;
+    let sessions = gateway.process.agents.services().sessions.clone();
+    let (_, key) = sessions.find(&params.key, given(&params.agent_id)).await?;
+    client.following.add(&sessions, key.clone(), client.mailbox.clone()).await?;
+    client.mailbox.respond(&request.id, Ok(MessagesSubscribed::new(true, key.wire_name())));
+    Ok(())
+}
+
+async fn unfollow(gateway: &Gateway, client: &Client, request: &Request) -> Result<(), Error> {
+    let params: MessagesUnsubscribeParams = authorized(request.params(), &client.caller)?;
+    let _ticket = wait_in_line(gateway, client, &params.key, &params.agent_id).await;
+    let sessions = gateway.process.agents.services().sessions.clone();
+    let (_, key) = sessions.find(&params.key, given(&params.agent_id)).await?;
+    client.following.remove(&key);
+    client.mailbox.respond(&request.id, Ok(MessagesSubscribed::new(false, key.wire_name())));
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::frame::{Frame, FrameHeader};
 
-use super::memory::Share;
+use cheliped_app::Share;
 
 /// A multiple of four, so that each fragment can keep its frame's mask.
 const FRAGMENT_BYTES: usize = 16 << 10;

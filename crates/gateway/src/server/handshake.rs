@@ -7,8 +7,8 @@ use cheliped_admission::Requester;
 use cheliped_agents::UploadLimits;
 use cheliped_protocol::wire::{
     self, AttachmentPolicy, Challenge, ConnectParams, DetailCode, Error, ErrorCode, ErrorDetails,
-    Event, EventFrame, Features, Grant, HelloOk, Method, Policy, Scope, ServerInfo,
-    SessionDefaults, SessionsSubscribeParams, Snapshot, StateVersion,
+    Event, EventFrame, Features, Grant, HelloOk, Method, Policy, Presence, Scope, ServerInfo,
+    SessionDefaults, Snapshot, StateVersion,
 };
 use futures::SinkExt;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
@@ -17,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Client, TICK};
 use super::dispatch::{self, Request};
 use super::mailbox::{MAX_BUFFERED_BYTES, Mailbox};
-use super::memory::Share;
 use super::order::Order;
 use super::peer::Peer;
 use super::socket::{self, Close, MAX_FRAME_BYTES, Socket};
@@ -26,6 +25,7 @@ use crate::VERSION;
 use crate::caller::{Caller, TextMode};
 use crate::error::to_wire;
 use crate::methods::read_params;
+use cheliped_app::Share;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -113,6 +113,7 @@ async fn admit(
     let grant = auth::authenticate(server, peer, &params, nonce).await?;
 
     let connection = uuid::Uuid::new_v4().to_string();
+    let presence = presence(server, peer, &params, &connection, &grant);
     let requester = Requester::of(cheliped_types::Principal::Operator)
         .admin(Scope::ADMIN.is_within(&grant.scopes))
         .device(params.device.map(|proof| proof.id));
@@ -127,15 +128,42 @@ async fn admit(
     });
     let mailbox = Arc::new(Mailbox::new(caller.clone(), &params.caps, share));
     let limits = server.limits.for_connection();
-    let client = Client { caller, mailbox, order: Order::default(), limits };
+    let client = Client {
+        caller,
+        mailbox,
+        order: Order::default(),
+        following: Default::default(),
+        presence,
+        limits,
+    };
     Ok((client, hello(server, connection, grant)))
+}
+
+fn presence(
+    server: &Server,
+    peer: &Peer,
+    params: &ConnectParams,
+    connection: &str,
+    grant: &Grant,
+) -> Presence {
+    let (client, now) = (&params.client, server.clock.now());
+    let [name, mode, version, platform] = [
+        client.display_name.as_ref().unwrap_or(&client.id),
+        &client.mode,
+        &client.version,
+        &client.platform,
+    ]
+    .map(|it| cheliped_types::text::preview(it, 80));
+    Presence::new(connection, name, mode, version, platform, grant.scopes.clone(), now, now)
+        .ip(peer.ip.map(|ip| ip.to_string()))
+        .device_id(params.device.as_ref().map(|proof| proof.id.clone()))
 }
 
 fn hello(server: &Server, connection: String, grant: Grant) -> HelloOk {
     let api = server.gateway.process.api();
     let settings = server.gateway.process.agents.services().settings.clone();
     let methods: Vec<_> =
-        api.methods.names().chain([SessionsSubscribeParams::NAME]).map(str::to_owned).collect();
+        api.methods.names().chain(dispatch::OF_CONNECTIONS).map(str::to_owned).collect();
     let events: Vec<_> = Event::NAMES.iter().map(|&name| name.to_owned()).collect();
     let agent = settings.roster.first();
     let defaults = SessionDefaults::new(

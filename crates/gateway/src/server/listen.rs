@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use axum::Router;
+use axum::body::Body;
 use axum::extract::ConnectInfo;
-use axum::http::header::STRICT_TRANSPORT_SECURITY;
+use axum::http::header::{STRICT_TRANSPORT_SECURITY, UPGRADE};
 use axum::http::request::Parts;
+use axum::response::Response;
+use axum::{Extension, Router};
 use futures::TryFutureExt;
 use hyper::Request;
 use hyper::body::Incoming;
@@ -36,7 +38,29 @@ pub struct HttpServer {
     pub(super) router: Router,
 }
 
+/// What a browser is shown at `/`, and at the paths that no route has.
+#[derive(Clone)]
+pub(super) struct Pages(Router);
+
+impl Pages {
+    pub(super) fn of(request: &Request<Body>) -> Option<Self> {
+        let is_for_page = request.method().is_safe() && !request.headers().contains_key(UPGRADE);
+        request.extensions().get().filter(|_| is_for_page).cloned()
+    }
+
+    pub(super) async fn serve(self, request: Request<Body>) -> Response {
+        let Ok(response) = TowerToHyperService::new(self.0).call(request).await;
+        response
+    }
+}
+
 impl HttpServer {
+    /// Has `pages` answer a `GET` of `/`, or of a path that no route has.
+    #[must_use]
+    pub fn pages(self, pages: Router) -> Self {
+        Self { router: self.router.layer(Extension(Pages(pages))), ..self }
+    }
+
     /// Adds routes of your own. They must have no fallback.
     #[must_use]
     pub fn merge(self, routes: Router) -> Self {

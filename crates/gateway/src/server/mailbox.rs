@@ -11,10 +11,10 @@ use tokio::sync::{MutexGuard, Notify, SetOnce};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::dispatch;
-use super::memory::Share;
 use super::socket::Close;
 use crate::caller::Caller;
 use crate::events::Subscriber;
+use cheliped_app::Share;
 
 pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
 
@@ -197,7 +197,11 @@ impl OutboundFrame {
     /// events, so the bound on one of them bounds those.
     pub(super) fn own_weight(&self) -> usize {
         match self {
-            Self::Event(event) if !is_tool_step(event) => size_of::<Self>(),
+            Self::Event(event)
+                if !is_tool_step(event) && !matches!(**event, Event::SessionMessage(_)) =>
+            {
+                size_of::<Self>()
+            }
             _ => self.weight(),
         }
     }
@@ -214,6 +218,7 @@ impl OutboundFrame {
                 event.delta_text.as_ref().map_or(0, String::len)
                     + event.message.as_ref().map_or(0, text_len)
             }
+            Event::SessionMessage(event) => dispatch::json(event).len(),
             Event::Agent(event) => match &event.step {
                 AgentStep::Assistant(piece) => piece.text.len() + piece.delta.len(),
                 AgentStep::Tool(step) => dispatch::json(step).len(),

@@ -6,15 +6,14 @@ mod bearer;
 mod connection;
 mod device;
 mod dispatch;
+mod following;
 mod fragments;
 mod handshake;
 mod health;
 mod listen;
 mod mailbox;
 mod media;
-mod memory;
 mod metrics;
-mod openai;
 mod order;
 mod peer;
 mod pending;
@@ -46,8 +45,7 @@ pub use self::adopt::adopt_device;
 pub use self::bearer::Denied;
 use self::health::{Probe, live, ready};
 pub use self::listen::HttpServer;
-use self::memory::Memory;
-pub use self::openai::FileLimits;
+use self::listen::Pages;
 use self::peer::Peer;
 use self::pending::ServerLimits;
 pub use self::proxy::TrustedProxy;
@@ -62,7 +60,7 @@ use crate::caller::TextMode;
 const MAX_HANDSHAKES: usize = 1024;
 const MAX_CONNECTIONS: usize = 10_000;
 
-/// Who may connect to a gateway's server, and which optional routes it serves.
+/// Who may connect to a gateway's server.
 ///
 /// ```no_run
 /// use cheliped_gateway::{Gateway, ServerConfig};
@@ -90,10 +88,6 @@ pub struct ServerConfig {
     /// The header `Strict-Transport-Security` of every response on a listener that the gateway
     /// serves itself. Defaults to none.
     pub strict_transport_security: Option<HeaderValue>,
-    /// If true, OpenAI's `/v1/chat/completions` and `/v1/models` are served. Defaults to false.
-    pub chat_completions: bool,
-    /// Limits on the images of those requests.
-    pub images: FileLimits,
 }
 
 impl ServerConfig {
@@ -105,8 +99,6 @@ impl ServerConfig {
             login_limit: LoginLimit::default(),
             trusted_proxy: None,
             strict_transport_security: None,
-            chat_completions: false,
-            images: FileLimits::default(),
         }
     }
 
@@ -128,9 +120,10 @@ struct Server {
     throttle: Mutex<Throttle>,
     handshakes: Arc<Semaphore>,
     limits: ServerLimits,
-    memory: Memory,
     probe: Probe,
     started: Instant,
+    /// Signs the tickets for files.
+    ticket_secret: String,
 }
 
 impl Server {
@@ -141,8 +134,8 @@ impl Server {
 
 impl Gateway {
     /// The gateway's routes, to mount in an axum application: the WebSocket at `/`, files under
-    /// `/media/`, the channels' webhooks, `/worker/` for remote workers, OpenAI's API under `/v1/`
-    /// if it is enabled, `/metrics`, `/health`, `/healthz`, `/ready` and `/readyz`.
+    /// `/media/`, the channels' webhooks, `/worker/` for remote workers,
+    /// `/metrics`, `/health`, `/healthz`, `/ready` and `/readyz`.
     ///
     /// Serve the router with `ConnectInfo<SocketAddr>`. Without that every client counts as remote,
     /// and all share one limit on failed logins.
@@ -156,9 +149,8 @@ impl Gateway {
             .iter()
             .filter_map(|account| account.channel().inbound()?.webhook());
         // A fallback or a wildcard would clash with those of an application that merges this.
-        let routes = webhooks.fold(routes(&config), |routes, webhook| {
-            routes.route(webhook.path(), post(webhooks::take))
-        });
+        let routes = webhooks
+            .fold(routes(), |routes, webhook| routes.route(webhook.path(), post(webhooks::take)));
         routes.with_state(self.server_state(config))
     }
 
@@ -170,9 +162,9 @@ impl Gateway {
             throttle: Mutex::new(Throttle::new(config.login_limit)),
             handshakes: Arc::new(Semaphore::new(MAX_HANDSHAKES)),
             limits: ServerLimits::new(),
-            memory: Memory::default(),
             probe: Probe::default(),
             started: Instant::now(),
+            ticket_secret: uuid::Uuid::new_v4().to_string(),
             config,
         })
     }
@@ -185,26 +177,38 @@ impl Gateway {
 
     /// What [`serve`](Self::serve) serves, to add routes to, or for TLS or several listeners.
     pub fn server(&self, config: ServerConfig) -> HttpServer {
-        let routes = routes(&config).fallback(webhooks::take);
+        let routes = routes().fallback(fallback);
         let state = self.server_state(config);
         HttpServer { router: routes.with_state(state.clone()), state }
     }
 }
 
-fn routes(config: &ServerConfig) -> Router<Arc<Server>> {
+fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/", get(upgrade))
         .route("/media/{*key}", get(media::download))
+        .route("/__openclaw__/assistant-media", get(media::for_page))
         .route("/worker/{endpoint}", post(workers::serve))
         .route("/health", get(live))
         .route("/healthz", get(live))
         .route("/ready", get(ready))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::scrape))
-        .merge(openai::routes(config))
+}
+
+/// A path that no route has is a webhook's, or a page's.
+async fn fallback(server: State<Arc<Server>>, request: Request) -> Response {
+    let is_webhook = server.gateway.process.receiver.has_webhook(request.uri().path());
+    match Pages::of(&request).filter(|_| !is_webhook) {
+        Some(pages) => pages.serve(request).await,
+        None => webhooks::take(server, request).await.into_response(),
+    }
 }
 
 async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Response {
+    if let Some(pages) = Pages::of(&request) {
+        return pages.serve(request).await;
+    }
     let permit = server.handshakes.clone().try_acquire_owned().ok();
     let Some(permit) =
         permit.filter(|_| server.gateway.process.connections.len() < MAX_CONNECTIONS)
@@ -217,7 +221,7 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
             .into_response();
     };
     let peer = Peer::of(request.headers(), request.extensions(), &server.config);
-    let Some((response, socket)) = socket::accept(&mut request, &server.memory) else {
+    let Some((response, socket)) = socket::accept(&mut request, server.gateway.buffers()) else {
         return (
             StatusCode::UPGRADE_REQUIRED,
             "This is a Cheliped gateway. Connect with a WebSocket client.\n",

@@ -21,7 +21,7 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
 use super::fragments::Incoming;
-use super::memory::{Memory, Share};
+use cheliped_app::{Buffers, Share};
 
 pub(super) const MAX_FRAME_BYTES: usize = 25 << 20;
 const MAX_HANDSHAKE_BYTES: usize = 64 << 10;
@@ -43,7 +43,7 @@ impl Close {
 /// The response that accepts `request` as a WebSocket, and the socket once that is sent.
 pub(super) fn accept(
     request: &mut Request,
-    memory: &Memory,
+    buffers: &Buffers,
 ) -> Option<(Response, impl Future<Output = Option<Socket>> + use<>)> {
     let response = create_response_with_body(request, Body::empty).ok()?;
     let upgrade = request.extensions_mut().remove::<OnUpgrade>()?;
@@ -52,7 +52,7 @@ pub(super) fn accept(
         .write_buffer_size(32 << 10)
         .max_message_size(Some(MAX_FRAME_BYTES))
         .max_frame_size(Some(MAX_FRAME_BYTES));
-    let share = Arc::new(memory.share());
+    let share = Arc::new(buffers.share());
     Some((response, async move {
         let incoming = Incoming::new(TokioIo::new(upgrade.await.ok()?), share, MAX_FRAME_BYTES);
         let io = Metered { incoming, allowance: Some(MAX_HANDSHAKE_BYTES) };

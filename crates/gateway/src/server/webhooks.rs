@@ -24,8 +24,11 @@ pub(super) async fn take(
         return (StatusCode::METHOD_NOT_ALLOWED, String::new());
     }
     let (head, body) = request.into_parts();
-    let Ok(Some(body)) =
-        tokio::time::timeout(TIMEOUT, server.memory.read(body, MAX_BODY_BYTES)).await
+    let Ok(Some(body)) = tokio::time::timeout(
+        TIMEOUT,
+        server.gateway.buffers().read(body.into_data_stream(), MAX_BODY_BYTES),
+    )
+    .await
     else {
         return (
             StatusCode::PAYLOAD_TOO_LARGE,

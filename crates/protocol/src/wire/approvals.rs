@@ -128,3 +128,84 @@ words! {
         Deny = "deny",
     }
 }
+
+params_record! {
+    /// Parameters of `approval.history`.
+    #[derive(Default)]
+    pub struct ApprovalHistoryParams {} optional {
+        /// The `nextCursor` of the page before.
+        cursor: Option<String>,
+        /// The most approvals to return, up to 100. The default is 50.
+        limit: Option<usize>,
+        /// The only kind to return. All are of the kind `exec`.
+        kind: Option<String>,
+    }
+}
+
+schema_record! {
+    /// The result of `approval.history`.
+    pub struct ApprovalHistory {
+        /// The approvals, the latest first. Each is kept for a day after it would have lapsed.
+        items: Vec<PastApproval>,
+    } optional {
+        /// What to ask for the next page with.
+        next_cursor: Option<String>,
+    }
+
+    /// An approval that no longer waits.
+    pub struct PastApproval {
+        /// The approval's id.
+        id: String,
+        /// The path that the Control UI has for it.
+        url_path: String,
+        /// When it was asked for.
+        created_at_ms: Timestamp,
+        /// When it would have lapsed.
+        expires_at_ms: Timestamp,
+        /// When it was decided or has lapsed. For a run that was stopped, when it was asked for.
+        resolved_at_ms: Timestamp,
+        /// What was asked.
+        presentation: ApprovalPresentation,
+        /// Who asked.
+        source: ApprovalOrigin,
+        /// `allowed`, `denied`, `expired` or `cancelled`.
+        status: String,
+        /// `user`, `timeout` or `run-aborted`.
+        reason: String,
+    } optional {
+        /// What was decided.
+        decision: Option<Decision>,
+        /// Who decided.
+        resolver: Option<ApprovalReviewer>,
+    }
+
+    /// What a [`PastApproval`] has asked.
+    pub struct ApprovalPresentation {
+        /// Always `exec`.
+        kind: String = "exec".into(),
+        /// The command line, or another tool's name and arguments.
+        command_text: String,
+        /// What could be decided.
+        allowed_decisions: Vec<Decision>,
+    } optional {
+        /// Why the call needed approval.
+        warning_text: Option<String>,
+    }
+
+    /// Who has asked for a [`PastApproval`].
+    #[derive(Default)]
+    pub struct ApprovalOrigin {} optional {
+        /// The agent.
+        agent_id: Option<String>,
+        /// The session.
+        session_key: Option<String>,
+    }
+
+    /// Who has decided on a [`PastApproval`].
+    pub struct ApprovalReviewer {
+        /// `device` for a paired device, and otherwise `runtime`.
+        kind: String,
+        /// The name under which the decision is recorded.
+        id: String,
+    }
+}

@@ -77,6 +77,9 @@ schema_record! {
         /// The device.
         #[serde(flatten)]
         device: DeviceInfo,
+    } optional {
+        /// Whether the device is connected to this node.
+        connected: bool,
     }
 
     /// The result of `device.pair.list`.

@@ -39,6 +39,8 @@ events! {
     "agent" => Agent(AgentEvent),
     /// A session has changed.
     "sessions.changed" => SessionChanged(SessionChanged),
+    /// A message has been stored in a session that the connection follows.
+    "session.message" => SessionMessage(super::SessionMessage),
     /// A scheduled job has changed, started or finished.
     #[cfg(feature = "cron")]
     "cron" => Cron(super::CronEvent),

@@ -16,6 +16,8 @@ params_record! {
         session_key: Option<String>,
         /// The agent.
         agent_id: Option<String>,
+        /// With a key, a repeat within a day leaves no second notice.
+        idempotency_key: Option<String>,
     }
 
     /// Parameters of `last-heartbeat`.

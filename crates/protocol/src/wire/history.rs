@@ -21,8 +21,49 @@ params_record! {
         offset: u64,
         /// Where to cut each text, from 1 to 500000 characters. The default is 8000.
         max_chars: Option<usize>,
+        /// The most bytes of messages, as JSON. The newest message is returned in any case.
+        max_bytes: Option<usize>,
+        /// A hint. All input that waits is listed.
+        input_run_ids: Vec<String>,
+    }
+
+    /// Parameters of `sessions.get`.
+    pub struct SessionsGetParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
+        /// The most messages to return, as for `chat.history`.
+        limit: Option<usize>,
+    }
+
+    /// Parameters of `sessions.messages.subscribe`, which has the connection sent `session.message`.
+    pub struct MessagesSubscribeParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
+        /// A hint. Approvals are sent to every connection that has their scope.
+        include_approvals: bool,
+    }
+
+    /// Parameters of `sessions.messages.unsubscribe`.
+    pub struct MessagesUnsubscribeParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
     }
 }
+
+/// Parameters of `chat.startup`, by which a window opens. It is answered as `chat.history`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[non_exhaustive]
+pub struct ChatStartupParams(pub ChatHistoryParams);
 
 schema_record! {
     /// The result of `chat.history`.
@@ -48,6 +89,34 @@ schema_record! {
         next_offset: Option<u64>,
         /// The session, as `sessions.list` shows it.
         session_info: Option<SessionRow>,
+    }
+
+    /// The result of `sessions.get`.
+    pub struct SessionMessages {
+        /// The newest messages, oldest first.
+        messages: Vec<ChatMessage>,
+    }
+
+    /// The result of `sessions.messages.subscribe` and `.unsubscribe`.
+    pub struct MessagesSubscribed {
+        /// Whether the connection follows the session now.
+        subscribed: bool,
+        /// The session's full key.
+        key: String,
+    }
+
+    /// A message that has been stored.
+    pub struct SessionMessage {
+        /// The session.
+        session_key: String,
+        /// The session's agent.
+        agent_id: String,
+        /// The id that the message has in `chat.history`.
+        message_id: String,
+        /// The message's position, from 1.
+        message_seq: u64,
+        /// The message.
+        message: ChatMessage,
     }
 
     /// Input that waits for its turn.
@@ -97,6 +166,8 @@ schema_record! {
         is_error: bool,
         /// Where the input came from.
         provenance: Option<Provenance>,
+        /// For input, `<runId>:user`. By this a window knows the message that it has sent.
+        idempotency_key: Option<String>,
         /// The message's place in the transcript.
         #[serde(rename = "__openclaw")]
         meta: Option<MessageMeta>,
@@ -119,6 +190,10 @@ schema_record! {
     /// A message's place in the transcript.
     #[derive(Default)]
     pub struct MessageMeta {} optional {
+        /// The message's lasting id. Pending input has none.
+        id: Option<String>,
+        /// As the message's own.
+        idempotency_key: Option<String>,
         /// The message's position, from 1. Pending input has none.
         seq: Option<u64>,
         /// The run that wrote it.

@@ -1,5 +1,7 @@
 //! OpenClaw's gateway protocol, version 4: JSON text frames over a WebSocket.
 
+mod absent;
+mod action;
 mod agent;
 mod approvals;
 mod channels;
@@ -13,12 +15,17 @@ mod event;
 mod frame;
 mod heartbeat;
 mod history;
+mod host;
 mod method;
 mod runs;
+mod session_usage;
 mod sessions;
 mod system;
 mod usage;
+mod workspace;
 
+pub use absent::*;
+pub use action::*;
 pub use agent::*;
 pub use approvals::*;
 pub use channels::*;
@@ -32,11 +39,14 @@ pub use event::*;
 pub use frame::*;
 pub use heartbeat::*;
 pub use history::*;
+pub use host::*;
 pub use method::*;
 pub use runs::*;
+pub use session_usage::*;
 pub use sessions::*;
 pub use system::*;
 pub use usage::*;
+pub use workspace::*;
 
 pub use crate::{CronWakeMode, Patch, Token};
 

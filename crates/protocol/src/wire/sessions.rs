@@ -35,10 +35,58 @@ params_record! {
         include_unknown: bool,
         /// A hint, ignored.
         configured_agents_only: bool,
-        /// A hint, ignored.
+        /// Whether rows have a `derivedTitle`.
         include_derived_titles: bool,
-        /// A hint, ignored.
+        /// Whether rows have a `lastMessagePreview`.
         include_last_message: bool,
+        /// A hint. All sessions have one owner.
+        owner_first: bool,
+    }
+
+    /// Parameters of `sessions.describe`.
+    pub struct SessionsDescribeParams {
+        /// The session.
+        key: String,
+    } optional {
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
+        /// Whether the row has a `derivedTitle`.
+        include_derived_titles: bool,
+        /// Whether the row has a `lastMessagePreview`.
+        include_last_message: bool,
+    }
+
+    /// Parameters of `sessions.create`. A session that exists keeps its settings.
+    #[derive(Default)]
+    pub struct SessionsCreateParams {} optional {
+        /// The session. By default a key is made up.
+        key: Option<String>,
+        /// Makes a repeat give the same session and the same run.
+        idempotency_key: Option<String>,
+        /// The agent that owns a short session key.
+        agent_id: Option<String>,
+        /// The session's label.
+        label: Option<String>,
+        /// The session's model.
+        model: Option<String>,
+        /// The session's thinking level.
+        thinking_level: Option<ThinkingLevel>,
+        /// Whether the session pays for the faster tier.
+        fast_mode: Option<FastMode>,
+        /// The session whose model and levels the new one takes.
+        parent_session_key: Option<String>,
+        /// The first message.
+        message: Option<String>,
+        /// Another name for `message`.
+        task: Option<String>,
+        /// The files of the first message.
+        attachments: Vec<super::Upload>,
+        /// A hint. The parent stays as it is.
+        succeeds_parent: bool,
+        /// A hint.
+        emit_command_hooks: bool,
+        /// A hint. The first message is the title.
+        display_name: Option<String>,
     }
 
     /// Parameters of `sessions.patch`, which creates the session if it is missing. `sendPolicy`,
@@ -72,6 +120,11 @@ params_record! {
         /// Overrides the configured send policy.
         #[serde(deserialize_with = "deserialize_patch")]
         send_policy: Patch<SendAction>,
+        /// What clients show of a reply's usage: `off`, `tokens` or `full`.
+        #[serde(deserialize_with = "deserialize_patch")]
+        response_usage: Patch<String>,
+        /// Only `off`, since no session may leave the sandbox.
+        elevated_level: Option<String>,
         /// A pinned session is never pruned.
         pinned: Option<bool>,
         /// An archived session takes no messages.
@@ -155,6 +208,46 @@ schema_record! {
         /// The session's entry, with the model that its next turn would use.
         #[serde(flatten)]
         entry: SessionInfo,
+    } optional {
+        /// Whether the session is archived.
+        archived: bool,
+        /// Whether the session is pinned.
+        pinned: bool,
+        /// The context window of the session's model.
+        context_tokens: Option<u64>,
+        /// The thinking levels of that model.
+        thinking_levels: Vec<super::LevelChoice>,
+        /// The label, or else how the conversation begins.
+        derived_title: Option<String>,
+        /// How the last message begins.
+        last_message_preview: Option<String>,
+    }
+
+    /// The result of `sessions.describe`.
+    pub struct SessionDescribed {
+        /// The session, if it exists.
+        session: Option<SessionRow>,
+    }
+
+    /// The result of `sessions.create`.
+    pub struct SessionCreated {
+        /// Always true.
+        ok: bool = true,
+        /// The session's full key.
+        key: String,
+        /// The id of its conversation.
+        session_id: String,
+        /// The session.
+        entry: SessionInfo,
+        /// The model of its next turn.
+        resolved: ResolvedModel,
+        /// Whether a first message has been stored.
+        run_started: bool = false,
+    } optional {
+        /// The run of the first message.
+        run_id: Option<String>,
+        /// Why the first message was refused.
+        run_error: Option<super::Error>,
     }
 
     /// A session's stored entry.
@@ -210,6 +303,8 @@ schema_record! {
         reasoning_level: Option<String>,
         /// The session's own send policy.
         send_policy: Option<SendAction>,
+        /// What clients show of a reply's usage.
+        response_usage: Option<String>,
         /// The provider chosen for it.
         provider_override: Option<String>,
         /// The model chosen for it.

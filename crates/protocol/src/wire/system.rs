@@ -33,6 +33,10 @@ params_record! {
     /// Parameters of `agents.list`.
     #[derive(Default)]
     pub struct AgentsListParams {}
+
+    /// Parameters of `system-presence`.
+    #[derive(Default)]
+    pub struct PresenceParams {}
 }
 
 schema_record! {
@@ -111,6 +115,9 @@ schema_record! {
         updated_at: Timestamp,
         /// How many milliseconds ago that was.
         age: u64,
+    } optional {
+        /// The model of its next turn.
+        model: Option<String>,
     }
 
     /// The result of `status`.
@@ -194,6 +201,42 @@ schema_record! {
         context_window: u64,
         /// Whether the model can reason before it answers.
         reasoning: bool = false,
+    } optional {
+        /// The levels at which it can reason.
+        thinking_levels: Vec<LevelChoice>,
+    }
+
+    /// A thinking level that a client can choose.
+    pub struct LevelChoice {
+        /// The level.
+        id: crate::ThinkingLevel,
+        /// The level's name for people.
+        label: String,
+    }
+
+    /// A client that is connected to this node.
+    pub struct Presence {
+        /// The id of its connection.
+        instance_id: String,
+        /// Its name for people, or else its id.
+        host: String,
+        /// What kind of client it is.
+        mode: String,
+        /// Its version.
+        version: String,
+        /// Its operating system.
+        platform: String,
+        /// Its scopes.
+        scopes: Vec<super::Scope>,
+        /// When it has connected.
+        online_since: Timestamp,
+        /// When this was reported.
+        ts: Timestamp,
+    } optional {
+        /// Its address.
+        ip: Option<String>,
+        /// Its device.
+        device_id: Option<String>,
     }
 
     /// Shows that the connection is alive.

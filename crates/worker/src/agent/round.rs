@@ -263,10 +263,16 @@ impl<'a> Agent<'a> {
     /// Stores the results that have come, and parks the run if any is still to come.
     async fn await_deferred(&mut self, round: &mut Round) -> Result<(), Halt> {
         let mut due = None::<Timestamp>;
+        let mut is_abandoned = false;
         for OpenCall { call, key, state } in std::mem::take(&mut round.deferred) {
             let (resolution, decision) = match state {
                 CallState::Resolved(resolution, decision) => (resolution, decision),
-                CallState::Expired(decision) => (Resolution::error(EXPIRED), decision),
+                CallState::Expired(decision) => {
+                    let name = self.offer.get(&call.name).map(|entry| &*entry.spec.name);
+                    is_abandoned |=
+                        self.turn.spec.client_tools.iter().any(|it| Some(&*it.name) == name);
+                    (Resolution::error(EXPIRED), decision)
+                }
                 CallState::Deferred(_, until) if round.answer.is_none() => {
                     due = Some(due.map_or(until, |due| due.min(until)));
                     continue;
@@ -275,6 +281,11 @@ impl<'a> Agent<'a> {
             };
             let result = self.call(&call, &key).resolved(resolution).await;
             self.answer_call(result.decision(decision.map(Box::new))).await?;
+        }
+        // A client that has not answered for its own tool would not read what follows.
+        if is_abandoned && due.is_none() {
+            let why = "The client did not return the result of its tool within an hour.";
+            return Err(Halt::failed(FailureKind::Limit, why));
         }
         due.map_or(Ok(()), |until| Err(Halt::Parked(until)))
     }

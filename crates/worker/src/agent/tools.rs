@@ -23,7 +23,7 @@ impl Agent<'_> {
         if are_unwanted || are_useless || matches!(spec.task, Task::Say(_)) {
             return;
         }
-        let offer = self.worker.tools.offer(self.host.tools(), &self.context);
+        let offer = self.worker.tools.offer(&spec.client_tools, self.host.tools(), &self.context);
         self.offer = self.context.cancellation.run_until_cancelled(offer).await.unwrap_or_default();
         self.tools = self.offer.specs();
         let sources = self.offer.programs.iter().map(|program| program.source.clone()).collect();

@@ -31,17 +31,26 @@ pub(super) struct Metadata {
     pub(super) requires: Requirements,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// What a skill needs of its machine, or lacks of that.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Requirements {
+#[non_exhaustive]
+pub struct Requirements {
+    /// Programs, all of them.
     #[serde(deserialize_with = "list")]
-    pub(super) bins: Vec<String>,
+    pub bins: Vec<String>,
+    /// Programs, one of them.
     #[serde(deserialize_with = "list")]
-    pub(super) any_bins: Vec<String>,
+    pub any_bins: Vec<String>,
+    /// Environment variables.
     #[serde(deserialize_with = "list")]
-    pub(super) env: Vec<String>,
+    pub env: Vec<String>,
+    /// Settings of the config.
     #[serde(deserialize_with = "list")]
-    pub(super) config: Vec<String>,
+    pub config: Vec<String>,
+    /// Operating systems, one of them.
+    #[serde(skip_deserializing)]
+    pub os: Vec<String>,
 }
 
 /// Reads a list, or a text with commas between its items.

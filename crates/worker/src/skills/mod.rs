@@ -20,6 +20,7 @@ pub(crate) use self::find::FOLDERS;
 use self::find::{FILE, Found, MAX_FILE_BYTES};
 pub(crate) use self::install::install;
 use self::manifest::Manifest;
+pub use self::manifest::Requirements;
 use self::needs::Variables;
 use crate::{WorkerConfig, folder};
 
@@ -39,6 +40,12 @@ pub struct SkillReport {
     pub state: SkillState,
     /// Why nobody can, or what else the owner should know.
     pub reasons: Vec<String>,
+    /// True if the config switches the skill off.
+    pub is_disabled: bool,
+    /// What the skill needs.
+    pub needs: Requirements,
+    /// What it lacks of that. This is not looked into for a skill that is left out anyway.
+    pub lacks: Requirements,
 }
 
 words! {
@@ -126,6 +133,9 @@ impl Judge<'_> {
             file,
             state: SkillState::Unavailable,
             reasons: Vec::new(),
+            is_disabled: false,
+            needs: Requirements::default(),
+            lacks: Requirements::default(),
         };
         let manifest = match skill.text.as_deref().map_err(String::clone).and_then(Manifest::parse)
         {
@@ -138,9 +148,11 @@ impl Judge<'_> {
             return SkillReport { reasons: vec!["it has no description".into()], ..report };
         };
         report.description = description;
+        report.needs =
+            Requirements { os: manifest.metadata.os.clone(), ..manifest.metadata.requires.clone() };
         let first = taken.entry(report.name.clone()).or_insert_with(|| report.file.clone());
         let admitted = match *first == report.file {
-            true => self.admit(&report.name, skill, &manifest),
+            true => self.admit(&mut report, skill, &manifest),
             false => Err(vec![format!("{} has the same name, and comes first", first.display())]),
         };
         report.state = match (manifest.is_hidden_from_model, manifest.is_hidden_from_people) {
@@ -156,14 +168,16 @@ impl Judge<'_> {
     /// Takes in the skill's variables and returns remarks, or returns what keeps the skill out.
     fn admit(
         &mut self,
-        name: &str,
+        report: &mut SkillReport,
         skill: &Found,
         manifest: &Manifest,
     ) -> Result<Vec<String>, Vec<String>> {
         let Manifest { metadata, is_hidden_from_model, is_hidden_from_people, .. } = manifest;
+        let name = report.name.as_str();
         let keys = [metadata.skill_key.as_deref().unwrap_or(name), name, &skill.label];
         let mut disabled = self.config.disabled().chain(self.disabled);
         if let Some(key) = disabled.find(|key| keys.contains(&key.as_str())) {
+            report.is_disabled = true;
             return Err(vec![format!("skills.entries.{key}.enabled is false")]);
         }
         if self.allowed.is_some_and(|allowed| !allowed.iter().any(|it| it == name)) {
@@ -201,7 +215,8 @@ impl Judge<'_> {
             self.variables.is_some() && sources.iter().any(|source| source.contains_key(name))
         };
         let own_programs = self.own.join(HOME_FOLDER).join(".local/bin");
-        let unmet = needs::unmet(metadata, machine, &own_programs, has_variable);
+        report.lacks = needs::lacks(metadata, machine, &own_programs, has_variable);
+        let unmet = needs::in_words(&report.lacks);
         remarks.dedup();
         if !unmet.is_empty() {
             return Err([unmet, remarks].concat());

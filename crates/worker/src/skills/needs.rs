@@ -7,7 +7,7 @@ use cheliped_plugin::Secrets;
 use cheliped_types::Token;
 
 use super::config::{Machine, SkillEntry, SkillsConfig};
-use super::manifest::Metadata;
+use super::manifest::{Metadata, Requirements};
 
 const SECRET_ENDINGS: [&str; 8] =
     ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASS", "PIN", "CREDENTIALS", "COOKIE"];
@@ -30,35 +30,47 @@ pub(super) fn configured(entry: &SkillEntry, metadata: &Metadata) -> Variables {
     all.filter(|(name, value)| is_name(name) && !value.expose().trim().is_empty()).collect()
 }
 
-/// What `machine` lacks for the skill with `metadata`, in words for the owner. Blocks.
-pub(super) fn unmet(
+/// What `machine` lacks for the skill with `metadata`. Blocks.
+pub(super) fn lacks(
     metadata: &Metadata,
     machine: &Machine,
     own_programs: &Path,
     has_variable: impl Fn(&str) -> bool,
-) -> Vec<String> {
+) -> Requirements {
     let system = match std::env::consts::OS {
         "macos" => "darwin",
         "windows" => "win32",
         other => other,
     };
     if !metadata.os.is_empty() && !metadata.os.iter().any(|it| it.eq_ignore_ascii_case(system)) {
-        return vec![format!("it runs only on {}", metadata.os.join(" or "))];
+        return Requirements { os: metadata.os.clone(), ..Requirements::default() };
     }
     if metadata.always {
-        return Vec::new();
+        return Requirements::default();
     }
     let folders = || machine.program_dirs.iter().map(PathBuf::as_path).chain([own_programs]);
     let has = |name: &String| !name.contains('/') && folders().any(|it| is_program(&it.join(name)));
     let needs = &metadata.requires;
-    let programs = needs.bins.iter().filter(|name| !has(name)).cloned();
-    let any = Some(&needs.any_bins).filter(|any| !any.is_empty() && !any.iter().any(has));
-    let variables = needs.env.iter().filter(|name| !has_variable(name));
-    let settings = needs.config.iter().filter(|path| !machine.settings.contains(*path));
-    (programs.chain(any.map(|any| any.join(" or "))))
+    let absent = |names: &[String], has: &dyn Fn(&String) -> bool| {
+        names.iter().filter(|name| !has(name)).cloned().collect()
+    };
+    Requirements {
+        bins: absent(&needs.bins, &has),
+        any_bins: if needs.any_bins.iter().any(has) { Vec::new() } else { needs.any_bins.clone() },
+        env: absent(&needs.env, &|name| has_variable(name)),
+        config: absent(&needs.config, &|path| machine.settings.contains(path)),
+        os: Vec::new(),
+    }
+}
+
+/// What is lacking, in words for the owner.
+pub(super) fn in_words(lacks: &Requirements) -> Vec<String> {
+    let one_of = |names: &[String]| (!names.is_empty()).then(|| names.join(" or "));
+    (lacks.bins.iter().cloned().chain(one_of(&lacks.any_bins)))
         .map(|name| format!("it needs the program {name}"))
-        .chain(variables.map(|name| format!("it needs the variable {name}")))
-        .chain(settings.map(|path| format!("it needs the setting {path}")))
+        .chain(lacks.env.iter().map(|name| format!("it needs the variable {name}")))
+        .chain(lacks.config.iter().map(|path| format!("it needs the setting {path}")))
+        .chain(one_of(&lacks.os).map(|systems| format!("it runs only on {systems}")))
         .collect()
 }
 

@@ -1,5 +1,6 @@
 //! Which invitations are accepted, where the config and not the access policy says so.
 
+use cheliped_delivery::SendError;
 use serde::Deserialize;
 
 use super::api::{Api, ApiError};
@@ -24,16 +25,19 @@ struct Directory {
 
 /// Says whether `rooms` has `room`. What a room claims as its alias proves nothing, so the
 /// homeserver is asked.
-pub(super) async fn is_listed(api: &Api, rooms: &[String], room: &str) -> Result<bool, ApiError> {
+pub(super) async fn is_listed(api: &Api, rooms: &[String], room: &str) -> bool {
     if rooms.iter().any(|listed| listed == "*" || listed == room) {
-        return Ok(true);
+        return true;
     }
     for alias in rooms.iter().filter(|listed| listed.starts_with('#')) {
         match api.get::<Directory>(&["directory", "room", alias], &[]).await {
-            Ok(found) if found.room_id == room => return Ok(true),
+            Ok(found) if found.room_id == room => return true,
             Ok(_) | Err(ApiError::Refused(..)) => {}
-            Err(error) => return Err(error),
+            // The alias's server may be gone for good, which must not stop all other rooms.
+            Err(error) => {
+                tracing::warn!(alias, error = %SendError::from(error), "cannot look up an alias");
+            }
         }
     }
-    Ok(false)
+    false
 }

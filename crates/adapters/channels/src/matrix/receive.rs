@@ -138,7 +138,7 @@ impl<'a> Listener<'a> {
         };
         let (inviter, is_direct) = (&invitation.sender, invitation.content.is_direct);
         let is_welcome = match &matrix.joinable {
-            Some(rooms) if super::invitation::is_listed(&matrix.api, rooms, room).await? => true,
+            Some(rooms) if super::invitation::is_listed(&matrix.api, rooms, room).await => true,
             // Whoever runs the bot may still join by hand.
             Some(_) => return Ok(()),
             None => inbox.admits(&message(room, inviter, is_direct, None)).await?,

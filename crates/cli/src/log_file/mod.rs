@@ -1,5 +1,7 @@
 //! The gateway's log in the state folder, and `cheliped logs`.
 
+pub(crate) mod tail;
+
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};

@@ -4,18 +4,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::body::Body;
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 /// Room for the most that one connection may hold in both directions.
 const MAX_BYTES: usize = 80 << 20;
 
-#[derive(Clone, Default)]
-pub(super) struct Memory(Arc<Mutex<Holdings>>);
+/// The bound on what a node holds for its clients, which is 80 MiB. Clones share it.
+#[derive(Debug, Clone, Default)]
+pub struct Buffers(Arc<Mutex<Holdings>>);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Holdings {
     total: usize,
     last_id: u64,
@@ -23,28 +24,35 @@ struct Holdings {
     holders: HashMap<u64, (usize, CancellationToken)>,
 }
 
-/// One connection's part of the [`Memory`], until it is dropped.
-pub(super) struct Share {
-    memory: Memory,
+/// One connection's part of the [`Buffers`], until it is dropped.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Share {
+    buffers: Buffers,
     id: u64,
     /// Cancelled when the connection has to give up all that it holds.
-    pub(super) evicted: CancellationToken,
+    pub evicted: CancellationToken,
 }
 
-impl Memory {
-    pub(super) fn share(&self) -> Share {
+impl Buffers {
+    /// A share for one more connection, which holds nothing yet.
+    pub fn share(&self) -> Share {
         let (mut all, evicted) = (self.0.lock(), CancellationToken::new());
         all.last_id += 1;
         let id = all.last_id;
         all.holders.insert(id, (0, evicted.clone()));
-        Share { memory: self.clone(), id, evicted }
+        Share { buffers: self.clone(), id, evicted }
     }
 
-    /// Reads `body`, unless it breaks off, has more than `max_bytes`, or is evicted.
-    pub(super) async fn read(&self, body: Body, max_bytes: usize) -> Option<Vec<u8>> {
+    /// Reads a body, unless it breaks off, has more than `max_bytes`, or is evicted.
+    pub async fn read<E>(
+        &self,
+        mut chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
+        max_bytes: usize,
+    ) -> Option<Vec<u8>> {
         let share = self.share();
         let read = async {
-            let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+            let mut bytes = Vec::new();
             while let Some(chunk) = chunks.next().await {
                 let chunk = chunk.ok().filter(|chunk| bytes.len() + chunk.len() <= max_bytes)?;
                 share.take(chunk.len());
@@ -65,8 +73,9 @@ impl Holdings {
 }
 
 impl Share {
-    pub(super) fn take(&self, bytes: usize) {
-        let all = &mut *self.memory.0.lock();
+    /// Counts `bytes` more as held. Past the bound, whoever holds the most is evicted.
+    pub fn take(&self, bytes: usize) {
+        let all = &mut *self.buffers.0.lock();
         let Some((held, _)) = all.holders.get_mut(&self.id) else { return };
         *held += bytes;
         all.total += bytes;
@@ -78,8 +87,9 @@ impl Share {
         }
     }
 
-    pub(super) fn give_back(&self, bytes: usize) {
-        let all = &mut *self.memory.0.lock();
+    /// Counts `bytes` less as held.
+    pub fn give_back(&self, bytes: usize) {
+        let all = &mut *self.buffers.0.lock();
         let Some((held, _)) = all.holders.get_mut(&self.id) else { return };
         let bytes = bytes.min(*held);
         *held -= bytes;
@@ -89,6 +99,6 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.memory.0.lock().remove(self.id);
+        self.buffers.0.lock().remove(self.id);
     }
 }
