@@ -62,7 +62,7 @@ mod uploads;
 
 pub use access::{Access, person};
 pub use agents::Agents;
-pub use approvals::Approvals;
+pub use approvals::{Approvals, StandingApproval};
 pub use cheliped_admission::Store;
 pub use cheliped_budget::{Meter, Spending};
 pub use cheliped_definitions::{AgentDefinition, AgentRequest, AgentSource, config};

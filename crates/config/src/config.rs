@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cheliped_delivery::Account;
 use cheliped_gateway::{Gateway, GatewayBuilder, GatewayConfig, ServerConfig, Store};
-use cheliped_protocol::wire::{ConfigGetParams, ConfigSnapshot};
+use cheliped_protocol::wire::ConfigSnapshot;
 use cheliped_worker::Worker;
 
 use crate::backends::Backends;
@@ -92,8 +92,7 @@ impl Config {
             {
                 builder = self.tools.shells.show_policy(builder, &shown);
             }
-            builder =
-                builder.method(move |_: ConfigGetParams, _| std::future::ready(Ok(shown.clone())));
+            builder = crate::shown::serve(builder, shown);
         }
         if self.gateway.workers.is_none() {
             builder = self.tools.add_local_to(builder);

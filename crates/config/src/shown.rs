@@ -1,11 +1,14 @@
 //! What clients are shown of a config. A secret can have any name, above all in an adapter that is
 //! not ours, so a text is shown only if its key is known to hold none.
 
+use std::future::ready;
 use std::path::Path;
+use std::sync::Arc;
 
-use cheliped_protocol::wire::ConfigSnapshot;
+use cheliped_gateway::GatewayBuilder;
+use cheliped_protocol::wire::{ConfigGetParams, ConfigLayout, ConfigSchemaParams, ConfigSnapshot};
 use cheliped_store::digest::digest;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// OpenClaw's clients know this placeholder.
 const HIDDEN: &str = "__OPENCLAW_REDACTED__";
@@ -24,6 +27,30 @@ pub(crate) fn snapshot(file: &Path, exists: bool, mut tree: Value) -> ConfigSnap
     hide("", &mut tree);
     let text = format!("{tree:#}");
     ConfigSnapshot::new(file, exists, tree, &text, digest(&[&text], 16))
+}
+
+/// Has the gateway of `builder` answer `config.get` and `config.schema`.
+pub(crate) fn serve(builder: GatewayBuilder, shown: ConfigSnapshot) -> GatewayBuilder {
+    let shown = Arc::new(shown);
+    let config = shown.clone();
+    builder
+        .method(move |_: ConfigGetParams, _| ready(Ok(ConfigSnapshot::clone(&config))))
+        .method(move |_: ConfigSchemaParams, _| ready(Ok(ConfigLayout::new(layout(&shown.config)))))
+}
+
+fn layout(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let properties = members.iter().map(|(key, member)| (key, layout(member)));
+            json!({ "type": "object", "properties": Value::from_iter(properties), "additionalProperties": false })
+        }
+        Value::Array(items) => {
+            json!({ "type": "array", "items": layout(items.first().unwrap_or_default()) })
+        }
+        Value::Bool(_) => json!({ "type": "boolean" }),
+        Value::Number(_) => json!({ "type": "number" }),
+        Value::String(_) | Value::Null => json!({ "type": "string" }),
+    }
 }
 
 fn hide(key: &str, value: &mut Value) {

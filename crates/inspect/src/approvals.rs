@@ -1,9 +1,10 @@
-//! The approvals that no longer wait.
+//! The approvals that no longer wait, and those that stand.
 
 use cheliped_agents::{Approvals, Decision, Error, SettledApproval};
 use cheliped_protocol::wire::{
     self, ApprovalHistory, ApprovalHistoryParams, ApprovalOrigin, ApprovalPresentation,
-    ApprovalReviewer, PastApproval,
+    ApprovalReviewer, Done, GrantRevokeParams, GrantsList, GrantsListParams, PastApproval,
+    StandingGrant,
 };
 
 /// Answers `approval.history`.
@@ -50,4 +51,20 @@ fn past(SettledApproval { approval, decision, at, by, .. }: SettledApproval) -> 
     .resolver(by.map(|name| {
         ApprovalReviewer::new(if name.starts_with("device:") { "device" } else { "runtime" }, name)
     }))
+}
+
+/// Answers `exec.approval.grants.list`.
+pub async fn grants(approvals: &Approvals, _: GrantsListParams) -> Result<GrantsList, Error> {
+    let grants = approvals.standing().await?.into_iter().map(|it| match it.subject {
+        Some(subject) => StandingGrant::new(it.id, subject.command, it.expires_at)
+            .agent_id(subject.agent_id)
+            .cwd(subject.cwd),
+        None => StandingGrant::new(it.id, "(a command that an earlier release has allowed)", None),
+    });
+    Ok(GrantsList::new(Vec::from_iter(grants)))
+}
+
+/// Answers `exec.approval.grants.revoke`.
+pub async fn revoke_grant(approvals: &Approvals, params: GrantRevokeParams) -> Result<Done, Error> {
+    approvals.revoke(&params.grant_id).await.map(|()| Done::new())
 }

@@ -8,7 +8,7 @@ mod menu;
 mod skills;
 mod usage;
 
-pub use approvals::approval_history;
+pub use approvals::{approval_history, grants, revoke_grant};
 use cheliped_agents::input::given;
 use cheliped_agents::{Agent, Error, Settings};
 pub use files::{get_file, identity, list_files, set_file};

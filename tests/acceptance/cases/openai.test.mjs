@@ -5,8 +5,9 @@ import OpenAI from "openai";
 import { until } from "../lib/client.mjs";
 import { TOKEN } from "../lib/gateway.mjs";
 import { ENDLESS, PNG, conversationOf, imagesOf, instructionsOf, unique, useGateway } from "../lib/rpc-helpers.mjs";
+import { EVERY_PROTOCOL, calling, inTurn, jwt } from "../lib/users.mjs";
 
-const world = useGateway({ config: () => ({ gateway: { http: { endpoints: { chatCompletions: { enabled: true } } } } }) });
+const world = useGateway({ config: () => EVERY_PROTOCOL });
 const openai = (apiKey = TOKEN) => new OpenAI({ baseURL: `http://127.0.0.1:${world.gateway.port}/v1`, apiKey });
 const asking = (content, more) => ({ model: "openclaw", messages: [{ role: "user", content }], ...more });
 const complete = (request) => openai().chat.completions.create(request);
@@ -65,4 +66,78 @@ test("leaving a stream stops the model", async () => {
     if (chunk.choices[0].delta.content) break;
   }
   await until(() => prompt.calls[0].closed, "the model request to close");
+});
+
+const FORECAST = { name: "forecast", description: "Tomorrow's weather", parameters: { type: "object", properties: { city: { type: "string" } } } };
+const count = (prompt, text) => conversationOf(prompt.calls.at(-1)).split(text).length - 1;
+
+test("a client that resends its history gets it once, and its next chat starts empty", async () => {
+  const [user, messages, prompts, other] = [unique("account"), [], [world.prompt(), world.prompt(), world.prompt()], world.prompt()];
+  for (const { text } of prompts) {
+    messages.push({ role: "user", content: text });
+    messages.push((await complete({ model: "openclaw", user, messages })).choices[0].message);
+  }
+  await complete(asking(other.text, { user }));
+  assert.deepEqual([count(prompts[2], prompts[0].text), count(other, prompts[0].text)], [1, 0]);
+});
+
+test("a named session takes only what is new, and two users have one each", async () => {
+  const [first, second, guess, headers] = [world.prompt(), world.prompt(), world.prompt(), { "x-openclaw-session-key": "desk" }];
+  const as = (sub, ...messages) => openai(jwt({ sub })).chat.completions.create({ model: "openclaw", messages }, { headers });
+  const [hello] = asking(first.text).messages;
+  await as("ann", hello, (await as("ann", hello)).choices[0].message, ...asking(second.text).messages);
+  await as("bob", ...asking(guess.text).messages);
+  assert.deepEqual([count(second, first.text), count(guess, first.text)], [1, 0]);
+});
+
+test("a client's tool goes on in the same run, streamed, and across kill -9", async () => {
+  const prompt = world.prompt(inTurn(calling("session_status", {}, "First."), calling("forecast", { city: "Bergen" }, "Second."), { text: "Take a coat." }));
+  const request = asking(prompt.text, { tools: [{ type: "function", function: FORECAST }], stream_options: { include_usage: true } });
+  const next = () => openai().chat.completions.stream(request).finalChatCompletion();
+  const first = await next();
+  const { message } = first.choices[0];
+  assert.deepEqual([message.content, message.tool_calls.length, first.usage.total_tokens], ["First.\n\nSecond.", 1, 30]);
+  await world.restart("SIGKILL");
+  request.messages.push(message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: "drizzle" });
+  const second = await next();
+  assert.deepEqual([second.choices[0].message.content, second.usage.total_tokens], ["Take a coat.", 15]);
+  assert.deepEqual(prompt.calls[2].body.messages.slice(-4).map(({ role }) => role), ["assistant", "tool", "assistant", "tool"]);
+
+  // That run is over, so the same request is answered from its history.
+  assert.equal((await next()).choices[0].message.content, "Take a coat.");
+  assert.equal(count(prompt, "drizzle"), 1);
+});
+
+test("a response format holds, and a seed and penalties reach the model", async () => {
+  const prompt = world.prompt(inTurn({ chunks: ["It is ", "seven."], gapMs: 50 }, { text: '{"n":7}' }));
+  const json_schema = { name: "n", schema: { type: "object", properties: { n: { type: "integer" } }, required: ["n"] } };
+  const request = asking(prompt.text, { response_format: { type: "json_schema", json_schema }, seed: 5, presence_penalty: 0.5 });
+  assert.equal(await openai().chat.completions.stream(request).finalContent(), '{"n":7}');
+  assert.partialDeepStrictEqual(prompt.calls[0].body, { seed: 5, presence_penalty: 0.5 });
+});
+
+test("a response goes on from any earlier one, for its own user only", async () => {
+  const [ann, first, second, branch, referring] = [openai(jwt({ sub: "ann" })), world.prompt(), world.prompt(), world.prompt(), world.prompt()];
+  const { id, output, output_text } = await ann.responses.create({ model: "openclaw", input: first.text });
+  const after = (client, input) => client.responses.create({ model: "openclaw", input, previous_response_id: id });
+  await after(ann, second.text);
+  await after(ann, branch.text);
+  const input = [{ role: "user", content: first.text }, { type: "item_reference", id: output[0].id }, { role: "user", content: referring.text }];
+  await ann.responses.create({ model: "openclaw", input });
+  assert.equal(output_text, first.answer);
+  for (const prompt of [second, branch, referring]) assert.deepEqual([count(prompt, first.text), count(prompt, first.answer)], [1, 1]);
+  assert.equal(count(branch, second.text), 0);
+  await assert.rejects(after(openai(jwt({ sub: "bob" })), "hi"), OpenAI.NotFoundError);
+});
+
+test("a streamed response hands a function call back, whether or not it is stored", async () => {
+  for (const store of [true, false]) {
+    const prompt = world.prompt(inTurn(calling("forecast", { city: "Bergen" }, "Looking."), { text: "Take a coat." }));
+    const next = (more) => openai().responses.stream({ model: "openclaw", store, tools: [{ type: "function", ...FORECAST }], ...more }).finalResponse();
+    const first = await next({ input: prompt.text });
+    assert.deepEqual(first.output.map(({ type }) => type), ["message", "function_call"]);
+    const result = { type: "function_call_output", call_id: first.output[1].call_id, output: "drizzle" };
+    const second = await next(store ? { previous_response_id: first.id, input: [result] } : { input: [{ role: "user", content: prompt.text }, ...first.output, result] });
+    assert.deepEqual([second.output[0].content[0].text, prompt.calls[1].turn], ["Take a coat.", "drizzle"]);
+  }
 });

@@ -9,7 +9,9 @@ mod openai;
 
 use std::net::SocketAddr;
 
-use cheliped::gateway::ServerConfig;
+use axum::http::StatusCode;
+use cheliped::frontends::{Caller, Frontends, Refusal};
+use cheliped::gateway::{Denied, ServerConfig};
 use futures::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
@@ -34,7 +36,7 @@ impl Server {
     }
 
     async fn with(parts: Parts) -> Self {
-        Self::serving(parts.start().await, |config| config.chat_completions = true).await
+        Self::serving(parts.start().await, |_| {}).await
     }
 
     async fn serving(world: World, configure: impl FnOnce(&mut ServerConfig)) -> Self {
@@ -43,7 +45,16 @@ impl Server {
         let mut config = ServerConfig::new(TOKEN);
         config.allowed_origins.push("https://App.example/".into());
         configure(&mut config);
-        tokio::spawn(async move { gateway.serve(listener, config).await });
+        let server = gateway.server(config);
+        let guard = server.clone();
+        let login = move |request: &axum::http::request::Parts| match guard.authorize(request) {
+            Ok(()) => Ok(Caller::owner()),
+            Err(Denied::LockedOut(left)) => {
+                Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "wait").retry_after(left))
+            }
+            Err(denied) => Err(Refusal::unauthorized(denied.to_string())),
+        };
+        tokio::spawn(server.merge(Frontends::new(&gateway, login).openai()).serve(listener));
         Self { world, address }
     }
 

@@ -57,15 +57,6 @@ async fn with_two_agents() -> Server {
 }
 
 #[tokio::test]
-async fn it_is_off_unless_enabled() {
-    let world = Parts::new(json!({})).start().await;
-    let server = Server::serving(world, |_| {}).await;
-    for line in [POST, "GET /v1/models"] {
-        assert_eq!(server.http(line, &[BEARER], "").await.status, 404);
-    }
-}
-
-#[tokio::test]
 async fn the_models_are_the_agents() {
     let server = with_two_agents().await;
     let list = server.http("GET /v1/models", &[BEARER], "").await.json();
@@ -163,7 +154,7 @@ async fn earlier_images_are_shown_while_there_is_room_and_the_rest_are_counted()
     let request = server.world.last_request();
     let [PromptMessage::User(input)] = &request.messages[..] else { panic!("{request:?}") };
     assert_eq!(input.images.len(), 8);
-    assert_has(&input.text, r#""attachedImages":[7,8],"imagesLeftOut":1"#);
+    assert_has(&input.text, r#""attachedFiles":[7,8],"filesLeftOut":1"#);
 }
 
 #[tokio::test]
@@ -180,21 +171,22 @@ async fn a_bad_request_is_told_its_fault_and_starts_no_run() {
         (asking("x", json!({ "stream": "yes" })), None, "stream: invalid type"),
         (asking("x", json!({ "n": 2 })), None, "n: "),
         (asking("x", json!({ "tools": [{ "type": "function" }] })), None, "tools: "),
-        (
-            asking("x", json!({ "response_format": { "type": "json_object" } })),
-            None,
-            "response_format: ",
-        ),
+        (asking("x", json!({ "response_format": { "type": "xml" } })), None, "response_format: "),
         (asking("x", json!({ "temperature": 2.5 })), None, "temperature: "),
         (asking("x", json!({ "top_p": -0.1 })), None, "top_p: "),
         (asking("x", json!({ "max_tokens": 0 })), None, "max_tokens: "),
         (asking("x", json!({ "stop": [""] })), None, "stop: "),
         (asking("x", json!({ "stop": ["a", "b", "c", "d", "e"] })), None, "stop: "),
-        (asking("x", json!({ "seed": 1 })), None, "seed: "),
-        (asking("x", json!({ "presence_penalty": 0.5 })), None, "presence_penalty: "),
-        (asking("x", json!({ "tool_choice": "none" })), None, "tool_choice: "),
+        (asking("x", json!({ "seed": "one" })), None, "seed: "),
+        (asking("x", json!({ "presence_penalty": 2.5 })), None, "presence_penalty: "),
+        (asking("x", json!({ "tool_choice": "some" })), None, "tool_choice: "),
+        (
+            asking("x", json!({ "tools": [{ "function": { "name": "a b" } }] })),
+            None,
+            "needs a name",
+        ),
         (asking("x", json!({ "top_k": 40 })), None, "top_k: "),
-        (only("tool", json!("x")), None, "messages[0].role"),
+        (only("robot", json!("x")), None, "messages[0].role"),
         (only("assistant", json!("x")), None, "must be the user's"),
         (image("https://example.invalid/a.png"), None, "data: URL"),
         (image("data:image/png;base64,!"), None, "not valid base64"),
@@ -292,20 +284,4 @@ async fn a_run_is_aborted_when_its_client_goes() {
     }
     let runs = server.world.gateway.call(RunsListParams::new()).await.unwrap().runs;
     assert_eq!(runs.iter().map(|run| run.state).collect::<Vec<_>>(), [RunStanding::Aborted; 2]);
-}
-
-#[tokio::test]
-async fn images_keep_to_the_configured_limits() {
-    let world = Parts::new(json!({})).start().await;
-    let server = Server::serving(world, |config| {
-        config.chat_completions = true;
-        config.images = crate::world::from(json!({ "allowedMimes": ["image/png"], "maxBytes": 8 }));
-    })
-    .await;
-    for (media_type, cause) in [("image/gif", "not taken"), ("image/png", "at most 8 bytes")] {
-        let url = format!("data:{media_type};base64,{PNG}");
-        let content = json!([{ "type": "image_url", "image_url": { "url": url } }]);
-        let messages = json!([{ "role": "user", "content": content }]);
-        assert_has(server.ask("", json!({ "messages": messages })).await.text(), cause);
-    }
 }

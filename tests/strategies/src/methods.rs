@@ -23,7 +23,9 @@ macro_rules! with_methods {
             SkillsStatusParams, CommandsListParams, PresenceParams, QuestionListParams,
             NodeListParams, ChatStartupParams, ChatMetadataParams, SessionsDescribeParams,
             SessionsGetParams, SessionsUsageParams, SessionsCreateParams, MessageActionParams,
-            ApprovalHistoryParams, PluginApprovalListParams, SystemApprovalListParams
+            ApprovalHistoryParams, PluginApprovalListParams, SystemApprovalListParams,
+            SkillsSearchParams, SkillsLibraryParams, ProviderQuotasParams, GrantsListParams,
+            GrantRevokeParams
         }
     };
 }

@@ -3,6 +3,7 @@
 
 mod clients;
 mod erase;
+mod standing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use cheliped_worker::Approval;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+pub use self::standing::StandingApproval;
 use crate::access::Access;
 use crate::decision::{ApprovalSubject, Decision, PendingApproval, Reviewer};
 use crate::error::{Error, Missing};
@@ -63,7 +65,7 @@ pub struct Approvals {
     courier: Courier,
     records: Table<Record>,
     /// What was allowed always, by the digest of agent, folder, command and, for a guest, scope.
-    standing: Table<()>,
+    standing: Table<Option<StandingApproval>>,
     /// Wakes the clients that wait for a decision. It outlives a reload.
     decided: Arc<Notify>,
 }
@@ -249,7 +251,13 @@ impl Approvals {
         if decision == Decision::AllowAlways {
             let grant = standing_key(request, scope.as_deref());
             traces::note_grant(&self.sessions, &run, &grant).await?;
-            self.standing.update(&grant, |stored| *stored = Some(())).await?;
+            let subject = ApprovalSubject::new(&request.command)
+                .cwd(request.cwd.clone())
+                .agent_id(request.agent_id.clone());
+            let standing = StandingApproval::new(&grant)
+                .subject(subject)
+                .expires_at(self.sessions.now() + STANDING);
+            self.standing.update(&grant, |stored| *stored = Some(Some(standing.clone()))).await?;
         }
         let wake = |draft: &mut Draft| {
             draft.wake(&run);

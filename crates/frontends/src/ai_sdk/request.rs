@@ -122,7 +122,12 @@ impl ChatRequest {
         let input = self.tools.iter().fold(input, |input, (name, tool)| {
             input.client_tool(ClientTool::new(name, &tool.description, tool.parameters.clone()))
         });
-        match system.map(UiMessage::text).chain(self.system.clone()).collect::<Vec<_>>().join("\n\n") {
+        match system
+            .map(UiMessage::text)
+            .chain(self.system.clone())
+            .collect::<Vec<_>>()
+            .join("\n\n")
+        {
             none if none.is_empty() => input,
             instructions => input.instructions(instructions),
         }

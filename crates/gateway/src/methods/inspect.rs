@@ -1,4 +1,4 @@
-//! The methods that only look, and need nothing of their caller but the scope.
+//! The methods that need nothing of their caller but the scope.
 
 use cheliped_agents::Services;
 use cheliped_inspect as inspect;
@@ -26,6 +26,11 @@ pub(super) fn add<G: Clone + Sync + 'static>(methods: &mut Methods<G>, services:
     answer!(inspect::metadata: settings);
     answer!(inspect::usage: settings, sessions);
     answer!(inspect::approval_history: approvals);
+    answer!(inspect::grants: approvals);
+    answer!(inspect::revoke_grant: approvals);
+    add_empty::<wire::SkillsSearchParams, _>(methods);
+    add_empty::<wire::SkillsLibraryParams, _>(methods);
+    add_empty::<wire::ProviderQuotasParams, _>(methods);
     add_empty::<wire::QuestionListParams, _>(methods);
     add_empty::<wire::PluginApprovalListParams, _>(methods);
     add_empty::<wire::SystemApprovalListParams, _>(methods);

@@ -10,8 +10,8 @@ use cheliped_delivery::Receiver;
 use cheliped_heartbeat::Heartbeats;
 use cheliped_protocol::wire::{
     AgentHealth, AgentModel, AgentSummary, AgentsList, AgentsListParams, Done, Health,
-    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelsList, ModelsListParams,
-    RecentSession, Scope, SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
+    HealthParams, HeartbeatInfo, HeartbeatStatus, ModelsList, ModelsListParams, RecentSession,
+    Scope, SessionsStatus, SessionsSummary, Status, StatusParams, SystemEventParams,
 };
 use cheliped_sessions::{AgentId, SessionQuery, SystemEvent};
 

@@ -22,6 +22,39 @@ params_record! {
 }
 
 schema_record! {
+    /// Parameters of `skills.search`, which are ignored. No registry of skills is asked.
+    #[derive(Default)]
+    pub struct SkillsSearchParams {}
+
+    /// Parameters of `skills.library.list`, which are ignored. Skills are only in folders.
+    #[derive(Default)]
+    pub struct SkillsLibraryParams {}
+
+    /// Parameters of `usage.status`, which are ignored. No provider is asked for its quota.
+    #[derive(Default)]
+    pub struct ProviderQuotasParams {}
+
+    /// The result of `skills.search`.
+    #[derive(Default)]
+    pub struct SkillsFound {
+        /// Always empty.
+        results: Vec<Value>,
+    }
+
+    /// The result of `skills.library.list`.
+    #[derive(Default)]
+    pub struct SkillsLibrary {
+        /// Always empty.
+        entries: Vec<Value>,
+    }
+
+    /// The result of `usage.status`.
+    #[derive(Default)]
+    pub struct ProviderQuotas {
+        /// Always empty.
+        providers: Vec<Value>,
+    }
+
     /// The result of `question.list`.
     #[derive(Default)]
     pub struct QuestionList {

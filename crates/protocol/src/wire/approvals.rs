@@ -140,9 +140,42 @@ params_record! {
         /// The only kind to return. All are of the kind `exec`.
         kind: Option<String>,
     }
+
+    /// Parameters of `exec.approval.grants.list`.
+    #[derive(Default)]
+    pub struct GrantsListParams {}
+
+    /// Parameters of `exec.approval.grants.revoke`.
+    pub struct GrantRevokeParams {
+        /// The standing approval.
+        grant_id: String,
+    }
 }
 
 schema_record! {
+    /// The result of `exec.approval.grants.list`.
+    pub struct GrantsList {
+        /// The commands that have been allowed always.
+        grants: Vec<StandingGrant>,
+    }
+
+    /// A command that has been allowed always.
+    pub struct StandingGrant {
+        /// The id by which it is revoked.
+        grant_id: String,
+        /// The command.
+        command: String,
+        /// When it lapses, if that is known.
+        expires_at_ms: Option<Timestamp>,
+        /// Always null, since a revoked one is deleted.
+        revoked_at_ms: Option<Timestamp> = None,
+    } optional {
+        /// The agent that may run it.
+        agent_id: Option<String>,
+        /// The folder in which it may run.
+        cwd: Option<String>,
+    }
+
     /// The result of `approval.history`.
     pub struct ApprovalHistory {
         /// The approvals, the latest first. Each is kept for a day after it would have lapsed.

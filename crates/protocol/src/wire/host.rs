@@ -14,6 +14,10 @@ params_record! {
     #[derive(Default)]
     pub struct ConfigGetParams {}
 
+    /// Parameters of `config.schema`.
+    #[derive(Default)]
+    pub struct ConfigSchemaParams {}
+
     /// Parameters of `exec.approvals.get`.
     #[derive(Default)]
     pub struct ExecPolicyParams {}
@@ -45,6 +49,12 @@ schema_record! {
         raw: String,
         /// Tells that text from any other.
         hash: String,
+    }
+
+    /// The result of `config.schema`, from which a client lays out the config.
+    pub struct ConfigLayout {
+        /// A JSON Schema of the settings that the config has, not of all that it could have.
+        schema: Value,
     }
 
     /// The result of `exec.approvals.get`: when commands need approval.
@@ -108,6 +118,12 @@ impl Method for ConfigGetParams {
     const NAME: &str = "config.get";
     const SCOPE: Option<Scope> = Some(Scope::READ);
     type Output = ConfigSnapshot;
+}
+
+impl Method for ConfigSchemaParams {
+    const NAME: &str = "config.schema";
+    const SCOPE: Option<Scope> = Some(Scope::READ);
+    type Output = ConfigLayout;
 }
 
 impl Method for ExecPolicyParams {

@@ -84,6 +84,9 @@ methods! {
     "agents.files.get"(AgentFileGetParams) -> AgentFileResult, needs READ;
     "agents.files.set"(AgentFileSetParams) -> AgentFileResult, needs ADMIN;
     "skills.status"(SkillsStatusParams) -> SkillsStatus, needs READ;
+    "skills.search"(SkillsSearchParams) -> SkillsFound, needs READ;
+    "skills.library.list"(SkillsLibraryParams) -> SkillsLibrary, needs READ;
+    "usage.status"(ProviderQuotasParams) -> ProviderQuotas, needs READ;
     "commands.list"(CommandsListParams) -> CommandsList, needs READ;
     "system-presence"(PresenceParams) -> Vec<Presence>, needs READ;
     "question.list"(QuestionListParams) -> QuestionList, needs READ;
@@ -149,6 +152,8 @@ methods! {
     "exec.approval.request"(ApprovalRequestParams) -> ApprovalState, needs APPROVALS;
     "exec.approval.waitDecision"(ApprovalWaitParams) -> ApprovalState, needs APPROVALS;
     "exec.approval.resolve"(ApprovalResolveParams) -> Done, needs APPROVALS;
+    "exec.approval.grants.list"(GrantsListParams) -> GrantsList, needs APPROVALS;
+    "exec.approval.grants.revoke"(GrantRevokeParams) -> Done, needs APPROVALS;
     "approval.history"(ApprovalHistoryParams) -> ApprovalHistory, needs APPROVALS;
     "plugin.approval.list"(PluginApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
     "openclaw.approval.list"(SystemApprovalListParams) -> Vec<PendingApproval>, needs APPROVALS;
