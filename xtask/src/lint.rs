@@ -14,8 +14,8 @@ use crate::workspace::{Selection, members};
 /// and `server`, a channel and `cron`, and `config` and `import`.
 const FEATURE_SETS: [&str; 5] = [
     "",
-    "providers,sqlite",
-    "cron,matrix,postgres,telegram",
+    "openai,providers,sqlite",
+    "ai-sdk,cron,matrix,postgres,telegram",
     "discord,mcp,remote,runtimes,server,shell,slack,tools,webhook",
     "config",
 ];

@@ -1,6 +1,8 @@
 //! The repository's own commands: `cargo xtask <command>`.
 
+mod acceptance;
 mod catalog;
+mod ci;
 mod examples;
 mod fixtures;
 mod layers;
@@ -10,10 +12,8 @@ mod suites;
 mod workspace;
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use xtask::postgres::{Programs, Server};
 
 use crate::programs::{cargo, run};
 use crate::suites::Build;
@@ -22,6 +22,7 @@ use crate::workspace::Selection;
 const USAGE: &str = "\
 usage: cargo xtask <command>
   test [ARG ...]          run the tests, or `cargo test ARG ...`, with a throwaway PostgreSQL
+  ci                      run all that CI runs
   examples                run every crate's examples, and those of the last release
   features                check the facade with five sets of its features
   lint                    format, layers, clippy, rustdoc, oxlint and cargo-deny
@@ -41,34 +42,6 @@ usage: cargo xtask <command>
   fuzz CASES [SEED]       run every fuzz test on CASES inputs
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
-/// These cases wait for minutes and need no processor, so they run beside the others.
-const SLOW_CASES: &str = "cases/heartbeat.test.mjs";
-/// As arguments for `tests/acceptance/run`. Those that load the machine come last.
-const CASES: &[&str] = &[
-    "cases/handshake.test.mjs",
-    "cases/chat.test.mjs",
-    "cases/agent.test.mjs",
-    "cases/tools.test.mjs",
-    "cases/telegram.test.mjs",
-    "cases/cron.test.mjs",
-    "cases/cli.test.mjs",
-    "cases/openai.test.mjs",
-    "cases/devices.test.mjs",
-    "faults/assistant.test.mjs",
-    "faults/defaults.test.mjs",
-    "faults/reload.test.mjs",
-    "faults/reports.test.mjs",
-    "faults/outage.test.mjs",
-    "faults/living.test.mjs",
-    "faults/input.test.mjs",
-    "faults/clock.test.mjs",
-    "faults/crash.test.mjs",
-    "faults/disk.test.mjs",
-    "faults/fairness.test.mjs",
-    "faults/memory.test.mjs",
-    "contracts/requests.test.mjs",
-];
-
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -81,9 +54,10 @@ fn main() -> Result<()> {
             "test --locked --package cheliped-protocol --features cron --test protocol -- --ignored write_schema",
         )),
         ["acceptance", "--postgres", files @ ..] => {
-            acceptance(files, Some(&Server::start(&Programs::obtain()?)?))
+            acceptance::run_on_postgres(&Build::Debug.binary()?, files)
         }
-        ["acceptance", files @ ..] => acceptance(files, None),
+        ["acceptance", files @ ..] => acceptance::run_on(&Build::Debug.binary()?, files),
+        ["ci"] => ci::all(),
         ["bench"] => ["disk", "growth", "overload"].iter().try_for_each(|name| bench(name, "")),
         ["bench", name @ ("disk" | "growth" | "overload" | "soak")] => bench(name, "20"),
         ["bench", "soak", minutes] => bench("soak", minutes),
@@ -104,27 +78,6 @@ fn main() -> Result<()> {
 
 fn bench(name: &str, length: &str) -> Result<()> {
     suites::processes(&format!("bench::{name}"), length, Build::Dist)
-}
-
-fn acceptance(files: &[&str], postgres: Option<&Server>) -> Result<()> {
-    let mut binary = Build::Debug.binary()?;
-    if let Some(server) = postgres {
-        binary = suites::on_postgres(&binary, server)?;
-    }
-    let run_files = |files: &[&str]| {
-        run(Command::new("bash").arg("tests/acceptance/run").arg(&binary).args(files))
-    };
-    if !files.is_empty() {
-        return run_files(files);
-    }
-    // The first run installs what all need.
-    let (first, rest) = CASES.split_at(1);
-    run_files(first)?;
-    std::thread::scope(|scope| {
-        let slow = scope.spawn(|| run_files(&[SLOW_CASES]));
-        let others = run_files(rest);
-        slow.join().unwrap_or_else(|_| bail!("{SLOW_CASES} could not be run")).and(others)
-    })
 }
 
 /// The tests in every crate's module `fuzz`.

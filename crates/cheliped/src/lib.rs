@@ -45,6 +45,10 @@
 //! | `cron` | Scheduled jobs |
 //! | `telegram`, `slack`, `discord`, `matrix`, `email`, `webhook` | Those chat channels |
 //! | `server` | OpenClaw's WebSocket protocol, as an axum router |
+//! | `tls` | HTTPS for that server |
+//! | `ai-sdk`, `ag-ui`, `openai`, `mcp-server`, `hooks` | Those protocols, as axum routers in `frontends` |
+//! | `jwt` | A login for them by JSON Web Token |
+//! | `control-ui` | A router for the files of OpenClaw's Control UI |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
 //! | `otel`, `otlp` | Spans that join OpenTelemetry traces, and an exporter for them |
 //! | `pdf` | A reader of PDFs for the tools, and `tools` |

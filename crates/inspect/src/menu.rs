@@ -15,6 +15,9 @@ pub fn models(settings: &Settings) -> Vec<ModelChoice> {
         let model = ModelRef::new(provider, &info.id);
         ModelChoice::new(&info.id, info.name.as_ref().unwrap_or(&info.id), provider, info.window())
             .reasoning(info.reasoning)
+            .input(Vec::from_iter(
+                ["text".into()].into_iter().chain(info.sees_images().then(|| "image".into())),
+            ))
             .thinking_levels(thinking_levels(settings, &model))
     });
     choices.collect()

@@ -160,8 +160,12 @@ impl Handle<AgentsListParams> for SystemMethods {
 
 #[async_trait]
 impl Handle<ModelsListParams> for SystemMethods {
-    async fn handle(&self, _: ModelsListParams, _: &Caller) -> Result<ModelsList, Error> {
-        Ok(ModelsList::new(cheliped_inspect::models(&self.settings)))
+    async fn handle(&self, params: ModelsListParams, _: &Caller) -> Result<ModelsList, Error> {
+        let mut models = cheliped_inspect::models(&self.settings);
+        models.retain(|model| {
+            params.provider.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(&model.provider))
+        });
+        Ok(ModelsList::new(models))
     }
 }
 

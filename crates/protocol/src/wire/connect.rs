@@ -155,6 +155,8 @@ schema_record! {
         methods: Vec<String>,
         /// The names of its events.
         events: Vec<String>,
+        /// What else clients may count on. `models.list` gives the whole catalog.
+        capabilities: Vec<String> = vec!["published-model-catalog".into()],
     }
 
     /// A gateway's state at the handshake.

@@ -15,9 +15,12 @@ schema_record! {
     #[derive(Default)]
     pub struct StatusParams {}
 
-    /// Parameters of `models.list`. Any are hints, and ignored.
+    /// Parameters of `models.list`. Those not named here are hints, and ignored.
     #[derive(Default)]
-    pub struct ModelsListParams {}
+    pub struct ModelsListParams {} optional {
+        /// The only provider whose models are listed.
+        provider: Option<String>,
+    }
 
     /// Parameters of `system-event`. Those not named here describe presence, and are ignored.
     pub struct SystemEventParams {
@@ -202,6 +205,8 @@ schema_record! {
         /// Whether the model can reason before it answers.
         reasoning: bool = false,
     } optional {
+        /// What it takes in, such as `text` and `image`.
+        input: Vec<String>,
         /// The levels at which it can reason.
         thinking_levels: Vec<LevelChoice>,
     }

@@ -57,10 +57,10 @@ test("the TUI chats with a tool call, takes its commands, and shows no error", a
   const [first, second] = [world.prompt(), world.prompt(inTurn(calling("read", { path: "note.txt" }), { text: "It is low water." }))];
   await shown(/connected \| idle/);
   await enter(first.text, first.answer);
-  await enter("/verbose full", "verbose set to full");
+  await enter("/verbose full", /verbose full \|/);
   await enter(second.text, "It is low water.");
   await shown("the tide is low");
-  await shown(/mock\/main.*tokens \d+/);
+  await shown(/\| main \|.*tokens \d+\/200k/);
   assert.deepEqual([first.answer, "It is low water."].map((text) => screen().split(text).length - 1), [1, 1]);
   await enter("/usage tokens", "usage footer: tokens");
   await enter("/new", /new session/);
@@ -80,7 +80,7 @@ test("the command line sends a message, and reads logs, skills, models, approval
   assert.match(await cli("approvals", "get", "--gateway"), /always/);
   assert.match(await cli("approvals", "pending"), /No pending/i);
 
-  telegram.receive(42, prompt.text);
+  telegram.receive({ from: 42, text: prompt.text });
   await until(() => telegram.textsTo(42).includes(prompt.answer));
   const client = new Client({ name: "test", version: "1" });
   await client.connect(new StdioClientTransport({ command: process.execPath, args: [OPENCLAW, "mcp", "serve"], env }));
@@ -122,7 +122,8 @@ test("the Control UI chats with a file, an approval and a tool call, and its scr
   assert.equal(imagesOf(looking.calls[0]).length, 1);
   await say(running.text);
   await page.getByRole("button", { name: /always allow/i }).first().click();
-  await sees("The command has run.", "echo tide");
+  await sees("The command has run.");
+  assert.match(running.calls[1].turn, /^tide/);
   await say(endless.text);
   await sees(/^Half/);
   await page.getByRole("button", { name: /stop/i }).first().click();
@@ -141,7 +142,7 @@ test("the Control UI chats with a file, an approval and a tool call, and its scr
   await visit("logs", /listening on/);
   await visit("settings/channels", "Running");
   await visit("settings/devices", "connected");
-  await visit("settings/approvals", "Allow always");
+  await visit("settings/approvals", "User decision", "echo tide");
   await page.getByRole("button", { name: /revoke/i }).click();
   await until(async () => !(await world.client.request("exec.approval.grants.list", {})).grants.length);
   await visit("settings/agents/main/files", "AGENTS.md");
