@@ -20,8 +20,8 @@ macro_rules! methods {
                 $(<$params>::NAME => {
                     Box::pin(gateway.call(from_str::<$params>(text).ok()?)).await.err()
                 })*
-                // These two belong to a connection.
-                ConnectParams::NAME | SessionsSubscribeParams::NAME => None,
+                // These belong to a connection.
+                ConnectParams::NAME | SessionsSubscribeParams::NAME | MessagesSubscribeParams::NAME | MessagesUnsubscribeParams::NAME => None,
                 _ => panic!("{method} is missing from `with_methods`"),
             }
         }

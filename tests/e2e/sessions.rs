@@ -239,7 +239,9 @@ async fn agents_and_models_are_listed_with_their_defaults_filled_in() {
     );
     assert!(folder.path().join("w-work").is_dir());
     let models = world.gateway.call(ModelsListParams::new()).await.unwrap().models;
-    assert_eq!(models[1], ModelChoice::new("wise", "wise", "mock", 128_000_u64).reasoning(true));
+    let ModelChoice { id, name, provider, context_window, reasoning, .. } = &models[1];
+    assert_eq!([id, name, provider], ["wise", "wise", "mock"]);
+    assert_eq!((*context_window, *reasoning), (128_000, true));
 }
 
 #[tokio::test]

@@ -205,13 +205,13 @@ impl Input {
             .iter()
             .try_for_each(|id| crate::scope::id("the message's id", id).map(drop))?;
         check_tools(&self.spec.client_tools)?;
-        let mut settings = serde_json::json!([
-            self.spec,
-            self.timeout,
-            self.interrupts,
-            self.model,
-            self.visibility
-        ]);
+        let mut settings = serde_json::json!([self.spec, self.timeout, self.interrupts]);
+        // Stored runs have a digest of this text, so what is left at its default adds nothing to it.
+        if let Some(list) = settings.as_array_mut()
+            && (self.model.is_some() || self.visibility != Visibility::default())
+        {
+            list.push(serde_json::json!([self.model, self.visibility]));
+        }
         settings.sort_all_objects();
         let settings = settings.to_string();
         let is_outside =

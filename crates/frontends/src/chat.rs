@@ -23,6 +23,13 @@ pub(crate) struct Found {
     /// Absent until its run has started.
     pub(crate) position: Option<u64>,
     pub(crate) run: Option<String>,
+    pub(crate) text: String,
+}
+
+/// An earlier message of the client's list.
+pub(crate) enum Said {
+    User { id: String, text: String },
+    Assistant { text: String },
 }
 
 /// How far back a message is looked for.
@@ -37,18 +44,30 @@ pub(crate) fn id_of(message: &Message) -> String {
     message.client_id.clone().unwrap_or_else(|| format!("message-{}", message.id))
 }
 
+fn history(said: Vec<Said>) -> Option<History> {
+    said.into_iter().fold(None, |history: Option<History>, said| match said {
+        Said::User { text, .. } | Said::Assistant { text } if text.trim().is_empty() => history,
+        Said::User { id, text } => Some(history.unwrap_or_default().user(text).client_id(id)),
+        Said::Assistant { text } => Some(history.unwrap_or_default().assistant(text)),
+    })
+}
+
 impl Chat {
     pub(crate) async fn open(visit: Visit, id: &str) -> Result<Self, Error> {
         Ok(Self { conversation: visit.conversation("web", id).await?, visit })
     }
 
-    /// The messages before `before`, beginning with a user's if they can. `None` if the
-    /// conversation has not begun.
+    /// The messages before `before`, beginning with a user's. `None` if the conversation has not begun.
     pub(crate) async fn page(&self, before: Option<u64>) -> Result<Option<Page<Message>>, Error> {
         let mut page = match self.conversation.history(before, PAGE).await {
             Err(Error::NotFound(_)) => return Ok(None),
             page => page?,
         };
+        while page.next.is_some() && page.items.iter().all(|message| message.role != Role::User) {
+            let older = self.conversation.history(page.next, PAGE).await?;
+            page.items.splice(..0, older.items);
+            page.next = older.next;
+        }
         if page.next.is_some()
             && let Some(first) = page.items.iter().position(|message| message.role == Role::User)
         {
@@ -64,13 +83,14 @@ impl Chat {
         if let Some(input) =
             pending.find(|it| !it.has_started && it.client_id.as_deref() == Some(id))
         {
-            return Ok(Some(Found { position: None, run: Some(input.run) }));
+            return Ok(Some(Found { position: None, run: Some(input.run), text: input.text }));
         }
         let mut before = None;
         while let Some(page) = self.page(before).await? {
             let is_it = |message: &Message| message.role == Role::User && id_of(message) == id;
             if let Some(message) = page.items.into_iter().rfind(is_it) {
-                return Ok(Some(Found { position: Some(message.id), run: message.run }));
+                let Message { id, run, text, .. } = message;
+                return Ok(Some(Found { position: Some(id), run, text }));
             }
             before = page.next;
             if before.is_none() || depth == Depth::LastPage {
@@ -93,21 +113,34 @@ impl Chat {
         }
     }
 
-    /// Sends the client's message `id`, in place of any answer that is under way. A conversation
-    /// that has not begun starts with `earlier`.
+    /// Sends the client's message `id`, in place of any answer that is under way.
     pub(crate) async fn send(
         &self,
         id: &str,
         input: Input,
-        earlier: Option<History>,
+        earlier: Vec<Said>,
     ) -> Result<RunHandle, Error> {
-        if let Some(history) = earlier
-            && self.page(None).await?.is_none()
-        {
+        if let Some(history) = history(self.missing(earlier).await?) {
+            self.stop().await?;
             self.conversation.append(history.key(self.key(&["history", id])?)).await?;
         }
         let input = self.visit.sign(input).client_id(id).key(self.key(&["message", id])?);
         self.conversation.send(input.interrupt()).await
+    }
+
+    /// What the conversation lacks of `earlier`: all if it has not begun, and otherwise the last
+    /// messages of the user, if they have never arrived.
+    async fn missing(&self, mut earlier: Vec<Said>) -> Result<Vec<Said>, Error> {
+        if self.page(None).await?.is_none() {
+            return Ok(earlier);
+        }
+        let mut missing = Vec::new();
+        while let Some(Said::User { id, text }) = earlier.pop()
+            && self.find(&id, Depth::All).await?.is_none()
+        {
+            missing.insert(0, Said::User { id, text });
+        }
+        Ok(missing)
     }
 
     /// Replaces the message at `position`, which is the client's `id`, and all after it.

@@ -6,8 +6,9 @@ use cheliped_app::{Conversation, Ending, File};
 use cheliped_types::{Attachment, Media};
 use serde::Deserialize;
 
-/// How much of stored files one response holds.
-const MAX_INLINED_BYTES: u64 = 20 << 20;
+/// How much of stored files one response holds. A client that posts them back, in base64, still has
+/// room for more.
+const MAX_INLINED_BYTES: u64 = 10 << 20;
 
 /// Limits on the images or the files of a request, within those of the gateway.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -108,3 +108,23 @@ test("two users with one thread id see nothing of each other", async () => {
   assert.deepEqual(shown(bob), [guess.text, guess.answer]);
   assert.ok(!conversationOf(guess.calls[0]).includes(secret.text));
 });
+
+test("an edit and a regeneration replace the rest, and no message is lost on either side", async () => {
+  const [agent, first, gone, aside, last] = [open(ANN), world.prompt(), world.prompt(), unique("aside"), world.prompt()];
+  const edited = world.prompt(inTurn({ text: "Once." }, { text: "Twice." }));
+  for (const { text } of [first, gone]) await say(agent, text);
+  agent.setMessages([...agent.messages.slice(0, 2), { ...agent.messages[2], content: edited.text }]);
+  await run(agent);
+  await run(agent, { forwardedProps: { regenerate: true } });
+  assert.deepEqual(shown(agent), [first.text, first.answer, edited.text, "Twice."]);
+  assert.ok(!conversationOf(edited.calls[1]).includes(gone.text));
+
+  agent.addMessage({ id: unique("message"), role: "user", content: aside });
+  await say(agent, last.text);
+  assert.equal(conversationOf(last.calls[0]).split(aside).length, 2);
+
+  const [whole, next] = [shown(agent), world.prompt()];
+  agent.setMessages(agent.messages.slice(0, 2));
+  await say(agent, next.text);
+  assert.deepEqual(shown(agent), [...whole, next.text, next.answer]);
+});

@@ -86,6 +86,38 @@ test("an approval outlasts a reload and a crash, and the call runs only if it is
   }
 });
 
+test("calls of one response that wait in turn are each answered with one post", async () => {
+  const [exec, locate] = [{ name: "exec", args: { command: "true" } }, { name: "locate", args: {} }];
+  for (const toolCalls of [[exec, exec], [exec, { name: "session_status", args: {} }], [exec, locate], [locate, exec]]) {
+    const prompt = world.prompt(inTurn({ toolCalls }, { text: "Done." }));
+    let posts = 0;
+    const chat = openChat(TOKEN, {
+      body: () => (posts++, { tools: { locate: { parameters: { type: "object" } } } }),
+      onToolCall: ({ toolCall }) => void (toolCall.toolName === "locate" && chat.addToolOutput({ toolCallId: toolCall.toolCallId, output: "here" })),
+    });
+    await chat.sendMessage({ text: prompt.text });
+    await until(async () => {
+      const asking = chat.status === "ready" && chat.lastMessage.parts.find(({ state }) => state === "approval-requested");
+      if (asking) await chat.addToolApprovalResponse({ id: asking.approval.id, approved: true });
+      return chat.status === "ready" && texts(chat).at(-1) === "Done.";
+    }, JSON.stringify(toolCalls));
+    assert.deepEqual(chat.lastMessage.parts.filter(({ toolCallId }) => toolCallId).map(({ state }) => state), ["output-available", "output-available"]);
+    assert.ok(posts <= 3, `${posts} posts`);
+  }
+});
+
+test("a page that was loaded in mid-reply gets the reply, though another page has had its end", async () => {
+  const held = Promise.withResolvers();
+  const [prompt, first] = [world.prompt(() => held.promise), openChat(ANN)];
+  const sending = first.sendMessage({ text: prompt.text });
+  await until(() => prompt.calls[0]);
+  const second = await reload(ANN, first.id);
+  held.resolve({ text: "Whole." });
+  await sending;
+  await second.resumeStream();
+  assert.deepEqual(texts(second), [prompt.text, "Whole."]);
+});
+
 test("a reload in mid-reply shows all of it once", async () => {
   const prompt = world.prompt({ chunks: ["One", " two", " three", " four."], gapMs: 400 });
   const before = openChat(ANN);

@@ -141,3 +141,31 @@ test("a streamed response hands a function call back, whether or not it is store
     assert.deepEqual([second.output[0].content[0].text, prompt.calls[1].turn], ["Take a coat.", "drizzle"]);
   }
 });
+
+test("branches of one response see nothing of each other, at once or from one call", async () => {
+  const create = (more) => openai().responses.create({ model: "openclaw", tools: [{ type: "function", ...FORECAST }], ...more });
+  const { id } = await create({ input: world.prompt().text });
+  const branches = [world.prompt(), world.prompt(), world.prompt()];
+  const answers = await Promise.all(branches.map(({ text }) => create({ input: text, previous_response_id: id })));
+  assert.deepEqual(answers.map(({ output_text }) => output_text), branches.map(({ answer }) => answer));
+  for (const prompt of branches) assert.equal(branches.filter(({ text }) => count(prompt, text)).length, 1);
+
+  const prompt = world.prompt(inTurn(calling("forecast", {}), { text: "Noted." }));
+  const paused = await create({ input: prompt.text });
+  const answer = (output) => create({ previous_response_id: paused.id, input: [{ type: "function_call_output", call_id: paused.output.at(-1).call_id, output }] });
+  await assert.rejects(answer([{ type: "input_image", image_url: `data:image/png;base64,${PNG}` }]), /can only be text/);
+  await answer("drizzle");
+  await answer(`sunshine ${prompt.text}`);
+  assert.deepEqual([count(prompt, "drizzle"), count(prompt, "sunshine")], [0, 1]);
+});
+
+test("a named session doubles no question that comes again, and loses no result", async () => {
+  const headers = { "x-openclaw-session-key": unique("desk") };
+  const send = (...messages) => openai().chat.completions.create({ model: "openclaw", messages, tools: [{ type: "function", function: FORECAST }] }, { headers });
+  const [prompt, last] = [world.prompt(inTurn({ status: 400 }, calling("forecast", {}))), world.prompt()];
+  const [question] = asking(prompt.text).messages;
+  await assert.rejects(send(question));
+  const { message } = (await send(question)).choices[0];
+  await send(question, message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: "drizzle" }, ...asking(last.text).messages);
+  assert.deepEqual([count(last, prompt.text), count(last, "drizzle")], [1, 1]);
+});

@@ -1,7 +1,7 @@
 //! OpenAI's Chat Completions API.
 
 use cheliped::protocol::FailureKind;
-use cheliped::wire::{AgentStep, Event, RunStanding, RunsListParams, SessionsListParams};
+use cheliped::wire::{RunStanding, RunsListParams, SessionsListParams};
 use cheliped::worker::{ModelError, PromptMessage};
 use cheliped_testkit::Reply;
 use serde_json::{Value, json};
@@ -9,6 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::Server;
 use super::http::{Answer, BEARER};
+use crate::formats::until;
 use crate::world::{PNG, Parts, assert_has, merged, secs, texts};
 
 const POST: &str = "POST /v1/chat/completions";
@@ -268,20 +269,15 @@ async fn a_stream_fails_rather_than_join_two_different_answers() {
 #[tokio::test]
 async fn a_run_is_aborted_when_its_client_goes() {
     let server = Server::start().await;
+    let latest_is = async |state| {
+        let runs = server.world.gateway.call(RunsListParams::new()).await.unwrap().runs;
+        runs.first().filter(|run| run.state == state).map(drop)
+    };
     for stream in [false, true] {
-        let mut events = server.world.gateway.events();
         let client =
             server.begin(POST, &[BEARER], &asking("endless", json!({ "stream": stream }))).await;
-        let id = loop {
-            if let Event::Agent(event) = &*events.recv().await.unwrap()
-                && matches!(event.step, AgentStep::Assistant(_))
-            {
-                break event.run_id.clone();
-            }
-        };
+        until("the run to start", async || latest_is(RunStanding::Running).await).await;
         drop(client);
-        server.world.wait(&id).await;
+        until("the run to be aborted", async || latest_is(RunStanding::Aborted).await).await;
     }
-    let runs = server.world.gateway.call(RunsListParams::new()).await.unwrap().runs;
-    assert_eq!(runs.iter().map(|run| run.state).collect::<Vec<_>>(), [RunStanding::Aborted; 2]);
 }

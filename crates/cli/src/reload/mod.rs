@@ -12,7 +12,9 @@ use crate::host::Host;
 
 const POLL: Duration = Duration::from_millis(500);
 /// The sections that a reload cannot apply, since the listener and the store stay as they are.
-const FIXED: [&str; 2] = ["gateway.", "store."];
+const FIXED: [&str; 3] = ["gateway.", "store.", "hooks."];
+/// The one part of those that belongs to the agents.
+const AGENT_HOOKS: &str = "hooks.internal";
 const MAX_NAMED: usize = 20;
 
 /// Reloads the gateway of `host` after each good edit of the configuration that `running` outlines.
@@ -66,7 +68,9 @@ async fn load(
 
 async fn apply(host: &mut Host, running: &Outline, config: Config) -> anyhow::Result<Outline> {
     let outline = config.outline.clone();
-    let is_fixed = |key: &String| FIXED.iter().any(|section| key.starts_with(section));
+    let is_fixed = |key: &String| {
+        FIXED.iter().any(|section| key.starts_with(section)) && !key.starts_with(AGENT_HOOKS)
+    };
     let (fixed, changed): (Vec<_>, Vec<_>) =
         running.differences(&outline).into_iter().partition(is_fixed);
     if !fixed.is_empty() {

@@ -66,11 +66,7 @@ async fn spans_join_the_callers_trace_and_hold_no_content_unless_asked() {
     {
         assert!(spans.contains(part), "{part} in {spans}");
     }
-    assert_eq!(
-        spans.matches("abcdefghijklmnop").count(),
-        3,
-        "the request, the run and the model call"
-    );
+    assert_eq!(spans.matches("abcdefghijklmnop").count(), 2, "the run and the model call");
     assert!(!spans.contains("confidential"));
     assert!(exported(true).await.contains(r#"{"type":"text","content":"confidential"}"#));
 }

@@ -1,7 +1,7 @@
 //! What a client posts. Its last user message names the run: a new one starts it, and a known one
 //! joins it, with any results and decisions.
 
-use cheliped_app::{Decision, History, Input, Outcome, Reviewer, RunHandle};
+use cheliped_app::{Decision, Input, Outcome, Reviewer, Role, RunHandle};
 use cheliped_gateway::Error;
 use cheliped_types::{ClientTool, Resolution};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::thread::Thread;
 use crate::Refusal;
-use crate::chat::{Chat, Depth, Found};
+use crate::chat::{self, Chat, Depth, Found, Said};
 use crate::files::Upload;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub(super) struct RunInput {
     state: Value,
     #[serde(default)]
     resume: Vec<Resume>,
+    #[serde(default, rename = "forwardedProps")]
+    forwarded: Value,
 }
 
 #[derive(Deserialize)]
@@ -149,12 +151,26 @@ impl RunInput {
         };
         held.truncate(index + 1);
         let is_stale = index + 1 < self.messages.len();
-        let run = match chat.find(id, if is_stale { Depth::All } else { Depth::LastPage }).await? {
-            None => chat.send(id, self.settings(content.input()?), self.earlier(index)).await?,
-            Some(Found { run, position }) => {
+        let is_again = self.forwarded.get("regenerate") == Some(&Value::Bool(true));
+        let run = match chat.find(id, Depth::All).await? {
+            None => {
+                let input = self.settings(content.input()?);
+                let run = chat.send(id, input, self.earlier(index)).await?;
+                if self.has_diverged(chat).await? {
+                    let thread = Thread::stored(chat, Some(run.id())).await?;
+                    return Ok(Plan { thread, run: Some(run), is_stale: true });
+                }
+                run
+            }
+            Some(Found { position: Some(position), text, .. })
+                if !is_stale && !content.has_text(&text) =>
+            {
+                chat.edit(position, id, self.settings(content.input()?)).await?
+            }
+            Some(Found { run, position, .. }) => {
                 let run = chat.visit.run(&run.ok_or(Error::KeyConflict)?).await?;
                 match position {
-                    Some(position) if !is_stale && has_failed(chat, &run).await? => {
+                    Some(position) if is_again || (!is_stale && has_failed(chat, &run).await?) => {
                         chat.regenerate(position, self.settings(Input::default())).await?
                     }
                     _ => self.answer(chat, &run).await.map(|()| run)?,
@@ -162,6 +178,19 @@ impl RunInput {
             }
         };
         Ok(Plan { thread: held, run: Some(run), is_stale })
+    }
+
+    /// Whether the conversation has turns after the client's last but one, as it does if the client
+    /// has deleted those, or if another page has added them.
+    async fn has_diverged(&self, chat: &Chat) -> Result<bool, Error> {
+        let mut held = self.messages.iter().rev().filter_map(|message| match message {
+            Message::User { id, .. } => Some(id),
+            _ => None,
+        });
+        let (new, previous) = (held.next(), held.next());
+        let stored = chat.page(None).await?.into_iter().flat_map(|page| page.items);
+        let mut stored = stored.filter(|it| it.role == Role::User).map(|it| chat::id_of(&it));
+        Ok(stored.rfind(|id| Some(id) != new).is_some_and(|last| Some(&last) != previous))
     }
 
     fn settings(&self, input: Input) -> Input {
@@ -189,18 +218,17 @@ impl RunInput {
         if instructions.is_empty() { input } else { input.instructions(instructions.join("\n\n")) }
     }
 
-    fn earlier(&self, count: usize) -> Option<History> {
-        self.messages.iter().take(count).fold(None, |history: Option<History>, message| {
-            match message {
-                Message::User { id, content } if !content.text().trim().is_empty() => {
-                    Some(history.unwrap_or_default().user(content.text()).client_id(id))
-                }
-                Message::Assistant { content: Some(text) } if !text.trim().is_empty() => {
-                    Some(history.unwrap_or_default().assistant(text))
-                }
-                _ => history,
+    fn earlier(&self, count: usize) -> Vec<Said> {
+        let said = self.messages.iter().take(count).filter_map(|message| match message {
+            Message::User { id, content } => {
+                Some(Said::User { id: id.clone(), text: content.text() })
             }
-        })
+            Message::Assistant { content } => {
+                Some(Said::Assistant { text: content.clone().unwrap_or_default() })
+            }
+            _ => None,
+        });
+        said.collect()
     }
 
     /// Gives `run` the results and the decisions that it waits for. Any others it has had before.
@@ -213,6 +241,9 @@ impl RunInput {
             let call =
                 waits.calls.iter().find(|call| thread.call_id(&call.call_id) == *tool_call_id);
             if let Some(key) = call.and_then(|call| call.key.as_ref()) {
+                if content.has_media() {
+                    return Err(Refusal::invalid("messages", "a tool's result can only be text"));
+                }
                 let result = error.clone().map_or_else(|| content.text().into(), Resolution::error);
                 chat.visit.gateway.resolve(key.as_str(), result).await?;
             }
@@ -256,6 +287,16 @@ impl Content {
             if let Part::Text { text } = part { Some(text.as_str()) } else { None }
         });
         texts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// A reloaded message has a further text for each file that is left out.
+    fn has_text(&self, stored: &str) -> bool {
+        self.text() == stored
+            || matches!(self, Self::Parts(parts) if matches!(parts.first(), Some(Part::Text { text }) if text == stored))
+    }
+
+    fn has_media(&self) -> bool {
+        matches!(self, Self::Parts(parts) if parts.iter().any(|it| matches!(it, Part::Image { .. })))
     }
 
     fn input(&self) -> Result<Input, Refusal> {

@@ -2,6 +2,7 @@
 
 use axum::response::Response;
 use cheliped_app::{Approval, Ending, Message, Outcome, RunHandle, Waits};
+use cheliped_types::Attachment;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -107,6 +108,7 @@ pub(super) fn respond(chat: Chat, ids: Ids, Plan { thread, run, is_stale }: Plan
         sink.hold(thread.bytes());
         sink.send(&Event::RunStarted(&ids)).await?;
         let mut writer = Writer { sink, thread, is_writing: false };
+        writer.leftovers(&chat).await?;
         let outcome = match run {
             Some(run) => writer.follow(&chat, &run, is_stale).await?,
             None => writer.snapshot().await.map(|()| Ok(DONE))?,
@@ -147,6 +149,28 @@ impl Writer {
                 Err(error) => return Ok(Err(error.into())),
             }
         }
+    }
+
+    /// Sends what the stored messages cannot say.
+    async fn leftovers(&self, chat: &Chat) -> Result<(), Gone> {
+        if self.thread.is_cut {
+            self.sink.send(&Event::Custom { name: "olderMessages", value: json!({}) }).await?;
+        }
+        self.files(chat, self.thread.files.iter().collect()).await
+    }
+
+    async fn files(&self, chat: &Chat, files: Vec<&Attachment>) -> Result<(), Gone> {
+        let mut inliner = Inliner::new(&chat.conversation);
+        for file in files {
+            let value = match inliner.base64(file).await {
+                Ok(data) => {
+                    json!({ "filename": file.name, "mimeType": file.mime_type, "data": data })
+                }
+                Err(why) => json!({ "filename": file.name, "error": why }),
+            };
+            self.sink.send(&Event::Custom { name: "file", value }).await?;
+        }
+        Ok(())
     }
 
     async fn snapshot(&mut self) -> Result<(), Gone> {
@@ -230,16 +254,7 @@ impl Writer {
     async fn end(&mut self, chat: &Chat, ending: &Ending) -> Result<Result<Finish, Refusal>, Gone> {
         self.end_text().await?;
         // An assistant's message cannot hold files, nor say that it is cut off.
-        let mut inliner = Inliner::new(&chat.conversation);
-        for file in files::of_reply(ending) {
-            let value = match inliner.base64(file).await {
-                Ok(data) => {
-                    json!({ "filename": file.name, "mimeType": file.mime_type, "data": data })
-                }
-                Err(why) => json!({ "filename": file.name, "error": why }),
-            };
-            self.sink.send(&Event::Custom { name: "file", value }).await?;
-        }
+        self.files(chat, files::of_reply(ending).collect()).await?;
         if let (Outcome::Ok, Some(reason)) = (&ending.outcome, ending.cut_by()) {
             self.sink
                 .send(&Event::Custom { name: "cutOff", value: json!({ "reason": reason }) })

@@ -23,6 +23,12 @@ pub(super) struct Thread {
     run: String,
     #[serde(skip)]
     responses: usize,
+    /// The files of stored results, for which a message has no place.
+    #[serde(skip)]
+    pub(super) files: Vec<Attachment>,
+    /// True if the conversation has older messages than these.
+    #[serde(skip)]
+    pub(super) is_cut: bool,
 }
 
 impl Thread {
@@ -40,6 +46,7 @@ impl Thread {
         }
         queued.retain(|input| messages.iter().all(|it| it.run.as_ref() != Some(&input.run)));
         let (mut thread, mut inliner) = (Self::default(), Inliner::new(&chat.conversation));
+        thread.is_cut = before.is_some();
         for message in messages {
             if message.role == Role::User {
                 thread
@@ -48,6 +55,7 @@ impl Thread {
             } else if message.run.is_none() || message.run.as_deref() != open {
                 thread.follow(&message.run.clone().unwrap_or_else(|| chat::id_of(&message)));
                 thread.add(&message);
+                thread.files.extend(message.files);
             }
         }
         for input in queued {

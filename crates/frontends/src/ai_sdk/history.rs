@@ -1,6 +1,6 @@
 //! A conversation as the messages that `useChat` starts with.
 
-use cheliped_app::{Message, Missing, Role};
+use cheliped_app::{Message, Missing, PendingInput, Role};
 use cheliped_gateway::Error;
 use cheliped_types::Attachment;
 use serde::Serialize;
@@ -57,8 +57,12 @@ enum CallState {
     OutputError { error_text: String },
 }
 
-pub(super) async fn page(chat: &Chat, before: Option<u64>) -> Result<UiPage, Error> {
-    let mut queued = chat.conversation.pending().await?;
+/// `queued` has to be read first, since an input moves from there to the history.
+pub(super) async fn page(
+    chat: &Chat,
+    before: Option<u64>,
+    mut queued: Vec<PendingInput>,
+) -> Result<UiPage, Error> {
     let page = chat.page(before).await?.ok_or(Error::NotFound(Missing::Conversation))?;
     let has_started = |run: &String| page.items.iter().any(|it| it.run.as_ref() == Some(run));
     queued.retain(|input| before.is_none() && !input.has_started && !has_started(&input.run));

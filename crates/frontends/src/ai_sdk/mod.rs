@@ -1,11 +1,9 @@
 //! The UI message stream of Vercel's AI SDK. An assistant's message is a run, and has its id.
 
+mod finished;
 mod history;
 mod request;
 mod stream;
-
-use std::collections::VecDeque;
-use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, Request, State};
@@ -15,27 +13,20 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use cheliped_gateway::Error;
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::finished::Finished;
 use self::request::ChatRequest;
 use self::stream::Shown;
 use crate::chat::Chat;
 use crate::{Frontends, Refusal};
-
-const REMEMBERED_RUNS: usize = 1024;
 
 #[derive(Clone)]
 struct AiSdk {
     frontends: Frontends,
     finished: Finished,
 }
-
-/// The last runs whose ends have been sent. Any other run is sent again to whoever resumes, since it
-/// may have ended while its client was away. The client then replaces the message that has its id.
-#[derive(Clone, Default)]
-struct Finished(Arc<Mutex<VecDeque<String>>>);
 
 /// The SDK takes a response's text as its error's message.
 struct Failure(Refusal);
@@ -88,7 +79,9 @@ async fn messages(
 ) -> Result<Json<history::UiPage>, Failure> {
     let chat = Chat::open(sdk.frontends.admit(&head).await?, &id).await?;
     let paging = paging.map_err(|_| Refusal::invalid("before", "expected a page's next"))?;
-    Ok(Json(history::page(&chat, paging.before).await?))
+    let queued = chat.conversation.pending().await?;
+    queued.iter().for_each(|input| sdk.finished.keep_open(&input.run));
+    Ok(Json(history::page(&chat, paging.before, queued).await?))
 }
 
 async fn stop(
@@ -103,18 +96,6 @@ async fn stop(
 /// Arguments and results are JSON for the client, unless they are other text.
 fn as_json(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
-}
-
-impl Finished {
-    fn has(&self, run: &str) -> bool {
-        self.0.lock().iter().any(|it| it == run)
-    }
-
-    fn add(&self, run: &str) {
-        let mut runs = self.0.lock();
-        runs.truncate(REMEMBERED_RUNS - 1);
-        runs.push_front(run.into());
-    }
 }
 
 impl From<Refusal> for Failure {

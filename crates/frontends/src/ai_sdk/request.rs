@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cheliped_app::{Decision, History, Input, Reviewer, RunHandle};
+use cheliped_app::{Decision, Input, Reviewer, RunHandle};
 use cheliped_gateway::Error;
 use cheliped_types::{ClientTool, Resolution};
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::stream::Shown;
 use crate::Refusal;
-use crate::chat::{Chat, Depth, Found};
+use crate::chat::{Chat, Depth, Found, Said};
 use crate::files::Upload;
 
 #[derive(Deserialize)]
@@ -133,15 +133,14 @@ impl ChatRequest {
         }
     }
 
-    fn earlier(&self, last: &str) -> Option<History> {
-        let said = self.messages.iter().filter(|it| it.role != Role::System && it.id != last);
-        said.fold(None, |history: Option<History>, message| match (message.text(), &message.role) {
-            (text, _) if text.trim().is_empty() => history,
-            (text, Role::User) => {
-                Some(history.unwrap_or_default().user(text).client_id(&message.id))
-            }
-            (text, _) => Some(history.unwrap_or_default().assistant(text)),
-        })
+    fn earlier(&self, last: &str) -> Vec<Said> {
+        let messages = self.messages.iter().filter(|message| message.id != last);
+        let said = messages.filter_map(|message| match message.role {
+            Role::System => None,
+            Role::User => Some(Said::User { id: message.id.clone(), text: message.text() }),
+            Role::Assistant => Some(Said::Assistant { text: message.text() }),
+        });
+        said.collect()
     }
 }
 
@@ -172,8 +171,9 @@ impl UiMessage {
         // A step without calls has broken off, and is sent anew.
         let is_unfinished = calls.is_empty() && !steps.is_empty();
         let responses = steps.len() - usize::from(is_unfinished);
-        let mut shown = Shown { responses, is_unfinished, results: Vec::new() };
+        let mut shown = Shown { responses, is_unfinished, ..Shown::default() };
         for (id, part) in calls {
+            shown.calls.push(id.clone());
             if let Some(result) = part.result() {
                 shown.results.push(id.clone());
                 let key = waits

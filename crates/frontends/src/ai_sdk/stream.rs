@@ -3,11 +3,12 @@
 use axum::http::HeaderValue;
 use axum::response::Response;
 use cheliped_app::{Ending, Message, Outcome, RunHandle, Waits};
-use cheliped_types::StopReason;
+use cheliped_types::{StopReason, ToolCall};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Finished, as_json};
+use super::as_json;
+use super::finished::Finished;
 use crate::chat::Chat;
 use crate::files::{self, Inliner};
 use crate::sse::{self, Gone, Sink};
@@ -22,7 +23,9 @@ pub(super) struct Shown {
     pub(super) responses: usize,
     /// True if it has the start of one more.
     pub(super) is_unfinished: bool,
-    /// The calls of the last response whose results it has.
+    /// The calls that it has of the last response.
+    pub(super) calls: Vec<String>,
+    /// Those of them whose results it has.
     pub(super) results: Vec<String>,
 }
 
@@ -94,11 +97,16 @@ enum Stage {
 struct Writer {
     sink: Sink,
     stage: Stage,
+    /// The calls of the last response that have no result yet.
+    open: Vec<ToolCall>,
+    /// The calls of the last response that the client has.
+    announced: Vec<String>,
 }
 
 pub(super) fn respond(chat: Chat, run: RunHandle, shown: Shown, finished: Finished) -> Response {
     let mut response = sse::respond(&chat.visit.clone(), async move |sink| {
-        let mut writer = Writer { sink, stage: Stage::Before };
+        let mut writer =
+            Writer { sink, stage: Stage::Before, open: Vec::new(), announced: Vec::new() };
         let has_ended = writer.follow(&chat, &run, shown).await?;
         writer.sink.write("data: [DONE]\n\n".into()).await?;
         if has_ended {
@@ -131,15 +139,20 @@ impl Writer {
             match step {
                 Step::Pause(waits) => return self.pause(&waits).await.map(|()| false),
                 Step::End(ending) => return self.end(chat, &ending).await.map(|()| true),
+                Step::Response(response) if is_known => {
+                    (self.open, self.announced) = (response.calls, shown.calls.clone());
+                }
                 _ if is_known => {}
                 Step::Text(text) => self.text(&text).await?,
                 Step::Reset => self.reset().await?,
-                Step::Response(response) => self.response(&response).await?,
+                Step::Response(response) => self.response(response).await?,
                 Step::Result(result) => {
                     let id = result.call_id.clone().unwrap_or_default();
                     if responses > shown.responses || !shown.results.contains(&id) {
                         self.result(&id, &result).await?;
                     }
+                    self.open.retain(|call| call.id != id);
+                    self.announce(self.open.first().cloned()).await?;
                 }
             }
         }
@@ -176,29 +189,37 @@ impl Writer {
         }
     }
 
-    async fn response(&mut self, response: &Message) -> Result<(), Gone> {
+    async fn response(&mut self, response: Message) -> Result<(), Gone> {
         self.begin().await?;
         self.end_text().await?;
-        for call in &response.calls {
-            self.call(&call.id, &call.name, &call.arguments, true).await?;
-        }
+        (self.open, self.announced) = (response.calls, Vec::new());
+        self.announce(self.open.first().cloned()).await
+    }
+
+    /// A call is announced only when its turn has come, since the SDK posts no decision while a later
+    /// call is unsettled.
+    async fn announce(&mut self, call: Option<ToolCall>) -> Result<(), Gone> {
+        let Some(call) = call.filter(|call| !self.announced.contains(&call.id)) else {
+            return Ok(());
+        };
+        self.call(&call, true).await?;
+        self.announced.push(call.id);
         Ok(())
     }
 
-    async fn call(
-        &self,
-        tool_call_id: &str,
-        tool_name: &str,
-        arguments: &str,
-        provider_executed: bool,
-    ) -> Result<(), Gone> {
-        let input = as_json(arguments);
+    fn open(&self, id: &str) -> Option<&ToolCall> {
+        self.open.iter().find(|call| call.id == id)
+    }
+
+    async fn call(&self, call: &ToolCall, provider_executed: bool) -> Result<(), Gone> {
+        let (tool_call_id, tool_name, input) = (&*call.id, &*call.name, as_json(&call.arguments));
         self.sink
             .send(&Chunk::ToolInputAvailable { tool_call_id, tool_name, input, provider_executed })
             .await
     }
 
-    async fn result(&self, tool_call_id: &str, result: &Message) -> Result<(), Gone> {
+    async fn result(&mut self, tool_call_id: &str, result: &Message) -> Result<(), Gone> {
+        self.announce(self.open(tool_call_id).cloned()).await?;
         let chunk = match &result.decision {
             Some(decision) if !decision.is_allowed => Chunk::ToolOutputDenied { tool_call_id },
             _ if result.is_error => {
@@ -209,10 +230,13 @@ impl Writer {
         self.sink.send(&chunk).await
     }
 
-    /// Only now is it known which calls are the client's, so those are announced again.
+    /// Only now is it known which calls wait for the client, so those are announced again. The SDK
+    /// would otherwise take the step for complete, and post it without end.
     async fn pause(&self, waits: &Waits) -> Result<(), Gone> {
-        for call in &waits.calls {
-            self.call(&call.call_id, &call.tool, &call.arguments, false).await?;
+        let deferred = waits.calls.iter().map(|call| &call.call_id);
+        let waiting = deferred.chain(waits.approvals.iter().map(|approval| &approval.call_id));
+        for call in waiting.filter_map(|id| self.open(id)) {
+            self.call(call, false).await?;
         }
         for approval in &waits.approvals {
             let (approval_id, tool_call_id, reason) =

@@ -1,6 +1,6 @@
 //! From a request's messages to the input of a run.
 
-use cheliped_app::Input;
+use cheliped_app::{self as app, Input, Message};
 use cheliped_types::is_default;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -123,6 +123,9 @@ impl Prompt {
             }
         };
         let new = earlier.split_off(earlier.len() - new);
+        if new.iter().any(|it| it.role == Role::Tool && !it.parts().iter().all(Part::is_text)) {
+            return Err(Refusal::invalid(field, "a tool's result can only be text"));
+        }
         Ok(Self { field, system: system.iter().map(Said::text).collect(), earlier, new })
     }
 
@@ -131,10 +134,43 @@ impl Prompt {
         self.earlier.iter().any(|said| said.role == Role::Assistant)
     }
 
-    /// Leaves out what a stored conversation has already: all up to the last answer.
-    pub(super) fn forget_history(&mut self) {
-        let answered = self.earlier.iter().rposition(|said| said.role != Role::User);
-        self.earlier.drain(..answered.map_or(0, |last| last + 1));
+    /// Leaves out what a conversation that ends with `stored` has already: all up to the last
+    /// answer, and inputs that have had none. Calls stay, for the sake of their results.
+    pub(super) fn forget(&mut self, stored: &[Message]) {
+        let answer = self.earlier.iter().rposition(|said| said.role == Role::Assistant);
+        let has_results = self
+            .earlier
+            .iter()
+            .chain(&self.new)
+            .skip(answer.unwrap_or(0))
+            .any(|it| it.role == Role::Tool);
+        self.earlier.drain(..answer.map_or(0, |at| at + usize::from(!has_results)));
+        let is_stored =
+            |text: &str| stored.iter().any(|it| it.role == app::Role::User && it.text == text);
+        self.earlier.retain(|said| said.role != Role::User || !is_stored(&said.text()));
+    }
+
+    /// The last input of `stored`, if this asks it again: after it has failed, or with a history
+    /// that lacks its answer.
+    pub(super) fn repeated(&self, stored: &[Message]) -> Option<u64> {
+        let input = stored.iter().rfind(|message| message.role == app::Role::User)?;
+        let is_same = |said: &Said| {
+            said.role == Role::User
+                && said.parts().iter().all(Part::is_text)
+                && said.text() == input.text
+        };
+        let answer = stored.last().filter(|it| {
+            it.role == app::Role::Assistant && it.calls.is_empty() && it.cut_by.is_none()
+        });
+        let resent = self.earlier.iter().rfind(|said| said.role == Role::Assistant);
+        let is_answered = answer
+            .is_some_and(|answer| resent.is_none_or(|said| said.text().contains(&answer.text)));
+        (self.new.iter().all(is_same) && !is_answered).then_some(input.id)
+    }
+
+    /// `input` with the system messages.
+    pub(super) fn instruct(&self, input: Input) -> Input {
+        if self.system.is_empty() { input } else { input.instructions(self.system.join("\n\n")) }
     }
 
     /// The ids of the calls that the request ends with, and their results.
@@ -179,12 +215,14 @@ impl Prompt {
                 "The conversation so far:\n{earlier}\n\nGo on from the results of those calls."
             ),
         };
-        let input = files.into_iter().map(Upload::into_file).fold(Input::text(text), Input::file);
-        Ok(if self.system.is_empty() {
-            input
-        } else {
-            input.instructions(self.system.join("\n\n"))
-        })
+        let files = files.into_iter().map(Upload::into_file);
+        Ok(self.instruct(files.fold(Input::text(text), Input::file)))
+    }
+}
+
+impl Part {
+    fn is_text(&self) -> bool {
+        matches!(self, Self::Text { .. })
     }
 }
 

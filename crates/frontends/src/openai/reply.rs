@@ -229,13 +229,6 @@ impl Reply {
     }
 }
 
-async fn has_begun(conversation: &Conversation) -> Result<bool, Error> {
-    match conversation.history(None, 1).await {
-        Err(Error::NotFound(_)) => Ok(false),
-        page => Ok(!page?.items.is_empty()),
-    }
-}
-
 /// Sends `prompt` to the conversation that a header names, without the history that it has already.
 pub(super) async fn start_in(
     visit: &Visit,
@@ -245,8 +238,19 @@ pub(super) async fn start_in(
     settings: &Settings,
 ) -> Result<Reply, Refusal> {
     let conversation = visit.session(key).await?;
-    if has_begun(&conversation).await? {
-        prompt.forget_history();
+    let stored = match conversation.history(None, 200).await {
+        Err(Error::NotFound(_)) => Vec::new(),
+        page => page?.items,
+    };
+    if let Some(position) = prompt.repeated(&stored) {
+        let again = visit.sign(settings.apply(prompt.instruct(Input::default())));
+        match conversation.regenerate(position, again).await {
+            Err(Error::Busy) => {}
+            run => return Ok(Reply::new(visit, Attended::new(run?), Vec::new(), settings)),
+        }
+    }
+    if !stored.is_empty() {
+        prompt.forget(&stored);
     }
     Ok(Reply::start(visit, conversation, prompt.input(limits)?, settings).await?)
 }

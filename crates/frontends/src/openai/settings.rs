@@ -42,7 +42,7 @@ pub(super) struct Settings {
     stop: Vec<String>,
     thinking: Option<ThinkingLevel>,
     model: Option<String>,
-    tools: Vec<ClientTool>,
+    pub(super) tools: Vec<ClientTool>,
     tool_choice: ToolChoice,
     pub(super) schema: Option<Value>,
     /// What only a provider can honour, in its own format.

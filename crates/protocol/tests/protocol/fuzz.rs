@@ -27,7 +27,13 @@ macro_rules! methods {
     };
 }
 
-with_methods!(methods, ConnectParams, SessionsSubscribeParams);
+with_methods!(
+    methods,
+    ConnectParams,
+    SessionsSubscribeParams,
+    MessagesSubscribeParams,
+    MessagesUnsubscribeParams
+);
 
 #[test]
 fn params_survive_a_round_trip() {

@@ -89,14 +89,8 @@ pub(super) async fn create(
         }
         (None, None) => {
             let input = prompt.input(limits)?;
-            let conversation = place::after(&visit, previous.as_deref()).await?;
-            Reply::start(
-                &visit,
-                conversation,
-                if is_stored { input } else { input.unrecorded() },
-                &settings,
-            )
-            .await?
+            let input = if is_stored { input } else { input.unrecorded() };
+            place::start_after(&visit, previous.as_deref(), input, &settings).await?
         }
     };
     let output = Output::new(Place::of(&reply), model, previous);
