@@ -28,6 +28,7 @@ const CASES: &[&str] = &[
     "frontends/mcp-server.test.mjs",
     "frontends/callers.test.mjs",
     "frontends/interfaces.test.mjs",
+    "frontends/console.test.mjs",
     "faults/assistant.test.mjs",
     "faults/defaults.test.mjs",
     "faults/reload.test.mjs",

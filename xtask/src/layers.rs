@@ -64,10 +64,12 @@ fn may_use(name: &str) -> Option<Vec<&'static str>> {
         "channels" => &["types", "store", "delivery", "cron", "http"],
         "testkit" => &["types", "store", "sessions", "delivery", "admission", "plugin"],
         "config" | "import" | "cheliped" => {
-            return Some([&CORE[..], &ADAPTERS, &["config", "frontends", "import"]].concat());
+            return Some(
+                [&CORE[..], &ADAPTERS, &["config", "console", "frontends", "import"]].concat(),
+            );
         }
-        // Not `agents`, so that it proves the public handle to be enough.
-        "frontends" => &["types", "store", "app", "protocol", "gateway", "http"],
+        // Not `agents`, so that they prove the public handle to be enough.
+        "console" | "frontends" => &["types", "store", "app", "protocol", "gateway", "http"],
         "cli" => &["cheliped"],
         _ => CORE.get(..CORE.iter().position(|layer| *layer == name)?)?,
     };

@@ -27,7 +27,8 @@ pub(crate) fn all() -> Result<()> {
     // `--all-targets` would check each library once more, as a benchmark.
     run(&mut Selection::Main.cargo("clippy --lib --bins --tests --examples -- --deny warnings")?)?;
     rustdoc(Selection::Main)?;
-    run(programs::oxlint().args(["--deny-warnings", "tests"]))?;
+    run(programs::oxlint().args(["--deny-warnings", "tests", "crates/console/assets"]))?;
+    run(programs::tsc().args(["--project", "crates/console/jsconfig.json"]))?;
     run(programs::cargo_deny()?.args(["--all-features", "check", "bans", "licenses", "sources"]))
 }
 

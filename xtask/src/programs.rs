@@ -36,6 +36,12 @@ pub(crate) fn oxlint() -> Command {
     command
 }
 
+pub(crate) fn tsc() -> Command {
+    let mut command = Command::new("npx");
+    command.args(["--yes", "--package", "typescript@5.9.3", "tsc"]);
+    command
+}
+
 /// From the `PATH`, else conda-forge's build, else from source, which takes several minutes.
 pub(crate) fn cargo_deny() -> Result<Command> {
     let works = |program: &str| {

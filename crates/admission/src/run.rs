@@ -10,7 +10,7 @@ use cheliped_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{ClosedCall, OpenCall, RunRequest};
+use crate::{ClosedCall, OpenCall, Pause, RunRequest};
 
 record! {
     /// One row of the ledger.
@@ -60,6 +60,8 @@ record! {
         /// How many milliseconds the run has waited for its model, if it has recorded no step since
         /// it was postponed.
         postponed_ms: Option<u64>,
+        /// The latest times in which the run stood still between two attempts.
+        pauses: Vec<Pause>,
         /// True if the run was woken while it was running, so that it must not stay parked.
         woken: bool,
         /// True if the run has ended and its source has yet to act on that.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cheliped_types::{Timestamp, Usage, record};
+use cheliped_types::{Timestamp, Usage, is_default, record};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ record! {
         this_month: Usage,
         /// The usage of all time.
         total: Usage,
+    } optional {
+        /// For a tenant, the caps that its last call was held to.
+        caps: Caps,
     }
 }
 
@@ -81,7 +84,7 @@ impl Account {
     }
 
     pub(super) fn spend(&mut self, used: Usage) {
-        let Spending { today, this_month, total } = &mut self.spending;
+        let Spending { today, this_month, total, .. } = &mut self.spending;
         [today, this_month, total].into_iter().for_each(|sum| *sum += used);
     }
 

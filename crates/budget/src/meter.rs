@@ -167,7 +167,11 @@ impl Meter {
 
     async fn save_one(&self, spender: &Spender) {
         let Some(used) = self.unsaved.lock().remove(spender) else { return };
-        if let Err(error) = self.update(spender, |account, _| account.spend(used)).await {
+        let spend = |account: &mut Account, _: &LocalTime| {
+            account.spending.caps = Caps::default();
+            account.spend(used);
+        };
+        if let Err(error) = self.update(spender, spend).await {
             tracing::warn!(?spender, ?used, %error, "this usage may be missing from the totals");
         }
     }
@@ -220,7 +224,13 @@ impl Reservation<'_> {
             let writing = self.meter.writing.lock().await;
             let held = self
                 .meter
-                .update(spender, |account, now| account.hold(&id, estimate.most, caps, now))
+                .update(spender, |account, now| {
+                    // An application's source sets these, and cannot be asked without a user.
+                    if matches!(spender, Spender::Tenant(_)) {
+                        account.spending.caps = caps;
+                    }
+                    account.hold(&id, estimate.most, caps, now)
+                })
                 .await?;
             drop(writing);
             if let Err(shortfall) = held {

@@ -48,6 +48,7 @@
 //! | `tls` | HTTPS for that server |
 //! | `ai-sdk`, `ag-ui`, `openai`, `mcp-server`, `hooks` | Those protocols, as axum routers in `frontends` |
 //! | `jwt` | A login for them by JSON Web Token |
+//! | `console` | A web page that shows what every run did, as an axum router |
 //! | `control-ui` | A router for the files of OpenClaw's Control UI |
 //! | `config` | Config files in OpenClaw's format, and all of the above |
 //! | `otel`, `otlp` | Spans that join OpenTelemetry traces, and an exporter for them |
@@ -74,6 +75,8 @@ pub use cheliped_channels as channels;
 pub use cheliped_chats as chats;
 #[cfg(feature = "config")]
 pub use cheliped_config as config;
+#[cfg(feature = "console")]
+pub use cheliped_console as console;
 #[cfg(feature = "cron")]
 pub use cheliped_cron as cron;
 pub use cheliped_delivery as delivery;

@@ -75,6 +75,13 @@ impl Host {
             .await
             .with_context(|| format!("cannot write {}", address_file.display()))?;
 
+        if endpoints.has_console() {
+            tracing::info!(
+                "the console is at http://{}/console; `cheliped console` prints a link that logs in",
+                listeners.local_address()?
+            );
+        }
+
         let gateway = builder.start().await?;
         tokio::spawn(listeners.serve(endpoints.server(&gateway, server)));
         Ok(Self { gateway, extend, store, address_file, _folder_lock: folder_lock })

@@ -12,8 +12,6 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use tokio::runtime::Handle;
 
-use crate::present;
-
 const OUTCOMES: [&str; 5] = ["ok", "error", "aborted", "timeout", "dropped"];
 const TOKENS: [&str; 4] = ["input", "output", "cache_read", "cache_write"];
 const DELIVERIES: [&str; 4] = ["sent", "suppressed", "failed", "unknown"];
@@ -117,7 +115,7 @@ impl Metrics {
     fn ended(&self, run: &Run) {
         let Some(ending) = run.ending() else { return };
         let source = run.key().kind().map_or("other", RunSource::as_str);
-        let outcome = present::standing(run).as_str();
+        let outcome = cheliped_inspect::standing(run).as_str();
         self.runs.get_or_create(&[("source", source), ("outcome", outcome)]).inc();
         if let Some(started_at) = run.started_at.filter(|_| ending.merged_into.is_none()) {
             self.queue_time.observe(started_at.since(run.accepted_at).as_secs_f64());

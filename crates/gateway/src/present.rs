@@ -1,11 +1,11 @@
 //! Stored values in their wire form.
 
-use cheliped_admission::{Outcome, Run, RunState};
+use cheliped_admission::{Outcome, Run};
 use cheliped_agents::Settings;
 use cheliped_delivery::reply;
 use cheliped_protocol::wire::{
     self, ChatMessage, Content, MediaInfo, MessageMeta, MessageUsage, Part, ResolvedModel, Role,
-    RunStanding, SessionInfo, SessionRow,
+    SessionInfo, SessionRow,
 };
 use cheliped_sessions::{SessionEntry, SessionKey, SessionStatus};
 use cheliped_types::{
@@ -210,22 +210,6 @@ pub(crate) fn session_row(
         .pinned(is_pinned)
         .thinking_levels(levels.unwrap_or_default())
         .context_tokens(model.and_then(|model| Some(settings.worker.model_info(&model)?.window())))
-}
-
-pub(crate) fn standing(run: &Run) -> RunStanding {
-    match &run.state {
-        RunState::Running { .. } => RunStanding::Running,
-        RunState::Parked { .. } => RunStanding::Parked,
-        RunState::Merged { .. } => RunStanding::Merged,
-        RunState::Ended(ending) => match ending.outcome {
-            Outcome::Ok => RunStanding::Ok,
-            Outcome::Aborted(_) => RunStanding::Aborted,
-            Outcome::Timeout => RunStanding::Timeout,
-            Outcome::Dropped => RunStanding::Dropped,
-            _ => RunStanding::Error,
-        },
-        _ => RunStanding::Queued,
-    }
 }
 
 pub(crate) fn approval(approval: &cheliped_agents::PendingApproval) -> wire::PendingApproval {

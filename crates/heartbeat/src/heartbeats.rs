@@ -135,6 +135,11 @@ impl Heartbeats {
         self.storage.set_enabled(enabled).await
     }
 
+    /// Returns whether heartbeats are [switched on](Self::set_enabled).
+    pub async fn is_enabled(&self) -> Result<bool, StoreError> {
+        Ok(!self.storage.is_disabled().await?)
+    }
+
     /// Returns the latest event of any agent.
     pub async fn last(&self) -> Result<Option<HeartbeatEvent>, StoreError> {
         let schedules = self.storage.schedules().await?;

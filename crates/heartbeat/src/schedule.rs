@@ -57,6 +57,11 @@ impl Schedule {
         self.beat.as_ref()
     }
 
+    /// Returns when the interval next makes a beat due.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.next_tick
+    }
+
     /// Returns the result of the latest wake that ended, whichever session it was about.
     pub fn last(&self) -> Option<&Finished> {
         self.last.as_ref()

@@ -1,10 +1,13 @@
-//! The methods by which clients look at a gateway's agents, skills, usage and past approvals. Each is
+//! The methods by which clients look at a gateway's agents, skills, runs, outbox, usage and past
+//! approvals. Each is
 //! a function from the wire's parameters to its result, and fails as [`Error::UnknownAgent`] for an
 //! agent that is not configured. An application calls them through its gateway.
 
 mod approvals;
 mod files;
 mod menu;
+mod outbox;
+mod runs;
 mod skills;
 mod usage;
 
@@ -13,6 +16,8 @@ use cheliped_agents::input::given;
 use cheliped_agents::{Agent, Error, Settings};
 pub use files::{get_file, identity, list_files, set_file};
 pub use menu::{commands, metadata, models, thinking_levels};
+pub use outbox::list_outbox;
+pub use runs::{find_run, list_calls, list_runs, run_details, standing};
 pub use skills::skills;
 pub use usage::usage;
 

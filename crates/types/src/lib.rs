@@ -50,7 +50,7 @@ pub use error::ParseError;
 pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};
 pub use message::{
-    AssistantMessage, Attachment, Block, Message, Note, Notice, NoticeKind, Provenance,
+    AssistantMessage, Attachment, Block, FailedCall, Message, Note, Notice, NoticeKind, Provenance,
     ProvenanceKind, Repair, StopReason, Thinking, ToolCall, ToolResult, UserMessage,
 };
 pub use model::{FastMode, ModelRef, ThinkingLevel, Usage};

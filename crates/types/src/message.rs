@@ -150,6 +150,16 @@ record! {
         model: Option<ModelRef>,
         /// The tokens and the money that the response used.
         usage: Usage,
+        /// The calls that failed before this one answered.
+        retries: Vec<FailedCall>,
+    }
+
+    /// A model call that brought no response.
+    pub struct FailedCall {
+        /// The model that was asked.
+        model: ModelRef,
+        /// What went wrong.
+        kind: crate::FailureKind,
     }
 
     /// A model's reasoning.

@@ -1,6 +1,7 @@
 //! The server, over real sockets on loopback.
 
 mod auth;
+mod console;
 mod frames;
 mod fuzz;
 mod http;

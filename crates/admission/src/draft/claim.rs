@@ -26,6 +26,7 @@ impl Draft {
         }
         let expires_at = now + self.config.lease;
         if let Some(head) = self.head_mut() {
+            head.end_pause(now);
             head.state = RunState::Running { node, expires_at };
             head.claimed_at = Some(now);
             head.token += 1;

@@ -2,6 +2,7 @@
 
 pub(crate) mod approvals;
 mod backup;
+mod console;
 mod devices;
 mod message;
 mod outbox;
@@ -23,6 +24,8 @@ use crate::output::{self, Output};
 pub(crate) enum Operate {
     /// Show how the running gateway is doing
     Status(Output),
+    /// Print a link that logs a browser in to the console, once and within five minutes
+    Console(Output),
     /// List, read, reset and delete conversations
     Sessions(Group<sessions::Action>),
     /// List, inspect and abort runs
@@ -58,6 +61,7 @@ impl Operate {
         let client = || Client::to_running(config);
         match self {
             Self::Status(output) => status::run(client().await?, output).await,
+            Self::Console(output) => console::run(config, output).await,
             Self::Sessions(it) => it.action.run(client().await?, it.output).await,
             Self::Runs(it) => it.action.run(client().await?, it.output).await,
             Self::Outbox(it) => it.action.run(client().await?, it.output).await,

@@ -7,6 +7,7 @@ use axum::Router;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
+use cheliped_console::Console;
 use cheliped_frontends::{
     Caller, FileLimits, Frontends, HooksConfig, Jwt, JwtConfig, Login, Refusal, RequestLimits,
 };
@@ -24,6 +25,13 @@ pub(super) struct Switches {
     ai_sdk: Switch,
     ag_ui: Switch,
     mcp: Switch,
+    console: OnByDefault,
+}
+
+#[derive(Debug, Clone, Deserialize, Default)]
+#[serde(default, expecting = "an object")]
+struct OnByDefault {
+    enabled: Option<bool>,
 }
 
 #[derive(Debug, Clone, Deserialize, Default)]
@@ -91,9 +99,14 @@ impl Endpoints {
         })
     }
 
+    /// Whether the server has the console, at `/console`.
+    pub fn has_console(&self) -> bool {
+        self.switches.console.enabled != Some(false)
+    }
+
     /// Returns the server of `gateway` with the routes of these protocols.
     pub fn server(&self, gateway: &Gateway, config: ServerConfig) -> HttpServer {
-        let Switches { chat_completions, responses, ai_sdk, ag_ui, mcp } = &self.switches;
+        let Switches { chat_completions, responses, ai_sdk, ag_ui, mcp, .. } = &self.switches;
         let server = gateway.server(config.clone());
         let login = Bearer { server: server.clone(), jwt: self.jwt.clone() };
         let frontends = Frontends::new(gateway, login).allow_origins(&config.allowed_origins);
@@ -104,6 +117,8 @@ impl Endpoints {
             ai_sdk.enabled.then(|| frontends.ai_sdk()),
             ag_ui.enabled.then(|| frontends.ag_ui()),
             mcp.enabled.then(|| frontends.mcp()),
+            self.has_console()
+                .then(|| Console::with_token(gateway, &server, config.token.clone()).router()),
             self.hooks.as_ref().map(|hooks| hooks.routes(gateway, &config)),
         ];
         let server = routers.into_iter().flatten().fold(server, HttpServer::merge);

@@ -1,12 +1,12 @@
-//! `wake`, `last-heartbeat` and `set-heartbeats`.
+//! `wake`, `last-heartbeat`, `heartbeats.list` and `set-heartbeats`.
 
 use async_trait::async_trait;
 use cheliped_agents::Error;
 use cheliped_agents::input::{self, given};
 use cheliped_heartbeat::Cause;
 use cheliped_protocol::wire::{
-    CronWakeMode, Done, HeartbeatEvent, HeartbeatsSet, LastHeartbeatParams, SetHeartbeatsParams,
-    WakeParams,
+    CronWakeMode, Done, HeartbeatEvent, HeartbeatRow, HeartbeatsList, HeartbeatsListParams,
+    HeartbeatsSet, LastHeartbeatParams, SetHeartbeatsParams, WakeParams,
 };
 use cheliped_sessions::SystemEvent;
 
@@ -70,5 +70,24 @@ impl Handle<SetHeartbeatsParams> for SystemMethods {
     ) -> Result<HeartbeatsSet, Error> {
         self.heartbeats.set_enabled(params.enabled).await?;
         Ok(HeartbeatsSet::new().enabled(params.enabled))
+    }
+}
+
+#[async_trait]
+impl Handle<HeartbeatsListParams> for SystemMethods {
+    async fn handle(&self, _: HeartbeatsListParams, _: &Caller) -> Result<HeartbeatsList, Error> {
+        let mut rows = Vec::new();
+        for agent in self.settings.roster.iter() {
+            let Some(heartbeat) = self.heartbeats.agent(agent.id.as_str()) else { continue };
+            let schedule = self.heartbeats.schedule(agent.id.as_str()).await?;
+            let every: Option<u64> =
+                heartbeat.config.interval().and_then(|it| it.as_millis().try_into().ok());
+            let row = HeartbeatRow::new(agent.id.as_str())
+                .every_ms(every)
+                .next_at(schedule.next_tick())
+                .last(schedule.last().map(|last| present::heartbeat(&last.event)));
+            rows.push(row);
+        }
+        Ok(HeartbeatsList::new(self.heartbeats.is_enabled().await?, rows))
     }
 }

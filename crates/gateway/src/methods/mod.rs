@@ -74,6 +74,7 @@ impl<G: Clone + Sync + 'static> Api<G> {
         methods.add::<wire::SystemEventParams>(&system, Small);
         methods.add::<wire::WakeParams>(&system, Small);
         methods.add::<wire::LastHeartbeatParams>(&system, Small);
+        methods.add::<wire::HeartbeatsListParams>(&system, Small);
         methods.add::<wire::SetHeartbeatsParams>(&system, Small);
 
         let chat = Arc::new(chat::ChatMethods {

@@ -10,7 +10,7 @@ use cheliped_protocol::wire::{
     Done, OutboxListParams, OutboxRetryParams, OutboxRow, SendParams, Sent, Upload, UploadContent,
 };
 use cheliped_store::digest::digest;
-use cheliped_types::{Media, Principal, ReplyPayload, TurnSpec, text};
+use cheliped_types::{Media, Principal, ReplyPayload, TurnSpec};
 
 use super::{Handle, uploads};
 use crate::caller::Caller;
@@ -107,33 +107,7 @@ impl Handle<SendParams> for SendMethods {
 #[async_trait]
 impl Handle<OutboxListParams> for SendMethods {
     async fn handle(&self, params: OutboxListParams, _: &Caller) -> Result<Vec<OutboxRow>, Error> {
-        use DeliveryState::{Failed, Pending, Sending, Unknown};
-        let states = match given(&params.state) {
-            Some(word) => {
-                vec![word.parse().map_err(|error| Error::invalid(format!("state: {error}")))?]
-            }
-            None => vec![Failed, Unknown, Sending, Pending],
-        };
-        let mut rows = Vec::new();
-        for state in states {
-            let limit = params.limit.unwrap_or(100).min(1000);
-            let found = self.sessions.store.list_deliveries(state, limit).await?;
-            rows.extend(found.into_iter().map(|row| {
-                let sent = row.value.receipts().count();
-                let it = row.value;
-                OutboxRow::new(
-                    it.key,
-                    state.as_str(),
-                    it.route,
-                    text::preview(&it.payload.text, 200),
-                    it.created_at,
-                    it.parts.len(),
-                    sent,
-                )
-                .error(it.error)
-            }));
-        }
-        Ok(rows)
+        cheliped_inspect::list_outbox(&self.sessions, params).await
     }
 }
 

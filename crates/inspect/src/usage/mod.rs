@@ -11,7 +11,7 @@ use cheliped_protocol::wire::{
     SessionUsageRow, SessionsUsage, SessionsUsageParams, UsageAggregates,
 };
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery, TranscriptEntry};
-use cheliped_types::Timestamp;
+use cheliped_types::{Principal, Timestamp};
 use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -66,6 +66,7 @@ pub async fn usage(
     let (mut all, mut rows, mut count) = (Tally::default(), Vec::new(), 0_usize);
     let (mut agents, mut channels) =
         (BTreeMap::<String, Sum>::new(), BTreeMap::<String, Sum>::new());
+    let mut tenants = BTreeMap::<String, Sum>::new();
     for (key, entry) in candidates(settings, sessions, &params, &days).await? {
         let mut own = Tally::default();
         for_each_entry(sessions, &key, &days, |entry| {
@@ -78,6 +79,9 @@ pub async fn usage(
             continue;
         }
         count += 1;
+        if let Some(user) = entry.principal.as_ref().and_then(Principal::user) {
+            *tenants.entry(user.tenant.clone()).or_default() += own.sum;
+        }
         let channel = key.channel().map(str::to_owned).or(entry.route.map(|route| route.channel));
         *agents.entry(key.agent().into()).or_default() += own.sum;
         channel.iter().for_each(|channel| *channels.entry(channel.clone()).or_default() += own.sum);
@@ -104,7 +108,8 @@ pub async fn usage(
         by_channel,
         all.days(),
         all.days(),
-    );
+    )
+    .by_tenant(Vec::from_iter(tenants.into_iter().map(|(id, sum)| sum.share().tenant(id))));
     Ok(SessionsUsage::new(
         now,
         days.first.to_string(),

@@ -110,6 +110,8 @@ params_record! {
         state: Option<String>,
         /// The most of each state, oldest first. The default is 100, and the most 1000.
         limit: Option<usize>,
+        /// How many of each state to skip.
+        offset: usize,
     }
 
     /// Parameters of `outbox.retry`, which sends again what is not known to have arrived.
@@ -252,5 +254,7 @@ schema_record! {
     } optional {
         /// What last went wrong.
         error: Option<String>,
+        /// When the delivery was sent or given up.
+        closed_at: Option<Timestamp>,
     }
 }

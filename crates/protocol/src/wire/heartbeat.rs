@@ -24,6 +24,10 @@ params_record! {
     #[derive(Default)]
     pub struct LastHeartbeatParams {}
 
+    /// Parameters of `heartbeats.list`.
+    #[derive(Default)]
+    pub struct HeartbeatsListParams {}
+
     /// Parameters of `set-heartbeats`.
     pub struct SetHeartbeatsParams {
         /// Whether any agent beats.
@@ -38,6 +42,27 @@ schema_record! {
         ok: bool = true,
         /// Whether any agent beats.
         enabled: bool = false,
+    }
+
+    /// The result of `heartbeats.list`.
+    pub struct HeartbeatsList {
+        /// False if `set-heartbeats` has switched all of them off.
+        enabled: bool,
+        /// The agents that can beat.
+        agents: Vec<HeartbeatRow>,
+    }
+
+    /// One agent's heartbeat.
+    pub struct HeartbeatRow {
+        /// The agent.
+        agent_id: String,
+    } optional {
+        /// The interval. Without one, the agent beats only when it is woken.
+        every_ms: Option<u64>,
+        /// When the interval next makes a beat due.
+        next_at: Option<Timestamp>,
+        /// What became of the last beat.
+        last: Option<HeartbeatEvent>,
     }
 
     /// What became of a heartbeat.

@@ -94,6 +94,7 @@ methods! {
     "system-event"(SystemEventParams) -> Done, needs ADMIN;
     "wake"(WakeParams) -> Done, needs WRITE;
     "last-heartbeat"(LastHeartbeatParams) -> Option<HeartbeatEvent>, needs READ;
+    "heartbeats.list"(HeartbeatsListParams) -> HeartbeatsList, needs READ;
     "set-heartbeats"(SetHeartbeatsParams) -> HeartbeatsSet, needs ADMIN;
     "chat.send"(ChatSendParams) -> ChatSendResult, needs WRITE;
     "chat.abort"(ChatAbortParams) -> Aborted, needs WRITE;
@@ -117,6 +118,7 @@ methods! {
     "runs.list"(RunsListParams) -> RunsList, needs ADMIN;
     "runs.get"(RunsGetParams) -> RunDetails, needs ADMIN;
     "runs.abort"(RunsAbortParams) -> Aborted, needs ADMIN;
+    "calls.list"(CallsListParams) -> Vec<DeferredCallRow>, needs ADMIN;
     "usage.spending"(SpendingParams) -> SpendingReport, needs READ;
     "send"(SendParams) -> Sent, needs WRITE;
     "message.action"(MessageActionParams) -> ActionDone, needs WRITE;

@@ -13,6 +13,12 @@ params_record! {
         session_key: Option<String>,
         /// Only those of this source, such as `chat` or `cron`.
         source: Option<String>,
+        /// Only those of this agent.
+        agent_id: Option<String>,
+        /// Only those of this tenant's users.
+        tenant: Option<String>,
+        /// The `next` of the page before.
+        after: Option<String>,
         /// Only those in one of these states.
         states: Vec<RunStanding>,
         /// The most to list, from 1 to 1000. The default is 50.
@@ -24,6 +30,10 @@ params_record! {
         /// The run's key, or the `runId` in its events.
         run: String,
     }
+
+    /// `calls.list`: the deferred calls that up to 1000 open runs wait for.
+    #[derive(Default)]
+    pub struct CallsListParams {}
 
     /// `runs.abort`: stops a run of any source, and the background tasks that it started.
     pub struct RunsAbortParams {
@@ -41,6 +51,9 @@ schema_record! {
         runs: Vec<RunRow>,
         /// Whether there may be more that fit.
         has_more: bool = false,
+    } optional {
+        /// The `after` of the next page. A search that has looked at 10,000 runs stops there.
+        next: Option<String>,
     }
 
     /// A run, in short.
@@ -72,6 +85,14 @@ schema_record! {
         error: Option<String>,
         /// The key of the run that took its input.
         merged_into: Option<String>,
+        /// The run's agent, unless it is a tenant's.
+        agent_id: Option<String>,
+        /// The tenant whose user the run is for.
+        tenant: Option<String>,
+        /// That user.
+        user: Option<String>,
+        /// The key of the run that started this one as a sub-agent.
+        parent: Option<String>,
     }
 
     /// The result of `runs.get`.
@@ -88,6 +109,36 @@ schema_record! {
         reply: Option<String>,
         /// Whether the run has more steps than are shown.
         truncated: bool,
+        /// The last 32 times in which the run stood still, and the current one.
+        pauses: Vec<RunPause>,
+        /// The messages that carry the run's answer to a chat, as far as they are still kept.
+        deliveries: Vec<super::OutboxRow>,
+        /// The sub-agents that the run has started.
+        children: Vec<RunRow>,
+    }
+
+    /// A time in which a started run stood still.
+    pub struct RunPause {
+        /// `parked`, `outage`, `crash` or `handover`.
+        cause: String,
+        /// When the pause began.
+        from: Timestamp,
+        /// When the run went on, or else the time of the report.
+        until: Timestamp,
+    }
+
+    /// A deferred call that waits for its result.
+    pub struct DeferredCallRow {
+        /// The key by which the application resolves the call.
+        key: String,
+        /// The key of the call's run.
+        run: String,
+        /// The tool.
+        tool: String,
+        /// How the arguments begin.
+        arguments: String,
+        /// When the run stops waiting.
+        expires_at: Timestamp,
     }
 
     /// One step of a run.
@@ -107,6 +158,8 @@ schema_record! {
         usage: Option<Usage>,
         /// Whether a tool call failed.
         is_error: bool,
+        /// The model calls that failed before this one, each as `<model>: <kind of failure>`.
+        retries: Vec<String>,
     }
 }
 

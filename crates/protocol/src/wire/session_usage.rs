@@ -160,6 +160,8 @@ schema_record! {
         agent_id: Option<String>,
         /// The channel.
         channel: Option<String>,
+        /// The tenant.
+        tenant: Option<String>,
     }
 
     /// What one day has used.
@@ -201,5 +203,8 @@ schema_record! {
         daily: Vec<DayUsage>,
         /// The same, under the name that a client's chart reads.
         cost_daily: Vec<DayUsage>,
+    } optional {
+        /// The sum by tenant.
+        by_tenant: Vec<UsageShare>,
     }
 }

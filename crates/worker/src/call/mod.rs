@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_types::{
-    AssistantMessage, FailureKind, ModelRef, Sampling, StopReason, TurnEvent, Usage,
+    AssistantMessage, FailedCall, FailureKind, ModelRef, Sampling, StopReason, TurnEvent, Usage,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -66,6 +66,8 @@ pub(crate) struct Chain<'a> {
     index: usize,
     /// The models that have failed since the last answer.
     failures: Vec<(ModelRef, ModelError)>,
+    /// Every call that has failed since the last answer.
+    failed_calls: Vec<FailedCall>,
     /// The providers that have been tried in spite of a cooldown.
     probed: HashSet<String>,
     patience: Option<Patience>,
@@ -122,6 +124,7 @@ impl<'a> Chain<'a> {
             helper: None,
             index: 0,
             failures: Vec::new(),
+            failed_calls: Vec::new(),
             probed: HashSet::new(),
             patience: Patience::of(turn, worker.config.retry),
             outage: None,
@@ -251,7 +254,7 @@ impl<'a> Chain<'a> {
                     self.failures.clear();
                     (self.outage, self.owed_pause) = (None, None);
                     self.patience.iter_mut().for_each(|it| it.waited = Duration::ZERO);
-                    return Ok(response);
+                    return Ok(response.retries(std::mem::take(&mut self.failed_calls)));
                 }
                 Err(Miss::Error(error)) => self.move_on(model.name, error)?,
                 Err(Miss::Switched) => {}
@@ -309,6 +312,9 @@ impl<'a> Chain<'a> {
             }
             Some(read) => read
                 .and_then(|reason| Ok(response.finish(reason, may_be_empty)?.usage(usage)))
+                .inspect_err(|error| {
+                    self.failed_calls.push(FailedCall::new(name.clone(), error.kind))
+                })
                 .map_err(Miss::Error),
             None => {
                 let partial = response.partial().filter(|_| shown == Shown::Streamed);

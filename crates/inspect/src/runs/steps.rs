@@ -72,6 +72,9 @@ fn step(entry: &TranscriptEntry, message: &Message, before: Timestamp) -> Option
             new(RunStepKind::Model, said.trim())
                 .name(response.model.as_ref().map(ToString::to_string))
                 .usage(response.usage)
+                .retries(Vec::from_iter(
+                    response.retries.iter().map(|it| format!("{}: {}", it.model, it.kind)),
+                ))
         }
         Message::ToolResult(result) => {
             new(RunStepKind::Tool, &result.text).name(result.name.clone()).is_error(result.is_error)
