@@ -2,10 +2,6 @@
 
 use cheliped_types::{Timestamp, record, words};
 
-use crate::{Run, RunState};
-
-const MAX_KEPT: usize = 32;
-
 record! {
     /// The time between two attempts at a run.
     #[derive(Copy)]
@@ -30,25 +26,5 @@ words! {
         Crash = "crash",
         /// Its node shut down, or gave it back after an error.
         Handover = "handover",
-    }
-}
-
-impl Run {
-    /// The pause that the run is in, up to `now`, unless an attempt is at work or none has begun.
-    pub fn current_pause(&self, now: Timestamp) -> Option<Pause> {
-        let cause = match self.state {
-            RunState::Parked { .. } if self.parked_by == Some(self.token) => PauseCause::Parked,
-            RunState::Parked { .. } => PauseCause::Outage,
-            RunState::Running { expires_at, .. } if expires_at <= now => PauseCause::Crash,
-            RunState::Queued { .. } if self.token > 0 => PauseCause::Handover,
-            _ => return None,
-        };
-        Some(Pause::new(cause, self.changed_at.unwrap_or(self.accepted_at), now))
-    }
-
-    /// Notes the current pause as over.
-    pub(crate) fn end_pause(&mut self, now: Timestamp) {
-        self.pauses.extend(self.current_pause(now));
-        self.pauses.drain(..self.pauses.len().saturating_sub(MAX_KEPT));
     }
 }

@@ -10,7 +10,9 @@ use cheliped_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{ClosedCall, OpenCall, Pause, RunRequest};
+use crate::{ClosedCall, OpenCall, Pause, PauseCause, RunRequest};
+
+const MAX_PAUSES: usize = 32;
 
 record! {
     /// One row of the ledger.
@@ -60,6 +62,8 @@ record! {
         /// How many milliseconds the run has waited for its model, if it has recorded no step since
         /// it was postponed.
         postponed_ms: Option<u64>,
+        /// When the last attempt gave the run back, until the next one begins.
+        paused_at: Option<Timestamp>,
         /// The latest times in which the run stood still between two attempts.
         pauses: Vec<Pause>,
         /// True if the run was woken while it was running, so that it must not stay parked.
@@ -237,6 +241,32 @@ impl Run {
 
     pub(crate) fn lease(&self) -> Lease {
         Lease::new(self.key().clone(), self.token)
+    }
+}
+
+impl Run {
+    /// The pause that the run is in, up to `now`, unless an attempt is at work or none has begun.
+    pub fn current_pause(&self, now: Timestamp) -> Option<Pause> {
+        let cause = match self.state {
+            RunState::Parked { .. } if self.parked_by == Some(self.token) => PauseCause::Parked,
+            RunState::Parked { .. } => PauseCause::Outage,
+            RunState::Running { expires_at, .. } if expires_at <= now => PauseCause::Crash,
+            RunState::Queued { .. } if self.token > 0 => PauseCause::Handover,
+            _ => return None,
+        };
+        Some(Pause::new(cause, self.paused_at.or(self.changed_at).unwrap_or(self.accepted_at), now))
+    }
+
+    /// Leaves the run in `state` until its next attempt.
+    pub(crate) fn pause(&mut self, state: RunState, now: Timestamp) {
+        (self.state, self.paused_at) = (state, Some(now));
+    }
+
+    /// Notes the current pause as over.
+    pub(crate) fn end_pause(&mut self, now: Timestamp) {
+        self.pauses.extend(self.current_pause(now));
+        self.paused_at = None;
+        self.pauses.drain(..self.pauses.len().saturating_sub(MAX_PAUSES));
     }
 }
 

@@ -18,9 +18,14 @@ async function load(session, pages) {
     const older = await post("chat", { session, before: whole.next });
     [whole.messages, whole.next] = [[...older.messages, ...whole.messages], older.next];
   }
-  const isOwn = (/** @type {Approval} */ { request }) => whole.pending.some(({ run }) => run === request.runId);
-  return { ...whole, approvals: whole.pending.length ? (await call("exec.approval.list")).filter(isOwn) : [] };
+  // These may also come from a channel, a job or another client.
+  const { runs } = await call("runs.list", { sessionKey: session, states: ["queued", "running", "parked"], limit: 1000 });
+  const open = runs.findLast(({ startedAt }) => startedAt) ?? runs.at(-1);
+  const isAsked = (/** @type {Approval} */ { request }) => open?.key === `${open?.source}:${request.runId}`;
+  return { ...whole, open, approvals: open?.state === "parked" ? (await call("exec.approval.list")).filter(isAsked) : [] };
 }
+
+const abort = (/** @type {string | undefined} */ run) => call("runs.abort", { run }).then(() => {});
 
 /** @param {Visit} visit */
 function conversation({ id: session, query, signal }) {
@@ -43,14 +48,14 @@ function conversation({ id: session, query, signal }) {
   }
 
   function drawDraft() {
-    const [open, last] = [shown?.pending[0], shown?.messages.at(-1)];
-    const blocks = draft && draft.run === open?.run && (last?.id ?? 0) <= draft.after ? draft.blocks : [];
+    const [open, last] = [shown?.open, shown?.messages.at(-1)];
+    const blocks = draft && draft.run === shown?.pending[0]?.run && (last?.id ?? 0) <= draft.after ? draft.blocks : [];
     const queued = shown?.pending.filter(({ run, hasStarted }) => !hasStarted && shown?.messages.every((message) => message.run !== run)) ?? [];
     patch(written, [
       blocks.length > 0 && h("article", { class: "message assistant", "aria-label": "The agent", "data-key": "draft" }, markdown(blocks)),
       shown?.approvals.map(approvalCard),
-      queued.map((input) => userMessage(input.run, input, h("small", {}, "Queued"))),
-      open && !shown?.approvals.length && h("a", { class: "loading", href: address("runs", open.run), "data-key": "working" }, "At work…"),
+      queued.map((input) => userMessage(input.run, input, h("small", {}, "Queued"), action("Cancel", () => abort(input.run), "quiet"))),
+      open && !shown?.approvals.length && h("a", { class: "loading", href: address("runs", open.key), "data-key": "working" }, "At work…"),
     ]);
   }
 
@@ -67,14 +72,12 @@ function conversation({ id: session, query, signal }) {
       }
       refresh();
     } catch (error) {
-      // The run of another client or of a channel cannot be followed, and shows as it is stored.
+      // A run that the gateway refuses to stream shows as it is stored.
       if (followed === run && (error instanceof Offline || error instanceof TypeError)) followed = "";
     }
   }
 
-  const stop = action("Stop", async () => {
-    for (const { run } of shown?.pending.toReversed() ?? []) await call("runs.abort", { run });
-  }, "danger");
+  const stop = action("Stop", () => abort(shown?.open?.key), "danger");
   stop.hidden = true;
 
   const reload = repeat(signal, 1500, async () => {
@@ -84,15 +87,15 @@ function conversation({ id: session, query, signal }) {
       if (!(shown && error instanceof Offline)) patch(stored, failure(error));
       return;
     }
-    const [open] = shown.pending;
+    const { open, pending: [own] } = shown;
     patch(stored, [
       shown.next !== null && action("Show earlier messages", async () => void pages++, "quiet"),
       messages(shown.messages, open ? undefined : act),
-      !open && !shown.messages.length && empty("This chat is empty.", "Enter sends a message, and Shift+Enter begins a new line."),
+      !open && !own && !shown.messages.length && empty("This chat is empty.", "Enter sends a message, and Shift+Enter begins a new line."),
     ]);
     drawDraft();
     stop.hidden = !open;
-    if (open && open.run !== followed) void stream(open.run);
+    if (own && own.run !== followed) void stream(own.run);
   });
 
   const back = h("a", { class: "back", href: address("chat", "", Object.fromEntries(query)) }, "Sessions");

@@ -5,6 +5,9 @@ import { messageOf } from "./format.js";
 
 const MAX_BYTES = 20 << 20;
 
+/** The files that wait to be sent, by session. @type {Map<string, File[]>} */
+const attachedTo = new Map();
+
 /** @param {File} file @returns {Promise<{ name: string, base64: string }>} */
 const encode = (file) =>
   new Promise((resolve, reject) => {
@@ -17,13 +20,12 @@ const encode = (file) =>
 /** @param {string} session @param {(what: ChatAction) => Promise<void>} act @param {HTMLElement} stop */
 export function composer(session, act, stop) {
   const unsent = `cheliped.unsent:${session}`;
-  /** @type {File[]} */
-  let files = [];
+  let files = attachedTo.get(session) ?? [];
   const [chips, problem, send] = [h("div", { class: "files" }), h("p", { class: "problem", role: "alert" }), h("button", { class: "primary" }, "Send")];
 
   /** @param {File[]} all */
   function setFiles(all) {
-    files = all;
+    attachedTo.set(session, (files = all));
     patch(chips, files.map((file) => h("button", { type: "button", class: "chip", "aria-label": `Remove ${file.name}`, onclick: () => setFiles(files.filter((other) => other !== file)) }, `${file.name} ×`)));
   }
 
@@ -64,5 +66,6 @@ export function composer(session, act, stop) {
   }
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
   const attach = h("button", { type: "button", class: "quiet", onclick: () => picker.click() }, "Attach");
+  setFiles(files);
   return h("form", { class: "composer card", onsubmit }, problem, chips, text, h("div", { class: "actions" }, picker, attach, stop, send));
 }

@@ -45,18 +45,26 @@ export function h(tag, attributes = {}, ...children) {
 export function patch(parent, children) {
   const wanted = flat(children).map((child) => (typeof child === "string" ? new Text(child) : child));
   const keys = new Set(wanted.map(keyOf));
+  const keyed = new Map([...parent.children].map((child) => [keyOf(child), child]));
+  const focused = document.activeElement;
   let old = parent.firstChild;
   for (const node of wanted) {
     while (old && keyOf(old) && !keys.has(keyOf(old))) old = removed(old);
-    if (old && old.nodeName === node.nodeName && keyOf(old) === keyOf(node)) {
-      update(old, node);
-      old = old.nextSibling;
-    } else {
+    const key = keyOf(node);
+    const same = key ? keyed.get(key) : old && !keyOf(old) && old;
+    keyed.delete(key);
+    if (!same || same.nodeName !== node.nodeName) {
       parent.insertBefore(node, old);
-      if (old && !keyOf(old) && !keyOf(node)) old = removed(old);
+      if (same && same === old) old = removed(old);
+      continue;
     }
+    if (same === old) old = old.nextSibling;
+    else parent.insertBefore(same, old);
+    update(same, node);
   }
   while (old) old = removed(old);
+  // Moving an element takes its focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 /** @param {Node} node */

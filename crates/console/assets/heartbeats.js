@@ -27,7 +27,7 @@ const actions = ({ agentId }) =>
 function render({ enabled, agents }) {
   if (!agents.length) return empty("No agent has a heartbeat.", "Set ", h("code", {}, "agents.defaults.heartbeat.every"), " in the config.");
   const list = table(agents, (row) => row.agentId, {
-    Agent: ({ agentId, last }) => [h("strong", {}, agentId), h("small", { class: "line" }, last?.preview ?? last?.reason)],
+    Agent: ({ agentId, last }) => [h("strong", {}, agentId), h("small", { class: "line" }, last && ["skipped", "failed"].includes(last.status) ? last.reason : last?.preview)],
     Schedule: ({ everyMs }) => (everyMs ? `Every ${duration(everyMs)}` : "When woken"),
     Next: ({ nextAt }) => (enabled ? when(nextAt) : badge("off")),
     Last: ({ last }) => last && [badge(last.status), " ", when(last.ts)],

@@ -38,6 +38,14 @@ function scheduleFrom(value) {
   return { kind: "cron", expr: value("expr"), tz: value("tz").trim() || undefined };
 }
 
+/** A thread belongs to its chat, and an account to its channel. @param {(name: string) => string} value @param {Job | undefined} job */
+function deliveryFrom(value, job) {
+  const [channel, to] = [value("channel"), value("to").trim()];
+  if (!channel) return { mode: "none" };
+  if (!job) return { mode: "announce", channel, to: to || undefined };
+  return { mode: "announce", channel, to: to || null, threadId: null, ...(channel !== job.delivery?.channel && { accountId: null }) };
+}
+
 /** @param {ReturnType<typeof valuesOf>} values */
 function scheduleFields(values) {
   const input = (/** @type {keyof typeof values} */ name, more = {}) => h("input", { name, value: values[name], required: true, ...more });
@@ -70,13 +78,12 @@ export async function editJob(job) {
   ask(job ? "Edit the job" : "New job", "Save", fields, async (value) => {
     const differs = (/** @type {(keyof typeof values)[]} */ ...names) => !job || names.some((name) => value(name) !== values[name]);
     const scheduleNames = /** @type {const} */ ({ cron: ["expr", "tz"], every: ["every", "unit"], at: ["at"] })[values.kind];
-    const delivery = value("channel") ? { mode: "announce", channel: value("channel"), to: value("to").trim() || undefined } : { mode: "none" };
     const patch = {
       ...(differs("name") && { name: value("name") }),
       ...(differs("agent") && { agentId: value("agent") }),
       ...(differs("task") && kind !== "command" && { payload: { kind, [kind === "agentTurn" ? "message" : "text"]: value("task") } }),
-      ...(differs("kind", ...scheduleNames) && { schedule: scheduleFrom(value) }),
-      ...(differs("channel", "to") && kind !== "systemEvent" && { delivery }),
+      ...(differs("kind", ...scheduleNames) && { schedule: { ...(!differs("kind") && job?.schedule), ...scheduleFrom(value) } }),
+      ...(differs("channel", "to") && kind !== "systemEvent" && { delivery: deliveryFrom(value, job) }),
     };
     if (job) await call("cron.update", { id: job.id, patch, expectedConfigRevision: job.configRevision });
     else location.hash = address("jobs", (await call("cron.add", { ...patch, sessionTarget: "isolated" })).id);

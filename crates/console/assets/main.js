@@ -51,6 +51,7 @@ function route(main, links, signal) {
     const focused = main.contains(document.activeElement) && document.activeElement?.getAttribute("name");
     document.querySelector("dialog")?.close();
     main.replaceChildren(h("div", { class: `screen ${SCREENS.has(screen) ? screen : ""}` }, (SCREENS.get(screen) ?? lost)(visit)));
+    toasts.replaceChildren();
     document.title = `${titleOf(screen)} · Cheliped`;
     for (const link of links) link.ariaCurrent = link.hash === address(screen) ? "page" : null;
     const target = (focused && main.querySelector(`[name="${focused}"]`)) || main.querySelector("[autofocus]") || main.querySelector("h1");
@@ -84,7 +85,8 @@ function showFrame(canLogOut, signal) {
   const side = h("aside", { class: "side" }, h("span", { class: "brand" }, "Cheliped"), h("nav", { "aria-label": "Screens" }, links), tools);
   document.body.replaceChildren(h("div", { class: "frame" }, side, h("div", { class: "content" }, away, main)), toasts);
   for (const state of ["online", "offline"]) connection.addEventListener(state, () => (away.hidden = state === "online"), { signal });
-  repeat(signal, 5000, () => loadWaits().then((all) => (waits.textContent = String(Object.values(all).flat().length || "")), () => {}));
+  const count = repeat(signal, 5000, () => loadWaits().then((all) => (waits.textContent = String(Object.values(all).flat().length || "")), () => {}));
+  addEventListener("hashchange", count, { signal });
   route(main, links, signal);
   listenForKeys(signal);
 }

@@ -49,7 +49,7 @@ export function messages(all, act) {
     const next = later.find((other) => other.role !== "tool");
     const tools = (!next || next.run !== run || next.role === "user") && [
       run && h("a", { class: "button quiet", href: address("runs", run) }, "See the run"),
-      !next && act && lastInput && action("Regenerate", () => act({ action: "regenerate", id: lastInput.id }), "quiet"),
+      !next && act && lastInput && lastInput.run === run && action("Regenerate", () => act({ action: "regenerate", id: lastInput.id }), "quiet"),
     ];
     return h("article", { class: `message ${role === "assistant" ? "assistant" : "notice"}`, "aria-label": role === "assistant" ? "The agent" : "Notice", "data-key": id },
       role === "assistant" ? markdown(message.markdown) : h("p", { class: "text" }, text),

@@ -27,9 +27,11 @@ function stepSpan({ kind, name, at, durationMs, text, usage, isError, retries = 
 
 /** @param {RunDetails} run @returns {Span[]} */
 function spansOf({ acceptedAt, startedAt, endedAt, ts, state, error, steps, pauses = [], deliveries = [] }) {
+  // A crash is dated to the lease's last renewal, which steps may have followed.
+  const stored = steps.map(({ at }) => at);
   const worked = [
     ...steps.filter(({ kind }) => kind !== "input").map((step) => stepSpan(step, pauses)),
-    ...pauses.map(({ cause, from, until }) => ({ kind: cause, title: PAUSES[cause]?.[0] ?? cause, text: PAUSES[cause]?.[1], from, until })),
+    ...pauses.map(({ cause, from, until }) => ({ kind: cause, title: PAUSES[cause]?.[0] ?? cause, text: PAUSES[cause]?.[1], from: Math.max(from, ...stored.filter((at) => at < until)), until })),
   ].toSorted((a, b) => a.until - b.until);
   const last = worked.at(-1)?.until ?? startedAt ?? acceptedAt;
   const sent = deliveries.map(({ route, state: standing, createdAt, closedAt, preview, error: why }) => ({
@@ -68,9 +70,11 @@ function timeline(details) {
 /** @param {RunDetails} details */
 function render(details) {
   const { key, sessionKey, parent, mergedInto, endedAt, children } = details;
-  const link = (/** @type {string | undefined} */ other) => other && h("a", { href: address("runs", other) }, other);
+  const link = (/** @type {string | undefined} */ other) => other && h("a", { class: "line", href: address("runs", other) }, other);
   const abort = action("Abort", () => call("runs.abort", { run: key }).then(() => "The run is told to stop."), "danger");
   const session = isChat(sessionKey) ? address("chat", sessionKey) : address("runs", "", { session: sessionKey });
+  const isEmptied = details.startedAt && !details.steps.length;
+  const gap = details.truncated ? "The run has more steps than are shown." : isEmptied && "The run's steps are no longer in its session, as after an edit.";
   return [
     heading(h("span", { class: "line" }, details.input || "(no text)"), !endedAt && abort),
     facts([
@@ -81,15 +85,15 @@ function render(details) {
       ["Source", details.source],
       ["For", ownerOf(details)],
       ["Arrived", exact(details.acceptedAt)],
-      ["Session", h("a", { href: session }, sessionKey)],
-      ["Key", key],
+      ["Session", h("a", { class: "line", href: session, title: sessionKey }, sessionKey)],
+      ["Key", h("span", { class: "line", title: key }, key)],
       ["Started by", link(parent)],
       ["Merged into", link(mergedInto)],
     ]),
-    section("Input", h("p", { class: "card text" }, details.input || "(no text)")),
-    section("Timeline", timeline(details), details.truncated && h("p", { class: "muted" }, "The run has more steps than are shown.")),
-    details.reply && section("Reply", h("p", { class: "card text" }, details.reply)),
+    section("Timeline", timeline(details), gap && h("p", { class: "muted" }, gap)),
     children && section("Sub-agents", runTable(children, details.ts)),
+    section("Input", h("p", { class: "card text" }, details.input || "(no text)")),
+    details.reply && section("Reply", h("p", { class: "card text" }, details.reply)),
   ];
 }
 

@@ -25,7 +25,7 @@ export function sessions(visit) {
   /** @param {Session} session */
   function item({ key, label, derivedTitle, agentId, updatedAt, hasActiveRun }) {
     const href = isChat(key) ? address("chat", key, Object.fromEntries(visit.query)) : address("runs", "", { session: key });
-    const about = h("small", {}, agentId, " · ", hasActiveRun ? badge("running") : when(updatedAt));
+    const about = h("small", {}, agentId === "_users" ? "A tenant's user" : agentId, " · ", hasActiveRun ? badge("running") : when(updatedAt));
     return h("a", { href, title: key, "data-key": key, "aria-current": key === visit.id && "page" }, h("span", { class: "line" }, label ?? derivedTitle ?? key), about);
   }
   /** @param {Methods["sessions.list"]} list */

@@ -26,7 +26,7 @@ export function approvalCard({ id, expiresAtMs, request: { command, cwd, warning
   const decide = (/** @type {string} */ decision) => () => call("exec.approval.resolve", { id, decision }).then(() => {});
   return card(
     id,
-    [h("strong", {}, warningText || "This call needs approval."), h("pre", {}, command)],
+    [h("strong", {}, `This call needs approval${warningText ? `: ${warningText}` : "."}`), h("pre", {}, command)],
     [cwd && `In ${cwd}. `, runId && [h("a", { href: address("runs", runId) }, sessionKey ?? "The run"), " asks. "], "It lapses ", when(expiresAtMs), "."],
     action("Allow", decide("allow-once"), "primary"),
     action("Always allow", decide("allow-always")),

@@ -55,9 +55,10 @@ export function toast(text, tone = "good") {
  * @param {string} label @param {() => Promise<string | void>} work
  */
 export function action(label, work, kind = "") {
-  /** @param {{ currentTarget: HTMLElement }} event */
-  async function onclick({ currentTarget: button }) {
-    if (button.ariaBusy) return;
+  /** @param {{ currentTarget: HTMLElement, detail: number }} event */
+  async function onclick({ currentTarget: button, detail: clicks }) {
+    // The second click of a double one may land on the next row's button, which has moved up.
+    if (button.ariaBusy || clicks > 1) return;
     button.ariaBusy = "true";
     await work().then((said) => said && toast(said), (error) => toast(messageOf(error), "bad"));
     button.ariaBusy = null;
@@ -83,7 +84,10 @@ export function filters(visit, ...fields) {
     const values = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
     location.hash = varied(visit, { ...Object.fromEntries(values), offset: "", after: "" });
   }
-  const form = h("form", { class: "filters", role: "search", onchange: apply, onsubmit: apply }, fields, h("button", { hidden: true }));
+  // Text waits for Enter, since a new screen would swallow the click that has left its field.
+  /** @param {Event & { target: HTMLInputElement | HTMLSelectElement }} event */
+  const oninput = (event) => (event.target instanceof HTMLSelectElement || !event.target.value) && apply(event);
+  const form = h("form", { class: "filters", role: "search", oninput, onsubmit: apply }, fields, h("button", { hidden: true }));
   return form;
 }
 

@@ -1,6 +1,5 @@
 //! What the routers of one application share, and who gets past it.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +9,11 @@ use axum::http::header::{HOST, ORIGIN, RETRY_AFTER};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use cheliped_gateway::Gateway;
-use cheliped_types::TenantUser;
-use parking_lot::Mutex;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
+use crate::open::OpenRequests;
 use crate::visit::Visit;
 use crate::{Login, Refusal};
-
-const MAX_OPEN_OF_USER: usize = 32;
-const MAX_OPEN_OF_OWNER: usize = 1024;
 
 /// Makes the routers of the protocols. They share one login, and one limit on each caller's open
 /// requests. Clones are cheap.
@@ -28,14 +23,6 @@ pub struct Frontends {
     login: Arc<dyn Login>,
     origins: Arc<[String]>,
     open: OpenRequests,
-}
-
-type OpenRequests = Arc<Mutex<HashMap<Option<(String, String)>, usize>>>;
-
-/// One of a caller's open requests, until it is dropped.
-pub(crate) struct Place {
-    open: OpenRequests,
-    caller: Option<(String, String)>,
 }
 
 impl Frontends {
@@ -74,7 +61,7 @@ impl Frontends {
     pub(crate) async fn admit(&self, request: &Parts) -> Result<Visit, Refusal> {
         self.check_origin(request)?;
         let caller = self.login.caller(request).await?;
-        let place = self.take_place(caller.user.as_ref())?;
+        let place = self.open.take_place(caller.user.as_ref())?;
         Ok(Visit::new(self.gateway.clone(), caller, &request.headers, place))
     }
 
@@ -87,35 +74,10 @@ impl Frontends {
             || authority.zip(headers.get(HOST)).is_some_and(|(authority, host)| host == authority);
         if is_own || self.is_listed(origin) { Ok(()) } else { Err(foreign_origin()) }
     }
-
-    fn take_place(&self, user: Option<&TenantUser>) -> Result<Place, Refusal> {
-        let most = if user.is_some() { MAX_OPEN_OF_USER } else { MAX_OPEN_OF_OWNER };
-        let caller = user.map(|user| (user.tenant.clone(), user.id.clone()));
-        let mut open = self.open.lock();
-        let count = open.entry(caller.clone()).or_default();
-        if *count >= most {
-            let why = format!("you have {most} requests open; wait for one to end");
-            let refusal =
-                Refusal::new(StatusCode::TOO_MANY_REQUESTS, why).code("rate_limit_exceeded");
-            return Err(refusal.retry_after(Duration::ZERO));
-        }
-        *count += 1;
-        Ok(Place { open: self.open.clone(), caller })
-    }
 }
 
 pub(crate) fn foreign_origin() -> Refusal {
     Refusal::new(StatusCode::FORBIDDEN, "this page's origin is not among the allowed origins")
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        let mut open = self.open.lock();
-        match open.get_mut(&self.caller) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = open.remove(&self.caller),
-        }
-    }
 }
 
 impl fmt::Debug for Frontends {

@@ -49,6 +49,7 @@ mod hooks;
 mod jwt;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod open;
 #[cfg(feature = "openai")]
 mod openai;
 mod refusal;

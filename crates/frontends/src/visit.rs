@@ -11,7 +11,7 @@ use cheliped_protocol::wire::AgentsListParams;
 use cheliped_types::{json, text};
 use serde::de::DeserializeOwned;
 
-use crate::frontends::Place;
+use crate::open::Place;
 use crate::{Caller, Refusal};
 
 pub(crate) const MAX_BODY_BYTES: usize = 20 << 20;

@@ -142,6 +142,7 @@ impl Content {
 
 /// One entry of our transcript.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly every step is a message")]
 enum Step {
     Say(Audience, Message),
     Reset,

@@ -143,7 +143,7 @@ test("a chat has Markdown, calls that unfold, files, an approval, edit and regen
   await see("At 12:24.");
   assert.deepEqual([await answers(), imagesOf(edited.calls[1]).length, conversationOf(edited.calls[1]).includes(first.text)], [["At 12:24."], 1, false]);
   await page.getByRole("link", { name: "Chat", exact: true }).click();
-  await page.getByRole("navigation", { name: "Sessions" }).getByRole("link").first().waitFor();
+  await page.getByRole("navigation", { name: "Sessions" }).getByRole("link", { name: edited.text }).waitFor();
   await look("sessions");
 });
 
@@ -154,9 +154,28 @@ test("a reload in mid-reply carries on, and stop ends the reply", async () => {
   await page.reload();
   await see("Half......");
   assert.deepEqual([(await answers()).length, endless.calls.length], [1, 1]);
+  await say(prompt("And the gulls.", { text: "Twelve gulls." }).text, "waves");
+  await see("Queued");
   await button("Stop").click();
   await until(() => endless.calls[0].closed);
+  await see("Twelve gulls.");
   await button("Stop").waitFor({ state: "hidden" });
+});
+
+test("a chat shows the approval of another client's run, and a double click decides on one call only", async () => {
+  const asking = ["tidy", "sweep"].map((name) => prompt(`Please ${name}.`, calling("exec", { command: `echo ${name}` }), { text: "Tidied." }));
+  for (const [index, { text }] of asking.entries()) await world.client.startAgent({ sessionKey: `agent:main:chore-${index}`, message: text });
+  await go("waiting");
+  await page.locator(".request").nth(1).waitFor();
+  await button("Allow").click();
+  await page.locator(".request").nth(1).waitFor({ state: "hidden" });
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await page.locator(".request a").click();
+  await page.getByRole("link", { name: "agent:main:chore-" }).click();
+  await button("Stop").waitFor();
+  await button("Allow").click();
+  await see("Tidied.");
 });
 
 test("across kill -9 the chat carries on, and the run shows its retry, its approval, the crash and its sub-agent", async () => {
@@ -164,26 +183,27 @@ test("across kill -9 the chat carries on, and the run shows its retry, its appro
   const slowly = (reply) => ({ ...reply, chunks: ["I will ", "check ", "first."], text: undefined, gapMs: 150 });
   const plan = prompt("Plan tomorrow's trip to the island.", { status: 500 }, slowly(calling("exec", { command: "sleep 0.4; date +%A" })), UNFINISHED, calling("sessions_spawn", { task: task.text }), { chunks: ["Leave at 09:00. ", "The ferry times follow."], gapMs: 400 }, { text: "NO_REPLY" });
   await say(plan.text, "trip");
-  await button("Allow").click();
+  await button("Allow").click({ delay: 600 });
   await see("Half..");
   await world.halt("SIGKILL");
   await see("The gateway does not answer, so");
   await look("offline");
-  await world.gateway.start();
+  await world.resume();
   await see("Leave at 09:00. The ferry times follow.");
   await page.getByText("The gateway does not answer, so").waitFor({ state: "hidden" });
   assert.deepEqual((await answers()).slice(0, 2), ["I will check first.", "Leave at 09:00. The ferry times follow."]);
 
   await page.getByRole("link", { name: "See the run" }).first().click();
-  await row(task.text).getByText("ok").waitFor();
+  await row(task.text).getByText("ok", { exact: true }).waitFor();
   const titles = await page.locator(".timeline strong").allInnerTexts();
   assert.deepEqual(titles, ["Waited for its turn", "mock/main", "Parked", "exec", "Crash", "mock/main", "sessions_spawn", "mock/main"]);
+  const { pauses: [parked], steps } = await world.client.request("runs.get", { run: page.url().split("/").at(-1) });
+  assert.ok(parked.from - steps[1].at < parked.until - parked.from, "the run is parked from its call on, and not only from the decision");
   await see("Retried after mock/main: server_error");
   await see(/\d+ tokens · \$0\.\d+/);
   await look("run");
   await page.getByRole("link", { name: task.text }).click();
   await see("Started by");
-  await world.restart("SIGTERM");
 });
 
 test("runs are live, filter by their address and page, and one can be aborted", async () => {
@@ -196,7 +216,7 @@ test("runs are live, filter by their address and page, and one can be aborted", 
   await look("runs");
 
   const inputs = (count) => until(async () => ((all) => all.length === count && all)(await page.locator("tbody a").allInnerTexts()), `${count} rows`);
-  await page.getByLabel("Agent").fill("ops");
+  await page.getByRole("textbox", { name: "Agent" }).fill("ops");
   await page.keyboard.press("Enter");
   await page.waitForURL(/agent=ops/);
   await row(endless.text).waitFor({ state: "hidden" });
@@ -265,6 +285,16 @@ test("a job is created, edited and run, and a heartbeat is woken", async () => {
   await page.getByRole("spinbutton").fill("6");
   await button("Save").click();
   await see("Every 6 h");
+  const id = page.url().split("/").at(-1);
+  await world.client.request("cron.update", { id, patch: { schedule: { kind: "every", everyMs: 3_600_000, anchorMs: 5000 }, delivery: { to: "43", threadId: 7 } } });
+  await page.reload();
+  await button("Edit").click();
+  await page.getByRole("spinbutton").fill("6");
+  await page.getByRole("textbox", { name: "Chat" }).fill("42");
+  await button("Save").click();
+  await see("Every 6 h");
+  const { schedule, delivery } = await world.client.request("cron.get", { id });
+  assert.deepEqual([schedule.anchorMs, delivery.to, delivery.threadId], [5000, "42", undefined]);
   await button("Run now").click();
   await row("Calm seas today.").getByText("delivered").waitFor();
   assert.ok(telegram.textsTo(42).includes("Calm seas today."));
@@ -279,7 +309,7 @@ test("a job is created, edited and run, and a heartbeat is woken", async () => {
   await button("Beat now").click();
   await beat.asked();
   await row("Every 12 h").getByText(/^in 1\d h|^in \d h/).waitFor();
-  await row("Every 12 h").getByText("ok-token").waitFor();
+  await row("Every 12 h").locator(".badge").waitFor();
   await look("jobs");
   await page.getByRole("link", { name: "History" }).first().click();
   await row("heartbeat").waitFor();

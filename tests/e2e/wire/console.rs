@@ -14,7 +14,8 @@ const ADMIN: (&str, &str) = ("cookie", "admin");
 
 #[tokio::test]
 async fn an_application_mounts_the_console_behind_its_own_login() {
-    let (world, listener) = (World::new(json!({})).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (world, listener) =
+        (World::new(json!({})).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
     let is_admin = |request: &Parts| request.headers.get(ADMIN.0).is_some_and(|it| it == ADMIN.1);
     let app = Router::new().nest("/admin", Console::new(&world.gateway, is_admin).router());
     let server = Server { world, address: listener.local_addr().unwrap() };
@@ -49,7 +50,9 @@ async fn the_pages_of_runs_hold_each_once_whatever_their_size() {
         world.send(&format!("open-{index}"), "endless").await;
     }
     let list = async |params| world.gateway.call::<RunsListParams>(params).await;
-    let all = Vec::from_iter(list(RunsListParams::new()).await.unwrap().runs.into_iter().map(|run| run.key));
+    let all = Vec::from_iter(
+        list(RunsListParams::new()).await.unwrap().runs.into_iter().map(|run| run.key),
+    );
     assert_eq!(all.len(), 7);
     for limit in 1..=7_usize {
         let (mut seen, mut after) = (Vec::new(), None::<String>);

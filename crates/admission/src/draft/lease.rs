@@ -116,24 +116,24 @@ impl Draft {
             (_, Some(&TurnStatus::Parked(until)), _) => {
                 run.attempts = run.attempts.saturating_sub(1);
                 run.parked_by = Some(run.token);
-                run.state = RunState::Parked { until: if run.woken { now } else { until } };
+                run.pause(RunState::Parked { until: if run.woken { now } else { until } }, now);
                 return Ok(());
             }
             (_, Some(&TurnStatus::Postponed(pause)), _) => {
                 run.attempts = run.attempts.saturating_sub(1);
                 let waited = u64::try_from((took + pause).as_millis()).unwrap_or(u64::MAX);
                 run.postponed_ms = Some(waited.saturating_add(run.postponed_ms.unwrap_or(0)));
-                run.state = RunState::Parked { until: now + pause };
+                run.pause(RunState::Parked { until: now + pause }, now);
                 return Ok(());
             }
             (.., Some(Stop::Deadline)) => Outcome::Timeout,
             (.., Some(Stop::Shutdown)) => {
                 run.attempts = run.attempts.saturating_sub(1);
-                run.state = RunState::Queued { ready_at: now };
+                run.pause(RunState::Queued { ready_at: now }, now);
                 return Ok(());
             }
             _ => {
-                run.state = RunState::Queued { ready_at: now + PAUSE };
+                run.pause(RunState::Queued { ready_at: now + PAUSE }, now);
                 return Ok(());
             }
         };

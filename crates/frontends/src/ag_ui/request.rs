@@ -132,22 +132,30 @@ pub(super) struct Plan {
     /// The messages up to the run's input.
     pub(super) thread: Thread,
     pub(super) run: Option<RunHandle>,
-    /// True if the client holds other messages than those.
-    pub(super) is_stale: bool,
+    pub(super) held: Held,
+}
+
+/// How the client's messages differ from a plan's.
+#[derive(PartialEq)]
+pub(super) enum Held {
+    Same,
+    Stale,
+    /// It lacks some before its last.
+    Misplaced,
 }
 
 impl RunInput {
     /// `held` are the request's messages.
     pub(super) async fn carry_out(self, chat: &Chat, mut held: Thread) -> Result<Plan, Refusal> {
-        let inputs =
+        let mut inputs =
             self.messages.iter().enumerate().filter_map(|(index, message)| match message {
                 Message::User { id, content } => Some((index, id, content)),
                 _ => None,
             });
-        let Some((index, id, content)) = inputs.last() else {
+        let Some((index, id, content)) = inputs.next_back() else {
             let run = chat.last_run().await?;
             let thread = Thread::stored(chat, run.as_ref().map(RunHandle::id)).await?;
-            return Ok(Plan { thread, run, is_stale: true });
+            return Ok(Plan { thread, run, held: Held::Stale });
         };
         held.truncate(index + 1);
         let is_stale = index + 1 < self.messages.len();
@@ -158,7 +166,7 @@ impl RunInput {
                 let run = chat.send(id, input, self.earlier(index)).await?;
                 if self.has_diverged(chat).await? {
                     let thread = Thread::stored(chat, Some(run.id())).await?;
-                    return Ok(Plan { thread, run: Some(run), is_stale: true });
+                    return Ok(Plan { thread, run: Some(run), held: Held::Misplaced });
                 }
                 run
             }
@@ -177,7 +185,11 @@ impl RunInput {
                 }
             }
         };
-        Ok(Plan { thread: held, run: Some(run), is_stale })
+        Ok(Plan {
+            thread: held,
+            run: Some(run),
+            held: if is_stale { Held::Stale } else { Held::Same },
+        })
     }
 
     /// Whether the conversation has turns after the client's last but one, as it does if the client

@@ -6,7 +6,7 @@ use cheliped_types::Attachment;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::request::{Ids, Plan};
+use super::request::{Held, Ids, Plan};
 use super::thread::Thread;
 use crate::Refusal;
 use crate::chat::Chat;
@@ -103,14 +103,18 @@ struct Writer {
     is_writing: bool,
 }
 
-pub(super) fn respond(chat: Chat, ids: Ids, Plan { thread, run, is_stale }: Plan) -> Response {
+pub(super) fn respond(chat: Chat, ids: Ids, Plan { thread, run, held }: Plan) -> Response {
     sse::respond(&chat.visit.clone(), async move |sink| {
         sink.hold(thread.bytes());
         sink.send(&Event::RunStarted(&ids)).await?;
+        if held == Held::Misplaced {
+            // A client keeps the messages that it has in their places, and adds the others at the end.
+            sink.send(&Event::MessagesSnapshot(&Thread::default())).await?;
+        }
         let mut writer = Writer { sink, thread, is_writing: false };
         writer.leftovers(&chat).await?;
         let outcome = match run {
-            Some(run) => writer.follow(&chat, &run, is_stale).await?,
+            Some(run) => writer.follow(&chat, &run, held != Held::Same).await?,
             None => writer.snapshot().await.map(|()| Ok(DONE))?,
         };
         match outcome {

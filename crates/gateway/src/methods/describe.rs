@@ -55,7 +55,12 @@ impl SessionMethods {
         let store = &self.sessions.store;
         let log = store.session(key).await?.map(|state| state.value.log).unwrap_or_default();
         if wanted.title {
-            let first = store.transcript(key, log.start..log.end.min(log.start + GLANCE)).await?;
+            let (mut first, mut width) = (Vec::new(), 0);
+            // An edit leaves a gap in the positions.
+            while first.is_empty() && log.start + width < log.end {
+                width = GLANCE.max(4 * width);
+                first = store.transcript(key, log.start..log.end.min(log.start + width)).await?;
+            }
             row.derived_title =
                 row.entry.label.clone().or_else(|| first.iter().find_map(|it| said(it, 60)));
         }
