@@ -13,8 +13,11 @@ use crate::workspace::{LOCAL_MODEL_PACKAGE, Selection, local_model_users, member
 
 /// `cargo xtask test`, with further arguments for cargo in place of the whole workspace.
 pub(crate) fn test(args: &[&str]) -> Result<()> {
-    let mut tests =
-        if args.is_empty() { Selection::Main.cargo("test")? } else { cargo("test --locked") };
+    let mut tests = if args.is_empty() {
+        Selection::Main.cargo("test --no-fail-fast")?
+    } else {
+        cargo("test --locked")
+    };
     tests.args(args);
     match Programs::obtain().and_then(|programs| Server::start(&programs)) {
         Ok(server) => run(tests.env(TEST_URL, server.url())),

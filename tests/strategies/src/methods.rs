@@ -11,7 +11,7 @@ macro_rules! with_methods {
             WakeParams, LastHeartbeatParams, SetHeartbeatsParams, ChatSendParams, ChatAbortParams,
             ChatHistoryParams, AgentParams, AgentWaitParams, SessionsListParams,
             SessionsPatchParams, SessionsResetParams, SessionsDeleteParams, SessionsCompactParams,
-            RunsListParams, RunsGetParams, RunsAbortParams, SpendingParams, SendParams,
+            RunsListParams, CallsListParams, HeartbeatsListParams, RunsGetParams, RunsAbortParams, SpendingParams, SendParams,
             ChannelsStatusParams, PairingListParams, PairingApproveParams, PairingDismissParams,
             PairingRevokeParams, OutboxListParams, OutboxRetryParams, CronStatusParams,
             CronListParams, CronGetParams, CronRunsParams, CronAddParams, CronUpdateParams,
