@@ -47,7 +47,8 @@ async fn the_pages_of_runs_hold_each_once_whatever_their_size() {
         world.chat("done", &format!("hello {index}")).await;
     }
     for index in 0..3 {
-        world.send(&format!("open-{index}"), "endless").await;
+        let name = format!("open-{index}");
+        world.send_with(&name, "endless", json!({ "idempotencyKey": name })).await;
     }
     let list = async |params| world.gateway.call::<RunsListParams>(params).await;
     let all = Vec::from_iter(
