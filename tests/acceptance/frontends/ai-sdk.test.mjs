@@ -7,7 +7,8 @@ import { TOKEN } from "../lib/gateway.mjs";
 import { PNG, conversationOf, imagesOf, unique, useGateway } from "../lib/rpc-helpers.mjs";
 import { EVERY_PROTOCOL, UNFINISHED, bearer, calling, inTurn, jwt } from "../lib/users.mjs";
 
-const world = useGateway({ config: () => EVERY_PROTOCOL, files: { "note.txt": "the tide is low" } });
+// On PostgreSQL a killed node keeps its runs until their leases end.
+const world = useGateway({ config: () => ({ ...EVERY_PROTOCOL, cluster: { leaseSeconds: 10 } }), files: { "note.txt": "the tide is low" } });
 const [ANN, BOB] = [jwt({ sub: "ann" }), jwt({ sub: "bob" })];
 const api = () => `http://127.0.0.1:${world.gateway.port}/ai/chat`;
 const call = (token, path, method) => fetch(`${api()}/${path}`, { method, headers: bearer(token) });
