@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cheliped_sessions::{Log, SessionEntry, SessionKey, SessionState};
+use cheliped_sessions::{Log, SessionEntry, SessionKey, SessionState, TranscriptEntry};
 use cheliped_store::StoreError;
 use cheliped_types::{CallKey, CallState, CallStep, Lease, Message, RunKey, TurnOutcome};
 use tokio::sync::Mutex;
@@ -84,6 +84,12 @@ impl Attempt {
     /// then has a twelfth of a lease to return what it has, and is dropped after that.
     pub fn cancellation(&self) -> &CancellationToken {
         &self.cancellation
+    }
+
+    /// The transcript's entries in `range`. Those that this node has lately written or read come from
+    /// its memory.
+    pub async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, LedgerError> {
+        self.retrying(|| self.slot.transcript(range.clone())).await
     }
 
     /// Adds `messages` to the transcript durably, all or none, and returns its new extent.

@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use cheliped_sessions::{Audience, SessionKey};
 use cheliped_types::{
-    Message, Principal, QueueMode, Route, RunKey, TurnSpec, UserMessage, is_default, record, words,
+    Message, Principal, QueueMode, Route, RunKey, TenantUser, TurnSpec, UserMessage, is_default,
+    record, words,
 };
 use serde::{Deserialize, Serialize};
 
@@ -202,8 +203,13 @@ impl RunRequest {
 
     /// The tenant among whose runs this one takes its turn. It is empty for all that is no user's.
     pub(crate) fn tenant(&self) -> &str {
-        let user = self.requester.principal.as_ref().and_then(Principal::user);
+        let user = self.user();
         user.map_or("", |user| &user.tenant)
+    }
+
+    /// The tenant's user whom the run works for, if it works for one.
+    pub fn user(&self) -> Option<&TenantUser> {
+        self.requester.principal.as_ref()?.user()
     }
 
     pub(crate) fn mode(&self) -> Option<QueueMode> {

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use cheliped_admission::Visibility;
-use cheliped_agents::{Error, Upload};
+use cheliped_agents::{Error, Submission, Upload};
 use cheliped_types::{ClientTool, ContextError, RunContext, ThinkingLevel, ToolChoice, TurnSpec};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -58,6 +58,8 @@ pub struct Input {
     pub(crate) timeout: Option<Duration>,
     pub(crate) interrupts: bool,
     pub(crate) traceparent: Option<String>,
+    /// Stands in for the digest of the input.
+    pub(crate) fingerprint: Option<String>,
     context_error: Option<ContextError>,
     has_zero_limit: bool,
 }
@@ -66,6 +68,12 @@ impl Input {
     /// A message that says `text`, of at most 4 MiB. [`Input::default`] has no text.
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    pub(crate) fn of(submission: &Submission) -> Self {
+        let mut input = Self::text(&submission.text).key(&submission.key);
+        input.spec.context = submission.context.clone();
+        Self { fingerprint: Some(submission.fingerprint.clone()), ..input }
     }
 
     /// Attaches `file`. The model is shown images and small text files, and can read any file with

@@ -2,14 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use cheliped_admission::{AbortReason, Draft, Ending, Ledger, Outcome, Requester, Run};
-use cheliped_agents::{Error, Missing};
+use cheliped_agents::{Decision, Error, Missing, Reviewer};
 use cheliped_sessions::SessionKey;
 use cheliped_types::{RunKey, StopReason, Timestamp};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::events::Source;
-use crate::{Node, RunEvents, output};
+use crate::waits::{approvals, messages_of};
+use crate::{Message, Node, RunEvents, WaitingCall, Waits, output};
 
 /// A run that is stored, and will end whether or not this handle is kept.
 ///
@@ -195,5 +196,52 @@ pub async fn ended(
 impl fmt::Debug for RunHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("RunHandle").field(&self.key).finish()
+    }
+}
+
+impl RunHandle {
+    /// What the run waits for at this moment.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::NotFound`] if the run is no longer kept.
+    pub async fn waits(&self) -> Result<Waits, Error> {
+        let source = self.source();
+        let run = source.run().await?;
+        if !run.is_parked() {
+            return Ok(Waits::default());
+        }
+        let calls = run.open_calls.iter().filter_map(WaitingCall::of).collect();
+        Ok(Waits { approvals: approvals(&*source.node, &run).await?, calls })
+    }
+
+    /// The messages that the run has stored so far, its input first.
+    ///
+    /// # Errors
+    ///
+    /// As [`waits`](Self::waits).
+    pub async fn messages(&self) -> Result<Vec<Message>, Error> {
+        let source = self.source();
+        let (run, store) = (source.run().await?, source.node.services().sessions.store.clone());
+        Ok(messages_of(&run, store.transcript(&run.session, run.positions.clone()).await?)
+            .collect())
+    }
+
+    /// Decides on one of the run's approvals.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Error::NotFound`] unless the run waits for `approval`.
+    pub async fn decide(
+        &self,
+        approval: &str,
+        decision: Decision,
+        by: Reviewer,
+    ) -> Result<(), Error> {
+        if self.waits().await?.approvals.iter().all(|it| it.id != approval) {
+            return Err(Error::NotFound(Missing::Approval));
+        }
+        crate::scope::check_reviewer(&by)?;
+        self.source().node.services().approvals.resolve(approval, decision, by).await
     }
 }

@@ -4,7 +4,9 @@ use cheliped_types::{Principal, Resolution, RunKey, RunSource, Timestamp};
 
 use crate::message::page_size;
 use crate::scope::{self, Scope};
-use crate::{Approval, Conversation, ConversationInfo, Export, Page, RunHandle, calls};
+use crate::{
+    Approval, Conversation, ConversationInfo, Export, Page, RunHandle, calls, submissions,
+};
 
 /// The handle for one user of one tenant. Clones are cheap.
 ///
@@ -70,10 +72,12 @@ impl User {
     ///
     /// # Errors
     ///
-    /// Fails as [`Error::NotFound`] if the user has no such run.
+    /// Fails as [`Error::NotFound`] if the user has no such run. For a message that was submitted in
+    /// SQL and cannot be admitted, it fails as [`Conversation::send`] would.
     pub async fn run(&self, id: &str) -> Result<RunHandle, Error> {
         let user = Principal::User(self.0.user()?.into());
         let id = scope::id("the run's id", id)?;
+        submissions::admit_now(&self.0, id).await?;
         let sessions = self.0.node.services().sessions.clone();
         // All but the first follow from a run of the user's, and write to its conversation.
         for source in [RunSource::User, RunSource::Announce, RunSource::Said] {

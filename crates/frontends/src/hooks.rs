@@ -8,7 +8,6 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use cheliped_gateway::Error;
 use cheliped_protocol::wire::{
     self, AgentParams, AgentsListParams, ErrorCode, RunKind, WakeParams,
 };
@@ -231,26 +230,20 @@ async fn agent(State(hooks): State<Hooks>, request: Request) -> Result<Json<Valu
     Ok(Json(json!({ "ok": true, "runId": run.id(), "completion": { "status": status } })))
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl<E: Into<Refusal>> From<E> for Failure {
+    fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl From<wire::Error> for Failure {
+impl From<wire::Error> for Refusal {
     fn from(error: wire::Error) -> Self {
         let status = if error.code == ErrorCode::Unavailable {
             StatusCode::SERVICE_UNAVAILABLE
         } else {
             StatusCode::BAD_REQUEST
         };
-        Self(Refusal::new(status, error.message))
+        Self::new(status, error.message)
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use cheliped_sessions::TranscriptEntry;
 use cheliped_types::{
-    ApprovalRequest, CallKey, CallStep, Lease, Message, ToolCall, ToolResult, TurnEvent,
+    ApprovalRequest, CallKey, CallStep, Lease, Message, ModelRef, ToolCall, ToolResult, TurnEvent,
     TurnOutcome, Usage,
 };
 use cheliped_worker::{
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Answer;
 
-pub(crate) const VERSION: u32 = 4;
+pub(crate) const VERSION: u32 = 5;
 
 /// A message of the job stream.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +57,16 @@ pub(crate) struct Assignment {
     /// How long the lease lasts, unless a status extends it.
     pub(crate) good_for_ms: u64,
     pub(crate) setup: Setup,
+    pub(crate) opening: Opening,
+}
+
+/// The answers to what every turn asks first. They stand until its first step or model call.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Opening {
+    pub(crate) transcript: Option<(Range<u64>, Vec<TranscriptEntry>)>,
+    pub(crate) has_steering: Option<bool>,
+    pub(crate) models: Option<Vec<ModelRef>>,
 }
 
 /// What a gateway lends to its workers.
@@ -92,8 +103,8 @@ pub(crate) enum Post {
         after: u32,
         messages: Vec<Message>,
     },
-    /// `None` gives the attempt up.
-    Done(Option<Box<TurnOutcome>>),
+    /// The turn's last events, and its outcome. `None` gives the attempt up.
+    Done(Vec<TurnEvent>, Option<Box<TurnOutcome>>),
     Notice(String),
     Ask(Box<Ask>),
 }

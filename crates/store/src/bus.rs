@@ -23,6 +23,15 @@ pub struct MemoryBus {
     topics: Mutex<HashMap<String, broadcast::Sender<Bytes>>>,
 }
 
+impl MemoryBus {
+    /// The topics that have a subscriber.
+    pub fn topics(&self) -> Vec<String> {
+        let topics = self.topics.lock();
+        let heard = topics.iter().filter(|(_, subscribers)| subscribers.receiver_count() > 0);
+        heard.map(|(topic, _)| topic.clone()).collect()
+    }
+}
+
 impl Bus for MemoryBus {
     fn publish(&self, topic: &str, payload: Bytes) {
         let mut topics = self.topics.lock();

@@ -58,6 +58,11 @@ impl Reading {
         Self { time, at: Instant::now() }
     }
 
+    /// What the clock read.
+    pub fn time(self) -> Timestamp {
+        self.time
+    }
+
     /// What the clock reads now, unless it has jumped.
     pub fn expected(self) -> Timestamp {
         self.time + self.at.elapsed()

@@ -43,6 +43,8 @@ pub struct RecordQuery {
     pub namespace: String,
     /// What the keys start with.
     pub prefix: String,
+    /// A text that the wanted keys contain. A store may ignore this, and then only returns more.
+    pub containing: String,
     /// The last key of the page before.
     pub after: Option<String>,
     /// The most records to return.
@@ -52,7 +54,13 @@ pub struct RecordQuery {
 impl RecordQuery {
     /// The first `limit` records whose keys start with `prefix`.
     pub fn new(namespace: &str, prefix: &str, limit: usize) -> Self {
-        Self { namespace: namespace.into(), prefix: prefix.into(), after: None, limit }
+        Self {
+            namespace: namespace.into(),
+            prefix: prefix.into(),
+            containing: String::new(),
+            after: None,
+            limit,
+        }
     }
 }
 
@@ -140,7 +148,9 @@ impl Records for MemoryRecords {
             .take_while(|((space, key), _)| {
                 *space == query.namespace && key.starts_with(&query.prefix)
             })
-            .filter(|((_, key), _)| Some(key) > query.after.as_ref())
+            .filter(|((_, key), _)| {
+                Some(key) > query.after.as_ref() && key.contains(&query.containing)
+            })
             .filter_map(|((_, key), row)| Some((key.clone(), row.live(now)?.clone())))
             .take(query.limit)
             .collect())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RunKey, Timestamp, ToolCall, is_default};
+use crate::{ApprovalDecision, RunKey, Timestamp, ToolCall, is_default};
 
 /// Names one tool call, and is the same on every attempt at it.
 ///
@@ -172,19 +172,6 @@ record! {
     } optional {
         /// True if the work has failed.
         is_error: bool,
-    }
-
-    /// What a person has decided about a call.
-    pub struct ApprovalDecision {
-        /// True if the call was allowed.
-        is_allowed: bool,
-        /// When the decision was made.
-        at: Timestamp,
-    } optional {
-        /// Who decided.
-        by: Option<String>,
-        /// Why they decided so.
-        reason: Option<String>,
     }
 }
 

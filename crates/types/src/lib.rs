@@ -19,8 +19,10 @@ mod backoff;
 mod button;
 mod call;
 mod context;
+mod decision;
 mod effect;
 mod error;
+mod failure;
 mod id;
 pub mod json;
 mod message;
@@ -41,12 +43,13 @@ mod wake_mode;
 pub use backoff::Backoff;
 pub use button::Button;
 pub use call::{
-    ApprovalDecision, CallKey, CallState, CallStep, ClientTool, Deferral, DeferredCall, Resolution,
-    Resolver,
+    CallKey, CallState, CallStep, ClientTool, Deferral, DeferredCall, Resolution, Resolver,
 };
 pub use context::{ContextError, RunContext};
+pub use decision::ApprovalDecision;
 pub use effect::{Arrival, SentMessage, ToolEffect};
 pub use error::ParseError;
+pub use failure::{Failure, FailureKind};
 pub use id::{Lease, RunKey, RunSource};
 pub use macros::{IntoField, is_default};
 pub use message::{
@@ -64,7 +67,7 @@ pub use time::Timestamp;
 pub use token::Token;
 pub use tools::{ApprovalRequest, ToolChoice, ToolPolicy, ToolProfile};
 pub use turn::{
-    Bootstrap, ContextLimits, Failure, FailureKind, Overflow, PromptMode, QueueMode, Skill, Task,
-    TurnEvent, TurnOutcome, TurnSpec, TurnStatus, WorkspaceAccess,
+    Bootstrap, ContextLimits, Overflow, PromptMode, QueueMode, Skill, Task, TurnEvent, TurnOutcome,
+    TurnSpec, TurnStatus, WorkspaceAccess,
 };
 pub use wake_mode::CronWakeMode;

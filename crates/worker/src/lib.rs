@@ -50,6 +50,7 @@ mod skills;
 mod spans;
 pub mod text_files;
 mod toolbox;
+mod unchanged;
 mod upload;
 mod user_folder;
 mod worker;

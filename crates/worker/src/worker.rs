@@ -36,12 +36,15 @@ pub struct Worker {
     pub(crate) stopped: OnceCell<()>,
     /// What a gateway has sent with the job, if this worker runs one remotely.
     pub(crate) carried: Arc<PromptFiles>,
+    pub(crate) known: Arc<crate::prompt::Known>,
 }
 
 impl Worker {
     /// Replaces the configuration.
     pub fn configure(&mut self, config: WorkerConfig) {
         self.config = config.into();
+        // Skills may now be in other folders.
+        self.known = Arc::default();
     }
 
     /// Keeps the cooldowns of failing keys in `records`, and which providers have answered, so that
@@ -142,6 +145,7 @@ impl Worker {
             services: Vec::new(),
             stopped: OnceCell::new(),
             carried: Arc::new(files),
+            known: self.known.clone(),
         }
     }
 

@@ -3,7 +3,7 @@
 use cheliped::admission::RunQuery;
 use cheliped::app::File;
 use cheliped::gateway::Store;
-use cheliped::types::FailureKind;
+use cheliped::types::{ClientTool, FailureKind};
 use cheliped::worker::ModelError;
 use cheliped_testkit::TestClock;
 
@@ -72,6 +72,10 @@ pub(crate) async fn play(store: Arc<dyn Store>, clock: Arc<TestClock>) -> Gatewa
     read_until(&mut begin("asking", "refund").await.events(), needs_approval).await;
     let is_deferred = |event: &RunEvent| matches!(event, RunEvent::CallDeferred(_));
     read_until(&mut begin("waiting", "wait").await.events(), is_deferred).await;
+    let tool = ClientTool::new("pick", "Asks the page.", serde_json::Map::new());
+    let input = Input::text(calls(json!([["pick", {}]]))).client_tool(tool).client_id("m-1");
+    read_until(&mut ann.conversation("page").send(input).await.unwrap().events(), is_deferred)
+        .await;
     begin("stalled", "stall").await;
     let keys = [app.desk.keys().remove(0), stalled.recv().await.unwrap()];
     store.put_blob(KEYS, serde_json::to_vec(&keys).unwrap().into(), None).await.unwrap();
@@ -106,12 +110,18 @@ pub(crate) async fn check(store: Arc<dyn Store>, clock: Arc<TestClock>) {
         assert_eq!(reply(chat).await, format!("{result}\nann has pro"));
     }
 
+    let asked = messages(&ann.conversation("page")).await.remove(0);
+    assert_eq!(asked.client_id.as_deref(), Some("m-1"));
+    let waits = ann.run(&asked.run.unwrap()).await.unwrap().waits().await.unwrap();
+    ann.resolve(waits.calls[0].key.as_ref().unwrap().as_str(), "blue").await.unwrap();
+    assert_eq!(reply("page").await, "blue");
+
     assert_eq!(reply("postponed").await, "at last");
     let asked = app.parts.model.requests().len();
     assert_eq!(say(&ann.conversation("repaired"), "again").await, "re again");
     assert_eq!(app.parts.model.requests().len(), asked + 1);
 
-    assert_eq!(ann.conversations(None, 9).await.unwrap().items.len(), 7);
+    assert_eq!(ann.conversations(None, 9).await.unwrap().items.len(), 8);
     tenant.erase().await.unwrap();
     assert!(ann.export().recv().await.unwrap().is_none());
 }

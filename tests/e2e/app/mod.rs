@@ -11,6 +11,8 @@ mod fairness;
 pub(crate) mod fixture;
 mod isolation;
 mod output;
+#[cfg(unix)]
+mod sql;
 mod stores;
 
 use std::sync::Arc;

@@ -87,7 +87,7 @@ impl Connect for Connector {
 #[derive(Clone)]
 pub(crate) struct Database {
     pool: Pool,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
 }
 
 impl Database {
@@ -128,7 +128,7 @@ impl Database {
             client.query(&statement, params).await
         };
         let result = self.by(deadline, run).await;
-        if result.as_ref().is_err_and(|error| !is_harmless(error)) {
+        if result.as_ref().is_err_and(|error| !error.is_refusal()) {
             // If the server has gone, or has become a standby, the idle ones are no better.
             drop(Object::take(client));
             self.pool.retain(|_, _| false);
@@ -217,19 +217,6 @@ impl Database {
         let result = timeout_at(deadline, work).await;
         result.map_err(|_| QueryError::Timeout(self.timeout))?.map_err(Into::into)
     }
-}
-
-/// Returns true if the error says nothing against the connection.
-fn is_harmless(error: &QueryError) -> bool {
-    matches!(
-        error.code(),
-        Some(
-            &(SqlState::UNIQUE_VIOLATION
-                | SqlState::T_R_DEADLOCK_DETECTED
-                | SqlState::QUERY_CANCELED
-                | SqlState::PROGRAM_LIMIT_EXCEEDED)
-        )
-    )
 }
 
 /// Gives `work` up after `limit`.

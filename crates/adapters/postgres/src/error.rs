@@ -1,6 +1,7 @@
 //! This crate's errors, and the way from the driver's to the ports'. None of them quotes the URL.
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_store::{BoxError, ItemKind, StoreError, Unique, WriteError};
@@ -70,10 +71,10 @@ pub enum ImportError {
 }
 
 /// Why a statement has no answer.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum QueryError {
     #[error("{}", describe(.0))]
-    Driver(#[from] tokio_postgres::Error),
+    Driver(Arc<tokio_postgres::Error>),
     #[error("PostgreSQL did not answer within {0:?}")]
     Timeout(Duration),
     #[error("the PostgreSQL store is closed")]
@@ -83,6 +84,20 @@ pub(crate) enum QueryError {
 impl QueryError {
     pub(crate) fn code(&self) -> Option<&SqlState> {
         self.refusal().map(DbError::code)
+    }
+
+    /// Whether the server has undone the statement for a reason of its own, which says nothing
+    /// against the connection.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(
+            self.code(),
+            Some(
+                &(SqlState::UNIQUE_VIOLATION
+                    | SqlState::T_R_DEADLOCK_DETECTED
+                    | SqlState::QUERY_CANCELED
+                    | SqlState::PROGRAM_LIMIT_EXCEEDED)
+            )
+        )
     }
 
     fn refusal(&self) -> Option<&DbError> {
@@ -96,6 +111,12 @@ fn describe(error: &tokio_postgres::Error) -> String {
         (Some(refusal), _) => refusal.message().into(),
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
+    }
+}
+
+impl From<tokio_postgres::Error> for QueryError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Driver(error.into())
     }
 }
 

@@ -11,7 +11,7 @@ use tokio_postgres::Client;
 
 use crate::database::within;
 use crate::rows::{Tuple, bytes, column, damaged, indexed, tuple};
-use crate::{ImportError, Postgres, outbox, runs, sessions};
+use crate::{ImportError, Postgres, sessions, tables};
 
 /// A statement takes items until it has this many, or this many bytes.
 const BATCH_ITEMS: usize = 1000;
@@ -123,11 +123,11 @@ fn convert(item: &Item) -> Result<Tuple, StoreError> {
     match kind {
         ItemKind::Session => {
             let state = Versioned { version, value: from_slice(value)? };
-            sessions::row(&sessions::key(key)?, Some(&state))
+            tables::session(&sessions::key(key)?, Some(&state))
         }
-        ItemKind::TranscriptEntry => sessions::entry_row(&sessions::key(key)?, &from_slice(value)?),
-        ItemKind::Run => runs::row(&from_slice(value)?),
-        ItemKind::Delivery => outbox::row(version, &from_slice(value)?),
+        ItemKind::TranscriptEntry => tables::entry(&sessions::key(key)?, &from_slice(value)?),
+        ItemKind::Run => tables::run(&from_slice(value)?),
+        ItemKind::Delivery => tables::delivery(version, &from_slice(value)?),
         ItemKind::Record => {
             Ok(tuple![bytes(namespace), bytes(key), i64::from(version), expires_at, bytes(value)])
         }

@@ -1,10 +1,10 @@
 //! Every store port on PostgreSQL 14 or later, for any number of nodes, and the
 //! [`Bus`](cheliped_store::Bus) between them.
 //!
-//! Each call is one statement, so a node that stops in the middle of one leaves no transaction
-//! open. Leases and expiry go by the database's clock. While the database is down, calls fail
-//! within seconds as [`Unavailable`](cheliped_store::StoreError::Unavailable), and they work again
-//! once it is back.
+//! Each call is one statement, which it may share with others, so a node that stops in the middle of
+//! one leaves no transaction open. Leases and expiry go by the database's clock. While the
+//! database is down, calls fail within seconds as
+//! [`Unavailable`](cheliped_store::StoreError::Unavailable), and they work again once it is back.
 //!
 //! ```no_run
 //! use cheliped_postgres::PostgresOptions;
@@ -21,8 +21,10 @@
 //! # }
 //! ```
 
+mod batch;
 mod blobs;
 mod bus;
+mod commit;
 mod database;
 mod error;
 mod import;
@@ -33,6 +35,7 @@ mod records;
 mod rows;
 mod runs;
 mod sessions;
+mod tables;
 mod tls;
 mod url;
 
@@ -41,6 +44,7 @@ use std::sync::Arc;
 
 use cheliped_store::Clock;
 
+use self::batch::Batcher;
 use self::bus::Relay;
 use self::database::Database;
 pub use self::error::{ImportError, OpenError, OptionsError};
@@ -52,9 +56,29 @@ pub use self::options::PostgresOptions;
 #[derive(Clone)]
 pub struct Postgres {
     db: Database,
+    batchers: Arc<Batchers>,
     relay: Arc<Relay>,
     schema: Arc<str>,
     clock: Option<Arc<dyn Clock>>,
+}
+
+/// The calls that every turn makes.
+struct Batchers {
+    snapshots: Batcher<runs::ReadSnapshot>,
+    commits: Batcher<commit::Rows>,
+    record_reads: Batcher<records::Read>,
+    record_writes: Batcher<records::Write>,
+}
+
+impl Batchers {
+    fn start(db: &Database) -> Self {
+        Self {
+            snapshots: Batcher::start(db),
+            commits: Batcher::start(db),
+            record_reads: Batcher::start(db),
+            record_writes: Batcher::start(db),
+        }
+    }
 }
 
 impl Postgres {

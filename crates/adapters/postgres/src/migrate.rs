@@ -10,8 +10,14 @@ use crate::rows::{digest, quoted};
 
 /// A released migration is never edited. The table `cheliped_migrations` lists those that a schema
 /// has had.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001_initial.sql"),
+    concat!(
+        include_str!("../migrations/002_erasing.sql"),
+        include_str!("../migrations/002_batches.sql"),
+        include_str!("../migrations/002_submit.sql")
+    ),
+];
 /// The time limit for the migrations, including the wait for another node's.
 const TIMEOUT: Duration = Duration::from_mins(10);
 

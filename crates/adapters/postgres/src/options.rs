@@ -8,7 +8,7 @@ use cheliped_store::Clock;
 use crate::bus::Relay;
 use crate::database::{Connector, Database};
 use crate::url::Url;
-use crate::{OpenError, OptionsError, Postgres, migrate, tls};
+use crate::{Batchers, OpenError, OptionsError, Postgres, migrate, tls};
 
 /// PostgreSQL cuts longer names short.
 const MAX_NAME: usize = 63;
@@ -100,7 +100,7 @@ impl PostgresOptions {
         let channel = (rows.first().and_then(|row| row.try_get(0).ok()))
             .ok_or_else(|| OpenError::Failed("the table bus names no channel".into()))?;
         let relay = Arc::new(Relay::start(connector, channel).await?);
-        Ok(Postgres { db, relay, schema, clock })
+        Ok(Postgres { batchers: Batchers::start(&db).into(), db, relay, schema, clock })
     }
 }
 

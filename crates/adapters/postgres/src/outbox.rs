@@ -5,15 +5,15 @@ use cheliped_delivery::{Delivery, DeliveryState, Outbox};
 use cheliped_store::{StoreError, Version, Versioned, WriteError};
 use cheliped_types::Route;
 
-use crate::Postgres;
-use crate::rows::{Tuple, bounded, bytes, indexed, millis, to_json, tuple, versioned};
+use crate::rows::{bounded, bytes, indexed, millis, to_json, versioned};
+use crate::{Postgres, tables};
 
 const PRUNE_BATCH: usize = 1000;
 
 #[async_trait]
 impl Outbox for Postgres {
     async fn enqueue(&self, deliveries: Vec<Delivery>) -> Result<(), StoreError> {
-        self.db.run("SELECT enqueue($1)", &[&new_rows(&deliveries)?]).await
+        self.db.run("SELECT enqueue($1)", &[&tables::new_deliveries(&deliveries)?]).await
     }
 
     async fn delivery(&self, key: &str) -> Result<Option<Versioned<Delivery>>, StoreError> {
@@ -62,7 +62,7 @@ impl Outbox for Postgres {
         next: Versioned<Delivery>,
     ) -> Result<(), WriteError> {
         const SQL: &str = "SELECT WHERE update_delivery($2, $1)";
-        let row = row(next.version, &next.value)?;
+        let row = tables::delivery(next.version, &next.value)?;
         let updated = self.db.query(SQL, &[&row, &i64::from(expected)]).await?;
         if updated.is_empty() { Err(WriteError::Conflict) } else { Ok(()) }
     }
@@ -76,22 +76,4 @@ impl Outbox for Postgres {
         let state = bytes(state.as_str());
         self.db.prune("outbox", OLD, &[&state, &self.given_time(), &millis(age)], PRUNE_BATCH).await
     }
-}
-
-pub(crate) fn new_rows(deliveries: &[Delivery]) -> Result<Vec<Tuple>, StoreError> {
-    deliveries.iter().map(|delivery| row(Version::fresh(), delivery)).collect()
-}
-
-/// Without its place, which the database gives it.
-pub(crate) fn row(version: Version, delivery: &Delivery) -> Result<Tuple, StoreError> {
-    Ok(tuple![
-        None::<i64>,
-        indexed(&delivery.key),
-        i64::from(version),
-        indexed(to_json(&delivery.route)?),
-        bytes(delivery.state.as_str()),
-        delivery.state.is_open(),
-        delivery.due_at.as_millis(),
-        to_json(delivery)?,
-    ])
 }

@@ -14,11 +14,39 @@ use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 const MAX_INDEXED: usize = 1024;
 
 /// One column of a [`Tuple`].
-pub(crate) type Cell = Box<dyn ToSql + Send + Sync>;
+pub(crate) trait Cell: ToSql + Send + Sync {
+    /// The length of a value that has one.
+    fn size(&self) -> usize {
+        0
+    }
+}
+
+impl Cell for bool {}
+
+impl Cell for i64 {}
+
+impl Cell for Vec<u8> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+}
+
+impl<T: Cell> Cell for Option<T> {
+    fn size(&self) -> usize {
+        self.as_ref().map_or(0, T::size)
+    }
+}
 
 /// A whole row as one parameter, so that a statement can take any number of them in an array.
 #[derive(Debug)]
-pub(crate) struct Tuple(pub(crate) Vec<Cell>);
+pub(crate) struct Tuple(pub(crate) Vec<Box<dyn Cell>>);
+
+impl Tuple {
+    /// About how many bytes the row has.
+    pub(crate) fn size(&self) -> usize {
+        self.0.iter().map(|cell| cell.size()).sum()
+    }
+}
 
 /// A [`Tuple`] of these columns, in the order of the row's type.
 macro_rules! tuple {
@@ -34,15 +62,16 @@ impl ToSql for Tuple {
             _ => return Err(format!("{row_type} has other columns than this release knows").into()),
         };
         out.put_i32(fields.len().try_into()?);
+        let mut value = BytesMut::new();
         for (field, cell) in fields.iter().zip(&self.0) {
-            let mut value = BytesMut::new();
+            value.clear();
             let length = match cell.to_sql_checked(field.type_(), &mut value)? {
                 IsNull::Yes => -1,
                 IsNull::No => value.len().try_into()?,
             };
             out.put_u32(field.type_().oid());
             out.put_i32(length);
-            out.put(value);
+            out.put_slice(&value);
         }
         Ok(IsNull::No)
     }

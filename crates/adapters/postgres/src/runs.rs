@@ -3,47 +3,45 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cheliped_admission::{Commit, Run, RunQuery, RunStore, Snapshot};
 use cheliped_sessions::SessionKey;
-use cheliped_store::{StoreError, Unique, WriteError};
+use cheliped_store::{StoreError, WriteError};
 use cheliped_types::{RunKey, Timestamp};
 use tokio_postgres::Row;
 
-use crate::database::Params;
-use crate::rows::{
-    Tuple, bounded, bytes, column, indexed, json, millis, text, to_json, tuple, versioned,
-};
-use crate::{Postgres, outbox, sessions};
+use crate::batch::Call;
+use crate::database::Database;
+use crate::error::QueryError;
+use crate::rows::{bounded, bytes, column, indexed, json, millis, text, versioned};
+use crate::{Postgres, commit, sessions};
+
+pub(crate) struct ReadSnapshot {
+    key: Vec<u8>,
+    now: Option<i64>,
+}
+
+impl Call for ReadSnapshot {
+    type Answer = Row;
+
+    async fn make(db: &Database, reads: &[Self]) -> Result<Vec<Row>, QueryError> {
+        // The subquery hides the array's length, or the server would plan anew for each.
+        const SQL: &str = "SELECT state, version, now_ms($2),
+                ARRAY(SELECT run FROM runs WHERE session = wanted.key AND ended_at IS NULL)
+            FROM unnest((SELECT $1::bytea[])) WITH ORDINALITY AS wanted (key, place)
+            LEFT JOIN LATERAL (SELECT * FROM sessions WHERE key = wanted.key LIMIT 1) AS found ON true
+            ORDER BY place";
+        let keys = Vec::from_iter(reads.iter().map(|read| &read.key));
+        db.query(SQL, &[&keys, &reads.last().and_then(|read| read.now)]).await
+    }
+}
 
 #[async_trait]
 impl RunStore for Postgres {
     async fn snapshot(&self, key: &SessionKey) -> Result<Snapshot, StoreError> {
-        const SQL: &str = "SELECT state, version, now_ms($2),
-                ARRAY(SELECT run FROM runs WHERE session = $1 AND ended_at IS NULL)
-            FROM (SELECT) AS always LEFT JOIN sessions ON key = $1";
-        let found = self.db.one(SQL, &[&bytes(key.as_str()), &self.given_time()], snapshot).await?;
-        found.ok_or_else(|| StoreError::Unavailable("a snapshot had no row".into()))
+        let read = ReadSnapshot { key: bytes(key.as_str()), now: self.given_time() };
+        snapshot(&self.batchers.snapshots.call(read).await?)
     }
 
     async fn commit(&self, commit: Commit) -> Result<(), WriteError> {
-        const SQL: &str = "SELECT commit_session($1, $2, $3, $4, $5, $6, $7)";
-        let rows = |runs: &[Run]| runs.iter().map(row).collect::<Result<Vec<_>, _>>();
-        let write = &commit.session;
-        let entries = write.append.iter().map(|entry| sessions::entry_row(&write.key, entry));
-        let entries = entries.collect::<Result<Vec<_>, _>>()?;
-        let params: &Params<'_> = &[
-            &write.expected.map(i64::from),
-            &sessions::row(&write.key, write.next.as_ref())?,
-            &write.erase_transcript,
-            &entries,
-            &rows(&commit.new_runs)?,
-            &rows(&commit.changed_runs)?,
-            &outbox::new_rows(&commit.deliveries)?,
-        ];
-        let answer = self.db.query(SQL, params).await?;
-        match answer.first().map(|row| column(row, 0)).transpose()? {
-            Some("done") => Ok(()),
-            Some("taken") => Err(WriteError::Taken(Unique::RunKey)),
-            _ => Err(WriteError::Conflict),
-        }
+        self.batchers.commits.call(commit::Rows::of(&commit)?).await?
     }
 
     async fn run(&self, key: &RunKey) -> Result<Option<Run>, StoreError> {
@@ -101,15 +99,4 @@ fn snapshot(row: &Row) -> Result<Snapshot, StoreError> {
     let runs = column::<Vec<&[u8]>>(row, 3)?.into_iter().map(serde_json::from_slice);
     let now = Timestamp::from_millis(column(row, 2)?);
     Ok(Snapshot::new(now, session, runs.collect::<Result<_, _>>()?))
-}
-
-pub(crate) fn row(run: &Run) -> Result<Tuple, StoreError> {
-    Ok(tuple![
-        indexed(run.key().as_str()),
-        bytes(run.session.as_str()),
-        run.due_at.map(Timestamp::as_millis),
-        run.ending().map(|ending| ending.at.as_millis()),
-        run.unsettled.then(|| indexed(run.key().source())),
-        to_json(run)?,
-    ])
 }

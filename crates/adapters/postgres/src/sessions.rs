@@ -10,9 +10,9 @@ use cheliped_store::{StoreError, Versioned, WriteError};
 use tokio_postgres::types::ToSql;
 
 use crate::Postgres;
-use crate::rows::{
-    Cell, Tuple, bounded, bytes, column, indexed, json, text, to_json, tuple, versioned,
-};
+use crate::rows::{bounded, bytes, column, indexed, json, text, versioned};
+
+type Param = Box<dyn ToSql + Send + Sync>;
 
 #[async_trait]
 impl SessionStore for Postgres {
@@ -58,33 +58,34 @@ impl SessionStore for Postgres {
 }
 
 /// Only the conditions that are set are in the statement, so that each choice gets its own plan.
-fn list_statement(query: SessionQuery) -> (String, Vec<Cell>) {
-    fn cell(value: Option<impl ToSql + Send + Sync + 'static>) -> Option<Cell> {
+fn list_statement(query: SessionQuery) -> (String, Vec<Param>) {
+    fn param(value: Option<impl ToSql + Send + Sync + 'static>) -> Option<Param> {
         Some(Box::new(value?))
     }
-    let Tuple(mut values) = tuple![bounded(query.limit), bounded(query.offset)];
-    let mut and = |condition: &str, value: Option<Cell>| {
+    let mut values: Vec<Param> =
+        vec![Box::new(bounded(query.limit)), Box::new(bounded(query.offset))];
+    let mut and = |condition: &str, value: Option<Param>| {
         value.map_or_else(String::new, |value| {
             values.push(value);
             format!(" AND {}", condition.replace('?', &format!("${}", values.len())))
         })
     };
     let counted = [
-        and("agent = ?", cell(query.agent.map(bytes))),
-        and("archived = ?", cell(query.archived)),
-        and("disposable = ?", cell(query.disposable)),
+        and("agent = ?", param(query.agent.map(bytes))),
+        and("archived = ?", param(query.archived)),
+        and("disposable = ?", param(query.disposable)),
     ]
     .concat();
     let (first_key, end_key) = query.keys.map(|keys| (keys.start, keys.end)).unzip();
     let searched = [
-        and("key >= ?", cell(first_key.map(bytes))),
-        and("key < ?", cell(end_key.map(bytes))),
-        and("session_id = ?", cell(query.session_id.map(indexed))),
-        and("label = ?", cell(query.label.map(indexed))),
-        and("spawned_by = ?", cell(query.spawned_by.map(|key| bytes(key.as_str())))),
-        and("has_task = ?", cell(query.has_task)),
-        and("position(? IN search) > 0", cell(query.search.map(bytes))),
-        and("updated_at >= ?", cell(query.updated_since.map(|time| time.as_millis()))),
+        and("key >= ?", param(first_key.map(bytes))),
+        and("key < ?", param(end_key.map(bytes))),
+        and("session_id = ?", param(query.session_id.map(indexed))),
+        and("label = ?", param(query.label.map(indexed))),
+        and("spawned_by = ?", param(query.spawned_by.map(|key| bytes(key.as_str())))),
+        and("has_task = ?", param(query.has_task)),
+        and("position(? IN search) > 0", param(query.search.map(bytes))),
+        and("updated_at >= ?", param(query.updated_since.map(|time| time.as_millis()))),
     ]
     .concat();
     values.push(Box::new(query.exclude.iter().map(bytes).collect::<Vec<_>>()));
@@ -117,30 +118,4 @@ fn list_statement(query: SessionQuery) -> (String, Vec<Cell>) {
 
 pub(crate) fn key(stored: &str) -> Result<SessionKey, StoreError> {
     Ok(serde_json::from_value(stored.into())?)
-}
-
-/// Without a state, the row that deletes the session.
-pub(crate) fn row(
-    key: &SessionKey,
-    state: Option<&Versioned<SessionState>>,
-) -> Result<Tuple, StoreError> {
-    let entry = state.and_then(|state| state.value.entry.as_ref());
-    Ok(tuple![
-        bytes(key.as_str()),
-        state.map(|state| i64::from(state.version)),
-        bytes(key.agent()),
-        key.is_disposable(),
-        entry.map(|entry| entry.updated_at.as_millis()),
-        entry.map(|entry| entry.archived_at.is_some()),
-        entry.map(|entry| indexed(&entry.session_id)),
-        entry.and_then(|entry| entry.label.as_ref()).map(indexed),
-        entry.and_then(|entry| entry.spawned_by.as_ref()).map(|parent| bytes(parent.as_str())),
-        entry.map(|entry| entry.task.is_some()),
-        entry.map(|entry| bytes(SessionQuery::search_text(key, entry))),
-        state.map(|state| to_json(&state.value)).transpose()?,
-    ])
-}
-
-pub(crate) fn entry_row(key: &SessionKey, entry: &TranscriptEntry) -> Result<Tuple, StoreError> {
-    Ok(tuple![bytes(key.as_str()), bounded(entry.seq), to_json(entry)?])
 }

@@ -12,8 +12,13 @@ use crate::reserve::Reserve;
 use crate::{Reader, Sqlite, Writer, runs};
 
 /// A released migration is never edited. The file's `user_version` counts those that it has had.
-pub(crate) const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_erasing.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001_initial.sql"),
+    concat!(
+        include_str!("../migrations/002_erasing.sql"),
+        include_str!("../migrations/002_search.sql")
+    ),
+];
 /// "CHLP", in the file's header.
 const APPLICATION_ID: i64 = 0x4348_4c50;
 

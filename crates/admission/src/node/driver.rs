@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use super::clocks::instant_of;
 use super::lanes::LanePermit;
-use super::slot::instant_of;
 use super::supervise::supervise;
 use super::{Read, Slot};
 use crate::{Attempt, Draft, LedgerError, RunState};

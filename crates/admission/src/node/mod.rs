@@ -1,12 +1,15 @@
 //! The I/O around the rules: one task for each busy session, and two that find work for them.
 
+mod clocks;
 mod driver;
 mod fair;
 mod lanes;
 mod load;
+mod recent;
 mod retry;
 mod slot;
 mod supervise;
+mod tail;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -27,7 +30,9 @@ use tokio_util::task::TaskTracker;
 
 use self::lanes::Lanes;
 use self::load::Load;
+use self::recent::Recent;
 pub(crate) use self::retry::StoreRetry;
+use self::slot::Idle;
 pub(crate) use self::slot::{Read, Slot};
 use crate::{Executor, LedgerConfig, RunQuery, RunStore};
 
@@ -49,6 +54,7 @@ pub(crate) struct Node {
     runtime: Handle,
     lanes: Lanes,
     slots: Mutex<HashMap<SessionKey, Weak<Slot>>>,
+    idle: Mutex<Recent<Idle>>,
     load: Arc<Load>,
     pub(crate) tasks: TaskTracker,
     /// Once cancelled, nothing new is admitted or claimed.
@@ -85,6 +91,7 @@ impl Node {
             unsettled: watch::Sender::new(()),
             runtime: Handle::current(),
             slots: Mutex::default(),
+            idle: Mutex::new(Recent::new()),
             load: Arc::default(),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -156,8 +163,11 @@ impl Node {
     async fn listen(self: Arc<Self>, mut changes: BoxStream<'static, Bytes>) {
         while let Some(payload) = changes.next().await {
             let Ok(Changed { node, session }) = serde_json::from_slice(&payload) else { continue };
-            let slot =
-                self.slots.lock().get(&session).filter(|_| node != self.id).and_then(Weak::upgrade);
+            if node == self.id {
+                continue;
+            }
+            self.idle.lock().take(&session);
+            let slot = self.slots.lock().get(&session).and_then(Weak::upgrade);
             if let Some(slot) = slot {
                 slot.refresh();
             }
@@ -188,6 +198,7 @@ impl Node {
                     tracing::warn!(%error, "cannot prune ended runs");
                 }
             }
+            self.idle.lock().age();
             sleep(self.config().poll).await;
         }
     }

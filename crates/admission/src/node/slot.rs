@@ -3,19 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use cheliped_sessions::SessionKey;
+use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::{MAX_CONFLICTS, Reading, StoreError, Version, WriteError};
-use cheliped_types::Timestamp;
 use tokio::sync::{Mutex, Notify, watch};
-use tokio::time::Instant;
 
 use super::Node;
+use super::clocks::Clocks;
 use super::driver::Driver;
 use super::lanes::LanePermit;
 use super::load::Share;
 use super::retry::StoreRetry;
+use super::tail::Tail;
 use crate::draft::{Intake, Sealed};
 use crate::{Draft, LedgerError, Run, Snapshot};
 
@@ -46,14 +45,13 @@ struct Memory {
     /// A commit whose fate is not known: its version, and what it would have done.
     in_doubt: Option<(Option<Version>, CommitEffects)>,
     share: Share,
+    tail: Tail,
 }
 
-/// What the clocks read when a snapshot was taken.
-#[derive(Clone, Copy)]
-struct Clocks {
-    store: Reading,
-    /// If this one jumps, the store's has to be read again.
-    node: Reading,
+/// What outlasts the slot of a session without open runs.
+pub(super) struct Idle {
+    snapshot: (Snapshot, Clocks),
+    tail: Tail,
 }
 
 /// What a commit has done that the executor and waiters are told of.
@@ -65,7 +63,10 @@ struct CommitEffects {
 
 impl Slot {
     pub(super) fn new(node: Arc<Node>, key: SessionKey) -> Self {
-        let memory = Memory { snapshot: None, in_doubt: None, share: Share::of(node.load.clone()) };
+        let idle = node.idle.lock().take(&key);
+        let (snapshot, tail) = idle.map(|idle| (idle.snapshot, idle.tail)).unzip();
+        let share = Share::of(node.load.clone());
+        let memory = Memory { snapshot, in_doubt: None, share, tail: tail.unwrap_or_default() };
         Self {
             node,
             key,
@@ -101,15 +102,15 @@ impl Slot {
         for _ in 0..MAX_CONFLICTS {
             let outdated = self.outdated.swap(false, Ordering::SeqCst);
             let now = self.node.config().clock.now();
-            let remembered = (memory.snapshot.take())
-                .filter(|(_, clocks)| !outdated && clocks.node.jump(now).is_none());
+            let remembered =
+                (memory.snapshot.take()).filter(|(_, clocks)| !outdated && clocks.hold(now));
             let trusted = remembered.is_none() || read == Read::Cached;
             let (base, clocks) = match remembered {
                 Some(remembered) => remembered,
                 None => self.load(&mut memory).await.map_err(LedgerError::from)?,
             };
 
-            let current = Snapshot { now: clocks.store.expected(), ..base.clone() };
+            let current = Snapshot { now: clocks.store_time(now), ..base.clone() };
             let intake = self.intake(&memory.share);
             let mut draft = Draft::new(self.key.clone(), current, self.node.config(), intake);
             let decision = decide(&mut draft);
@@ -126,7 +127,9 @@ impl Slot {
                     memory.snapshot = Some((after, clocks));
                     return decision;
                 }
-                Err(WriteError::Taken(what)) => return Err(LedgerError::Taken(what).into()),
+                Err(WriteError::Taken(what)) if trusted => {
+                    return Err(LedgerError::Taken(what).into());
+                }
                 Err(WriteError::Store(error)) => return Err(LedgerError::from(error).into()),
                 Err(_) => {}
             }
@@ -149,6 +152,25 @@ impl Slot {
         }
     }
 
+    /// The transcript's entries in `range`, from memory if they are there.
+    pub(crate) async fn transcript(
+        &self,
+        range: Range<u64>,
+    ) -> Result<Vec<TranscriptEntry>, StoreError> {
+        let memory = self.memory.lock().await;
+        if let Some(entries) = memory.tail.get(&range) {
+            return Ok(entries);
+        }
+        let rewrites = memory.tail.rewrites;
+        drop(memory);
+        let entries = self.node.store.transcript(&self.key, range.clone()).await?;
+        let tail = &mut self.memory.lock().await.tail;
+        if tail.rewrites == rewrites {
+            tail.prepend(range, &entries);
+        }
+        Ok(entries)
+    }
+
     fn intake(&self, share: &Share) -> Intake {
         if self.node.draining.is_cancelled() {
             Intake::Draining
@@ -169,7 +191,7 @@ impl Slot {
     }
 
     async fn load(&self, memory: &mut Memory) -> Result<(Snapshot, Clocks), StoreError> {
-        let node = Reading::new(self.node.config().clock.now());
+        let before = Reading::new(self.node.config().clock.now());
         let snapshot = self.node.store.snapshot(&self.key).await?;
         memory.share.set(&snapshot.runs);
         if let Some((version, effects)) = memory.in_doubt.take()
@@ -177,8 +199,9 @@ impl Slot {
         {
             self.publish(&effects);
         }
-        let store = Reading::new(snapshot.now);
-        Ok((snapshot, Clocks { store, node }))
+        memory.tail.check(snapshot.session.as_ref());
+        let clocks = Clocks::new(before, snapshot.now, self.node.config().clock.now());
+        Ok((snapshot, clocks))
     }
 
     async fn commit(
@@ -195,9 +218,16 @@ impl Slot {
         memory.share.set(&after.runs);
         // Also if this future is dropped: the driver's next read settles the doubt.
         let mut follow_up = FollowUp { slot: Some(self), permit };
+        let (entries, is_rewritten) = (entries.clone(), commit.session.erase_transcript);
         let result = self.node.store.commit(commit).await;
         match &result {
-            Ok(()) => self.publish(&memory.in_doubt.take().unwrap_or_default().1),
+            Ok(()) => {
+                if is_rewritten {
+                    memory.tail.restart(0);
+                }
+                memory.tail.append(after.session.as_ref(), entries);
+                self.publish(&memory.in_doubt.take().unwrap_or_default().1);
+            }
             Err(WriteError::Store(StoreError::Unavailable(_))) => return result.map(|()| after),
             Err(_) => memory.in_doubt = None,
         }
@@ -242,15 +272,18 @@ impl Drop for FollowUp<'_> {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        let memory = self.memory.get_mut();
+        if let Some(snapshot) = memory.snapshot.take()
+            && snapshot.0.runs.is_empty()
+            && !*self.outdated.get_mut()
+        {
+            let tail = std::mem::take(&mut memory.tail);
+            let bytes = tail.bytes();
+            self.node.idle.lock().put(self.key.clone(), Idle { snapshot, tail }, bytes);
+        }
         let mut slots = self.node.slots.lock();
         if slots.get(&self.key).is_some_and(|slot| slot.strong_count() == 0) {
             slots.remove(&self.key);
         }
     }
-}
-
-/// The instant at which the store's clock, which reads `now`, will read `time`.
-pub(super) fn instant_of(time: Timestamp, now: Timestamp) -> Instant {
-    const FAR: Duration = Duration::from_hours(24 * 365 * 10);
-    Instant::now() + time.since(now).min(FAR)
 }

@@ -10,7 +10,7 @@ use cheliped_worker::UserFolder;
 
 use super::{BATCH, Eraser, Scope};
 use crate::error::Error;
-use crate::traces;
+use crate::{Submission, traces};
 
 /// A conversation that is in use is passed over.
 fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
@@ -21,8 +21,13 @@ fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 impl Eraser {
-    /// Deletes the conversations of the groups in `scope`, and the jobs that would write to its roots.
+    /// Deletes the conversations of the groups in `scope`, and the submissions and jobs that would write to
+    /// its roots.
     pub(super) async fn stop_users(&self, scope: &mut Scope) -> Result<(), Error> {
+        let submissions = Submission::table(self.sessions.store.clone());
+        for (key, _) in submissions.find(|it| scope.covers(&it.session(), it.at)).await? {
+            submissions.remove(&key).await?;
+        }
         for group in scope.groups().to_vec() {
             for member in self.members(&group).await? {
                 // The user may have come back since, under the same id.

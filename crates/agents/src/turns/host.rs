@@ -157,8 +157,7 @@ fn host_error(error: LedgerError) -> HostError {
 impl Host for LocalHost<'_> {
     async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError> {
         let attempt = self.calling.attempt;
-        let read = || self.hosts.sessions.store.transcript(&attempt.run().session, range.clone());
-        let entries = attempt.retrying(read).await.map_err(host_error)?.into_iter();
+        let entries = attempt.transcript(range).await.map_err(host_error)?.into_iter();
         let run = attempt.run();
         let principal = self.calling.principal;
         // A store of format 1 may hold a guest's open run in the owner's own session.

@@ -159,7 +159,7 @@ impl Executor for Turns {
     }
 
     fn span(&self, run: &Run) -> Span {
-        let user = run.request.requester.principal.as_ref().and_then(|it| it.user());
+        let user = run.request.user();
         // The task that executes a run may have been started under somebody else's span.
         let span = tracing::debug_span!(
             parent: None,

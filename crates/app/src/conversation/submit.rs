@@ -91,7 +91,7 @@ impl Conversation {
         let interrupt =
             QueueSettings::new(QueueMode::Interrupt, 0_u64, MAX_QUEUE_CAP, Overflow::New);
         let mut request = RunRequest::new(key, UserMessage::new(""))
-            .fingerprint(digest(&parts, 16))
+            .fingerprint(input.fingerprint.unwrap_or_else(|| digest(&parts, 16)))
             .spec(input.spec)
             .requester(checked.requester())
             .timeout_ms(settings.timeout_ms(timeout_ms))

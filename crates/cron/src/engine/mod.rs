@@ -175,6 +175,12 @@ impl Engine {
         let mut reading = Reading::new(self.clock.now());
         // The clock may have gone back while no scheduler ran.
         self.spawn(self.clone().follow_clock());
+        let engine = self.clone();
+        self.spawn(async move {
+            if let Err(error) = engine.store.make_searchable().await {
+                tracing::warn!(%error, "until the next start, a search of jobs reads them all");
+            }
+        });
         while !self.activity.closing.is_cancelled() {
             let now = self.clock.now();
             if std::mem::replace(&mut reading, Reading::new(now)).jump(now) == Some(Jump::Back) {

@@ -16,16 +16,24 @@ use crate::{
 };
 
 const MAX_PAGE: usize = 200;
+const READ_AT_ONCE: usize = 64;
 const RUNS_PAGE: usize = 50;
 
 impl Scheduler {
     /// A page of jobs. In the default order, and with no filter but `enabled`, the page comes from an
-    /// index. Any other list reads every job.
+    /// index. A search reads the jobs that match, unless there are a thousand. Any other list reads
+    /// every job.
     pub async fn list(&self, params: CronListParams) -> Result<CronList, CronError> {
         let limit = page_size(params.limit, MAX_PAGE)?;
         let (counts, version) = self.engine.store.counts().await?;
         if let Some((jobs, total)) = self.indexed(&params, limit, counts).await? {
             return Ok(listing(jobs, total, &params, version));
+        }
+        if let Some(text) = params.query.as_deref().map(folded)
+            && counts.searchable
+            && let Some(ids) = self.engine.store.mentioning(&text).await?
+        {
+            return self.list_among(ids.into_iter().collect(), &params).await;
         }
         let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, &params));
         let visit =
@@ -42,17 +50,26 @@ impl Scheduler {
         session_key: &str,
         params: CronListParams,
     ) -> Result<CronList, CronError> {
+        let ids = self.engine.store.ids(&session_prefix(session_key), 0, usize::MAX).await?;
+        self.list_among(ids, &params).await
+    }
+
+    async fn list_among(
+        &self,
+        ids: Vec<String>,
+        params: &CronListParams,
+    ) -> Result<CronList, CronError> {
         let store = &self.engine.store;
         let limit = page_size(params.limit, MAX_PAGE)?;
         let (_, version) = store.counts().await?;
-        let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, &params));
-        for id in store.ids(&session_prefix(session_key), 0, usize::MAX).await? {
-            if let Some(record) = store.records().record(JOBS, &id).await? {
-                collector.offer(self.matching(decode(&id, &record.value), &params));
+        let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, params));
+        for ids in ids.chunks(READ_AT_ONCE) {
+            for (id, record) in ids.iter().zip(store.records_of(ids).await?) {
+                collector.offer(record.and_then(|it| self.matching(decode(id, &it.value), params)));
             }
         }
         let (jobs, total) = collector.page();
-        Ok(listing(jobs, total, &params, version))
+        Ok(listing(jobs, total, params, version))
     }
 
     /// The jobs that `is_wanted` picks, each with its authority. Reads every job.
@@ -118,11 +135,11 @@ impl Scheduler {
             None => (LISTED, counts.total()),
         };
         let mut jobs = Vec::new();
-        for id in store.ids(prefix, params.offset, limit).await? {
-            match store.load(&id).await {
-                Ok(Some(stored)) if !stored.value.removed => jobs.push(stored.value.view()),
-                Ok(_) | Err(StoreError::Damaged(_)) => return Ok(None),
-                Err(error) => return Err(error),
+        let ids = store.ids(prefix, params.offset, limit).await?;
+        for (id, record) in ids.iter().zip(store.records_of(&ids).await?) {
+            match record.map(|record| decode(id, &record.value)) {
+                Some(Ok(stored)) if !stored.removed => jobs.push(stored.view()),
+                _ => return Ok(None),
             }
         }
         // Jobs may have come or gone since they were counted.
@@ -147,14 +164,13 @@ impl Scheduler {
             CronSchedule::Every(_) => "every",
             CronSchedule::Cron(_) => "cron",
         };
-        let optional = [&job.display_name, &job.description, &job.agent_id].into_iter().flatten();
         let is_match = !stored.removed
             && enabled_filter(params).is_none_or(|enabled| enabled == job.enabled)
             && self.is_of_agent(job.agent_id.as_deref(), params.agent_id.as_deref())
             && params.schedule_kind.as_deref().is_none_or(|it| it == "all" || it == kind)
             && params.trigger.as_deref() != Some("conditional")
             && has_status(job.state.last_run_status, params.last_run_status)
-            && mentions(optional.chain([&job.id, &job.name]), params.query.as_deref());
+            && mentions(stored.words(), params.query.as_deref());
         is_match.then(|| stored.view())
     }
 
@@ -252,8 +268,12 @@ fn has_status(status: Option<CronRunStatus>, wanted: CronStatusFilter) -> bool {
         || wanted.as_str() == status.map_or("unknown", CronRunStatus::as_str)
 }
 
+fn folded(query: &str) -> String {
+    query.trim().to_lowercase()
+}
+
 fn mentions<'a>(mut texts: impl Iterator<Item = &'a String>, query: Option<&str>) -> bool {
-    let query = query.map(|query| query.trim().to_lowercase());
+    let query = query.map(folded);
     query.is_none_or(|query| texts.any(|text| text.to_lowercase().contains(&query)))
 }
 

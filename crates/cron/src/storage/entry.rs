@@ -16,6 +16,11 @@ pub(crate) const HELD: &str = "held/";
 pub(crate) const LISTED: &str = "list/";
 pub(crate) const ENABLED: &str = "list/0/";
 pub(crate) const DISABLED: &str = "list/1/";
+/// Jobs by their [words](JobEntry::words), in lower case. The prefix is not, so no search matches it.
+pub(super) const WORDS: &str = "WORDS/";
+/// Jobs with more words than a key can hold.
+pub(super) const WORDY: &str = "WORDY/";
+const MAX_WORDS_BYTES: usize = 1024;
 /// Jobs that cannot be read.
 pub(crate) const DAMAGED: &str = "damaged/";
 
@@ -120,6 +125,21 @@ impl JobEntry {
         self.job.state.next_run_at_ms.filter(|&due_at| due_at <= now)
     }
 
+    /// The texts that a search looks in.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &String> {
+        let job = &self.job;
+        let optional = [&job.display_name, &job.description, &job.agent_id].into_iter().flatten();
+        optional.chain([&job.id, &job.name])
+    }
+
+    pub(super) fn words_key(&self) -> String {
+        let words = Vec::from_iter(self.words().map(|text| text.to_lowercase())).join("\n");
+        match words.len() {
+            ..=MAX_WORDS_BYTES => format!("{WORDS}{words}/{}", self.job.id),
+            _ => format!("{WORDY}{}", self.job.id),
+        }
+    }
+
     pub(super) fn index_keys(&self) -> BTreeSet<String> {
         let id = &self.job.id;
         let next = self.job.state.next_run_at_ms;
@@ -131,6 +151,7 @@ impl JobEntry {
         if !self.removed {
             let listed = next.map(|next| timed_key(ENABLED, next, id));
             keys.insert(listed.unwrap_or_else(|| format!("{DISABLED}{id}")));
+            keys.insert(self.words_key());
             keys.extend(self.authority.session_key.as_deref().map(|key| session_prefix(key) + id));
         }
         keys

@@ -7,6 +7,7 @@ mod format;
 mod history;
 mod mark;
 mod mirror;
+mod search;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -38,12 +39,15 @@ const PAGE: usize = 500;
 pub(crate) struct Counts {
     pub(crate) enabled: usize,
     pub(crate) disabled: usize,
+    /// True once every job has its key of words. Format 1 has no such keys.
+    #[serde(default)]
+    pub(crate) searchable: bool,
 }
 
 impl Counts {
     fn of(keys: &BTreeSet<String>) -> Self {
         let count = |prefix| keys.iter().filter(|key| key.starts_with(prefix)).count();
-        Self { enabled: count(ENABLED), disabled: count(DISABLED) }
+        Self { enabled: count(ENABLED), disabled: count(DISABLED), searchable: false }
     }
 
     pub(crate) fn total(self) -> usize {
@@ -90,6 +94,15 @@ impl JobStore {
         Ok(Some(Versioned { version, value: decode(id, &value)? }))
     }
 
+    /// The records of the jobs `ids`. They are asked for at once, so that a store can read them together.
+    pub(crate) async fn records_of(
+        &self,
+        ids: &[String],
+    ) -> Result<Vec<Option<Versioned<Bytes>>>, StoreError> {
+        let reads = Vec::from_iter(ids.iter().map(|id| self.records.record(JOBS, id)));
+        futures::future::try_join_all(reads).await
+    }
+
     /// The first `limit` keys of the index that start with `prefix` and follow `after`.
     pub(crate) async fn index(
         &self,
@@ -130,8 +143,8 @@ impl JobStore {
         let (version, json) = (self.records.record(INDEX, COUNTS).await?)
             .map(|record| (record.version, record.value))
             .unzip();
-        if let Ok(counts) = json.map_or(Ok(Counts::default()), |json| serde_json::from_slice(&json))
-        {
+        let no_jobs = Counts { searchable: true, ..Counts::default() };
+        if let Ok(counts) = json.map_or(Ok(no_jobs), |json| serde_json::from_slice(&json)) {
             return Ok((counts, version));
         }
         tracing::warn!("the count of cron jobs is damaged; counting them again");
@@ -234,9 +247,15 @@ impl JobStore {
             let counts = Counts {
                 enabled: (counts.enabled + new.enabled).saturating_sub(old.enabled),
                 disabled: (counts.disabled + new.disabled).saturating_sub(old.disabled),
+                ..counts
             };
             writes.push(RecordWrite::new(INDEX, COUNTS, version, Some(encode(&counts)?)));
         }
+        self.try_write(writes).await
+    }
+
+    /// False is a conflict.
+    async fn try_write(&self, writes: Vec<RecordWrite>) -> Result<bool, StoreError> {
         match self.records.write_records(writes).await {
             Ok(()) => Ok(true),
             Err(WriteError::Store(error)) => Err(error),

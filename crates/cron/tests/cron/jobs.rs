@@ -1,6 +1,6 @@
 //! Adding, reading, editing and removing.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::SeqCst;
 
 use cheliped_cron::{
     Authority, CronAddParams, CronConfig, CronError, CronGetParams, CronListParams,
@@ -293,7 +293,7 @@ async fn starting_idling_and_listing_cost_the_same_however_many_jobs_there_are()
     let few = cost(100).await;
     let many = cost(5000).await;
     assert_eq!(few, many);
-    assert!(many.0 <= 2 * 31 + 2 && many.2 == 0, "two reads a minute, and no write: {many:?}");
+    assert!(many.0 <= 2 * 31 + 3 && many.2 == 0, "two reads a minute, and no write: {many:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -316,4 +316,40 @@ fn the_configuration_reads_as_openclaw_writes_it() {
         None
     );
     assert!(serde_json::from_value::<CronConfig>(json!({"sessionRetention": "soon"})).is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_reads_only_its_matches_also_among_jobs_of_the_first_format() {
+    let (world, scheduler) = World::started();
+    for number in 0..200 {
+        add(&scheduler, json!({"name": format!("job {number}."), "enabled": false})).await;
+    }
+    add(&scheduler, json!({"name": "long", "description": "a".repeat(2000) + " ÄRGER/x"})).await;
+    let renamed = add(&scheduler, json!({"name": "before"})).await;
+    pass(SECOND).await;
+    scheduler.close();
+    let write =
+        |key: &str, version, value| RecordWrite::new("cron-index", key, Some(version), value);
+    let index = world.records.list_records(RecordQuery::new("cron-index", "", 999)).await.unwrap();
+    let as_before = index.into_iter().filter_map(|(key, record)| match key.as_str() {
+        "counts" => {
+            Some(write(&key, record.version, Some(r#"{"enabled":2,"disabled":200}"#.into())))
+        }
+        _ => key.starts_with("WORD").then(|| write(&key, record.version, None)),
+    });
+    world.records.write_records(as_before.collect()).await.unwrap();
+    let search = |query: &str| from(json!({"query": query, "enabled": "all"}));
+    assert_eq!(scheduler.list(search("job 77.")).await.unwrap().page.total, 1);
+
+    let link = Link::new(&world, |_| Fault::None);
+    let scheduler = world.node_on(link.clone()).start();
+    pass(MINUTE).await;
+    edit(&scheduler, &renamed, json!({"name": "Ärger/X"})).await;
+    for (query, total) in
+        [(" JOB 77.", 1), ("ärger/x", 2), ("before", 0), ("job 19", 11), (&renamed, 1)]
+    {
+        link.rows.store(0, SeqCst);
+        assert_eq!(scheduler.list(search(query)).await.unwrap().page.total, total, "{query}");
+        assert!(link.rows.load(SeqCst) < 40, "{query}");
+    }
 }

@@ -10,7 +10,6 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use cheliped_gateway::Error;
 use serde_json::{Value, json};
 
 use self::request::RunInput;
@@ -51,14 +50,8 @@ async fn stop(
     Ok(Json(json!({ "stopped": chat.stop_existing().await? })))
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl<E: Into<Refusal>> From<E> for Failure {
+    fn from(error: E) -> Self {
         Self(error.into())
     }
 }

@@ -12,7 +12,6 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use cheliped_gateway::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -98,14 +97,8 @@ fn as_json(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl<E: Into<Refusal>> From<E> for Failure {
+    fn from(error: E) -> Self {
         Self(error.into())
     }
 }

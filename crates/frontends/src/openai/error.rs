@@ -3,7 +3,6 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use cheliped_gateway::Error;
 use serde_json::{Value, json};
 
 use crate::Refusal;
@@ -19,14 +18,8 @@ pub(super) fn body(Refusal { status, message, field, code, .. }: &Refusal) -> Va
     json!({ "error": { "message": message, "type": kind, "param": field, "code": code } })
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<Error> for ApiError {
-    fn from(error: Error) -> Self {
+impl<E: Into<Refusal>> From<E> for ApiError {
+    fn from(error: E) -> Self {
         Self(error.into())
     }
 }

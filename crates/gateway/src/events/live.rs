@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cheliped_admission::{Ending, Outcome, Run, Visibility};
 use cheliped_delivery::reply;
@@ -12,12 +13,19 @@ use cheliped_protocol::wire::{
 use cheliped_store::Clock;
 use cheliped_types::{FailureKind, Media, RunKey, StopReason, TurnEvent};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::Hub;
 use crate::present;
 
 const MAX_WATCHERS: usize = 64;
 const MAX_PARKED: usize = 10_000;
+/// Every listener gets every run's deltas, and each repeats its text twice. This bounds their sum.
+const BYTES_PER_MS: usize = 64_000;
+/// About what a delta's two frames have besides its text.
+const FRAME_BYTES: usize = 600;
+/// Workers leave this much time between pieces of text anyway.
+const USUAL_PAUSE: Duration = Duration::from_millis(150);
 
 pub(crate) struct Live {
     hub: Arc<Hub>,
@@ -39,6 +47,8 @@ struct Feed {
     /// Whether clients may hold text that the next piece does not continue.
     replace: bool,
     watchers: Vec<String>,
+    /// Set while the node has too many listeners for every piece of text to be a delta.
+    held_until: Option<Instant>,
 }
 
 impl Live {
@@ -72,7 +82,11 @@ impl Live {
 
     pub(crate) fn progress(&self, run: &Run, event: TurnEvent) {
         let mut runs = self.runs.lock();
+        let running = runs.len();
         let Some(feed) = runs.get_mut(run.key()) else { return };
+        if !matches!(event, TurnEvent::Text(_)) {
+            self.catch_up(run, feed);
+        }
         match event {
             TurnEvent::ResponseStarted => {
                 feed.written.clear();
@@ -80,26 +94,10 @@ impl Live {
             }
             TurnEvent::Text(more) => {
                 feed.written.push_str(&more);
-                let shown = match run.request.verbatim {
-                    true => &feed.written,
-                    false => reply::shown_so_far(&feed.written),
-                };
-                let shown =
-                    if shown.len() == feed.written.trim().len() { &feed.written } else { shown };
-                // What is held back may have begun with the space that clients already have.
-                if feed.text.starts_with(shown) {
-                    return;
+                if feed.held_until.is_none_or(|until| until <= Instant::now()) {
+                    self.delta(run, feed);
+                    feed.held_until = self.pause(feed, running).map(|pause| Instant::now() + pause);
                 }
-                feed.replace |= !shown.starts_with(&feed.text);
-                let delta = shown.strip_prefix(&feed.text).unwrap_or(shown).to_owned();
-                feed.text = shown.to_owned();
-                let replace = std::mem::take(&mut feed.replace);
-                let piece = AssistantText::new(&feed.text, &delta).replace(replace);
-                self.step(run, feed, AgentStep::Assistant(piece));
-                let message = self.answer(feed.text.clone());
-                self.chat(run, feed, ChatState::Delta, |event| {
-                    event.message(message).delta_text(delta).replace(replace)
-                });
             }
             TurnEvent::Notice(text) => self.step(run, feed, AgentStep::notice(text)),
             TurnEvent::ToolStarted(call) => {
@@ -120,10 +118,49 @@ impl Live {
         }
     }
 
+    /// Sends what has been written since the last delta.
+    fn delta(&self, run: &Run, feed: &mut Feed) {
+        let shown = match run.request.verbatim {
+            true => &feed.written,
+            false => reply::shown_so_far(&feed.written),
+        };
+        let shown = if shown.len() == feed.written.trim().len() { &feed.written } else { shown };
+        // What is held back may have begun with the space that clients already have.
+        if feed.text.starts_with(shown) {
+            return;
+        }
+        feed.replace |= !shown.starts_with(&feed.text);
+        let delta = shown.strip_prefix(&feed.text).unwrap_or(shown).to_owned();
+        feed.text = shown.to_owned();
+        let replace = std::mem::take(&mut feed.replace);
+        let piece = AssistantText::new(&feed.text, &delta).replace(replace);
+        self.step(run, feed, AgentStep::Assistant(piece));
+        let message = self.answer(feed.text.clone());
+        self.chat(run, feed, ChatState::Delta, |event| {
+            event.message(message).delta_text(delta).replace(replace)
+        });
+    }
+
+    /// Sends the text that a [pause](Self::pause) has held back.
+    fn catch_up(&self, run: &Run, feed: &mut Feed) {
+        if feed.held_until.take().is_some() {
+            self.delta(run, feed);
+        }
+    }
+
+    /// How long the next delta has to wait, for all `running` runs to stay within [`BYTES_PER_MS`].
+    fn pause(&self, feed: &Feed, running: usize) -> Option<Duration> {
+        let each = 2 * feed.text.len() + FRAME_BYTES;
+        let all = each.saturating_mul(running).saturating_mul(self.hub.listeners());
+        Some(Duration::from_millis((all / BYTES_PER_MS) as u64))
+            .filter(|pause| *pause > USUAL_PAUSE)
+    }
+
     pub(crate) fn ended(&self, run: &Run) {
         let Some(ending) = run.ending() else { return };
         let feed = &mut self.runs.lock().remove(run.key()).unwrap_or_default();
         feed.seq = self.parked.lock().remove(run.key()).unwrap_or(feed.seq);
+        self.catch_up(run, feed);
         let outcome = &ending.outcome;
         let stop_reason = present::stop_reason(outcome).or((*outcome == Outcome::Ok)
             .then(|| ending.cut_by().unwrap_or(StopReason::Stop).to_string()));

@@ -1,5 +1,7 @@
 //! Events on their way to whoever listens.
 
+#[cfg(feature = "server")]
+pub(crate) mod frame;
 mod live;
 mod publisher;
 mod relay;
@@ -15,14 +17,23 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 pub(crate) use self::publisher::Publisher;
-pub(crate) use self::relay::receive;
-use self::relay::{Relay, Relayed};
+use self::relay::{Listening, Relay, Relayed};
+
+/// An event on its way to one subscriber after another.
+#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only connections have watchers"))]
+pub(crate) struct Offer<'a> {
+    pub(crate) event: &'a Arc<Event>,
+    /// The connections that a tool event is meant for.
+    pub(crate) watchers: &'a [String],
+    /// Made by the first connection that wants the event.
+    #[cfg(feature = "server")]
+    pub(crate) frame: std::cell::OnceCell<Arc<frame::Frame>>,
+}
 
 /// A listener to the events of a [`Hub`].
 pub(crate) trait Subscriber: Send + Sync {
-    /// Takes `event` without waiting, and says whether it wants more. `watchers` are the
-    /// connections that a tool event is meant for.
-    fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool;
+    /// Takes the event without waiting, and says whether it wants more.
+    fn offer(&self, offer: &Offer<'_>) -> bool;
 
     /// Called when a device has lost its access.
     fn revoked(&self, _device: &str) {}
@@ -38,6 +49,11 @@ impl Hub {
     /// A hub that relays over the bus of its `cluster`, if it is in one.
     pub(crate) fn new(cluster: Option<Arc<dyn Bus>>) -> Self {
         Self { relay: cluster.map(Relay::new), subscribers: Mutex::default() }
+    }
+
+    /// Has the other nodes' events come here, for as long as the result is kept.
+    pub(crate) fn listen(self: &Arc<Self>) -> Option<Arc<Listening>> {
+        self.relay.as_ref().map(|relay| relay.listen(Arc::downgrade(self)))
     }
 
     pub(crate) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {
@@ -60,11 +76,18 @@ impl Hub {
     }
 
     fn offer(&self, event: &Arc<Event>, watchers: &[String]) {
-        self.subscribers.lock().retain(|subscriber| subscriber.offer(event, watchers));
+        let offer = Offer {
+            event,
+            watchers,
+            #[cfg(feature = "server")]
+            frame: std::cell::OnceCell::new(),
+        };
+        self.subscribers.lock().retain(|subscriber| subscriber.offer(&offer));
     }
 
-    fn has_subscribers(&self) -> bool {
-        !self.subscribers.lock().is_empty()
+    /// How many listen on this node.
+    pub(crate) fn listeners(&self) -> usize {
+        self.subscribers.lock().len()
     }
 
     pub(crate) fn revoke(&self, device: &str) {
@@ -90,13 +113,14 @@ impl Hub {
 #[derive(Debug)]
 pub struct Events {
     receiver: mpsc::Receiver<Arc<Event>>,
+    _listening: Option<Arc<Listening>>,
 }
 
 impl Events {
-    pub(crate) fn subscribe(hub: &Hub) -> Self {
+    pub(crate) fn subscribe(hub: &Arc<Hub>) -> Self {
         let (sender, receiver) = mpsc::channel(4096);
         hub.subscribe(Arc::new(sender));
-        Self { receiver }
+        Self { receiver, _listening: hub.listen() }
     }
 
     /// Waits for the next event, and returns `None` once the stream has ended. Cancel-safe.
@@ -114,7 +138,7 @@ impl Stream for Events {
 }
 
 impl Subscriber for mpsc::Sender<Arc<Event>> {
-    fn offer(&self, event: &Arc<Event>, _watchers: &[String]) -> bool {
-        self.try_send(event.clone()).is_ok()
+    fn offer(&self, offer: &Offer<'_>) -> bool {
+        self.try_send(offer.event.clone()).is_ok()
     }
 }

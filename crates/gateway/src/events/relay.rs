@@ -1,12 +1,17 @@
 //! Events between the nodes of a cluster, so that a client may be on any of them.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
 use cheliped_protocol::wire::Event;
 use cheliped_store::{Bus, Version};
 use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Hub;
 
@@ -15,6 +20,8 @@ const TOPIC: &str = "events";
 pub(super) struct Relay {
     node: Version,
     bus: Arc<dyn Bus>,
+    runtime: Handle,
+    listening: Mutex<Weak<Listening>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +32,23 @@ pub(super) enum Relayed<'a> {
 
 impl Relay {
     pub(super) fn new(bus: Arc<dyn Bus>) -> Self {
-        Self { node: Version::fresh(), bus }
+        Self {
+            node: Version::fresh(),
+            bus,
+            runtime: Handle::current(),
+            listening: Mutex::default(),
+        }
+    }
+
+    /// Offers to the subscribers of `hub` what the other nodes publish from now on.
+    pub(super) fn listen(&self, hub: Weak<Hub>) -> Arc<Listening> {
+        let mut current = self.listening.lock();
+        current.upgrade().unwrap_or_else(|| {
+            let task = self.runtime.spawn(receive(hub, self.mark(), self.bus.subscribe(TOPIC)));
+            let listening = Arc::new(Listening { _receiving: AbortOnDropHandle::new(task) });
+            *current = Arc::downgrade(&listening);
+            listening
+        })
     }
 
     /// Each message starts with its sender, which then need not read the rest.
@@ -41,20 +64,19 @@ impl Relay {
     }
 }
 
-/// Offers to this node's subscribers what the other nodes publish from now on.
-pub(crate) fn receive(hub: Arc<Hub>) -> impl Future<Output = ()> + Send + use<> {
-    let link = hub.relay.as_ref().map(|relay| (relay.mark(), relay.bus.subscribe(TOPIC)));
-    async move {
-        let Some((own, mut messages)) = link else { return };
-        while let Some(message) = messages.next().await {
-            let foreign = message
-                .split_at_checked(own.len())
-                .filter(|(mark, _)| *mark != own && hub.has_subscribers());
-            match foreign.and_then(|(_, json)| serde_json::from_slice(json).ok()) {
-                Some(Relayed::Event(event, watchers)) => hub.offer(&event, &watchers),
-                Some(Relayed::Revoked(device)) => hub.evict(&device),
-                None => {}
-            }
+/// Keeps a node receiving the other nodes' events. They send none to a node that has no listener.
+#[derive(Debug)]
+pub(crate) struct Listening {
+    _receiving: AbortOnDropHandle<()>,
+}
+
+async fn receive(hub: Weak<Hub>, own: Vec<u8>, mut messages: BoxStream<'static, Bytes>) {
+    while let Some((message, hub)) = messages.next().await.zip(hub.upgrade()) {
+        let foreign = message.split_at_checked(own.len()).filter(|(mark, _)| *mark != own);
+        match foreign.and_then(|(_, json)| serde_json::from_slice(json).ok()) {
+            Some(Relayed::Event(event, watchers)) => hub.offer(&event, &watchers),
+            Some(Relayed::Revoked(device)) => hub.evict(&device),
+            None => {}
         }
     }
 }

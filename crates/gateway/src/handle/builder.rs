@@ -245,7 +245,7 @@ impl GatewayBuilder {
     pub async fn start(self) -> Result<Gateway, StartError> {
         self.check_methods()?;
         let process = Process::start(self.ports, self.setup, self.methods).await?;
-        Ok(Gateway { process: Arc::new(process), text: TextMode::Verbatim })
+        Ok(Gateway { process, text: TextMode::Verbatim })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cheliped_admission::MemoryStore;
 use cheliped_agents::{Agents, Services, Setup, StartError, Store};
-use cheliped_app::{Buffers, Feeds, Node};
+use cheliped_app::{Buffers, Feeds, Node, admit_submissions};
 use cheliped_chats::ChatInbox;
 use cheliped_delivery::Receiver;
 use cheliped_store::{Bus, Clock, MemoryBus, SystemClock};
@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Gateway;
 use crate::devices::Devices;
-use crate::events::{self, Hub, Publisher};
+use crate::events::{Hub, Publisher};
 use crate::methods::{Api, DeviceMethods, Methods};
 
 /// The ports that a gateway starts on. A reload keeps them.
@@ -47,7 +47,7 @@ impl Process {
         ports: Ports,
         setup: Setup,
         methods: Methods<Gateway>,
-    ) -> Result<Self, StartError> {
+    ) -> Result<Arc<Self>, StartError> {
         let clock = ports.clock.unwrap_or_else(|| Arc::new(SystemClock));
         let store = ports.store.unwrap_or_else(|| Arc::new(MemoryStore::new(clock.clone())));
         let bus = ports.bus.clone().unwrap_or_else(|| Arc::new(MemoryBus::default()));
@@ -56,10 +56,10 @@ impl Process {
         let publisher = Arc::new(Publisher::new(hub.clone(), feeds.clone(), clock.clone()));
         let lease = setup.config.ledger.lease;
         let agents =
-            Agents::start(setup, store.clone(), bus, clock.clone(), publisher.clone()).await?;
+            Agents::start(setup, store.clone(), bus.clone(), clock.clone(), publisher.clone())
+                .await?;
 
         let closing = CancellationToken::new();
-        tokio::spawn(closing.clone().run_until_cancelled_owned(events::receive(hub.clone())));
         tokio::spawn(closing.clone().run_until_cancelled_owned(feeds.serve()));
         let receiver = Receiver::builder(store.clone());
         let receiver = match ports.bus {
@@ -73,7 +73,7 @@ impl Process {
             present: Default::default(),
         });
         let api = serve(&agents.services(), methods, &receiver, &devices);
-        Ok(Self {
+        let process = Arc::new(Self {
             api: RwLock::new(api),
             reloading: Default::default(),
             connections: TaskTracker::new(),
@@ -83,8 +83,11 @@ impl Process {
             devices,
             hub,
             publisher,
-            closing,
-        })
+            closing: closing.clone(),
+        });
+        let node = Arc::downgrade(&process);
+        tokio::spawn(closing.run_until_cancelled_owned(admit_submissions(node, bus)));
+        Ok(process)
     }
 
     pub(crate) fn api(&self) -> Arc<Api<Gateway>> {

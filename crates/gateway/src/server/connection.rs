@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_protocol::wire::{Event, EventFrame, Shutdown, Tick};
+use cheliped_protocol::wire::{Event, Shutdown, Tick};
 use futures::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
@@ -17,6 +17,7 @@ use super::pending::ConnectionLimits;
 use super::socket::{self, Close, Socket};
 use super::{Server, fragments};
 use crate::caller::Caller;
+use crate::events::Hub;
 
 pub(super) const TICK: Duration = Duration::from_secs(30);
 /// How long a closing connection gets to finish its requests, and then to take their answers.
@@ -40,7 +41,7 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
     let (mut sink, mut stream) = socket.split();
     let close = {
         let mut reading = pin!(read(server, &client, &mut stream));
-        let mut writing = pin!(write(mailbox, &mut sink));
+        let mut writing = pin!(write(hub, mailbox, &mut sink));
         tokio::select! {
             biased;
             close = &mut reading => {
@@ -63,7 +64,7 @@ pub(super) async fn serve(server: &Server, socket: Socket, client: Client) {
 
 async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>) -> Close {
     let mailbox = &client.mailbox;
-    let announce = |event| mailbox.post(OutboundFrame::Event(Arc::new(event)));
+    let announce = |event| mailbox.post(OutboundFrame::event(&event));
     // Not spawned: requests then start in the order in which they came, and so do their runs.
     let mut requests = FuturesUnordered::new();
     let mut ticks = interval_at(Instant::now() + TICK, TICK);
@@ -109,6 +110,7 @@ async fn read(server: &Server, client: &Client, stream: &mut SplitStream<Socket>
 }
 
 async fn write(
+    hub: &Hub,
     mailbox: &Mailbox,
     sink: &mut SplitSink<Socket, Message>,
 ) -> Result<(), tungstenite::Error> {
@@ -117,7 +119,7 @@ async fn write(
         // Flushing only when the mailbox is empty sends a burst of frames in one write.
         let Some(frame) = mailbox.take() else {
             sink.flush().await?;
-            mailbox.arrival().await;
+            mailbox.arrival(|| hub.listeners()).await;
             continue;
         };
         let mut weight = frame.own_weight();
@@ -125,7 +127,7 @@ async fn write(
             OutboundFrame::Response(text) => text,
             OutboundFrame::Event(event) => {
                 seq += 1;
-                let text = dispatch::json(&EventFrame::new(&*event, Some(seq)));
+                let text = event.numbered(seq);
                 mailbox.share.take(text.len());
                 weight += text.len();
                 text

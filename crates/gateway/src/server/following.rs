@@ -79,7 +79,7 @@ async fn send_new(
                     entry.seq + 1,
                     message,
                 );
-                mailbox.post(OutboundFrame::Event(Arc::new(Event::SessionMessage(event))));
+                mailbox.post(OutboundFrame::event(&Event::SessionMessage(event)));
             }
         }
         *next = page.end;

@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
-use cheliped_protocol::wire::{AgentStep, ChatMessage, Content, Error, Event, Part, Scope};
+use cheliped_protocol::wire::{Error, Event, Scope};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{MutexGuard, Notify, SetOnce};
@@ -13,7 +14,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use super::dispatch;
 use super::socket::Close;
 use crate::caller::Caller;
-use crate::events::Subscriber;
+use crate::events::frame::{Frame, is_tool_step};
+use crate::events::{Offer, Subscriber};
 use cheliped_app::Share;
 
 pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
@@ -21,13 +23,17 @@ pub(super) const MAX_BUFFERED_BYTES: usize = 50 << 20;
 /// No page is read for a client that has this much left to take.
 const BACKLOG_BYTES: usize = 1 << 20;
 
+/// An event waits a millisecond for every so many listeners.
+const LISTENERS_PER_MS: usize = 10;
+const MAX_PAUSE: Duration = Duration::from_millis(50);
+
 /// The room that an empty queue keeps.
 const IDLE_FRAMES: usize = 16;
 
 pub(super) enum OutboundFrame {
     Response(String),
     /// Shared between connections, and numbered when it is written.
-    Event(Arc<Event>),
+    Event(Arc<Frame>),
     /// Nothing follows.
     Last,
 }
@@ -37,6 +43,8 @@ pub(super) struct Mailbox {
     wants_tool_events: bool,
     state: Mutex<State>,
     arrived: Notify,
+    /// Notified for a frame that is not an event.
+    answered: Notify,
     taken: Notify,
     paging: tokio::sync::Mutex<()>,
     /// Set when the connection has to go at once.
@@ -68,6 +76,7 @@ impl Mailbox {
             wants_tool_events: caps.iter().any(|cap| cap == "tool-events"),
             state: Mutex::default(),
             arrived: Notify::new(),
+            answered: Notify::new(),
             taken: Notify::new(),
             paging: tokio::sync::Mutex::default(),
             evicted: SetOnce::new(),
@@ -91,6 +100,9 @@ impl Mailbox {
         } else if let Some((_, held)) = frame.run_id().and_then(|id| state.held.get_mut(id)) {
             held.push(frame);
         } else {
+            if !matches!(frame, OutboundFrame::Event(_)) {
+                self.answered.notify_one();
+            }
             state.queue.push_back(frame);
             self.arrived.notify_one();
         }
@@ -124,8 +136,14 @@ impl Mailbox {
         turn
     }
 
-    pub(super) async fn arrival(&self) {
+    /// Waits for a frame. Among many `listeners` an event then waits for more, since a write for each
+    /// event and each of them would keep the node busy.
+    pub(super) async fn arrival(&self, listeners: impl FnOnce() -> usize) {
         self.arrived.notified().await;
+        let pause = Duration::from_millis((listeners() / LISTENERS_PER_MS) as u64).min(MAX_PAUSE);
+        if !pause.is_zero() {
+            let _ = tokio::time::timeout(pause, self.answered.notified()).await;
+        }
     }
 
     pub(super) fn hold(&self, run_id: &str) -> Hold<'_> {
@@ -156,9 +174,9 @@ impl Mailbox {
 }
 
 impl Subscriber for Mailbox {
-    fn offer(&self, event: &Arc<Event>, watchers: &[String]) -> bool {
+    fn offer(&self, Offer { event, watchers, frame }: &Offer<'_>) -> bool {
         if self.wants(event, watchers) {
-            self.post(OutboundFrame::Event(event.clone()));
+            self.post(OutboundFrame::Event(frame.get_or_init(|| Frame::of(event).into()).clone()));
         }
         true
     }
@@ -184,57 +202,30 @@ impl Drop for Hold<'_> {
 }
 
 impl OutboundFrame {
+    /// An event for one connection.
+    pub(super) fn event(event: &Event) -> Self {
+        Self::Event(Frame::of(event).into())
+    }
+
     fn run_id(&self) -> Option<&str> {
-        let Self::Event(event) = self else { return None };
-        match &**event {
-            Event::Chat(event) => Some(&event.run_id),
-            Event::Agent(event) => Some(&event.run_id),
-            _ => None,
-        }
+        if let Self::Event(frame) = self { frame.run_id.as_deref() } else { None }
     }
 
     /// The part of its weight that no other connection shares. All connections wait for the same
     /// events, so the bound on one of them bounds those.
     pub(super) fn own_weight(&self) -> usize {
         match self {
-            Self::Event(event)
-                if !is_tool_step(event) && !matches!(**event, Event::SessionMessage(_)) =>
-            {
-                size_of::<Self>()
-            }
+            Self::Event(frame) if !frame.is_private => size_of::<Self>(),
             _ => self.weight(),
         }
     }
 
     /// About how much memory the frame keeps alive.
     fn weight(&self) -> usize {
-        let event = match self {
-            Self::Response(frame) => return size_of::<Self>() + frame.len(),
-            Self::Event(event) => &**event,
-            Self::Last => return 0,
-        };
-        let text = match event {
-            Event::Chat(event) => {
-                event.delta_text.as_ref().map_or(0, String::len)
-                    + event.message.as_ref().map_or(0, text_len)
-            }
-            Event::SessionMessage(event) => dispatch::json(event).len(),
-            Event::Agent(event) => match &event.step {
-                AgentStep::Assistant(piece) => piece.text.len() + piece.delta.len(),
-                AgentStep::Tool(step) => dispatch::json(step).len(),
-                _ => 0,
-            },
-            _ => 0,
-        };
-        size_of::<Event>() + text
+        match self {
+            Self::Response(text) => size_of::<Self>() + text.len(),
+            Self::Event(frame) => size_of::<Self>() + size_of::<Frame>() + frame.bytes(),
+            Self::Last => 0,
+        }
     }
-}
-
-fn is_tool_step(event: &Event) -> bool {
-    matches!(event, Event::Agent(event) if matches!(event.step, AgentStep::Tool(_)))
-}
-
-fn text_len(message: &ChatMessage) -> usize {
-    let Content::Parts(parts) = &message.content else { return 0 };
-    parts.iter().map(|part| if let Part::Text { text, .. } = part { text.len() } else { 0 }).sum()
 }

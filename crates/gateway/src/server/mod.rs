@@ -229,6 +229,8 @@ async fn upgrade(State(server): State<Arc<Server>>, mut request: Request) -> Res
             .into_response();
     };
     server.gateway.process.connections.clone().spawn(async move {
+        // Before the handshake, so that the other nodes know of it by the first request.
+        let _listening = server.gateway.process.hub.listen();
         let Some(mut socket) = socket.await else { return };
         match handshake::run(&server, &peer, &mut socket).await {
             Ok(client) => {

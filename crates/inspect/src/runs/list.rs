@@ -8,7 +8,7 @@ use cheliped_agents::{Error, Sessions};
 use cheliped_protocol::wire::{
     CallsListParams, DeferredCallRow, RunStanding, RunsList, RunsListParams,
 };
-use cheliped_types::{CallState, Principal, RunKey, RunSource, Timestamp, text};
+use cheliped_types::{CallState, RunKey, RunSource, Timestamp, text};
 
 use super::{PREVIEW_CHARS, row, standing};
 
@@ -61,7 +61,7 @@ pub async fn list_runs(sessions: &Sessions, params: RunsListParams) -> Result<Ru
         sessions.store.list_runs(query).await
     };
     let fits = |run: &Run| {
-        let user = run.request.requester.principal.as_ref().and_then(Principal::user);
+        let user = run.request.user();
         source.is_none_or(|source| Some(source) == run.key().kind())
             && (params.states.is_empty() || params.states.contains(&standing(run)))
             && given(&params.agent_id).is_none_or(|id| id == run.session.agent())

@@ -7,7 +7,7 @@ mod steps;
 use cheliped_admission::{Outcome, Run, RunState};
 use cheliped_agents::{Error, Sessions, input};
 use cheliped_protocol::wire::{RunRow, RunStanding};
-use cheliped_types::{Principal, RunKey, RunSource, text};
+use cheliped_types::{RunKey, RunSource, text};
 
 pub use self::details::run_details;
 pub use self::list::{list_calls, list_runs};
@@ -70,7 +70,7 @@ fn row(run: &Run) -> RunRow {
         Outcome::Aborted(reason) => Some(format!("aborted ({reason})")),
         ref other => other.problem(),
     });
-    let user = run.request.requester.principal.as_ref().and_then(Principal::user);
+    let user = run.request.user();
     RunRow::new(
         key.as_str(),
         key.source(),

@@ -86,11 +86,13 @@ impl Workers {
         self.jobs.publish(&id, &JobEvent::Taken);
 
         let Leased { attempt, good_for_ms } = self.join(&job).await?;
-        let setup = {
+        let (setup, opening) = {
             let hosts = for_job(held.hosts, &job).await?;
             let host = hosts.host(&attempt, &job.turn).map_err(from_host)?;
-            lend::setup(hosts.worker(), &job.turn, &*host).await
+            let opening = lend::opening(&job.turn, &*host).await;
+            (lend::setup(hosts.worker(), &job.turn, &*host).await, opening)
         };
+        self.jobs.remember(&id, job.clone());
         Ok(one(Assignment {
             token: JobToken { id: &id, secret: job.secret.expose() }.write(),
             lease: job.lease,
@@ -99,6 +101,7 @@ impl Workers {
             status_ms: held.status_interval.as_secs() * 1000,
             good_for_ms,
             setup,
+            opening,
         }))
     }
 
@@ -115,7 +118,10 @@ impl Workers {
                 self.jobs.publish(id, &JobEvent::Events(events));
                 Ok(one(()))
             }
-            Post::Done(outcome) => {
+            Post::Done(events, outcome) => {
+                self.jobs.forget(id);
+                // Before the end is stored, after which the holder stops listening.
+                self.jobs.publish(id, &JobEvent::Events(events));
                 let end = outcome.map_or(End::GivenUp, End::Outcome);
                 let finish = |job: &mut Job| _ = job.end.get_or_insert_with(|| end.clone());
                 self.jobs.change(id, &finish).await.map_err(unavailable)?;
@@ -123,6 +129,8 @@ impl Workers {
                 Ok(one(()))
             }
             Post::Notice(text) => {
+                let job = self.jobs.records.get(id).await.map_err(unavailable)?;
+                let job = job.ok_or(DispatchError::Unauthorized)?;
                 let run = self.store.run(&job.lease.run).await.map_err(unavailable)?;
                 // Work outlives its turn, but not the loss of its lease.
                 let run = run.filter(|run| {

@@ -1,5 +1,6 @@
 //! What the nodes share about jobs: records for what must not be lost, and the bus for the rest.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use cheliped_store::{Bus, Records, StoreError, Table};
 use cheliped_types::{Lease, RunKey, Token, TurnEvent, TurnOutcome};
 use cheliped_worker::Turn;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::wire::{Signal, line};
 
@@ -17,6 +20,7 @@ use crate::wire::{Signal, line};
 const SIGNALS: &str = "workers";
 /// How long a job's record, and with it the job's token, outlives its last change.
 const JOB_LIFE: Duration = Duration::from_hours(2);
+const REMEMBERED_FOR: Duration = Duration::from_mins(1);
 const HOME_LIFE: Duration = Duration::from_hours(90 * 24);
 
 /// One attempt at a run.
@@ -56,6 +60,8 @@ pub(super) struct Jobs {
     pub(super) statuses: Table<u64>,
     /// The worker that last had each session.
     pub(super) homes: Table<String>,
+    /// The jobs that workers have lately claimed through this node.
+    claimed: Mutex<HashMap<String, (Arc<Job>, Instant)>>,
     bus: Arc<dyn Bus>,
 }
 
@@ -65,7 +71,30 @@ impl Jobs {
             records: Table::new(records.clone(), "worker-jobs").expiring(JOB_LIFE),
             statuses: Table::new(records.clone(), "worker-statuses").expiring(JOB_LIFE),
             homes: Table::new(records, "worker-homes").expiring(HOME_LIFE),
+            claimed: Mutex::default(),
             bus,
+        }
+    }
+
+    pub(super) fn remember(&self, id: &str, job: Job) {
+        let mut claimed = self.claimed.lock();
+        // A job that ends through another node is never forgotten here.
+        if claimed.len() == claimed.capacity() {
+            claimed.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
+        }
+        claimed.insert(id.into(), (job.into(), Instant::now()));
+    }
+
+    pub(super) fn forget(&self, id: &str) {
+        self.claimed.lock().remove(id);
+    }
+
+    /// The job `id`, perhaps as it was claimed. Its lease, its turn and its secret never change.
+    pub(super) async fn recall(&self, id: &str) -> Result<Option<Arc<Job>>, StoreError> {
+        let claimed = self.claimed.lock().get(id).cloned();
+        match claimed.filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
+            Some((job, _)) => Ok(Some(job)),
+            None => Ok(self.records.get(id).await?.map(Arc::new)),
         }
     }
 
@@ -102,6 +131,7 @@ impl Jobs {
         sessions: &[SessionKey],
     ) -> Result<(), StoreError> {
         for (id, _) in self.records.find(move |job| is_erased_run(&job.lease.run)).await? {
+            self.forget(&id);
             self.statuses.remove(&id).await?;
             self.records.remove(&id).await?;
         }

@@ -10,7 +10,9 @@ use cheliped_worker::{Host, HostError, Worker};
 use futures::{StreamExt, stream};
 
 use crate::Answer;
-use crate::wire::{Ask, Setup, line, one};
+use crate::wire::{Ask, Opening, Setup, line, one};
+
+const MAX_OPENING_ENTRIES: u64 = 500;
 
 fn not_offered() -> ToolError {
     ToolError::new("there is no tool of that name, or this turn may not use it")
@@ -41,6 +43,20 @@ pub(super) async fn setup(worker: &Worker, turn: &Turn, host: &dyn Host) -> Setu
         transcribers: worker.transcribers().iter().map(|it| it.prices()).collect(),
         has_hooks: !worker.hooks().is_empty(),
         carried,
+    }
+}
+
+/// What is left out, because it is large or cannot be read now, the worker asks for itself.
+pub(super) async fn opening(turn: &Turn, host: &dyn Host) -> Opening {
+    let context = turn.log.context();
+    let transcript = match context.end.saturating_sub(context.start) {
+        ..=MAX_OPENING_ENTRIES => host.transcript(context.clone()).await.ok(),
+        _ => None,
+    };
+    Opening {
+        transcript: transcript.map(|entries| (context, entries)),
+        has_steering: host.has_steering().await.ok(),
+        models: host.models().await.ok(),
     }
 }
 

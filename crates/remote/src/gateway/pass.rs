@@ -1,6 +1,7 @@
 //! What a worker's token lets it do.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::jobs::Job;
 use super::token::{JobToken, is_same_secret};
@@ -13,7 +14,7 @@ pub struct Pass(pub(super) Permission);
 pub(super) enum Permission {
     Listen(Settings),
     Claim(Settings),
-    Work { id: String, job: Box<Job> },
+    Work { id: String, job: Arc<Job> },
 }
 
 impl Workers {
@@ -38,9 +39,9 @@ impl Workers {
             (Endpoint::SessionContext, _) => settings.map(Permission::Claim),
             (Endpoint::Response, None) => None,
             (Endpoint::Response, Some(JobToken { id, secret })) => {
-                let job = self.jobs.records.get(id).await.map_err(unavailable)?;
+                let job = self.jobs.recall(id).await.map_err(unavailable)?;
                 job.filter(|job| is_same_secret(secret, &job.secret))
-                    .map(|job| Permission::Work { id: id.into(), job: job.into() })
+                    .map(|job| Permission::Work { id: id.into(), job })
             }
         };
         permission.map(Pass).ok_or(DispatchError::Unauthorized)

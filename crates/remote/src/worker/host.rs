@@ -15,11 +15,12 @@ use cheliped_worker::{
     Allowance, Approval, Estimate, Host, HostError, Notifier, OutputFile, ToolError, ToolOutput,
     ToolSpec,
 };
+use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, mpsc};
 
 use super::link::{Link, REQUEST_TIMEOUT};
 use crate::DispatchError;
-use crate::wire::{Ask, Post};
+use crate::wire::{Ask, Opening, Post};
 
 impl From<DispatchError> for HostError {
     fn from(error: DispatchError) -> Self {
@@ -33,6 +34,7 @@ impl From<DispatchError> for HostError {
 pub(super) struct RemoteHost {
     pub(super) link: Link,
     pub(super) tools: Vec<ToolSpec>,
+    pub(super) opening: parking_lot::Mutex<Opening>,
     /// Held while a step is posted, so that steps keep their order.
     pub(super) steps: Mutex<u32>,
     pub(super) events: mpsc::Sender<TurnEvent>,
@@ -40,15 +42,30 @@ pub(super) struct RemoteHost {
     pub(super) is_alive: Weak<()>,
 }
 
+impl RemoteHost {
+    async fn unless_known<T: DeserializeOwned>(
+        &self,
+        known: Option<T>,
+        ask: Ask,
+    ) -> Result<T, HostError> {
+        match known {
+            Some(answer) => Ok(answer),
+            None => Ok(self.link.ask(ask).await?),
+        }
+    }
+}
+
 #[async_trait]
 impl Host for RemoteHost {
     async fn transcript(&self, range: Range<u64>) -> Result<Vec<TranscriptEntry>, HostError> {
-        Ok(self.link.ask(Ask::Transcript(range)).await?)
+        let known = self.opening.lock().transcript.take_if(|(known, _)| *known == range);
+        self.unless_known(known.map(|(_, entries)| entries), Ask::Transcript(range)).await
     }
 
     async fn record(&self, messages: &[Message]) -> Result<Log, HostError> {
         let mut steps = self.steps.lock().await;
         *steps += 1;
+        *self.opening.lock() = Opening::default();
         Ok(self
             .link
             .post(Post::Step { after: *steps - 1, messages: messages.to_vec() }, REQUEST_TIMEOUT)
@@ -56,7 +73,8 @@ impl Host for RemoteHost {
     }
 
     async fn has_steering(&self) -> Result<bool, HostError> {
-        Ok(self.link.ask(Ask::HasSteering).await?)
+        let known = self.opening.lock().has_steering.take();
+        self.unless_known(known, Ask::HasSteering).await
     }
 
     async fn take_steering(&self) -> Result<Log, HostError> {
@@ -113,10 +131,12 @@ impl Host for RemoteHost {
     }
 
     async fn models(&self) -> Result<Vec<ModelRef>, HostError> {
-        Ok(self.link.ask(Ask::Models).await?)
+        let known = self.opening.lock().models.clone();
+        self.unless_known(known, Ask::Models).await
     }
 
     async fn reserve(&self, estimate: &Estimate) -> Result<Allowance, HostError> {
+        *self.opening.lock() = Opening::default();
         Ok(self.link.ask(Ask::Reserve(estimate.clone())).await?)
     }
 

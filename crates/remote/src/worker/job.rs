@@ -33,7 +33,16 @@ impl Running {
         asked_at: Instant,
         cancellation: &CancellationToken,
     ) -> Result<(), DispatchError> {
-        let Assignment { lease, token, mut turn, steps, status_ms, good_for_ms, mut setup } = job;
+        let Assignment {
+            lease,
+            token,
+            mut turn,
+            steps,
+            status_ms,
+            good_for_ms,
+            mut setup,
+            opening,
+        } = job;
         let link = Link { dispatcher: self.dispatcher.clone(), lease, token: token.into() };
         let workspace =
             self.setup.workspaces.as_ref().map(|folder| folder.join(turn.session.agent()));
@@ -48,6 +57,7 @@ impl Running {
         let host = RemoteHost {
             link: link.clone(),
             tools: std::mem::take(&mut setup.host_tools),
+            opening: opening.into(),
             steps: steps.into(),
             events,
             is_alive: Arc::downgrade(&self.is_alive),
@@ -66,8 +76,15 @@ impl Running {
                 .ok()
         };
         let mut work = pin!(async {
-            let (outcome, ()) = tokio::join!(biased; run, forward_events(&link, emitted, &ended));
-            link.post(Post::Done(outcome.map(Box::new)), SHORT_TIMEOUT).await
+            let (outcome, last) = tokio::join!(biased; run, forward_events(&link, emitted, &ended));
+            let outcome = outcome.map(Box::new);
+            // Only the first try carries the events, which must not be shown twice.
+            match timeout(SHORT_TIMEOUT, link.post_once(Post::Done(last, outcome.clone()))).await {
+                Ok(Err(DispatchError::Unavailable(_))) | Err(_) => {
+                    link.post(Post::Done(Vec::new(), outcome), SHORT_TIMEOUT).await
+                }
+                Ok(answer) => answer,
+            }
         });
         let good_until = asked_at + Duration::from_millis(good_for_ms);
         // The work comes last: after a long pause of the process, it must not go on under a dead lease.
@@ -82,19 +99,24 @@ impl Running {
     }
 }
 
-/// Posts the turn's events in batches. Events may be lost, so nothing is repeated.
+/// Posts the turn's events in batches, and returns those that are left at its end. Events may be
+/// lost, so nothing is repeated.
 async fn forward_events(
     link: &Link,
     mut emitted: mpsc::Receiver<TurnEvent>,
     ended: &CancellationToken,
-) {
+) -> Vec<TurnEvent> {
     let mut batch = Vec::new();
     while emitted.recv_many(&mut batch, MAX_EVENTS).await > 0 {
         ended.run_until_cancelled(sleep(BATCH)).await;
         batch.extend(std::iter::from_fn(|| emitted.try_recv().ok()).take(MAX_EVENTS));
+        if ended.is_cancelled() {
+            break;
+        }
         let post = link.post_once::<()>(Post::Events(std::mem::take(&mut batch)));
         let _ = timeout(SHORT_TIMEOUT, post).await;
     }
+    batch
 }
 
 /// Reports that the worker is alive, for as long as the answers say that its lease is.

@@ -54,6 +54,10 @@ async fn lists_go_by_prefix_in_pages(store: &impl Records, _: &TestClock) {
         .await
         .unwrap();
 
+    let mut query = RecordQuery::new("space", "", 9);
+    query.containing = "%🦀".into();
+    assert!(store.list_records(query).await.unwrap().iter().any(|(key, _)| key == "a%🦀"));
+
     let mut query = RecordQuery::new("space", "a%", 2);
     assert_eq!(keys(store, query.clone()).await, ["a%", "a%B"]);
     (query.after, query.limit) = (Some("a%B".into()), 9);

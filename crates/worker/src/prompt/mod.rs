@@ -9,7 +9,8 @@ use cheliped_types::{PromptMode, Task};
 
 use self::bootstrap::Sources;
 pub use self::carried::PromptFiles;
-use crate::skills::{self, Skills};
+use crate::skills::{self, Library, Skills};
+use crate::unchanged::{Basis, Unchanged};
 use crate::{Turn, Worker, text_files};
 
 const MANIFESTS: [&str; 7] = [
@@ -36,12 +37,20 @@ pub(crate) struct Findings {
     pub(crate) sections: Vec<String>,
 }
 
+/// What earlier turns have found in their workspaces.
+#[derive(Default)]
+pub(crate) struct Known {
+    skills: Library,
+    projects: Unchanged<PathBuf, Option<String>>,
+}
+
 pub(crate) async fn from_workspace(worker: &Worker, turn: &Turn) -> Findings {
     let sources = Sources::of(&worker.config, turn);
     let Some(sources) = sources.filter(|_| !matches!(turn.spec.task, Task::Say(_))) else {
         return Findings::default();
     };
     let (config, carried) = (worker.config.clone(), worker.carried.clone());
+    let known = worker.known.clone();
     let (mut spec, principal) = (turn.spec.clone(), turn.principal.clone());
     let read = move || {
         let Sources { workspace, own, .. } = &sources;
@@ -49,22 +58,26 @@ pub(crate) async fn from_workspace(worker: &Worker, turn: &Turn) -> Findings {
         if let Some(Err(error)) = provided.map(|provided| skills::install(workspace, &provided)) {
             tracing::warn!(%error, workspace = %workspace.display(), "cannot install the agent's skills");
         }
-        let skills = Skills::find(&config, &spec, &principal, &carried.disabled_skills);
+        let skills =
+            Skills::find(&config, &spec, &principal, &carried.disabled_skills, &known.skills);
         if spec.prompt_mode != PromptMode::Full {
             return Findings { skills, sections: Vec::new() };
         }
         let mut limits = config.skills.limits;
         limits.max_skills_prompt_chars =
             spec.limits.max_skills_prompt_chars.unwrap_or(limits.max_skills_prompt_chars);
-        let lists = [skills.section(limits), projects(own)];
+        let projects = known.projects.get(own.clone(), |basis| projects(own, basis));
+        let lists = [skills.section(limits), Option::clone(&projects)];
         let files = sources.sections(carried.files_with(sources.read()));
         Findings { skills, sections: lists.into_iter().flatten().chain(files).collect() }
     };
     tokio::task::spawn_blocking(read).await.unwrap_or_default()
 }
 
-fn projects(workspace: &Path) -> Option<String> {
+fn projects(workspace: &Path, basis: &mut Basis) -> Option<String> {
+    basis.path(workspace.into());
     let is_project = |name: &String| {
+        basis.folder(workspace.join(name));
         MANIFESTS.iter().any(|manifest| workspace.join(name).join(manifest).is_file())
     };
     let names: Vec<_> =

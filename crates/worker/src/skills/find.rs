@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
+use crate::unchanged::Basis;
 use crate::{WorkerConfig, text_files};
 
 pub(super) const FILE: &str = "SKILL.md";
@@ -22,19 +23,24 @@ struct Root {
 }
 
 /// A folder with a `SKILL.md`.
-pub(super) struct Found {
+pub(super) struct Found<T = String> {
     /// The name under which it was found.
     pub(super) label: String,
     /// Where it really is.
     pub(super) folder: PathBuf,
     /// True if a link has led out of the folders that tools may read anyway.
     pub(super) is_linked: bool,
-    /// The file's text, or why it was not read.
-    pub(super) text: Result<String, String>,
+    /// What the file holds, or why it was not read.
+    pub(super) content: Result<T, String>,
 }
 
 /// The skills of a turn that works in `own`, for an agent with `workspace`. The best come first.
-pub(super) fn all(config: &WorkerConfig, workspace: &Path, own: &Path) -> Vec<Found> {
+pub(super) fn all(
+    config: &WorkerConfig,
+    workspace: &Path,
+    own: &Path,
+    basis: &mut Basis,
+) -> Vec<Found> {
     let contained = |folder: PathBuf| Root { boundary: Some(folder.clone()), folder };
     let in_own = FOLDERS.map(|name| Root { folder: own.join(name), boundary: Some(own.into()) });
     let of_agent = FOLDERS.iter().filter(|_| own != workspace).map(|name| workspace.join(name));
@@ -45,20 +51,35 @@ pub(super) fn all(config: &WorkerConfig, workspace: &Path, own: &Path) -> Vec<Fo
     let extra = config.skills.load.extra_dirs.iter().cloned().map(contained);
     let roots = in_own.into_iter().chain(of_agent.map(contained)).chain(shared).chain(extra);
     let targets = config.skills.load.allow_symlink_targets.iter();
+    targets.clone().for_each(|folder| basis.path(folder.clone()));
     let targets = Vec::from_iter(targets.filter_map(|folder| folder.canonicalize().ok()));
     let mut seen = HashSet::new();
-    roots.filter(|root| root.folder.is_dir()).flat_map(|it| it.walk(&targets, &mut seen)).collect()
+    roots.flat_map(|root| root.walk(&targets, &mut seen, basis)).collect()
 }
 
 impl Root {
-    fn walk(&self, targets: &[PathBuf], seen: &mut HashSet<PathBuf>) -> Vec<Found> {
-        let Ok(inside) = self.boundary.as_ref().unwrap_or(&self.folder).canonicalize() else {
+    fn walk(
+        &self,
+        targets: &[PathBuf],
+        seen: &mut HashSet<PathBuf>,
+        basis: &mut Basis,
+    ) -> Vec<Found> {
+        basis.path(self.folder.clone());
+        let boundary = self.boundary.as_ref().unwrap_or(&self.folder);
+        let Some(inside) = self.folder.is_dir().then(|| boundary.canonicalize().ok()).flatten()
+        else {
             return Vec::new();
         };
         let mut found = Vec::new();
         let mut queue = VecDeque::from([(self.folder.clone(), 0)]);
         for _ in 0..MAX_FOLDERS {
             let Some((path, depth)) = queue.pop_front() else { break };
+            // A skill rests on its file alone, and any other folder on the names in it too.
+            let named = path.join(FILE);
+            basis.path(named.clone());
+            if !named.is_file() {
+                basis.path(path.clone());
+            }
             let Ok(folder) = path.canonicalize() else { continue };
             let is_linked = !folder.starts_with(&inside);
             let is_allowed = !is_linked
@@ -80,7 +101,7 @@ impl Root {
                     Err("it is behind a link; add its folder to skills.load.allowSymlinkTargets")
                 };
                 let label = path.file_name().unwrap_or_default().to_string_lossy().into();
-                found.push(Found { label, folder, is_linked, text: text.map_err(Into::into) });
+                found.push(Found { label, folder, is_linked, content: text.map_err(Into::into) });
             } else if is_allowed && depth < MAX_DEPTH {
                 let names = text_files::folders(&folder).into_iter();
                 let names = names.filter(|name| !name.starts_with('.') && name != "node_modules");

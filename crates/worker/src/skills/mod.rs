@@ -22,6 +22,7 @@ pub(crate) use self::install::install;
 use self::manifest::Manifest;
 pub use self::manifest::Requirements;
 use self::needs::Variables;
+use crate::unchanged::{Basis, Unchanged};
 use crate::{WorkerConfig, folder};
 
 /// A skill that an agent has been found to have, and whether it can be used.
@@ -72,6 +73,10 @@ pub(crate) struct Skills {
     pub(crate) linked: Vec<PathBuf>,
 }
 
+/// The skills that have been read, by the agent's workspace and the folder in which tools work.
+#[derive(Default)]
+pub(crate) struct Library(Unchanged<(PathBuf, PathBuf), Vec<Found<Manifest>>>);
+
 /// What the skills of one turn are judged by.
 struct Judge<'a> {
     config: &'a SkillsConfig,
@@ -91,10 +96,17 @@ impl Skills {
         spec: &TurnSpec,
         principal: &Principal,
         disabled: &[String],
+        library: &Library,
     ) -> Self {
         let folders = spec.workspace.as_ref().zip(folder::working_folder(principal, spec));
         let Some((workspace, own)) = folders else { return Self::default() };
-        let found = find::all(config, workspace, &own);
+        let parsed = |Found { label, folder, is_linked, content }: Found| {
+            let content = content.and_then(|text| Manifest::parse(&text));
+            Found { label, folder, is_linked, content }
+        };
+        let found = library.0.get((workspace.clone(), own.clone()), |basis| {
+            find::all(config, workspace, &own, basis).into_iter().map(parsed).collect()
+        });
         let real = |path: &Path| {
             let real = (!found.is_empty()).then(|| path.canonicalize().ok());
             real.flatten().unwrap_or_else(|| path.into())
@@ -110,10 +122,10 @@ impl Skills {
         };
         let mut skills = Self::default();
         let mut taken = HashMap::new();
-        for skill in found {
-            let report = judge.report(&skill, &mut taken);
+        for skill in found.iter() {
+            let report = judge.report(skill, &mut taken);
             if skill.is_linked && report.state != SkillState::Unavailable {
-                skills.linked.push(skill.folder);
+                skills.linked.push(skill.folder.clone());
             }
             skills.reports.push(report);
         }
@@ -124,7 +136,11 @@ impl Skills {
 
 impl Judge<'_> {
     /// `taken` has the file of each name so far. A skill that is left out still hides later ones.
-    fn report(&mut self, skill: &Found, taken: &mut HashMap<String, PathBuf>) -> SkillReport {
+    fn report(
+        &mut self,
+        skill: &Found<Manifest>,
+        taken: &mut HashMap<String, PathBuf>,
+    ) -> SkillReport {
         let file = skill.folder.strip_prefix(&self.own).unwrap_or(&skill.folder).join(FILE);
         let mut report = SkillReport {
             name: skill.label.clone(),
@@ -137,10 +153,9 @@ impl Judge<'_> {
             needs: Requirements::default(),
             lacks: Requirements::default(),
         };
-        let manifest = match skill.text.as_deref().map_err(String::clone).and_then(Manifest::parse)
-        {
+        let manifest = match &skill.content {
             Ok(manifest) => manifest,
-            Err(why) => return SkillReport { reasons: vec![why], ..report },
+            Err(why) => return SkillReport { reasons: vec![why.clone()], ..report },
         };
         report.skill_key.clone_from(&manifest.metadata.skill_key);
         report.name = manifest.name.clone().unwrap_or(report.name);
@@ -152,7 +167,7 @@ impl Judge<'_> {
             Requirements { os: manifest.metadata.os.clone(), ..manifest.metadata.requires.clone() };
         let first = taken.entry(report.name.clone()).or_insert_with(|| report.file.clone());
         let admitted = match *first == report.file {
-            true => self.admit(&mut report, skill, &manifest),
+            true => self.admit(&mut report, skill, manifest),
             false => Err(vec![format!("{} has the same name, and comes first", first.display())]),
         };
         report.state = match (manifest.is_hidden_from_model, manifest.is_hidden_from_people) {
@@ -169,7 +184,7 @@ impl Judge<'_> {
     fn admit(
         &mut self,
         report: &mut SkillReport,
-        skill: &Found,
+        skill: &Found<Manifest>,
         manifest: &Manifest,
     ) -> Result<Vec<String>, Vec<String>> {
         let Manifest { metadata, is_hidden_from_model, is_hidden_from_people, .. } = manifest;
@@ -230,8 +245,10 @@ impl Judge<'_> {
 pub(crate) fn portable(config: &WorkerConfig, workspace: &Path) -> Vec<Skill> {
     let mut skills = Vec::<Skill>::new();
     let provided = workspace.join(find::PROVIDED).canonicalize().ok();
-    for Found { label, folder, text, .. } in find::all(config, workspace, workspace) {
-        let Ok(mut text) = text else { continue };
+    for Found { label, folder, content, .. } in
+        find::all(config, workspace, workspace, &mut Basis::default())
+    {
+        let Ok(mut text) = content else { continue };
         if provided.as_ref().is_some_and(|provided| folder.starts_with(provided)) {
             continue;
         }
@@ -252,6 +269,6 @@ pub(crate) fn portable(config: &WorkerConfig, workspace: &Path) -> Vec<Skill> {
 impl WorkerConfig {
     /// Says of each skill whether an owner's turn with `spec` would have it, and why not. Blocks.
     pub fn report_skills(&self, spec: &TurnSpec) -> Vec<SkillReport> {
-        Skills::find(self, spec, &Principal::Operator, &[]).reports
+        Skills::find(self, spec, &Principal::Operator, &[], &Library::default()).reports
     }
 }

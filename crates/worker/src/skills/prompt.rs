@@ -27,8 +27,13 @@ impl Skills {
             });
             Vec::from_iter(lines)
         };
-        // Of several with as many lines, the last stands, which has the longest descriptions.
-        let lines = DESCRIPTION_CHARS.into_iter().rev().map(fitting).max_by_key(Vec::len)?;
+        let mut lines = Vec::new();
+        for max_chars in DESCRIPTION_CHARS {
+            if lines.len() < listed.len().min(limits.max_skills_in_prompt) {
+                let shorter = fitting(max_chars);
+                lines = if shorter.len() > lines.len() { shorter } else { lines };
+            }
+        }
         let more = match listed.len() - lines.len() {
             0 => String::new(),
             left_out => format!("\n[{left_out} more did not fit into this list.]"),

@@ -266,3 +266,39 @@ async fn only_keys_are_masked_and_long_ones_for_everybody() {
         assert_eq!(results(&host)[0].text, format!("[hidden: A_TOKEN] {expected} file true"));
     }
 }
+
+#[tokio::test]
+async fn each_edit_of_a_large_workspace_shows_in_the_next_turn() {
+    let desk = Desk::new(json!({}));
+    (0..20).for_each(|number| desk.skill(&format!("work/skills/s{number:02}"), ""));
+    (0..300).for_each(|number| fs::create_dir(desk.path(&format!("work/d{number}"))).unwrap());
+    fs::create_dir_all(desk.path("work/skills/group/bare")).unwrap();
+    let model = ScriptedModel::new(|_| Reply::text("Done."));
+    let mut worker = Worker::default();
+    worker.configure(desk.config.clone());
+    worker.add_model("test", model.clone());
+    let shows = async |text: &str| {
+        host(desk.spec.clone()).send(&worker, "Go.").await.unwrap();
+        model.requests().pop().unwrap().system.contains(text)
+    };
+    let same_length = "---\ndescription: Other work/skills/s07\n\n---\nSteps.\n";
+    let edits: [(&str, &dyn Fn()); 9] = [
+        ("Other work", &|| desk.put("work/skills/s07", same_length)),
+        ("s99", &|| desk.skill("work/skills/s99", "")),
+        ("group/bare", &|| desk.skill("work/skills/group/bare", "")),
+        ("shared/new", &|| desk.skill("shared/new", "")),
+        ("s03", &|| fs::remove_file(desk.path("work/skills/s03/SKILL.md")).unwrap()),
+        ("s04", &|| fs::remove_dir_all(desk.path("work/skills/s04")).unwrap()),
+        ("\"d250\"", &|| fs::write(desk.path("work/d250/Makefile"), "").unwrap()),
+        ("\"moved\"", &|| fs::rename(desk.path("work/d250"), desk.path("work/moved")).unwrap()),
+        ("\"moved\"", &|| fs::remove_file(desk.path("work/moved/Makefile")).unwrap()),
+    ];
+    for (text, edit) in edits {
+        // Files that have only just changed are read again anyway.
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        let before = shows(text).await;
+        assert_eq!([shows(text).await, shows(text).await], [before; 2]);
+        edit();
+        assert_ne!(shows(text).await, before, "{text}");
+    }
+}

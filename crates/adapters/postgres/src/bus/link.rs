@@ -1,36 +1,69 @@
 //! The task that keeps the bus's connection, and makes it again when it is lost.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_store::{Bus, MemoryBus, Version};
+use cheliped_store::{Bus, MemoryBus};
 use cheliped_types::Backoff;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_postgres::{AsyncMessage, Client, Connection, Socket, Statement};
 
 use super::Queued;
+use super::audience::{ANNOUNCE_EVERY, Audience, Listeners};
 use super::wire::{Assembler, Batch};
 use crate::database::{Connector, within};
 use crate::error::QueryError;
 
-/// A connection that is quiet for this long is checked.
-const QUIET: Duration = Duration::from_secs(5);
+/// Each statement wakes every listening connection of the server. So after a burst of them a node
+/// sends only one in each `PACE`, with all that has queued up.
+const PACE: Duration = Duration::from_millis(10);
+const BURST: u32 = 8;
+/// The topic of the nodes' announcements.
+const LISTENING: &str = "\0listening";
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
 /// Receives how the first attempt to listen went.
 type Started = oneshot::Sender<Result<(), QueryError>>;
 
+/// What the link shares with the store's handles.
+pub(super) struct Shared {
+    pub(super) local: MemoryBus,
+    pub(super) audience: Mutex<Audience>,
+    /// Notified when an announcement is owed.
+    pub(super) owed: Notify,
+    pub(super) closing: Notify,
+}
+
+impl Shared {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Audience)) {
+        let mut audience = self.audience.lock();
+        change(&mut audience);
+        if audience.is_owed {
+            self.owed.notify_one();
+        }
+    }
+}
+
 pub(super) struct Link {
-    connector: Connector,
-    local: Arc<MemoryBus>,
-    closing: Arc<Notify>,
+    pub(super) connector: Connector,
+    pub(super) shared: Arc<Shared>,
     /// Channels belong to the whole database, so each schema has its own, under a secret name.
-    channel: String,
+    pub(super) channel: String,
     /// Marks our own notifications, whose messages have been delivered here already.
-    node: i64,
+    pub(super) node: i64,
+}
+
+/// When the link sends next.
+struct Schedule {
+    /// When the statements so far would have been sent, at one for each [`PACE`].
+    paced_to: Instant,
+    /// The announcement also checks a connection that is otherwise quiet.
+    announce_at: Instant,
 }
 
 struct Progress {
@@ -40,15 +73,6 @@ struct Progress {
 }
 
 impl Link {
-    pub(super) fn new(
-        connector: Connector,
-        channel: String,
-        local: Arc<MemoryBus>,
-        closing: Arc<Notify>,
-    ) -> Self {
-        Self { connector, local, closing, channel, node: Version::fresh().into() }
-    }
-
     pub(super) async fn run(self, mut queue: mpsc::Receiver<Queued>, started: Started) {
         let mut progress = Progress { started: Some(started), retries: 0 };
         while let Err(error) = self.serve(&mut queue, &mut progress).await {
@@ -62,7 +86,7 @@ impl Link {
             progress.retries = progress.retries.saturating_add(1);
             tokio::select! {
                 () = sleep(pause) => {}
-                () = self.closing.notified() => return,
+                () = self.shared.closing.notified() => return,
                 // They would be stale by the time they arrived. It ends when the store is dropped.
                 () = async { while queue.recv().await.is_some() {} } => return,
             }
@@ -79,15 +103,24 @@ impl Link {
         let (client, connection) = within(*timeout, config.connect(tls.clone())).await?;
         let send = async {
             let notify = within(*timeout, self.listen(&client)).await?;
+            self.shared.update(Audience::connected);
             if let Some(started) = progress.started.take() {
                 let _ = started.send(Ok(()));
             }
             if std::mem::take(&mut progress.retries) > 0 {
                 tracing::info!("the bus is connected again");
             }
-            while let Some(batch) = self.next_batch(queue).await {
-                let parts = batch.into_parts(self.node);
-                within(*timeout, client.execute(&notify, &[&self.channel, &parts])).await?;
+            let now = Instant::now();
+            let mut schedule = Schedule { paced_to: now, announce_at: now + ANNOUNCE_EVERY };
+            while let Some(batches) = self.next_batches(queue, &mut schedule).await {
+                let (mut channels, mut parts) = (Vec::new(), Vec::new());
+                for (node, batch) in batches {
+                    parts.extend(batch.into_parts(self.node));
+                    channels.resize(parts.len(), self.channel_of(node));
+                }
+                if !parts.is_empty() {
+                    within(*timeout, client.execute(&notify, &[&channels, &parts])).await?;
+                }
             }
             Ok(())
         };
@@ -101,25 +134,66 @@ impl Link {
     async fn listen(&self, client: &Client) -> Result<Statement, tokio_postgres::Error> {
         self.connector.apply_settings(client).await?;
         // Notifying holds a lock on the whole server until it commits, so it must not wait for disk.
-        let listen = format!("SET synchronous_commit = off; LISTEN {}", self.channel);
+        let [common, own] = [None, Some(self.node)].map(|node| self.channel_of(node));
+        let listen = format!("SET synchronous_commit = off; LISTEN {common}; LISTEN {own}");
         client.batch_execute(&listen).await?;
-        client.prepare("SELECT count(pg_notify($1, part)) FROM unnest($2::text[]) AS part").await
+        // The subqueries hide the arrays' length, or the server would plan anew for each.
+        const NOTIFY: &str = "SELECT count(pg_notify(channel, part))
+            FROM unnest((SELECT $1::text[]), (SELECT $2::text[])) AS parts (channel, part)";
+        client.prepare(NOTIFY).await
     }
 
-    /// Whatever has queued up; an empty batch after a quiet while, and `None` at the end.
-    async fn next_batch(&self, queue: &mut mpsc::Receiver<Queued>) -> Option<Batch> {
-        let mut batch = Batch::default();
+    /// The channel of one node, or else that of all.
+    fn channel_of(&self, node: Option<i64>) -> String {
+        node.map_or_else(|| self.channel.clone(), |node| format!("{}_{node:x}", self.channel))
+    }
+
+    /// Whatever has queued up, for all nodes and then for single ones. `None` at the end.
+    async fn next_batches(
+        &self,
+        queue: &mut mpsc::Receiver<Queued>,
+        schedule: &mut Schedule,
+    ) -> Option<BTreeMap<Option<i64>, Batch>> {
+        let Shared { local, audience, owed, closing } = &*self.shared;
         let mut next = tokio::select! {
             biased;
             first = queue.recv() => Some(first?),
-            () = self.closing.notified() => return None,
-            () = sleep(QUIET) => None,
+            () = closing.notified() => return None,
+            () = owed.notified() => None,
+            () = sleep_until(schedule.announce_at) => None,
         };
-        while let Some(message) = next {
-            batch.push(&message.topic, &message.payload);
-            next = if batch.is_full() { None } else { queue.try_recv().ok() };
+        let pause = schedule.paced_to.duration_since(Instant::now() + PACE * BURST);
+        if !pause.is_zero() && !audience.lock().is_owed {
+            let _ = tokio::time::timeout(pause, owed.notified()).await;
         }
-        Some(batch)
+
+        let mut audience = audience.lock();
+        let now = Instant::now();
+        if schedule.announce_at <= now {
+            schedule.announce_at = now + ANNOUNCE_EVERY;
+            audience.renew(&local.topics());
+        }
+        let mut batches = BTreeMap::<_, Batch>::new();
+        // First, so that whoever answers a message knows already that its sender listens.
+        if let Some(Ok(json)) = audience.announce().as_ref().map(serde_json::to_vec) {
+            batches.entry(None).or_default().push(LISTENING, &json);
+        }
+        while let Some(Queued { topic, payload, .. }) =
+            next.take().or_else(|| queue.try_recv().ok())
+        {
+            let mut push = |node| batches.entry(node).or_default().push(&topic, &payload);
+            match audience.of(&topic) {
+                Some(Listeners::All) => push(None),
+                Some(Listeners::Only(nodes)) => nodes.into_iter().map(Some).for_each(push),
+                None => {}
+            }
+            // A backlog is sent without a pause.
+            if batches.values().any(Batch::is_full) {
+                return Some(batches);
+            }
+        }
+        schedule.paced_to = schedule.paced_to.max(now) + PACE;
+        Some(batches)
     }
 
     /// Drives the connection, and hands on what other nodes say.
@@ -132,7 +206,11 @@ impl Link {
             match poll_fn(|context| connection.poll_message(context)).await {
                 Some(Ok(AsyncMessage::Notification(notification))) => {
                     for (topic, payload) in assembler.take(notification.payload()) {
-                        self.local.publish(&topic, payload);
+                        if topic != LISTENING {
+                            self.shared.local.publish(&topic, payload);
+                        } else if let Ok(announcement) = serde_json::from_slice(&payload) {
+                            self.shared.update(|audience| audience.hear(announcement));
+                        }
                         // Lets subscribers keep up with a large batch.
                         tokio::task::coop::consume_budget().await;
                     }

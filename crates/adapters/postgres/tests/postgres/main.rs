@@ -5,6 +5,7 @@
 #![cfg(test)]
 #![cfg(unix)]
 
+mod batches;
 mod bus;
 mod copy;
 mod opening;
@@ -16,9 +17,10 @@ mod values;
 use std::io::Write;
 use std::time::Duration;
 
-use cheliped_admission::{Run, RunState};
+use cheliped_admission::{Commit, Run, RunState};
 use cheliped_delivery::Delivery;
 use cheliped_postgres::{Postgres, PostgresOptions};
+use cheliped_sessions::SessionDraft;
 use cheliped_store::Version;
 use cheliped_testkit::conformance::{self, fixtures};
 use cheliped_types::{ReplyPayload, Route, Timestamp};
@@ -87,6 +89,16 @@ async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 
 fn queued(session: &str, id: &str) -> Run {
     fixtures::run(session, id, RunState::queued(Timestamp::default()))
+}
+
+/// The first commit of a session.
+fn opening(session: &str, run: &str, label: &str) -> Commit {
+    let run = queued(session, run);
+    let mut draft = SessionDraft::new(run.session.clone(), None, Timestamp::default());
+    draft.entry_mut().label = Some(label.into());
+    let mut commit = Commit::new(draft.into_write());
+    commit.new_runs.push(run);
+    commit
 }
 
 fn delivery(key: &str, chat: &str) -> Delivery {

@@ -3,31 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cheliped_admission::{Commit, Ending, Outcome, RunState, RunStore};
+use cheliped_admission::{Ending, Outcome, RunState, RunStore};
 use cheliped_delivery::{DeliveryState, Outbox};
 use cheliped_postgres::Postgres;
-use cheliped_sessions::{SessionDraft, SessionStore};
+use cheliped_sessions::SessionStore;
 use cheliped_store::{RecordWrite, Records, Table, Unique, WriteError};
 use cheliped_testkit::conformance::fixtures::{self, put_runs};
 use cheliped_types::Timestamp;
 use futures::future::{join, join_all};
 
-use crate::{Schema, delivery, eventually, queued};
+use crate::{Schema, delivery, eventually, opening, queued};
 
 async fn nodes() -> Option<(Schema, Postgres, Postgres)> {
     let schema = Schema::fresh()?;
     let (a, b) = join(schema.open(), schema.open()).await;
     Some((schema, a, b))
-}
-
-/// The first commit of a session.
-fn opening(session: &str, run: &str, label: &str) -> Commit {
-    let run = queued(session, run);
-    let mut draft = SessionDraft::new(run.session.clone(), None, Timestamp::default());
-    draft.entry_mut().label = Some(label.into());
-    let mut commit = Commit::new(draft.into_write());
-    commit.new_runs.push(run);
-    commit
 }
 
 #[tokio::test(flavor = "multi_thread")]
