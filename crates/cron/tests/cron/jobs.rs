@@ -1,6 +1,6 @@
 //! Adding, reading, editing and removing.
 
-use std::sync::atomic::SeqCst;
+use std::sync::atomic::Ordering::SeqCst;
 
 use cheliped_cron::{
     Authority, CronAddParams, CronConfig, CronError, CronGetParams, CronListParams,
