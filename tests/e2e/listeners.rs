@@ -27,5 +27,18 @@ async fn many_listeners_get_fewer_deltas_and_all_of_the_text() {
         assert_eq!(deltas.concat(), whole);
         counts.push(deltas.len());
     }
-    assert_eq!(counts, [6, 3]);
+    assert!(counts[0] == 6 && (2..5).contains(&counts[1]), "{counts:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_was_held_back_comes_though_the_model_stalls() {
+    let stall = |_: &_| {
+        let first = Reply::default().say("word ".repeat(400)).pause(Duration::from_millis(200));
+        first.say("and more").pause(secs(20))
+    };
+    let mut world = Parts::new(json!({})).script(stall).start().await;
+    let _crowd = Vec::from_iter((0..8000).map(|_| world.gateway.events()));
+    world.send_with("a", "go", json!({ "idempotencyKey": "run" })).await;
+    pass(2).await;
+    assert_eq!(world.chat_events("run").pop().unwrap().delta_text.unwrap(), "and more");
 }

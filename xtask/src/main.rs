@@ -35,6 +35,7 @@ usage: cargo xtask <command>
   channels                test Matrix and email against Synapse, Postfix and Dovecot; needs root
   bench [disk|growth|overload]
                           measure the disk, or a dist build on full stores or under floods
+  bench tenants           time a user's list among 100,000 tenants, in a debug build
   bench soak [MINUTES]    watch its memory, tasks and file descriptors under a long load
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
@@ -60,6 +61,7 @@ fn main() -> Result<()> {
         ["ci"] => ci::all(),
         ["bench"] => ["disk", "growth", "overload"].iter().try_for_each(|name| bench(name, "")),
         ["bench", name @ ("disk" | "growth" | "overload" | "soak")] => bench(name, "20"),
+        ["bench", "tenants"] => suites::processes("bench::tenants", "", Build::Debug),
         ["bench", "soak", minutes] => bench("soak", minutes),
         ["channels"] => suites::channels(),
         ["examples"] => examples::run_all(),

@@ -8,7 +8,7 @@ use cheliped_store::{Records, Table};
 use cheliped_types::{RunContext, TenantUser, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// One such message. Its record's key is a digest of its user, a slash, and its run's id.
+/// One such message, in the record under its run's id.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -31,18 +31,14 @@ pub struct Submission {
     pub context: RunContext,
     /// Goes into the run, where the function finds it to tell a repeat from another message.
     pub fingerprint: String,
-    /// True if the gateway has refused the message for good.
-    #[serde(default)]
-    pub is_refused: bool,
+    /// Why the gateway has refused the message for good, if it has.
+    pub refusal: Option<String>,
 }
 
 impl Submission {
-    /// The namespace of the records, and the topic on which the bus tells of a new one.
-    pub const NAME: &str = "submissions";
-
     /// The submissions in `records`.
     pub fn table(records: Arc<dyn Records>) -> Table<Self> {
-        Table::new(records, Self::NAME)
+        Table::new(records, "submitted")
     }
 
     pub(crate) fn session(&self) -> SessionKey {

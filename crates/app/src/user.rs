@@ -73,7 +73,8 @@ impl User {
     /// # Errors
     ///
     /// Fails as [`Error::NotFound`] if the user has no such run. For a message that was submitted in
-    /// SQL and cannot be admitted, it fails as [`Conversation::send`] would.
+    /// SQL, it fails as [`Error::Invalid`] if that has been refused, and with a retryable error while
+    /// it has to wait.
     pub async fn run(&self, id: &str) -> Result<RunHandle, Error> {
         let user = Principal::User(self.0.user()?.into());
         let id = scope::id("the run's id", id)?;

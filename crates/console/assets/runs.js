@@ -36,7 +36,7 @@ export function runs(visit) {
     const link = (/** @type {string} */ label, /** @type {string} */ to) => h("a", { class: "button", href: varied(visit, { after: to }) }, label);
     const pages = h("nav", { class: "actions", "aria-label": "Pages" }, after && link("Newest", ""), next && link("Older", next));
     if (rows.length) return [runTable(rows, ts), pages];
-    if (next) return [empty("None of these 10,000 runs fits.", "Older ones may."), pages];
+    if (next) return [empty("None of these 3,000 runs fits.", "Older ones may."), pages];
     if (after || Object.values(wanted).some(Boolean)) return empty("No run fits.", h("a", { href: address("runs") }, "Clear the filters."));
     return empty("There are no runs yet.", h("a", { href: address("chat") }, "Start a chat"), ", and its run appears here.");
   }

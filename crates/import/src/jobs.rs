@@ -31,7 +31,7 @@ const RECORDS: [&str; 7] = [
     "toolsAllowProvenance",
     "updatedAtMs",
 ];
-const CHANNELS: [&str; 5] = ["discord", "last", "slack", "telegram", "webhook"];
+const CHANNELS: [&str; 6] = ["discord", "last", "matrix", "slack", "telegram", "webhook"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

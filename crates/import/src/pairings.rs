@@ -14,7 +14,7 @@ use crate::disk::{names_in, read_json};
 use crate::found::Found;
 use crate::{ImportError, Kind};
 
-const CHANNELS: [&str; 3] = ["discord", "slack", "telegram"];
+const CHANNELS: [&str; 4] = ["discord", "matrix", "slack", "telegram"];
 const ROLE: &str = "operator";
 
 #[derive(Deserialize, Default)]

@@ -117,3 +117,13 @@ async fn an_owners_run_has_a_stream_too_and_a_shutdown_says_to_resume() {
     assert_eq!(events.recv().await.unwrap().unwrap().event, RunEvent::TextReset);
     assert!(matches!(events.recv().await, Err(Error::Stopping)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_has_a_reply_in_pieces_as_a_message_and_in_its_end_and_no_more_often() {
+    let pause = Duration::from_millis(200);
+    let slow =
+        move |_: &_| (0..100).fold(Reply::default(), |reply, _| reply.say("xyzzy ").pause(pause));
+    let app = App::start(parts(json!({})).script(slow), |builder| builder).await;
+    let events = read_until(&mut app.chat().send("go").await.unwrap().events(), is_end).await;
+    assert_eq!(json!(events).to_string().matches("xyzzy").count(), 3 * 100);
+}

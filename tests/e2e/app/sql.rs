@@ -39,12 +39,17 @@ impl Shop {
         options.timeout(secs(60)).open().await.unwrap()
     }
 
-    /// A node that knows only the tenant `acme`.
+    /// A node that knows only the tenant `acme`, and never finds out about `stuck`.
     async fn node(&self) -> Gateway {
         let store = self.store().await;
         let builder = self.parts.builder().store(store.clone()).bus(Arc::new(store));
-        let builder = (builder.clock(Arc::new(SystemClock)))
-            .agents(async |request| Ok((request.tenant == "acme").then(AgentDefinition::new)));
+        let builder = (builder.clock(Arc::new(SystemClock))).agents(async |request| match request
+            .tenant
+            .as_str()
+        {
+            "stuck" => std::future::pending().await,
+            tenant => Ok((tenant == "acme").then(AgentDefinition::new)),
+        });
         Desk::default().add_tools(builder).start().await.unwrap()
     }
 
@@ -66,7 +71,7 @@ impl Shop {
 
     async fn waiting(&self) -> i64 {
         let sql = format!(
-            "SELECT count(*) FROM {}.records WHERE namespace = 'submissions' AND value <> ''",
+            "SELECT count(*) FROM {}.records WHERE namespace = 'submitted' AND value <> ''",
             self.schema
         );
         self.client.query_one(&sql, &[]).await.unwrap().get(0)
@@ -149,9 +154,22 @@ async fn a_refusal_names_its_cause_and_an_erase_takes_what_waits() {
 
     let stranger = shop.node().await.user("globex", "ann");
     for _ in 0..2 {
-        assert!(matches!(stranger.run(&id).await, Err(Error::UnknownTenant(_))));
+        assert_has(stranger.run(&id).await.unwrap_err().to_string(), "globex");
     }
     assert_eq!(shop.waiting().await, 1);
     stranger.erase().await.unwrap();
     assert_eq!(shop.waiting().await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tenant_that_is_stuck_holds_up_no_other_and_loses_nothing() {
+    let Some(shop) = Shop::open().await else { return };
+    for chat in 0..100 {
+        shop.submit(["stuck", "ann", &chat.to_string()], "hi", None).await.unwrap();
+    }
+    let _node = shop.node().await;
+    for text in ["one", "two"] {
+        shop.submit(ANN, text, None).await.unwrap();
+        until("the admission", async || (shop.waiting().await == 100).then_some(())).await;
+    }
 }

@@ -5,6 +5,7 @@ mod growth;
 mod line;
 mod overload;
 mod soak;
+mod tenants;
 
 use std::path::Path;
 use std::time::{Duration, Instant};

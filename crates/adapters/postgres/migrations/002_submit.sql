@@ -8,7 +8,7 @@ CREATE FUNCTION digest_of(VARIADIC parts text[]) RETURNS text LANGUAGE sql STABL
 $$;
 
 -- Sends a user's message as part of the caller's transaction, and returns its run's id. The ledger's
--- rules are not in the database, so this only stores a record, which any node then admits.
+-- rules are not in the database, so this only stores the message and queues it, for any node to admit.
 CREATE FUNCTION submit(
     tenant text, user_id text, conversation text, message text,
     key text DEFAULT NULL, context jsonb DEFAULT NULL
@@ -19,7 +19,7 @@ DECLARE
     id          text;
     run_id      text;
     fingerprint text;
-    record_key  bytea;
+    place       bigint := nextval('submissions');
     stored      bytea;
 BEGIN
     submit.key := coalesce(submit.key, gen_random_uuid()::text);
@@ -42,20 +42,24 @@ BEGIN
 
     run_id := digest_of(tenant, user_id, submit.key);
     fingerprint := digest_of(conversation, message, coalesce(context::text, ''));
-    record_key := convert_to(digest_of(tenant, user_id) || '/' || run_id, 'UTF8');
-    -- A record that expires is one that the gateway has refused, and so its key is free.
-    INSERT INTO records VALUES (topic, record_key, nextval('submissions'), NULL, convert_to(json_build_object(
-        'order', currval('submissions'), 'at', floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
+    -- A record that expires is one that the gateway has refused, and so its key is free. Any other is
+    -- left unlocked, since a node may be about to delete it.
+    DELETE FROM records
+    WHERE namespace = 'submitted' AND records.key = convert_to(run_id, 'UTF8') AND expires_at IS NOT NULL;
+    INSERT INTO records VALUES ('submitted', convert_to(run_id, 'UTF8'), place, NULL, convert_to(json_build_object(
+        'order', place, 'at', floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
         'tenant', tenant, 'user', user_id, 'conversation', conversation, 'text', message,
         'key', submit.key, 'context', context::text, 'fingerprint', fingerprint
-    )::text, 'UTF8'))
-    ON CONFLICT ON CONSTRAINT records_pkey
-    DO UPDATE SET version = excluded.version, expires_at = NULL, value = excluded.value
-    WHERE records.expires_at IS NOT NULL;
+    )::text, 'UTF8')) ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        INSERT INTO records VALUES (topic, convert_to(concat_ws(
+            '/', digest_of(tenant), digest_of(user_id, conversation), lpad(place::text, 19, '0'), run_id
+        ), 'UTF8'), place, NULL, '');
+    END IF;
 
     -- A node deletes the record only after it has stored the run, so one of the two is found.
     FOR stored IN
-        SELECT value FROM records WHERE namespace = topic AND records.key = record_key
+        SELECT value FROM records WHERE namespace = 'submitted' AND records.key = convert_to(run_id, 'UTF8')
         UNION ALL SELECT run FROM runs WHERE runs.key = convert_to('user:' || run_id, 'UTF8')
     LOOP
         IF position(convert_to('"' || fingerprint || '"', 'UTF8') IN stored) = 0 THEN

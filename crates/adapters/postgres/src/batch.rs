@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_postgres::error::SqlState;
 
 use crate::database::Database;
 use crate::error::QueryError;
@@ -12,6 +13,8 @@ use crate::error::QueryError;
 /// Further callers wait for room in the queue.
 const QUEUE: usize = 1024;
 const MAX_CALLS: usize = 64;
+/// Further calls would save too little to be worth waiting for.
+const ENOUGH: usize = 8;
 /// A batch takes no call that would bring it over this size.
 const MAX_BYTES: usize = 1 << 20;
 /// A batch that takes longer may be waiting for a lock, so the next one does not wait for it.
@@ -20,6 +23,10 @@ const PATIENCE: Duration = Duration::from_millis(20);
 /// A call of which one statement can make any number.
 pub(crate) trait Call: Sized + Send + Sync + 'static {
     type Answer: Send;
+
+    /// How long after one batch the next may wait to become as large, up to [`ENOUGH`] calls. A lone
+    /// caller never waits, since its last batch had one call.
+    const LINGER: Duration = Duration::ZERO;
 
     /// Makes all `calls` in one transaction, and answers them in their order.
     fn make(
@@ -66,6 +73,7 @@ impl<C: Call> Batcher<C> {
 
 async fn serve<C: Call>(db: Database, mut queue: mpsc::Receiver<(C, Caller<C>)>) {
     let mut next = queue.recv().await;
+    let (mut wanted, mut wait_until) = (0, Instant::now());
     while next.is_some() {
         let (mut calls, mut callers, mut bytes) = (Vec::<C>::new(), Vec::new(), 0);
         while let Some((call, caller)) = next.take_if(|(call, _)| {
@@ -78,10 +86,15 @@ async fn serve<C: Call>(db: Database, mut queue: mpsc::Receiver<(C, Caller<C>)>)
                 callers.push(caller);
             }
             next = queue.try_recv().ok();
+            if next.is_none() && calls.len() < wanted && Instant::now() < wait_until {
+                next = timeout_at(wait_until, queue.recv()).await.ok().flatten();
+            }
         }
+        wanted = calls.len().min(ENOUGH);
         if !calls.is_empty() {
             let _ = timeout(PATIENCE, tokio::spawn(answer(db.clone(), calls, callers))).await;
         }
+        wait_until = Instant::now() + C::LINGER;
         if next.is_none() {
             next = queue.recv().await;
         }
@@ -90,12 +103,19 @@ async fn serve<C: Call>(db: Database, mut queue: mpsc::Receiver<(C, Caller<C>)>)
 
 async fn answer<C: Call>(db: Database, calls: Vec<C>, callers: Vec<Caller<C>>) {
     match C::make(&db, &calls).await {
-        // Nothing was written, and the fault may be that of one call alone.
-        Err(error) if error.is_refusal() && calls.len() > 1 => {
+        // Nothing was written, and the fault may be that of one call alone. After a timeout, though, a
+        // second try could land when its caller has given up and read the store again.
+        Err(error)
+            if error.is_refusal()
+                && error.code() != Some(&SqlState::QUERY_CANCELED)
+                && calls.len() > 1 =>
+        {
             let db = &db;
-            let alone = calls.chunks(1).zip(callers).map(|(call, caller)| async move {
-                tell::<C>(vec![caller], C::make(db, call).await);
-            });
+            let alone = calls.chunks(1).zip(callers).filter(|(_, caller)| !caller.is_closed()).map(
+                |(call, caller)| async move {
+                    tell::<C>(vec![caller], C::make(db, call).await);
+                },
+            );
             join_all(Vec::from_iter(alone)).await;
         }
         result => tell::<C>(callers, result),

@@ -1,5 +1,7 @@
 //! A commit of the ledger, as its share of the arguments of `commit_sessions`.
 
+use std::time::Duration;
+
 use cheliped_admission::Commit;
 use cheliped_store::{StoreError, Unique, WriteError};
 
@@ -44,6 +46,9 @@ impl Rows {
 
 impl Call for Rows {
     type Answer = Result<(), WriteError>;
+
+    /// A transaction costs the server far more than one further commit within it.
+    const LINGER: Duration = Duration::from_millis(10);
 
     async fn make(db: &Database, commits: &[Self]) -> Result<Vec<Self::Answer>, QueryError> {
         const SQL: &str = "SELECT * FROM commit_sessions($1, $2, $3, $4, $5, $6, $7, $8, $9)";

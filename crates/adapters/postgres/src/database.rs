@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cheliped_store::StoreError;
-use deadpool_postgres::{ClientWrapper, Connect, Hook, HookError, Manager, Object, Pool};
+use deadpool_postgres::{
+    ClientWrapper, Connect, Hook, HookError, Manager, Object, Pool, QueueMode,
+};
 use futures::future::BoxFuture;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -105,7 +107,9 @@ impl Database {
             })
         });
         let manager = Manager::from_connect(Config::new(), connector, Default::default());
-        let pool = Pool::builder(manager).max_size(size).pre_recycle(health_check).build();
+        // The connection that was used last has the warmest caches.
+        let pool = Pool::builder(manager).queue_mode(QueueMode::Lifo);
+        let pool = pool.max_size(size).pre_recycle(health_check).build();
         Ok(Self { pool: pool.map_err(|error| OpenError::Failed(error.into()))?, timeout: limit })
     }
 

@@ -26,7 +26,7 @@ impl Records for Sqlite {
         // No UTF-8 text holds the byte FF, so it closes the range of the keys with the prefix.
         const SQL: &str = "SELECT value, version, key FROM records
             WHERE namespace = ?1 AND key >= max(?2, coalesce(?3, '')) AND key < ?2 || CAST(x'ff' AS TEXT)
-                AND instr(key, ?6) AND key IS NOT ?3 AND (expires_at IS NULL OR expires_at > ?4)
+                AND instr(CAST(key AS BLOB), CAST(?6 AS BLOB)) AND key IS NOT ?3 AND (expires_at IS NULL OR expires_at > ?4)
             ORDER BY key LIMIT ?5";
         let params = (
             query.namespace,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use cheliped_admission::Draft;
+use cheliped_admission::{Draft, LedgerError, RunRequest, Visibility};
 use cheliped_sessions::{AgentId, SessionKey, SessionQuery};
 use cheliped_store::StoreError;
-use cheliped_types::Timestamp;
+use cheliped_types::{RunKey, RunSource, Timestamp, UserMessage};
 use cheliped_worker::UserFolder;
 
 use super::{BATCH, Eraser, Scope};
@@ -24,10 +24,7 @@ impl Eraser {
     /// Deletes the conversations of the groups in `scope`, and the submissions and jobs that would write to
     /// its roots.
     pub(super) async fn stop_users(&self, scope: &mut Scope) -> Result<(), Error> {
-        let submissions = Submission::table(self.sessions.store.clone());
-        for (key, _) in submissions.find(|it| scope.covers(&it.session(), it.at)).await? {
-            submissions.remove(&key).await?;
-        }
+        self.withdraw_submissions(scope).await?;
         for group in scope.groups().to_vec() {
             for member in self.members(&group).await? {
                 // The user may have come back since, under the same id.
@@ -44,6 +41,21 @@ impl Eraser {
         }
         #[cfg(feature = "cron")]
         self.remove_jobs(scope).await?;
+        Ok(())
+    }
+
+    /// A node may be admitting one of them just now, so each first has its key taken by an empty run.
+    async fn withdraw_submissions(&self, scope: &Scope) -> Result<(), Error> {
+        let submissions = Submission::table(self.sessions.store.clone());
+        for (id, found) in submissions.find(|it| scope.covers(&it.session(), it.at)).await? {
+            let empty = RunRequest::new(RunKey::new(RunSource::User, &id), UserMessage::new(""))
+                .visibility(Visibility::Internal);
+            let take = |draft: &mut Draft| draft.answer(empty.clone(), "");
+            match self.sessions.ledger.transact(&found.session(), take).await {
+                Ok(_) | Err(LedgerError::Taken(_)) => submissions.remove(&id).await?,
+                Err(error) => return Err(error.into()),
+            }
+        }
         Ok(())
     }
 

@@ -21,7 +21,7 @@ const RUNS_PAGE: usize = 50;
 
 impl Scheduler {
     /// A page of jobs. In the default order, and with no filter but `enabled`, the page comes from an
-    /// index. A search reads the jobs that match, unless there are a thousand. Any other list reads
+    /// index. A search reads the jobs that match, unless there are 20,000. Any other list reads
     /// every job.
     pub async fn list(&self, params: CronListParams) -> Result<CronList, CronError> {
         let limit = page_size(params.limit, MAX_PAGE)?;

@@ -133,7 +133,10 @@ impl JobEntry {
     }
 
     pub(super) fn words_key(&self) -> String {
-        let words = Vec::from_iter(self.words().map(|text| text.to_lowercase())).join("\n");
+        // The key ends with the id anyway.
+        let words =
+            self.words().map(|text| text.to_lowercase()).filter(|text| *text != self.job.id);
+        let words = Vec::from_iter(words).join("\n");
         match words.len() {
             ..=MAX_WORDS_BYTES => format!("{WORDS}{words}/{}", self.job.id),
             _ => format!("{WORDY}{}", self.job.id),

@@ -8,8 +8,8 @@ use cheliped_store::{MAX_CONFLICTS, RecordQuery, RecordWrite, StoreError};
 use super::entry::{WORDS, WORDY};
 use super::{COUNTS, Counts, INDEX, IndexKey, JOBS, JobStore, PAGE, decode, encode};
 
-/// With more candidates, reading all jobs page by page is as quick.
-const MAX_CANDIDATES: usize = 1000;
+/// With more candidates, all jobs are read page by page instead.
+const MAX_CANDIDATES: usize = 20_000;
 
 impl JobStore {
     /// The ids of some jobs, among them all that mention `text`, which is in lower case. `None` if the

@@ -13,7 +13,7 @@ use cheliped_protocol::wire::{
 use cheliped_store::Clock;
 use cheliped_types::{FailureKind, Media, RunKey, StopReason, TurnEvent};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Hub;
 use crate::present;
@@ -47,8 +47,8 @@ struct Feed {
     /// Whether clients may hold text that the next piece does not continue.
     replace: bool,
     watchers: Vec<String>,
-    /// Set while the node has too many listeners for every piece of text to be a delta.
-    held_until: Option<Instant>,
+    /// Set while text is held back, because the node has many listeners. The task ends the pause.
+    pause: Option<AbortOnDropHandle<()>>,
 }
 
 impl Live {
@@ -80,7 +80,7 @@ impl Live {
         }
     }
 
-    pub(crate) fn progress(&self, run: &Run, event: TurnEvent) {
+    pub(crate) fn progress(self: &Arc<Self>, run: &Run, event: TurnEvent) {
         let mut runs = self.runs.lock();
         let running = runs.len();
         let Some(feed) = runs.get_mut(run.key()) else { return };
@@ -94,9 +94,10 @@ impl Live {
             }
             TurnEvent::Text(more) => {
                 feed.written.push_str(&more);
-                if feed.held_until.is_none_or(|until| until <= Instant::now()) {
+                if feed.pause.is_none() {
                     self.delta(run, feed);
-                    feed.held_until = self.pause(feed, running).map(|pause| Instant::now() + pause);
+                    feed.pause =
+                        self.pause(feed, running).map(|pause| self.resume_after(pause, run));
                 }
             }
             TurnEvent::Notice(text) => self.step(run, feed, AgentStep::notice(text)),
@@ -143,9 +144,21 @@ impl Live {
 
     /// Sends the text that a [pause](Self::pause) has held back.
     fn catch_up(&self, run: &Run, feed: &mut Feed) {
-        if feed.held_until.take().is_some() {
+        if feed.pause.take().is_some() {
             self.delta(run, feed);
         }
+    }
+
+    fn resume_after(self: &Arc<Self>, pause: Duration, run: &Run) -> AbortOnDropHandle<()> {
+        let (live, run) = (Arc::downgrade(self), run.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(pause).await;
+            let Some(live) = live.upgrade() else { return };
+            if let Some(feed) = live.runs.lock().get_mut(run.key()) {
+                feed.pause = None;
+            }
+            live.progress(&run, TurnEvent::Text(String::new()));
+        }))
     }
 
     /// How long the next delta has to wait, for all `running` runs to stay within [`BYTES_PER_MS`].

@@ -13,6 +13,7 @@ use std::task::{Context, Poll};
 use cheliped_protocol::wire::Event;
 use cheliped_store::Bus;
 use futures::Stream;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
@@ -54,6 +55,12 @@ impl Hub {
     /// Has the other nodes' events come here, for as long as the result is kept.
     pub(crate) fn listen(self: &Arc<Self>) -> Option<Arc<Listening>> {
         self.relay.as_ref().map(|relay| relay.listen(Arc::downgrade(self)))
+    }
+
+    /// Evicts the devices that other nodes revoke from now on.
+    pub(crate) fn hear_revocations(self: &Arc<Self>) -> impl Future<Output = Option<()>> + use<> {
+        let relay = self.relay.as_ref();
+        OptionFuture::from(relay.map(|relay| relay.revocations(Arc::downgrade(self))))
     }
 
     pub(crate) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {

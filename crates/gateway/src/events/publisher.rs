@@ -15,7 +15,7 @@ use crate::present;
 pub(crate) struct Publisher {
     hub: Arc<Hub>,
     clock: Arc<dyn Clock>,
-    live: Live,
+    live: Arc<Live>,
     pub(crate) feeds: Arc<Feeds>,
     metrics: Metrics,
 }
@@ -23,7 +23,7 @@ pub(crate) struct Publisher {
 impl Publisher {
     pub(crate) fn new(hub: Arc<Hub>, feeds: Arc<Feeds>, clock: Arc<dyn Clock>) -> Self {
         Self {
-            live: Live::new(hub.clone(), clock.clone()),
+            live: Live::new(hub.clone(), clock.clone()).into(),
             metrics: Metrics::new(),
             hub,
             feeds,

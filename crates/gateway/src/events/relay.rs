@@ -15,7 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Hub;
 
-const TOPIC: &str = "events";
+const EVENTS: &str = "events";
+/// Every node listens to this topic from its start, so that a connection that is just opening hears too.
+const REVOCATIONS: &str = "revocations";
 
 pub(super) struct Relay {
     node: Version,
@@ -44,11 +46,15 @@ impl Relay {
     pub(super) fn listen(&self, hub: Weak<Hub>) -> Arc<Listening> {
         let mut current = self.listening.lock();
         current.upgrade().unwrap_or_else(|| {
-            let task = self.runtime.spawn(receive(hub, self.mark(), self.bus.subscribe(TOPIC)));
+            let task = self.runtime.spawn(receive(hub, self.mark(), self.bus.subscribe(EVENTS)));
             let listening = Arc::new(Listening { _receiving: AbortOnDropHandle::new(task) });
             *current = Arc::downgrade(&listening);
             listening
         })
+    }
+
+    pub(super) fn revocations(&self, hub: Weak<Hub>) -> impl Future<Output = ()> + Send + use<> {
+        receive(hub, self.mark(), self.bus.subscribe(REVOCATIONS))
     }
 
     /// Each message starts with its sender, which then need not read the rest.
@@ -59,7 +65,8 @@ impl Relay {
     pub(super) fn send(&self, relayed: &Relayed<'_>) {
         let mut message = self.mark();
         if serde_json::to_writer(&mut message, relayed).is_ok() {
-            self.bus.publish(TOPIC, message.into());
+            let topic = if matches!(relayed, Relayed::Revoked(_)) { REVOCATIONS } else { EVENTS };
+            self.bus.publish(topic, message.into());
         }
     }
 }

@@ -60,6 +60,7 @@ impl Process {
                 .await?;
 
         let closing = CancellationToken::new();
+        tokio::spawn(closing.clone().run_until_cancelled_owned(hub.hear_revocations()));
         tokio::spawn(closing.clone().run_until_cancelled_owned(feeds.serve()));
         let receiver = Receiver::builder(store.clone());
         let receiver = match ports.bus {
@@ -67,7 +68,7 @@ impl Process {
             None => receiver.start(),
         };
         let devices = Arc::new(DeviceMethods {
-            devices: Devices::new(store),
+            devices: Devices::new(store.clone()),
             hub: hub.clone(),
             clock,
             present: Default::default(),
@@ -86,7 +87,7 @@ impl Process {
             closing: closing.clone(),
         });
         let node = Arc::downgrade(&process);
-        tokio::spawn(closing.run_until_cancelled_owned(admit_submissions(node, bus)));
+        tokio::spawn(closing.run_until_cancelled_owned(admit_submissions(node, store, bus)));
         Ok(process)
     }
 

@@ -15,7 +15,7 @@ use super::{PREVIEW_CHARS, row, standing};
 const MAX_LISTED: usize = 1000;
 /// Ended runs are searched in pages of this many, and no further back than [`MAX_PAGES`].
 const PAGE: usize = 100;
-const MAX_PAGES: usize = 100;
+const MAX_PAGES: usize = 30;
 
 /// Where a page begins. The open runs come before the ended ones.
 enum Place {

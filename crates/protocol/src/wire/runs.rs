@@ -52,7 +52,7 @@ schema_record! {
         /// Whether there may be more that fit.
         has_more: bool = false,
     } optional {
-        /// The `after` of the next page. A search that has looked at 10,000 runs stops there.
+        /// The `after` of the next page. A search that has looked at 3,000 runs stops there.
         next: Option<String>,
     }
 

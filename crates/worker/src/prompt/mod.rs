@@ -78,7 +78,14 @@ fn projects(workspace: &Path, basis: &mut Basis) -> Option<String> {
     basis.path(workspace.into());
     let is_project = |name: &String| {
         basis.folder(workspace.join(name));
-        MANIFESTS.iter().any(|manifest| workspace.join(name).join(manifest).is_file())
+        MANIFESTS.iter().map(|manifest| workspace.join(name).join(manifest)).any(|path| {
+            let Ok(found) = path.symlink_metadata() else { return false };
+            // A link's target can come and go without a change to the folder.
+            if found.is_symlink() {
+                basis.path(path.clone());
+            }
+            path.is_file()
+        })
     };
     let names: Vec<_> =
         text_files::folders(workspace).into_iter().filter(is_project).take(MAX_PROJECTS).collect();

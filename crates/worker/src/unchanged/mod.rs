@@ -19,7 +19,7 @@ const MAX_KEPT: usize = 64;
 /// A result that rests on fewer paths is as cheap to make again.
 const MIN_PATHS: usize = 16;
 /// From this many paths on, the system is asked to report changes.
-const MANY_PATHS: usize = 256;
+const MANY_PATHS: usize = 128;
 
 /// What tells one state of a file or a folder from the next.
 #[derive(PartialEq)]
