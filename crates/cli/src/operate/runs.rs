@@ -44,7 +44,14 @@ impl Action {
         match self {
             Self::List { session, source, state, limit } => {
                 let params = RunsListParams::new().session_key(session).source(source);
-                let list = client.call(params.states(state).limit(limit)).await?;
+                let params = params.states(state);
+                let mut list = client.call(params.clone().limit(limit)).await?;
+                // One call looks at only so many runs.
+                while let Some(after) = list.next.clone().filter(|_| list.runs.len() < limit) {
+                    let more = params.clone().after(after).limit(limit - list.runs.len());
+                    let earlier = std::mem::replace(&mut list, client.call(more).await?);
+                    list.runs.splice(..0, earlier.runs);
+                }
                 let heading =
                     ["RUN", "STATE", "SESSION", "ACCEPTED", "TIME", "TOKENS", "COST", "INPUT"];
                 let table = Table::new(heading, list.runs.iter().map(|run| row(run, list.ts)));
