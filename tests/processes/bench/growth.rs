@@ -53,7 +53,8 @@ async fn fill(folder: &Path, outside: &Outside, numbers: Range<usize>) {
     // Half have failed, and half are a backlog for 5,000 chats whose next try is far off.
     let deliveries = numbers.map(|number| {
         let route = Route::new("telegram").to((1000 + number / 2 % 5000).to_string());
-        let mut row = Delivery::pending(fresh_key(), route, ReplyPayload::new("hello"), now + DAY);
+        let mut row = Delivery::pending(fresh_key(), route, ReplyPayload::new("hello"), now);
+        row.due_at = now + DAY;
         row.state = [DeliveryState::Pending, DeliveryState::Failed][number % 2];
         row
     });
