@@ -1,11 +1,9 @@
 //! A benchmark: what one, two and three nodes do on this machine, with a model that answers at once.
 
-use std::time::Duration;
-
 use cheliped::wire::*;
 use futures::future::join_all;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::rig::{Rig, WORKER_TOKEN};
 use crate::client::Client;
@@ -13,16 +11,6 @@ use crate::process::Process;
 
 const SESSIONS: usize = 32;
 const TURNS_EACH: usize = 60;
-
-/// Each of the store's statements is a transaction. The server counts them with some delay.
-async fn transactions(rig: &Rig) -> i64 {
-    sleep(Duration::from_secs(12)).await;
-    let (database, connection) =
-        tokio_postgres::connect(&rig.database.url(), tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
-    let query = "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
-    database.query_one(query, &[]).await.unwrap().get(0)
-}
 
 /// Of the gateways and the workers, on Linux.
 fn cpu_ms(rig: &Rig) -> u64 {
@@ -32,13 +20,12 @@ fn cpu_ms(rig: &Rig) -> u64 {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "cargo xtask cluster bench"]
 async fn turns_per_second() {
-    println!("| Gateways | Workers | Turns a second | CPU ms a turn | Statements a turn |");
+    println!("| Gateways | Workers | Turns a second | CPU ms a turn |");
     for (gateways, workers) in [(1, 0), (2, 0), (3, 0), (3, 2)] {
         let settings =
             if workers > 0 { json!({ "workers": { "token": WORKER_TOKEN } }) } else { json!({}) };
         let rig = Rig::start(gateways, workers, |_| settings.clone()).await;
-        let (before, cpu_before, started) =
-            (transactions(&rig).await, cpu_ms(&rig), Instant::now());
+        let (cpu_before, started) = (cpu_ms(&rig), Instant::now());
         let converse = async |number: usize| {
             let mut client = Client::new(&rig.ports);
             for turn in 0..TURNS_EACH {
@@ -58,12 +45,6 @@ async fn turns_per_second() {
             started.elapsed().as_secs_f64(),
             cpu_ms(&rig) - cpu_before,
         );
-        let statements = (transactions(&rig).await - before) as f64;
-        println!(
-            "| {gateways} | {workers} | {:.0} | {:.1} | {:.1} |",
-            turns / seconds,
-            cpu as f64 / turns,
-            statements / turns
-        );
+        println!("| {gateways} | {workers} | {:.0} | {:.1} |", turns / seconds, cpu as f64 / turns);
     }
 }
