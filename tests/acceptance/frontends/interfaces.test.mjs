@@ -36,7 +36,8 @@ function environment() {
 
 test("the TUI chats with a tool call, takes its commands, and shows no error", async (t) => {
   const terminal = new xterm.Terminal({ cols: 140, rows: 200, allowProposedApi: true });
-  const env = { ...environment(), TERM: "xterm-256color", NODE: process.execPath, OPENCLAW };
+  // The banner has a random slogan, and one of them speaks of errors.
+  const env = { ...environment(), OPENCLAW_HIDE_BANNER: "1", TERM: "xterm-256color", NODE: process.execPath, OPENCLAW };
   const command = 'stty cols 140 rows 200; exec "$NODE" "$OPENCLAW" tui --url "$OPENCLAW_GATEWAY_URL" --token "$OPENCLAW_GATEWAY_TOKEN" --session terminal';
   const child = spawn("script", ["-qefc", command, "/dev/null"], { env });
   t.after(() => child.kill("SIGKILL"));
