@@ -5,6 +5,7 @@ mod catalog;
 mod ci;
 mod examples;
 mod fixtures;
+mod hot_code;
 mod layers;
 mod lint;
 mod programs;
@@ -40,6 +41,7 @@ usage: cargo xtask <command>
   cluster [TURNS]         put three gateways, two workers and PostgreSQL through failures
   cluster bench           measure one, two and three gateways on PostgreSQL
   fixtures                write the fixtures that the current stored formats lack
+  hot-code [BINARY]       list for the linker what an idle dist build has run; needs Valgrind
   fuzz CASES [SEED]       run every fuzz test on CASES inputs
   simulate COUNT [FIRST]  run the fault simulation on COUNT seeds";
 
@@ -70,6 +72,8 @@ fn main() -> Result<()> {
         ["cluster", "bench"] => suites::processes("throughput", "", Build::Dist),
         ["cluster", turns] => suites::processes("storm", turns, Build::Debug),
         ["fixtures"] => fixtures::write(),
+        ["hot-code"] => hot_code::write(&hot_code::binary()?),
+        ["hot-code", binary] => hot_code::write(Path::new(binary)),
         ["fuzz", cases] => fuzz(cases, "0"),
         ["fuzz", cases, seed] => fuzz(cases, seed),
         ["simulate", count] => simulate(count, "0"),

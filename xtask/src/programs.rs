@@ -1,5 +1,8 @@
 //! The programs that the commands run. Those that a Rust toolchain lacks are fetched on first use.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +18,17 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
+}
+
+/// Makes a program of these shell commands.
+pub(crate) fn write_script(path: &Path, commands: &str) -> Result<()> {
+    fs::write(path, format!("#!/bin/sh\n{commands}\n"))?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o700))?)
+}
+
+/// `text` as one word of a shell command.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 pub(crate) fn cargo(args: &str) -> Command {

@@ -1,14 +1,12 @@
 //! The suites that take more than one cargo command.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use xtask::postgres::{Programs, Server, TEST_URL};
 
 use crate::layers::metadata;
-use crate::programs::{cargo, run};
+use crate::programs::{cargo, quoted, run, write_script};
 use crate::workspace::{LOCAL_MODEL_PACKAGE, Selection, local_model_users, members};
 
 /// `cargo xtask test`, with further arguments for cargo in place of the whole workspace.
@@ -103,17 +101,14 @@ pub(crate) fn channels() -> Result<()> {
 /// The acceptance harness passes on no environment, and runs in a network namespace of its own. It
 /// gives each gateway a fresh folder around the state folder, whose name serves as the schema.
 pub(crate) fn on_postgres(binary: &Path, server: &Server) -> Result<PathBuf> {
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let script = format!(
-        "#!/bin/sh\n\
-         folder=${{CHELIPED_STATE_DIR%/*}}\n\
+        "folder=${{CHELIPED_STATE_DIR%/*}}\n\
          export CHELIPED_DATABASE_URL={} CHELIPED_DATABASE_SCHEMA=\"${{folder##*/}}\"\n\
-         exec {} \"$@\"\n",
+         exec {} \"$@\"",
         quoted(&server.socket_url()),
         quoted(&binary.to_string_lossy()),
     );
     let path = server.folder().join("cheliped");
-    fs::write(&path, script)?;
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
+    write_script(&path, &script)?;
     Ok(path)
 }
