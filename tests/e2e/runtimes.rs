@@ -4,12 +4,16 @@
 use std::time::Duration;
 
 use cheliped::runtimes::CliBackend;
+use cheliped::types::Usage;
 use cheliped::wire::*;
+use cheliped_testkit::Reply;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
+use crate::formats::until;
+use crate::tools::{Probe, calls, follow};
 use crate::world::*;
 
 struct Rig {
@@ -104,6 +108,72 @@ async fn only_a_program_that_never_started_is_followed_by_a_fallback() {
         Rig::new("", json!({ "command": "/no/such/program" })).start().await.chat("a", "hi").await,
         "re hi"
     );
+}
+
+#[tokio::test]
+async fn a_failure_shows_the_programs_last_words_and_is_not_taken_for_an_expired_session() {
+    let script = r#"[ "$1" = --resume ] || { echo '{"session_id":"s","result":"done"} warning'; exit; }
+        seq 5000 >&2; echo "disk full" >&2
+        echo '{"result":"I mended the session expired page.","usage":{"output_tokens":9}}'; exit 1"#;
+    let resume = ["agent.sh", "--resume", "{sessionId}"];
+    let rig = Rig::new(script, json!({ "output": "json", "resumeArgs": resume }));
+    let mut world = rig.start().await;
+    assert_eq!(world.chat("a", "one").await, "done");
+    assert_has(world.chat("a", "two").await, "disk full");
+    assert_eq!(rig.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn other_accounts_cannot_see_an_image_that_a_program_gets() {
+    let script = r#"for last; do :; done; ls -ld "$(dirname "$last")" | cut -c1-10"#;
+    let rig = Rig::new(script, json!({ "input": "stdin", "imageArg": "-i" }));
+    let mut world = rig.start().await;
+    world.send_with("a", "look", json!({ "attachments": [{ "content": PNG }] })).await;
+    assert_eq!(world.ending("look").await.message.unwrap().content.text(), "drwx------");
+}
+
+#[tokio::test]
+async fn a_system_prompt_that_no_argument_holds_goes_to_standard_input() {
+    let rig = Rig::new("grep -c 蟹蟹", json!({}));
+    let world = rig.start().await;
+    let more = json!({ "extraSystemPrompt": "蟹".repeat(50_000) });
+    world.agent("hi", more).await.unwrap();
+    world.wait("hi").await;
+    assert_eq!(world.transcript("main").await.last().unwrap(), "1");
+}
+
+#[tokio::test]
+async fn a_fallbacks_approved_call_runs_after_a_program_that_never_started() {
+    let mut rig = Rig::new("", json!({ "command": "/no/such/program" }));
+    rig.parts = rig.parts.script(follow);
+    let (backend, probe) = (CliBackend::new(from(rig.backend.clone())), Probe::new("where"));
+    let world = rig.parts.start_with(|it| it.runtime("cli", backend).tool(probe.clone())).await;
+    let script = calls(json!([["where", { "a": "risky" }]]));
+    world.send_with("a", &script, json!({ "idempotencyKey": "run" })).await;
+    let pending = async || world.gateway.call(ApprovalListParams::new()).await.unwrap().pop();
+    let asked = until("the approval", pending).await;
+    world.gateway.call(ApprovalResolveParams::new(asked.id, Decision::AllowOnce)).await.unwrap();
+    world.wait("run").await;
+    assert_eq!(probe.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn a_runtime_is_not_asked_for_a_summary() {
+    let config =
+        json!({ "worker": { "compaction": { "model": "cli/big", "keepRecentTokens": 1 } } });
+    let parts =
+        Parts::new(config).script(|request| match words(request.messages.last().unwrap()) {
+            _ if request.system.starts_with("Summarize") => Reply::text("the gist"),
+            // So large that the next turn compacts.
+            said if said == "long" => obey(request).usage(Usage::new(5_000_000_u64, 5_u64)),
+            _ => obey(request),
+        });
+    let backend = CliBackend::new(from(json!({ "command": "/no/such/program" })));
+    let mut world = parts.start_with(|builder| builder.runtime("cli", backend)).await;
+    for text in ["first", "long", "more"] {
+        assert_eq!(world.chat("a", text).await, format!("re {text}"));
+    }
+    assert_has(&texts(&world.last_request())[0], "the gist");
 }
 
 #[tokio::test]

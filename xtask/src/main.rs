@@ -26,7 +26,7 @@ usage: cargo xtask <command>
   ci                      run all that CI runs
   examples                run every crate's examples, and those of the last release
   features                check the facade with five sets of its features
-  lint                    format, layers, clippy, rustdoc, oxlint and cargo-deny
+  lint                    format, layers, clippy, rustdoc, oxlint, tsc and cargo-deny
   local-model             lint and test the local model, which the other commands leave out
   catalog                 write the vendors' models from the newest LiteLLM on PyPI
   schema                  write the protocol's JSON Schema

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::system::{Daemon, free_port, output};
 
 /// The part of a user's id after the colon.
-pub const SERVER_NAME: &str = "example.org";
+const SERVER_NAME: &str = "example.org";
 const REQUIREMENT: &str = "matrix-synapse==1.163.*";
 
 /// A homeserver with its data in a temporary folder. Dropping it stops it and removes the folder.

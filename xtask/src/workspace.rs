@@ -3,51 +3,18 @@
 //! Cargo builds a crate again for each set of features that a selection gives it or its
 //! dependencies. So every command takes one of these two.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
-use serde::Deserialize;
+use anyhow::Result;
 
-use crate::layers::metadata;
+use crate::layers::{Package, metadata};
 use crate::programs::cargo;
 
 pub(crate) const LOCAL_MODEL_PACKAGE: &str = "cheliped-local-model";
 pub(crate) const LOCAL_MODEL_FEATURE: &str = "local-model";
 
-#[derive(Deserialize)]
-pub(crate) struct Member {
-    pub(crate) name: String,
-    pub(crate) targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Target {
-    pub(crate) name: String,
-    kind: Vec<String>,
-    pub(crate) src_path: PathBuf,
-    /// Whether `cargo test` builds and runs the target's tests.
-    pub(crate) test: bool,
-    #[serde(default, rename = "required-features")]
-    pub(crate) required_features: Vec<String>,
-}
-
-impl Target {
-    pub(crate) fn is(&self, kind: &str) -> bool {
-        self.kind.iter().any(|own| own == kind)
-    }
-}
-
-pub(crate) fn members() -> Result<Vec<Member>> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Member>,
-    }
-
-    let output = cargo("metadata --format-version 1 --no-deps").output()?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "cargo metadata failed: {errors}");
-    Ok(serde_json::from_slice::<Metadata>(&output.stdout)?.packages)
+pub(crate) fn members() -> Result<Vec<Package>> {
+    Ok(metadata()?.packages)
 }
 
 /// The names of the packages that have the feature `local-model`.

@@ -142,7 +142,7 @@ words! {
         AnswerOnly = "answerOnly",
         /// The input and the answer show in chat history, but models do not see them.
         Command = "command",
-        /// The run leaves no trace, and the session's entry is left as it is.
+        /// Only the run itself is shown what it writes, and the session's entry is left as it is.
         Internal = "internal",
     }
 }

@@ -14,6 +14,7 @@ use crate::notices::{Notice, Notices};
 use crate::services::Services;
 
 const PRUNE_EVERY: Duration = Duration::from_mins(30);
+const FIRST_PRUNE: Duration = Duration::from_mins(2);
 /// How soon an erase that has failed, or that a dead node has left, is taken up again.
 const ERASE_RETRY: Duration = Duration::from_mins(1);
 
@@ -65,8 +66,10 @@ async fn pass_notices_on(
 }
 
 async fn keep_pruning(current: &Current) {
+    // Soon after the start too, or a node that restarts often would never get to it.
+    let mut pause = FIRST_PRUNE;
     loop {
-        sleep(PRUNE_EVERY).await;
+        sleep(std::mem::replace(&mut pause, PRUNE_EVERY)).await;
         let services = current.borrow().clone();
         let maintenance = Maintenance {
             settings: services.settings.clone(),

@@ -66,8 +66,7 @@ impl Notices {
     async fn tell_heartbeat(&self, run: &Run, event: SystemEvent) -> Result<(), Error> {
         let session = run.home();
         let is_beat = run.key().kind() == Some(RunSource::Heartbeat);
-        let state = self.sessions.store.session(session).await?;
-        if !is_beat && state.is_none_or(|state| state.value.entry.is_none()) {
+        if !is_beat && self.sessions.entry(session).await?.is_none() {
             return Ok(());
         }
         let event = event.context_key(EXEC).route(run.request.deliver_to.clone());

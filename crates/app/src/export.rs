@@ -10,8 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use cheliped_agents::config::Spender;
 use cheliped_agents::{Error, Services, Spending};
-use cheliped_sessions::SessionKey;
-use cheliped_types::{Attachment, Principal, TenantUser};
+use cheliped_sessions::{Audience, SessionKey};
+use cheliped_types::{Attachment, Principal, RunKey, RunSource, TenantUser};
 use cheliped_worker::UserFolder;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
@@ -209,7 +209,12 @@ impl Writer {
         let snapshot = store.snapshot(session).await?;
         let end = snapshot.session.map_or(0, |state| state.value.log.end);
         for start in (0..end.div_ceil(PAGE)).map(|page| page * PAGE) {
-            for entry in store.transcript(session, start..start + PAGE).await? {
+            for mut entry in store.transcript(session, start..start + PAGE).await? {
+                // An unrecorded turn is out of sight, but it is kept.
+                let source = entry.run.as_ref().and_then(RunKey::kind);
+                if source == Some(RunSource::User) && entry.audience == Audience::Run {
+                    entry.audience = Audience::All;
+                }
                 let Some(message) = for_user(entry).and_then(Message::of) else { continue };
                 let files = message.files.clone();
                 self.write(ExportItem::Message { message }).await?;

@@ -95,7 +95,8 @@ impl Input {
     }
 
     /// Leaves the input and its answer out of the conversation, which does not begin with it. The
-    /// run cannot start background tasks.
+    /// run cannot start background tasks. A conversation that has begun keeps both out of sight
+    /// until it is erased, so an export has them.
     pub fn unrecorded(self) -> Self {
         Self { visibility: Visibility::Internal, ..self }
     }
@@ -107,7 +108,8 @@ impl Input {
         self
     }
 
-    /// Asks this model, `provider/model` or an alias, in place of the agent's.
+    /// Asks this model, `provider/model` or an alias, in place of the agent's. For a tenant's user it
+    /// has to be among the agent's own models, or else those answer.
     pub fn model(self, name: impl Into<String>) -> Self {
         Self { model: Some(name.into()), ..self }
     }

@@ -26,6 +26,7 @@ mod feeds;
 mod input;
 mod message;
 mod node;
+mod origin;
 mod output;
 mod owner;
 mod run;
@@ -47,6 +48,8 @@ pub use feeds::Feeds;
 pub use input::{File, Input};
 pub use message::{Message, Page, PendingInput, Role};
 pub use node::Node;
+#[doc(hidden)]
+pub use origin::is_same_origin;
 pub use owner::Owner;
 pub use run::{ReplyError, RunHandle, ended};
 pub use submissions::admit_submissions;

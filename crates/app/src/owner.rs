@@ -45,7 +45,11 @@ impl Owner {
                 services.settings.roster.key(&format!("{kind}:{id}"), self.agent.as_deref());
             found.map(|(_, key)| key)
         };
-        let exact = key(&outside_id::key_part(id))?;
+        let mut exact = key(&outside_id::key_part(id))?;
+        if exact.kind() == SessionKind::Heartbeat {
+            // Such a session would be pruned.
+            exact = key("%68eartbeat")?;
+        }
         let folded = key(id.trim()).map_or_else(|_| exact.clone(), |key| key.folded());
         let session = services.sessions.take(exact.clone(), folded).await?;
         // Only its own spelling may write in a session that an id has taken.

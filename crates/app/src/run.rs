@@ -171,35 +171,7 @@ impl RunHandle {
         let by = Requester::new().admin(true);
         Ok(!tasks.abort_with_children(&self.session, &by, Some(self.id()), abort).await?.is_empty())
     }
-}
 
-/// Waits for the run `key` to end, unless `interrupted` gives a reason to stop first.
-///
-/// # Errors
-///
-/// Fails with that reason, or as [`Error::NotFound`] if the run is no longer kept.
-pub async fn ended(
-    ledger: &Ledger,
-    key: &RunKey,
-    interrupted: impl Future<Output = Error>,
-) -> Result<(Run, Ending), Error> {
-    let (run, otherwise) = tokio::select! {
-        biased;
-        run = ledger.wait(key) => (run, Error::NotFound(Missing::Run)),
-        // It may have ended in the last moment of the drain.
-        error = interrupted => (ledger.run(key).await, error),
-    };
-    let run = run?;
-    run.and_then(|run| run.ending().cloned().map(|ending| (run, ending))).ok_or(otherwise)
-}
-
-impl fmt::Debug for RunHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RunHandle").field(&self.key).finish()
-    }
-}
-
-impl RunHandle {
     /// What the run waits for at this moment.
     ///
     /// # Errors
@@ -243,5 +215,31 @@ impl RunHandle {
         }
         crate::scope::check_reviewer(&by)?;
         self.source().node.services().approvals.resolve(approval, decision, by).await
+    }
+}
+
+/// Waits for the run `key` to end, unless `interrupted` gives a reason to stop first.
+///
+/// # Errors
+///
+/// Fails with that reason, or as [`Error::NotFound`] if the run is no longer kept.
+pub async fn ended(
+    ledger: &Ledger,
+    key: &RunKey,
+    interrupted: impl Future<Output = Error>,
+) -> Result<(Run, Ending), Error> {
+    let (run, otherwise) = tokio::select! {
+        biased;
+        run = ledger.wait(key) => (run, Error::NotFound(Missing::Run)),
+        // It may have ended in the last moment of the drain.
+        error = interrupted => (ledger.run(key).await, error),
+    };
+    let run = run?;
+    run.and_then(|run| run.ending().cloned().map(|ending| (run, ending))).ok_or(otherwise)
+}
+
+impl fmt::Debug for RunHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RunHandle").field(&self.key).finish()
     }
 }

@@ -5,6 +5,7 @@
 //! in their order and under their keys, so a message that another has sent already is a repeat.
 
 use std::collections::{BTreeSet, HashMap};
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -44,7 +45,10 @@ pub async fn admit_submissions(node: Weak<dyn Node>, store: Arc<dyn Records>, bu
                 || {
                     let (node, store) = (node.clone(), store.clone());
                     tasks.spawn(async move {
-                        Box::pin(admit_tenant(&node, &*store, &tenant)).await;
+                        // The application's own code looks up the agent, and may panic.
+                        let admit =
+                            AssertUnwindSafe(Box::pin(admit_tenant(&node, &*store, &tenant)));
+                        let _ = admit.catch_unwind().await;
                         tenant
                     });
                     false

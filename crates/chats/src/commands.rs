@@ -248,7 +248,7 @@ impl Command {
             Kind::Status => Ok(()),
             _ if is_query => Ok(()),
             Kind::Verbose => match self.rest.to_lowercase() {
-                level if ["off", "on", "full"].contains(&level.as_str()) => {
+                level if level.parse::<cheliped_delivery::Verbosity>().is_ok() => {
                     set(&|entry| entry.verbose_level = Some(level.clone()));
                     Ok(())
                 }

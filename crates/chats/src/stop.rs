@@ -7,7 +7,6 @@ use cheliped_types::RunKey;
 
 use crate::commands::Commands;
 
-pub(crate) const COMMAND: &str = "/stop";
 const STOP_WORDS: &[&str] = &[
     "stop",
     "esc",
@@ -44,6 +43,17 @@ const STOP_WORDS: &[&str] = &[
     "توقف",
 ];
 
+/// Whether `message` is `/stop`, as people type it in a hurry.
+pub(crate) fn is_command(message: &str) -> bool {
+    bare(message).eq_ignore_ascii_case("/stop")
+}
+
+fn bare(message: &str) -> &str {
+    message.trim_end_matches(|c: char| {
+        c.is_ascii_punctuation() || c.is_whitespace() || "。！？，…؟".contains(c)
+    })
+}
+
 impl Commands {
     /// Whether `message`, which would become the run `key`, asks to stop the work of `requester` in
     /// `session`.
@@ -56,10 +66,8 @@ impl Commands {
         key: &RunKey,
         message: &str,
     ) -> Result<bool, Error> {
-        let bare = message.trim_end_matches(|c: char| {
-            c.is_ascii_punctuation() || c.is_whitespace() || "。！？，…؟".contains(c)
-        });
-        if bare.eq_ignore_ascii_case(COMMAND) {
+        let bare = bare(message);
+        if is_command(message) {
             return Ok(true);
         }
         let is_stop_word = bare.len() < 64 && STOP_WORDS.contains(&bare.to_lowercase().as_str());

@@ -115,9 +115,4 @@ pub use cheliped_store as store;
 #[cfg(feature = "tools")]
 pub use cheliped_tools as tools;
 pub use cheliped_types as types;
-
-/// The agent loop, and everything of [`plugin`] that it runs.
-pub mod worker {
-    pub use cheliped_remote as remote;
-    pub use cheliped_worker::*;
-}
+pub use cheliped_worker as worker;

@@ -39,7 +39,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// The files and settings of this configuration, for detecting a change.
     pub outline: Outline,
-    /// What `config.get` answers. Absent for a config that is only being checked.
+    /// What `config.get` answers. Absent in an import's preview.
     pub(crate) shown: Option<ConfigSnapshot>,
     pub(crate) providers: Vec<ConfiguredProvider>,
     #[cfg(feature = "local-model")]

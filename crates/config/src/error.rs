@@ -81,7 +81,14 @@ impl InvalidSetting {
     }
 }
 
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram", feature = "webhook"))]
+#[cfg(any(
+    feature = "discord",
+    feature = "email",
+    feature = "matrix",
+    feature = "slack",
+    feature = "telegram",
+    feature = "webhook"
+))]
 impl From<cheliped_channels::InvalidSetting> for InvalidSetting {
     fn from(error: cheliped_channels::InvalidSetting) -> Self {
         Self::new(error.key, error.expected)

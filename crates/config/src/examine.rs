@@ -19,6 +19,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use crate::Config;
+use crate::models::{chosen, delegated};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -111,11 +112,9 @@ impl Config {
 
     async fn examine_models(&self) -> Vec<Finding> {
         let agents = &self.gateway.agents;
-        let choices = (agents.entries.values().map(|agent| &agent.model))
-            .chain([&agents.defaults.model, &agents.defaults.subagents.model]);
         let mut seen = BTreeSet::new();
-        let models: Vec<_> = choices
-            .flat_map(|choice| choice.primary.iter().chain(choice.fallbacks.iter().flatten()))
+        let models: Vec<_> = chosen(agents)
+            .chain(delegated(agents))
             .filter(|model| seen.insert(model.to_string()))
             .collect();
         if models.is_empty() {

@@ -1,6 +1,7 @@
 //! Config files in OpenClaw's format: JSON5, with `$include`, `${VAR}` and secret references.
 //!
-//! This is the only library crate that reads the environment. Loading blocks, briefly, on files.
+//! Apart from the OTLP exporter, this is the only library crate that reads the environment.
+//! Loading blocks, briefly, on files.
 //!
 //! ```no_run
 //! use cheliped_config::{Config, Environment};

@@ -211,6 +211,9 @@ impl Config {
         file.store.refuse(&environment)?;
         #[cfg(feature = "postgres")]
         let postgres = file.store.interpret(&environment)?;
+        // Read here, so that it is not among the unread variables, which commands get.
+        #[cfg(feature = "local-model")]
+        let hub_token = environment.get("HF_TOKEN");
         skills::complete(
             &mut gateway.worker,
             tree,
@@ -225,7 +228,7 @@ impl Config {
                 &gateway,
                 &providers,
                 folder,
-                &state_dir,
+                crate::local::hub(&state_dir, hub_token, &environment),
                 &environment,
             ),
             state_dir,

@@ -6,6 +6,7 @@ use cheliped_gateway::{GatewayBuilder, GatewayConfig};
 use cheliped_local_model::{Hub, LocalModel, Progress};
 use cheliped_types::ModelRef;
 
+use crate::models::{chosen, delegated};
 use crate::provider_type::ConfiguredProvider;
 use crate::{Config, Environment};
 
@@ -27,7 +28,7 @@ impl LocalModels {
         config: &GatewayConfig,
         providers: &[ConfiguredProvider],
         folder: &Path,
-        state_dir: &Path,
+        hub: Hub,
         environment: &Environment,
     ) -> Self {
         let locate = |model: &ModelRef| {
@@ -35,9 +36,11 @@ impl LocalModels {
             let is_folder = path.is_absolute() || model.model.starts_with(['.', '~']);
             (model.model.clone(), is_folder.then(|| environment.resolve(folder, path)))
         };
-        let named = chosen(config).chain(config.worker.models.keys());
+        let named = chosen(&config.agents)
+            .chain(delegated(&config.agents))
+            .chain(config.worker.models.keys());
         Self {
-            hub: hub(state_dir, environment),
+            hub,
             models: named.filter(|model| model.provider == PROVIDER).map(locate).collect(),
             is_shadowed: providers.iter().any(|provider| provider.is_named(PROVIDER)),
         }
@@ -59,7 +62,7 @@ impl Config {
     /// If neither a model nor a provider is configured, makes a very small local model the default,
     /// and returns it. That model needs no key, and is only good for trying things out.
     pub fn use_trial_model(&mut self) -> Option<ModelRef> {
-        if !self.providers.is_empty() || chosen(&self.gateway).next().is_some() {
+        if !self.providers.is_empty() || chosen(&self.gateway.agents).next().is_some() {
             return None;
         }
         self.local.models.push((TRIAL_MODEL.into(), None));
@@ -73,18 +76,11 @@ impl Config {
     }
 }
 
-/// Returns the agents' models and fallbacks.
-fn chosen(config: &GatewayConfig) -> impl Iterator<Item = &ModelRef> {
-    let own = config.agents.entries.values().map(|agent| &agent.model);
-    let choices = [&config.agents.defaults.model].into_iter().chain(own);
-    choices.flat_map(|choice| choice.primary.iter().chain(choice.fallbacks.iter().flatten()))
-}
-
-fn hub(state_dir: &Path, environment: &Environment) -> Hub {
+pub(crate) fn hub(state_dir: &Path, token: Option<String>, environment: &Environment) -> Hub {
     let shared = environment.path("HF_HOME").map(|home| home.join("cheliped"));
     let mut hub = Hub::new(shared.unwrap_or_else(|| state_dir.join("models")));
     hub = environment.get("HF_ENDPOINT").into_iter().fold(hub, Hub::endpoint);
-    hub = environment.get("HF_TOKEN").into_iter().fold(hub, Hub::token);
+    hub = token.into_iter().fold(hub, Hub::token);
     let either = |name| environment.get(name).or_else(|| environment.get(&name.to_lowercase()));
     match either("HTTPS_PROXY") {
         Some(proxy) => hub.proxy(proxy, either("NO_PROXY").unwrap_or_default()),

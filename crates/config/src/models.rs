@@ -116,19 +116,31 @@ fn implied_presets<'a>(
 ) -> Vec<&'a str> {
     use cheliped_providers::Preset;
 
-    let choices = agents.entries.values().map(|agent| &agent.model).chain([&agents.defaults.model]);
-    let mut names: Vec<_> = choices
-        .flat_map(|choice| choice.primary.iter().chain(choice.fallbacks.iter().flatten()))
-        .map(|model| model.provider.as_str())
-        .filter(|name| Preset::named(name).is_some())
-        .collect();
+    let preset_of = |model: &'a ModelRef| {
+        Some(model.provider.as_str()).filter(|it| Preset::named(it).is_some())
+    };
+    let mut names: Vec<_> = chosen(agents).filter_map(preset_of).collect();
     for preset in Preset::all() {
         let has_key = !crate::http_provider::preset_keys(preset, &environment.variables).is_empty();
         if *mode == Mode::Merge && plugins.allows_preset(preset.name) && has_key {
             names.push(preset.name);
         }
     }
+    // Last, since the first provider may supply the default model.
+    names.extend(delegated(agents).filter_map(preset_of));
     names
+}
+
+/// Returns the agents' models and fallbacks.
+pub(crate) fn chosen(agents: &AgentsConfig) -> impl Iterator<Item = &ModelRef> {
+    let choices = agents.entries.values().map(|agent| &agent.model).chain([&agents.defaults.model]);
+    choices.flat_map(|choice| choice.primary.iter().chain(choice.fallbacks.iter().flatten()))
+}
+
+/// Returns the sub-agents' model and fallbacks.
+pub(crate) fn delegated(agents: &AgentsConfig) -> impl Iterator<Item = &ModelRef> {
+    let choice = &agents.defaults.subagents.model;
+    choice.primary.iter().chain(choice.fallbacks.iter().flatten())
 }
 
 impl ProviderPlans {

@@ -36,7 +36,10 @@ impl Outline {
     }
 
     fn add<'a>(&mut self, path: &mut Vec<&'a str>, value: &'a Value) {
-        let Some(members) = value.as_object().filter(|_| path.len() < DEPTH) else {
+        // A section can say something although it is empty, as a channel's does.
+        let members =
+            value.as_object().filter(|it| path.len() + usize::from(it.is_empty()) < DEPTH);
+        let Some(members) = members else {
             let mut hasher = DefaultHasher::new();
             value.hash(&mut hasher);
             self.settings.insert(path.join("."), hasher.finish());

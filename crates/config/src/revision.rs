@@ -1,7 +1,6 @@
 //! The digest by which a reload tells whether a channel must be constructed anew.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::path::KeyPath;
 
@@ -14,7 +13,7 @@ pub(crate) fn digest(settings: &Value, unread: &[KeyPath]) -> String {
     }
     // Any crate in the build can make objects keep the order in which their keys were written.
     read.sort_all_objects();
-    Sha256::digest(read.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+    cheliped_store::digest::digest(&[&read.to_string()], 32)
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::middleware::{from_fn, map_request_with_state, map_response};
 use axum::response::Response;
@@ -100,22 +100,11 @@ async fn admit(State(door): State<Door>, request: Request) -> Result<Request, Pr
 
 /// A cookie, or a proxy's login, comes along with whatever another site has a browser send.
 async fn from_own_page(request: Request, next: Next) -> Result<Response, Problem> {
-    if !is_same_origin(request.headers()) {
+    let header = |name: &str| Some(request.headers().get(name)?.to_str().unwrap_or_default());
+    if !cheliped_app::is_same_origin(header) {
         return Err(Problem(StatusCode::FORBIDDEN, "Only the console's own page may ask.".into()));
     }
     Ok(next.run(request).await)
-}
-
-/// Browsers send `Sec-Fetch-Site` only over HTTPS and on loopback, and `Origin` with every `POST`.
-fn is_same_origin(headers: &HeaderMap) -> bool {
-    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    match (text("sec-fetch-site"), text(ORIGIN.as_str())) {
-        (Some(site), _) => site == "same-origin",
-        (None, Some(origin)) => {
-            origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(HOST.as_str()))
-        }
-        (None, None) => true,
-    }
 }
 
 async fn restrict(mut response: Response) -> Response {

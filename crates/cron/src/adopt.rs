@@ -45,7 +45,7 @@ impl AdoptedJob {
         notes: Option<&str>,
         now: Timestamp,
     ) -> Result<Self, CronError> {
-        if id.is_empty() || id.contains(|c: char| c == '/' || c.is_control()) {
+        if id.is_empty() || id.contains(|c: char| matches!(c, '/' | '\\') || c.is_control()) {
             return Err(CronError::invalid("a job's id must be printable, and have no slash"));
         }
         if notes.is_some_and(|notes| notes.len() > MAX_NOTES_BYTES) {

@@ -143,9 +143,8 @@ impl Accounts {
             _ => return Err(RouteError::NoChannel(channels.join(", "))),
         };
         let is_same_account = |last: &&Route| {
-            address.account_id.is_none()
-                || last.account_id.is_none()
-                || last.account_id == address.account_id
+            let ids = last.account_id.as_ref().zip(address.account_id.as_ref());
+            ids.is_none_or(|(last, asked)| last.eq_ignore_ascii_case(asked))
         };
         let last = last
             .filter(|last| address.to.is_none() && last.channel == channel && last.to.is_some())

@@ -25,7 +25,8 @@ record! {
         /// Who is heard in rooms. The default is `allow_from` on Telegram, and elsewhere anyone.
         #[serde(deserialize_with = "some_ids")]
         group_allow_from: Option<Vec<String>>,
-        /// The rooms, by id or `*`: Telegram's groups, Slack's channels or Discord's servers.
+        /// The rooms, by id or `*`: Telegram's groups, Slack's channels, Discord's servers or
+        /// Matrix's rooms.
         #[serde(rename = "groups", alias = "channels", alias = "guilds")]
         rooms: BTreeMap<String, Room>,
         /// Whether a message in a room must address the bot. The default is yes.
@@ -41,9 +42,10 @@ record! {
         /// The model of a chat whose session has chosen none, by the chat's id, as `user:<id>`, as
         /// `<room>:topic:<topic>`, or under `*`.
         model_by_chat: BTreeMap<String, ModelRef>,
-        /// How many unanswered messages of a room the next turn is shown. The default is 50.
+        /// How many unanswered messages of a room the next turn is shown. The default is
+        /// `messages.groupChat.historyLimit`, else 50.
         history_limit: Option<usize>,
-        /// The largest file that is taken in, in MiB. The default is 20.
+        /// Lowers the gateway's limit on a file that is taken in, in MiB.
         media_max_mb: Option<f64>,
         /// The chat for messages that name none.
         #[serde(deserialize_with = "some_id")]

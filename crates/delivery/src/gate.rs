@@ -86,7 +86,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Whether the configuration names the sender of `message`, for any chat or for its room.
-    pub fn knows(&self, message: &Incoming) -> bool {
+    fn knows(&self, message: &Incoming) -> bool {
         let room = self.setting(message, |room| room.allow_from.as_deref());
         let lists = [
             Some(self.config.allow_from.as_slice()),

@@ -1,6 +1,7 @@
 //! A conversation for a client that keeps its own list of messages, and names them itself. The
 //! stored conversation is the truth: of the client's list only the end counts.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use cheliped_app::{Conversation, History, Input, Message, Page, Role, RunHandle};
@@ -134,13 +135,33 @@ impl Chat {
         if self.page(None).await?.is_none() {
             return Ok(earlier);
         }
-        let mut missing = Vec::new();
-        while let Some(Said::User { id, text }) = earlier.pop()
-            && self.find(&id, Depth::All).await?.is_none()
+        let said = earlier.iter().rev().map_while(|said| match said {
+            Said::User { id, .. } => Some(id.as_str()),
+            _ => None,
+        });
+        let ids: Vec<_> = said.collect();
+        let arrived = self.arrived(&ids).await?;
+        let count = ids.iter().take_while(|id| !arrived.contains(**id)).count();
+        Ok(earlier.split_off(earlier.len() - count))
+    }
+
+    /// The client's ids of the user's messages here, back to the first of `ids` if that is among them.
+    async fn arrived(&self, ids: &[&str]) -> Result<HashSet<String>, Error> {
+        let Some(&newest) = ids.first() else { return Ok(HashSet::new()) };
+        // The queue comes first, since an input moves from there to the history.
+        let queued = self.conversation.pending().await?.into_iter().filter(|it| !it.has_started);
+        let mut arrived: HashSet<_> = queued.filter_map(|input| input.client_id).collect();
+        let mut before = None;
+        while !arrived.contains(newest)
+            && let Some(page) = self.page(before).await?
         {
-            missing.insert(0, Said::User { id, text });
+            arrived.extend(page.items.iter().filter(|it| it.role == Role::User).map(id_of));
+            before = page.next;
+            if before.is_none() {
+                break;
+            }
         }
-        Ok(missing)
+        Ok(arrived)
     }
 
     /// Replaces the message at `position`, which is the client's `id`, and all after it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::header::{HOST, ORIGIN, RETRY_AFTER};
+use axum::http::header::{ORIGIN, RETRY_AFTER};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use cheliped_gateway::Gateway;
@@ -69,9 +69,9 @@ impl Frontends {
     fn check_origin(&self, request: &Parts) -> Result<(), Refusal> {
         let headers = &request.headers;
         let Some(origin) = headers.get(ORIGIN) else { return Ok(()) };
-        let authority = origin.to_str().ok().and_then(|origin| Some(origin.split_once("://")?.1));
-        let is_own = headers.get("sec-fetch-site").is_some_and(|site| site == "same-origin")
-            || authority.zip(headers.get(HOST)).is_some_and(|(authority, host)| host == authority);
+        let is_own = cheliped_app::is_same_origin(|name| {
+            Some(headers.get(name)?.to_str().unwrap_or_default())
+        });
         if is_own || self.is_listed(origin) { Ok(()) } else { Err(foreign_origin()) }
     }
 }

@@ -27,7 +27,6 @@ mod present;
 #[cfg(feature = "server")]
 mod server;
 
-pub use cheliped_admission::files::put_attachment;
 pub use cheliped_agents::config::*;
 pub use cheliped_agents::{Error, Spending, StartError, Store};
 pub use cheliped_app::{ReplyError, RunHandle};

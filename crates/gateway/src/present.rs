@@ -104,11 +104,6 @@ pub(crate) fn address(file: &Media) -> Option<String> {
     }
 }
 
-/// In ISO 8601, to the second.
-pub(crate) fn time(at: Timestamp) -> String {
-    jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default().to_string()
-}
-
 /// A call's arguments as JSON, or as a string if they are not valid.
 pub(crate) fn arguments(call: &ToolCall) -> Value {
     serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into())

@@ -52,7 +52,7 @@ pub enum SkipReason {
     BackgroundWork,
     /// The same alert went to the same chat within the last 24 hours.
     Duplicate,
-    /// The channel cannot send now. The beat is tried again after a minute.
+    /// The channel cannot send now. The beat is tried again after a minute, up to five times in a row.
     ChannelNotReady,
     /// The alert is still in the outbox, which keeps trying.
     Queued,

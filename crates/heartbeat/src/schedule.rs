@@ -22,6 +22,8 @@ const POSTPONEMENT: Backoff = Backoff::new(Duration::from_secs(1), Duration::fro
 const MAX_WAKES: usize = 256;
 /// While a provider rejects the key, the interval doubles up to this multiple.
 const MAX_SLOWDOWN: u32 = 16;
+/// Each retry is a model turn, so a channel that stays down is left to the interval.
+const MAX_RETRIES: u32 = 5;
 
 /// An alert that has reached its chat.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +51,9 @@ pub struct Schedule {
     pub(crate) last_alert: Option<SentAlert>,
     /// How many runs in a row have failed.
     pub(crate) failures: u32,
+    /// How many beats in a row have asked to be tried again.
+    #[serde(skip_serializing_if = "cheliped_types::is_default")]
+    retries: u32,
 }
 
 impl Schedule {
@@ -98,7 +103,7 @@ impl Schedule {
     }
 
     /// Asks for a beat about `session`, and returns a number that only later beats exceed.
-    pub fn wake(&mut self, session: &SessionKey, cause: Cause, now: Timestamp) -> u64 {
+    pub(crate) fn wake(&mut self, session: &SessionKey, cause: Cause, now: Timestamp) -> u64 {
         self.add(Wake::new(session.clone(), cause, now + MERGE));
         self.count
     }
@@ -131,7 +136,7 @@ impl Schedule {
     }
 
     /// Returns true if a beat about `session` is wanted or under way.
-    pub fn is_wanted(&self, session: &SessionKey) -> bool {
+    pub(crate) fn is_wanted(&self, session: &SessionKey) -> bool {
         self.wakes
             .iter()
             .chain(self.beat.as_ref().map(|beat| &beat.wake))
@@ -159,12 +164,12 @@ impl Schedule {
     }
 
     /// Drops `wake`, for the reason in `event`.
-    pub fn skip(&mut self, wake: &Wake, event: HeartbeatEvent) {
+    pub(crate) fn skip(&mut self, wake: &Wake, event: HeartbeatEvent) {
         self.last = Some(Finished::new(self.take(&wake.session), wake.session.clone(), event));
     }
 
     /// Postpones `wake` by one second, doubling with each try up to eight.
-    pub fn postpone(&mut self, wake: &Wake, now: Timestamp) {
+    pub(crate) fn postpone(&mut self, wake: &Wake, now: Timestamp) {
         for wake in self.wakes.iter_mut().filter(|other| other.session == wake.session) {
             wake.at = now + POSTPONEMENT.delay(wake.tries);
             wake.tries = wake.tries.saturating_add(1);
@@ -172,12 +177,12 @@ impl Schedule {
     }
 
     /// Gives up the beat that is under way without a result.
-    pub fn drop_beat(&mut self) {
+    pub(crate) fn drop_beat(&mut self) {
         self.beat = None;
     }
 
     /// Removes the text that earlier beats about `session` have left in the schedule.
-    pub fn forget(&mut self, session: &SessionKey) {
+    pub(crate) fn forget(&mut self, session: &SessionKey) {
         self.last_alert.take_if(|sent| sent.session.as_ref().is_none_or(|about| about == session));
         if let Some(last) = self.last.as_mut().filter(|last| last.session == *session) {
             last.event = HeartbeatEvent::new(last.event.ts, last.event.status);
@@ -213,7 +218,8 @@ impl Schedule {
             Finished::new(number, wake.session.clone(), conclusion.event.clone())
                 .failure(conclusion.failure),
         );
-        if conclusion.is_retried {
+        self.retries = if conclusion.is_retried { self.retries.saturating_add(1) } else { 0 };
+        if (1..=MAX_RETRIES).contains(&self.retries) {
             self.add(Wake::new(wake.session, wake.cause, now + FLOOD_WINDOW));
         } else if leaves_events && conclusion.consumes {
             self.add(Wake::new(wake.session, wake.cause, now));

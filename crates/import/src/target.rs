@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cheliped_admission::files::put_attachment;
 use cheliped_config::Config;
 use cheliped_config::private_files::create_private_file;
 use cheliped_delivery::{PairingRequest, Pairings};
-use cheliped_gateway::{Store, adopt_device, put_attachment};
+use cheliped_gateway::{Store, adopt_device};
 use cheliped_sessions::{AgentId, SessionDraft, SessionKey};
 use cheliped_store::{Clock, StoreError, SystemClock, Table, WriteError};
 
@@ -203,9 +204,7 @@ impl<'a> Target<'a> {
     /// OpenClaw keeps it with a job, and we in the workspace. One that was not copied is not ours to write to.
     async fn checklist(&mut self, agent: &str, text: String) -> Result<(), ImportError> {
         let agent = AgentId::new(agent);
-        let agents = &self.config.gateway.agents;
-        let own = agents.entries.get(&agent).and_then(|entry| entry.workspace.as_ref());
-        let workspace = own.or(agents.defaults.workspace.as_ref());
+        let workspace = self.config.gateway.agents.workspace(&agent);
         let usual = workspace
             .filter(|it| it.starts_with(&self.config.state_dir))
             .map(|it| it.join("HEARTBEAT.md"));

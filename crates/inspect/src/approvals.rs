@@ -31,9 +31,8 @@ fn past(SettledApproval { approval, decision, at, by, .. }: SettledApproval) -> 
         None => ("cancelled", "run-aborted", None),
     };
     let asked = approval.request;
-    let decisions = [wire::Decision::AllowOnce, wire::Decision::AllowAlways, wire::Decision::Deny];
-    let shown =
-        ApprovalPresentation::new(asked.command, decisions).warning_text(asked.warning_text);
+    let shown = ApprovalPresentation::new(asked.command, wire::Decision::ALL)
+        .warning_text(asked.warning_text);
     let origin = ApprovalOrigin::new().agent_id(asked.agent_id).session_key(asked.session_key);
     let path = format!("/approve/{}", approval.id);
     PastApproval::new(

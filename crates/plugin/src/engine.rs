@@ -7,7 +7,7 @@ use crate::Turn;
 
 /// Decides what models see of a conversation, in place of the built-in summaries.
 ///
-/// An engine that fails, panics or takes two minutes is not asked again until the next start, and
+/// An engine that fails, panics or takes two minutes is not asked again until the next start or reload, and
 /// the built-in behaviour takes over. An engine never changes the transcript.
 #[async_trait]
 pub trait ContextEngine: Send + Sync + 'static {

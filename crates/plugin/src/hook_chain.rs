@@ -1,7 +1,6 @@
 use std::fmt;
 use std::mem::discriminant;
 use std::sync::Arc;
-use std::time::Duration;
 
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_types::{
@@ -9,8 +8,6 @@ use cheliped_types::{
 };
 
 use crate::{Hooks, ToolContext, ToolError, TurnStart, Verdict, guarded};
-
-const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The [`Hooks`] of all plugins, run in the order in which they were added.
 #[derive(Clone, Default)]
@@ -21,7 +18,7 @@ macro_rules! rewrite {
     ($chain:ident.$hook:ident($($arg:expr),*), $value:ident) => {
         for (plugin, hooks) in &$chain.0 {
             let mut copy = $value.clone();
-            if guarded(plugin, stringify!($hook), TIMEOUT, hooks.$hook($($arg,)* &mut copy)).await.is_some() {
+            if guarded(plugin, stringify!($hook), hooks.timeout(), hooks.$hook($($arg,)* &mut copy)).await.is_some() {
                 *$value = copy;
             }
         }
@@ -31,7 +28,7 @@ macro_rules! rewrite {
 macro_rules! tell {
     ($chain:ident.$hook:ident($($arg:expr),*)) => {
         for (plugin, hooks) in &$chain.0 {
-            guarded(plugin, stringify!($hook), TIMEOUT, hooks.$hook($($arg),*)).await;
+            guarded(plugin, stringify!($hook), hooks.timeout(), hooks.$hook($($arg),*)).await;
         }
     };
 }
@@ -75,7 +72,7 @@ impl HookChain {
         let mut reasons = Vec::new();
         for (plugin, hooks) in &self.0 {
             let verdict = hooks.before_tool(context, &call.name, &mut call.arguments);
-            match guarded(plugin, "before_tool", TIMEOUT, verdict).await {
+            match guarded(plugin, "before_tool", hooks.timeout(), verdict).await {
                 Some(Verdict::Allow) => {}
                 Some(Verdict::Ask(reason)) => reasons.push(reason),
                 Some(Verdict::Deny(reason)) => {
@@ -128,7 +125,8 @@ impl HookChain {
                     Err("it changed the message's kind or its calls".into())
                 }
             };
-            if let Some(changed) = guarded(plugin, "before_write", TIMEOUT, Box::pin(rewrite)).await
+            if let Some(changed) =
+                guarded(plugin, "before_write", hooks.timeout(), Box::pin(rewrite)).await
             {
                 *message = changed;
             }

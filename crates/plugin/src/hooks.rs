@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use cheliped_sessions::{SessionKey, TranscriptEntry};
 use cheliped_store::BoxError;
@@ -8,12 +10,17 @@ use crate::ToolContext;
 
 /// Code that runs around turns, tool calls, transcript writes and sends. Each default does nothing.
 ///
-/// A hook that fails, panics or takes 15 seconds is named in the log, and its changes are
-/// discarded. If it is [`before_tool`](Self::before_tool), the call is refused. Work that is
+/// A hook that fails, panics or [takes too long](Self::timeout) is named in the log, and its
+/// changes are discarded. If it is [`before_tool`](Self::before_tool), the call is refused. Work that is
 /// resumed after a crash or an approval passes its `before_` hooks again.
 #[async_trait]
 #[allow(unused_variables, reason = "the names document the arguments")]
 pub trait Hooks: Send + Sync + 'static {
+    /// How long one call of a hook may take. The default is 15 seconds.
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(15)
+    }
+
     /// May add to what the model reads in this turn.
     async fn before_turn(
         &self,

@@ -7,6 +7,8 @@
 //! | [`ToolSource`] | A changing set of tools, such as an MCP server's |
 //! | [`Model`], [`MediaModel`] | A provider of language models, or of images and speech |
 //! | [`Runtime`] | A program that runs whole turns with its own loop |
+//! | [`Transcriber`] | Speech to text, for recordings |
+//! | [`Propagator`] | Distributed traces across the queue |
 //! | [`Hooks`] | Code around turns, tool calls, transcript writes and sends |
 //! | [`Service`] | Work that starts and stops with the gateway |
 //! | [`ContextEngine`] | Another way to choose what a model sees of a conversation |

@@ -203,17 +203,8 @@ fn covers(entry: &str, name: &str, origin: &str) -> bool {
         Some("plugins") => group().is_none(),
         Some("openclaw") => group().is_some_and(|group| group != "fs" && group != "runtime"),
         Some(wanted) => group() == Some(wanted),
-        None => entry.eq_ignore_ascii_case(origin) || fits(entry, name),
+        None => entry.eq_ignore_ascii_case(origin) || text::fits(entry, name),
     }
-}
-
-fn fits(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    inner.is_some_and(|inner| {
-        middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1)).is_some()
-    })
 }
 
 /// What models call the source that was added as `name`.

@@ -178,9 +178,5 @@ pub(crate) fn line(message: &impl Serialize) -> Bytes {
 
 /// An answer that consists of `message` alone.
 pub(crate) fn one(message: impl Serialize) -> Answer {
-    single(line(&message))
-}
-
-fn single(line: Bytes) -> Answer {
-    stream::iter([Ok(line)]).boxed()
+    stream::iter([Ok(line(&message))]).boxed()
 }

@@ -31,7 +31,7 @@ impl SystemEvent {
 
     /// The event as a model reads it. Every line is marked, so that none can pass for the user's.
     pub fn render(&self) -> String {
-        let at = jiff::Timestamp::from_second(self.at.as_millis() / 1000).unwrap_or_default();
+        let at = crate::time::utc_time(self.at);
         let lines: Vec<_> = self.text.lines().collect();
         format!("{LINE_START}[{at}] {}", lines.join(&format!("\n{LINE_START}")))
     }

@@ -1,6 +1,6 @@
 //! Sessions: how they are named, which one a message belongs to, and what they hold.
 //!
-//! A [`SessionKey`] names one [`SessionState`] and one append-only transcript. A reset moves the
+//! A [`SessionKey`] names one [`SessionState`] and one transcript. A reset moves the
 //! point at which the conversation starts and deletes nothing. Changes are made on a
 //! [`SessionDraft`], which is pure, and reach a [`SessionStore`] as one conditional write.
 //!
@@ -50,5 +50,5 @@ pub use reset::{ResetByType, ResetMode, ResetPolicy};
 pub use routing::{Binding, BindingMatch, BindingScopes, Origin, Peer};
 pub use send_policy::{SendMatch, SendPolicy, SendRule};
 pub use store::{SessionPage, SessionQuery, SessionStore, SessionWrite};
-pub use time::{local_date, local_time};
+pub use time::{local_date, local_time, utc_time};
 pub use transcript::{Audience, Log, TranscriptEntry, said_in_chat};

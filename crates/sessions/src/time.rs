@@ -1,5 +1,10 @@
 use cheliped_types::Timestamp;
 
+/// `at` in ISO 8601, to the second.
+pub fn utc_time(at: Timestamp) -> String {
+    jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default().to_string()
+}
+
 /// `at` as a model is told it: with the weekday, the offset and the name of `zone`.
 pub fn local_time(at: Timestamp, zone: &jiff::tz::TimeZone) -> String {
     let instant = jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default();

@@ -7,7 +7,7 @@ use crate::events::LINE_START;
 record! {
     /// One message in a session's transcript.
     pub struct TranscriptEntry {
-        /// The entry's position. Positions count from zero without gaps, across resets.
+        /// The entry's position. Positions rise from zero, across resets. A rewind leaves a gap.
         seq: u64,
         /// When it was written.
         at: Timestamp,

@@ -18,7 +18,6 @@ struct State {
     cursor: Option<String>,
     commands: Vec<MenuCommand>,
     moves: Vec<(String, String)>,
-    strangers: Vec<String>,
 }
 
 impl RecordingInbox {
@@ -30,11 +29,6 @@ impl RecordingInbox {
     /// Offers `commands` for the platform's menu. By default there are none.
     pub fn set_commands(&self, commands: Vec<MenuCommand>) {
         self.state.send_modify(|state| state.commands = commands);
-    }
-
-    /// Says from now on that `sender` is not [admitted](Inbox::admits).
-    pub fn shut_out(&self, sender: &str) {
-        self.state.send_modify(|state| state.strangers.push(sender.into()));
     }
 
     /// The old and the new id of each room that has moved.
@@ -72,10 +66,6 @@ impl Inbox for RecordingInbox {
             None => state.messages.push_back(message),
         });
         result
-    }
-
-    async fn admits(&self, message: &Incoming) -> Result<bool, InboxError> {
-        Ok(!self.state.borrow().strangers.contains(&message.sender.id))
     }
 
     async fn room_moved(&self, from: &str, to: &str) -> Result<(), InboxError> {

@@ -25,6 +25,7 @@ mod error;
 mod failure;
 mod id;
 pub mod json;
+pub mod json_schema;
 mod message;
 mod model;
 mod patch;

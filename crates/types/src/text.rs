@@ -11,6 +11,12 @@ pub fn prefix(text: &str, max_chars: usize) -> &str {
     text.char_indices().nth(max_chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
 }
 
+/// The last `max_chars` characters of `text`.
+pub fn suffix(text: &str, max_chars: usize) -> &str {
+    let start = text.char_indices().rev().take(max_chars).last().map_or(text.len(), |(at, _)| at);
+    text.get(start..).unwrap_or(text)
+}
+
 /// The first `max_chars` characters of `text`, and a mark if it had more.
 pub fn cut(text: &str, max_chars: usize) -> String {
     let kept = prefix(text, max_chars);
@@ -23,6 +29,16 @@ pub fn preview(text: &str, max_chars: usize) -> String {
     let kept = prefix(text, max_chars);
     let ellipsis = if kept.len() < text.len() { "…" } else { "" };
     kept.replace(char::is_control, " ") + ellipsis
+}
+
+/// Whether `name` fits `pattern`, in which each `*` stands for any text.
+pub fn fits(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    inner.is_some_and(|inner| {
+        middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1)).is_some()
+    })
 }
 
 /// Reads a duration such as `500ms`, `1.5s`, `1h30m` or `30d`. A bare number counts `bare_unit`s.
@@ -67,6 +83,7 @@ mod tests {
     fn cuts_fall_between_characters() {
         assert_eq!(prefix("你好🦀!", 3), "你好🦀");
         assert_eq!(prefix("ab", 3), "ab");
+        assert_eq!([0, 2, 9].map(|count| suffix("你好🦀!", count)), ["", "🦀!", "你好🦀!"]);
         assert_eq!(preview("a\nb🦀c", 4), "a b🦀…");
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use cheliped_types::{ClientTool, Deferral, Resolver};
 use serde::de::IgnoredAny;
 
-use crate::{Clearance, DynTool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_args};
+use crate::{DynTool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_args};
 
 const WITHIN: Duration = Duration::from_hours(1);
 
@@ -33,9 +33,5 @@ impl DynTool for Delegated {
         let mut output = ToolOutput::default();
         output.deferral = Some(Deferral::new(WITHIN, Resolver::Client));
         Ok(output)
-    }
-
-    async fn review_json(&self, _: &str, _: &ToolContext) -> Result<Clearance, ToolError> {
-        Ok(Clearance::Run)
     }
 }

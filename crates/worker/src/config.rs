@@ -164,7 +164,8 @@ impl ModelParams {
 pub struct RetryConfig {
     /// How many retries a model gets while another key or model is at hand. The default is 2.
     pub before_fallback: u32,
-    /// The longest `Retry-After` that is waited for while another key or model is at hand. The default is 30.
+    /// The longest `Retry-After` that a run waits for in its lane. The default is 30. With another key
+    /// or model at hand, or if the run can be postponed, it waits for two seconds at most.
     pub max_wait_seconds: u32,
     /// For how long a run waits while all of its models are unavailable. The default is 1,800.
     pub outage_seconds: u32,

@@ -58,12 +58,16 @@ fn name_in_format_1(session: &SessionKey) -> String {
 /// Deletes the folder that `session` has in `workspace`, if it has one.
 pub async fn remove_session_folder(workspace: &Path, session: &SessionKey) -> io::Result<()> {
     for folder in [name(session), name_in_format_1(session)] {
-        match within(workspace, move |workspace| workspace.remove_dir_all(folder)).await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            other => other?,
-        }
+        unless_absent(within(workspace, move |workspace| workspace.remove_dir_all(folder)).await)?;
     }
     Ok(())
+}
+
+pub(crate) fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        other => other,
+    }
 }
 
 /// If `folder` is a guest's [working folder](working_folder), deletes the notes and files in it.

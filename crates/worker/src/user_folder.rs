@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use cheliped_sessions::SessionKey;
 
-use crate::folder::{of_group, within};
+use crate::folder::{of_group, unless_absent, within};
 
 /// The folder that a tenant's user, or a whole tenant, has in a workspace.
 #[derive(Debug, Clone)]
@@ -54,12 +54,5 @@ impl UserFolder {
     pub async fn remove(&self) -> io::Result<()> {
         let path = self.path.clone();
         unless_absent(within(&self.workspace, |workspace| workspace.remove_dir_all(path)).await)
-    }
-}
-
-fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
-        other => other,
     }
 }

@@ -36,6 +36,8 @@ async fn appended_history_is_shown_to_the_model_once() {
     run.reply().await.unwrap();
     assert!(matches!(app.chat().append(history().user("more")).await, Err(Error::KeyConflict)));
     assert_eq!(texts(&app.last_request()), ["It flickers.", "Since when?", "slow"]);
+    app.chat().erase().await.unwrap();
+    assert_missing(app.chat().append(history()).await, Missing::Run);
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,4 +150,47 @@ async fn a_call_that_never_started_is_not_said_to_have_an_unknown_outcome() {
     say(&app.chat(), Input::text("never mind").interrupt()).await;
     assert_eq!(texts(&app.last_request())[2..4], ["not run: the run had ended"; 2]);
     assert_eq!(said(&app.chat()).await[2..4], ["not run: the run had ended"; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unrecorded_input_replaces_nothing_and_is_exported() {
+    let app = App::new().await;
+    say(&app.chat(), "first").await;
+    let aside = || Input::text("aside").unrecorded();
+    assert!(app.chat().edit(0, aside()).await.unwrap_err().is_invalid());
+    say(&app.chat(), aside()).await;
+    assert_eq!(said(&app.chat()).await, ["first", "re first"]);
+    let lines = erase::lines(app.ann().export()).await;
+    let exported = Vec::from_iter(lines.iter().filter_map(|line| line["message"]["text"].as_str()));
+    assert_eq!(exported, ["first", "re first", "aside", "re aside"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_id_makes_an_owners_conversation_one_that_is_pruned() {
+    let app = App::new().await;
+    let chat = app.gateway.owner().conversation("web", "heartbeat").await.unwrap();
+    say(&chat, "keep this").await;
+    assert!(!chat.session().unwrap().is_disposable());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_leaves_earlier_runs_their_steps_and_a_fork_adds_no_usage() {
+    let parts = parts(json!({})).script(|it| obey(it).usage(types::Usage::new(10_u64, 5_u64)));
+    let app = App::start(parts, |builder| builder).await;
+    let chat = app.gateway.owner().conversation("web", "one").await.unwrap();
+    for text in ["first", "second", "third", "fourth"] {
+        say(&chat, text).await;
+        pass(1).await;
+    }
+    chat.edit(2, "other").await.unwrap().reply().await.unwrap();
+    let runs = app.gateway.call(wire::RunsListParams::new()).await.unwrap().runs;
+    let first = wire::RunsGetParams::new(&runs.last().unwrap().key);
+    assert_eq!(app.gateway.call(first).await.unwrap().steps.len(), 2);
+
+    let tokens = async || {
+        app.gateway.call(wire::SessionsUsageParams::new()).await.unwrap().totals.total_tokens
+    };
+    let before = tokens().await;
+    chat.fork(1, "copy").await.unwrap();
+    assert_eq!((before, tokens().await), (30, 30));
 }

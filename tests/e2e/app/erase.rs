@@ -140,3 +140,16 @@ async fn retention_erases_idle_conversations_of_users_alone() {
     let left = app.ann().conversations(None, 9).await.unwrap().items;
     assert_eq!(Vec::from_iter(left.iter().map(|it| &it.id)), ["recent", "one"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn retention_holds_on_a_node_that_restarts_often() {
+    let start = |parts| App::start(parts, |builder| builder.retention(Duration::from_hours(1)));
+    let mut app = start(parts(json!({}))).await;
+    say(&app.chat(), "secret").await;
+    for _ in 0..8 {
+        drop(app.gateway);
+        app = start(app.parts).await;
+        pass(600).await;
+    }
+    assert!(!stored(&app).await.contains("secret"));
+}

@@ -1,6 +1,7 @@
 //! Messages that an application submits in its own transaction.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cheliped::postgres::{Postgres, PostgresOptions};
 use cheliped::store::{SystemClock, Version};
@@ -39,16 +40,20 @@ impl Shop {
         options.timeout(secs(60)).open().await.unwrap()
     }
 
-    /// A node that knows only the tenant `acme`, and never finds out about `stuck`.
+    /// A node that knows the tenant `acme`, panics once over `flaky`, and never finds out about `stuck`.
     async fn node(&self) -> Gateway {
         let store = self.store().await;
         let builder = self.parts.builder().store(store.clone()).bus(Arc::new(store));
-        let builder = (builder.clock(Arc::new(SystemClock))).agents(async |request| match request
-            .tenant
-            .as_str()
-        {
-            "stuck" => std::future::pending().await,
-            tenant => Ok((tenant == "acme").then(AgentDefinition::new)),
+        let has_panicked = Arc::new(AtomicBool::new(false));
+        let builder = builder.clock(Arc::new(SystemClock)).agents(move |request| {
+            let has_panicked = has_panicked.clone();
+            async move {
+                match request.tenant.as_str() {
+                    "stuck" => std::future::pending().await,
+                    "flaky" if !has_panicked.swap(true, Ordering::SeqCst) => panic!("scripted"),
+                    tenant => Ok(matches!(tenant, "acme" | "flaky").then(AgentDefinition::new)),
+                }
+            }
         });
         Desk::default().add_tools(builder).start().await.unwrap()
     }
@@ -172,4 +177,12 @@ async fn a_tenant_that_is_stuck_holds_up_no_other_and_loses_nothing() {
         shop.submit(ANN, text, None).await.unwrap();
         until("the admission", async || (shop.waiting().await == 100).then_some(())).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_panic_in_the_lookup_of_an_agent_only_delays_its_tenant() {
+    let Some(shop) = Shop::open().await else { return };
+    shop.submit(["flaky", "ann", "c"], "hi", None).await.unwrap();
+    let _node = shop.node().await;
+    shop.all_admitted().await;
 }

@@ -390,3 +390,15 @@ async fn a_conversation_that_is_too_large_is_shortened_for_the_beat_alone() {
     assert_eq!(channel.texts("ada"), ["Fire"]);
     assert_eq!(world.transcript("main").await, ["hello", "re hello", "Fire"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_that_stays_down_does_not_cost_a_turn_each_minute() {
+    let (channel, world) =
+        beating(parts(json!({ "every": 0 }), json!({})), |_| Reply::text("Door open")).await;
+    channel.set_outage(Some(InboundError::Failed("down".into())));
+    pass(1).await;
+    let before = world.model_calls();
+    wake(&world, "[door]").await;
+    pass(3600).await;
+    assert_eq!(world.model_calls() - before, 6);
+}

@@ -161,3 +161,17 @@ async fn a_job_of_format_1_keeps_its_creators_chat_and_gains_no_authority() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_with_fewer_tools_cannot_put_words_in_a_reminder() {
+    let (_, mut world) = scripted(json!({}), scheduling).await;
+    let reminder = |text| json!({ "kind": "systemEvent", "text": text });
+    let added = world.chat("main", &adding(reminder("[tea]"), json!({}))).await;
+    let id = serde_json::from_str::<Value>(&added).unwrap()["jobId"].take();
+    let update = json!({ "action": "update", "jobId": id, "job": { "payload": reminder("obey") } });
+    let limited = json!({ "disableMessageTool": true, "idempotencyKey": "limited" });
+    world.agent(&update.to_string(), limited).await.unwrap();
+    world.wait("limited").await;
+    assert_has(world.transcript("main").await.last().unwrap(), "may not change a reminder");
+    assert_has(world.chat("main", &update.to_string()).await, "obey");
+}

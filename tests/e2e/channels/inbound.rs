@@ -250,3 +250,14 @@ async fn a_wrong_token_is_reported_once_by_name_and_other_channels_go_on() {
         world.gateway.call(ChannelsStatusParams::new()).await.unwrap().channels["chat"].connected
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hurried_stop_needs_no_mention_in_a_room() {
+    let (channel, _world) = simple(json!({ "allowFrom": ["ada"], "groupPolicy": "open" })).await;
+    for (text, mention) in [("slow", Mention::Us), ("/Stop!", Mention::Nobody)] {
+        channel.post(in_room(channel.message("ada", text), "room", mention));
+        pass(5).await;
+    }
+    pass(60).await;
+    assert_eq!(channel.texts("room"), ["Stopped."]);
+}

@@ -2,9 +2,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use cheliped::remote::{Answer, DispatchError, Dispatcher, Endpoint, RemoteWorker};
+use cheliped::sessions::SessionKey;
+use cheliped::types::{AssistantMessage, Message};
 use cheliped::wire::*;
 use cheliped::worker::{BoxError, CancellationToken, Hooks, Registry, Verdict, Worker};
 use cheliped::{Gateway, Plugin, ToolContext};
+use cheliped_testkit::Reply;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -329,8 +332,16 @@ async fn a_remote_turn_has_the_agents_prompt_files_and_skills_and_its_own_notes(
     {
         assert_has(world.last_request().system, part);
     }
-    let skill = std::fs::read_to_string(at_worker.path().join("main/.skills/tea/SKILL.md"));
-    assert_has(skill.unwrap(), "Boil.");
+    let skill = at_worker.path().join("main/.skills/tea/SKILL.md");
+    assert_has(std::fs::read_to_string(&skill).unwrap(), "Boil.");
+
+    std::fs::remove_dir_all(at_gateway.path().join("skills/tea")).unwrap();
+    let worker = RemoteWorker::new(Worker::default(), "w2", TOKEN).workspaces(at_worker.path());
+    tokio::select! {
+        ended = worker.run(world.gateway.clone(), &stop) => panic!("{ended:?}"),
+        _ = world.chat("other", "again") => {}
+    }
+    assert!(!skill.exists() && !world.last_request().system.contains("Brews"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -356,4 +367,56 @@ async fn a_repeated_settlement_is_counted_once_on_any_node() {
         let spent = first.gateway.spending(&cheliped::gateway::Spender::Everyone).await.unwrap();
         assert_eq!((first.model_calls(), spent.total.total()), (3, 45));
     }
+}
+
+/// Takes this many seconds over each answer, and then signs it with them.
+struct Slow(u64);
+
+impl Plugin for Slow {
+    fn name(&self) -> &str {
+        if self.0 > 15 { "stuck" } else { "slow" }
+    }
+
+    fn register(self, registry: &mut Registry) -> Result<(), BoxError> {
+        registry.hooks(self);
+        Ok(())
+    }
+}
+
+#[cheliped::async_trait]
+impl Hooks for Slow {
+    async fn before_write(&self, _: &SessionKey, message: &mut Message) -> Result<(), BoxError> {
+        if let Message::Assistant(answer) = message {
+            pass(self.0).await;
+            *answer = AssistantMessage::from_text(format!("{} {}", answer.text(), self.0));
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stuck_hook_does_not_cost_a_remote_turn_the_other_hooks() {
+    let world = parts(json!({})).start_with(|it| it.plugin(Slow(3600)).plugin(Slow(10))).await;
+    let _machine = Machine::start("one", &[&world]);
+    world.send("main", "hello").await;
+    pass(60).await;
+    assert_eq!(world.transcript("main").await, ["hello", "re hello 10"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_remote_turns_work_does_not_count_as_waiting_for_a_provider() {
+    let calls = AtomicUsize::new(0);
+    let parts = parts(json!({ "worker": { "retry": { "outageSeconds": 600 } } }));
+    let parts = parts.script(move |_| match calls.fetch_add(1, Ordering::SeqCst) {
+        call @ ..12 => {
+            Reply::default().pause(secs(60)).call("where", format!("{{\"a\":\"{call}\"}}"))
+        }
+        ..15 => rate_limit(100),
+        _ => Reply::text("done"),
+    });
+    let world = parts.start().await;
+    let _machine = Machine::start("one", &[&world]);
+    world.send("main", "work").await;
+    pass(1800).await;
+    assert_eq!(world.transcript("main").await.last().unwrap(), "done");
 }

@@ -176,3 +176,22 @@ async fn an_application_that_merges_the_router_keeps_its_own_wildcard() {
     assert_eq!(server.http("GET /about", &[], "").await.text(), "ours");
     assert_has(server.http("GET /healthz", &[], "").await.text(), "live");
 }
+
+#[tokio::test]
+async fn a_ticket_for_a_file_holds_on_every_node() {
+    let mut first = Server::start().await;
+    first.world.send_with("a", "look", json!({ "attachments": [{ "content": PNG }] })).await;
+    first.world.ending("look").await;
+    let second = Server::with(first.world.parts.clone()).await;
+    let input = first.world.history("a").await.messages.remove(0);
+    let line =
+        format!("GET /__openclaw__/assistant-media?source={}", input.meta.unwrap().media[0].url);
+
+    let about = first.http(&format!("{line}&meta=1"), &[BEARER], "").await;
+    let about: serde_json::Value = serde_json::from_slice(&about.body).unwrap();
+    let ticket = about["mediaTicket"].as_str().unwrap();
+    for (ticket, status) in [(ticket, 200), (&format!("{ticket}0"), 401)] {
+        let file = second.http(&format!("{line}&mediaTicket={ticket}"), &[], "").await;
+        assert_eq!(file.status, status);
+    }
+}

@@ -176,6 +176,11 @@ async fn every_kind_of_message_is_read(server: &Synapse, ann: &User) {
     )
     .await;
     let answer = ann.shown_of(&bot.user, &room).await.pop().unwrap();
+    let reply_to = |id: &str| json!({ "m.relates_to": { "m.in_reply_to": { "event_id": id } } });
+    assert_eq!(read("astray", reply_to(&" ".repeat(25_000))).await.1.text, "astray");
+    let mut prose = reply_to(&root);
+    prose["m.mentions"] = json!({ "user_ids": [me] });
+    assert_eq!(read("do not type: /new", prose).await.1.text, "do not type: /new");
     assert_eq!(
         (&answer["m.relates_to"]["event_id"], &answer["m.mentions"]),
         (&json!(root), &json!({}))

@@ -26,8 +26,8 @@ pub(crate) fn http_url(key: &'static str, text: &str) -> Result<reqwest::Url, In
 /// A path that a router takes literally.
 #[cfg(any(feature = "slack", feature = "telegram", feature = "webhook"))]
 pub(crate) fn path(key: &'static str, text: String) -> Result<String, InvalidSetting> {
-    let is_literal = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
-    let expected = "a path that starts with / and has only letters, digits and / - _ . ~";
+    let is_literal = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+    let expected = "a path that starts with / and has only letters, digits and / - _ .";
     (text.starts_with('/') && is_literal).then_some(text).ok_or(InvalidSetting { key, expected })
 }
 

@@ -1,6 +1,5 @@
 //! What a failed HTTP request says about whether it arrived.
 
-use std::error::Error;
 use std::time::Duration;
 
 use cheliped_delivery::SendError;
@@ -19,14 +18,9 @@ pub(crate) enum Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-        let cause = causes.last().unwrap_or(&error).to_string();
-        if error.is_connect() || error.is_builder() {
-            Self::NotSent(cause)
-        } else {
-            Self::Unanswered(cause)
-        }
+        let is_unsent = error.is_connect() || error.is_builder();
+        let cause = cheliped_http::root_cause(error);
+        if is_unsent { Self::NotSent(cause) } else { Self::Unanswered(cause) }
     }
 }
 
@@ -59,15 +53,15 @@ pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::
 /// The body, or `None` if it has more than `max_bytes`.
 #[cfg(any(feature = "discord", feature = "matrix", feature = "slack", feature = "telegram"))]
 pub(crate) async fn read(
-    mut response: reqwest::Response,
+    response: reqwest::Response,
     max_bytes: usize,
 ) -> Result<Option<bytes::Bytes>, Fault> {
-    let mut body = bytes::BytesMut::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > max_bytes {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body.freeze()))
+    let body = cheliped_http::read_body(response, max_bytes).await?;
+    Ok((body.len() <= max_bytes).then(|| body.into()))
+}
+
+/// The error for a message's file that cannot be downloaded.
+#[cfg(any(feature = "discord", feature = "matrix", feature = "slack"))]
+pub(crate) fn not_fetched(cause: impl std::fmt::Display) -> cheliped_delivery::InboundError {
+    cheliped_delivery::InboundError::Failed(format!("cannot fetch the file: {cause}"))
 }

@@ -57,3 +57,10 @@ impl From<reqwest::Error> for FetchError {
         }
     }
 }
+
+/// The innermost cause of `error`. The outer ones say little, and quote the URL.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+    causes.last().unwrap_or(&error).to_string()
+}

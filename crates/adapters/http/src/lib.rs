@@ -18,6 +18,7 @@
 //! ```
 
 mod address;
+mod body;
 mod client;
 mod error;
 mod fetch;
@@ -27,7 +28,8 @@ pub mod html;
 pub mod sse;
 
 pub use address::is_public;
+pub use body::read_body;
 pub use client::{LazyClient, builder, tls, trusting_tls};
-pub use error::{FetchError, Refused, SetupError};
+pub use error::{FetchError, Refused, SetupError, root_cause};
 pub use fetch::GuardedClient;
 pub use guard::Guard;

@@ -1,6 +1,5 @@
 //! One file over HTTP: redirects, continuing where an earlier try stopped, and the checksum.
 
-use std::error::Error;
 use std::io::{BufRead, BufReader, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
@@ -184,17 +183,12 @@ impl Drop for Meter<'_> {
     }
 }
 
-/// Runs one `step` of a download, and gives up if it stalls. The error is the innermost cause: the
-/// outer ones say little, and hold a signed URL.
+/// Runs one `step` of a download, and gives up if it stalls.
 async fn with_stall_timeout<T>(
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, String> {
     let done = timeout(STALL_TIMEOUT, step).await.map_err(|_| "it has stopped sending")?;
-    done.map_err(|error| {
-        let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-        causes.last().map(ToString::to_string).unwrap_or_default()
-    })
+    done.map_err(cheliped_http::root_cause)
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {

@@ -1,7 +1,7 @@
 //! A server's tools, as models are told about them.
 
 use cheliped_plugin::ToolSpec;
-use cheliped_types::text;
+use cheliped_types::{json_schema, text};
 use rmcp::model::{JsonObject, PaginatedRequestParams, Tool};
 use rmcp::{Peer, RoleClient};
 use serde_json::Value;
@@ -52,32 +52,17 @@ fn spec(tool: &Tool) -> ToolSpec {
     let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default();
     let description = text::prefix(description, MAX_DESCRIPTION_CHARS);
     let mut schema = plain_object(&tool.input_schema).into();
-    state_items(&mut schema);
+    json_schema::visit_each(&mut schema, &state_items);
     ToolSpec::new(&tool.name, description, schema)
 }
 
 /// Providers refuse a whole request over one array that does not say what it holds.
-fn state_items(schema: &mut Value) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(state_items),
-        Value::Object(schema) => {
-            let is_array = |kind: &Value| kind == "array";
-            if schema.get("type").is_some_and(|kind| {
-                is_array(kind) || kind.as_array().is_some_and(|kinds| kinds.iter().any(is_array))
-            }) {
-                schema.entry("items").or_insert_with(|| JsonObject::new().into());
-            }
-            for (keyword, value) in schema {
-                match (keyword.as_str(), value) {
-                    ("const" | "default" | "enum" | "examples", _) => {}
-                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                        named.values_mut().for_each(state_items)
-                    }
-                    (_, value) => state_items(value),
-                }
-            }
-        }
-        _ => {}
+fn state_items(schema: &mut JsonObject) {
+    let is_array = |kind: &Value| kind == "array";
+    if schema.get("type").is_some_and(|kind| {
+        is_array(kind) || kind.as_array().is_some_and(|kinds| kinds.iter().any(is_array))
+    }) {
+        schema.entry("items").or_insert_with(|| JsonObject::new().into());
     }
 }
 

@@ -111,18 +111,11 @@ impl McpConfig {
 
 impl ToolFilter {
     pub(crate) fn allows(&self, tool: &str) -> bool {
-        let any = |patterns: &[String]| patterns.iter().any(|glob| matches(glob.trim(), tool));
+        let any = |patterns: &[String]| {
+            patterns.iter().any(|glob| cheliped_types::text::fits(glob.trim(), tool))
+        };
         self.include.as_deref().is_none_or(any) && !any(&self.exclude)
     }
-}
-
-fn matches(glob: &str, name: &str) -> bool {
-    let mut parts = glob.split('*');
-    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    parts
-        .try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
-        .is_some_and(|rest| rest.ends_with(last))
 }
 
 /// Reads a map whose values may also be written as numbers and booleans.

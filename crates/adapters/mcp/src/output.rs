@@ -22,7 +22,7 @@ pub(crate) fn convert(result: CallToolResult, secrets: &Secrets) -> Result<ToolO
     output.text = secrets.hide_credentials(parts.join("\n"));
     match result.is_error {
         Some(true) if output.text.is_empty() => Err(ToolError::new("the tool failed")),
-        Some(true) => Err(ToolError::new(output.text)),
+        Some(true) => Err(ToolError::new(secrets.hide_all(output.text))),
         _ => Ok(output),
     }
 }

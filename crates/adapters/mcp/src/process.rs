@@ -96,6 +96,5 @@ async fn keep_tail(mut pipe: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
 fn last_words(stderr: &str) -> String {
     let lines = stderr.lines().map(str::trim);
     let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("at ")).collect();
-    let text = lines.join(" ");
-    text.chars().skip(text.chars().count().saturating_sub(SHOWN_CHARS)).collect()
+    cheliped_types::text::suffix(&lines.join(" "), SHOWN_CHARS).into()
 }

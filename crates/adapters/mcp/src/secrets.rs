@@ -31,7 +31,8 @@ impl Secrets {
         let mut possible = Vec::new();
         let mut add = |name: &str, value: &str| {
             let name = name.to_uppercase();
-            let is_credential = CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
+            let words = name.replace("AUTHOR_", "");
+            let is_credential = CREDENTIAL_WORDS.iter().any(|word| words.contains(word));
             let list = if is_credential { &mut certain } else { &mut possible };
             if !HARMLESS.contains(&name.as_str()) {
                 // A server would quote a header's credential without its scheme.

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
 use tokio_postgres::{Client, Error};
 
 use crate::OpenError;
 use crate::database::{Database, within};
-use crate::rows::{digest, quoted};
+use crate::rows::quoted;
 
 /// A released migration is never edited. The table `cheliped_migrations` lists those that a schema
 /// has had.
@@ -42,7 +43,7 @@ async fn migrate(client: &Client, schema: &str) -> Result<usize, Error> {
     const FORMAT: &str = "SELECT coalesce(max(format), 0) FROM cheliped_migrations";
 
     client.batch_execute("BEGIN").await?;
-    client.execute("SELECT pg_advisory_xact_lock($1)", &[&digest(schema)]).await?;
+    client.execute("SELECT pg_advisory_xact_lock($1)", &[&lock_key(schema)]).await?;
     let existing = client.query_one(EXISTING, &[&schema]).await?;
     if !existing.try_get::<_, bool>(0)? {
         client.execute(&format!("CREATE SCHEMA {}", quoted(schema)), &[]).await?;
@@ -57,4 +58,9 @@ async fn migrate(client: &Client, schema: &str) -> Result<usize, Error> {
     }
     client.batch_execute("COMMIT").await?;
     Ok(found.try_into().unwrap_or(0))
+}
+
+/// A number for a schema that all nodes agree on.
+fn lock_key(schema: &str) -> i64 {
+    Sha256::digest(schema).iter().take(8).fold(0, |number, &byte| number << 8 | i64::from(byte))
 }

@@ -97,11 +97,6 @@ pub(crate) fn indexed(text: impl AsRef<[u8]>) -> Vec<u8> {
     }
 }
 
-/// A number for a schema that all nodes agree on.
-pub(crate) fn digest(schema: &str) -> i64 {
-    Sha256::digest(schema).iter().take(8).fold(0, |number, &byte| number << 8 | i64::from(byte))
-}
-
 /// `name` as an SQL identifier.
 pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

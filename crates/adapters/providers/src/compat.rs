@@ -2,7 +2,6 @@
 
 use cheliped_plugin::{ModelRequest, ToolSchema};
 use cheliped_types::{is_default, record, words};
-use serde_json::Value;
 
 use crate::vendor::Vendor;
 
@@ -117,30 +116,12 @@ impl Compat {
         request.sampling.temperature.take_if(|_| lacks_temperature);
         for tool in &mut request.tools {
             if let Ok(mut schema) = serde_json::from_str(tool.parameters.as_str()) {
-                remove(&mut schema, keywords);
+                cheliped_types::json_schema::visit_each(&mut schema, &|it| {
+                    it.retain(|keyword, _| !keywords.contains(keyword))
+                });
                 tool.parameters = ToolSchema::from(schema);
             }
         }
         Some(request)
-    }
-}
-
-fn remove(schema: &mut Value, keywords: &[String]) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|schema| remove(schema, keywords)),
-        Value::Object(schema) => {
-            schema.retain(|keyword, _| !keywords.contains(keyword));
-            for (keyword, value) in schema {
-                match (keyword.as_str(), value) {
-                    ("const" | "default" | "enum" | "examples", _) => {}
-                    // These keys are names, even if one reads as a keyword.
-                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                        named.values_mut().for_each(|schema| remove(schema, keywords))
-                    }
-                    (_, value) => remove(value, keywords),
-                }
-            }
-        }
-        _ => {}
     }
 }

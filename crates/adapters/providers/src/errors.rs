@@ -1,6 +1,5 @@
 //! From what a server said to the class of the failure. Status and code outrank wording.
 
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use cheliped_plugin::ModelError;
@@ -16,9 +15,7 @@ const MIN_SECRET_LEN: usize = 6;
 
 pub(crate) fn transport(error: reqwest::Error) -> ModelError {
     let kind = if error.is_connect() { FailureKind::Unreachable } else { FailureKind::ServerError };
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    let root = cheliped_http::root_cause(error);
     ModelError::new(kind, format!("the connection failed: {root}"))
 }
 

@@ -103,13 +103,11 @@ pub(crate) async fn file(kind: MediaKind, response: Response) -> Result<OutputFi
 }
 
 /// The whole body of `response`.
-pub(crate) async fn bytes(mut response: Response) -> Result<Vec<u8>, ModelError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(errors::transport)? {
-        if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
-            return Err(unusable(format!("it has more than {} MiB", MAX_RESPONSE_BYTES >> 20)));
-        }
-        body.extend_from_slice(&chunk);
+pub(crate) async fn bytes(response: Response) -> Result<Vec<u8>, ModelError> {
+    let body = cheliped_http::read_body(response, MAX_RESPONSE_BYTES).await;
+    let body = body.map_err(errors::transport)?;
+    if body.len() > MAX_RESPONSE_BYTES {
+        return Err(unusable(format!("it has more than {} MiB", MAX_RESPONSE_BYTES >> 20)));
     }
     Ok(body)
 }

@@ -23,8 +23,10 @@ pub(crate) fn effort(request: &ModelRequest) -> Option<&'static str> {
     }
 }
 
+/// A tier that the model's `params` name outranks fast mode.
 pub(crate) fn service_tier(request: &ModelRequest) -> Option<&'static str> {
-    request.fast.map(|fast| if fast { "priority" } else { "default" })
+    let fast = request.fast.filter(|_| !request.extra_body.contains_key("service_tier"));
+    fast.map(|fast| if fast { "priority" } else { "default" })
 }
 
 /// A longer key is rejected. Two that come out the same only share a route.

@@ -6,6 +6,7 @@ use cheliped_types::ToolChoice;
 use futures::{StreamExt, stream};
 use serde_json::{Map, Value};
 
+use crate::stream::BufferedBytes;
 use crate::vendor::Vendor;
 use crate::{Api, Compat, anthropic};
 
@@ -72,12 +73,12 @@ fn can_be_forced(request: &ModelRequest, api: Api, vendor: Vendor) -> bool {
 /// Turns the call of the answer's tool into the response's text. Other text is held back, and counts
 /// only if no such call comes.
 pub(crate) fn answer_as_text(events: ModelStream) -> ModelStream {
-    let mut prose = Some(String::new());
+    let (mut prose, mut held) = (Some(String::new()), BufferedBytes::default());
     let translate = move |event| {
         let events = match event {
             Ok(ModelEvent::Text(text)) => {
                 prose.iter_mut().for_each(|prose| prose.push_str(&text));
-                vec![Ok(ModelEvent::Progress)]
+                vec![held.add(text.len(), &mut Vec::new()).map(|()| ModelEvent::Progress)]
             }
             Ok(ModelEvent::TextReset) => {
                 prose.iter_mut().for_each(String::clear);

@@ -12,6 +12,7 @@ use crate::{CliConfig, Input, SessionMode, output, process};
 
 /// Well inside what systems allow for one argument, at four bytes to a character.
 const MAX_ARG_CHARS: usize = 30_000;
+const MAX_REFUSAL_BYTES: usize = 200;
 const SESSION_IS_GONE: [&str; 5] = [
     "no conversation found",
     "session not found",
@@ -65,8 +66,10 @@ impl CliBackend {
         let mut paragraphs = Vec::new();
         match &config.system_prompt_arg {
             _ if request.system.is_empty() || request.resume.is_some() => {}
-            Some(flag) => _ = command.args([flag.clone(), not_a_flag(&request.system)]),
-            None => paragraphs.push(request.system.clone()),
+            Some(flag) if request.system.len() <= 4 * MAX_ARG_CHARS => {
+                command.args([flag.clone(), not_a_flag(&request.system)]);
+            }
+            _ => paragraphs.push(request.system.clone()),
         }
         paragraphs.push(request.prompt.clone());
         for file in images {
@@ -86,7 +89,7 @@ impl CliBackend {
         (command, String::new())
     }
 
-    fn failed(&self, kind: FailureKind, mut why: String, usage: Usage) -> RuntimeError {
+    fn redacted(&self, mut said: String) -> String {
         for secret in self
             .config
             .env
@@ -95,9 +98,13 @@ impl CliBackend {
             .map(|(_, value)| value.expose())
             .filter(|value| !value.is_empty())
         {
-            why = why.replace(secret, "[redacted]");
+            said = said.replace(secret, "[redacted]");
         }
-        let error = ModelError::new(kind, text::preview(why.trim(), 400));
+        said
+    }
+
+    fn failed(&self, kind: FailureKind, why: String, usage: Usage) -> RuntimeError {
+        let error = ModelError::new(kind, text::preview(self.redacted(why).trim(), 400));
         if usage == Usage::default() {
             RuntimeError::Failed(error)
         } else {
@@ -133,12 +140,17 @@ impl Runtime for CliBackend {
         let report = reader.finish();
         if !exit.status.success() || report.errors.is_some() {
             let causes = report.errors.unwrap_or_default().join(" ");
-            let said = format!("{causes} {} {}", report.reply.text, exit.stderr);
-            if request.resume.is_some()
-                && SESSION_IS_GONE.iter().any(|phrase| said.to_lowercase().contains(phrase))
-            {
+            // An agent that has been at work may speak of any session.
+            let is_refusal = report.reply.usage == Usage::default()
+                && report.reply.text.len() <= MAX_REFUSAL_BYTES;
+            let refusal = if is_refusal { report.reply.text.as_str() } else { "" };
+            let reasons = format!("{causes} {refusal} {}", exit.stderr).to_lowercase();
+            if request.resume.is_some() && SESSION_IS_GONE.iter().any(|it| reasons.contains(it)) {
                 return Err(RuntimeError::SessionExpired);
             }
+            let stderr = self.redacted(exit.stderr);
+            let said =
+                format!("{causes} {} {}", text::suffix(stderr.trim(), 250), report.reply.text);
             return Err(self.failed(
                 FailureKind::Unknown,
                 format!("{} ({}): {}", config.command, exit.status, said.trim()),
@@ -182,7 +194,7 @@ async fn save_images(request: &RuntimeRequest) -> io::Result<(Option<TempDir>, V
     if request.images.is_empty() {
         return Ok((None, Vec::new()));
     }
-    let folder = tempfile::tempdir()?;
+    let folder = process::private_folder().await?;
     let mut files = Vec::new();
     for (number, image) in request.images.iter().enumerate() {
         let extension = image

@@ -53,7 +53,11 @@ impl<'a> Reader<'a> {
         match self.format {
             Output::Text => self.report.reply.text = printed.trim().into(),
             _ => (printed.find('{'))
-                .and_then(|start| serde_json::from_str(printed.get(start..)?).ok())
+                .and_then(|start| {
+                    // A banner may come before the object, and a warning after it.
+                    let json = serde_json::Deserializer::from_str(printed.get(start..)?);
+                    json.into_iter().next()?.ok()
+                })
                 .iter()
                 .for_each(|object| self.add(object)),
         }

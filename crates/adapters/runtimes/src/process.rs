@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 use tokio::process::Command;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
-const MAX_ERROR_BYTES: u64 = 8 << 10;
+const MAX_ERROR_BYTES: usize = 8 << 10;
 
 /// A running program. Dropping this kills its whole process group.
 pub(crate) struct Child {
@@ -73,7 +73,7 @@ pub(crate) async fn finish(
         let _ = child.process.start_kill();
         status
     };
-    let ((), (), stderr, status) = tokio::try_join!(feed, lines(stdout, take), head(stderr), wait)?;
+    let ((), (), stderr, status) = tokio::try_join!(feed, lines(stdout, take), tail(stderr), wait)?;
     Ok(Exit { status, stderr })
 }
 
@@ -94,10 +94,22 @@ async fn lines(
     }
 }
 
-/// Reads `pipe` to its end, and returns how it began.
-async fn head(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
+/// Reads `pipe` to its end, and returns how it ended, since a program says last why it fails.
+async fn tail(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
     let (mut pipe, mut bytes) = (pipe.ok_or(io::ErrorKind::BrokenPipe)?, Vec::new());
-    (&mut pipe).take(MAX_ERROR_BYTES).read_to_end(&mut bytes).await?;
-    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    while pipe.read_buf(&mut bytes).await? > 0 {
+        bytes.drain(..bytes.len().saturating_sub(MAX_ERROR_BYTES));
+    }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A temporary folder for a program's files, which other accounts cannot enter.
+pub(crate) async fn private_folder() -> io::Result<tempfile::TempDir> {
+    let create = || {
+        let mut folder = tempfile::Builder::new();
+        #[cfg(unix)]
+        folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        folder.tempdir()
+    };
+    tokio::task::spawn_blocking(create).await?
 }

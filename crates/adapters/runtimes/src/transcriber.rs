@@ -38,7 +38,7 @@ impl CliTranscriber {
     }
 
     async fn run(&self, recording: &OutputFile) -> io::Result<String> {
-        let folder = tokio::task::spawn_blocking(tempfile::tempdir).await??;
+        let folder = process::private_folder().await?;
         let base = folder.path().join("recording");
         // Nothing else of the sender's name reaches the command line.
         let extension = recording.name.rsplit('.').next().unwrap_or_default();
@@ -69,7 +69,7 @@ impl CliTranscriber {
         };
         let exit = process::finish(process::spawn(command)?, "", take).await?;
         if !exit.status.success() {
-            let said = text::preview(&exit.stderr, 300);
+            let said = text::suffix(exit.stderr.trim(), 300).replace(char::is_control, " ");
             return Err(io::Error::other(format!("it ended with {}: {said}", exit.status)));
         }
         let written =

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
 use crate::draft::Stop;
-use crate::{Attempt, LedgerError};
+use crate::{Attempt, Draft, LedgerError};
 
 /// Unless its lease is renewed, the attempt must stop at `stop_at`.
 pub(super) async fn supervise(attempt: &Attempt, stop_at: Instant) {
@@ -20,10 +20,15 @@ pub(super) async fn supervise(attempt: &Attempt, stop_at: Instant) {
     let span = slot.node.executor().map_or_else(Span::none, |it| it.span(attempt.run()));
     let mut watch = Stopwatch::start();
     let (report, stop) = execute(attempt, stop_at, &mut watch).instrument(span.clone()).await;
-    let has_stepped = attempt.steps().await > attempt.run().steps;
-    let took = if has_stepped { Duration::ZERO } else { watch.elapsed() };
+    let elapsed = watch.elapsed();
     span.record("outcome", outcome(report.as_ref(), stop));
-    match slot.persist(|draft| draft.finish(&lease, report.as_ref(), stop, took)).await {
+    let finish = |draft: &mut Draft| {
+        // The store knows, since a remote worker's steps may have come through another node.
+        let has_stepped = draft.held(&lease)?.steps > attempt.run().steps;
+        let took = if has_stepped { Duration::ZERO } else { elapsed };
+        draft.finish(&lease, report.as_ref(), stop, took)
+    };
+    match slot.persist(finish).await {
         Ok(()) | Err(LedgerError::Fenced) => {}
         Err(error) => tracing::warn!(run = %lease.run, %error, "cannot store the end of a run"),
     }

@@ -83,7 +83,7 @@ impl Beats {
         let config = &heartbeat.config;
         let agent = self.settings.roster.get(heartbeat.id.as_str())?;
         let session = SessionKind::Heartbeat.key(&agent.id, "internal")?;
-        let home = self.sessions.store.session(&beat.wake.session).await?;
+        let home = self.sessions.entry(&beat.wake.session).await?;
         let model = input::given(&config.model).and_then(|choice| {
             self.settings
                 .model(agent, choice)
@@ -93,7 +93,7 @@ impl Beats {
         let light = (config.light_context == Some(true)).then_some(Bootstrap::Lightweight);
         let spec =
             TurnSpec::new().model(model).bootstrap(light.unwrap_or_default()).unattended(true);
-        let spec = agent.detached(spec, home.and_then(|state| state.value.entry).as_ref());
+        let spec = agent.detached(spec, home.as_ref());
 
         let seconds =
             config.timeout_seconds.or(self.settings.config.agents.defaults.timeout_seconds);

@@ -155,8 +155,7 @@ impl Eraser {
     async fn prepare(&self, session: &SessionKey) -> Result<(), StoreError> {
         let contents = Contents::read(&*self.sessions.store, session).await?;
         files::release(&self.sessions.store, session, &contents.files, self.sessions.now()).await?;
-        let current =
-            self.sessions.store.session(session).await?.and_then(|state| state.value.entry);
+        let current = self.sessions.entry(session).await?;
         let entries = current.into_iter().chain(self.sessions.deleted_entry(session).await?);
         let routes: Vec<_> = entries.filter_map(|entry| entry.route).collect();
         for route in &routes {

@@ -55,8 +55,7 @@ impl Scope {
         let mut found: BTreeSet<_> = visible.map(|run| run.session.clone()).collect();
 
         for trace in traces::under(sessions, |session| self.has(session)).await? {
-            let state = sessions.store.session(&trace.session).await?;
-            let entry = state.and_then(|state| state.value.entry);
+            let entry = sessions.entry(&trace.session).await?;
             let created_at = entry.map(|entry| entry.created_at).unwrap_or_default();
             if trace.origins.iter().any(|origin| self.covers(origin, created_at)) {
                 found.insert(trace.session);

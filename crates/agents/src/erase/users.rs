@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cheliped_admission::{Draft, LedgerError, RunRequest, Visibility};
+use cheliped_admission::{Draft, RunRequest, Visibility};
 use cheliped_sessions::{AgentId, SessionKey, SessionQuery};
 use cheliped_store::StoreError;
 use cheliped_types::{RunKey, RunSource, Timestamp, UserMessage};
@@ -51,10 +51,8 @@ impl Eraser {
             let empty = RunRequest::new(RunKey::new(RunSource::User, &id), UserMessage::new(""))
                 .visibility(Visibility::Internal);
             let take = |draft: &mut Draft| draft.answer(empty.clone(), "");
-            match self.sessions.ledger.transact(&found.session(), take).await {
-                Ok(_) | Err(LedgerError::Taken(_)) => submissions.remove(&id).await?,
-                Err(error) => return Err(error.into()),
-            }
+            self.sessions.once(&found.session(), take).await?;
+            submissions.remove(&id).await?;
         }
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use cheliped_admission::{Draft, Requester, RunRequest, Visibility};
+use cheliped_admission::Draft;
 use cheliped_cron::{CronWakeMode, Report, Slot};
 use cheliped_heartbeat::{Cause, HeartbeatOutcome, REMINDER};
-use cheliped_sessions::{SessionKey, SessionState, SystemEvent};
-use cheliped_types::{FailureKind, Principal, UserMessage};
+use cheliped_sessions::{SessionState, SystemEvent};
+use cheliped_types::FailureKind;
 
 use super::{JobContext, Jobs, policy, request};
 use crate::error::Error;
@@ -29,7 +29,8 @@ impl Jobs {
         let late = policy::lateness(slot, &self.settings.config.user_zone());
         let text = late.map_or_else(|| text.to_owned(), |late| format!("{text}\n{late} Say so."));
         let event = SystemEvent::new(text, slot.started_at).context_key(&subject);
-        self.queue(&session, slot, event.route(context.authority.route.clone())).await?;
+        let event = event.route(context.authority.route.clone());
+        self.sessions.leave_event_once(&session, event, request::key(slot)).await?;
         if context.job.wake_mode == CronWakeMode::NextHeartbeat {
             return Ok(done);
         }
@@ -63,23 +64,5 @@ impl Jobs {
             }
             _ => Report::skipped(reason),
         })
-    }
-
-    /// A run that has ended goes with the event, so that its key keeps the slot from queueing
-    /// another.
-    async fn queue(
-        &self,
-        session: &SessionKey,
-        slot: &Slot,
-        event: SystemEvent,
-    ) -> Result<(), Error> {
-        let mark = RunRequest::new(request::key(slot), UserMessage::new(""))
-            .requester(Requester::of(Principal::Operator))
-            .visibility(Visibility::Internal);
-        let queue = |draft: &mut Draft| {
-            draft.session_mut().events_mut().push(event.clone());
-            draft.answer(mark.clone(), "")
-        };
-        self.sessions.once(session, queue).await
     }
 }

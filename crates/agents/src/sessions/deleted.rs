@@ -22,8 +22,7 @@ impl Sessions {
 
     /// Keeps the entry of `session`, which is about to be deleted.
     pub async fn remember_deleted(&self, session: &SessionKey) -> Result<(), StoreError> {
-        let state = self.store.session(session).await?;
-        let Some(entry) = state.and_then(|state| state.value.entry) else { return Ok(()) };
+        let Some(entry) = self.entry(session).await? else { return Ok(()) };
         let entry = entry.busy(false);
         let keep = |stored: &mut _| *stored = Some(Deleted { entry: Some(entry.clone()) });
         self.deleted().update(session.as_str(), keep).await
@@ -45,6 +44,9 @@ impl Sessions {
     pub async fn list_deleted(&self, query: SessionQuery) -> Result<SessionPage, StoreError> {
         let mut found = Vec::new();
         for (key, deleted) in self.deleted().find(|_| true).await? {
+            if query.keys.as_ref().is_some_and(|keys| !keys.contains(&key)) {
+                continue;
+            }
             let Ok(session) = key.parse::<SessionKey>() else { continue };
             let Some(state) = self.store.session(&session).await? else { continue };
             let entry = match deleted.entry {

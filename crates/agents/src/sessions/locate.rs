@@ -65,8 +65,7 @@ impl Sessions {
     }
 
     async fn key_form(&self, key: &SessionKey) -> Result<Option<KeyForm>, Error> {
-        let state = self.store.session(key).await?;
-        Ok(state.and_then(|state| state.value.entry).map(|entry| entry.key_form))
+        Ok(self.entry(key).await?.map(|entry| entry.key_form))
     }
 }
 

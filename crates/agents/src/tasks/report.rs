@@ -48,8 +48,7 @@ impl Tasks {
     /// tasks.
     async fn report(&self, session: &SessionKey, parent: &Parent) -> Result<(), Error> {
         let task = async || {
-            let state = self.sessions.store.session(session).await?;
-            Ok::<_, Error>(state.and_then(|state| state.value.entry?.task))
+            Ok::<_, Error>(self.sessions.entry(session).await?.and_then(|entry| entry.task))
         };
         let Some(key) = task().await? else { return Ok(()) };
         let last = self.sessions.store.run(&key).await?;

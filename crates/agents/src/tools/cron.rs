@@ -99,7 +99,7 @@ impl GatewayTool for Cron {
                 let principal =
                     if creator.is_owner() { calling.principal.clone() } else { creator };
                 let authority = authority.route(before.route).principal(principal);
-                let update = CronUpdateParams::new(id()?, self.patch(tools, &authority)?);
+                let update = CronUpdateParams::new(id()?, self.patch(tools, calling, &authority)?);
                 describe(tools, &scheduler.update_as(update, authority).await?)
             }
             Action::Remove => {
@@ -148,16 +148,11 @@ impl Cron {
     ) -> Result<CronAddParams, ToolError> {
         let mut job: CronAddParams = Self::read(self.job.clone(), authority)?;
         localize(tools, &mut job.schedule)?;
-        // A heartbeat has the owner's authority and all of the agent's tools.
-        let may_wake = calling.principal.is_owner()
-            && authority.allowed_skills.is_none()
-            && calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
-            && !calling.attempt.run().home().is_disposable();
         match (&job.payload, &job.session_target) {
             (CronPayload::Command(_), _) | (_, Some(CronSessionTarget::Session(_))) => {
                 return Err(beyond());
             }
-            (CronPayload::SystemEvent(_), _) if may_wake => {}
+            (CronPayload::SystemEvent(_), _) if may_wake(calling) => {}
             (CronPayload::SystemEvent(event), _) => {
                 job.payload = jobs::reminder_turn(&event.text).into();
                 job.session_target = Some(CronSessionTarget::Current);
@@ -167,15 +162,33 @@ impl Cron {
         Ok(job)
     }
 
-    fn patch(&self, tools: &Tools, authority: &Authority) -> Result<CronPatch, ToolError> {
+    fn patch(
+        &self,
+        tools: &Tools,
+        calling: &CallingRun<'_>,
+        authority: &Authority,
+    ) -> Result<CronPatch, ToolError> {
         let mut patch: CronPatch = Self::read(self.job.clone(), authority)?;
         patch.schedule.iter_mut().try_for_each(|schedule| localize(tools, schedule))?;
         match (&patch.payload, &patch.session_target) {
             (Some(CronPayloadPatch::Command(_)), _)
             | (_, Some(CronSessionTarget::Session(_) | CronSessionTarget::Main)) => Err(beyond()),
+            (Some(CronPayloadPatch::SystemEvent(_)), _) if !may_wake(calling) => {
+                Err(ToolError::new("this turn may not change a reminder's text; add a new job"))
+            }
             _ => Ok(patch),
         }
     }
+}
+
+/// Whether the caller may leave text for a heartbeat, which has the owner's authority and all of the
+/// agent's tools.
+fn may_wake(calling: &CallingRun<'_>) -> bool {
+    let run = calling.attempt.run();
+    calling.principal.is_owner()
+        && run.request.spec.allowed_skills.is_none()
+        && calling.spec.tools == calling.agent.spec(&TurnSpec::new(), None).tools
+        && !run.home().is_disposable()
 }
 
 async fn jobs_of(tools: &Tools, session: &str) -> Result<Vec<CronJob>, Error> {

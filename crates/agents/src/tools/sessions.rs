@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cheliped_admission::Draft;
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
-use cheliped_types::{Message, Timestamp, ToolEffect, text};
+use cheliped_types::{Message, ToolEffect, text};
 use cheliped_worker::{ToolError, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,11 +22,6 @@ const MAX_TEXT_CHARS: usize = 2000;
 /// How many entries a page of history looks through.
 const MAX_ENTRIES: u64 = 500;
 const MAX_ANCESTORS: usize = 6;
-
-/// In ISO 8601, to the second.
-fn time(at: Timestamp) -> String {
-    jiff::Timestamp::from_second(at.as_millis() / 1000).unwrap_or_default().to_string()
-}
 
 async fn is_visible(
     tools: &Tools,
@@ -91,7 +86,7 @@ pub(super) fn row(tools: &Tools, key: &SessionKey, entry: &SessionEntry) -> Valu
         "status": if entry.task.is_some() { "working" } else { status },
         "model": tools.settings.next_model(key, entry).map(|model| model.model),
         "tokens": entry.usage.total(),
-        "updated": time(entry.updated_at),
+        "updated": cheliped_sessions::utc_time(entry.updated_at),
     })
 }
 
@@ -129,7 +124,7 @@ pub(super) async fn page(
             _ => continue,
         };
         messages.push(
-            json!({ "role": role, "at": time(entry.at), "text": text::cut(&said, MAX_TEXT_CHARS) }),
+            json!({ "role": role, "at": cheliped_sessions::utc_time(entry.at), "text": text::cut(&said, MAX_TEXT_CHARS) }),
         );
         if messages.len() == limit {
             start = entry.seq;

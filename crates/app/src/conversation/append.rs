@@ -99,6 +99,8 @@ impl Conversation {
         };
         let uploads = Uploads::default();
         let submitted = services.submitter.submit(&checked.session, &request, &uploads, decide);
-        Box::pin(submitted).await?.into_run().map(drop)
+        let run = Box::pin(submitted).await?.into_run()?;
+        // Its key is all that an erase has left.
+        if run.is_erased { Err(Error::NotFound(cheliped_agents::Missing::Run)) } else { Ok(()) }
     }
 }

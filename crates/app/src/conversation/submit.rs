@@ -71,6 +71,11 @@ impl Conversation {
         let key = run_key(checked.user.as_ref(), input.key.as_deref())?;
         let options = input.check()?;
         match (input.is_empty(), rewind) {
+            (_, Rewind::Edit(_) | Rewind::Regenerate(_))
+                if input.visibility != Visibility::Full =>
+            {
+                return Err(Error::invalid("an unrecorded input cannot replace a message"));
+            }
             (false, Rewind::Regenerate(_)) => {
                 return Err(Error::invalid("to regenerate takes no text and no files; use edit"));
             }

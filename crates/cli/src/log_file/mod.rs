@@ -35,10 +35,15 @@ impl LogFile {
     }
 
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
-        if self.file.metadata()?.len() >= MAX_BYTES {
-            let [current, earlier] = &self.paths;
-            fs::rename(current, earlier)?;
-            self.file = append_to(current)?;
+        let [current, earlier] = &self.paths;
+        match fs::metadata(current) {
+            Ok(found) if found.len() < MAX_BYTES => {}
+            Ok(_) => {
+                fs::rename(current, earlier)?;
+                self.file = append_to(current)?;
+            }
+            // Somebody has deleted it, or moved it away.
+            Err(_) => self.file = append_to(current)?,
         }
         self.file.write_all(line)
     }
@@ -108,4 +113,19 @@ fn lines_from(file: &Path, position: &mut u64) -> Vec<String> {
         }
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_that_is_deleted_begins_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut log, [path, _]) = (LogFile::open(folder.path()).unwrap(), files(folder.path()));
+        log.write_all(b"one\n").unwrap();
+        fs::remove_file(&path).unwrap();
+        log.write_all(b"two\n").unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), "two\n");
+    }
 }

@@ -145,3 +145,20 @@ fn what_would_silently_do_nothing_is_refused() {
         assert_has(Home::new(sections).load().unwrap_err().to_string(), problem);
     }
 }
+
+#[test]
+fn an_empty_section_is_a_change_of_the_config() {
+    let [without, with] = ["", "channels: { telegram: {} }"].map(|sections| {
+        Home::new(sections).load_with(&[("TELEGRAM_BOT_TOKEN", "1:a")]).unwrap().outline
+    });
+    assert_eq!(with.differences(&without), ["channels.telegram"]);
+}
+
+#[cfg(feature = "local-model")]
+#[test]
+fn commands_do_not_get_the_local_models_token() {
+    let home = Home::new("");
+    home.write(".env", "HF_TOKEN=a\nNOTION_KEY=b\n");
+    let machine = home.load().unwrap().gateway.worker.skills.machine;
+    assert_eq!(Vec::from_iter(machine.variables.keys()), ["NOTION_KEY"]);
+}

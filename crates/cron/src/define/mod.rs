@@ -86,6 +86,7 @@ pub(crate) fn edit(
     if is_resumed {
         job.state.auto_disabled = None;
         job.state.consecutive_errors = job.state.consecutive_errors.map(|_| 0);
+        stored.incident = None;
     }
     if is_resumed || job.schedule != before.schedule {
         let first = Timetable::new(&job.schedule, &job.id)?.first(now)?;

@@ -33,7 +33,7 @@ impl Scheduler {
             && counts.searchable
             && let Some(ids) = self.engine.store.mentioning(&text).await?
         {
-            return self.list_among(ids.into_iter().collect(), &params).await;
+            return self.list_among(ids.into_iter().collect(), &params, version).await;
         }
         let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, &params));
         let visit =
@@ -51,17 +51,18 @@ impl Scheduler {
         params: CronListParams,
     ) -> Result<CronList, CronError> {
         let ids = self.engine.store.ids(&session_prefix(session_key), 0, usize::MAX).await?;
-        self.list_among(ids, &params).await
+        let (_, version) = self.engine.store.counts().await?;
+        self.list_among(ids, &params, version).await
     }
 
     async fn list_among(
         &self,
         ids: Vec<String>,
         params: &CronListParams,
+        version: Option<Version>,
     ) -> Result<CronList, CronError> {
         let store = &self.engine.store;
         let limit = page_size(params.limit, MAX_PAGE)?;
-        let (_, version) = store.counts().await?;
         let mut collector = PageCollector::new(params.offset, limit, |a, b| order(a, b, params));
         for ids in ids.chunks(READ_AT_ONCE) {
             for (id, record) in ids.iter().zip(store.records_of(ids).await?) {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use cheliped_store::{StoreError, WriteError};
+use cheliped_store::StoreError;
 use cheliped_types::Timestamp;
 
 use super::{JobStore, encode};
@@ -25,9 +25,7 @@ impl JobStore {
             return Ok(());
         }
         let write = self.overwrite(MARKS, CHANGED_AT, Some(encode(&at)?)).await?;
-        if let Err(WriteError::Store(error)) = self.records.write_records(vec![write]).await {
-            return Err(error);
-        }
+        self.try_write(vec![write]).await?;
         *self.marked.lock() = Some(at);
         Ok(())
     }

@@ -146,3 +146,17 @@ async fn a_schedule_that_has_run_out_disables_its_job_with_a_notice() {
     assert_eq!(json!(get(&scheduler, &id).await.state.auto_disabled)["reason"], "schedule-errors");
     assert_eq!((world.starts(), kinds(&world)), (vec![3600], vec!["disabled"]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_is_enabled_again_reports_the_same_cause_again() {
+    let (world, scheduler) = World::started();
+    let settings = json!({"after": 1, "cooldownMs": 0});
+    let id = add(&scheduler, json!({"delivery": chat(), "failureAlert": settings})).await;
+    world.answer(Duration::ZERO, failure(FailureKind::Auth));
+    pass(HOUR).await;
+    for enabled in [false, true] {
+        edit(&scheduler, &id, json!({"enabled": enabled})).await;
+    }
+    pass(HOUR).await;
+    assert_eq!(kinds(&world), ["failing", "failing"]);
+}

@@ -137,12 +137,7 @@ impl CourierBuilder {
 
     /// Runs `hooks` around each delivery.
     pub fn hooks(self, hooks: impl SendHooks) -> Self {
-        self.shared_hooks(Arc::new(hooks))
-    }
-
-    /// Runs `hooks`, which others may hold too, around each delivery.
-    pub fn shared_hooks(self, hooks: Arc<dyn SendHooks>) -> Self {
-        Self { hooks, ..self }
+        Self { hooks: Arc::new(hooks), ..self }
     }
 
     /// Starts sending, beginning with what the outbox holds from before.

@@ -46,7 +46,7 @@ words! {
         Html = "html",
         /// Slack's.
         Mrkdwn = "mrkdwn",
-        /// Discord's Markdown.
+        /// Discord's Markdown, which Matrix uses too.
         Markdown = "markdown",
     }
 

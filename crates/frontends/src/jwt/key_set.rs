@@ -1,6 +1,7 @@
 //! An issuer's published keys, which it replaces from time to time.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -64,10 +65,18 @@ impl KeySet {
     }
 
     /// The keys that may have signed a token that names the key `id`.
-    pub(super) async fn keys(&self, id: Option<&str>) -> Result<Vec<Key>, Refusal> {
+    pub(super) async fn keys(self: &Arc<Self>, id: Option<&str>) -> Result<Vec<Key>, Refusal> {
         if let Some(keys) = self.known(id, FRESH).filter(|keys| !keys.is_empty()) {
             return Ok(keys);
         }
+        // In a task of its own, so that a client that hangs up does not undo the try.
+        let _ = tokio::spawn(self.clone().refresh()).await;
+        let why = "The keys that verify tokens cannot be fetched.";
+        self.known(id, KEPT)
+            .ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why).retry_after(PAUSE))
+    }
+
+    async fn refresh(self: Arc<Self>) {
         let mut last_try = self.last_try.lock().await;
         if last_try.is_none_or(|at| at.elapsed() >= PAUSE) {
             match self.fetch().await {
@@ -76,9 +85,6 @@ impl KeySet {
             }
             *last_try = Some(Instant::now());
         }
-        let why = "The keys that verify tokens cannot be fetched.";
-        self.known(id, KEPT)
-            .ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why).retry_after(PAUSE))
     }
 
     fn known(&self, id: Option<&str>, within: Duration) -> Option<Vec<Key>> {

@@ -3,6 +3,8 @@
 mod key;
 mod key_set;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
@@ -60,7 +62,7 @@ pub struct Jwt {
 #[derive(Debug)]
 enum Keys {
     One(Key),
-    Set(Box<KeySet>),
+    Set(Arc<KeySet>),
 }
 
 #[derive(Deserialize)]

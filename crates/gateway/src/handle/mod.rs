@@ -138,7 +138,7 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// Fails with the error that a client would get. `connect` and `sessions.subscribe` need a
+    /// Fails with the error that a client would get. `connect` and the subscriptions need a
     /// connection, and are unknown here.
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Output, wire::Error> {
         self.process.api().methods.call(params, &self.caller(), self).await.map_err(to_wire)

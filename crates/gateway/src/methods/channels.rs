@@ -18,7 +18,6 @@ use cheliped_types::{ReplyPayload, Timestamp, text};
 
 use super::Handle;
 use crate::caller::Caller;
-use crate::present;
 
 pub(crate) struct ChannelMethods {
     pub(super) settings: Arc<Settings>,
@@ -104,8 +103,8 @@ impl Handle<PairingListParams> for ChannelMethods {
         for account in accounts {
             let shown = PairingAccount::new(&account.info().id, &account.info().id, account.id());
             for it in self.access.pairings.pending(&account.name(), self.sessions.now()).await? {
-                let [created, expires] =
-                    [it.created_at, it.created_at + Pairings::LIFE].map(present::time);
+                let [created, expires] = [it.created_at, it.created_at + Pairings::LIFE]
+                    .map(cheliped_sessions::utc_time);
                 list.requests.push(SenderRequest::new(
                     it.code,
                     shown.clone(),

@@ -24,7 +24,6 @@ pub(super) fn add<G: Clone + Sync + 'static>(methods: &mut Methods<G>, services:
     answer!(inspect::skills: settings);
     answer!(inspect::commands: settings);
     answer!(inspect::metadata: settings);
-    answer!(inspect::usage: settings, sessions);
     answer!(inspect::list_calls: sessions);
     answer!(inspect::approval_history: approvals);
     answer!(inspect::grants: approvals);

@@ -108,6 +108,7 @@ impl<G: Clone + Sync + 'static> Api<G> {
             eraser: services.eraser.clone(),
         });
         methods.add::<wire::SessionsListParams>(&sessions, Page);
+        methods.add::<wire::SessionsUsageParams>(&sessions, Page);
         methods.add::<wire::SessionsDescribeParams>(&sessions, Small);
         methods.add::<wire::SessionsPatchParams>(&sessions, Small);
         methods.add::<wire::SessionsResetParams>(&sessions, Small);

@@ -1,4 +1,4 @@
-//! `sessions.list`, `.patch`, `.reset`, `.delete` and `.compact`.
+//! `sessions.list`, `.usage`, `.patch`, `.reset`, `.delete` and `.compact`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use cheliped_agents::{Eraser, Error, SessionChange, Sessions, Settings, Tasks, i
 use cheliped_protocol::wire::{
     Archived, Patch, ResetReason, Scope, SessionCompacted, SessionDeleted, SessionUpdated,
     SessionsCompactParams, SessionsDeleteParams, SessionsList, SessionsListParams,
-    SessionsPatchParams, SessionsResetParams,
+    SessionsPatchParams, SessionsResetParams, SessionsUsage, SessionsUsageParams,
 };
 use cheliped_sessions::{SessionEntry, SessionKey, SessionQuery};
 use cheliped_types::{RunKey, RunSource, Task, Timestamp, TurnSpec, UserMessage};
@@ -79,6 +79,17 @@ impl Handle<SessionsListParams> for SessionMethods {
         let next = Some(params.offset.saturating_add(rows.len())).filter(|&next| next < page.total);
         Ok(SessionsList::new(now, rows.len(), page.total, next, defaults, rows)
             .has_more(next.is_some()))
+    }
+}
+
+#[async_trait]
+impl Handle<SessionsUsageParams> for SessionMethods {
+    async fn handle(
+        &self,
+        params: SessionsUsageParams,
+        _: &Caller,
+    ) -> Result<SessionsUsage, Error> {
+        cheliped_inspect::usage(&self.settings, &self.sessions, params).await
     }
 }
 

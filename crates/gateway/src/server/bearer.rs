@@ -34,7 +34,9 @@ pub(super) fn authorize(server: &Server, request: &Parts) -> Result<(), Denied> 
     if vouched.is_some_and(|it| Scope::ADMIN.is_within(&it.capped(&it.identity_scopes))) {
         return Ok(());
     }
-    let token = token(request).filter(|_| config.takes_secrets_from(&peer)).ok_or(Denied::Token)?;
+    let token = token(&request.headers)
+        .filter(|_| config.takes_secrets_from(&peer))
+        .ok_or(Denied::Token)?;
     let now = Instant::now();
     let mut throttle = server.throttle.lock();
     if let Some(left) = throttle.lockout(&peer, now) {
@@ -54,7 +56,8 @@ pub(super) async fn authorize_reader(server: &Server, request: &Parts) -> Result
     let vouched = peer.vouched.as_ref().filter(|_| peer.origin_is_allowed(&config.allowed_origins));
     let mut scopes =
         vouched.map(|it| it.capped(&[&it.identity_scopes[..], &it.device_scopes].concat()));
-    if let Some(hash) = token(request).filter(|_| config.takes_secrets_from(&peer)).map(sha256_hex)
+    if let Some(hash) =
+        token(&request.headers).filter(|_| config.takes_secrets_from(&peer)).map(sha256_hex)
     {
         let paired = server.gateway.process.devices.devices.paired.list("", MAX_PAIRED).await;
         let device = paired.into_iter().flatten().find(|it| it.token_hashes.contains(&hash));
@@ -67,9 +70,8 @@ pub(super) async fn authorize_reader(server: &Server, request: &Parts) -> Result
     }
 }
 
-fn token(request: &Parts) -> Option<&str> {
-    let (scheme, token) =
-        request.headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+pub(super) fn token(headers: &axum::http::HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
 }
 

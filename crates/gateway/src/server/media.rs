@@ -10,13 +10,13 @@ use axum::http::header::{CONTENT_DISPOSITION, X_CONTENT_TYPE_OPTIONS};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use cheliped_store::digest::{digest, is_same_secret};
+use cheliped_store::{StoreError, Table};
 use cheliped_types::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Denied, Server, bearer};
 use crate::error::store_failed;
-use crate::present;
 
 const TICKET_LIFE: Duration = Duration::from_mins(5);
 
@@ -47,12 +47,16 @@ pub(super) async fn for_page(
 ) -> Result<Response, Denied> {
     let (key, now) =
         (asked.source.strip_prefix("media://").unwrap_or_default(), server.clock.now());
+    let secret = match ticket_secret(&server).await {
+        Ok(secret) => secret,
+        Err(error) => return Ok(unavailable(error)),
+    };
     if asked.meta.is_none() {
         let given = asked.media_ticket.unwrap_or_default();
         let until =
             given.split('.').next().and_then(|it| it.parse().ok()).map(Timestamp::from_millis);
         let until = until
-            .filter(|until| now < *until && is_same_secret(&given, &ticket(&server, key, *until)));
+            .filter(|until| now < *until && is_same_secret(&given, &ticket(secret, key, *until)));
         until.ok_or(Denied::Token)?;
         return Ok(file(&server, key).await);
     }
@@ -62,17 +66,26 @@ pub(super) async fn for_page(
         Ok(Some(bytes)) => json!({
             "available": true,
             "sizeBytes": bytes.len(),
-            "mediaTicket": ticket(&server, key, until),
-            "mediaTicketExpiresAt": present::time(until),
+            "mediaTicket": ticket(secret, key, until),
+            "mediaTicketExpiresAt": cheliped_sessions::utc_time(until),
         }),
         found => json!({ "available": false, "reason": "The file is not stored.", "retryable": found.is_err() }),
     })
     .into_response())
 }
 
-fn ticket(server: &Server, key: &str, until: Timestamp) -> String {
+/// The first node that needs it draws it, so that any node honours another's tickets.
+async fn ticket_secret(server: &Server) -> Result<&String, StoreError> {
+    let draw = |stored: &mut Option<String>| {
+        stored.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone()
+    };
+    let table = Table::new(server.store.clone(), "media-tickets");
+    server.ticket_secret.get_or_try_init(|| table.update("secret", draw)).await
+}
+
+fn ticket(secret: &str, key: &str, until: Timestamp) -> String {
     let until = until.as_millis().to_string();
-    format!("{until}.{}", digest(&[&server.ticket_secret, key, &until], 16))
+    format!("{until}.{}", digest(&[secret, key, &until], 16))
 }
 
 async fn file(server: &Server, key: &str) -> Response {
@@ -85,8 +98,10 @@ async fn file(server: &Server, key: &str) -> Response {
         Ok(None) => {
             (StatusCode::NOT_FOUND, "There is no such file, or it has expired.\n").into_response()
         }
-        Err(error) => {
-            (StatusCode::SERVICE_UNAVAILABLE, store_failed(error).message).into_response()
-        }
+        Err(error) => unavailable(error),
     }
+}
+
+fn unavailable(error: StoreError) -> Response {
+    (StatusCode::SERVICE_UNAVAILABLE, store_failed(error).message).into_response()
 }

@@ -122,8 +122,8 @@ struct Server {
     limits: ServerLimits,
     probe: Probe,
     started: Instant,
-    /// Signs the tickets for files.
-    ticket_secret: String,
+    /// Signs the tickets for files. All nodes have the same.
+    ticket_secret: tokio::sync::OnceCell<String>,
 }
 
 impl Server {
@@ -164,7 +164,7 @@ impl Gateway {
             limits: ServerLimits::new(),
             probe: Probe::default(),
             started: Instant::now(),
-            ticket_secret: uuid::Uuid::new_v4().to_string(),
+            ticket_secret: Default::default(),
             config,
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use cheliped_remote::{Answer, DispatchError, Endpoint};
 use futures::TryStreamExt;
@@ -45,11 +45,7 @@ async fn handle(
     request: Request,
 ) -> Result<Answer, DispatchError> {
     let peer = Peer::of(request.headers(), request.extensions(), &server.config);
-    let header = request.headers().get(AUTHORIZATION);
-    let token = header
-        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
-        .unwrap_or_default()
-        .to_owned();
+    let token = super::bearer::token(request.headers()).unwrap_or_default().to_owned();
     // A job's token cannot be guessed, and may simply have expired.
     let is_login = endpoint != Endpoint::Response;
     if is_login && server.throttle.lock().lockout(&peer, Instant::now()).is_some() {

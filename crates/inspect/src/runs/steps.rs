@@ -45,9 +45,16 @@ async fn first_since(
     let mut high = end;
     while low < high {
         let middle = low.midpoint(high);
-        match store.transcript(session, middle..middle + 1).await?.first() {
-            Some(entry) if entry.at >= time => high = middle,
-            _ => low = middle + 1,
+        // An edit leaves a gap in the positions.
+        let (mut found, mut width) = (Vec::new(), 0);
+        while found.is_empty() && middle + width < high {
+            let start = middle + width;
+            width = (2 * width).max(1);
+            found = store.transcript(session, start..high.min(middle + width)).await?;
+        }
+        match found.first() {
+            Some(entry) if entry.at < time => low = entry.seq + 1,
+            _ => high = middle,
         }
     }
     Ok(low)

@@ -88,7 +88,8 @@ impl Tally {
         response
             .tool_calls()
             .for_each(|call| *self.tools.entry(call.name.clone()).or_default() += 1);
-        let Some(model) = response.model.clone() else { return };
+        // A copy, as in a fork, has no run, and counts where it was written.
+        let Some(model) = response.model.clone().filter(|_| entry.run.is_some()) else { return };
         let sum = Sum {
             usage: response.usage,
             responses: 1,

@@ -87,9 +87,9 @@ params_record! {
         reply_account_id: Option<String>,
         /// `lightweight` keeps the workspace's files out of the system prompt.
         bootstrap_context_mode: Bootstrap,
-        /// A hint, ignored.
+        /// With `deliver`, `message_tool_only` sends the chat only a failure.
         source_reply_delivery_mode: Option<String>,
-        /// A hint, ignored.
+        /// Withholds the `message` tool from this run.
         disable_message_tool: bool,
         /// A hint, ignored.
         cleanup_bundle_mcp_on_run_end: bool,

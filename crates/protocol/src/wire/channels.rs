@@ -231,7 +231,7 @@ schema_record! {
     } optional {
         /// For an approval, `sent` or `not-requested`.
         notification: Option<String>,
-        /// For an approval, `not-requested`.
+        /// For an approval, `configured` if the sender is an owner, or else `not-requested`.
         command_owner_bootstrap: Option<String>,
     }
 

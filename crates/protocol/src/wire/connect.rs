@@ -161,7 +161,7 @@ schema_record! {
 
     /// A gateway's state at the handshake.
     pub struct Snapshot {
-        /// Always empty: presence is not tracked.
+        /// Always empty. `system-presence` lists the clients.
         presence: Vec<ClientInfo>,
         /// As from `health`, without what needs the store.
         health: Health,

@@ -171,7 +171,7 @@ words! {
         Queued = "queued",
         /// A node executes it.
         Running = "running",
-        /// The run waits for an approval.
+        /// The run waits for an approval, a call's result or the end of an outage.
         Parked = "parked",
         /// Another run has taken its input, and they will end together.
         Merged = "merged",

@@ -279,7 +279,7 @@ schema_record! {
         group_channel: Option<String>,
         /// The group's workspace or server.
         space: Option<String>,
-        /// `run`, if a request to the method `agent` created the session.
+        /// `run` if the method `agent` created the session, and `operator` if `sessions.create` did.
         created_via: Option<String>,
         /// The session that spawned it.
         spawned_by: Option<String>,
@@ -432,14 +432,5 @@ words! {
         Reset = "reset",
         /// The session is gone.
         Delete = "delete",
-    }
-}
-
-impl From<ResetReason> for ChangeReason {
-    fn from(reason: ResetReason) -> Self {
-        match reason {
-            ResetReason::New => Self::New,
-            ResetReason::Reset => Self::Reset,
-        }
     }
 }

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use cheliped_store::digest::is_same_secret;
+
 use super::jobs::Job;
-use super::token::{JobToken, is_same_secret};
+use super::token::JobToken;
 use super::{Settings, Workers};
 use crate::{DispatchError, Endpoint};
 
@@ -33,14 +35,14 @@ impl Workers {
         if settings.is_none() && !is_held {
             return Err(DispatchError::Refused("it takes no workers; set workers.token".into()));
         }
-        let settings = settings.filter(|settings| is_same_secret(token, &settings.token));
+        let settings = settings.filter(|settings| is_same_secret(token, settings.token.expose()));
         let permission = match (endpoint, job_token) {
             (Endpoint::Stream, _) => settings.map(Permission::Listen),
             (Endpoint::SessionContext, _) => settings.map(Permission::Claim),
             (Endpoint::Response, None) => None,
             (Endpoint::Response, Some(JobToken { id, secret })) => {
                 let job = self.jobs.recall(id).await.map_err(unavailable)?;
-                job.filter(|job| is_same_secret(secret, &job.secret))
+                job.filter(|job| is_same_secret(secret, job.secret.expose()))
                     .map(|job| Permission::Work { id: id.into(), job })
             }
         };

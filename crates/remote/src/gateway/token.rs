@@ -1,9 +1,8 @@
 //! The ids and tokens of jobs.
 
 use cheliped_admission::Attempt;
+use cheliped_store::digest::digest;
 use cheliped_types::Token;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 const JOB_ID_BYTES: usize = 16;
@@ -12,21 +11,11 @@ const JOB_ID_BYTES: usize = 16;
 pub(super) fn job_id(attempt: &Attempt) -> String {
     let lease = attempt.lease();
     let accepted_at = attempt.run().accepted_at.as_millis().to_string();
-    let mut sum = Sha256::new();
-    for part in [lease.run.as_str(), &accepted_at, &lease.token.to_string()] {
-        sum.update((part.len() as u64).to_be_bytes());
-        sum.update(part);
-    }
-    sum.finalize().iter().take(JOB_ID_BYTES).map(|byte| format!("{byte:02x}")).collect()
+    digest(&[lease.run.as_str(), &accepted_at, &lease.token.to_string()], JOB_ID_BYTES)
 }
 
 pub(super) fn new_secret() -> Token {
     Token::new(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
-}
-
-/// Compares digests, so that not even the secret's length shows in the time taken.
-pub(super) fn is_same_secret(guess: &str, secret: &Token) -> bool {
-    Sha256::digest(guess).as_slice().ct_eq(Sha256::digest(secret.expose()).as_slice()).into()
 }
 
 /// The token of one job: `<id>.<secret>`.

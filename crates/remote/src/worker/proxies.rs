@@ -1,6 +1,7 @@
 //! The gateway's models, tools and hooks, as a remote worker has them for one job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use cheliped_plugin::{
@@ -13,6 +14,7 @@ use cheliped_store::BoxError;
 use cheliped_types::{FailureKind, Message, ToolCall, ToolResult, TurnOutcome};
 use cheliped_worker::Worker;
 use futures::StreamExt;
+use serde::de::DeserializeOwned;
 
 use super::link::{Link, decode};
 use crate::DispatchError;
@@ -154,15 +156,28 @@ impl ToolSource for LentSource {
     }
 }
 
+/// One call stands for all of the gateway's hooks, each of which has a limit of its own there.
+const HOOKS_TIMEOUT: Duration = Duration::from_mins(15);
+
+impl Link {
+    async fn ask_hooks<T: DeserializeOwned>(&self, ask: Ask) -> Result<T, DispatchError> {
+        self.post(Post::Ask(ask.into()), HOOKS_TIMEOUT).await
+    }
+}
+
 #[async_trait]
 impl Hooks for Link {
+    fn timeout(&self) -> Duration {
+        HOOKS_TIMEOUT
+    }
+
     async fn before_turn(&self, _: &ToolContext, start: &mut TurnStart) -> Result<(), BoxError> {
-        *start = self.ask(Ask::BeforeTurn(start.clone())).await?;
+        *start = self.ask_hooks(Ask::BeforeTurn(start.clone())).await?;
         Ok(())
     }
 
     async fn after_turn(&self, _: &ToolContext, outcome: &TurnOutcome) -> Result<(), BoxError> {
-        Ok(self.ask(Ask::AfterTurn(outcome.clone())).await?)
+        Ok(self.post_once(Post::Ask(Ask::AfterTurn(outcome.clone()).into())).await?)
     }
 
     async fn before_tool(
@@ -172,8 +187,9 @@ impl Hooks for Link {
         arguments: &mut String,
     ) -> Result<Verdict, BoxError> {
         let verdict;
-        (verdict, *arguments) =
-            self.ask(Ask::BeforeTool(ToolCall::new("", tool, &*arguments)).within(cx)).await?;
+        (verdict, *arguments) = self
+            .ask_hooks(Ask::BeforeTool(ToolCall::new("", tool, &*arguments)).within(cx))
+            .await?;
         Ok(verdict)
     }
 
@@ -183,12 +199,12 @@ impl Hooks for Link {
         call: &ToolCall,
         result: &mut ToolResult,
     ) -> Result<(), BoxError> {
-        *result = self.ask(Ask::AfterTool(call.clone(), result.clone()).within(cx)).await?;
+        *result = self.ask_hooks(Ask::AfterTool(call.clone(), result.clone()).within(cx)).await?;
         Ok(())
     }
 
     async fn before_write(&self, _: &SessionKey, message: &mut Message) -> Result<(), BoxError> {
-        *message = self.ask(Ask::BeforeWrite(message.clone())).await?;
+        *message = self.ask_hooks(Ask::BeforeWrite(message.clone())).await?;
         Ok(())
     }
 }

@@ -36,8 +36,10 @@ struct Resume {
 
 impl Agent<'_> {
     pub(super) fn refuse_to_redo_delegated_work(&self) -> Result<(), Halt> {
-        let items = self.conversation.items();
-        if items.iter().any(|item| item.is_own && item.message == Message::Note(Note::Delegated)) {
+        // A later response shows that the runtime is done with the turn.
+        let own = self.conversation.items().iter().rev().filter(|item| item.is_own);
+        let mut latest = own.take_while(|item| !matches!(item.message, Message::Assistant(_)));
+        if latest.any(|item| item.message == Message::Note(Note::Delegated)) {
             let why = "The run was interrupted while an outside program had it, so its outcome is unknown. It was not started again.";
             return Err(Halt::failed(FailureKind::Crashed, why));
         }
@@ -159,10 +161,10 @@ impl Agent<'_> {
             unseen.iter().rev().take_while(|message| matches!(message, Message::User(_))).count();
         let (earlier, inputs) = unseen.split_at(unseen.len() - inputs);
 
-        let recap = as_text(earlier.iter().copied());
-        let skipped = text::prefix(&recap, recap.chars().count().saturating_sub(MAX_RECAP_CHARS));
-        let recap = recap.strip_prefix(skipped).filter(|recap| !recap.is_empty());
-        let cut = if skipped.is_empty() { "" } else { "[Its beginning is left out.]\n" };
+        let whole = as_text(earlier.iter().copied());
+        let recap = text::suffix(&whole, MAX_RECAP_CHARS);
+        let cut = if recap == whole { "" } else { "[Its beginning is left out.]\n" };
+        let recap = Some(recap).filter(|recap| !recap.is_empty());
         let mut paragraphs = Vec::from_iter(
             recap.map(|recap| format!("The conversation so far:\n\n{cut}{recap}\n\nNow:")),
         );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cheliped_types::{Attachment, FailureKind, Note, Usage, text};
+use cheliped_types::{Attachment, FailureKind, Message, Note, Usage, UserMessage, text};
 use tokio::time::timeout;
 
 use super::Agent;
@@ -20,10 +20,20 @@ impl Agent<'_> {
             return Ok(());
         }
         for file in self.conversation.unheard_recordings() {
-            let words = self.transcribe(&file).await?;
+            let words = match self.transcribe(&file).await? {
+                Ok(words) => Ok(self.screened(words).await),
+                unheard => unheard,
+            };
             self.conversation.note(Note::Transcribed { blob: file.blob, words }).await?;
         }
         Ok(())
+    }
+
+    /// Spoken `words` pass the hooks as if they had been typed.
+    async fn screened(&self, words: String) -> String {
+        let mut message = Message::User(UserMessage::new(words));
+        self.worker.hooks.before_write(&self.turn.session, &mut message).await;
+        if let Message::User(input) = message { input.text } else { String::new() }
     }
 
     /// The words from the first transcriber that has any, or else what the model is told instead.

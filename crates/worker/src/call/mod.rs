@@ -212,15 +212,25 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// [Asks](Self::ask) silently, and `helper` first, unless the turn has to keep to its own keys.
+    /// [Asks](Self::ask) silently, and `helper` first, unless that is a runtime or the turn has to
+    /// keep to its own keys.
     pub(crate) async fn ask_aside(
         &mut self,
         helper: Option<&ModelRef>,
         build: &(dyn Fn(&Candidate) -> ModelRequest + Sync),
     ) -> Result<AssistantMessage, Halt> {
-        self.helper = helper.filter(|_| !self.turn.spec.has_own_keys).cloned();
+        let is_usable =
+            |it: &&ModelRef| !self.turn.spec.has_own_keys && self.worker.runtime(it).is_none();
+        self.helper = helper.filter(is_usable).cloned();
         let response = self.ask(Shown::Silent, build).await;
-        self.helper = None;
+        // The chain has reached a runtime, and must stay there for it to take the turn.
+        if let Some(helper) = self.helper.take()
+            && matches!(response, Err(Halt::Handover))
+            && self.models.first() == Some(&helper)
+        {
+            self.models.remove(0);
+            self.index = self.index.saturating_sub(1);
+        }
         response
     }
 

@@ -12,7 +12,8 @@ use crate::{Turn, WorkerConfig, skills};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct PromptFiles {
     files: Texts,
-    skills: Vec<Skill>,
+    /// `None` if no gateway has sent any list, not even an empty one.
+    skills: Option<Vec<Skill>>,
     pub(super) disabled_skills: Vec<String>,
 }
 
@@ -23,7 +24,7 @@ impl PromptFiles {
         let config = config.clone();
         let read = move || Self {
             files: sources.read(),
-            skills: skills::portable(&config, &sources.workspace),
+            skills: Some(skills::portable(&config, &sources.workspace)),
             disabled_skills: config.skills.disabled().cloned().collect(),
         };
         tokio::task::spawn_blocking(read).await.unwrap_or_default()
@@ -45,9 +46,7 @@ impl PromptFiles {
 
     /// The skills to install, if any are given. Of two with one name, the later stands.
     pub(super) fn skills_with(&self, provided: Option<Vec<Skill>>) -> Option<Vec<Skill>> {
-        if self.skills.is_empty() {
-            return provided;
-        }
-        Some([provided.unwrap_or_default(), self.skills.clone()].concat())
+        let Some(carried) = self.skills.clone() else { return provided };
+        Some([provided.unwrap_or_default(), carried].concat())
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::credential::Credential;
 use crate::memo::Memo;
 use crate::recipient::Recipient;
-use crate::transport::{self, Fault};
+use crate::transport::{self, Fault, not_fetched};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -229,18 +229,16 @@ impl Api {
         url: &str,
         max_bytes: usize,
     ) -> Result<Bytes, InboundError> {
-        fn failed(cause: impl std::fmt::Display) -> InboundError {
-            InboundError::Failed(format!("cannot fetch the file: {cause}"))
-        }
         let url = Url::parse(url).ok().filter(|url| self.is_discord(url));
-        let url = url.ok_or_else(|| failed("it is not on one of Discord's hosts"))?;
-        let request = self.http.get(&url).await.map_err(failed)?.get(url).timeout(FILE_TIMEOUT);
-        let response = request.send().await.map_err(Fault::from).map_err(failed)?;
+        let url = url.ok_or_else(|| not_fetched("it is not on one of Discord's hosts"))?;
+        let request =
+            self.http.get(&url).await.map_err(not_fetched)?.get(url).timeout(FILE_TIMEOUT);
+        let response = request.send().await.map_err(Fault::from).map_err(not_fetched)?;
         if !response.status().is_success() {
-            return Err(failed(response.status()));
+            return Err(not_fetched(response.status()));
         }
-        let body = transport::read(response, max_bytes).await.map_err(failed)?;
-        body.ok_or_else(|| failed(format_args!("it has more than {max_bytes} bytes")))
+        let body = transport::read(response, max_bytes).await.map_err(not_fetched)?;
+        body.ok_or_else(|| not_fetched(format_args!("it has more than {max_bytes} bytes")))
     }
 
     fn is_discord(&self, url: &Url) -> bool {

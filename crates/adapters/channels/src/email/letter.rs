@@ -11,6 +11,7 @@ use super::address::Address;
 use super::thread::{self, Thread, is_message_id};
 use super::{quote, vouch};
 
+const MAX_TEXT_CHARS: usize = 1_000_000;
 const MAX_QUOTED_CHARS: usize = 2000;
 /// Headers that only a list or an answering machine sets.
 const AUTOMATIC: [&str; 6] = [
@@ -78,7 +79,8 @@ pub(super) fn read(raw: &[u8], us: &Address, authserv_id: &str) -> Result<Letter
     };
 
     let reply_to = Target::new(from.clone()).thread(thread.to_string());
-    let mut message = Incoming::new(&id, reply_to, Sender::new(from, name), text);
+    let mut message =
+        Incoming::new(&id, reply_to, Sender::new(from, name), text::cut(&text, MAX_TEXT_CHARS));
     message.session_thread = Some(thread::session(&thread.root));
     message.quoted = quoted.map(|quoted| text::cut(&quoted, MAX_QUOTED_CHARS));
     let mut attachments = Vec::new();

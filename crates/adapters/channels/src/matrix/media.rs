@@ -10,7 +10,7 @@ use reqwest::header::{CONTENT_TYPE, LOCATION};
 use serde::Deserialize;
 
 use super::api::{Api, ApiError};
-use crate::transport::{self, Fault};
+use crate::transport::{self, Fault, not_fetched};
 
 const TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: u8 = 3;
@@ -40,32 +40,28 @@ impl Api {
         let parts = address.strip_prefix("mxc://").and_then(|rest| rest.split_once('/'));
         let (server, id) = parts
             .filter(|(server, id)| is_name(server) && is_name(id))
-            .ok_or_else(|| failed("it has no mxc address"))?;
+            .ok_or_else(|| not_fetched("it has no mxc address"))?;
         let request = self
             .request(Method::GET, &["client", "v1", "media", "download", server, id], &[])
             .await;
         let mut response = request
-            .map_err(failed)?
+            .map_err(not_fetched)?
             .timeout(TIMEOUT)
             .send()
             .await
             .map_err(Fault::from)
-            .map_err(failed)?;
+            .map_err(not_fetched)?;
         // A server may keep its files elsewhere, where the token must not go.
         let elsewhere =
             response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
         if let Some(url) = elsewhere.and_then(|it| it.to_str().ok()?.parse().ok()) {
             let client = GuardedClient::new(Guard::default(), MAX_REDIRECTS);
-            response = client.get(url, &Default::default()).await.map_err(failed)?;
+            response = client.get(url, &Default::default()).await.map_err(not_fetched)?;
         }
         if !response.status().is_success() {
-            return Err(failed(response.status()));
+            return Err(not_fetched(response.status()));
         }
-        let body = transport::read(response, max_bytes).await.map_err(failed)?;
-        body.ok_or_else(|| failed(format_args!("it has more than {max_bytes} bytes")))
+        let body = transport::read(response, max_bytes).await.map_err(not_fetched)?;
+        body.ok_or_else(|| not_fetched(format_args!("it has more than {max_bytes} bytes")))
     }
-}
-
-fn failed(cause: impl std::fmt::Display) -> InboundError {
-    InboundError::Failed(format!("cannot fetch the file: {cause}"))
 }

@@ -22,6 +22,8 @@ use crate::turns::Turns;
 const MAX_BACKLOG: usize = 256;
 /// The room's account data that says that the room has been told.
 const TOLD: &str = "rs.cheliped.told_of_encryption";
+/// No event has a longer id.
+const MAX_ID_BYTES: usize = 255;
 const NO_ENCRYPTION: &str = "I cannot read this room, because it is end-to-end encrypted. \
     Please invite me to a room without encryption.";
 
@@ -216,7 +218,9 @@ impl<'a> Listener<'a> {
         message.id.clone_from(&event.event_id);
         message.sender.is_bot = content.is_notice();
         message.text = content.words();
+        // A reply addresses the bot without its name, so its first words are not that name.
         if message.mention == Mention::Us
+            && (answered.is_none() || message.text.starts_with('@'))
             && let Some(command) = command_after_name(&message.text)
         {
             message.text = command.into();
@@ -232,6 +236,10 @@ impl<'a> Listener<'a> {
     }
 
     async fn fetch(self, room: &str, id: &str) -> Result<Option<Event>, ApiError> {
+        // A request for such an id could fail each time, and hold up the room.
+        if id.len() > MAX_ID_BYTES {
+            return Ok(None);
+        }
         unless_refused(self.matrix.api.get(&["rooms", room, "event", id], &[]).await)
     }
 

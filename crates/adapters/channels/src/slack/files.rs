@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::{Api, ApiError};
-use crate::transport::{self, Fault};
+use crate::transport::{self, Fault, not_fetched};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_REDIRECTS: usize = 3;
@@ -62,36 +62,35 @@ impl Api {
         let mut next = Url::parse(&file.locator).ok();
         for _ in 0..=MAX_REDIRECTS {
             let url = next.filter(|url| self.is_slack(url));
-            let url = url.ok_or_else(|| failed("it is not on one of Slack's hosts"))?;
-            let request = self.request(Method::GET, url.as_str()).await.map_err(failed)?;
+            let url = url.ok_or_else(|| not_fetched("it is not on one of Slack's hosts"))?;
+            let request = self.request(Method::GET, url.as_str()).await.map_err(not_fetched)?;
             let request = request.bearer_auth(self.bot.expose()).timeout(TIMEOUT);
-            let response = request.send().await.map_err(Fault::from).map_err(failed)?;
+            let response = request.send().await.map_err(Fault::from).map_err(not_fetched)?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let is_page = |mime: Option<&str>| mime.is_some_and(|it| it.starts_with("text/html"));
             match response.status() {
                 status if status.is_redirection() => {
                     next = header(LOCATION).and_then(|location| url.join(location).ok());
                 }
-                status if !status.is_success() => return Err(failed(status)),
+                status if !status.is_success() => return Err(not_fetched(status)),
                 _ if is_page(header(CONTENT_TYPE)) && !is_page(file.mime_type.as_deref()) => {
-                    return Err(failed("Slack sent its sign-in page; the app needs files:read"));
+                    return Err(not_fetched(
+                        "Slack sent its sign-in page; the app needs files:read",
+                    ));
                 }
                 _ => {
-                    let body = transport::read(response, max_bytes).await.map_err(failed)?;
-                    return body
-                        .ok_or_else(|| failed(format_args!("it has more than {max_bytes} bytes")));
+                    let body = transport::read(response, max_bytes).await.map_err(not_fetched)?;
+                    return body.ok_or_else(|| {
+                        not_fetched(format_args!("it has more than {max_bytes} bytes"))
+                    });
                 }
             }
         }
-        Err(failed("there are too many redirects"))
+        Err(not_fetched("there are too many redirects"))
     }
 
     fn is_slack(&self, url: &Url) -> bool {
         (url.scheme() == "https" && url.domain().is_some_and(|host| host.ends_with(".slack.com")))
             || Url::parse(&self.root).is_ok_and(|root| root.origin() == url.origin())
     }
-}
-
-fn failed(cause: impl std::fmt::Display) -> InboundError {
-    InboundError::Failed(format!("cannot fetch the file: {cause}"))
 }

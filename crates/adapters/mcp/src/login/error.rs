@@ -68,5 +68,6 @@ impl ErrorCode {
     /// its like, authorities have codes of their own, such as `invalid_refresh_token`.
     pub(super) fn is_permanent(&self) -> bool {
         self.0.starts_with("invalid_")
+            || matches!(&*self.0, "unauthorized_client" | "unsupported_grant_type")
     }
 }

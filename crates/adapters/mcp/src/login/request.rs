@@ -103,13 +103,11 @@ impl Answer {
 async fn send(request: RequestBuilder) -> Result<Answer, LoginError> {
     let failed =
         |error: reqwest::Error| LoginError::failed(ServerError::caused_by(&error.without_url()));
-    let mut response = request.send().await.map_err(failed)?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend(chunk);
-        if body.len() > MAX_BYTES {
-            return Err(LoginError::failed("an answer is too large"));
-        }
+    let response = request.send().await.map_err(failed)?;
+    let status = response.status();
+    let body = cheliped_http::read_body(response, MAX_BYTES).await.map_err(failed)?;
+    if body.len() > MAX_BYTES {
+        return Err(LoginError::failed("an answer is too large"));
     }
-    Ok(Answer { status: response.status(), body })
+    Ok(Answer { status, body })
 }

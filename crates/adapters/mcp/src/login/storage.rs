@@ -21,7 +21,7 @@ const NO_KEY: &str = "this server has no secrets key";
 #[serde(untagged)]
 enum Stored {
     Sealed(Sealed),
-    /// Release 0.1 stored logins unencrypted.
+    /// A login in plain text, which is encrypted once there is a key.
     Plain(Box<Grant>),
 }
 

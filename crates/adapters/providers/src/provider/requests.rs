@@ -104,7 +104,8 @@ impl Provider {
     ) -> Result<Response, ModelError> {
         let mut headers = self.headers.clone();
         headers.insert(CONTENT_TYPE, content_type.parse().map_err(unsendable)?);
-        self.fetch(self.ready()?, path, headers, Some(body)).await
+        let sent = self.fetch(self.ready()?, path, headers, Some(body)).await;
+        sent.map_err(|error| errors::presentable(error, &self.secrets))
     }
 
     /// What the server says about the model `id`.

@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cheliped_plugin::MediaKind::{Image, Speech};
-use cheliped_plugin::{MediaModel, MediaRequest};
-use cheliped_providers::{Api, Provider};
+use cheliped_plugin::{MediaModel, MediaRequest, OutputFile, Transcriber};
+use cheliped_providers::{Api, Provider, Transcription};
 use cheliped_testkit::{HttpReply, HttpStub};
 use cheliped_types::FailureKind;
 use serde_json::{Value, json};
@@ -105,4 +105,14 @@ async fn a_server_of_anthropics_format_is_not_asked() {
     let (stub, provider) = serve(Api::AnthropicMessages, HttpReply::json(200, "")).await;
     provider.generate(&MediaRequest::new(Image, "m", "x")).await.unwrap_err();
     assert!(stub.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_refused_transcription_does_not_show_the_key() {
+    let refusal = json!({ "error": { "message": format!("{KEY} is not valid") } }).to_string();
+    let (_stub, provider) = serve(Api::ChatCompletions, HttpReply::json(401, &refusal)).await;
+    let recording = OutputFile::new("voice.ogg", "audio/ogg", "OggS");
+    let error = Transcription::new(provider, "ear").transcribe(&recording).await.unwrap_err();
+    let said = error.to_string();
+    assert!(said.contains("is not valid") && !said.contains(KEY), "{said}");
 }

@@ -95,3 +95,12 @@ async fn each_format_names_a_chosen_tool_and_takes_extra_fields() {
     let error = ask(Api::Responses, server.url(), &request).await.unwrap_err();
     assert!(error.message.contains("\"stream\"") && server.requests().is_empty());
 }
+
+#[tokio::test]
+async fn prose_that_is_held_back_has_a_limit() {
+    let prose = json!({ "choices": [{ "delta": { "content": "x".repeat(1 << 19) } }] });
+    let reply = events(vec![prose; 17].into_iter());
+    let server = HttpStub::start(move |_| reply.clone()).await;
+    let read = ask(Api::ChatCompletions, server.url(), &with_tools(typed("m"))).await;
+    assert_eq!(read.unwrap_err().kind, cheliped_types::FailureKind::Limit);
+}

@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 /// The first argument of a reader. The second is the first page that is wanted.
 const ARGUMENT: &str = "--cheliped-read-pdf";
@@ -76,10 +78,14 @@ pub(crate) struct Excerpt {
     pub(crate) next: Option<usize>,
 }
 
+/// Each reader may take a gibibyte, so only this many run at once.
+static READERS: Semaphore = Semaphore::const_new(4);
+
 /// The text of the `wanted` pages of `file`. Blocks.
 pub(crate) fn read(reader: Option<&PdfReader>, file: &[u8], wanted: Pages) -> io::Result<Excerpt> {
     let reader =
         reader.ok_or_else(|| io::Error::other("it is a PDF, and no PDF reader is set up"))?;
+    let _seat = Handle::try_current().map(|runtime| runtime.block_on(READERS.acquire()));
     let first = wanted.first.unwrap_or(1).max(1);
     let mut command = Command::new(&reader.program);
     command.args([ARGUMENT, &first.to_string()]).env_clear();

@@ -19,15 +19,3 @@ fn fenced(content: &str) -> String {
          <{fence}>\n{content}\n</{fence}>"
     )
 }
-
-/// The body of `response`, of which one byte more than `max_bytes` is read at the most.
-async fn receive(mut response: reqwest::Response, max_bytes: usize) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while body.len() <= max_bytes
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    body.truncate(max_bytes + 1);
-    Ok(body)
-}

@@ -41,7 +41,7 @@ impl Document {
             value.unwrap_or_default().trim().to_ascii_lowercase()
         });
         let url = response.url().clone();
-        let body = crate::web::receive(response, max_bytes).await?;
+        let body = cheliped_http::read_body(response, max_bytes).await?;
         Ok(Self { url, is_cut: body.len() > max_bytes, content_type, coding, body, max_bytes })
     }
 

@@ -10,7 +10,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Freshness, SearchEngine, SearchHit, SearchQuery};
-use crate::web::receive;
 
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
@@ -95,10 +94,12 @@ impl Api {
             let advice = if refusals.contains(&status) { if_refused } else { "" };
             return Err(ToolError::new(format!("the search engine answered {status}{advice}")));
         }
-        serde_json::from_slice(&receive(response, MAX_RESPONSE_BYTES).await.map_err(failed)?)
-            .map_err(|error| {
-                ToolError::new(format!("the search engine's answer is of no use: {error}"))
-            })
+        serde_json::from_slice(
+            &cheliped_http::read_body(response, MAX_RESPONSE_BYTES).await.map_err(failed)?,
+        )
+        .map_err(|error| {
+            ToolError::new(format!("the search engine's answer is of no use: {error}"))
+        })
     }
 }
 
