@@ -45,7 +45,7 @@ pub async fn admit_submissions(node: Weak<dyn Node>, store: Arc<dyn Records>, bu
                 || {
                     let (node, store) = (node.clone(), store.clone());
                     tasks.spawn(async move {
-                        // The application's own code looks up the agent, and may panic.
+                        // A panic, as in a store, would leave the tenant busy for ever.
                         let admit =
                             AssertUnwindSafe(Box::pin(admit_tenant(&node, &*store, &tenant)));
                         let _ = admit.catch_unwind().await;
