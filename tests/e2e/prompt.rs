@@ -152,3 +152,28 @@ async fn a_link_carries_nothing_from_outside_into_the_prompt() {
     let prompt = system(&start(home.path(), json!({}), json!({})).await, json!({})).await;
     assert!(prompt.contains("inside") && !prompt.contains("hidden"));
 }
+
+#[tokio::test]
+async fn a_project_among_many_folders_comes_and_goes_by_the_next_turn() {
+    let home = tempfile::tempdir().unwrap();
+    let at = |name: &str| home.path().join("w").join(name);
+    (0..200).for_each(|folder| std::fs::create_dir_all(at(&format!("d{folder}"))).unwrap());
+    let world = start(home.path(), json!({}), json!({})).await;
+    let expect = async |projects: &str| {
+        // Right after the edit, and then with file times that are old enough to be relied on.
+        for _ in 0..3 {
+            let prompt = system(&world, json!({})).await;
+            let listed =
+                prompt.lines().find_map(|it| it.strip_prefix("Projects in your workspace: "));
+            assert_eq!(listed.unwrap_or_default(), projects);
+            tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+        }
+    };
+    expect("").await;
+    write(home.path(), &[("w/notes.md", ""), ("w/d7/Cargo.toml", "")]);
+    expect(r#"["d7"]"#).await;
+    std::fs::rename(at("d7/Cargo.toml"), at("d9/Cargo.toml")).unwrap();
+    expect(r#"["d9"]"#).await;
+    std::fs::rename(at("d9"), at("d8")).unwrap();
+    expect(r#"["d8"]"#).await;
+}

@@ -44,8 +44,7 @@ pub(crate) fn write(binary: &Path) -> Result<()> {
     Ok(fs::write(SCRIPT, script)?)
 }
 
-/// The functions of `binary` in a Callgrind profile. The hash that ends a Rust symbol differs from
-/// build to build, so a wildcard takes its place.
+/// The functions of `binary` in a Callgrind profile.
 fn patterns(profile: &str, binary: &Path) -> BTreeSet<String> {
     let (mut patterns, mut is_own) = (BTreeSet::new(), false);
     for line in profile.lines() {
@@ -53,13 +52,20 @@ fn patterns(profile: &str, binary: &Path) -> BTreeSet<String> {
             Some(("ob", object)) => is_own = Path::new(object) == binary,
             // A function without a symbol goes by its address.
             Some(("fn", name)) if is_own && !name.starts_with("0x") => {
-                patterns.insert(match name.rsplit_once("17h") {
-                    Some((path, _hash)) => format!("{path}17h*"),
-                    None => name.to_owned(),
-                });
+                patterns.insert(pattern(name));
             }
             _ => {}
         }
     }
     patterns
+}
+
+/// The hash that ends a Rust symbol differs from build to build, and so does the number that LTO
+/// appends to a copy. A wildcard takes their place.
+fn pattern(symbol: &str) -> String {
+    match (symbol.starts_with("_ZN"), symbol.starts_with("_R")) {
+        (true, _) => format!("{}17h*", symbol.rsplit_once("17h").map_or(symbol, |it| it.0)),
+        (_, true) => format!("{}*", symbol.split_once('.').map_or(symbol, |it| it.0)),
+        _ => symbol.to_owned(),
+    }
 }

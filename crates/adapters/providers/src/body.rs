@@ -18,6 +18,10 @@ pub(crate) fn extend(
     }
     let mut fields: Map<String, Value> = serde_json::from_slice(&body).map_err(unsendable)?;
     for (name, value) in extra {
+        // Fast mode has chosen one, and is charged for it.
+        if name == "service_tier" && fields.contains_key(name) {
+            continue;
+        }
         if fields.insert(name.clone(), value.clone()).is_some() {
             return Err(refuse(format!(
                 "the extra field {name:?} is one that the request has already"

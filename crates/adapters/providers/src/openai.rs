@@ -23,9 +23,10 @@ pub(crate) fn effort(request: &ModelRequest) -> Option<&'static str> {
     }
 }
 
-/// A tier that the model's `params` name outranks fast mode.
+/// With fast mode off, a tier that the model's `params` name stands.
 pub(crate) fn service_tier(request: &ModelRequest) -> Option<&'static str> {
-    let fast = request.fast.filter(|_| !request.extra_body.contains_key("service_tier"));
+    let fast =
+        request.fast.filter(|&fast| fast || !request.extra_body.contains_key("service_tier"));
     fast.map(|fast| if fast { "priority" } else { "default" })
 }
 

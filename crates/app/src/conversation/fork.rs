@@ -45,6 +45,11 @@ impl Conversation {
                 Message::ToolResult(result) => {
                     result.images.iter_mut().chain(&mut result.files).collect()
                 }
+                Message::Assistant(response) => {
+                    // It counts where it was written.
+                    response.usage = Default::default();
+                    continue;
+                }
                 _ => continue,
             };
             for file in files {

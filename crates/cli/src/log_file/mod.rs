@@ -36,14 +36,14 @@ impl LogFile {
 
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
         let [current, earlier] = &self.paths;
-        match fs::metadata(current) {
-            Ok(found) if found.len() < MAX_BYTES => {}
-            Ok(_) => {
-                fs::rename(current, earlier)?;
-                self.file = append_to(current)?;
-            }
-            // Somebody has deleted it, or moved it away.
-            Err(_) => self.file = append_to(current)?,
+        let length = self.file.metadata()?.len();
+        // Somebody may have deleted it, or put another in its place.
+        let is_current = fs::metadata(current).is_ok_and(|found| found.len() == length);
+        if is_current && length >= MAX_BYTES {
+            fs::rename(current, earlier)?;
+        }
+        if !is_current || length >= MAX_BYTES {
+            self.file = append_to(current)?;
         }
         self.file.write_all(line)
     }
@@ -120,12 +120,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_log_that_is_deleted_begins_again() {
+    fn a_log_that_is_deleted_or_rotated_begins_again() {
         let folder = tempfile::tempdir().unwrap();
         let (mut log, [path, _]) = (LogFile::open(folder.path()).unwrap(), files(folder.path()));
         log.write_all(b"one\n").unwrap();
         fs::remove_file(&path).unwrap();
         log.write_all(b"two\n").unwrap();
-        assert_eq!(fs::read_to_string(path).unwrap(), "two\n");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "two\n");
+        fs::rename(&path, folder.path().join("old")).unwrap();
+        fs::write(&path, "").unwrap();
+        log.write_all(b"three\n").unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), "three\n");
     }
 }

@@ -88,8 +88,8 @@ impl Tally {
         response
             .tool_calls()
             .for_each(|call| *self.tools.entry(call.name.clone()).or_default() += 1);
-        // A copy, as in a fork, has no run, and counts where it was written.
-        let Some(model) = response.model.clone().filter(|_| entry.run.is_some()) else { return };
+        let is_copy = entry.run.is_none() && cheliped_types::is_default(&response.usage);
+        let Some(model) = response.model.clone().filter(|_| !is_copy) else { return };
         let sum = Sum {
             usage: response.usage,
             responses: 1,

@@ -158,10 +158,12 @@ impl ToolSource for LentSource {
 
 /// One call stands for all of the gateway's hooks, each of which has a limit of its own there.
 const HOOKS_TIMEOUT: Duration = Duration::from_mins(15);
+/// After this a gateway is taken to have frozen, and the next is asked.
+const TRY_TIMEOUT: Duration = Duration::from_mins(1);
 
 impl Link {
     async fn ask_hooks<T: DeserializeOwned>(&self, ask: Ask) -> Result<T, DispatchError> {
-        self.post(Post::Ask(ask.into()), HOOKS_TIMEOUT).await
+        self.post(Post::Ask(ask.into()), TRY_TIMEOUT).await
     }
 }
 
@@ -177,7 +179,7 @@ impl Hooks for Link {
     }
 
     async fn after_turn(&self, _: &ToolContext, outcome: &TurnOutcome) -> Result<(), BoxError> {
-        Ok(self.post_once(Post::Ask(Ask::AfterTurn(outcome.clone()).into())).await?)
+        Ok(self.ask_hooks(Ask::AfterTurn(outcome.clone())).await?)
     }
 
     async fn before_tool(

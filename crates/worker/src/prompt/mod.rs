@@ -77,8 +77,11 @@ pub(crate) async fn from_workspace(worker: &Worker, turn: &Turn) -> Findings {
 fn projects(workspace: &Path, basis: &mut Basis) -> Option<String> {
     basis.path(workspace.into());
     let is_project = |name: &String| {
-        basis.folder(workspace.join(name));
-        MANIFESTS.iter().map(|manifest| workspace.join(name).join(manifest)).any(|path| {
+        let folder = workspace.join(name);
+        if !basis.has_entry(&folder, &MANIFESTS) {
+            return false;
+        }
+        MANIFESTS.iter().map(|manifest| folder.join(manifest)).any(|path| {
             let Ok(found) = path.symlink_metadata() else { return false };
             // A link's target can come and go without a change to the folder.
             if found.is_symlink() {

@@ -22,7 +22,7 @@ const MIN_PATHS: usize = 16;
 const MANY_PATHS: usize = 128;
 
 /// What tells one state of a file or a folder from the next.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 struct Stamp {
     /// The device and the inode.
     identity: (u64, u64),
@@ -65,6 +65,10 @@ pub(crate) struct Basis {
     paths: Vec<(PathBuf, Option<Stamp>)>,
     /// Folders of which only the names of their entries matter. There may be thousands.
     folders: Vec<(PathBuf, Option<Stamp>)>,
+    /// Those of the folders that were in a settled state, and had none of the names sought.
+    lacking: HashMap<PathBuf, Stamp>,
+    /// The same from the read before, which need no second search while they stay as they were.
+    lacked: HashMap<PathBuf, Stamp>,
     watch: Option<Watch>,
     is_doubtful: bool,
 }
@@ -76,10 +80,17 @@ impl Basis {
         self.paths.push((path, stamp));
     }
 
-    /// Notes the folder `path`. Call this before looking for a name in it.
-    pub(crate) fn folder(&mut self, path: PathBuf) {
-        let stamp = self.stamp(&path);
-        self.folders.push((path, stamp));
+    /// Notes the folder `path`, and says whether it has an entry with one of `names`, which must be
+    /// the same for each read.
+    pub(crate) fn has_entry(&mut self, path: &Path, names: &[&str]) -> bool {
+        let now = SystemTime::now();
+        let stamp = self.stamp(path);
+        let is_known = stamp.is_some() && self.lacked.remove(path) == stamp;
+        let has = !is_known && names.iter().any(|name| path.join(name).symlink_metadata().is_ok());
+        let lacking = stamp.filter(|stamp| !has && stamp.is_settled(now));
+        self.lacking.extend(lacking.map(|stamp| (path.into(), stamp)));
+        self.folders.push((path.into(), stamp));
+        has
     }
 
     fn stamp(&mut self, path: &Path) -> Option<Stamp> {
@@ -113,20 +124,22 @@ impl<K, T> Default for Unchanged<K, T> {
 impl<K: Hash + Eq, T> Unchanged<K, T> {
     /// What `read` returns now. It is called only if a path of its last basis has changed.
     pub(crate) fn get(&self, key: K, read: impl FnOnce(&mut Basis) -> T) -> Arc<T> {
+        let mut basis = Basis::default();
         let kept = self.0.lock().get(&key).cloned();
         if let Some(kept) = kept {
-            let (basis, result) = &mut *kept.lock();
+            let (earlier, result) = &mut *kept.lock();
             // A watch reports each change only once, and another turn may hold this entry too.
-            basis.is_doubtful = basis.is_doubtful || !basis.holds();
-            if !basis.is_doubtful {
+            earlier.is_doubtful = earlier.is_doubtful || !earlier.holds();
+            if !earlier.is_doubtful {
                 return result.clone();
             }
+            basis.lacked = std::mem::take(&mut earlier.lacking);
         }
-        let mut basis = Basis::default();
         let result = Arc::new(read(&mut basis));
+        basis.lacked = HashMap::new();
         let mut all = self.0.lock();
         let mut dropped = Vec::from_iter(all.remove(&key));
-        if !basis.is_doubtful && basis.paths.len() + basis.folders.len() >= MIN_PATHS {
+        if basis.paths.len() + basis.folders.len() >= MIN_PATHS {
             if all.len() >= MAX_KEPT {
                 dropped.extend(all.drain().map(|(_, entry)| entry));
             }
