@@ -49,7 +49,8 @@ fn patterns(profile: &str, binary: &Path) -> BTreeSet<String> {
     let (mut patterns, mut is_own) = (BTreeSet::new(), false);
     for line in profile.lines() {
         match line.split_once('=') {
-            Some(("ob", object)) => is_own = Path::new(object) == binary,
+            // Valgrind names no object for the section that the last script has made.
+            Some(("ob", object)) => is_own = object == "???" || Path::new(object) == binary,
             // A function without a symbol goes by its address.
             Some(("fn", name)) if is_own && !name.starts_with("0x") => {
                 patterns.insert(pattern(name));
