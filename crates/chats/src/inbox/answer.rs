@@ -6,9 +6,7 @@ use cheliped_agents::{
     Error, Reviewer, SessionChange, Submitted, Upload, UploadLimits, Uploads, check_open, input,
     is_repeat,
 };
-use cheliped_delivery::{
-    AckScope, DownloadedFile, Known, Mention, MessageHandler, OnConflict, Receipt, chat_key,
-};
+use cheliped_delivery::{AckScope, DownloadedFile, Known, Mention, OnConflict, Receipt, chat_key};
 use cheliped_store::digest::digest;
 use cheliped_types::{ChatType, RunSource, UserMessage, text};
 use serde_json::json;
