@@ -76,7 +76,7 @@ impl Config {
     }
 }
 
-pub(crate) fn hub(state_dir: &Path, token: Option<String>, environment: &Environment) -> Hub {
+pub(crate) fn hub(state_dir: &Path, token: Option<&str>, environment: &Environment) -> Hub {
     let shared = environment.path("HF_HOME").map(|home| home.join("cheliped"));
     let mut hub = Hub::new(shared.unwrap_or_else(|| state_dir.join("models")));
     hub = environment.get("HF_ENDPOINT").into_iter().fold(hub, Hub::endpoint);
